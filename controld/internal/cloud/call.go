@@ -20,8 +20,8 @@ const (
 	OpRetag       Op = "retag"        // InstanceID, AddTags, RemoveTags: Instance. Other tags are kept.
 	OpMaintenance Op = "maintenance"  // nothing: Maintenance
 	OpCatalog     Op = "catalog"      // nothing: Catalog
-	OpListNodes   Op = "list-nodes"   // Balancer: Nodes, ours or not
-	OpAddNode     Op = "add-node"     // Balancer, Node, InstanceID, SubnetID: Node
+	OpListNodes   Op = "list-nodes"   // Balancer: Port, and Nodes, ours or not
+	OpAddNode     Op = "add-node"     // Balancer, Node, InstanceID, Backend: Node
 	OpSetNodeMode Op = "set-node"     // Balancer, Node.ID, Node.Mode: Node
 	OpRemoveNode  Op = "remove-node"  // Balancer, Node.ID
 	OpEnsureGroup Op = "ensure-group" // Group.Label, Group.Region: Group, found by label or made
@@ -57,6 +57,7 @@ type Call struct {
 	RemoveTags []string
 	Balancer   Balancer
 	Node       Node
+	Backend    Backend
 	SubnetID   int
 	Group      Group
 }
@@ -75,6 +76,7 @@ type CreateSpec struct {
 	DiskEncryption      string // "enabled", "disabled", or empty for Linode's default
 	BackupsEnabled      bool
 	UserData            string // not yet base64
+	Hostname            string // set at first boot, unless the user's data sets one
 }
 
 // Result is Linode's answer to a Call.
@@ -90,6 +92,7 @@ type Result struct {
 	Catalog     *Catalog
 	Node        Node
 	Nodes       []Node
+	Port        Port
 	Group       Group
 }
 
@@ -109,26 +112,6 @@ type Instance struct {
 	Region, Type, Image         string
 	Tags                        []string
 	PublicIPv4, PrivateIP, IPv6 string // bare addresses; empty if it has none
-}
-
-// Balancer names one port of a NodeBalancer.
-type Balancer struct{ ID, ConfigID int }
-
-// Node modes that Skein sets.
-const (
-	ModeAccept = "accept"
-	ModeDrain  = "drain"
-)
-
-// Node is a NodeBalancer backend.
-type Node struct {
-	ID    int
-	Label string
-	// Host may be empty in OpAddNode when SubnetID is set: the instance's
-	// address in that subnet is then looked up.
-	Host string
-	Port int
-	Mode string
 }
 
 // Group is a strict anti-affinity placement group.
