@@ -21,6 +21,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/snapshot"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/throttle"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/gossip"
 	"github.com/skein-fleet/skein/pkg/version"
@@ -51,7 +52,7 @@ func (s *Server) metrics(r *request) error {
 
 func (s *Server) clusterStatus(r *request) error {
 	c := state.ClusterOf(r.view)
-	status := v1.ClusterStatus{ID: c.ID, Tag: c.Tag(), Servers: s.Node.Servers(r.Context()), Quorum: r.current, Frozen: c.Frozen}
+	status := v1.ClusterStatus{ID: c.ID, Tag: c.Tag(), Servers: s.Node.Servers(r.Context()), Quorum: r.current, Frozen: c.Frozen, Level: state.LevelOf(r.view)}
 	status.FailureTolerance = max(0, cluster.Tolerance(status.Servers))
 	warn := func(format string, args ...any) {
 		status.Warnings = append(status.Warnings, fmt.Sprintf(format, args...))
@@ -64,6 +65,9 @@ func (s *Server) clusterStatus(r *request) error {
 		case left < expiryWarning:
 			warn("the certificate of server %s expires in %s; it renews by itself while the server runs", server.Name, v1.Duration(left.Round(time.Second)))
 		}
+	}
+	if status.Level < level.Newest {
+		warn("the cluster is at level %d, and all that came later %s", status.Level, level.Advice(r.behind()))
 	}
 	if slices.ContainsFunc(status.Servers, func(server v1.ServerStatus) bool { return server.Healthy && server.Version != version.String() }) {
 		warn("the servers run different versions; finish the upgrade")

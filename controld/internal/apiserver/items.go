@@ -61,8 +61,7 @@ func readApply(r *request) (change, error) {
 	var objects []v1.Object
 	var mistakes admit.Mistakes
 	for i, item := range body.Items {
-		o, warnings, errs := admit.Read(item)
-		r.warn(warnings...)
+		o, errs := r.read(item)
 		mistakes.Add(i, errs...)
 		if len(mistakes) == 0 {
 			objects = append(objects, o)

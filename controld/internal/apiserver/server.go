@@ -26,6 +26,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/throttle"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -93,10 +94,12 @@ type request struct {
 	// body and loop are set for routes that run on the leader.
 	body []byte
 	loop *leader.Loop
+	// behind names the servers that keep the cluster's level down.
+	behind func() []string
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, rt route, via func(*request, route) error) {
-	req := &request{Request: r, w: w}
+	req := &request{Request: r, w: w, behind: s.Node.Behind}
 	if r.ContentLength != 0 {
 		// net/http waits for the rest of a body even after a refusal.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(clientTimeout))
@@ -196,7 +199,7 @@ func decode[T any](r *request) (options T, err error) {
 			return options, apierrors.NewBadRequest("the request's JSON cannot be read: " + text.Line(err.Error(), 300))
 		}
 	}
-	return options, nil
+	return options, r.tooEarly(level.Beyond(options, state.LevelOf(r.view))...)
 }
 
 // limitAnswer drops a client that does not take what is written next.
@@ -254,7 +257,7 @@ func (r *request) update(edit func(*state.Draft) error) error {
 		if _, err := authenticate(d, r.Request); err != nil {
 			return err
 		}
-		return edit(d)
+		return r.whole(d, edit)
 	})
 }
 

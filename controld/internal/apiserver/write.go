@@ -22,8 +22,7 @@ func init() { jsonpatch.AccumulatedCopySizeLimit = v1.MaxObjectBytes }
 
 // readObject reads the object that the path names, or one of its kind if it has no name.
 func readObject(r *request, want v1.Ref, data []byte) (v1.Object, error) {
-	o, warnings, errs := admit.Read(data)
-	r.warn(warnings...)
+	o, errs := r.read(data)
 	if len(errs) > 0 {
 		var mistakes admit.Mistakes
 		if mistakes.Add(0, errs...); o != nil {
@@ -161,7 +160,7 @@ func patched[T any](r *request, live T) ([]byte, error) {
 // attempt commits an edit, or only tries it if the request is a dry run.
 func (s *Server) attempt(r *request, dryRun bool, edit func(*state.Draft) error) error {
 	if dryRun || r.dryRun() {
-		return edit(s.Node.Store.Draft())
+		return r.whole(s.Node.Store.Draft(), edit)
 	}
 	return r.update(edit)
 }

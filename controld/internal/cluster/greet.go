@@ -13,6 +13,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/peer"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/version"
 )
@@ -27,8 +28,8 @@ const (
 type hello struct {
 	Server  state.Server `json:"server"`
 	Version string       `json:"version"`
-	// Format is the newest stored format that the server reads.
-	Format             int       `json:"format"`
+	// Level is the highest that the server reads.
+	Level              int       `json:"format"`
 	Index              uint64    `json:"index"`
 	Agents             int       `json:"agents"`
 	CertificateExpires time.Time `json:"certificateExpires"`
@@ -38,6 +39,8 @@ type heard struct {
 	hello
 	at time.Time
 }
+
+func (h heard) fresh(now time.Time) bool { return now.Sub(h.at) <= 2*greetEvery }
 
 type members struct {
 	mu    sync.Mutex
@@ -62,7 +65,7 @@ func (m *members) all() map[string]heard {
 }
 
 func (n *Node) hello() hello {
-	h := hello{Server: n.Self, Version: version.String(), Format: state.Format, Index: n.raft.AppliedIndex(), Agents: n.Agents()}
+	h := hello{Server: n.Self, Version: version.String(), Level: level.Newest, Index: n.raft.AppliedIndex(), Agents: n.Agents()}
 	if cert, err := n.Credentials.Certificate(); err == nil {
 		h.CertificateExpires = cert.Leaf.NotAfter
 	}
@@ -187,7 +190,7 @@ func (n *Node) ServersHeardSince(since time.Time) []v1.ServerStatus {
 	for _, s := range state.Servers.List(n.Store.View()) {
 		h := heard[s.Name]
 		status := v1.ServerStatus{
-			ID: s.Name, Name: s.Title, Address: s.Address(s.Ports.API), Version: h.Version,
+			ID: s.Name, Name: s.Title, Address: s.Address(s.Ports.API), Version: h.Version, Level: h.Level,
 			Voter: slices.Contains(voters, s.Name), Healthy: !h.at.Before(since),
 			Index: h.Index, Lag: furthest - h.Index, CertificateExpires: metav1.NewTime(h.CertificateExpires),
 		}

@@ -31,7 +31,7 @@ func (n *Node) reconcile(ctx context.Context) (joining bool) {
 	heard, members := n.members.all(), n.raft.GetConfiguration().Configuration().Servers
 	for _, s := range state.Servers.List(n.Store.View()) {
 		h, id := heard[s.Name], raft.ServerID(s.Name)
-		if time.Since(h.at) > 2*greetEvery {
+		if !h.fresh(time.Now()) {
 			continue
 		}
 		var err error
@@ -56,6 +56,9 @@ func (n *Node) reconcile(ctx context.Context) (joining bool) {
 		if err != nil {
 			n.Log.Warn("cannot update the membership yet", "server", s.Title, "error", err)
 		}
+	}
+	if err := n.raiseLevel(ctx, loop); err != nil {
+		n.Log.Warn("cannot raise the cluster's level yet", "error", err)
 	}
 	return joining
 }

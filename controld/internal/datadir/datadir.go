@@ -14,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/pkg/certs"
 )
 
@@ -130,7 +131,7 @@ func (d *Dir) Save(key *state.ClusterKey, identity Identity) (err error) {
 	if err := renameio.WriteFile(d.Path(keyFile), key.File(), 0o600); err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(d.Path(identityFile), state.Wrap(key, plain), 0o600); err != nil {
+	if err := renameio.WriteFile(d.Path(identityFile), state.Wrap(key, level.First, plain), 0o600); err != nil {
 		return err
 	}
 	return d.lock.Sync()

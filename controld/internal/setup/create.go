@@ -23,6 +23,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/datadir"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/certs"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -78,7 +79,7 @@ func giveToService(dir *datadir.Dir) error {
 
 // Init makes a new cluster of one, and returns its id.
 func Init(cfg *config.Config, adminConfig string) (string, error) {
-	c := &state.Cluster{ID: newID(), Epoch: 1, GossipKeys: [][]byte{gossip.NewKey()}}
+	c := &state.Cluster{ID: newID(), Epoch: 1, Level: level.Newest, GossipKeys: [][]byte{gossip.NewKey()}}
 	return c.ID, fill(cfg, func(dir *datadir.Dir) (err error) {
 		if c.CACert, c.CAKey, err = certs.NewCA(c.ID, time.Now()); err != nil {
 			return err

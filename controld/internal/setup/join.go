@@ -21,6 +21,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/peer"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/throttle"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/certs"
 )
@@ -36,6 +37,8 @@ type joinRequest struct {
 	// Nonce gives the server its id. Only its maker can repeat the request.
 	Nonce  string       `json:"nonce"`
 	Server state.Server `json:"server"`
+	// Level is the highest that the server reads.
+	Level int `json:"level,omitempty"`
 }
 
 type joinAnswer struct {
@@ -59,7 +62,7 @@ func Join(ctx context.Context, cfg *config.Config, tokenFile string) error {
 		return fmt.Errorf("%s: %w", tokenFile, err)
 	}
 	return fill(cfg, func(dir *datadir.Dir) error {
-		answer, err := askToJoin(ctx, token, joinRequest{Secret: token.Secret, Nonce: rand.Text(), Server: cfg.Server("")})
+		answer, err := askToJoin(ctx, token, joinRequest{Secret: token.Secret, Nonce: rand.Text(), Server: cfg.Server(""), Level: level.Newest})
 		if err != nil {
 			return err
 		}
@@ -128,6 +131,8 @@ func admitServer(d *state.Draft, req joinRequest, now time.Time) error {
 	switch {
 	case token == nil || now.After(token.ExpiresAt):
 		return refuse("the join token has expired or is unknown; make a new one with `skein cluster token`")
+	case max(req.Level, level.First) < state.LevelOf(d):
+		return refuse("the cluster is at level %d, and this skein-controld reads only level %d; upgrade it, and join with the same token", state.LevelOf(d), max(req.Level, level.First))
 	case token.UsedBy == server.Name && state.Servers.Get(d, server.Name) != nil:
 		return nil
 	case token.UsedBy != "":

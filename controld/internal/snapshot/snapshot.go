@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 )
 
 const header = "skein-snapshot %d\n"
@@ -16,7 +17,7 @@ const header = "skein-snapshot %d\n"
 // bundle follows. Raft's own snapshots leave bundles out, since each compaction
 // would copy them and servers fetch them from each other anyway.
 func Write(w io.Writer, key *state.ClusterKey, view state.View, openBlob func(digest string) (io.ReadCloser, error)) error {
-	line := fmt.Appendf(nil, header, state.Format)
+	line := fmt.Appendf(nil, header, state.LevelOf(view))
 	if _, err := w.Write(line); err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func Read(r io.Reader, key *state.ClusterKey, putBlob func(digest string, r io.R
 	if _, err := fmt.Sscanf(string(line), header, &format); err != nil {
 		return nil, errors.New("not a Skein snapshot")
 	}
-	if format > state.Format {
+	if format > level.Newest {
 		return nil, &state.FormatError{What: "the snapshot", Found: format}
 	}
 	in := &frameReader{frames: frames{key: key, previous: bytes.Clone(line)}, r: buffered}

@@ -35,6 +35,7 @@ type Draft struct {
 	txn           *memdb.Txn
 	base, version uint64
 	changes       []Change
+	dropped       []string
 }
 
 func newDraft(db *memdb.MemDB, version uint64) *Draft {
@@ -50,10 +51,13 @@ func (d *Draft) Version() uint64 { return d.version }
 func (d *Draft) Changes() []Change { return d.changes }
 
 func (d *Draft) put(table string, record Record) {
-	d.version++
 	if o, ok := record.(v1.Object); ok {
-		o.SetResourceVersion(strconv.FormatUint(d.version, 10))
+		o.SetResourceVersion(strconv.FormatUint(d.version+1, 10))
 	}
+	if record = d.fit(table, record); record == nil {
+		return
+	}
+	d.version++
 	d.changes = append(d.changes, write(d.txn, Write{Table: table, Name: record.GetName(), Version: d.version, Record: record}))
 }
 
@@ -90,7 +94,7 @@ func (d *Draft) Try(fn func(*Draft) error) error {
 		return err
 	}
 	d.db, d.txn, d.version = fork.db, fork.txn, fork.version
-	d.changes = append(d.changes, fork.changes...)
+	d.changes, d.dropped = append(d.changes, fork.changes...), append(d.dropped, fork.dropped...)
 	return nil
 }
 
@@ -99,7 +103,7 @@ func (d *Draft) Entry() *Entry {
 	if len(d.changes) == 0 {
 		return nil
 	}
-	entry := &Entry{Base: d.base}
+	entry := &Entry{Base: d.base, Level: LevelOf(d)}
 	seen := make(map[[2]string]bool, len(d.changes))
 	for _, c := range slices.Backward(d.changes) {
 		name := c.Record().GetName()

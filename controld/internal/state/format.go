@@ -9,21 +9,19 @@ import (
 	"io"
 	"maps"
 	"slices"
+
+	"github.com/skein-fleet/skein/internal/level"
 )
 
-// Format is the version of the log and snapshot formats that this program
-// writes, and the newest that it reads. Servers tell each other theirs; a later
-// format may be written only once every server has announced it.
-const Format = 1
-
-// FormatError reports data that a later release wrote.
+// FormatError reports data that a later release wrote. The format of an entry
+// or a snapshot is the level that the cluster had when it was written.
 type FormatError struct {
 	What  string
 	Found int
 }
 
 func (e *FormatError) Error() string {
-	return fmt.Sprintf("%s has format %d, and this skein-controld reads up to format %d; upgrade it", e.What, e.Found, Format)
+	return fmt.Sprintf("%s has format %d, and this skein-controld reads up to format %d; upgrade it", e.What, e.Found, level.Newest)
 }
 
 // Both formats are a JSON header and then one JSON value for each write: a
@@ -77,12 +75,12 @@ func (e *Entry) Encode(key *ClusterKey) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return Wrap(key, plain.Bytes()), nil
+	return Wrap(key, e.Level, plain.Bytes()), nil
 }
 
 // Wrap returns a format byte followed by the sealed data.
-func Wrap(key *ClusterKey, plain []byte) []byte {
-	header := []byte{Format}
+func Wrap(key *ClusterKey, format int, plain []byte) []byte {
+	header := []byte{byte(format)}
 	return append(header, key.Seal(plain, header)...)
 }
 
@@ -91,7 +89,7 @@ func Unwrap(key *ClusterKey, what string, data []byte) ([]byte, error) {
 	if len(data) == 0 {
 		return nil, ErrUnsealed
 	}
-	if data[0] > Format {
+	if data[0] > level.Newest {
 		return nil, &FormatError{what, int(data[0])}
 	}
 	return key.Open(data[1:], data[:1])
@@ -103,7 +101,7 @@ func DecodeEntry(data []byte, key *ClusterKey) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, dec := new(Entry), json.NewDecoder(bytes.NewReader(plain))
+	e, dec := &Entry{Level: int(data[0])}, json.NewDecoder(bytes.NewReader(plain))
 	if err := dec.Decode(&e.Base); err != nil {
 		return nil, err
 	}

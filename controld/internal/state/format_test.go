@@ -9,6 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/skein-fleet/skein/internal/level"
 )
 
 // fill gives every field a value other than its zero.
@@ -98,9 +100,9 @@ func TestEveryFieldOfEveryTableSurvivesTheLogAndASnapshot(t *testing.T) {
 func TestAnEntryOfALaterFormatIsNamedAsSuch(t *testing.T) {
 	key := NewClusterKey()
 	stored, _ := new(Entry).Encode(key)
-	stored[0] = Format + 1
+	stored[0] = level.Newest + 1
 	_, err := DecodeEntry(stored, key)
-	if later, ok := errors.AsType[*FormatError](err); !ok || later.Found != Format+1 {
+	if later, ok := errors.AsType[*FormatError](err); !ok || later.Found != level.Newest+1 {
 		t.Errorf("got %v", err)
 	}
 }

@@ -37,6 +37,8 @@ type Cluster struct {
 	NextGossipKey []byte `json:"nextGossipKey,omitempty"`
 	// Removed lists servers whose certificates are refused.
 	Removed []string `json:"removed,omitempty"`
+	// Level is what every member has announced that it reads. Ask LevelOf.
+	Level int `json:"level,omitempty" level:"2"`
 }
 
 const singleton = "only"

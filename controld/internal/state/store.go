@@ -14,7 +14,9 @@ var ErrStale = errors.New("the state changed after the write was planned")
 // Entry is one log entry: the writes that resulted from a draft.
 type Entry struct {
 	// Base is the version of the state that the writes were planned from.
-	Base   uint64
+	Base uint64
+	// Level is the cluster's after the writes. A server of an earlier one stops at the entry.
+	Level  int
 	Writes []Write
 }
 

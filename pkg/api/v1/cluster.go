@@ -19,6 +19,9 @@ type ClusterStatus struct {
 	Quorum  bool           `json:"quorum"`
 	// FailureTolerance is how many more servers can fail without losing quorum.
 	FailureTolerance int `json:"failureTolerance"`
+	// Level says which features the cluster has. It rises once every server is
+	// upgraded. Servers of the first release, which is level 1, leave it out.
+	Level int `json:"level,omitempty"`
 	// Frozen says why the cluster is frozen, and is empty if it is not.
 	Frozen   string   `json:"frozen,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -30,9 +33,11 @@ type ServerStatus struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
 	Version string `json:"version,omitempty"`
-	Leader  bool   `json:"leader"`
-	Voter   bool   `json:"voter"`
-	Healthy bool   `json:"healthy"`
+	// Level is the highest that it has announced.
+	Level   int  `json:"level,omitempty"`
+	Leader  bool `json:"leader"`
+	Voter   bool `json:"voter"`
+	Healthy bool `json:"healthy"`
 	// Index is the last log entry that it applied, and Lag how far that is behind the others.
 	Index  uint64 `json:"index"`
 	Lag    uint64 `json:"lag"`

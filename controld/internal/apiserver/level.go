@@ -1,0 +1,50 @@
+package apiserver
+
+import (
+	"net/http"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/controld/internal/admit"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// read is admit.Read, and also refuses what the cluster's level cannot store.
+func (r *request) read(data []byte) (v1.Object, field.ErrorList) {
+	o, warnings, errs := admit.Read(data)
+	r.warn(warnings...)
+	if len(errs) > 0 {
+		return o, errs
+	}
+	at := state.LevelOf(r.view)
+	if kind := v1.RefOf(o).Kind; state.Objects(kind).Level() > at {
+		return o, field.ErrorList{field.Forbidden(field.NewPath("kind"), "a "+kind+" "+level.Advice(r.behind()))}
+	}
+	for _, path := range level.Beyond(o, at) {
+		if !strings.HasPrefix(path, "status.") { // No write takes it from the manifest.
+			errs = append(errs, field.Forbidden(field.NewPath(path), "this field "+level.Advice(r.behind())))
+		}
+	}
+	return o, errs
+}
+
+// tooEarly refuses a request for the first of some things that the cluster's level lacks.
+func (r *request) tooEarly(things ...string) error {
+	if len(things) == 0 {
+		return nil
+	}
+	return admit.Refuse(http.StatusConflict, metav1.StatusReasonConflict, "%s %s", things[0], level.Advice(r.behind()))
+}
+
+// whole makes an edit fail rather than be stored in part. What may be lost
+// without harm goes through state.Fit first.
+func (r *request) whole(d *state.Draft, edit func(*state.Draft) error) error {
+	if err := edit(d); err != nil {
+		return err
+	}
+	return r.tooEarly(d.Dropped()...)
+}
