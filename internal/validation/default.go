@@ -81,6 +81,9 @@ func defaultTemplate(spec *v1.TemplateSpec) {
 		orElse(&check.FailureThreshold, 3)
 		if check.HTTP != nil {
 			orElse(&check.HTTP.Path, "/")
+			if check.HTTP.Headers != nil && len(*check.HTTP.Headers) == 0 {
+				check.HTTP.Headers = nil
+			}
 		}
 	}
 	orElse(&spec.Drain.Timeout, v1.Duration(time.Hour))
@@ -88,6 +91,23 @@ func defaultTemplate(spec *v1.TemplateSpec) {
 	if spec.Config != nil {
 		orElse(&spec.Config.Timeout, v1.Duration(30*time.Minute))
 		orElse(&spec.Config.MaxParallel, 1)
+		for i := range spec.Config.Secrets {
+			defaultSecretFile(&spec.Config.Secrets[i])
+		}
+	}
+}
+
+// defaultSecretFile gives each meaning one spelling, and the defaults none, so
+// that writing them out changes no hash.
+func defaultSecretFile(file *v1.SecretFile) {
+	if len(file.Mode) == 3 && modePattern.MatchString(file.Mode) {
+		file.Mode = "0" + file.Mode
+	}
+	if file.Mode == "0600" {
+		file.Mode = ""
+	}
+	if file.OnChange == v1.OnChangeRewrite {
+		file.OnChange = ""
 	}
 }
 

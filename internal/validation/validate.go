@@ -174,6 +174,7 @@ func (r *report) run(at *field.Path, spec *v1.ConfigRunSpec) {
 		}
 	}
 	r.facts(at.Child("facts"), spec.Facts)
+	r.groups(at.Child("groups"), spec.Groups)
 	r.between(at.Child("sample"), int(spec.Sample), 0, maxReplicas)
 	r.notNegative(at.Child("timeout"), spec.Timeout)
 }

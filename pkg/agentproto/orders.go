@@ -39,6 +39,8 @@ type Code struct {
 	Bundle  host.BundleSpec   `json:"bundle"`
 	Facts   map[string]string `json:"facts,omitempty"`
 	Timeout host.Duration     `json:"timeout"`
+	// Groups are the Ansible groups that the machine is in.
+	Groups []string `json:"groups,omitempty" level:"2"`
 }
 
 // Config orders an apply.
@@ -53,10 +55,18 @@ type Config struct {
 	DriftCheck host.Duration `json:"driftCheck,omitempty"`
 }
 
-// SecretFile is a file to write with mode 0600.
+// SecretFile is a file to write.
 type SecretFile struct {
 	Path string `json:"path"`
 	Data []byte `json:"data"`
+	// Owner and Group are names or numbers. Empty means the agent's own.
+	Owner string `json:"owner,omitempty" level:"2"`
+	Group string `json:"group,omitempty" level:"2"`
+	// Mode is in octal. Empty means 0600.
+	Mode string `json:"mode,omitempty" level:"2"`
+	// Roll ties the file to Config.ID: while that apply has yet to start, a
+	// file that is there already stays as it is.
+	Roll bool `json:"roll,omitempty" level:"2"`
 }
 
 // Steps is a list of steps to run to the end, once for each ID.
@@ -77,6 +87,8 @@ type DryRun struct {
 // so that it is unchanged while nothing changes.
 type Report struct {
 	Version string `json:"version"`
+	// Capabilities are what the agent can do beyond the first release.
+	Capabilities []Capability `json:"capabilities,omitempty" level:"2"`
 	// Revision is that of the orders under which Ready was decided. The agent
 	// takes on a new one only once it has a verdict from each of its checks,
 	// made after any apply that the orders asked for has ended.

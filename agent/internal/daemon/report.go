@@ -14,11 +14,12 @@ const resultBudget = agentproto.MaxMessageBytes * 3 / 4
 func (l *loop) report() agentproto.Report {
 	orders := l.orders()
 	report := agentproto.Report{
-		Version:    version.String(),
-		Revision:   l.checks.revision,
-		Drain:      l.stepsReport(&l.drain, orders.Drain, l.work.Drain),
-		Resume:     l.stepsReport(&l.resume, orders.Resume, l.checks.shownResume),
-		GossipKeys: l.gossipKeys,
+		Version:      version.String(),
+		Capabilities: agentproto.Capabilities(),
+		Revision:     l.checks.revision,
+		Drain:        l.stepsReport(&l.drain, orders.Drain, l.work.Drain),
+		Resume:       l.stepsReport(&l.resume, orders.Resume, l.checks.shownResume),
+		GossipKeys:   l.gossipKeys,
 	}
 	report.Ready, report.NotReady = l.readiness()
 	share := resultBudget / (len(l.work.DryRuns) + 1)

@@ -15,12 +15,18 @@ const (
 	maxName    = 200
 	maxMessage = 600
 	maxDryRuns = 32
+	// maxCapabilities leaves room for those of later releases.
+	maxCapabilities = 64
 )
 
 // sanitise bounds and cleans a report. Anyone with root on one machine can write one.
 func sanitise(r *agentproto.Report) *agentproto.Report {
 	for _, word := range []*string{&r.Version, &r.Revision, &r.GossipKeys} {
 		*word = text.Line(*word, maxWord)
+	}
+	r.Capabilities = slices.Clone(r.Capabilities[:min(len(r.Capabilities), maxCapabilities)])
+	for i, c := range r.Capabilities {
+		r.Capabilities[i] = agentproto.Capability(text.Line(string(c), maxWord))
 	}
 	r.NotReady = text.Line(r.NotReady, maxMessage)
 	for _, steps := range []*agentproto.StepsReport{r.Drain, r.Resume} {

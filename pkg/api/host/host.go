@@ -11,7 +11,7 @@ type Check struct {
 	Name string `json:"name"`
 	// SystemdUnit passes while this unit is active.
 	SystemdUnit string `json:"systemdUnit,omitempty"`
-	// HTTP passes while a GET on the machine itself answers 200 to 399.
+	// HTTP passes while a GET on the machine itself answers 200 to 399, unless its redirects on the machine end in a 5xx.
 	HTTP *HTTPCheck `json:"http,omitempty"`
 	// TCP passes while a port on the machine itself accepts connections.
 	TCP *Port `json:"tcp,omitempty"`
@@ -31,7 +31,15 @@ type HTTPCheck struct {
 	Port int `json:"port"`
 	// Path is the request's path. Default "/".
 	Path string `json:"path,omitempty"`
+	// Headers are sent with the request. Host names the site, and never changes where the request goes.
+	Headers *Headers `json:"headers,omitempty" level:"2"`
+	// HTTPS speaks TLS to the port. The certificate is not verified.
+	HTTPS bool `json:"https,omitempty" level:"2"`
 }
+
+// Headers maps the names of HTTP headers to their values. An HTTPCheck holds
+// them by pointer, so that it can be compared.
+type Headers map[string]string
 
 // Port names a TCP port on the machine itself.
 type Port struct {

@@ -60,6 +60,8 @@ type (
 	Check = host.Check
 	// HTTPCheck is [host.HTTPCheck].
 	HTTPCheck = host.HTTPCheck
+	// Headers is [host.Headers].
+	Headers = host.Headers
 	// Port is [host.Port].
 	Port = host.Port
 	// Step is [host.Step].

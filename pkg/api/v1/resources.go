@@ -62,6 +62,8 @@ type ConfigRunSpec struct {
 	Bundle *BundleSpec `json:"bundle,omitempty"`
 	// Facts replace the target's current facts.
 	Facts map[string]string `json:"facts,omitempty"`
+	// Groups replace the target's current Ansible groups.
+	Groups []string `json:"groups,omitzero" level:"2"`
 	// Sample asks only this many machines.
 	Sample int32 `json:"sample,omitempty"`
 	// Diff has each agent keep values and diffs for a while, to be fetched from it.

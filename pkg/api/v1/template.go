@@ -139,6 +139,8 @@ type Config struct {
 	Bundle string `json:"bundle"`
 	// Facts reach the engine as facts or variables.
 	Facts map[string]string `json:"facts,omitempty"`
+	// Groups are the Ansible groups that each machine is in, for plays and group_vars.
+	Groups []string `json:"groups,omitempty" level:"2"`
 	// Secrets are written to the machine before each run.
 	Secrets []SecretFile `json:"secrets,omitempty"`
 	// Timeout bounds one run. Default 30m.
@@ -153,7 +155,7 @@ type Config struct {
 	Resolved *BundleSpec `json:"resolved,omitempty"`
 }
 
-// SecretFile writes one key of a Secret to a file with mode 0600.
+// SecretFile writes one key of a Secret to a file.
 type SecretFile struct {
 	// Name is the Secret's name.
 	Name string `json:"name"`
@@ -161,4 +163,21 @@ type SecretFile struct {
 	Key string `json:"key"`
 	// Path is the file to write. A relative path is under the agent's state folder.
 	Path string `json:"path"`
+	// Owner is the file's user, by name or number. The bundle may create it. Default root.
+	Owner string `json:"owner,omitempty" level:"2"`
+	// Group is the file's group, by name or number. The bundle may create it. Default root.
+	Group string `json:"group,omitempty" level:"2"`
+	// Mode is the file's permissions, in octal and in quotes. Default "0600".
+	Mode string `json:"mode,omitempty" level:"2"`
+	// OnChange is Rewrite (the default), which gives every machine a new value at once, or Roll, which moves them in place, each with a config run.
+	OnChange OnChange `json:"onChange,omitempty" level:"2"`
 }
+
+// OnChange says how a Secret's new value reaches machines. Empty means OnChangeRewrite, and is how that is stored.
+type OnChange string
+
+// The ways for a new value to reach machines.
+const (
+	OnChangeRewrite OnChange = "Rewrite"
+	OnChangeRoll    OnChange = "Roll"
+)

@@ -1,0 +1,54 @@
+package agentproto
+
+import "slices"
+
+// Capability names a part of the orders that some released agent would ignore.
+type Capability string
+
+// The capabilities. An agent of the first release announces none.
+const (
+	// CapabilitySecretAccess covers a SecretFile's Owner, Group and Mode. Without
+	// it, an agent writes a file that only it can read, and then applies.
+	CapabilitySecretAccess Capability = "secret-access"
+	// CapabilityHTTPHeaders covers an HTTP check's headers. Without it, an agent sends none.
+	CapabilityHTTPHeaders Capability = "http-headers"
+	// CapabilityHTTPS covers HTTPS checks. Without it, an agent speaks plain HTTP to the port.
+	CapabilityHTTPS Capability = "https"
+	// CapabilityGroups covers Code's Groups. Without it, an agent skips their plays and reports Clean.
+	CapabilityGroups Capability = "groups"
+)
+
+// Capabilities returns, sorted, all that an agent of this release announces.
+func Capabilities() []Capability {
+	return []Capability{CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess}
+}
+
+// Lacking returns, sorted, the capabilities that o needs and that the agent
+// which sent r has not announced. A nil report announces none.
+//
+// Such an agent would carry out the rest and report success, or fail a sound
+// machine. So ask before a machine is given the change, not after.
+func (o *Orders) Lacking(r *Report) []Capability {
+	var lacking []Capability
+	need := func(c Capability, used bool) {
+		if used && (r == nil || !slices.Contains(r.Capabilities, c)) {
+			lacking = append(lacking, c)
+		}
+	}
+	if o == nil {
+		return nil
+	}
+	for _, file := range o.Secrets {
+		need(CapabilitySecretAccess, file.Owner != "" || file.Group != "" || file.Mode != "")
+	}
+	for _, check := range o.Readiness {
+		need(CapabilityHTTPHeaders, check.HTTP != nil && check.HTTP.Headers != nil)
+		need(CapabilityHTTPS, check.HTTP != nil && check.HTTP.HTTPS)
+	}
+	need(CapabilityGroups, o.Config != nil && len(o.Config.Groups) > 0)
+	for _, run := range o.DryRuns {
+		need(CapabilityGroups, len(run.Groups) > 0)
+	}
+	slices.Sort(lacking)
+	return slices.Compact(lacking)
+}
