@@ -79,7 +79,7 @@ func TestAServerWithDamagedFilesRefusesToStart(t *testing.T) {
 	}{
 		{filepath.Join(s.DataDir, "raft.db"), func([]byte) []byte { return nil }, "is missing or empty"},
 		{states[0], func(data []byte) []byte { return data[:len(data)-1] }, "is damaged"},
-		{filepath.Join(s.DataDir, "identity"), func(data []byte) []byte { return append([]byte{2}, data[1:]...) }, "has format 2"},
+		{filepath.Join(s.DataDir, "identity"), func(data []byte) []byte { return append([]byte{9}, data[1:]...) }, "has format 9"},
 		{filepath.Join(s.DataDir, "cluster.key"), func([]byte) []byte { return fmt.Appendf(nil, "%064d", 0) }, "wrong cluster key"},
 	} {
 		good := c.read(damage.path)
