@@ -86,11 +86,9 @@ func TestTheTestsThatTheManualNamesExist(t *testing.T) {
 }
 
 func TestEveryReasonForWaitingIsInTheManual(t *testing.T) {
-	planners := files(t, "controld/internal/plan/*.go")
 	explained := captures(t, "`(\\w+)`", "docs/troubleshooting.md", "docs/linode.md")
 	for _, reason := range slices.Concat(
-		captures(t, `\.(?:wait|trouble|stop)\("(\w+)"`, planners...),
-		captures(t, `[rR]eason\w+ += "(\w+)"`, planners...),
+		captures(t, `Reason = "(\w+)"`, "controld/internal/reason/reason.go"),
 		captures(t, `Fault = "(\w+)"`, "controld/internal/cloud/error.go"),
 	) {
 		if !slices.Contains(explained, reason) {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/controld/internal/config"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/setup"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -89,7 +89,7 @@ func restoreCommand(path *string) *cobra.Command {
 			machines, err := setup.Restore(cfg, *snapshot, *keyFile, out)
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Restored %s. The new admin's config is %s; every earlier one is void.\n%s\nIt starts frozen: check `skein cluster strays`, then run `skein cluster resume`.\n",
-					plan.Count(machines, "machine"), out, startAdvice)
+					explain.Count(machines, "machine"), out, startAdvice)
 			}
 			return err
 		})

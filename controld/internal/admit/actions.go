@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -81,12 +84,12 @@ func resume(d *state.Draft, env Env, owner v1.Owner) {
 		spec.Paused = nil
 	}
 	status.Rollout, status.FailedStarts = restarted(status.Rollout), nil
-	if status.Rollout != nil && plan.Condition(status.Conditions, v1.ConditionPaused).Reason == plan.ReasonCanaryPaused {
+	if status.Rollout != nil && lifecycle.Condition(status.Conditions, v1.ConditionPaused).Reason == string(reason.CanaryPaused) {
 		status.Rollout.CanaryPassed = true
 	}
 	for _, m := range state.Machines.InFleet(d, v1.RefOf(owner)) {
 		if u := m.Status.Update; u != nil && u.Failed && m.Status.Removal == nil {
-			state.Machines.Put(d, plan.BeginUpdate(m, int64(d.Version()), env.Now))
+			state.Machines.Put(d, lifecycle.BeginUpdate(m, int64(d.Version()), env.Now))
 		}
 	}
 }
@@ -152,7 +155,7 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 		if m.Spec.Config.DrainFirst && !force {
 			err = withinBudget(d, env.Now, stored)
 		}
-		m, message = plan.BeginUpdate(m, int64(d.Version()), env.Now), "is applying its bundle again"
+		m, message = lifecycle.BeginUpdate(m, int64(d.Version()), env.Now), "is applying its bundle again"
 	default:
 		return "", Conflict("%s applies to a pool, deployment or set; this machine belongs to %s", action, state.FleetOf(m))
 	}
@@ -175,7 +178,7 @@ func mayStandBy(r state.Reader, now time.Time, m *v1.Machine, force bool) error 
 func withinBudget(r state.Reader, now time.Time, m *v1.Machine) error {
 	owner := state.OwnerOf(r, state.FleetOf(m))
 	serves := func(m *v1.Machine) bool {
-		from, ok := plan.AvailableFrom(m, owner.SetSpec())
+		from, ok := lifecycle.AvailableFrom(m, owner.SetSpec())
 		return ok && !from.After(now)
 	}
 	if owner.RolloutSpec() == nil || !serves(m) {
@@ -184,7 +187,7 @@ func withinBudget(r state.Reader, now time.Time, m *v1.Machine) error {
 	left := len(slices.DeleteFunc(state.Machines.InFleet(r, v1.RefOf(owner)), func(m *v1.Machine) bool { return !serves(m) })) - 1
 	if needed := int(*owner.SetSpec().Replicas) - plan.BudgetOf(owner).Unavailable; left < needed {
 		return Conflict("%s needs %s (replicas - maxUnavailable) and would be left with %d; raise maxUnavailable, or add --force",
-			v1.RefOf(owner), plan.Count(needed, "available machine"), left)
+			v1.RefOf(owner), explain.Count(needed, "available machine"), left)
 	}
 	return nil
 }
@@ -196,7 +199,7 @@ func release(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 		return message, err
 	}
 	owner, err := resize(d, env, state.OwnerOf(d, state.FleetOf(m)), -1)
-	return fmt.Sprintf("%s; %s now has %s", message, v1.RefOf(owner), plan.Count(int(*owner.SetSpec().Replicas), "replica")), err
+	return fmt.Sprintf("%s; %s now has %s", message, v1.RefOf(owner), explain.Count(int(*owner.SetSpec().Replicas), "replica")), err
 }
 
 func resize(d *state.Draft, env Env, stored v1.Owner, by int32) (v1.Owner, error) {

@@ -71,7 +71,7 @@ func adoptable(r state.Reader, fleet v1.Ref, instance cloud.Instance) error {
 		return Conflict("instance %d is already managed, as %s", instance.ID, v1.RefOf(m))
 	}
 	for _, tag := range instance.Tags {
-		if clusterTag.MatchString(tag) && !plan.HasTag([]string{tag}, state.ClusterOf(r).Tag()) {
+		if clusterTag.MatchString(tag) && !cloud.HasTag([]string{tag}, state.ClusterOf(r).Tag()) {
 			return Conflict("instance %d has the tag %s of another cluster; release it there first", instance.ID, tag)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
@@ -149,7 +150,7 @@ const (
 // meta returns the live metadata with the labels and annotations of item i, and
 // notes whether that changes anything.
 func (a *application) meta(i int, written v1.Object) metav1.ObjectMeta {
-	m := metav1.ObjectMeta{Name: written.GetName(), UID: plan.NewUID(a.Rand), CreationTimestamp: metav1.NewTime(a.Now)}
+	m := metav1.ObjectMeta{Name: written.GetName(), UID: names.NewUID(a.Rand), CreationTimestamp: metav1.NewTime(a.Now)}
 	a.Items[i].Action = v1.Created
 	if old := a.Before[i]; old != nil {
 		m = *old.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)

@@ -5,7 +5,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -35,7 +36,7 @@ func userOf(r state.Reader, o v1.Object) string {
 	switch o := o.(type) {
 	case *v1.ConfigRun:
 		if o.Status.CompletedAt == nil {
-			return plan.Count(len(o.Status.Pending), "machine")
+			return explain.Count(len(o.Status.Pending), "machine")
 		}
 		return ""
 	case *v1.Secret:
@@ -63,7 +64,7 @@ func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, overr
 	case how.Release && old != nil && old.CommittedAt != nil:
 		return Conflict("the delete of %s is already final", v1.RefOf(m))
 	}
-	if doomed := plan.Doom(m, how, env.Now); old == nil || *old != *doomed.Status.Removal {
+	if doomed := lifecycle.MarkForRemoval(m, how, env.Now); old == nil || *old != *doomed.Status.Removal {
 		state.Machines.Put(d, doomed)
 	}
 	return nil
@@ -93,7 +94,7 @@ func removeFleet(d *state.Draft, env Env, stored v1.Owner, how v1.Removal, overr
 	state.Histories.Put(d, h)
 	// All at once, so that none can be protected between this and its turn.
 	for _, m := range machines {
-		state.Machines.Put(d, plan.Doom(m, how, env.Now))
+		state.Machines.Put(d, lifecycle.MarkForRemoval(m, how, env.Now))
 	}
 	return nil
 }

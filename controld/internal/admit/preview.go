@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
@@ -58,15 +59,15 @@ func previewFleet(before state.Reader, after *state.Draft, env Env, ref v1.Ref, 
 	if h := state.HistoryOf(before, ref); h != nil {
 		p.Causes = revision.Changes(h.Current(), current)
 		was, config := h.Current().Template.Spec.Config, current.Template.Spec.Config
-		if config != nil && len(machines) > 0 && (was == nil || !same(was.Resolved, config.Resolved) || !same(was.Facts, config.Facts)) {
-			p.DryRun = &v1.ConfigRunSpec{Target: ref, Bundle: config.Resolved, Facts: config.Facts, Timeout: config.Timeout}
+		if config != nil && len(machines) > 0 && (was == nil || !same(was.Resolved, config.Resolved) || !same(was.Facts, config.Facts) || !same(was.Groups, config.Groups)) {
+			p.DryRun = &v1.ConfigRunSpec{Target: ref, Bundle: config.Resolved, Facts: config.Facts, Groups: config.Groups, Timeout: config.Timeout}
 		}
 	}
 	if spec := state.OwnerOf(after, ref).RolloutSpec(); spec != nil && len(p.Replace)+len(p.InPlace) > 0 {
 		if revision.IsSet(spec.Paused) {
 			p.Notes = append(p.Notes, "the rollout is paused, so nothing moves until `skein rollout resume`")
 		} else if canary := spec.Strategy.Canary; canary > 0 && canary < *spec.Replicas && !current.Completed {
-			p.Notes = append(p.Notes, fmt.Sprintf("the rollout pauses after a canary of %s", plan.Count(int(canary), "machine")))
+			p.Notes = append(p.Notes, fmt.Sprintf("the rollout pauses after a canary of %s", explain.Count(int(canary), "machine")))
 		}
 	}
 	targets := Targets(after, ref)
@@ -74,7 +75,7 @@ func previewFleet(before state.Reader, after *state.Draft, env Env, ref v1.Ref, 
 		return slices.ContainsFunc(targets, func(t revision.Target) bool { return t.Hashes.Instance == m.Status.Revision.Instance })
 	})
 	if len(left) > 0 {
-		p.Notes = append(p.Notes, plan.Count(len(left), "machine")+" would stay on an earlier template until you replace them: they are protected, in standby, or not rolled automatically")
+		p.Notes = append(p.Notes, explain.Count(len(left), "machine")+" would stay on an earlier template until you replace them: they are protected, in standby, or not rolled automatically")
 	}
 	if frozen := state.ClusterOf(after).Frozen; frozen != "" {
 		p.Notes = append(p.Notes, "the cluster is frozen, so nothing happens until `skein cluster resume`")
@@ -92,7 +93,7 @@ func CheckDeletes(after *state.Draft, env Env, out Outcome, limit int) error {
 		}
 	}
 	if total > limit {
-		return Conflict("this would delete or replace %s, and --max-deletes allows %d; nothing was applied; see `skein plan`", plan.Count(total, "machine"), limit)
+		return Conflict("this would delete or replace %s, and --max-deletes allows %d; nothing was applied; see `skein plan`", explain.Count(total, "machine"), limit)
 	}
 	return nil
 }

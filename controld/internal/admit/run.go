@@ -7,7 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -24,15 +25,15 @@ func MachinesOf(r state.Reader, o v1.Object) []*v1.Machine {
 	if m, ok := o.(*v1.Machine); ok {
 		return []*v1.Machine{m}
 	}
-	label := plan.OwnerLabel(v1.RefOf(o).Kind)
+	label := names.OwnerLabel(v1.RefOf(o).Kind)
 	return slices.DeleteFunc(state.Machines.InFleet(r, state.FleetOf(o)), func(m *v1.Machine) bool { return m.Labels[label] != o.GetName() })
 }
 
 // StartRun stores a dry run, with what its spec leaves out taken from its target.
 func StartRun(d *state.Draft, env Env, written *v1.ConfigRun) (*v1.ConfigRun, error) {
 	run := &v1.ConfigRun{TypeMeta: written.TypeMeta, Spec: written.Spec, ObjectMeta: metav1.ObjectMeta{
-		Name: cmp.Or(written.Name, written.GenerateName+plan.Suffix(env.Rand)), Labels: written.Labels, Annotations: written.Annotations,
-		UID: plan.NewUID(env.Rand), CreationTimestamp: metav1.NewTime(env.Now), Generation: 1,
+		Name: cmp.Or(written.Name, written.GenerateName+names.Suffix(env.Rand)), Labels: written.Labels, Annotations: written.Annotations,
+		UID: names.NewUID(env.Rand), CreationTimestamp: metav1.NewTime(env.Now), Generation: 1,
 	}}
 	if state.ClusterOf(d).Frozen != "" {
 		return nil, Conflict("the cluster is frozen, so agents get no orders; run `skein cluster resume` first")
@@ -84,6 +85,9 @@ func inherit(spec *v1.ConfigRunSpec, config *v1.Config) error {
 	if spec.Facts == nil {
 		spec.Facts = config.Facts
 	}
+	if spec.Groups == nil {
+		spec.Groups = config.Groups
+	}
 	spec.Timeout = cmp.Or(spec.Timeout, config.Timeout)
 	return nil
 }
@@ -94,7 +98,7 @@ func sample(machines []*v1.Machine, size int) []*v1.Machine {
 	if size == 0 || size >= len(machines) {
 		return machines
 	}
-	connected := slices.DeleteFunc(slices.Clone(machines), func(m *v1.Machine) bool { return !plan.IsTrue(m.Status.Conditions, v1.ConditionAgentConnected) })
+	connected := slices.DeleteFunc(slices.Clone(machines), func(m *v1.Machine) bool { return !lifecycle.IsTrue(m.Status.Conditions, v1.ConditionAgentConnected) })
 	if len(connected) >= size {
 		machines = connected
 	}

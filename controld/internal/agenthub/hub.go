@@ -16,8 +16,8 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/blob"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/config"
+	"github.com/skein-fleet/skein/controld/internal/orders"
 	"github.com/skein-fleet/skein/controld/internal/peer"
-	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/throttle"
 	"github.com/skein-fleet/skein/pkg/agentproto"
@@ -105,8 +105,8 @@ func ordered(view state.View, m *v1.Machine, digest string) bool {
 	if c := m.Spec.Config; c != nil && c.Resolved.Digest == digest {
 		return true
 	}
-	orders := plan.Orders(view, m)
-	return orders != nil && slices.ContainsFunc(orders.DryRuns, func(run agentproto.DryRun) bool { return run.Bundle.Digest == digest })
+	told := orders.For(view, m)
+	return told != nil && slices.ContainsFunc(told.DryRuns, func(run agentproto.DryRun) bool { return run.Bundle.Digest == digest })
 }
 
 // Count is the number of agents linked to this server.

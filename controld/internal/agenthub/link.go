@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/skein-fleet/skein/controld/internal/orders"
 	"github.com/skein-fleet/skein/controld/internal/peer"
-	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/pkg/agentproto"
@@ -172,11 +172,11 @@ func (l *link) push() {
 	if hash := revision.Hash(cluster); hash != l.sentCluster {
 		l.sentCluster, message.Cluster = hash, cluster
 	}
-	if orders := plan.Orders(view, m); orders != nil {
-		content := *orders
+	if told := orders.For(view, m); told != nil {
+		content := *told
 		content.Index = 0
 		if hash := revision.Hash(content); hash != l.sentOrders {
-			l.sentOrders, message.Orders = hash, orders
+			l.sentOrders, message.Orders = hash, told
 		}
 	}
 	if message != (agentproto.FromServer{}) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/certs"
@@ -98,7 +98,7 @@ func (s *Server) adopt(r *request, id int) error {
 		owner := state.OwnerOf(d, ref)
 		audit(d, r.user.Name, ref, fmt.Sprintf("adopted instance %d (%s) as %s", id, instance.Label, v1.RefOf(m)))
 		result = v1.ActionResult{
-			Message: fmt.Sprintf("instance %d is now %s, and %s has %s", id, v1.RefOf(m), ref, plan.Count(int(*owner.SetSpec().Replicas), "replica")),
+			Message: fmt.Sprintf("instance %d is now %s, and %s has %s", id, v1.RefOf(m), ref, explain.Count(int(*owner.SetSpec().Replicas), "replica")),
 			Owner:   v1.OwnerGeneration{Ref: ref, Generation: owner.GetGeneration()}, Machine: m.Name,
 			EnrolCommand: fmt.Sprintf("sudo sh -c 'mkdir -p /etc/skein && umask 077 && echo %s=%s > /etc/skein/agent-join && systemctl enable skein-agent && systemctl restart skein-agent'",
 				certs.JoinVariable, s.Boot.Token(string(m.UID))),

@@ -10,7 +10,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -36,7 +36,7 @@ func (s *Server) trial(r *request, c change, env admit.Env) (before, after *stat
 	r.warn(s.Boot.Warning())
 	var mistakes admit.Mistakes
 	for _, p := range purchases {
-		if _, err := s.Boot.UserData(string(plan.NewUID(env.Rand)), p.Value.UserData); err != nil {
+		if _, err := s.Boot.UserData(string(names.NewUID(env.Rand)), p.Value.UserData); err != nil {
 			mistakes.Add(p.Item, field.Invalid(p.Path.Child("userData"), revision.Hidden, err.Error()))
 			break
 		}

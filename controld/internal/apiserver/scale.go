@@ -10,7 +10,7 @@ import (
 	sigsjson "sigs.k8s.io/json"
 
 	"github.com/skein-fleet/skein/controld/internal/admit"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -21,7 +21,7 @@ func scaleOf(o v1.Owner) v1.Scale {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "autoscaling/v1", Kind: "Scale"},
 		ObjectMeta: metav1.ObjectMeta{Name: o.GetName(), UID: o.GetUID(), ResourceVersion: o.GetResourceVersion(), Generation: o.GetGeneration(), CreationTimestamp: o.GetCreationTimestamp()},
 		Spec:       v1.ScaleSpec{Replicas: *o.SetSpec().Replicas},
-		Status:     v1.ScaleStatus{Replicas: o.OwnerStatus().Replicas, Selector: plan.OwnerLabel(v1.RefOf(o).Kind) + "=" + o.GetName()},
+		Status:     v1.ScaleStatus{Replicas: o.OwnerStatus().Replicas, Selector: names.OwnerLabel(v1.RefOf(o).Kind) + "=" + o.GetName()},
 	}
 }
 

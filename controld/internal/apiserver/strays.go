@@ -8,7 +8,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -24,7 +24,7 @@ func (s *Server) strays(r *request) error {
 		}
 		pages = answer.Pages
 		for _, instance := range answer.Instances {
-			if plan.HasTag(instance.Tags, tag) {
+			if cloud.HasTag(instance.Tags, tag) {
 				listed[instance.ID] = instance
 			}
 		}
@@ -66,7 +66,7 @@ func deleteStrays(r *request, ids []int) (string, error) {
 		for _, instance := range instances {
 			if m := managed(instance); m != nil {
 				return admit.Conflict("instance %d is not a stray: it is %s", instance.ID, v1.RefOf(m))
-			} else if !plan.HasTag(instance.Tags, cluster.Tag()) {
+			} else if !cloud.HasTag(instance.Tags, cluster.Tag()) {
 				return admit.Conflict("instance %d lacks the tag %s, so it is not this cluster's to delete", instance.ID, cluster.Tag())
 			}
 		}
@@ -84,5 +84,5 @@ func deleteStrays(r *request, ids []int) (string, error) {
 			return "", linodeFailed(fmt.Sprintf("delete instance %d (those before it are deleted)", id), answer.Err)
 		}
 	}
-	return fmt.Sprintf("deleted %s: %v", plan.Count(len(ids), "stray instance"), ids), nil
+	return fmt.Sprintf("deleted %s: %v", explain.Count(len(ids), "stray instance"), ids), nil
 }

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -76,7 +77,7 @@ func (c *Core) enter(m *v1.Machine) {
 	if c.world.Seen[uid] == nil {
 		c.world.Seen[uid] = &plan.Seen{}
 	}
-	c.index.byLabel[instance.Label], c.index.silent[uid] = uid, plan.Silent(m)
+	c.index.byLabel[instance.Label], c.index.silent[uid] = uid, lifecycle.Silent(m)
 	if instance.ID == 0 {
 		c.index.pending[m.Labels[v1.LabelSet]]++
 	} else {
@@ -107,7 +108,7 @@ func (c *Core) ownerChanged(ref v1.Ref, old, updated v1.Owner) {
 		return
 	}
 	braked := func(o v1.Owner) bool {
-		return o != nil && plan.IsTrue(o.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
+		return o != nil && lifecycle.IsTrue(o.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
 	}
 	edited := old == nil || old.GetGeneration() != updated.GetGeneration()
 	if !edited && braked(old) == braked(updated) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -63,7 +64,7 @@ func (c *Core) pageDone(job *Job, r cloud.Result) {
 		inv.account = r.Account
 	}
 	for _, instance := range r.Instances {
-		if plan.HasTag(instance.Tags, cluster.Tag()) { // Linode's filter may match loosely.
+		if cloud.HasTag(instance.Tags, cluster.Tag()) { // Linode's filter may match loosely.
 			inv.listed[instance.ID] = true
 			c.listedInstance(instance, job.askedAt)
 		}
@@ -160,8 +161,8 @@ func (c *Core) listedInstance(instance cloud.Instance, askedAt time.Time) {
 // buried reports whether an instance landed after its machine was removed.
 func (c *Core) buried(instance cloud.Instance) bool {
 	cluster := state.ClusterOf(c.d)
-	return cluster.Frozen == "" && c.index.byID[instance.ID] == "" && plan.HasTag(instance.Tags, cluster.Tag()) &&
-		state.Tombstones.Get(c.d, plan.NodeLabel(instance.Label)) != nil
+	return cluster.Frozen == "" && c.index.byID[instance.ID] == "" && cloud.HasTag(instance.Tags, cluster.Tag()) &&
+		state.Tombstones.Get(c.d, names.NodeLabel(instance.Label)) != nil
 }
 
 // lateDone takes a late instance from the second look to its delete. After any

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -58,7 +59,7 @@ func (c *Core) refreshNodes() {
 	for _, t := range state.Tombstones.List(c.d) {
 		for _, nb := range t.Balancers {
 			if c.world.Now.Sub(t.At) < orphanWatch {
-				c.needNodes(plan.PortOf(nb))
+				c.needNodes(lifecycle.PortOf(nb))
 			}
 		}
 	}
@@ -86,7 +87,7 @@ func (c *Core) nodesDone(job *Job, r cloud.Result) {
 	}
 	p.idle++
 	c.wakeMachines(func(m *v1.Machine) bool {
-		uses := slices.ContainsFunc(m.Status.Nodes, func(n v1.NodeStatus) bool { return plan.PortOf(n.NodeBalancer) == p.Balancer })
+		uses := slices.ContainsFunc(m.Status.Nodes, func(n v1.NodeStatus) bool { return lifecycle.PortOf(n.NodeBalancer) == p.Balancer })
 		if uses {
 			p.idle = 0
 		}

@@ -145,7 +145,7 @@ func (c *Core) saw(seen *plan.Seen, instance cloud.Instance, askedAt time.Time) 
 		seen.Trouble = plan.Trouble{}
 	}
 	seen.Instance, seen.InstanceAt = &instance, askedAt
-	if plan.InTransition(instance.Status) {
+	if cloud.InTransition(instance.Status) {
 		seen.ExcusedAt = c.world.Now
 	}
 }
@@ -189,7 +189,7 @@ func (c *Core) findDone(job *Job, r cloud.Result, seen *plan.Seen) {
 	for _, instance := range r.Instances {
 		switch {
 		case instance.Label != job.Call.Label || seen.Instance != nil:
-		case plan.HasTag(instance.Tags, state.ClusterOf(c.d).Tag()):
+		case cloud.HasTag(instance.Tags, state.ClusterOf(c.d).Tag()):
 			c.saw(seen, instance, job.askedAt)
 		default:
 			seen.Foreign = instance.ID

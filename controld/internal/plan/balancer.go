@@ -6,45 +6,32 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-// PortOf names the NodeBalancer port of a template's entry.
-func PortOf(nb v1.NodeBalancer) cloud.Balancer {
-	return cloud.Balancer{ID: nb.ID, ConfigID: nb.ConfigID}
-}
-
-func sameNode(a, b v1.NodeBalancer) bool { return PortOf(a) == PortOf(b) && a.Port == b.Port }
-
-// serving reports whether each NodeBalancer in the spec sends the machine traffic.
-func serving(m *v1.Machine) bool {
-	for _, nb := range value(m).NodeBalancers {
-		if !slices.ContainsFunc(m.Status.Nodes, func(n v1.NodeStatus) bool { return sameNode(n.NodeBalancer, nb) && n.Mode == cloud.ModeAccept }) {
-			return false
-		}
-	}
-	return true
-}
 
 // joinBalancers makes a Ready machine a node of each NodeBalancer in its spec,
 // and takes it out of those that the spec has dropped. A machine that stops
 // being Ready stays in: the NodeBalancer has its own checks, and may see what
 // a blind control plane cannot.
 func (p *machinePlan) joinBalancers() {
-	s, want := &p.m.Status, value(p.m).NodeBalancers
+	s, want := &p.m.Status, lifecycle.Provider(p.m).NodeBalancers
 	if len(want)+len(s.Nodes) == 0 || s.Instance.Gone {
 		return
 	}
 	s.Nodes = slices.Clone(s.Nodes)
 	for _, nb := range want {
-		if i := slices.IndexFunc(s.Nodes, func(n v1.NodeStatus) bool { return sameNode(n.NodeBalancer, nb) }); i >= 0 {
+		if i := slices.IndexFunc(s.Nodes, func(n v1.NodeStatus) bool { return lifecycle.SameNode(n.NodeBalancer, nb) }); i >= 0 {
 			s.Nodes[i].NodeBalancer = nb
 		} else if s.ReadySince != nil {
 			s.Nodes = append(s.Nodes, v1.NodeStatus{NodeBalancer: nb})
 		}
 	}
 	p.keepNodes(func(n *v1.NodeStatus) bool {
-		if !slices.ContainsFunc(want, func(nb v1.NodeBalancer) bool { return sameNode(n.NodeBalancer, nb) }) {
+		if !slices.ContainsFunc(want, func(nb v1.NodeBalancer) bool { return lifecycle.SameNode(n.NodeBalancer, nb) }) {
 			return !p.drainNode(n) || !p.removeNode(n)
 		}
 		if s.ReadySince != nil {
@@ -68,15 +55,15 @@ func (p *machinePlan) keepNodes(keep func(*v1.NodeStatus) bool) {
 // live returns the machine's nodes at Linode, and records their mode. There can
 // be two after a create whose answer was lost.
 func (p *machinePlan) live(n *v1.NodeStatus) (nodes []cloud.Node, known bool) {
-	b := p.Balancers[PortOf(n.NodeBalancer)]
+	b := p.Balancers[lifecycle.PortOf(n.NodeBalancer)]
 	if b == nil || b.Nodes == nil {
-		p.Nodes = append(p.Nodes, PortOf(n.NodeBalancer))
+		p.Nodes = append(p.Nodes, lifecycle.PortOf(n.NodeBalancer))
 		if b != nil && b.Err != nil {
-			p.linode(fmt.Sprintf("listing the nodes of NodeBalancer %d", n.ID), b.Err)
+			p.CallFailed(fmt.Sprintf("listing the nodes of NodeBalancer %d", n.ID), b.Err)
 		}
 		return nil, false
 	}
-	for _, node := range b.Nodes[NodeLabel(p.m.Status.Instance.Label)] {
+	for _, node := range b.Nodes[names.NodeLabel(p.m.Status.Instance.Label)] {
 		if node.Port == n.Port {
 			nodes = append(nodes, node)
 		}
@@ -87,7 +74,7 @@ func (p *machinePlan) live(n *v1.NodeStatus) (nodes []cloud.Node, known bool) {
 		n.Mode, n.Since = nodes[0].Mode, stamp(p.Now)
 	}
 	if len(nodes) > 1 {
-		p.call(cloud.Call{Op: cloud.OpRemoveNode, Balancer: PortOf(n.NodeBalancer), Node: nodes[1]})
+		p.call(cloud.Call{Op: cloud.OpRemoveNode, Balancer: lifecycle.PortOf(n.NodeBalancer), Node: nodes[1]})
 	}
 	return nodes, !p.seen.Busy
 }
@@ -97,7 +84,7 @@ func (p *machinePlan) acceptNode(n *v1.NodeStatus) {
 	if n.Mode == cloud.ModeAccept {
 		return
 	}
-	p.wait("JoiningBalancer", fmt.Sprintf("NodeBalancer %d does not send it traffic yet", n.ID), "Linode has its node in accept mode")
+	p.Wait(reason.JoiningBalancer, fmt.Sprintf("NodeBalancer %d does not send it traffic yet", n.ID), "Linode has its node in accept mode")
 	if !known {
 		return
 	}
@@ -106,10 +93,10 @@ func (p *machinePlan) acceptNode(n *v1.NodeStatus) {
 		return
 	}
 	instance := &p.m.Status.Instance
-	c := cloud.Call{Op: cloud.OpAddNode, Balancer: PortOf(n.NodeBalancer), Node: cloud.Node{
-		Label: NodeLabel(instance.Label), Host: cmp.Or(instance.PrivateIP, instance.IPv6), Port: n.Port, Mode: cloud.ModeAccept,
+	c := cloud.Call{Op: cloud.OpAddNode, Balancer: lifecycle.PortOf(n.NodeBalancer), Node: cloud.Node{
+		Label: names.NodeLabel(instance.Label), Host: cmp.Or(instance.PrivateIP, instance.IPv6), Port: n.Port, Mode: cloud.ModeAccept,
 	}}
-	if vpc := value(p.m).VPC; vpc != nil && instance.PrivateIP == "" {
+	if vpc := lifecycle.Provider(p.m).VPC; vpc != nil && instance.PrivateIP == "" {
 		c.Node.Host, c.SubnetID = "", vpc.SubnetID
 	}
 	p.call(c)
@@ -117,7 +104,7 @@ func (p *machinePlan) acceptNode(n *v1.NodeStatus) {
 
 func (p *machinePlan) setMode(n *v1.NodeStatus, node cloud.Node, mode string) {
 	node.Mode = mode
-	p.call(cloud.Call{Op: cloud.OpSetNodeMode, Balancer: PortOf(n.NodeBalancer), Node: node})
+	p.call(cloud.Call{Op: cloud.OpSetNodeMode, Balancer: lifecycle.PortOf(n.NodeBalancer), Node: node})
 }
 
 // drainNode reports whether the node has had no new traffic for its drainDelay.
@@ -131,12 +118,12 @@ func (p *machinePlan) drainNode(n *v1.NodeStatus) bool {
 		if p.passed(p.Now, end) {
 			return true
 		}
-		p.wait("BalancerDrain", fmt.Sprintf("its node of NodeBalancer %d is in drain mode", n.ID), "drainDelay ends at "+clock(end))
+		p.Wait(reason.BalancerDrain, fmt.Sprintf("its node of NodeBalancer %d is in drain mode", n.ID), "drainDelay ends at "+explain.Clock(end))
 		return false
 	case known:
 		p.setMode(n, nodes[0], cloud.ModeDrain)
 	}
-	p.wait("BalancerDrain", fmt.Sprintf("NodeBalancer %d still sends it traffic", n.ID), "Linode has its node in drain mode")
+	p.Wait(reason.BalancerDrain, fmt.Sprintf("NodeBalancer %d still sends it traffic", n.ID), "Linode has its node in drain mode")
 	return false
 }
 
@@ -147,8 +134,8 @@ func (p *machinePlan) removeNode(n *v1.NodeStatus) bool {
 		return true
 	}
 	if known {
-		p.call(cloud.Call{Op: cloud.OpRemoveNode, Balancer: PortOf(n.NodeBalancer), Node: nodes[0]})
+		p.call(cloud.Call{Op: cloud.OpRemoveNode, Balancer: lifecycle.PortOf(n.NodeBalancer), Node: nodes[0]})
 	}
-	p.wait("LeavingBalancer", fmt.Sprintf("it is still a node of NodeBalancer %d", n.ID), "Linode has removed the node")
+	p.Wait(reason.LeavingBalancer, fmt.Sprintf("it is still a node of NodeBalancer %d", n.ID), "Linode has removed the node")
 	return false
 }

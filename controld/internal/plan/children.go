@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -31,24 +32,6 @@ func loadChildren(f *fleetPlan) *children {
 	return c
 }
 
-var ownerLabels = map[string]string{
-	v1.KindMachinePool: v1.LabelPool, v1.KindMachineDeployment: v1.LabelDeployment, v1.KindMachineSet: v1.LabelSet,
-}
-
-// OwnerLabel is the label by which an owner of this kind marks all that is below it.
-func OwnerLabel(kind string) string { return ownerLabels[kind] }
-
-// lineage returns the labels that name an owner and those above it.
-func lineage(owner v1.Owner) map[string]string {
-	labels := map[string]string{OwnerLabel(v1.RefOf(owner).Kind): owner.GetName()}
-	for _, key := range ownerLabels {
-		if name := owner.GetLabels()[key]; name != "" {
-			labels[key] = name
-		}
-	}
-	return labels
-}
-
 func ownedBy(owner v1.Owner) []metav1.OwnerReference {
 	return []metav1.OwnerReference{{APIVersion: v1.APIVersion, Kind: v1.RefOf(owner).Kind, Name: owner.GetName(), UID: owner.GetUID(), Controller: new(true)}}
 }
@@ -56,11 +39,11 @@ func ownedBy(owner v1.Owner) []metav1.OwnerReference {
 func (c *children) meta(kind string, parent v1.Owner, suffix string) metav1.ObjectMeta {
 	f, name := c.f, parent.GetName()+"-"+suffix
 	for state.OwnerOf(f.d, v1.Ref{Kind: kind, Name: name}) != nil { // An operator's own object has it.
-		name = parent.GetName() + "-" + Suffix(f.Rand)
+		name = parent.GetName() + "-" + names.Suffix(f.Rand)
 	}
 	return metav1.ObjectMeta{
-		Name: name, UID: NewUID(f.Rand), CreationTimestamp: metav1.NewTime(f.Now), Generation: 1,
-		Labels: lineage(parent), OwnerReferences: ownedBy(parent),
+		Name: name, UID: names.NewUID(f.Rand), CreationTimestamp: metav1.NewTime(f.Now), Generation: 1,
+		Labels: names.Lineage(parent), OwnerReferences: ownedBy(parent),
 	}
 }
 
@@ -160,7 +143,7 @@ func (c *children) write(stored, child v1.Owner, members []*member, edited bool)
 	status, replicas := child.OwnerStatus(), int(*child.SetSpec().Replicas)
 	status.ObservedGeneration, status.Revision = child.GetGeneration(), c.f.status.Revision
 	tally(status, members, replicas, replicas-c.f.budget.Unavailable, c.f.Now, true)
-	status.Waiting = machineWaits(members).dated(stored.OwnerStatus().Waiting, c.f.Now)
+	status.Waiting = machineWaits(members).Dated(stored.OwnerStatus().Waiting, c.f.Now)
 	if edited || !reflect.DeepEqual(status, stored.OwnerStatus()) {
 		state.PutObject(c.f.d, child)
 	}

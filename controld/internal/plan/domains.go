@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -77,7 +79,7 @@ func (f *fleetPlan) divide() {
 	}
 	for _, d := range listed {
 		if d.want < d.share {
-			f.trouble("SpilledOver", fmt.Sprintf("%s has no capacity, so %s of its %d run elsewhere: %s", d.name, Count(d.share-d.want, "machine"), d.share, d.spill.Message),
+			f.Trouble(reason.SpilledOver, fmt.Sprintf("%s has no capacity, so %s of its %d run elsewhere: %s", d.name, explain.Count(d.share-d.want, "machine"), d.share, d.spill.Message),
 				"the region has capacity again; machines then move back one at a time")
 		}
 	}
@@ -127,7 +129,7 @@ func (f *fleetPlan) withdrawRefused(d *domain, elsewhere bool) (refusal *cloud.E
 func (f *fleetPlan) limit(d *domain, refusal *cloud.Error) {
 	spill := v1.Spill{Since: metav1.NewMicroTime(f.Now), Message: refusal.Reason}
 	if d.spill == nil {
-		warn(f.d, f.Now, f.owner, "SpillOver", "%s has no capacity: %s", d.name, refusal.Reason)
+		f.Warn(f.owner, "SpillOver", "%s has no capacity: %s", d.name, refusal.Reason)
 	} else {
 		spill.Since, spill.RetryAt = d.spill.Since, d.spill.RetryAt
 	}
@@ -150,7 +152,7 @@ func (f *fleetPlan) relax(d *domain) {
 	case holds < min(limit, share):
 	case limit >= share:
 		d.spill = nil
-		note(f.d, f.Now, f.owner, "SpillEnded", "%s holds its share again", d.name)
+		f.Note(f.owner, "SpillEnded", "%s holds its share again", d.name)
 	case count(f.members, (*member).active) <= f.replicas && f.passed(f.Now, d.spill.RetryAt.Time):
 		d.spill = new(*d.spill)
 		d.spill.Limit++

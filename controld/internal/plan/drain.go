@@ -5,10 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-const reasonDrainTimedOut = "DrainTimedOut"
 
 // drain advances the machine's drain and reports whether it is acknowledged or waived.
 func (p *machinePlan) drain() bool {
@@ -27,7 +28,7 @@ func (p *machinePlan) drain() bool {
 			quiet = (s.Instance.Gone || p.drainNode(n)) && quiet
 			return true
 		})
-		if !quiet || s.Removal != nil && p.hooked(v1.PreDrainHookPrefix, "PreDrainHook") {
+		if !quiet || s.Removal != nil && p.hooked(v1.PreDrainHookPrefix, reason.PreDrainHook) {
 			return false
 		}
 		s.Drain.OrderedAt = stamp(p.Now)
@@ -35,7 +36,7 @@ func (p *machinePlan) drain() bool {
 	if r := p.seen.Report; r != nil && r.Drain != nil && r.Drain.ID == s.Drain.ID && r.Drain.Done {
 		s.Drain.AcknowledgedAt = stamp(p.Now)
 		p.set(v1.ConditionDrained, true, "Acknowledged", "")
-		note(p.d, p.Now, p.m, "Drained", "the agent acknowledged its drain")
+		p.Note(p.m, "Drained", "the agent acknowledged its drain")
 		return true
 	}
 	if s.Removal != nil {
@@ -57,7 +58,7 @@ func (p *machinePlan) waiver() string {
 		return "the agent never enrolled"
 	case spec.OnTimeout == v1.OnTimeoutDelete && p.drainTimedOut():
 		return fmt.Sprintf("drain.timeout (%s) passed under onTimeout: Delete", spec.Timeout)
-	case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && Silent(p.m) && !p.braked():
+	case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.m) && !p.braked():
 		if p.judge().condemned {
 			return "the agent has been lost for replaceAfter"
 		}
@@ -68,7 +69,7 @@ func (p *machinePlan) waiver() string {
 func (p *machinePlan) waive(why string) bool {
 	p.m.Status.Drain.Waiver = why
 	p.set(v1.ConditionDrained, false, "Waived", why)
-	warn(p.d, p.Now, p.m, "DrainWaived", "deleting without a drain acknowledgement: %s", why)
+	p.Warn(p.m, "DrainWaived", "deleting without a drain acknowledgement: %s", why)
 	return true
 }
 
@@ -88,32 +89,32 @@ func (p *machinePlan) explainDrain() {
 	if s.Removal != nil {
 		switch {
 		case spec.OnTimeout == v1.OnTimeoutDelete:
-			until += ", drain.timeout ends at " + clock(s.Drain.OrderedAt.Add(spec.Timeout.Std()))
-		case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && Silent(p.m) && p.braked():
+			until += ", drain.timeout ends at " + explain.Clock(s.Drain.OrderedAt.Add(spec.Timeout.Std()))
+		case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.m) && p.braked():
 			until += ", replacement is no longer stopped"
-		case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && Silent(p.m):
+		case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.m):
 			until += ", " + p.judge().until()
 		}
 		until += ", or you run `skein delete " + v1.RefOf(p.m).String() + " --force`"
 	}
-	if Silent(p.m) {
+	if lifecycle.Silent(p.m) {
 		message = "the agent is silent, so it cannot be drained"
 	}
 	p.set(v1.ConditionDrained, false, "Draining", message)
 	switch {
 	case p.drainTimedOut():
-		p.trouble(reasonDrainTimedOut, fmt.Sprintf("held after drain.timeout (%s): %s", spec.Timeout, message), until)
-	case Silent(p.m):
-		p.trouble("DrainUnreachable", message, until)
+		p.Trouble(reason.DrainTimedOut, fmt.Sprintf("held after drain.timeout (%s): %s", spec.Timeout, message), until)
+	case lifecycle.Silent(p.m):
+		p.Trouble(reason.DrainUnreachable, message, until)
 	case failing:
-		p.trouble("DrainFailing", message, until)
+		p.Trouble(reason.DrainFailing, message, until)
 	default:
-		p.wait("Draining", message, until)
+		p.Wait(reason.Draining, message, until)
 	}
 }
 
 // hooked reports whether an annotation with the prefix holds the delete.
-func (p *machinePlan) hooked(prefix, reason string) bool {
+func (p *machinePlan) hooked(prefix string, why reason.Reason) bool {
 	var hooks []string
 	for key := range p.m.Annotations {
 		if strings.HasPrefix(key, prefix) {
@@ -124,7 +125,7 @@ func (p *machinePlan) hooked(prefix, reason string) bool {
 		return false
 	}
 	slices.Sort(hooks)
-	p.wait(reason, "held by "+strings.Join(hooks, ", "),
+	p.Wait(why, "held by "+strings.Join(hooks, ", "),
 		fmt.Sprintf("the annotation is removed: `skein annotate %s %s-`", v1.RefOf(p.m), hooks[0]))
 	return true
 }
@@ -145,12 +146,12 @@ func (p *machinePlan) resume() {
 	const until = "every step in drain.resumeSteps has passed"
 	switch r := p.seen.Report; {
 	case r == nil || r.Resume == nil || r.Resume.ID != s.ResumeID:
-		p.wait("Resuming", "the agent is told to return to service", until)
+		p.Wait(reason.Resuming, "the agent is told to return to service", until)
 	case r.Resume.Done:
 		s.ResumeID = ""
 	case r.Resume.Failing:
-		p.trouble("ResumeFailing", r.Resume.Message, until)
+		p.Trouble(reason.ResumeFailing, r.Resume.Message, until)
 	default:
-		p.wait("Resuming", r.Resume.Message, until)
+		p.Wait(reason.Resuming, r.Resume.Message, until)
 	}
 }

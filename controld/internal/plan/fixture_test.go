@@ -7,6 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/validation"
@@ -95,7 +97,7 @@ func uncreated(m *v1.Machine) {
 }
 
 func leaving(m *v1.Machine) {
-	*m = *Doom(m, v1.Removal{Reason: reasonRollout}, m.CreationTimestamp.Time)
+	*m = *lifecycle.MarkForRemoval(m, v1.Removal{Reason: string(reason.Rollout)}, m.CreationTimestamp.Time)
 }
 
 // plan runs one pass, and returns the machines that it made and those that it chose to remove, in order.
@@ -115,7 +117,7 @@ func (x *fixture) plan() (created, removed []*v1.Machine) {
 // size counts the machines of an image that are staying.
 func (x *fixture) size(image string) (n int) {
 	for _, m := range state.Machines.List(x.d) {
-		if m.Status.Removal == nil && value(m).Image == image {
+		if m.Status.Removal == nil && lifecycle.Provider(m).Image == image {
 			n++
 		}
 	}

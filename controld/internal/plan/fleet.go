@@ -2,10 +2,12 @@ package plan
 
 import (
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -23,7 +25,8 @@ const writesPerPass = 200
 type fleetPlan struct {
 	*World
 	Next
-	waits
+	explain.Waits
+	explain.Events
 	d       *state.Draft
 	ref     v1.Ref
 	owner   v1.Owner // a copy, whose status this pass writes
@@ -84,8 +87,7 @@ func (m *member) isAvailable() bool { return m.available }
 // pinned machines are never removed automatically. An adopted one that awaits
 // its agent is not ready, but is somebody's working machine.
 func (m *member) pinned() bool {
-	s := &m.Status
-	return m.Spec.Protected || m.Spec.Standby || s.Instance.Untagged || s.Instance.Adopted && s.StartedAt == nil
+	return lifecycle.Pinned(m.Machine)
 }
 
 func count(members []*member, matches func(*member) bool) (n int) {
@@ -112,13 +114,15 @@ func Fleet(d *state.Draft, w *World, ref v1.Ref) Next {
 	if stored == nil {
 		return Next{}
 	}
-	return load(d, w, stored).pass(stored)
+	f := load(d, w, stored)
+	defer func() { f.Emit(d, w.Now) }()
+	return f.pass(stored)
 }
 
 func (f *fleetPlan) pass(stored v1.Owner) Next {
 	switch cluster := state.ClusterOf(f.d); {
 	case cluster.Frozen != "":
-		f.frozen(cluster)
+		f.Frozen(cluster.Frozen)
 		f.divide()
 	case stored.GetDeletionTimestamp() != nil:
 		f.brake()
@@ -201,18 +205,8 @@ func (f *fleetPlan) assess(m *member) {
 	have, want := &m.Status.Revision, &m.domain.target.Hashes
 	m.outdated = have.Instance != want.Instance
 	m.behind = !m.outdated && (have.InPlace != want.InPlace || have.Converge < f.history.Converge)
-	from, ok := AvailableFrom(m.Machine, f.spec)
+	from, ok := lifecycle.AvailableFrom(m.Machine, f.spec)
 	m.available = ok && f.passed(f.Now, from)
-}
-
-// AvailableFrom returns when a machine that serves counts as available.
-func AvailableFrom(m *v1.Machine, spec *v1.MachineSetSpec) (time.Time, bool) {
-	s := &m.Status
-	draining := s.Removal != nil || m.Spec.Standby || s.Update != nil && s.Update.DrainFirst
-	if s.ReadySince == nil || draining || !serving(m) {
-		return time.Time{}, false
-	}
-	return s.ReadySince.Add(time.Duration(spec.MinReadySeconds) * time.Second), true
 }
 
 // hasRoom reports whether this pass may write another machine.
@@ -231,9 +225,9 @@ func (f *fleetPlan) store(m *member, updated *v1.Machine) {
 	f.assess(m)
 }
 
-func (f *fleetPlan) remove(m *member, reason, why string) {
-	f.store(m, Doom(m.Machine, v1.Removal{Reason: reason}, f.Now))
-	note(f.d, f.Now, m, reason, "chosen for removal: %s", why)
+func (f *fleetPlan) remove(m *member, cause, why string) {
+	f.store(m, lifecycle.MarkForRemoval(m.Machine, v1.Removal{Reason: cause}, f.Now))
+	f.Note(m, reason.Reason(cause), "chosen for removal: %s", why)
 }
 
 // tearDown removes a deleted owner once its machines are gone, and reports whether it did.
@@ -244,7 +238,7 @@ func (f *fleetPlan) tearDown() bool {
 	f.children.prune()
 	state.Histories.Delete(f.d, f.history.Name)
 	state.Objects(f.ref.Kind).Delete(f.d, f.ref.Name)
-	note(f.d, f.Now, f.owner, "Deleted", "it has no machines left")
+	f.Note(f.owner, "Deleted", "it has no machines left")
 	return true
 }
 

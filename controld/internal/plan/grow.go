@@ -7,6 +7,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -25,7 +29,7 @@ func (f *fleetPlan) grow() {
 	allowed := min(f.surgeAllowance(wanted), f.startAllowance(wanted))
 	if free := max(0, f.MaxMachines-f.Machines); free < allowed {
 		allowed, f.Watchful = free, true
-		f.trouble("MaxMachines", fmt.Sprintf("the cluster is at its limit of %d machines", f.MaxMachines), "machines are removed, or you raise maxMachines in each server's config")
+		f.Trouble(reason.MaxMachines, fmt.Sprintf("the cluster is at its limit of %d machines", f.MaxMachines), "machines are removed, or you raise maxMachines in each server's config")
 	}
 	current := count(f.members, (*member).onTarget)
 	safe := map[*domain]revision.Target{}
@@ -53,7 +57,7 @@ func (f *fleetPlan) grow() {
 func (f *fleetPlan) surgeAllowance(wanted int) int {
 	swapping := slices.ContainsFunc(f.members, func(m *member) bool {
 		r := m.Status.Removal
-		return m.outdated || m.outgoing != "" || m.Status.Replace || r != nil && r.Reason == reasonRebalance
+		return m.outdated || m.outgoing != "" || m.Status.Replace || r != nil && r.Reason == string(reason.Rebalance)
 	}) || f.held && f.safeRevision() != f.history.Current()
 	free := f.replicas + f.budget.Surge - len(f.members)
 	if !swapping || free >= wanted {
@@ -61,11 +65,11 @@ func (f *fleetPlan) surgeAllowance(wanted int) int {
 	}
 	for _, m := range f.members {
 		if free <= 0 && m.outdated && m.Status.Failure != nil && m.Status.Removal == nil && !m.Spec.Protected {
-			f.remove(m, reasonFailedStart, "a later revision needs its place in the budget")
+			f.remove(m, string(reason.FailedStart), "a later revision needs its place in the budget")
 		}
 	}
 	limit := f.replicas + f.budget.Surge
-	f.wait("SurgeBudget", fmt.Sprintf("%s still to create; replicas + maxSurge allows %d instances, counting those on their way in or out", Count(wanted-max(0, free), "machine"), limit),
+	f.Wait(reason.SurgeBudget, fmt.Sprintf("%s still to create; replicas + maxSurge allows %d instances, counting those on their way in or out", explain.Count(wanted-max(0, free), "machine"), limit),
 		"an old machine is deleted")
 	return max(0, free)
 }
@@ -74,18 +78,18 @@ func (f *fleetPlan) newMachine(d *domain, target revision.Target) *v1.Machine {
 	set := f.children.set(d, target)
 	prefix := f.children.deployment(d).GetName()
 	m := &v1.Machine{TypeMeta: v1.TypeOf(v1.KindMachine), ObjectMeta: metav1.ObjectMeta{
-		UID: NewUID(f.Rand), CreationTimestamp: metav1.NewTime(f.Now), Generation: 1,
+		UID: names.NewUID(f.Rand), CreationTimestamp: metav1.NewTime(f.Now), Generation: 1,
 		Annotations: target.Template.Metadata.Annotations,
 	}}
 	for m.Name == "" || state.Machines.Get(f.d, m.Name) != nil {
-		m.Name = prefix + "-" + Suffix(f.Rand)
+		m.Name = prefix + "-" + names.Suffix(f.Rand)
 	}
 	m.Spec.TemplateSpec = target.Template.Spec
 	m.Spec.ProviderSpec.Value = new(*target.Value())
-	value(m).UserData = "" // The history holds it once for all.
+	lifecycle.Provider(m).UserData = "" // The history holds it once for all.
 	m.Status = v1.MachineStatus{
 		Phase:    v1.PhasePending,
-		Instance: v1.InstanceStatus{Label: instanceLabel(m.Name, m.UID), Tags: target.Value().Tags},
+		Instance: v1.InstanceStatus{Label: names.InstanceLabel(m.Name, m.UID), Tags: target.Value().Tags},
 		Revision: target.Hashes,
 	}
 	m.Status.Revision.Converge = f.history.Converge
@@ -98,7 +102,7 @@ func (f *fleetPlan) newMachine(d *domain, target revision.Target) *v1.Machine {
 func moveTo(m *v1.Machine, set v1.Owner) {
 	m.OwnerReferences = ownedBy(set)
 	own := m.Labels
-	m.Labels = lineage(set)
+	m.Labels = names.Lineage(set)
 	for key, value := range own {
 		if _, reserved := m.Labels[key]; !reserved {
 			m.Labels[key] = value
@@ -129,8 +133,8 @@ func (f *fleetPlan) propagate() {
 		updated := new(*m.Machine)
 		updated.Generation++
 		updated.Spec.Drain = target.Template.Spec.Drain
-		updated.Spec.ProviderSpec.Value = new(*value(updated))
-		value(updated).Tags, value(updated).NodeBalancers = target.Value().Tags, target.Value().NodeBalancers
+		updated.Spec.ProviderSpec.Value = new(*lifecycle.Provider(updated))
+		lifecycle.Provider(updated).Tags, lifecycle.Provider(updated).NodeBalancers = target.Value().Tags, target.Value().NodeBalancers
 		updated.Labels = maps.Clone(updated.Labels)
 		for _, key := range updated.Status.Revision.Labels {
 			delete(updated.Labels, key)

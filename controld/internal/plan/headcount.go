@@ -1,6 +1,10 @@
 package plan
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/skein-fleet/skein/controld/internal/reason"
+)
 
 // headcount counts the machines that a drain may rely on to keep serving.
 //
@@ -39,9 +43,9 @@ func (c *headcount) allows(m *member, needed int) bool { return !m.available || 
 func (c *headcount) wait(what string, needed int, until string) {
 	if c.unheard > 0 {
 		c.f.WakeBy(c.f.Now.Add(c.f.Heartbeat / 10)) // Hearing an agent changes no record, so nothing else would.
-		c.f.wait("AvailabilityBudget", fmt.Sprintf("%s; at least %d must be available, and the leader has yet to hear from some", what, needed),
+		c.f.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; at least %d must be available, and the leader has yet to hear from some", what, needed),
 			"their agents report to it")
 		return
 	}
-	c.f.wait("AvailabilityBudget", fmt.Sprintf("%s; %d are available and at least %d must be", what, c.serving, needed), until)
+	c.f.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; %d are available and at least %d must be", what, c.serving, needed), until)
 }

@@ -9,16 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // maxFailedRounds is how many tries in a row may fail before creates stop.
 const maxFailedRounds = 4
-
-const (
-	reasonFailedStart  = "FailedStart"
-	reasonInstanceGone = "InstanceGone"
-)
 
 // heal gives up on machines that are gone, never started, or stay unhealthy.
 func (f *fleetPlan) heal() {
@@ -36,14 +34,14 @@ func (f *fleetPlan) heal() {
 				if !m.started() {
 					f.countFailure(m, "the instance vanished before it was Ready")
 				}
-				f.remove(m, reasonInstanceGone, "its instance no longer exists")
+				f.remove(m, string(reason.InstanceGone), "its instance no longer exists")
 			}
 		case !m.started():
 			f.timeStart(m)
-		case mayReplace && unhealthy(m.Machine) && spared(m.Machine, health) == "":
+		case mayReplace && lifecycle.Unhealthy(m.Machine) && spared(m.Machine, health) == "":
 			v := f.judge(m.Machine, f.ref, health)
 			if f.passed(f.Now, v.due) && v.condemned {
-				f.remove(m, "Unhealthy", fmt.Sprintf("%s, for replaceAfter (%s)", Condition(s.Conditions, v1.ConditionReady).Message, health.ReplaceAfter))
+				f.remove(m, "Unhealthy", fmt.Sprintf("%s, for replaceAfter (%s)", lifecycle.Condition(s.Conditions, v1.ConditionReady).Message, health.ReplaceAfter))
 			}
 		}
 	}
@@ -54,14 +52,14 @@ func (f *fleetPlan) heal() {
 // is more likely ours than theirs. It reports whether this pass may replace.
 func (f *fleetPlan) brake() bool {
 	limit := f.spec.Health.MaxUnhealthy
-	sick := count(f.members, func(m *member) bool { return unhealthy(m.Machine) })
-	size := count(f.members, func(m *member) bool { return m.active() || unhealthy(m.Machine) })
+	sick := count(f.members, func(m *member) bool { return lifecycle.Unhealthy(m.Machine) })
+	size := count(f.members, func(m *member) bool { return m.active() || lifecycle.Unhealthy(m.Machine) })
 	allowed := max(1, scaled(limit, size, false))
 	silentAllowed := max(1, scaled(limit, f.Enrolled, false))
 	if limit.Type == intstr.Int {
 		silentAllowed = max(allowed, allowed*f.Enrolled/max(1, size))
 	}
-	suspect := sick > 0 || slices.ContainsFunc(f.members, func(m *member) bool { return m.Status.ReadySince == nil && Silent(m.Machine) })
+	suspect := sick > 0 || slices.ContainsFunc(f.members, func(m *member) bool { return m.Status.ReadySince == nil && lifecycle.Silent(m.Machine) })
 	f.Watchful = f.Watchful || suspect
 
 	var why string
@@ -70,19 +68,19 @@ func (f *fleetPlan) brake() bool {
 	} else if suspect && f.Silent > silentAllowed {
 		why = fmt.Sprintf("%d of the cluster's %d agents are silent, and maxUnhealthy (%s) allows %d", f.Silent, f.Enrolled, limit, silentAllowed)
 	}
-	was := IsTrue(f.status.Conditions, v1.ConditionReplacementStopped)
+	was := lifecycle.IsTrue(f.status.Conditions, v1.ConditionReplacementStopped)
 	if why == "" {
 		if was {
-			note(f.d, f.Now, f.owner, "ReplacementResumed", "enough machines are back; every replaceAfter timer starts over")
+			f.Note(f.owner, "ReplacementResumed", "enough machines are back; every replaceAfter timer starts over")
 		}
 		f.set(v1.ConditionReplacementStopped, false, "WithinLimit", "")
 		return !was
 	}
 	if !was {
-		warn(f.d, f.Now, f.owner, v1.ConditionReplacementStopped, "%s", why)
+		f.Warn(f.owner, v1.ConditionReplacementStopped, "%s", why)
 	}
 	f.set(v1.ConditionReplacementStopped, true, "TooManyUnhealthy", why)
-	f.trouble(v1.ConditionReplacementStopped, why, "enough of them recover, you raise health.maxUnhealthy, or you delete the dead ones with --force")
+	f.Trouble(reason.ReplacementStopped, why, "enough of them recover, you raise health.maxUnhealthy, or you delete the dead ones with --force")
 	return false
 }
 
@@ -94,14 +92,14 @@ func (f *fleetPlan) timeStart(m *member) {
 	if found == nil || m.pinned() || !f.passed(f.Now, latest(found.Add(timeout.Std()), f.Since.Add(f.Silence()))) {
 		return
 	}
-	why := fmt.Sprintf("not Ready within startupTimeout (%s): %s", timeout, Condition(m.Status.Conditions, v1.ConditionReady).Message)
+	why := fmt.Sprintf("not Ready within startupTimeout (%s): %s", timeout, lifecycle.Condition(m.Status.Conditions, v1.ConditionReady).Message)
 	if m.Status.Agent == nil {
 		why += ". " + enrolAdvice
 	}
 	failed := new(*m.Machine)
-	failed.Status.Failure = &v1.Failure{Reason: reasonFailedStart, Message: why, At: metav1.NewMicroTime(f.Now)}
+	failed.Status.Failure = &v1.Failure{Reason: string(reason.FailedStart), Message: why, At: metav1.NewMicroTime(f.Now)}
 	f.store(m, failed)
-	warn(f.d, f.Now, m, reasonFailedStart, "%s", why)
+	f.Warn(m, reason.FailedStart, "%s", why)
 	f.countFailure(m, why)
 }
 
@@ -127,7 +125,7 @@ func (f *fleetPlan) clearFailed() {
 	})
 	for i, m := range failed {
 		if i >= int(keep.Count) || m.Status.Instance.Gone || f.passed(f.Now, m.Status.Failure.At.Add(keep.For.Std())) {
-			f.remove(m, reasonFailedStart, "it never became Ready")
+			f.remove(m, string(reason.FailedStart), "it never became Ready")
 		}
 	}
 }
@@ -138,14 +136,14 @@ func (f *fleetPlan) startAllowance(wanted int) int {
 	if failed == nil {
 		return wanted
 	}
-	message := fmt.Sprintf("%s of new machines failed; the last: %s", Count(int(failed.Rounds), "round"), failed.Message)
+	message := fmt.Sprintf("%s of new machines failed; the last: %s", explain.Count(int(failed.Rounds), "round"), failed.Message)
 	if failed.Rounds >= maxFailedRounds {
 		return 0 // steer explains this one.
 	}
 	retryAt := failed.LastAt.Add(f.spec.Health.StartupTimeout.Std() / 10 * time.Duration(1<<(failed.Rounds-1)))
 	trying := slices.ContainsFunc(f.members, func(m *member) bool { return m.active() && !m.started() && !m.pinned() })
 	if trying || !f.passed(f.Now, retryAt) {
-		f.trouble("CreatesSlowed", message, "a machine becomes Ready; one is tried at a time, the next no sooner than "+clock(retryAt))
+		f.Trouble(reason.CreatesSlowed, message, "a machine becomes Ready; one is tried at a time, the next no sooner than "+explain.Clock(retryAt))
 		return 0
 	}
 	return 1

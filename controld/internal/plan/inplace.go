@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -43,7 +43,7 @@ func (f *fleetPlan) moveInPlace() {
 		case f.projecting:
 			f.move(m)
 		case f.canary > 0 && current >= f.canary:
-		case !unsettled(m) && (moving >= int(config.MaxParallel) || m.domain.name != rollout.Domain || Silent(m.Machine)):
+		case !unsettled(m) && (moving >= int(config.MaxParallel) || m.domain.name != rollout.Domain || lifecycle.Silent(m.Machine)):
 			queued++
 		case config.DrainFirst && !heads.allows(m, floor):
 			budgeted++
@@ -59,11 +59,11 @@ func (f *fleetPlan) moveInPlace() {
 		}
 	}
 	if queued > 0 {
-		f.wait("MovingInPlace", fmt.Sprintf("%s still to move in place, %d at a time", Count(queued, "machine"), config.MaxParallel),
+		f.Wait(reason.MovingInPlace, fmt.Sprintf("%s still to move in place, %d at a time", explain.Count(queued, "machine"), config.MaxParallel),
 			"those that are moving are Ready, and the next one's agent is connected")
 	}
 	if budgeted > 0 {
-		heads.wait(Count(budgeted, "machine")+" to drain and move in place", floor, "another machine is available, or you raise maxUnavailable")
+		heads.wait(explain.Count(budgeted, "machine")+" to drain and move in place", floor, "another machine is available, or you raise maxUnavailable")
 	}
 }
 
@@ -73,20 +73,5 @@ func (f *fleetPlan) move(m *member) {
 	updated.Spec.Readiness, updated.Spec.Config = target.Template.Spec.Readiness, target.Template.Spec.Config
 	updated.Status.Revision.InPlace = target.Hashes.InPlace
 	moveTo(updated, f.children.set(m.domain, *target))
-	f.store(m, BeginUpdate(updated, max(f.history.Converge, m.Status.Revision.Converge), f.Now))
-}
-
-// BeginUpdate returns a copy of m that is ordered to converge on its spec.
-func BeginUpdate(m *v1.Machine, converge int64, now time.Time) *v1.Machine {
-	m = new(*m)
-	m.Generation++
-	s := &m.Status
-	s.Revision.Converge = converge
-	if s.StartedAt != nil {
-		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: m.Spec.Config != nil && m.Spec.Config.DrainFirst}
-	} else if s.Agent != nil {
-		s.Agent = new(*s.Agent)
-		s.Agent.Converged = false
-	}
-	return m
+	f.store(m, lifecycle.BeginUpdate(updated, max(f.history.Converge, m.Status.Revision.Converge), f.Now))
 }

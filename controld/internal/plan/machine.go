@@ -5,6 +5,10 @@ import (
 	"reflect"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -13,7 +17,8 @@ import (
 type machinePlan struct {
 	*World
 	Next
-	waits
+	explain.Waits
+	explain.Events
 	d       *state.Draft
 	cluster *state.Cluster
 	seen    *Seen
@@ -28,6 +33,7 @@ type machinePlan struct {
 // Choosing which machines exist is Fleet's job.
 func Machine(d *state.Draft, w *World, stored *v1.Machine) Next {
 	p := machinePlan{World: w, d: d, cluster: state.ClusterOf(d), seen: w.seen(stored), fleet: state.FleetOf(stored), m: new(*stored)}
+	defer func() { p.Emit(d, w.Now) }()
 	p.owner = state.OwnerOf(d, p.fleet)
 	p.observeInstance()
 	p.observeAgent()
@@ -51,13 +57,13 @@ func Machine(d *state.Draft, w *World, stored *v1.Machine) Next {
 		return Next{}
 	}
 	if p.seen.Err != nil {
-		p.linode(doing[p.seen.FailedOp], p.seen.Err)
+		p.CallFailed(doing[p.seen.FailedOp], p.seen.Err)
 	}
-	p.m.Status.Phase = phase(p.m)
+	p.m.Status.Phase = lifecycle.Phase(p.m)
 	if p.cluster.Frozen != "" && (p.m.Status.ReadySince == nil || p.m.Status.Update != nil) {
-		p.frozen(p.cluster)
+		p.Waits.Frozen(p.cluster.Frozen)
 	}
-	p.m.Status.Waiting = p.dated(stored.Status.Waiting, w.Now)
+	p.m.Status.Waiting = p.Dated(stored.Status.Waiting, w.Now)
 	if !reflect.DeepEqual(&p.m.Status, &stored.Status) {
 		state.Machines.Put(d, p.m)
 	}
@@ -75,12 +81,6 @@ var doing = map[cloud.Op]string{
 	cloud.OpRemoveNode:  "removing the NodeBalancer node",
 }
 
-const reasonFrozen = "Frozen"
-
-func (ws *waits) frozen(c *state.Cluster) {
-	ws.trouble(reasonFrozen, "the cluster is frozen: "+c.Frozen, "you check `skein cluster strays` and run `skein cluster resume`")
-}
-
 // call asks for a call, unless one is already wanted, out, or backing off.
 func (p *machinePlan) call(c cloud.Call) {
 	if p.Call == nil && !p.seen.Busy && p.passed(p.Now, p.seen.RetryAt) {
@@ -90,7 +90,7 @@ func (p *machinePlan) call(c cloud.Call) {
 }
 
 func (p *machinePlan) set(kind string, holds bool, reason, message string) {
-	p.m.Status.Conditions = setCondition(p.m.Status.Conditions, p.Now, kind, holds, reason, message)
+	p.m.Status.Conditions = explain.SetCondition(p.m.Status.Conditions, p.Now, kind, holds, reason, message)
 }
 
 // serve keeps a machine that is staying in the service that its spec asks for.
@@ -99,11 +99,11 @@ func (p *machinePlan) serve() {
 	p.moveInPlace()
 	if p.m.Spec.Standby || s.Update != nil && s.Update.DrainFirst && !s.Update.Applied {
 		if s.Drain == nil {
-			s.Drain, s.ResumeID = &v1.DrainStatus{ID: "drain-" + Suffix(p.Rand)}, ""
+			s.Drain, s.ResumeID = &v1.DrainStatus{ID: "drain-" + names.Suffix(p.Rand)}, ""
 		}
 		p.observeReady()
 		if p.drain() && p.m.Spec.Standby {
-			p.wait("Standby", "the machine is drained and in standby", "you run `skein activate "+v1.RefOf(p.m).String()+"`, or delete it")
+			p.Wait(reason.Standby, "the machine is drained and in standby", "you run `skein activate "+v1.RefOf(p.m).String()+"`, or delete it")
 		}
 	} else {
 		p.resume()
@@ -119,26 +119,26 @@ func (p *machinePlan) explainStart() {
 	s := &p.m.Status
 	switch {
 	case s.Instance.Gone:
-		p.trouble(reasonInstanceGone, "the instance no longer exists at Linode", "the machine is removed; if it is protected, you unprotect it")
+		p.Trouble(reason.InstanceGone, "the instance no longer exists at Linode", "the machine is removed; if it is protected, you unprotect it")
 	case s.Failure != nil:
 		until := s.Failure.At.Add(p.owner.SetSpec().Health.KeepFailed.For.Std())
-		p.trouble("KeptForInspection", s.Failure.Message, clock(until)+", or you delete it")
+		p.Trouble(reason.KeptForInspection, s.Failure.Message, explain.Clock(until)+", or you delete it")
 	case s.StartedAt != nil || s.Instance.ID == 0:
 	case s.Agent == nil && s.Instance.Adopted:
-		p.trouble("AwaitingAgent", "the adopted instance's agent has not enrolled", "you run the command that `skein adopt` printed on the instance")
+		p.Trouble(reason.AwaitingAgent, "the adopted instance's agent has not enrolled", "you run the command that `skein adopt` printed on the instance")
 	default:
 		timeout := p.owner.SetSpec().Health.StartupTimeout.Std()
-		until := "it is Ready, or startupTimeout ends at " + clock(s.Instance.FoundAt.Add(timeout))
-		ready := Condition(s.Conditions, v1.ConditionReady)
+		until := "it is Ready, or startupTimeout ends at " + explain.Clock(s.Instance.FoundAt.Add(timeout))
+		ready := lifecycle.Condition(s.Conditions, v1.ConditionReady)
 		switch {
 		case s.Agent == nil && p.passed(p.Now, s.Instance.FoundAt.Add(timeout/4)):
-			p.trouble("AwaitingAgent", fmt.Sprintf("the agent has not enrolled and the instance is %s. %s", s.Instance.State, enrolAdvice), until)
+			p.Trouble(reason.AwaitingAgent, fmt.Sprintf("the agent has not enrolled and the instance is %s. %s", s.Instance.State, enrolAdvice), until)
 		case s.Agent == nil:
-			p.wait("AwaitingAgent", "the instance is booting and its agent has not enrolled yet", until)
-		case ready.Reason == reasonConfigFailed:
-			p.trouble(ready.Reason, ready.Message, until)
+			p.Wait(reason.AwaitingAgent, "the instance is booting and its agent has not enrolled yet", until)
+		case ready.Reason == string(reason.ConfigFailed):
+			p.Trouble(reason.Reason(ready.Reason), ready.Message, until)
 		default:
-			p.wait("Starting", ready.Message, until)
+			p.Wait(reason.Starting, ready.Message, until)
 		}
 	}
 }
@@ -146,28 +146,3 @@ func (p *machinePlan) explainStart() {
 const enrolAdvice = "Check that it can reach a server's agent port through any firewall, " +
 	"that its image runs cloud-init, that the servers have agent packages (or the image has the agent), " +
 	"and /var/log/cloud-init-output.log and `journalctl -u skein-agent` on it"
-
-func phase(m *v1.Machine) v1.Phase {
-	s := &m.Status
-	drained := s.Drain != nil && (s.Drain.AcknowledgedAt != nil || s.Drain.Waiver != "")
-	switch {
-	case s.Removal != nil && (drained || s.Removal.Release || s.Instance.ID == 0):
-		return v1.PhaseDeleting
-	case s.Removal == nil && (s.Failure != nil || s.Instance.Gone):
-		return v1.PhaseFailed
-	case s.Drain != nil && !drained:
-		return v1.PhaseDraining
-	case m.Spec.Standby:
-		return v1.PhaseStandby
-	case s.StartedAt != nil:
-		return v1.PhaseRunning
-	case s.Instance.ID == 0:
-		return v1.PhasePending
-	case s.Agent != nil || s.Instance.State == "running":
-		return v1.PhaseJoining
-	default:
-		return v1.PhaseProvisioning
-	}
-}
-
-func value(m *v1.Machine) *v1.Linode { return m.Spec.ProviderSpec.Value }

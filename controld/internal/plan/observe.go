@@ -3,37 +3,23 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/orders"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-const (
-	reasonSilent       = "Silent"
-	reasonConfigFailed = "ConfigFailed"
-	reasonDrifted      = "Drifted"
-	reasonDriftFailed  = "DriftCheckFailed"
-)
-
-// HasTag compares as Linode does, without regard to case.
-func HasTag(tags []string, tag string) bool {
-	return slices.ContainsFunc(tags, func(t string) bool { return strings.EqualFold(t, tag) })
-}
-
-// Silent reports whether a machine's agent is on record as unheard.
-func Silent(m *v1.Machine) bool {
-	return Condition(m.Status.Conditions, v1.ConditionAgentConnected).Reason == reasonSilent
-}
 
 func (p *machinePlan) observeInstance() {
 	s, found := &p.m.Status.Instance, p.seen.Instance
 	if found != nil && s.ID == 0 {
 		s.ID, s.FoundAt = found.ID, stamp(p.Now)
 		p.m.Status.ProviderID = fmt.Sprintf("linode://%d", s.ID)
-		note(p.d, p.Now, p.m, "Created", "instance %d (%s) exists in %s", s.ID, s.Label, found.Region)
+		p.Note(p.m, "Created", "instance %d (%s) exists in %s", s.ID, s.Label, found.Region)
 	}
 	if found != nil {
 		s.State, s.PublicIPv4, s.PrivateIP, s.IPv6 = found.Status, found.PublicIPv4, found.PrivateIP, found.IPv6
@@ -42,7 +28,7 @@ func (p *machinePlan) observeInstance() {
 		if (s.State == "provisioning" || s.State == "booting") && p.seen.HeardAt.After(p.seen.InstanceAt) {
 			s.State = "running"
 		}
-		s.Untagged = !HasTag(found.Tags, p.cluster.Tag())
+		s.Untagged = !cloud.HasTag(found.Tags, p.cluster.Tag())
 	}
 	if p.seen.Gone && !s.Gone {
 		s.Gone, s.State = true, "gone"
@@ -82,10 +68,10 @@ func (p *machinePlan) observeAgent() {
 	case s.Agent == nil:
 		p.set(v1.ConditionAgentConnected, false, "NotEnrolled", "")
 	case !p.Now.Before(silentAt):
-		if !Silent(p.m) && s.Removal == nil {
-			warn(p.d, p.Now, p.m, "AgentSilent", "no heartbeat for %s", v1.Duration(p.Silence()))
+		if !lifecycle.Silent(p.m) && s.Removal == nil {
+			p.Warn(p.m, "AgentSilent", "no heartbeat for %s", v1.Duration(p.Silence()))
 		}
-		p.set(v1.ConditionAgentConnected, false, reasonSilent, "the agent has stopped sending heartbeats")
+		p.set(v1.ConditionAgentConnected, false, string(reason.Silent), "the agent has stopped sending heartbeats")
 	case !p.seen.HeardAt.IsZero():
 		p.set(v1.ConditionAgentConnected, true, "Connected", "")
 	}
@@ -98,7 +84,7 @@ func (p *machinePlan) observeAgent() {
 // applied returns how the apply that the machine is ordered to make has ended,
 // or nil if it has not.
 func (p *machinePlan) applied() *host.Result {
-	if r := p.seen.Report; r != nil && r.Config != nil && r.Config.ID == configID(p.m) {
+	if r := p.seen.Report; r != nil && r.Config != nil && r.Config.ID == orders.ConfigID(p.m) {
 		return r.Config.Result
 	}
 	return nil
@@ -119,7 +105,7 @@ func (p *machinePlan) observeConfig() {
 	case result.Outcome == host.OutcomeBusy:
 		p.set(v1.ConditionConfigInSync, false, "Applying", "another run holds the lock: "+result.Message)
 	case result.Outcome != host.OutcomeClean:
-		p.set(v1.ConditionConfigInSync, false, reasonConfigFailed, "the configuration run failed: "+result.Message)
+		p.set(v1.ConditionConfigInSync, false, string(reason.ConfigFailed), "the configuration run failed: "+result.Message)
 	default:
 		if s.Agent != nil && !s.Agent.Converged {
 			s.Agent = new(*s.Agent)
@@ -139,28 +125,28 @@ func (p *machinePlan) observeDrift(drift *host.Result) {
 		for _, c := range drift.Changes[:min(shown, len(drift.Changes))] {
 			names = append(names, strings.TrimSpace(c.Resource+" "+c.Property))
 		}
-		message := Count(len(drift.Changes)+drift.Omitted, "change") + " pending: " + strings.Join(names, ", ")
-		if Condition(p.m.Status.Conditions, v1.ConditionConfigInSync).Reason != reasonDrifted {
-			warn(p.d, p.Now, p.m, reasonDrifted, "%s", message)
+		message := explain.Count(len(drift.Changes)+drift.Omitted, "change") + " pending: " + strings.Join(names, ", ")
+		if lifecycle.Condition(p.m.Status.Conditions, v1.ConditionConfigInSync).Reason != string(reason.Drifted) {
+			p.Warn(p.m, reason.Drifted, "%s", message)
 		}
-		p.set(v1.ConditionConfigInSync, false, reasonDrifted, message)
+		p.set(v1.ConditionConfigInSync, false, string(reason.Drifted), message)
 	case drift.Outcome == host.OutcomeFailed:
-		p.set(v1.ConditionConfigInSync, false, reasonDriftFailed, drift.Message)
+		p.set(v1.ConditionConfigInSync, false, string(reason.DriftCheckFailed), drift.Message)
 	}
 }
 
 func (p *machinePlan) observeReady() {
 	s := &p.m.Status
-	reason, message, known := p.whyNotReady()
+	why, message, known := p.whyNotReady()
 	switch {
 	case !known:
-	case reason != "":
+	case why != "":
 		s.ReadySince = nil
-		p.set(v1.ConditionReady, false, reason, message)
+		p.set(v1.ConditionReady, false, why, message)
 	default:
 		if s.StartedAt == nil {
 			s.StartedAt = stamp(p.Now)
-			note(p.d, p.Now, p.m, "Ready", "the machine is ready")
+			p.Note(p.m, "Ready", "the machine is ready")
 		}
 		if s.ReadySince == nil {
 			s.ReadySince = stamp(p.Now)
@@ -171,7 +157,7 @@ func (p *machinePlan) observeReady() {
 
 // whyNotReady returns no reason for a machine that is ready. Known is false
 // while a new leader has yet to hear the agent.
-func (p *machinePlan) whyNotReady() (reason, message string, known bool) {
+func (p *machinePlan) whyNotReady() (why, message string, known bool) {
 	s, report := &p.m.Status, p.seen.Report
 	starting := s.StartedAt == nil
 	switch {
@@ -183,18 +169,18 @@ func (p *machinePlan) whyNotReady() (reason, message string, known bool) {
 		return "NoInstance", "the machine has no instance", true
 	case s.Agent == nil:
 		return "NotEnrolled", "the agent has not enrolled", true
-	case Silent(p.m):
-		return reasonSilent, "the agent has stopped sending heartbeats", true
+	case lifecycle.Silent(p.m):
+		return string(reason.Silent), "the agent has stopped sending heartbeats", true
 	case s.Drain != nil || s.ResumeID != "":
 		return "OutOfService", "the machine is drained", true
 	case report == nil && !starting:
 		return "", "", false
 	case report == nil:
 		return "Starting", "the agent has enrolled and has yet to report", true
-	case starting && !IsTrue(s.Conditions, v1.ConditionConfigInSync) && !s.Agent.Converged:
-		config := Condition(s.Conditions, v1.ConditionConfigInSync)
+	case starting && !lifecycle.IsTrue(s.Conditions, v1.ConditionConfigInSync) && !s.Agent.Converged:
+		config := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync)
 		return config.Reason, config.Message, true
-	case starting && report.Revision != ordersRevision(p.m):
+	case starting && report.Revision != orders.Revision(p.m):
 		return "Starting", "the readiness checks have yet to run", true
 	case !report.Ready:
 		return "CheckFailing", cmp.Or(report.NotReady, "the readiness checks have yet to pass"), true

@@ -3,6 +3,9 @@ package plan
 import (
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 )
@@ -20,7 +23,7 @@ func (f *fleetPlan) place() int {
 	}
 	var unplaced []*member
 	for _, m := range f.members {
-		if m.Status.Instance.ID != 0 || !revision.IsSet(value(m.Machine).AntiAffinity) {
+		if m.Status.Instance.ID != 0 || !revision.IsSet(lifecycle.Provider(m.Machine).AntiAffinity) {
 			continue
 		}
 		if g := state.Groups.Get(f.d, m.Status.Instance.PlacementGroup); g != nil && (free(g) || !m.active()) {
@@ -35,7 +38,7 @@ func (f *fleetPlan) place() int {
 			return g.Region == region && !g.Deleting && free(g)
 		})
 		if i < 0 {
-			label := state.ClusterOf(f.d).Tag() + "-" + Suffix(f.Rand) + Suffix(f.Rand)
+			label := state.ClusterOf(f.d).Tag() + "-" + names.Suffix(f.Rand) + names.Suffix(f.Rand)
 			i, groups = len(groups), append(groups, &state.Group{Key: state.Key{Name: label}, Fleet: f.ref, Region: region})
 			state.Groups.Put(f.d, groups[i])
 		}
@@ -49,9 +52,9 @@ func (f *fleetPlan) place() int {
 	}
 	for _, group := range groups {
 		if err := f.GroupErrs[group.Name].Err; err != nil {
-			f.linode("placement group "+group.Name, err)
+			f.CallFailed("placement group "+group.Name, err)
 		} else if group.Deleting {
-			f.wait("PlacementGroup", "placement group "+group.Name+" is being removed", "Linode has removed it")
+			f.Wait(reason.PlacementGroup, "placement group "+group.Name+" is being removed", "Linode has removed it")
 		}
 		if seats[group.Name] == 0 && !group.Deleting {
 			retired := new(*group)

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -85,7 +87,7 @@ func unleash(d *state.Draft, owner v1.Owner) {
 // succeed returns m with all that it is waiting for done, or m itself if there is nothing.
 func succeed(m *v1.Machine, now time.Time) *v1.Machine {
 	s := m.Status
-	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && serving(m) {
+	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && lifecycle.InBalancers(m) {
 		return m
 	}
 	if s.StartedAt == nil {
@@ -95,7 +97,7 @@ func succeed(m *v1.Machine, now time.Time) *v1.Machine {
 	if s.Instance.ID == 0 {
 		s.Instance.ID = math.MaxInt
 	}
-	for _, nb := range value(m).NodeBalancers {
+	for _, nb := range lifecycle.Provider(m).NodeBalancers {
 		s.Nodes = append(s.Nodes, v1.NodeStatus{NodeBalancer: nb, Mode: cloud.ModeAccept})
 	}
 	m = new(*m)
@@ -116,7 +118,7 @@ func (p *Projection) classify(before map[string]*v1.Machine, reasons map[string]
 	for _, name := range slices.Sorted(maps.Keys(reasons)) {
 		switch old := before[name]; {
 		case old == nil || old.Status.Removal != nil:
-		case reasons[name] != reasonScaleDown && p.Create > 0:
+		case reasons[name] != string(reason.ScaleDown) && p.Create > 0:
 			p.Create--
 			p.Replace = append(p.Replace, name)
 		default:

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -24,16 +26,16 @@ func (p *machinePlan) provision() {
 }
 
 func (p *machinePlan) create() {
-	p.m.Status.Instance.Tags = value(p.m).Tags
+	p.m.Status.Instance.Tags = lifecycle.Provider(p.m).Tags
 	refusal := p.Refusals[p.m.Labels[v1.LabelSet]]
 	switch {
 	case p.seen.Foreign != 0:
-		p.trouble("LabelTaken", fmt.Sprintf("instance %d has this machine's label but not the tag %s, so it is left alone", p.seen.Foreign, p.cluster.Tag()),
+		p.Trouble(reason.LabelTaken, fmt.Sprintf("instance %d has this machine's label but not the tag %s, so it is left alone", p.seen.Foreign, p.cluster.Tag()),
 			"you give it that tag, rename it, or delete this machine")
 	case refusal.Err != nil:
-		p.linode("Linode refuses to create the instance", refusal.Err)
+		p.CallFailed("Linode refuses to create the instance", refusal.Err)
 	case p.seen.Err == nil:
-		p.wait("Creating", "the create is queued or under way", "Linode answers; calls are paced to its rate limit")
+		p.Wait(reason.Creating, "the create is queued or under way", "Linode answers; calls are paced to its rate limit")
 	}
 	if p.m.Status.Agent != nil {
 		p.seek()
@@ -57,9 +59,9 @@ func (p *machinePlan) create() {
 // That agent spent the machine's secret, so a second instance could never join.
 func (p *machinePlan) seek() {
 	lostAt := latest(p.Since, p.seen.HeardAt).Add(p.Silence())
-	if Silent(p.m) && !p.seen.SoughtAt.Before(lostAt) && p.seen.Foreign == 0 && !p.m.Spec.Protected {
-		p.m = Doom(p.m, v1.Removal{Reason: reasonInstanceGone}, p.Now)
-		note(p.d, p.Now, p.m, reasonInstanceGone, "chosen for removal: its agent is silent and no instance has its label")
+	if lifecycle.Silent(p.m) && !p.seen.SoughtAt.Before(lostAt) && p.seen.Foreign == 0 && !p.m.Spec.Protected {
+		p.m = lifecycle.MarkForRemoval(p.m, v1.Removal{Reason: string(reason.InstanceGone)}, p.Now)
+		p.Note(p.m, reason.InstanceGone, "chosen for removal: its agent is silent and no instance has its label")
 	} else if p.passed(p.Now, p.seen.SoughtAt.Add(p.Heartbeat)) {
 		p.call(cloud.Call{Op: cloud.OpFind, Label: p.m.Status.Instance.Label})
 	}
@@ -68,7 +70,7 @@ func (p *machinePlan) seek() {
 // createSpec holds the user's own user data only: the secret part is added
 // where the call is made.
 func (p *machinePlan) createSpec() *cloud.CreateSpec {
-	v := value(p.m)
+	v := lifecycle.Provider(p.m)
 	target, ok := revision.Find(state.HistoryOf(p.d, p.fleet), p.m)
 	if !ok {
 		return nil // Its revision is long gone, and the fleet is about to drop it.
@@ -87,8 +89,8 @@ func (p *machinePlan) createSpec() *cloud.CreateSpec {
 	if revision.IsSet(v.AntiAffinity) {
 		group := state.Groups.Get(p.d, p.m.Status.Instance.PlacementGroup)
 		if group == nil {
-			p.waits = waits{}
-			p.wait("PlacementGroup", "the machine has no placement group yet", "Skein has made one with room")
+			p.Waits = nil
+			p.Wait(reason.PlacementGroup, "the machine has no placement group yet", "Skein has made one with room")
 			return nil
 		}
 		spec.GroupID = group.ID
@@ -116,7 +118,7 @@ func (p *machinePlan) checkOnStart() {
 // Tags that others put on the instance are theirs.
 func (p *machinePlan) retag() {
 	s, found := &p.m.Status.Instance, p.seen.Instance
-	want := value(p.m).Tags
+	want := lifecycle.Provider(p.m).Tags
 	// An adopted instance is given the tag once. After that, a missing tag is
 	// somebody's decision, and may mean that the instance is no longer ours.
 	claiming := s.Adopted && p.m.Status.Agent == nil
@@ -132,12 +134,12 @@ func (p *machinePlan) retag() {
 	}
 	var add, remove []string
 	for _, tag := range append([]string{p.cluster.Tag()}, want...) {
-		if !HasTag(found.Tags, tag) {
+		if !cloud.HasTag(found.Tags, tag) {
 			add = append(add, tag)
 		}
 	}
 	for _, tag := range s.Tags {
-		if HasTag(found.Tags, tag) && !HasTag(want, tag) {
+		if cloud.HasTag(found.Tags, tag) && !cloud.HasTag(want, tag) {
 			remove = append(remove, tag)
 		}
 	}
@@ -150,6 +152,6 @@ func (p *machinePlan) retag() {
 }
 
 func (p *machinePlan) untagged() {
-	p.trouble("Untagged", fmt.Sprintf("instance %d has lost the tag %s, so Skein will not change or delete it", p.m.Status.Instance.ID, p.cluster.Tag()),
+	p.Trouble(reason.Untagged, fmt.Sprintf("instance %d has lost the tag %s, so Skein will not change or delete it", p.m.Status.Instance.ID, p.cluster.Tag()),
 		"you put the tag back, or run `skein release "+v1.RefOf(p.m).String()+"`")
 }

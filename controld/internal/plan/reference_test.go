@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -274,5 +275,5 @@ func (c referenceCase) remediationGate(t *testing.T) (got, want string) {
 		}
 	}
 	x.plan()
-	return fmt.Sprint(!IsTrue(x.owner().OwnerStatus().Conditions, v1.ConditionReplacementStopped)), fmt.Sprint(c.Expect.Allowed)
+	return fmt.Sprint(!lifecycle.IsTrue(x.owner().OwnerStatus().Conditions, v1.ConditionReplacementStopped)), fmt.Sprint(c.Expect.Allowed)
 }

@@ -3,31 +3,14 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-// Doom returns a copy of m that is chosen for removal. The choice is made once
-// and never revisited, though force and release can be added to it.
-func Doom(m *v1.Machine, removal v1.Removal, now time.Time) *v1.Machine {
-	m = new(*m)
-	if old := m.Status.Removal; old != nil {
-		removal.Reason, removal.CommittedAt = old.Reason, old.CommittedAt
-		removal.Force = removal.Force || old.Force
-		removal.Release = (removal.Release || old.Release) && old.CommittedAt == nil
-	} else {
-		m.DeletionTimestamp = new(metav1.NewTime(now))
-		// An earlier drain does not count: the machine may have rebooted since.
-		m.Status.Drain, m.Status.ResumeID = &v1.DrainStatus{ID: "delete-" + string(m.UID[:8])}, ""
-	}
-	m.Status.Removal = &removal
-	return m
-}
 
 // remove runs the delete sequence.
 func (p *machinePlan) remove() {
@@ -42,7 +25,7 @@ func (p *machinePlan) remove() {
 			p.untagged()
 			return
 		}
-		if !p.drain() || !p.leaveBalancers() || !s.Removal.Force && p.hooked(v1.PreTerminateHookPrefix, "PreTerminateHook") {
+		if !p.drain() || !p.leaveBalancers() || !s.Removal.Force && p.hooked(v1.PreTerminateHookPrefix, reason.PreTerminateHook) {
 			return
 		}
 		s.Removal = new(*s.Removal)
@@ -52,7 +35,7 @@ func (p *machinePlan) remove() {
 		p.bury("instance %d is deleted", s.Instance.ID)
 		return
 	}
-	p.wait("Deleting", fmt.Sprintf("instance %d is being deleted", s.Instance.ID), "Linode no longer has it")
+	p.Wait(reason.Deleting, fmt.Sprintf("instance %d is being deleted", s.Instance.ID), "Linode no longer has it")
 	if p.seen.DeletedAt.IsZero() {
 		p.call(cloud.Call{Op: cloud.OpDelete})
 		return
@@ -69,7 +52,7 @@ func (p *machinePlan) remove() {
 func (p *machinePlan) leaveBalancers() bool {
 	left := true
 	p.keepNodes(func(n *v1.NodeStatus) bool {
-		if b := p.Balancers[PortOf(n.NodeBalancer)]; p.m.Status.Removal.Force && (p.seen.Err != nil || b != nil && b.Err != nil) {
+		if b := p.Balancers[lifecycle.PortOf(n.NodeBalancer)]; p.m.Status.Removal.Force && (p.seen.Err != nil || b != nil && b.Err != nil) {
 			return true
 		}
 		removed := p.removeNode(n)
@@ -87,19 +70,19 @@ func (p *machinePlan) abandon() {
 	// take that instance's NodeBalancer nodes.
 	if s.Agent != nil && p.seen.Foreign != 0 && !p.seen.Busy {
 		p.removed = true
-		note(p.d, p.Now, p.m, "Released", "instance %d lacks the tag %s, so it is left alone, and is still billed", p.seen.Foreign, p.cluster.Tag())
+		p.Note(p.m, "Released", "instance %d lacks the tag %s, so it is left alone, and is still billed", p.seen.Foreign, p.cluster.Tag())
 		return
 	}
 	// An agent that speaks proves that there is an instance, whatever searches say.
 	settledAt := latest(unsettled, p.seen.HeardAt).Add(p.Silence())
 	if !p.seen.Busy && (unsettled.IsZero() || s.Removal.Force || !p.seen.SoughtAt.Before(settledAt)) {
 		if s.Agent != nil {
-			warn(p.d, p.Now, p.m, "DrainWaived", "removed without a drain acknowledgement: its agent enrolled, but its instance was never found")
+			p.Warn(p.m, "DrainWaived", "removed without a drain acknowledgement: its agent enrolled, but its instance was never found")
 		}
 		p.bury("no instance was found for it")
 		return
 	}
-	p.wait("CreateUnsettled", "a create may have taken effect", "a search for its label finds the instance, or shows that there is none")
+	p.Wait(reason.CreateUnsettled, "a create may have taken effect", "a search for its label finds the instance, or shows that there is none")
 	if !unsettled.IsZero() && (p.seen.SoughtAt.Before(unsettled) || p.passed(p.Now, settledAt)) {
 		p.call(cloud.Call{Op: cloud.OpFind, Label: p.m.Status.Instance.Label})
 	}
@@ -107,12 +90,12 @@ func (p *machinePlan) abandon() {
 
 func (p *machinePlan) bury(format string, args ...any) {
 	p.removed = true
-	t := &state.Tombstone{Key: state.Key{Name: NodeLabel(p.m.Status.Instance.Label)}, Machine: p.m.Name, At: p.Now, Balancers: value(p.m).NodeBalancers}
+	t := &state.Tombstone{Key: state.Key{Name: names.NodeLabel(p.m.Status.Instance.Label)}, Machine: p.m.Name, At: p.Now, Balancers: lifecycle.Provider(p.m).NodeBalancers}
 	for _, n := range p.m.Status.Nodes {
 		t.Balancers = append(slices.Clip(t.Balancers), n.NodeBalancer)
 	}
 	state.Tombstones.Put(p.d, t)
-	note(p.d, p.Now, p.m, "Deleted", format, args...)
+	p.Note(p.m, "Deleted", format, args...)
 }
 
 // release stops managing an instance. It leaves no tombstone, and leaves the
@@ -124,9 +107,9 @@ func (p *machinePlan) release() {
 		p.abandon()
 	case s.Gone || s.Untagged && p.seen.Instance != nil && !p.seen.Busy:
 		p.removed = true
-		note(p.d, p.Now, p.m, "Released", "instance %d is no longer managed, and is still billed", s.ID)
+		p.Note(p.m, "Released", "instance %d is no longer managed, and is still billed", s.ID)
 	default:
-		p.wait("Releasing", fmt.Sprintf("instance %d still has the tag %s", s.ID, p.cluster.Tag()), "Linode has removed the tag")
+		p.Wait(reason.Releasing, fmt.Sprintf("instance %d still has the tag %s", s.ID, p.cluster.Tag()), "Linode has removed the tag")
 		p.confirmAbsence()
 		p.call(cloud.Call{Op: cloud.OpRetag, RemoveTags: []string{p.cluster.Tag()}})
 	}

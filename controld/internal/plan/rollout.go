@@ -7,13 +7,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-// ReasonCanaryPaused is the reason of the Paused condition at a canary.
-const ReasonCanaryPaused = "CanaryPaused"
 
 // rolls reports whether outdated machines are replaced without being asked.
 func (f *fleetPlan) rolls() bool { return f.strategy.Type == v1.StrategyRollingUpdate }
@@ -53,7 +53,7 @@ func (f *fleetPlan) steer() bool {
 		return false
 	}
 	if paused {
-		f.wait("Paused", "an operator paused the rollout", "you run "+resume)
+		f.Wait(reason.Paused, "an operator paused the rollout", "you run "+resume)
 	}
 	f.findStop(paused || atCanary, resume)
 
@@ -78,7 +78,7 @@ func (f *fleetPlan) complete() {
 		f.history.Revisions = slices.Clone(f.history.Revisions)
 		f.history.Current().Completed = true
 		state.Histories.Put(f.d, f.history)
-		note(f.d, f.Now, f.owner, "RolloutComplete", "every machine runs revision %d", current.Number)
+		f.Note(f.owner, "RolloutComplete", "every machine runs revision %d", current.Number)
 	}
 }
 
@@ -105,16 +105,16 @@ func (f *fleetPlan) holdCanary(resume string) bool {
 	}
 	f.canary = size
 	proven := count(f.members, func(m *member) bool { return m.available && m.upToDate() })
-	was := Condition(f.status.Conditions, v1.ConditionPaused).Reason == ReasonCanaryPaused
+	was := lifecycle.Condition(f.status.Conditions, v1.ConditionPaused).Reason == string(reason.CanaryPaused)
 	if proven < size || !was && count(f.members, (*member).active) > f.replicas {
 		return false
 	}
-	message := fmt.Sprintf("the canary of %s runs revision %d", Count(size, "machine"), f.status.Revision)
+	message := fmt.Sprintf("the canary of %s runs revision %d", explain.Count(size, "machine"), f.status.Revision)
 	if !was {
-		note(f.d, f.Now, f.owner, ReasonCanaryPaused, "%s", message)
+		f.Note(f.owner, reason.CanaryPaused, "%s", message)
 	}
-	f.set(v1.ConditionPaused, true, ReasonCanaryPaused, message)
-	f.wait(ReasonCanaryPaused, message, "you run "+resume+" or `skein rollout undo "+f.ref.String()+"`")
+	f.set(v1.ConditionPaused, true, string(reason.CanaryPaused), message)
+	f.Wait(reason.CanaryPaused, message, "you run "+resume+" or `skein rollout undo "+f.ref.String()+"`")
 	return true
 }
 
@@ -131,7 +131,7 @@ func (f *fleetPlan) findStop(resting bool, resume string) {
 	switch starts := f.status.FailedStarts; {
 	case failed >= 0:
 		m := f.members[failed]
-		stop("UpdateFailed", m.Name+": "+Condition(m.Status.Conditions, v1.ConditionConfigInSync).Message,
+		stop("UpdateFailed", m.Name+": "+lifecycle.Condition(m.Status.Conditions, v1.ConditionConfigInSync).Message,
 			"you apply a fixed bundle, undo the rollout, or try again with "+resume)
 	case starts != nil && starts.Rounds >= maxFailedRounds:
 		stop("CreatesStopped", fmt.Sprintf("%d rounds of new machines failed; the last: %s", starts.Rounds, starts.Message),
@@ -141,7 +141,7 @@ func (f *fleetPlan) findStop(resting bool, resume string) {
 			"you apply a fixed template, undo the rollout, or run "+resume)
 	}
 	if f.stopped != nil {
-		f.waits = append(f.waits, *f.stopped)
+		f.Waits = append(f.Waits, *f.stopped)
 	}
 }
 
@@ -152,7 +152,7 @@ func (f *fleetPlan) timeProgress(resting bool, deadline time.Duration) {
 	draining := slices.ContainsFunc(f.members, func(m *member) bool {
 		s := &m.Status
 		running := s.Removal != nil || s.Update != nil && s.Drain != nil && s.Drain.AcknowledgedAt == nil
-		return running && m.started() && !slices.ContainsFunc(s.Waiting, func(w v1.Wait) bool { return w.Reason == reasonDrainTimedOut })
+		return running && m.started() && !slices.ContainsFunc(s.Waiting, func(w v1.Wait) bool { return w.Reason == string(reason.DrainTimedOut) })
 	})
 	switch working := f.hasWork(); {
 	case resting || draining || !working:
@@ -184,7 +184,7 @@ func (f *fleetPlan) rollBack(good *state.Revision) bool {
 	history = new(*history)
 	history.RolledBack = why
 	state.Histories.Put(f.d, history)
-	warn(f.d, f.Now, owner, v1.ConditionRolledBack, "%s", why)
+	f.Warn(owner, v1.ConditionRolledBack, "%s", why)
 	return true
 }
 

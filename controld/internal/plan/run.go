@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/pkg/api/host"
@@ -77,7 +78,7 @@ func answer(w *World, m *v1.Machine, run *v1.ConfigRun, late bool) (host.Result,
 	switch {
 	case m.Status.Agent == nil:
 		return unreachable("the agent has not enrolled")
-	case Silent(m):
+	case lifecycle.Silent(m):
 		return unreachable("the agent is silent")
 	case late:
 		return unreachable("no answer before the run's deadline")

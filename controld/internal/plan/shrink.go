@@ -5,22 +5,16 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Why a machine goes.
-const (
-	reasonRollout   = "Rollout"
-	reasonReplace   = "Replace"
-	reasonRebalance = "Rebalance"
-	reasonScaleDown = "ScaleDown"
-)
-
 var removalCauses = map[string]string{
-	reasonRollout:   "it runs an earlier revision",
-	reasonReplace:   "an operator asked for its replacement",
-	reasonRebalance: "its failure domain holds more than its share",
-	reasonScaleDown: "there are more machines than replicas",
+	string(reason.Rollout):   "it runs an earlier revision",
+	string(reason.Replace):   "an operator asked for its replacement",
+	string(reason.Rebalance): "its failure domain holds more than its share",
+	string(reason.ScaleDown): "there are more machines than replicas",
 }
 
 // missed ranks a machine by how much its loss would matter.
@@ -76,13 +70,13 @@ func (f *fleetPlan) markOutgoing() {
 		switch {
 		case !m.active():
 		case m.Status.Replace:
-			m.outgoing = reasonReplace
+			m.outgoing = string(reason.Replace)
 		case m.pinned():
 		case !m.domain.listed:
-			m.outgoing = reasonRebalance
+			m.outgoing = string(reason.Rebalance)
 		case !m.outdated || f.held:
 		case m.Status.Instance.ID == 0 && f.canary == 0:
-			m.outgoing = reasonRollout // It is only a plan, so even OnDelete drops it.
+			m.outgoing = string(reason.Rollout) // It is only a plan, so even OnDelete drops it.
 		case f.rolls() && m.domain.name == rollout.Domain:
 			old = append(old, m)
 		}
@@ -93,7 +87,7 @@ func (f *fleetPlan) markOutgoing() {
 		old = old[:min(len(old), max(0, stale-(f.replicas-f.canary)))]
 	}
 	for _, m := range old {
-		m.outgoing = reasonRollout
+		m.outgoing = string(reason.Rollout)
 	}
 
 	lacking := slices.ContainsFunc(f.domains, func(d *domain) bool { return count(d.members, (*member).active) < d.want })
@@ -105,17 +99,17 @@ func (f *fleetPlan) markOutgoing() {
 		if surplus <= 0 {
 			continue
 		}
-		reason := reasonScaleDown
+		cause := string(reason.ScaleDown)
 		if rollout.Rebalancing = rollout.Rebalancing || lacking; rollout.Rebalancing {
-			reason = reasonRebalance
+			cause = string(reason.Rebalance)
 		}
 		candidates := filter(d.members, func(m *member) bool { return m.kept() && !m.pinned() })
 		f.sortVictims(candidates)
 		for _, m := range candidates[:min(surplus, len(candidates))] {
-			m.outgoing = reason
+			m.outgoing = cause
 		}
 		if stuck := surplus - len(candidates); stuck > 0 {
-			f.trouble("Protected", fmt.Sprintf("%s too many, but protected, in standby or awaiting an agent", Count(stuck, "machine")),
+			f.Trouble(reason.Protected, fmt.Sprintf("%s too many, but protected, in standby or awaiting an agent", explain.Count(stuck, "machine")),
 				"you unprotect, activate, release or delete them")
 		}
 	}
@@ -141,7 +135,7 @@ func (f *fleetPlan) shrink() {
 	blocked, needed := 0, 0
 	for _, m := range outgoing {
 		floor := f.replicas - f.budget.Unavailable
-		if m.outgoing != reasonRollout && f.budget.Surge > 0 {
+		if m.outgoing != string(reason.Rollout) && f.budget.Surge > 0 {
 			floor = f.replicas // Nothing is gained by going short, so create first.
 		}
 		if !f.dispensable(m) && (viable <= floor || !heads.allows(m, floor)) {
@@ -156,11 +150,11 @@ func (f *fleetPlan) shrink() {
 		f.remove(m, m.outgoing, removalCauses[m.outgoing])
 	}
 	if blocked > 0 {
-		heads.wait(Count(blocked, "machine")+" still to go", needed, "another machine is available")
+		heads.wait(explain.Count(blocked, "machine")+" still to go", needed, "another machine is available")
 	}
 }
 
 // dispensable machines can go whatever the budget: they serve nobody.
 func (f *fleetPlan) dispensable(m *member) bool {
-	return !m.started() || m.outgoing == reasonScaleDown && m.Status.ReadySince == nil
+	return !m.started() || m.outgoing == string(reason.ScaleDown) && m.Status.ReadySince == nil
 }

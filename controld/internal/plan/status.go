@@ -6,12 +6,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 func (f *fleetPlan) set(kind string, holds bool, reason, message string) {
-	f.status.Conditions = setCondition(f.status.Conditions, f.Now, kind, holds, reason, message)
+	f.status.Conditions = explain.SetCondition(f.status.Conditions, f.Now, kind, holds, reason, message)
 }
 
 // report writes the status of the owner and its children, if it has changed.
@@ -30,11 +33,11 @@ func (f *fleetPlan) report(stored v1.Owner) {
 		f.explainLeftovers()
 	}
 	if f.LinodeErr != nil {
-		f.linode("listing the instances", f.LinodeErr)
+		f.CallFailed("listing the instances", f.LinodeErr)
 	}
-	f.waits = append(f.waits, machineWaits(f.members)...)
-	slices.SortStableFunc(f.waits, troubleFirst)
-	f.status.Waiting = f.dated(stored.OwnerStatus().Waiting, f.Now)
+	f.Waits = append(f.Waits, machineWaits(f.members)...)
+	slices.SortStableFunc(f.Waits, troubleFirst)
+	f.status.Waiting = f.Dated(stored.OwnerStatus().Waiting, f.Now)
 
 	switch {
 	case f.stopped == nil && f.status.Rollout == nil:
@@ -42,8 +45,8 @@ func (f *fleetPlan) report(stored v1.Owner) {
 	case f.stopped == nil:
 		f.set(v1.ConditionProgressing, true, "InProgress", "")
 	default:
-		if was := Condition(f.status.Conditions, v1.ConditionProgressing); was.Reason != f.stopped.Reason {
-			warn(f.d, f.Now, f.owner, f.stopped.Reason, "%s", f.stopped.Message)
+		if was := lifecycle.Condition(f.status.Conditions, v1.ConditionProgressing); was.Reason != f.stopped.Reason {
+			f.Warn(f.owner, reason.Reason(f.stopped.Reason), "%s", f.stopped.Message)
 		}
 		f.set(v1.ConditionProgressing, false, f.stopped.Reason, f.stopped.Message+". It goes on when "+f.stopped.Until)
 	}
@@ -63,25 +66,25 @@ func (f *fleetPlan) explainLeftovers() {
 		return
 	}
 	if n := count(f.members, func(m *member) bool {
-		return m.active() && m.Status.ReadySince != nil && !m.available && serving(m.Machine) && !m.Spec.Standby
+		return m.active() && m.Status.ReadySince != nil && !m.available && lifecycle.InBalancers(m.Machine) && !m.Spec.Standby
 	}); n > 0 {
-		f.wait("MinReadySeconds", Count(n, "machine")+" Ready but not yet available", fmt.Sprintf("each has been Ready for %d s", f.spec.MinReadySeconds))
+		f.Wait(reason.MinReadySeconds, explain.Count(n, "machine")+" Ready but not yet available", fmt.Sprintf("each has been Ready for %d s", f.spec.MinReadySeconds))
 	}
 	left := count(f.members, func(m *member) bool { return m.kept() && m.outdated && !f.movable(m) })
 	if left == 0 {
 		return
 	}
-	message := Count(left, "machine") + " on an earlier template"
+	message := explain.Count(left, "machine") + " on an earlier template"
 	if f.rolls() {
-		f.trouble("Protected", message+", but protected, in standby or awaiting an agent", "you unprotect, activate or replace them")
+		f.Trouble(reason.Protected, message+", but protected, in standby or awaiting an agent", "you unprotect, activate or replace them")
 		return
 	}
 	const until = "you run `skein replace` or `skein delete` on each"
 	if f.ref.Kind != v1.KindMachineSet {
-		f.wait("OnDelete", message+", and the strategy is OnDelete", until)
+		f.Wait(reason.OnDelete, message+", and the strategy is OnDelete", until)
 		return
 	}
-	f.wait("OnDelete", message+", and a MachineSet does not roll", until)
+	f.Wait(reason.OnDelete, message+", and a MachineSet does not roll", until)
 	if f.stopped == nil && !f.hasWork() && len(f.members) == f.replicas {
 		f.stopped = &v1.Wait{Reason: "OnDelete", Message: message + ", and a MachineSet does not roll", Until: until}
 	}
@@ -106,35 +109,35 @@ func tally(s *v1.OwnerStatus, members []*member, replicas, floor int, now time.T
 			s.UpToDateReplicas++
 		}
 		if m.Spec.Config != nil {
-			if reason := Condition(m.Status.Conditions, v1.ConditionConfigInSync).Reason; reason == reasonDrifted || reason == reasonDriftFailed {
+			if why := lifecycle.Condition(m.Status.Conditions, v1.ConditionConfigInSync).Reason; why == string(reason.Drifted) || why == string(reason.DriftCheckFailed) {
 				s.DriftedReplicas++
 			}
 		}
 	}
 	want := int32(replicas)
 	if mayBeReady && s.Replicas == want && s.AvailableReplicas == want && s.UpToDateReplicas == want {
-		s.Conditions = setCondition(s.Conditions, now, v1.ConditionReady, true, "Ready", "")
+		s.Conditions = explain.SetCondition(s.Conditions, now, v1.ConditionReady, true, "Ready", "")
 	} else {
-		s.Conditions = setCondition(s.Conditions, now, v1.ConditionReady, false, "NotReady",
+		s.Conditions = explain.SetCondition(s.Conditions, now, v1.ConditionReady, false, "NotReady",
 			fmt.Sprintf("%d wanted: %d exist, %d up to date, %d available, %d being deleted", want, s.Replicas, s.UpToDateReplicas, s.AvailableReplicas, s.DeletingReplicas))
 	}
 	if int(s.AvailableReplicas) >= floor {
-		s.Conditions = setCondition(s.Conditions, now, v1.ConditionAvailable, true, "Available", "")
+		s.Conditions = explain.SetCondition(s.Conditions, now, v1.ConditionAvailable, true, "Available", "")
 	} else {
-		s.Conditions = setCondition(s.Conditions, now, v1.ConditionAvailable, false, "TooFewAvailable", fmt.Sprintf("%d available, %d needed", s.AvailableReplicas, floor))
+		s.Conditions = explain.SetCondition(s.Conditions, now, v1.ConditionAvailable, false, "TooFewAvailable", fmt.Sprintf("%d available, %d needed", s.AvailableReplicas, floor))
 	}
 }
 
 // machineWaits gives one wait for each reason that machines have, in the words of the first.
-func machineWaits(members []*member) waits {
-	var summary waits
+func machineWaits(members []*member) explain.Waits {
+	var summary explain.Waits
 	var first []string
 	var others []int
 	for _, m := range members {
 		for _, w := range m.Status.Waiting {
 			if i := slices.IndexFunc(summary, func(s v1.Wait) bool { return s.Reason == w.Reason && s.Trouble == w.Trouble }); i >= 0 {
 				others[i]++
-			} else if w.Reason != reasonFrozen {
+			} else if w.Reason != string(reason.Frozen) {
 				summary, first, others = append(summary, w), append(first, m.Name), append(others, 0)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/gossip"
@@ -82,7 +83,7 @@ func RotateGossip(d *state.Draft, w *World) {
 	cluster := new(*state.ClusterOf(d))
 	keyring := gossip.KeyringID(cluster.GossipKeys)
 	for _, m := range state.Machines.List(d) {
-		if m.Status.Agent == nil || Silent(m) {
+		if m.Status.Agent == nil || lifecycle.Silent(m) {
 			continue
 		}
 		if r := w.seen(m).Report; r == nil || r.GossipKeys != "" && r.GossipKeys != keyring {

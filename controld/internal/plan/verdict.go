@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -23,29 +26,12 @@ func (v verdict) until() string {
 	if v.excuse != "" {
 		return "it is given up on, which cannot happen while " + v.excuse
 	}
-	return "replaceAfter ends at " + clock(v.due)
-}
-
-// InTransition reports whether Linode is doing something to an instance in this
-// status. An unknown status counts: not knowing is not death.
-func InTransition(status string) bool { return status != "running" && status != "offline" }
-
-// unhealthy reports whether a machine that should be serving is not.
-func unhealthy(m *v1.Machine) bool {
-	s := &m.Status
-	switch {
-	case s.Instance.Gone || s.StartedAt == nil || s.ReadySince != nil:
-		return false
-	case Silent(m):
-		return true
-	default:
-		return s.Removal == nil && s.Drain == nil && s.ResumeID == "" && s.Update == nil
-	}
+	return "replaceAfter ends at " + explain.Clock(v.due)
 }
 
 // judge decides about a machine that is silent or failing its checks.
 func (w *World) judge(m *v1.Machine, fleet v1.Ref, health *v1.Health) verdict {
-	seen, silent := w.seen(m), Silent(m)
+	seen, silent := w.seen(m), lifecycle.Silent(m)
 	since := latest(w.Since, w.BrakeLifted[fleet], seen.ExcusedAt)
 	if silent {
 		since = latest(since, seen.HeardAt)
@@ -59,7 +45,7 @@ func (w *World) judge(m *v1.Machine, fleet v1.Ref, health *v1.Health) verdict {
 	switch {
 	case silent && seen.Vouched:
 		v.excuse = "gossip peers still see it"
-	case InTransition(m.Status.Instance.State) && w.Now.Before(v.due):
+	case cloud.InTransition(m.Status.Instance.State) && w.Now.Before(v.due):
 		v.excuse = "Linode reports the instance " + m.Status.Instance.State
 	case w.Maintenance[m.Status.Instance.ID] && w.Now.Before(v.due):
 		v.excuse = "Linode has the instance in maintenance"
@@ -87,7 +73,7 @@ func (p *machinePlan) judge() verdict {
 }
 
 func (p *machinePlan) braked() bool {
-	return IsTrue(p.owner.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
+	return lifecycle.IsTrue(p.owner.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
 }
 
 // spared returns why an unhealthy machine is not replaced, however long it lasts.
@@ -106,10 +92,10 @@ func spared(m *v1.Machine, health *v1.Health) string {
 }
 
 func (p *machinePlan) explainHealth() {
-	if !unhealthy(p.m) {
+	if !lifecycle.Unhealthy(p.m) {
 		return
 	}
-	ready := Condition(p.m.Status.Conditions, v1.ConditionReady)
+	ready := lifecycle.Condition(p.m.Status.Conditions, v1.ConditionReady)
 	until := "it recovers, or "
 	if why := spared(p.m, &p.owner.SetSpec().Health); why != "" {
 		until += fmt.Sprintf("you replace it; Skein will not, because %s", why)
@@ -118,5 +104,5 @@ func (p *machinePlan) explainHealth() {
 	} else {
 		until += p.judge().until()
 	}
-	p.trouble(ready.Reason, ready.Message, until)
+	p.Trouble(reason.Reason(ready.Reason), ready.Message, until)
 }

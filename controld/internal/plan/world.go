@@ -10,7 +10,10 @@ import (
 	"math/rand/v2"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -64,7 +67,7 @@ func (c *Census) Add(m *v1.Machine, n int) {
 	c.Machines += n
 	if m.Status.Agent != nil && !m.Status.Instance.Gone {
 		c.Enrolled += n
-		if Silent(m) {
+		if lifecycle.Silent(m) {
 			c.Silent += n
 		}
 	}
@@ -170,6 +173,4 @@ func latest(times ...time.Time) (last time.Time) {
 	return last
 }
 
-// clock prints a deadline in a message. Messages hold no "time left", since
-// that would rewrite the object on every pass.
-func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+func stamp(t time.Time) *metav1.MicroTime { return &metav1.MicroTime{Time: t} }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/gossip"
@@ -114,7 +114,7 @@ func (s *server) syncGossip() error {
 		}
 	}
 	gossiping := slices.DeleteFunc(state.Machines.List(view), func(m *v1.Machine) bool {
-		return m.Status.Agent == nil || m.Status.Instance.PublicIPv4 == "" || plan.Silent(m)
+		return m.Status.Agent == nil || m.Status.Instance.PublicIPv4 == "" || lifecycle.Silent(m)
 	})
 	for _, m := range gossiping[:min(machineSeeds, len(gossiping))] {
 		seeds = append(seeds, net.JoinHostPort(m.Status.Instance.PublicIPv4, strconv.Itoa(self.Ports.Gossip)))

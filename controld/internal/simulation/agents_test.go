@@ -8,7 +8,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/agenthub"
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/orders"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
@@ -87,8 +87,8 @@ func (w *world) speak(in *instance) {
 		return
 	}
 	a.enrolled = true
-	if orders := plan.Orders(w.view(), m); orders != nil && !orders.OlderThan(&a.orders) {
-		w.obey(in, *orders)
+	if told := orders.For(w.view(), m); told != nil && !told.OlderThan(&a.orders) {
+		w.obey(in, *told)
 	}
 	report := a.report
 	if report.Ready = !a.sick && !a.stopped && report.Revision != ""; report.Ready {

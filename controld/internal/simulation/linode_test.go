@@ -7,7 +7,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/plan"
 )
 
 const (
@@ -62,7 +61,7 @@ func (l *linode) find(id int) *instance {
 
 // ours lists the instances that Skein created and has not released.
 func (l *linode) ours() []*instance {
-	return slices.DeleteFunc(slices.Clone(l.instances), func(in *instance) bool { return in.uid == "" || !plan.HasTag(in.Tags, clusterTag) })
+	return slices.DeleteFunc(slices.Clone(l.instances), func(in *instance) bool { return in.uid == "" || !cloud.HasTag(in.Tags, clusterTag) })
 }
 
 func (l *linode) destroy(in *instance) {
@@ -198,7 +197,7 @@ func (w *world) change(in *instance, call cloud.Call) {
 	}
 	switch {
 	case call.Op == cloud.OpRetag:
-		tags := slices.DeleteFunc(slices.Clone(in.Tags), func(tag string) bool { return plan.HasTag(call.RemoveTags, tag) || plan.HasTag(call.AddTags, tag) })
+		tags := slices.DeleteFunc(slices.Clone(in.Tags), func(tag string) bool { return cloud.HasTag(call.RemoveTags, tag) || cloud.HasTag(call.AddTags, tag) })
 		in.Tags = append(tags, call.AddTags...)
 	case call.Op == cloud.OpDelete && !in.deleting:
 		w.logf("Linode deletes %d (%s)", in.ID, in.Label)

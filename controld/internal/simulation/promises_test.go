@@ -8,6 +8,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -161,7 +162,7 @@ func (w *world) checkSurge(before state.View, m *v1.Machine) {
 // checkFloor is the other half of promise 5.
 func (w *world) checkFloor(victim *v1.Machine) {
 	owner := state.OwnerOf(w.view(), state.FleetOf(victim))
-	if from, ok := plan.AvailableFrom(victim, owner.SetSpec()); !ok || from.After(w.now) {
+	if from, ok := lifecycle.AvailableFrom(victim, owner.SetSpec()); !ok || from.After(w.now) {
 		return
 	}
 	serving := 0
@@ -212,7 +213,7 @@ func (w *world) checkDead(m *v1.Machine, in *instance) {
 		w.broken(8, "%s was given up on by a leader that had watched for only %s, so the outage before cost a machine", m.Name, w.now.Sub(w.leader.since))
 	case w.now.Sub(a.healthyAt) < replaceAfter:
 		w.broken(6, "%s was given up on, and was healthy %s ago", m.Name, w.now.Sub(a.healthyAt))
-	case a.vouched && plan.Silent(m):
+	case a.vouched && lifecycle.Silent(m):
 		w.broken(6, "%s was given up on while its peers saw it", m.Name)
 	case !in.maintenance.IsZero() && w.now.Sub(in.maintenance) > slack:
 		w.broken(6, "%s was given up on during Linode's maintenance", m.Name)
@@ -234,7 +235,7 @@ func (w *world) checkExplained() {
 		}
 	}
 	for _, owner := range state.Fleets(w.view()) {
-		if status := owner.OwnerStatus(); !plan.IsTrue(status.Conditions, v1.ConditionReady) {
+		if status := owner.OwnerStatus(); !lifecycle.IsTrue(status.Conditions, v1.ConditionReady) {
 			explained(owner, status.Waiting)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -188,7 +188,7 @@ func (s *scenario) standing() []string {
 		}
 	}
 	lines := []string{"machines: " + strings.Join(machines, ", ")}
-	if plan.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReady) {
+	if lifecycle.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReady) {
 		lines = append(lines, "ready")
 	}
 	for _, wait := range owner.OwnerStatus().Waiting {

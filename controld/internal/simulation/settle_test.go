@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -43,7 +44,7 @@ func (w *world) followAdvice(m manifest) {
 	if owner == nil {
 		return
 	}
-	if c := owner.OwnerStatus().Conditions; plan.IsTrue(c, v1.ConditionPaused) || !plan.IsTrue(c, v1.ConditionProgressing) {
+	if c := owner.OwnerStatus().Conditions; lifecycle.IsTrue(c, v1.ConditionPaused) || !lifecycle.IsTrue(c, v1.ConditionProgressing) {
 		w.act(m.ref(), v1.ActionResume)
 	}
 	for _, machine := range w.machines() {
@@ -79,7 +80,7 @@ func (w *world) followAdvice(m manifest) {
 // mismatch says how Linode differs from the manifest, or is empty.
 func (w *world) mismatch(m manifest) string {
 	owner, instances := state.OwnerOf(w.view(), m.ref()), w.linode.ours()
-	if owner == nil || !plan.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReady) {
+	if owner == nil || !lifecycle.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReady) {
 		return "the fleet is not Ready"
 	}
 	if len(instances) != int(m.Replicas) {
@@ -88,14 +89,14 @@ func (w *world) mismatch(m manifest) string {
 	perRegion, labels := map[string]int{}, map[string]bool{}
 	for _, in := range instances {
 		perRegion[in.Region]++
-		labels[plan.NodeLabel(in.Label)] = true
-		nodes := slices.DeleteFunc(slices.Clone(w.linode.nodes), func(n cloud.Node) bool { return n.Label != plan.NodeLabel(in.Label) })
+		labels[names.NodeLabel(in.Label)] = true
+		nodes := slices.DeleteFunc(slices.Clone(w.linode.nodes), func(n cloud.Node) bool { return n.Label != names.NodeLabel(in.Label) })
 		switch {
 		case in.Image != m.Image || in.agent == nil || in.agent.stopped:
 			return fmt.Sprintf("instance %d does not serve image %s", in.ID, m.Image)
 		case m.Balanced && (len(nodes) != 1 || nodes[0].Mode != cloud.ModeAccept):
 			return fmt.Sprintf("instance %d has the nodes %v", in.ID, nodes)
-		case len(m.Tags) > 0 && !plan.HasTag(in.Tags, m.Tags[0]):
+		case len(m.Tags) > 0 && !cloud.HasTag(in.Tags, m.Tags[0]):
 			return fmt.Sprintf("instance %d has the tags %v", in.ID, in.Tags)
 		}
 	}

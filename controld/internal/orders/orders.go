@@ -1,4 +1,5 @@
-package plan
+// Package orders decides what an agent is told.
+package orders
 
 import (
 	"fmt"
@@ -10,23 +11,24 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-func ordersRevision(m *v1.Machine) string {
+// Revision names the readiness checks and the configuration that a machine is ordered to have.
+func Revision(m *v1.Machine) string {
 	return fmt.Sprintf("%s.%d", m.Status.Revision.InPlace, m.Status.Revision.Converge)
 }
 
-// configID covers what a run depends on, so that a change to the readiness
+// ConfigID covers what a run depends on, so that a change to the readiness
 // checks alone runs nothing.
-func configID(m *v1.Machine) string {
+func ConfigID(m *v1.Machine) string {
 	c := m.Spec.Config
 	if c == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s.%d", revision.Hash(v1.Config{Resolved: c.Resolved, Facts: c.Facts, Secrets: c.Secrets}), m.Status.Revision.Converge)
+	return fmt.Sprintf("%s.%d", revision.Hash(v1.Config{Resolved: c.Resolved, Facts: c.Facts, Groups: c.Groups, Secrets: c.Secrets}), m.Status.Revision.Converge)
 }
 
-// Orders returns what a machine's agent should be doing, or nil while the
+// For returns what a machine's agent should be doing, or nil while the
 // cluster is frozen. It depends on committed state alone, so any server can say.
-func Orders(view state.View, m *v1.Machine) *agentproto.Orders {
+func For(view state.View, m *v1.Machine) *agentproto.Orders {
 	cluster, s := state.ClusterOf(view), &m.Status
 	if cluster.Frozen != "" {
 		return nil
@@ -34,17 +36,19 @@ func Orders(view state.View, m *v1.Machine) *agentproto.Orders {
 	o := &agentproto.Orders{
 		Epoch: cluster.Epoch, Index: view.Index(),
 		Machine: m.Name, InstanceID: s.Instance.ID, Region: m.Spec.FailureDomain,
-		Revision: ordersRevision(m), Readiness: m.Spec.Readiness,
+		Revision: Revision(m), Readiness: m.Spec.Readiness,
 	}
 	if c := m.Spec.Config; c != nil {
 		awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
 		o.Config = &agentproto.Config{
-			ID: configID(m), Code: agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Timeout: c.Timeout}, DriftCheck: c.DriftCheck,
+			ID: ConfigID(m), Code: agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Groups: c.Groups, Timeout: c.Timeout}, DriftCheck: c.DriftCheck,
 			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain,
 		}
 		for _, file := range c.Secrets {
 			if secret := state.Secrets.Get(view, file.Name); secret != nil {
-				o.Secrets = append(o.Secrets, agentproto.SecretFile{Path: file.Path, Data: secret.Data[file.Key]})
+				o.Secrets = append(o.Secrets, agentproto.SecretFile{
+					Path: file.Path, Data: secret.Data[file.Key], Owner: file.Owner, Group: file.Group, Mode: file.Mode, Roll: file.OnChange == v1.OnChangeRoll,
+				})
 			}
 		}
 	}
@@ -56,7 +60,7 @@ func Orders(view state.View, m *v1.Machine) *agentproto.Orders {
 	}
 	for _, run := range state.Runs.List(view) {
 		if _, asked := slices.BinarySearch(run.Status.Pending, m.Name); asked {
-			code := agentproto.Code{Bundle: *run.Spec.Bundle, Facts: run.Spec.Facts, Timeout: run.Spec.Timeout}
+			code := agentproto.Code{Bundle: *run.Spec.Bundle, Facts: run.Spec.Facts, Groups: run.Spec.Groups, Timeout: run.Spec.Timeout}
 			o.DryRuns = append(o.DryRuns, agentproto.DryRun{ID: string(run.UID), Code: code, Diff: run.Spec.Diff})
 		}
 	}

@@ -1,4 +1,5 @@
-package plan
+// Package names makes the names and labels that Skein gives to what it creates.
+package names
 
 import (
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/skein-fleet/skein/controld/internal/revision"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // NewUID makes a version 4 UUID.
@@ -26,9 +28,9 @@ func Suffix(r *rand.Rand) string {
 	return string(s[:])
 }
 
-// instanceLabel fits a name and part of a uid to Linode's rules: at most 64
+// InstanceLabel fits a name and part of a uid to Linode's rules: at most 64
 // characters, a letter first, and no two hyphens together.
-func instanceLabel(name string, uid types.UID) string {
+func InstanceLabel(name string, uid types.UID) string {
 	const room = 64 - len("-12345678")
 	if name[0] < 'a' {
 		name = "m" + name
@@ -40,3 +42,21 @@ func instanceLabel(name string, uid types.UID) string {
 // NodeLabel is the label of the NodeBalancer nodes of the instance with this
 // label. Those may be only half as long.
 func NodeLabel(instanceLabel string) string { return "skein-" + revision.Hash(instanceLabel) }
+
+var ownerLabels = map[string]string{
+	v1.KindMachinePool: v1.LabelPool, v1.KindMachineDeployment: v1.LabelDeployment, v1.KindMachineSet: v1.LabelSet,
+}
+
+// OwnerLabel is the label by which an owner of this kind marks all that is below it.
+func OwnerLabel(kind string) string { return ownerLabels[kind] }
+
+// Lineage returns the labels that name an owner and those above it.
+func Lineage(owner v1.Owner) map[string]string {
+	labels := map[string]string{OwnerLabel(v1.RefOf(owner).Kind): owner.GetName()}
+	for _, key := range ownerLabels {
+		if name := owner.GetLabels()[key]; name != "" {
+			labels[key] = name
+		}
+	}
+	return labels
+}

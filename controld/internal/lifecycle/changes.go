@@ -1,0 +1,41 @@
+package lifecycle
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// MarkForRemoval returns a copy of m that is chosen for removal. The choice is made once
+// and never revisited, though force and release can be added to it.
+func MarkForRemoval(m *v1.Machine, removal v1.Removal, now time.Time) *v1.Machine {
+	m = new(*m)
+	if old := m.Status.Removal; old != nil {
+		removal.Reason, removal.CommittedAt = old.Reason, old.CommittedAt
+		removal.Force = removal.Force || old.Force
+		removal.Release = (removal.Release || old.Release) && old.CommittedAt == nil
+	} else {
+		m.DeletionTimestamp = new(metav1.NewTime(now))
+		// An earlier drain does not count: the machine may have rebooted since.
+		m.Status.Drain, m.Status.ResumeID = &v1.DrainStatus{ID: "delete-" + string(m.UID[:8])}, ""
+	}
+	m.Status.Removal = &removal
+	return m
+}
+
+// BeginUpdate returns a copy of m that is ordered to converge on its spec.
+func BeginUpdate(m *v1.Machine, converge int64, now time.Time) *v1.Machine {
+	m = new(*m)
+	m.Generation++
+	s := &m.Status
+	s.Revision.Converge = converge
+	if s.StartedAt != nil {
+		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: m.Spec.Config != nil && m.Spec.Config.DrainFirst}
+	} else if s.Agent != nil {
+		s.Agent = new(*s.Agent)
+		s.Agent.Converged = false
+	}
+	return m
+}

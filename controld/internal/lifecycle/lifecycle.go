@@ -1,0 +1,114 @@
+// Package lifecycle says what a machine's record means: active, available,
+// pinned. Planners, admission and views all take these words from here.
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Active reports whether a machine counts toward its fleet's replicas.
+func Active(m *v1.Machine) bool {
+	return m.Status.Removal == nil && m.Status.Failure == nil && !m.Status.Instance.Gone
+}
+
+// Pinned machines are never removed automatically. An adopted one that awaits
+// its agent is not ready, but is somebody's working machine.
+func Pinned(m *v1.Machine) bool {
+	s := &m.Status
+	return m.Spec.Protected || m.Spec.Standby || s.Instance.Untagged || s.Instance.Adopted && s.StartedAt == nil
+}
+
+// Provider describes the machine's instance.
+func Provider(m *v1.Machine) *v1.Linode { return m.Spec.ProviderSpec.Value }
+
+// Condition returns the condition of a type, or the zero value.
+func Condition(conditions []metav1.Condition, kind string) metav1.Condition {
+	for i := range conditions {
+		if conditions[i].Type == kind {
+			return conditions[i]
+		}
+	}
+	return metav1.Condition{}
+}
+
+// IsTrue reports whether the condition of a type is True.
+func IsTrue(conditions []metav1.Condition, kind string) bool {
+	return Condition(conditions, kind).Status == metav1.ConditionTrue
+}
+
+// Silent reports whether a machine's agent is on record as unheard.
+func Silent(m *v1.Machine) bool {
+	return reason.Silent.Is(Condition(m.Status.Conditions, v1.ConditionAgentConnected).Reason)
+}
+
+// Unhealthy reports whether a machine that should be serving is not.
+func Unhealthy(m *v1.Machine) bool {
+	s := &m.Status
+	switch {
+	case s.Instance.Gone || s.StartedAt == nil || s.ReadySince != nil:
+		return false
+	case Silent(m):
+		return true
+	default:
+		return s.Removal == nil && s.Drain == nil && s.ResumeID == "" && s.Update == nil
+	}
+}
+
+// AvailableFrom returns when a machine that serves counts as available.
+func AvailableFrom(m *v1.Machine, spec *v1.MachineSetSpec) (time.Time, bool) {
+	s := &m.Status
+	draining := s.Removal != nil || m.Spec.Standby || s.Update != nil && s.Update.DrainFirst
+	if s.ReadySince == nil || draining || !InBalancers(m) {
+		return time.Time{}, false
+	}
+	return s.ReadySince.Add(time.Duration(spec.MinReadySeconds) * time.Second), true
+}
+
+// PortOf names the NodeBalancer port of a template's entry.
+func PortOf(nb v1.NodeBalancer) cloud.Balancer {
+	return cloud.Balancer{ID: nb.ID, ConfigID: nb.ConfigID}
+}
+
+// SameNode reports whether two entries describe one node.
+func SameNode(a, b v1.NodeBalancer) bool { return PortOf(a) == PortOf(b) && a.Port == b.Port }
+
+// InBalancers reports whether each NodeBalancer in the spec sends the machine traffic.
+func InBalancers(m *v1.Machine) bool {
+	for _, nb := range Provider(m).NodeBalancers {
+		if !slices.ContainsFunc(m.Status.Nodes, func(n v1.NodeStatus) bool { return SameNode(n.NodeBalancer, nb) && n.Mode == cloud.ModeAccept }) {
+			return false
+		}
+	}
+	return true
+}
+
+// Phase is where a machine is in its life.
+func Phase(m *v1.Machine) v1.Phase {
+	s := &m.Status
+	drained := s.Drain != nil && (s.Drain.AcknowledgedAt != nil || s.Drain.Waiver != "")
+	switch {
+	case s.Removal != nil && (drained || s.Removal.Release || s.Instance.ID == 0):
+		return v1.PhaseDeleting
+	case s.Removal == nil && (s.Failure != nil || s.Instance.Gone):
+		return v1.PhaseFailed
+	case s.Drain != nil && !drained:
+		return v1.PhaseDraining
+	case m.Spec.Standby:
+		return v1.PhaseStandby
+	case s.StartedAt != nil:
+		return v1.PhaseRunning
+	case s.Instance.ID == 0:
+		return v1.PhasePending
+	case s.Agent != nil || s.Instance.State == "running":
+		return v1.PhaseJoining
+	default:
+		return v1.PhaseProvisioning
+	}
+}

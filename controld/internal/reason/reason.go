@@ -1,0 +1,84 @@
+// Package reason lists the words in which Skein says why it waits, or why it
+// removes a machine. Scripts match on them, and a test checks that the manual
+// explains each. Linode's own failures are in cloud.Fault.
+package reason
+
+// Reason is one word that the troubleshooting page explains.
+type Reason string
+
+// Is reports whether a stored reason is r.
+func (r Reason) Is(stored string) bool { return string(r) == stored }
+
+// A machine does not start.
+const (
+	Creating          Reason = "Creating"
+	PlacementGroup    Reason = "PlacementGroup"
+	LabelTaken        Reason = "LabelTaken"
+	MaxMachines       Reason = "MaxMachines"
+	AwaitingAgent     Reason = "AwaitingAgent"
+	NotEnrolled       Reason = "NotEnrolled"
+	Starting          Reason = "Starting"
+	ConfigFailed      Reason = "ConfigFailed"
+	JoiningBalancer   Reason = "JoiningBalancer"
+	FailedStart       Reason = "FailedStart"
+	KeptForInspection Reason = "KeptForInspection"
+	CreatesSlowed     Reason = "CreatesSlowed"
+	CreatesStopped    Reason = "CreatesStopped"
+)
+
+// A machine is unhealthy, or out of service.
+const (
+	Silent             Reason = "Silent"
+	CheckFailing       Reason = "CheckFailing"
+	InstanceGone       Reason = "InstanceGone"
+	Untagged           Reason = "Untagged"
+	ReplacementStopped Reason = "ReplacementStopped"
+	Drifted            Reason = "Drifted"
+	DriftCheckFailed   Reason = "DriftCheckFailed"
+	Standby            Reason = "Standby"
+	Resuming           Reason = "Resuming"
+	ResumeFailing      Reason = "ResumeFailing"
+)
+
+// A rollout does not move.
+const (
+	SurgeBudget              Reason = "SurgeBudget"
+	AvailabilityBudget       Reason = "AvailabilityBudget"
+	MinReadySeconds          Reason = "MinReadySeconds"
+	MovingInPlace            Reason = "MovingInPlace"
+	Updating                 Reason = "Updating"
+	UpdateFailed             Reason = "UpdateFailed"
+	Paused                   Reason = "Paused"
+	CanaryPaused             Reason = "CanaryPaused"
+	ProgressDeadlineExceeded Reason = "ProgressDeadlineExceeded"
+	RolledBack               Reason = "RolledBack"
+	OnDelete                 Reason = "OnDelete"
+	Protected                Reason = "Protected"
+	SpilledOver              Reason = "SpilledOver"
+	Frozen                   Reason = "Frozen"
+)
+
+// A delete does not finish.
+const (
+	BalancerDrain    Reason = "BalancerDrain"
+	LeavingBalancer  Reason = "LeavingBalancer"
+	PreDrainHook     Reason = "PreDrainHook"
+	PreTerminateHook Reason = "PreTerminateHook"
+	Draining         Reason = "Draining"
+	DrainFailing     Reason = "DrainFailing"
+	DrainUnreachable Reason = "DrainUnreachable"
+	DrainTimedOut    Reason = "DrainTimedOut"
+	CreateUnsettled  Reason = "CreateUnsettled"
+	Deleting         Reason = "Deleting"
+	Releasing        Reason = "Releasing"
+)
+
+// Why a machine is chosen for removal, beside FailedStart and InstanceGone.
+const (
+	ScaleDown Reason = "ScaleDown"
+	Rollout   Reason = "Rollout"
+	Replace   Reason = "Replace"
+	Rebalance Reason = "Rebalance"
+	SpillOver Reason = "SpillOver"
+	Unhealthy Reason = "Unhealthy"
+)
