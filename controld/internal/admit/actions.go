@@ -7,7 +7,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	fleets "github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
@@ -185,7 +185,7 @@ func withinBudget(r state.Reader, now time.Time, m *v1.Machine) error {
 		return nil
 	}
 	left := len(slices.DeleteFunc(state.Machines.InFleet(r, v1.RefOf(owner)), func(m *v1.Machine) bool { return !serves(m) })) - 1
-	if needed := int(*owner.SetSpec().Replicas) - plan.BudgetOf(owner).Unavailable; left < needed {
+	if needed := int(*owner.SetSpec().Replicas) - fleets.BudgetOf(owner).Unavailable; left < needed {
 		return Conflict("%s needs %s (replicas - maxUnavailable) and would be left with %d; raise maxUnavailable, or add --force",
 			v1.RefOf(owner), explain.Count(needed, "available machine"), left)
 	}

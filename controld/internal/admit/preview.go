@@ -6,7 +6,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	fleets "github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -53,7 +53,7 @@ func declared(o v1.Object) map[string]any {
 }
 
 func previewFleet(before state.Reader, after *state.Draft, env Env, ref v1.Ref, catalog *cloud.Catalog) v1.OwnerPlan {
-	projection, machines := plan.Project(after, env.Settings, ref, env.Now), state.Machines.InFleet(before, ref)
+	projection, machines := fleets.Project(after, env.Settings, ref, env.Now), state.Machines.InFleet(before, ref)
 	p, current := projection.OwnerPlan, state.HistoryOf(after, ref).Current()
 	p.MonthlyCostBefore, p.MonthlyCostAfter = MonthlyCost(machines, catalog), MonthlyCost(projection.Machines, catalog)
 	if h := state.HistoryOf(before, ref); h != nil {
@@ -88,7 +88,7 @@ func CheckDeletes(after *state.Draft, env Env, out Outcome, limit int) error {
 	total := 0
 	for _, owner := range out.Owners {
 		if state.HistoryOf(after, owner.Ref) != nil {
-			p := plan.Project(after, env.Settings, owner.Ref, env.Now)
+			p := fleets.Project(after, env.Settings, owner.Ref, env.Now)
 			total += len(p.Delete) + len(p.Replace)
 		}
 	}

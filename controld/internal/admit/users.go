@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/skein-fleet/skein/controld/internal/plan"
+	fleets "github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/validation"
@@ -57,7 +57,7 @@ func (a *application) save(i int, o v1.Owner) {
 	if a.Items[i].Kind == v1.KindMachineClass {
 		path = specPath.Child("providerSpec", "value")
 	}
-	regions := slices.DeleteFunc(slices.Concat(plan.Domains(o), []string{resolved.FailureDomain}), func(r string) bool { return r == "" })
+	regions := slices.DeleteFunc(slices.Concat(fleets.Domains(o), []string{resolved.FailureDomain}), func(r string) bool { return r == "" })
 	for _, err := range validation.ValidateResolved(resolved.ProviderSpec.Value, path, regions) {
 		if class := h.Current().Class; class != "" {
 			err.Detail += fmt.Sprintf(" (machineclass/%s, as %s uses it)", class, v1.RefOf(o))

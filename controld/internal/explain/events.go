@@ -28,3 +28,8 @@ func (es Events) Emit(d *state.Draft, now time.Time) {
 		d.Emit(now, e)
 	}
 }
+
+// WarnCluster writes an Event about the cluster itself.
+func WarnCluster(d *state.Draft, now time.Time, why reason.Reason, format string, args ...any) {
+	d.Emit(now, v1.Event{Type: v1.EventWarning, InvolvedObject: state.ClusterOf(d).Ref(), Reason: string(why), Message: fmt.Sprintf(format, args...)})
+}

@@ -2,7 +2,10 @@ package explain
 
 import (
 	"fmt"
+	"strings"
 	"time"
+
+	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
 // Count gives "1 machine" or "3 machines".
@@ -16,3 +19,17 @@ func Count(n int, noun string) string {
 // Clock prints a deadline in a message. Messages hold no "time left", since
 // that would rewrite the object on every pass.
 func Clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+// EnrolAdvice is what to look at when an agent does not enrol.
+const EnrolAdvice = "Check that it can reach a server's agent port through any firewall, " +
+	"that its image runs cloud-init, that the servers have agent packages (or the image has the agent), " +
+	"and /var/log/cloud-init-output.log and `journalctl -u skein-agent` on it"
+
+// TooOld says what an agent cannot do.
+func TooOld(version string, lacking []agentproto.Capability) string {
+	words := make([]string, len(lacking))
+	for i, c := range lacking {
+		words[i] = string(c)
+	}
+	return fmt.Sprintf("its agent (%s) would ignore part of its orders: %s", version, strings.Join(words, ", "))
+}

@@ -7,23 +7,20 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// index finds machines, by uid, from what Linode calls their instances.
+// index is what the leader keeps of the machines' records, to save reading them all.
 type index struct {
-	byID    map[int]string
-	byLabel map[string]string
-	silent  map[string]bool
+	silent map[string]bool
 	// pending counts each set's machines that have no instance.
 	pending map[string]int
 }
 
-func newIndex() index {
-	return index{byID: map[int]string{}, byLabel: map[string]string{}, silent: map[string]bool{}, pending: map[string]int{}}
-}
+func newIndex() index { return index{silent: map[string]bool{}, pending: map[string]int{}} }
 
 // absorb wakes whatever the draft's new writes touch, and nothing else.
 func (c *Core) absorb() {
 	for ; c.cursor < len(c.d.Changes()); c.cursor++ {
-		switch change := c.d.Changes()[c.cursor]; record := change.Record().(type) {
+		change := c.d.Changes()[c.cursor]
+		switch record := change.Record().(type) {
 		case *v1.Machine:
 			old, _ := change.Old.(*v1.Machine)
 			updated, _ := change.New.(*v1.Machine)
@@ -34,15 +31,15 @@ func (c *Core) absorb() {
 				updated, _ := change.New.(v1.Owner)
 				c.ownerChanged(v1.RefOf(record), old, updated)
 			}
-		case *v1.ConfigRun:
-			if change.Old == nil {
-				c.others.push(subject{ofRun, record.Name})
-			}
-		case *state.Group:
-			c.others.push(subject{ofGroup, record.Name})
-			c.wake(ofFleet(record.Fleet))
 		case *state.Cluster:
 			c.clusterChanged(change.Old.(*state.Cluster), record)
+		}
+		for _, p := range c.planners {
+			if p.Concerns != nil {
+				for _, s := range p.Concerns(change) {
+					c.wake(s)
+				}
+			}
 		}
 	}
 }
@@ -62,31 +59,34 @@ func (c *Core) machineChanged(old, updated *v1.Machine) {
 		}
 	}
 	// A call planned from the old record must not go out.
-	c.scheduler.drop(subject{ofMachine, uid})
-	c.machines.push(subject{ofMachine, uid})
-	c.wake(ofFleet(state.FleetOf(m)))
+	c.scheduler.drop(plan.MachineSubject(m))
+	c.machines.push(plan.MachineSubject(m))
+	if ref := plan.FleetSubject(state.FleetOf(m)); old == nil || updated == nil || lifecycle.StandingOf(old) != lifecycle.StandingOf(updated) {
+		c.wake(ref)
+	} else {
+		c.wakeAfter(ref, summaryRests)
+	}
 	if before != c.world.Census {
 		c.wakeAll(&c.watchful)
-		c.wakeAll(&c.openRuns)
 	}
 }
 
 func (c *Core) enter(m *v1.Machine) {
 	uid, instance := string(m.UID), &m.Status.Instance
-	c.world.Add(m, 1)
+	c.world.Count(m, 1)
 	if c.world.Seen[uid] == nil {
 		c.world.Seen[uid] = &plan.Seen{}
 	}
-	c.index.byLabel[instance.Label], c.index.silent[uid] = uid, lifecycle.Silent(m)
+	c.world.ByLabel[instance.Label], c.index.silent[uid] = uid, lifecycle.Silent(m)
 	if instance.ID == 0 {
 		c.index.pending[m.Labels[v1.LabelSet]]++
 	} else {
-		c.index.byID[instance.ID] = uid
+		c.world.ByID[instance.ID] = uid
 	}
 }
 
 func (c *Core) leave(m *v1.Machine, forGood bool) {
-	c.world.Add(m, -1)
+	c.world.Count(m, -1)
 	if set := m.Labels[v1.LabelSet]; m.Status.Instance.ID == 0 {
 		if c.index.pending[set]--; c.index.pending[set] == 0 {
 			// A refusal is news about the machines that met it, not about later ones.
@@ -96,9 +96,10 @@ func (c *Core) leave(m *v1.Machine, forGood bool) {
 	}
 	if forGood {
 		delete(c.world.Seen, string(m.UID))
+		delete(c.waiters, plan.Subject{Kind: plan.OfAgent, Name: string(m.UID)})
 		delete(c.index.silent, string(m.UID))
-		delete(c.index.byLabel, m.Status.Instance.Label)
-		delete(c.index.byID, m.Status.Instance.ID)
+		delete(c.world.ByLabel, m.Status.Instance.Label)
+		delete(c.world.ByID, m.Status.Instance.ID)
 	}
 }
 
@@ -117,12 +118,12 @@ func (c *Core) ownerChanged(ref v1.Ref, old, updated v1.Owner) {
 	if braked(old) && !braked(updated) {
 		c.world.BrakeLifted[ref] = c.world.Now
 	}
-	c.others.push(ofFleet(ref))
+	c.others.push(plan.FleetSubject(ref))
 	for _, m := range state.Machines.InFleet(c.d, ref) {
 		if m.Status.ReadySince != nil {
 			continue
 		}
-		c.machines.push(subject{ofMachine, string(m.UID)})
+		c.machines.push(plan.MachineSubject(m))
 		if refusal, ok := c.world.Refusals[m.Labels[v1.LabelSet]]; ok && edited { // The edit may be the cure.
 			c.world.Refusals[m.Labels[v1.LabelSet]] = plan.Trouble{Err: refusal.Err}
 		}
@@ -130,30 +131,13 @@ func (c *Core) ownerChanged(ref v1.Ref, old, updated v1.Owner) {
 }
 
 func (c *Core) clusterChanged(old, updated *state.Cluster) {
-	c.clusterChangedAt = c.world.Now
-	c.others.push(subject{kind: ofGossip})
-	if old.Frozen == updated.Frozen {
+	if old.Frozen != updated.Frozen {
+		c.world.Since = c.world.Now
+	} else if old.Level == updated.Level {
 		return
 	}
-	c.world.Since = c.world.Now
-	c.listSoon()
-	c.wakeMachines(func(*v1.Machine) bool { return true })
-	c.wakeFleets()
-	for _, group := range state.Groups.List(c.d) {
-		c.others.push(subject{ofGroup, group.Name})
-	}
-}
-
-func (c *Core) wakeMachines(matches func(*v1.Machine) bool) {
+	c.wakeEverything()
 	for _, m := range state.Machines.List(c.d) {
-		if matches(m) {
-			c.observed(string(m.UID))
-		}
-	}
-}
-
-func (c *Core) wakeFleets() {
-	for _, owner := range state.Fleets(c.d) {
-		c.wake(ofFleet(v1.RefOf(owner)))
+		c.wake(plan.MachineSubject(m))
 	}
 }

@@ -2,40 +2,20 @@
 //
 // Core is the deterministic part: it turns events and the time into writes and
 // Linode calls, with injected randomness and no I/O, so a simulation can replay
-// it from a seed. Loop is the edge: it feeds Core, commits the writes, and only
-// then makes the calls.
+// it from a seed. It decides nothing itself, but knows which planner to run
+// when. Loop is the edge: it feeds Core, commits the writes, and only then makes
+// the calls.
 package leader
 
 import (
+	"cmp"
 	"math/rand/v2"
+	"slices"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/state"
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-// subject is something that is planned, woken or called for.
-type subject struct {
-	kind, name string
-}
-
-// Kinds of subject, beside the kinds of owner.
-const (
-	ofMachine     = "machine"
-	ofRun         = "run"
-	ofGroup       = "group"
-	ofInventory   = "inventory"
-	ofMaintenance = "maintenance"
-	ofLate        = "late"
-	ofNodes       = "nodes"
-	ofOrphan      = "orphan"
-	ofAsk         = "ask"
-	ofGossip      = "gossip"
-)
-
-func ofFleet(ref v1.Ref) subject { return subject{ref.Kind, ref.Name} }
 
 // Bounds on one step, which keep the loop responsive and its log entry small.
 const (
@@ -43,43 +23,44 @@ const (
 	roundsPerStep    = 4
 )
 
+// A pass over a fleet costs about a microsecond a machine. A large fleet rests
+// for twenty after each, which keeps the total work in proportion to the fleet,
+// not to its square. News that only changes its summary waits ten times as long.
+const (
+	largeFleet     = 200
+	restPerMachine = 20 * time.Microsecond
+	summaryRests   = 10
+)
+
 // Core is one term of one leader. It must be dropped if a step's writes fail to commit.
 type Core struct {
-	world   plan.World
-	d       *state.Draft // the draft of the step in progress
-	cursor  int          // how many of its changes have been absorbed
-	started bool
+	world    *plan.World
+	planners []plan.Planner
+	d        *state.Draft // the draft of the step in progress
+	cursor   int          // how many of its changes have been absorbed
+	started  bool
 
 	machines, others worklist
 	timers           timers
 	scheduler        scheduler
-	// restUntil keeps a large fleet from being planned for each machine that changes.
-	restUntil map[subject]time.Time
-	watchful  worklist
-	openRuns  worklist
+	rests            map[plan.Subject]rest
+	watchful         worklist
+	// waiters has, for each subject, those that await its next answer.
+	waiters map[plan.Subject]*worklist
+	index   index
+	panics  panics
+}
 
-	index     index
-	inventory inventory
-	balancers balancers
-	confirm   confirm
-	// maintenance is its last call, if that failed.
-	maintenance      plan.Trouble
-	clusterChangedAt time.Time
+type rest struct {
+	from   time.Time
+	length time.Duration
 }
 
 // NewCore starts a term.
 func NewCore(settings plan.Settings, random *rand.Rand) *Core {
 	return &Core{
-		world: plan.World{
-			Settings: settings, Rand: random,
-			Seen: map[string]*plan.Seen{}, BrakeLifted: map[v1.Ref]time.Time{},
-			Refusals: map[string]plan.Trouble{}, GroupErrs: map[string]plan.Trouble{},
-			Balancers: map[cloud.Balancer]*plan.Balancer{},
-		},
-		restUntil: map[subject]time.Time{},
-		index:     newIndex(),
-		inventory: inventory{strays: map[int]bool{}},
-		balancers: balancers{},
+		world: plan.NewWorld(settings, time.Time{}, random), planners: planners(),
+		rests: map[plan.Subject]rest{}, waiters: map[plan.Subject]*worklist{}, index: newIndex(),
 	}
 }
 
@@ -105,12 +86,10 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 	for range roundsPerStep {
 		c.absorb()
 		for range min(machinesPerRound, c.machines.len()) {
-			c.planMachine(c.machines.pop())
-			c.absorb()
+			c.plan(c.machines.pop())
 		}
 		for range c.others.len() {
-			c.planOther(c.others.pop())
-			c.absorb()
+			c.plan(c.others.pop())
 		}
 	}
 	jobs, wake := c.dispatch()
@@ -123,32 +102,34 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 }
 
 func (c *Core) start() {
-	c.started, c.cursor, c.clusterChangedAt = true, len(c.d.Changes()), c.world.Now
-	c.others.push(subject{kind: ofInventory})
-	c.others.push(subject{kind: ofGossip})
+	c.started, c.cursor = true, len(c.d.Changes())
+	c.wakeEverything()
 	for _, m := range state.Machines.List(c.d) {
 		c.machineChanged(nil, m)
 		if m.Status.Instance.ID == 0 { // An earlier leader may have sent its create.
 			c.world.Seen[string(m.UID)].UnsettledAt = c.world.Now
 		}
 	}
-	for _, owner := range state.Fleets(c.d) {
-		c.others.push(ofFleet(v1.RefOf(owner)))
-	}
-	for _, run := range state.Runs.List(c.d) {
-		c.others.push(subject{ofRun, run.Name})
-	}
-	for _, group := range state.Groups.List(c.d) {
-		c.others.push(subject{ofGroup, group.Name})
+}
+
+func (c *Core) wakeEverything() {
+	for _, p := range c.planners {
+		if p.All != nil {
+			for _, name := range p.All(c.d) {
+				c.wake(plan.Subject{Kind: p.Kind, Name: name})
+			}
+		}
 	}
 }
 
 // wake plans a subject as soon as it has rested.
-func (c *Core) wake(s subject) {
-	if s.kind == ofMachine {
+func (c *Core) wake(s plan.Subject) { c.wakeAfter(s, 1) }
+
+func (c *Core) wakeAfter(s plan.Subject, rests time.Duration) {
+	if s.Kind == plan.OfMachine {
 		c.machines.push(s)
-	} else if rest := c.restUntil[s]; rest.After(c.world.Now) {
-		c.timers.set(s, rest)
+	} else if r, ok := c.rests[s]; ok && c.world.Now.Before(r.from.Add(rests*r.length)) {
+		c.timers.set(s, r.from.Add(rests*r.length))
 	} else {
 		c.others.push(s)
 	}
@@ -160,77 +141,68 @@ func (c *Core) wakeAll(subjects *worklist) {
 	}
 }
 
-func (c *Core) planMachine(s subject) {
+// answered wakes all that await a subject.
+func (c *Core) answered(s plan.Subject) {
+	if waiters := c.waiters[s]; waiters != nil {
+		delete(c.waiters, s)
+		for _, waiter := range waiters.queue {
+			c.notify(waiter)
+		}
+	}
+}
+
+// notify wakes a subject about which there is news, and with a machine its
+// fleet, if that may be judging it.
+func (c *Core) notify(s plan.Subject) {
+	if s.Kind != plan.OfMachine {
+		c.wake(s)
+	} else if m := state.MachineByUID(c.d, s.Name); m != nil {
+		c.wake(s)
+		if fleet := plan.FleetSubject(state.FleetOf(m)); m.Status.ReadySince == nil && m.Status.StartedAt != nil && m.Status.Removal == nil {
+			c.wake(fleet)
+		} else if m.Status.ReadySince == nil {
+			c.wakeAfter(fleet, summaryRests)
+		}
+	}
+}
+
+func (c *Core) plan(s plan.Subject) {
 	c.scheduler.drop(s)
-	m := state.MachineByUID(c.d, s.name)
-	if m == nil {
+	i := slices.IndexFunc(c.planners, func(p plan.Planner) bool { return p.Kind == s.Kind })
+	if i < 0 {
 		return
 	}
-	next := plan.Machine(c.d, &c.world, m)
+	next := c.planSafely(c.planners[i], s)
+	if s.Kind != plan.OfMachine {
+		delete(c.rests, s)
+	}
+	if next.Size >= largeFleet {
+		c.rests[s] = rest{c.world.Now, time.Duration(next.Size) * restPerMachine}
+	}
+	c.follow(s, next)
+	c.absorb()
+}
+
+// follow does what a subject's planner asks.
+func (c *Core) follow(s plan.Subject, next plan.Next) {
 	c.timers.set(s, next.WakeAt)
-	if next.Call != nil {
-		job := &Job{Call: *next.Call, UID: s.name, key: s, queue: m.Labels[v1.LabelSet]}
-		if job.Call.Op == cloud.OpGet && !c.world.Seen[s.name].DeletedAt.IsZero() {
-			job.queue = confirmQueue
+	for _, r := range next.Requests {
+		r.For = cmp.Or(r.For, s)
+		c.scheduler.want(newJob(r))
+	}
+	for _, other := range next.Wake {
+		c.notify(other)
+	}
+	for _, other := range next.Awaits {
+		if c.waiters[other] == nil {
+			c.waiters[other] = &worklist{}
 		}
-		c.scheduler.want(job)
-	}
-	if next.Maintenance {
-		c.others.push(subject{kind: ofMaintenance})
-	}
-	for _, port := range next.Nodes {
-		c.needNodes(port)
-	}
-}
-
-func (c *Core) planOther(s subject) {
-	var next plan.Next
-	switch s.kind {
-	case ofInventory:
-		next = c.planInventory()
-	case ofMaintenance:
-		next = c.retry(c.maintenance, &Job{Call: cloud.Call{Op: cloud.OpMaintenance}, key: s})
-	case ofNodes:
-		next = c.planNodes(s)
-	case ofGroup:
-		next = c.planGroup(s)
-	case ofGossip:
-		next = c.planGossip()
-	case ofRun:
-		if run := state.Runs.Get(c.d, s.name); run != nil && run.Status.CompletedAt == nil {
-			next = plan.Run(c.d, &c.world, run)
-			c.openRuns.push(s)
-		}
-	default:
-		if next = plan.Fleet(c.d, &c.world, v1.Ref{Kind: s.kind, Name: s.name}); next.Watchful {
-			c.watchful.push(s)
+		c.waiters[other].push(s)
+		if other.Kind != plan.OfAgent {
+			c.wake(other)
 		}
 	}
-	// A pass costs about a microsecond a machine. Resting for twenty keeps the
-	// total work in proportion to the fleet, not to its square.
-	delete(c.restUntil, s)
-	if next.Size >= 200 {
-		c.restUntil[s] = c.world.Now.Add(time.Duration(next.Size) * 20 * time.Microsecond)
+	if next.Watchful {
+		c.watchful.push(s)
 	}
-	c.timers.set(s, next.WakeAt)
-}
-
-// retry asks for a job unless its last try is still backing off.
-func (c *Core) retry(last plan.Trouble, job *Job) plan.Next {
-	if last.RetryAt.After(c.world.Now) {
-		return plan.Next{WakeAt: last.RetryAt}
-	}
-	c.scheduler.want(job)
-	return plan.Next{}
-}
-
-// planGossip leaves a heartbeat between stages, for the servers to take up each.
-func (c *Core) planGossip() plan.Next {
-	if state.ClusterOf(c.d).NextGossipKey == nil {
-		return plan.Next{}
-	}
-	if c.world.Now.Sub(c.clusterChangedAt) >= c.world.Heartbeat {
-		plan.RotateGossip(c.d, &c.world)
-	}
-	return plan.Next{WakeAt: c.world.Now.Add(c.world.Heartbeat)}
 }

@@ -2,10 +2,11 @@ package leader
 
 import (
 	"reflect"
+	"strconv"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
@@ -51,9 +52,16 @@ type Job struct {
 	UID    string
 	Ticket uint64
 
-	key     subject
-	queue   string
+	request plan.Request
 	askedAt time.Time
+}
+
+func newJob(r plan.Request) *Job {
+	job := &Job{Call: r.Call, request: r}
+	if r.For.Kind == plan.OfMachine {
+		job.UID = r.For.Name
+	}
+	return job
 }
 
 func (c *Core) handle(e Event) {
@@ -63,10 +71,12 @@ func (c *Core) handle(e Event) {
 	case Vouched:
 		if seen := c.world.Seen[e.UID]; seen != nil && seen.Vouched != e.Alive {
 			seen.Vouched = e.Alive
-			c.observed(e.UID)
+			c.notify(plan.Subject{Kind: plan.OfMachine, Name: e.UID})
 		}
 	case Ask:
-		c.scheduler.want(&Job{Call: e.Call, Ticket: e.Ticket, key: subject{ofAsk, itoa(e.Ticket)}})
+		job := newJob(plan.Request{Call: e.Call, For: plan.Subject{Kind: "ask", Name: strconv.FormatUint(e.Ticket, 10)}})
+		job.Ticket = e.Ticket
+		c.scheduler.want(job)
 	case Done:
 		c.done(e)
 	}
@@ -80,25 +90,19 @@ func (c *Core) heard(e Heard) {
 	}
 	returned := seen.Report == nil || e.At.Sub(seen.HeardAt) >= c.world.Silence() || c.index.silent[e.UID]
 	seen.HeardAt = e.At
+	c.answered(plan.Subject{Kind: plan.OfAgent, Name: e.UID})
 	if !returned && reflect.DeepEqual(seen.Report, e.Report) {
 		return
 	}
 	if returned || seen.Report.Ready || seen.Report.Revision != e.Report.Revision {
 		seen.NotReadySince = e.At
 	}
+	if returned || seen.Report.Revision != e.Report.Revision {
+		seen.RevisionAt = e.At
+	}
 	seen.Report = e.Report
 	if len(e.Report.DryRuns) > 0 {
-		c.wakeAll(&c.openRuns)
+		c.wakeAll(&c.watchful)
 	}
-	c.observed(e.UID)
-}
-
-// observed plans a machine again, and its fleet if that may be judging it.
-func (c *Core) observed(uid string) {
-	if m := state.MachineByUID(c.d, uid); m != nil {
-		c.machines.push(subject{ofMachine, uid})
-		if m.Status.ReadySince == nil {
-			c.wake(ofFleet(state.FleetOf(m)))
-		}
-	}
+	c.notify(plan.Subject{Kind: plan.OfMachine, Name: e.UID})
 }

@@ -3,8 +3,10 @@ package leader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,7 +27,9 @@ type Edge struct {
 	Commit func(*state.Entry) error
 	// Call carries out a job.
 	Call func(context.Context, Job) cloud.Result
-	Log  *slog.Logger
+	// Panicked, if set, counts a Panic.
+	Panicked func()
+	Log      *slog.Logger
 }
 
 // Loop runs a Core for one term. Every write to the state goes through it, so
@@ -100,10 +104,13 @@ func (l *Loop) step(calls context.Context) (time.Time, error) {
 	d := l.edge.Store.Draft()
 	for _, w := range writes {
 		if w.err = w.ctx.Err(); w.err == nil {
-			w.err = d.Try(w.fn)
+			w.err = l.try(d, w.fn)
 		}
 	}
 	jobs, wake := l.core.Step(d, time.Now(), events)
+	for _, p := range l.core.TakePanics() {
+		l.panicked(p)
+	}
 	var err error
 	if entry := d.Entry(); entry != nil {
 		err = l.edge.Commit(entry)
@@ -125,6 +132,24 @@ func (l *Loop) step(calls context.Context) (time.Time, error) {
 	}
 	l.logEvents(calls, d.Changes())
 	return wake, nil
+}
+
+// try keeps an operator's writes only if fn succeeds. Admission runs the planners too.
+func (l *Loop) try(d *state.Draft, fn func(*state.Draft) error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			l.panicked(Panic{plan.Subject{Kind: "request"}, fmt.Sprint(value), debug.Stack()})
+			err = errors.New("a fault in Skein stopped this request, which changed nothing; please report the stack in the leader's log")
+		}
+	}()
+	return d.Try(fn)
+}
+
+func (l *Loop) panicked(p Panic) {
+	if l.edge.Panicked != nil {
+		l.edge.Panicked()
+	}
+	l.edge.Log.Error("planning panicked", "kind", p.Subject.Kind, "name", p.Subject.Name, "panic", p.Value, "stack", string(p.Stack))
 }
 
 func (l *Loop) logEvents(ctx context.Context, changes []state.Change) {

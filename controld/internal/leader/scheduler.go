@@ -42,9 +42,9 @@ func laneOf(op cloud.Op) int {
 // waiting and one out.
 type scheduler struct {
 	lanes   [laneCount]lane
-	waiting map[subject]*Job
+	waiting map[plan.Subject]*Job
 	out     map[uint64]*Job
-	busy    map[subject]bool
+	busy    map[plan.Subject]bool
 	lastID  uint64
 }
 
@@ -56,6 +56,8 @@ type lane struct {
 	unlimited bool
 	rate      cloud.Rate
 	probedAt  time.Time
+	// refusedUntil is the end of the last long pause that the limit forced.
+	refusedUntil time.Time
 }
 
 type queue struct {
@@ -66,16 +68,16 @@ type queue struct {
 
 func (s *scheduler) want(job *Job) {
 	if s.waiting == nil {
-		s.waiting, s.out, s.busy = map[subject]*Job{}, map[uint64]*Job{}, map[subject]bool{}
+		s.waiting, s.out, s.busy = map[plan.Subject]*Job{}, map[uint64]*Job{}, map[plan.Subject]bool{}
 	}
-	if !s.busy[job.key] {
-		s.waiting[job.key] = job
-		s.lanes[laneOf(job.Call.Op)].queue(job.queue).push(job.key)
+	if !s.busy[job.request.For] {
+		s.waiting[job.request.For] = job
+		s.lanes[laneOf(job.Call.Op)].queue(job.request.Queue).push(job.request.For)
 	}
 }
 
 // drop leaves the subject's place in line, for when it is planned again.
-func (s *scheduler) drop(key subject) { delete(s.waiting, key) }
+func (s *scheduler) drop(key plan.Subject) { delete(s.waiting, key) }
 
 func (l *lane) queue(name string) *queue {
 	i := slices.IndexFunc(l.queues, func(q *queue) bool { return q.name == name })
@@ -121,6 +123,9 @@ func (s *scheduler) dispatch(now time.Time, allows gate) (jobs []Job, next plan.
 			}
 			if ok {
 				if ok, at = l.open(now); !ok {
+					if at.Sub(now) >= longPause && !now.Before(l.refusedUntil) {
+						l.refusedUntil = at
+					}
 					next.WakeBy(at)
 					break
 				}
@@ -138,7 +143,7 @@ func (s *scheduler) dispatch(now time.Time, allows gate) (jobs []Job, next plan.
 // head skips subjects whose job was dropped or has moved to another queue.
 func (s *scheduler) head(lane int, q *queue) *Job {
 	for ; q.len() > 0; q.pop() {
-		if job := s.waiting[q.queue[0]]; job != nil && job.queue == q.name && laneOf(job.Call.Op) == lane {
+		if job := s.waiting[q.queue[0]]; job != nil && job.request.Queue == q.name && laneOf(job.Call.Op) == lane {
 			return job
 		}
 	}
@@ -147,10 +152,10 @@ func (s *scheduler) head(lane int, q *queue) *Job {
 
 func (s *scheduler) launch(l *lane, q *queue, now time.Time) Job {
 	job := s.waiting[q.pop()]
-	delete(s.waiting, job.key)
+	delete(s.waiting, job.request.For)
 	s.lastID++
 	job.ID, job.askedAt = s.lastID, now
-	s.out[job.ID], s.busy[job.key] = job, true
+	s.out[job.ID], s.busy[job.request.For] = job, true
 	l.out, q.out, l.probedAt = l.out+1, q.out+1, now
 	return *job
 }
@@ -162,10 +167,10 @@ func (s *scheduler) finish(id uint64, result cloud.Result, now time.Time) *Job {
 		return nil
 	}
 	delete(s.out, id)
-	delete(s.busy, job.key)
+	delete(s.busy, job.request.For)
 	l := &s.lanes[laneOf(job.Call.Op)]
 	l.out--
-	l.queue(job.queue).out--
+	l.queue(job.request.Queue).out--
 
 	switch rate := result.Rate; {
 	case result.Is(cloud.RateLimited):
@@ -173,6 +178,9 @@ func (s *scheduler) finish(id uint64, result cloud.Result, now time.Time) *Job {
 		l.rate.Reset = now.Add(probePatience / 4)
 		if rate.Reset.After(l.rate.Reset) {
 			l.rate.Reset = rate.Reset
+		}
+		if rate.Reset.Sub(now) >= longRefusal && rate.Reset.Sub(l.refusedUntil) > time.Second {
+			l.refusedUntil = rate.Reset
 		}
 	case rate.Limit == 0 && result.Err == nil:
 		l.unlimited = true
@@ -185,4 +193,14 @@ func (s *scheduler) finish(id uint64, result cloud.Result, now time.Time) *Job {
 		l.unlimited, l.rate = false, rate
 	}
 	return job
+}
+
+// throttle returns the long pause that ends last, if there is one.
+func (s *scheduler) throttle(now time.Time) (t plan.Throttle) {
+	for i := range s.lanes {
+		if until := s.lanes[i].refusedUntil; until.After(now) && until.After(t.Until) {
+			t = plan.Throttle{Calls: laneNames[i], Until: until}
+		}
+	}
+	return t
 }

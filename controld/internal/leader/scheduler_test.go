@@ -1,10 +1,12 @@
 package leader
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/plan"
 )
 
 var start = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -13,7 +15,7 @@ func always(*Job, int) (bool, time.Time) { return true, time.Time{} }
 
 func (s *scheduler) wantMany(op cloud.Op, queue string, n int) {
 	for i := range n {
-		s.want(&Job{Call: cloud.Call{Op: op}, key: subject{queue, itoa(i)}, queue: queue})
+		s.want(newJob(plan.Request{Call: cloud.Call{Op: op}, For: plan.Subject{Kind: queue, Name: strconv.Itoa(i)}, Queue: queue}))
 	}
 }
 
@@ -56,8 +58,8 @@ func TestSetsTakeTurnsWithinTheBoundOnCallsAtOnce(t *testing.T) {
 	if len(jobs) != Concurrency {
 		t.Fatalf("%d calls are out", len(jobs))
 	}
-	if jobs[0].queue != "small" || jobs[1].queue != "large" || jobs[2].queue != "small" {
-		t.Errorf("the first turns went to %s, %s and %s", jobs[0].queue, jobs[1].queue, jobs[2].queue)
+	if jobs[0].request.Queue != "small" || jobs[1].request.Queue != "large" || jobs[2].request.Queue != "small" {
+		t.Errorf("the first turns went to %s, %s and %s", jobs[0].request.Queue, jobs[1].request.Queue, jobs[2].request.Queue)
 	}
 }
 

@@ -3,21 +3,22 @@ package leader
 import (
 	"container/heap"
 	"iter"
-	"strconv"
 	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/plan"
 )
 
 // worklist is a queue without repeats. Unlike a map, its order can be replayed.
 type worklist struct {
-	queue  []subject
-	queued map[subject]bool
+	queue  []plan.Subject
+	queued map[plan.Subject]bool
 }
 
 func (w *worklist) len() int { return len(w.queue) }
 
-func (w *worklist) push(s subject) {
+func (w *worklist) push(s plan.Subject) {
 	if w.queued == nil {
-		w.queued = map[subject]bool{}
+		w.queued = map[plan.Subject]bool{}
 	}
 	if !w.queued[s] {
 		w.queued[s] = true
@@ -25,7 +26,7 @@ func (w *worklist) push(s subject) {
 	}
 }
 
-func (w *worklist) pop() subject {
+func (w *worklist) pop() plan.Subject {
 	s := w.queue[0]
 	w.queue = w.queue[1:]
 	delete(w.queued, s)
@@ -36,20 +37,20 @@ func (w *worklist) pop() subject {
 // Waking early is harmless, so a timer is never moved back or cancelled.
 type timers struct {
 	heap timerHeap
-	at   map[subject]time.Time
+	at   map[plan.Subject]time.Time
 }
 
 type timer struct {
-	subject
-	at time.Time
+	subject plan.Subject
+	at      time.Time
 }
 
-func (t *timers) set(s subject, at time.Time) {
+func (t *timers) set(s plan.Subject, at time.Time) {
 	if old, ok := t.at[s]; at.IsZero() || ok && !at.Before(old) {
 		return
 	}
 	if t.at == nil {
-		t.at = map[subject]time.Time{}
+		t.at = map[plan.Subject]time.Time{}
 	}
 	t.at[s] = at
 	heap.Push(&t.heap, timer{s, at})
@@ -62,8 +63,8 @@ func (t *timers) next() time.Time {
 	return t.heap[0].at
 }
 
-func (t *timers) due(now time.Time) iter.Seq[subject] {
-	return func(yield func(subject) bool) {
+func (t *timers) due(now time.Time) iter.Seq[plan.Subject] {
+	return func(yield func(plan.Subject) bool) {
 		for len(t.heap) > 0 && !t.heap[0].at.After(now) {
 			first := heap.Pop(&t.heap).(timer)
 			if !t.at[first.subject].Equal(first.at) {
@@ -89,5 +90,3 @@ func (h *timerHeap) Pop() any {
 	*h = (*h)[:len(*h)-1]
 	return last
 }
-
-func itoa[N int | uint64](n N) string { return strconv.FormatUint(uint64(n), 10) }

@@ -112,3 +112,26 @@ func Phase(m *v1.Machine) v1.Phase {
 		return v1.PhaseProvisioning
 	}
 }
+
+// Dropped reports whether a node is of a NodeBalancer that the spec no longer has.
+func Dropped(m *v1.Machine, node v1.NodeBalancer) bool {
+	return !slices.ContainsFunc(Provider(m).NodeBalancers, func(nb v1.NodeBalancer) bool { return SameNode(node, nb) })
+}
+
+// Standing is what a fleet's decisions depend on in a machine's record. Any
+// other change only alters the fleet's summary, which can wait.
+type Standing struct {
+	generation                              int64
+	active, pinned, replace, ready, silent  bool
+	created, balanced, inTurn, failedUpdate bool
+	nodes                                   int
+}
+
+// StandingOf returns a machine's Standing.
+func StandingOf(m *v1.Machine) Standing {
+	s := &m.Status
+	return Standing{
+		m.Generation, Active(m), Pinned(m), s.Replace, s.ReadySince != nil, Silent(m),
+		s.Instance.ID != 0, InBalancers(m), s.Update != nil, s.Update != nil && s.Update.Failed, len(s.Nodes),
+	}
+}

@@ -19,15 +19,23 @@ import (
 	"github.com/skein-fleet/skein/pkg/version"
 )
 
-// Calls counts calls to Linode.
-type Calls struct{ counter *prometheus.CounterVec }
+// Calls counts calls to Linode, and planners that panicked.
+type Calls struct {
+	counter *prometheus.CounterVec
+	panics  prometheus.Counter
+}
 
 // NewCalls starts at zero.
 func NewCalls() Calls {
 	return Calls{prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "skein_linode_calls_total", Help: "Calls that this server made to Linode, by operation and result.",
-	}, []string{"operation", "result"})}
+	}, []string{"operation", "result"}), prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "skein_planner_panics_total", Help: "Faults in Skein's own planning while this server led.",
+	})}
 }
+
+// Panicked records one panic.
+func (c Calls) Panicked() { c.panics.Inc() }
 
 // Count records one call.
 func (c Calls) Count(op cloud.Op, result cloud.Result) {
@@ -41,7 +49,7 @@ func (c Calls) Count(op cloud.Op, result cloud.Result) {
 // Handler reads the node's state at each scrape.
 func Handler(node *cluster.Node, calls Calls) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(calls.counter, collector{node}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(calls.counter, calls.panics, collector{node}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
 }
 

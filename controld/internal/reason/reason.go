@@ -47,6 +47,8 @@ const (
 	MinReadySeconds          Reason = "MinReadySeconds"
 	MovingInPlace            Reason = "MovingInPlace"
 	Updating                 Reason = "Updating"
+	AgentTooOld              Reason = "AgentTooOld"
+	PlannerFailed            Reason = "PlannerFailed"
 	UpdateFailed             Reason = "UpdateFailed"
 	Paused                   Reason = "Paused"
 	CanaryPaused             Reason = "CanaryPaused"

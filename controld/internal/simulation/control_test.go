@@ -3,6 +3,7 @@ package simulation
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -137,6 +138,9 @@ func (w *world) step(t *term) {
 		errs[i] = d.Try(request.edit)
 	}
 	jobs, wakeAt := t.core.Step(d, w.now, events)
+	for _, p := range t.core.TakePanics() {
+		panic(fmt.Sprintf("%v: %s\n%s", p.Subject, p.Value, p.Stack))
+	}
 	entry := d.Entry()
 
 	switch {

@@ -244,7 +244,7 @@ func (w *world) node(job leader.Job) (r cloud.Result) {
 	case call.Op == cloud.OpAddNode:
 		l.lastID++
 		r.Node = call.Node
-		r.Node.ID = l.lastID
+		r.Node.ID, r.Node.Status = l.lastID, cloud.NodeUp
 		l.nodes = append(l.nodes, r.Node)
 	case i < 0:
 		return failure(cloud.NotFound)

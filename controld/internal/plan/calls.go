@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/state"
+)
+
+// Request is a call to Linode, with the planner's own reading of its answer.
+// What a 404 means depends on what was asked, so only the asker can say.
+type Request struct {
+	Call cloud.Call
+	// For has one call waiting and one out at most. Left out, it is the subject being planned.
+	For Subject
+	// Queue takes turns with other queues, so that a large set cannot starve another.
+	Queue string
+	// Paced, if set, says whether the call may go now, with this many of its
+	// queue out, and otherwise when to ask again.
+	Paced func(w *World, r *Request, out int) (bool, time.Time)
+	// Answered records the answer. A 429 never reaches it: the leader waits, and
+	// the call is asked for again.
+	Answered func(*state.Draft, *World, Answer) Next
+}
+
+// Answer is the result of a Request.
+type Answer struct {
+	*Request
+	cloud.Result
+	AskedAt time.Time
+}
+
+// Trouble is a call that failed and is tried again later.
+type Trouble struct {
+	Err     *cloud.Error
+	Count   int
+	RetryAt time.Time
+}
+
+// Failed returns the trouble after one more failure. The wait doubles, with
+// jitter, up to half a minute.
+func (w *World) Failed(last Trouble, err *cloud.Error) Trouble {
+	wait := min(w.Heartbeat/2, time.Second) << min(last.Count, 10)
+	wait = min(wait, max(w.Inventory/2, w.Heartbeat), 30*time.Second)
+	wait -= time.Duration(w.Rand.Int64N(int64(wait/4) + 1))
+	return Trouble{Err: err, Count: last.Count + 1, RetryAt: w.Now.Add(wait)}
+}
+
+// Settle records how a machine's call ended. A failure holds back its next
+// call, and shows as a wait that says what it was doing.
+func (w *World) Settle(a Answer, doing string) {
+	if seen := w.Seen[a.For.Name]; a.Err != nil {
+		seen.Trouble, seen.FailedOp, seen.Doing = w.Failed(seen.Trouble, a.Err), a.Call.Op, doing
+	} else {
+		seen.Trouble = Trouble{}
+	}
+}
+
+// Retry asks for a call unless its last try is still backing off.
+func (w *World) Retry(last Trouble, r Request) (next Next) {
+	if next.Passed(w.Now, last.RetryAt) {
+		next.Requests = []Request{r}
+	}
+	return next
+}
+
+// Write remembers a write. Linode can accept one that has no effect, so it
+// counts only once a later read shows it, and is repeated until then.
+type Write struct {
+	// At is when its answer came. What is empty unless Linode accepted it.
+	At      time.Time
+	What    string
+	repeats int
+}
+
+// WriteMemory is how long a Write is worth keeping.
+const WriteMemory = 5 * time.Minute
+
+// Again returns the memory after another accepted write.
+func (w Write) Again(what string, now time.Time) Write {
+	if what == w.What && now.Sub(w.At) < WriteMemory {
+		return Write{now, what, w.repeats + 1}
+	}
+	return Write{At: now, What: what}
+}
+
+// RepeatAt returns when a write may be sent, given that its effect is not to be seen.
+func (w Write) RepeatAt(what string) time.Time {
+	if what != w.What {
+		return time.Time{}
+	}
+	return w.At.Add(min(time.Minute, 2*time.Second<<min(w.repeats, 5)))
+}

@@ -1,0 +1,56 @@
+package fleet
+
+import (
+	"reflect"
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Planner plans the fleets whose top-level owner is of one kind.
+func Planner(kind string) plan.Planner {
+	ref := func(_ state.Reader, name string) v1.Ref { return v1.Ref{Kind: kind, Name: name} }
+	return plan.Planner{
+		Kind:  kind,
+		Fleet: ref,
+		Plan:  func(d *state.Draft, w *plan.World, name string) plan.Next { return Fleet(d, w, ref(d, name)) },
+		All: func(r state.Reader) (names []string) {
+			for _, o := range state.Objects(kind).List(r) {
+				if len(o.GetOwnerReferences()) == 0 {
+					names = append(names, o.GetName())
+				}
+			}
+			return names
+		},
+	}
+}
+
+// Halt says in a fleet's status that it cannot be planned. The next pass that
+// comes to its end clears that.
+func Halt(d *state.Draft, ref v1.Ref, now time.Time) {
+	stored := state.OwnerOf(d, ref)
+	if stored == nil {
+		return
+	}
+	const message = "a fault in Skein stopped the planning of this fleet, so no machine is chosen for creation or removal"
+	owner := state.CopyOwner(stored)
+	var notes plan.Notes
+	notes.Trouble(reason.PlannerFailed, message, "you undo the last change to it, or upgrade Skein; please report the stack in the leader's log")
+	status := owner.OwnerStatus()
+	if !reason.PlannerFailed.Is(lifecycle.Condition(status.Conditions, v1.ConditionProgressing).Reason) {
+		notes.Warn(owner, reason.PlannerFailed, message)
+	}
+	status.ObservedGeneration, status.Waiting = owner.GetGeneration(), notes.Dated(status.Waiting, now)
+	for _, kind := range []string{v1.ConditionReady, v1.ConditionProgressing} {
+		status.Conditions = explain.SetCondition(status.Conditions, now, kind, false, string(reason.PlannerFailed), message)
+	}
+	if !reflect.DeepEqual(status, stored.OwnerStatus()) {
+		state.PutObject(d, owner)
+	}
+	notes.Emit(d, now)
+}

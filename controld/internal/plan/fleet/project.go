@@ -1,0 +1,129 @@
+package fleet
+
+import (
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Projection is where a fleet is headed.
+type Projection struct {
+	v1.OwnerPlan
+	// Machines are those that it ends with.
+	Machines []*v1.Machine
+}
+
+// Project runs Fleet to the end on a fork of d, in a world where every machine
+// starts and drains at once and every pause is resumed. It lifts the surge
+// limit to get there in a few passes: that changes the order, not the result.
+func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) Projection {
+	d = d.Fork()
+	owner := state.CopyOwner(state.OwnerOf(d, ref))
+	ceiling := int(*owner.SetSpec().Replicas) + BudgetOf(owner).Surge
+	unleash(d, owner)
+	settings.MaxMachines = math.MaxInt
+	w := &plan.World{Settings: settings, Now: now, Since: now, Rand: rand.New(rand.NewPCG(d.Version(), 0))}
+
+	before := map[string]*v1.Machine{}
+	for _, m := range state.Machines.InFleet(d, ref) {
+		before[m.Name] = m
+	}
+	p := Projection{OwnerPlan: v1.OwnerPlan{Ref: ref, Before: len(before), Peak: len(before)}}
+	reasons := map[string]string{}
+	for version := uint64(0); version != d.Version(); {
+		version = d.Version()
+		stored := state.OwnerOf(d, ref)
+		if stored == nil {
+			break
+		}
+		f := load(d, w, stored)
+		f.room, f.projecting = math.MaxInt, true
+		f.pass(stored)
+		p.Machines = state.Machines.InFleet(d, ref)
+		p.Peak = max(p.Peak, min(ceiling, len(p.Machines)))
+		for _, m := range p.Machines {
+			if r := m.Status.Removal; r != nil {
+				reasons[m.Name] = r.Reason
+				state.Machines.Delete(d, m.Name)
+			} else if settled := succeed(m, now); settled != m {
+				state.Machines.Put(d, settled)
+			}
+		}
+		for _, g := range state.Groups.InFleet(d, ref) {
+			if g.Deleting {
+				state.Groups.Delete(d, g.Name)
+			}
+		}
+	}
+	p.After = len(p.Machines)
+	p.classify(before, reasons)
+	return p
+}
+
+func unleash(d *state.Draft, owner v1.Owner) {
+	owner.SetSpec().MinReadySeconds = 0
+	owner.OwnerStatus().Rollout, owner.OwnerStatus().FailedStarts = nil, nil
+	if spec := owner.RolloutSpec(); spec != nil {
+		spec.Paused, spec.Strategy.Canary, spec.Strategy.AutoRollback = nil, 0, false
+		spec.Strategy.RollingUpdate.MaxSurge = new(intstr.FromInt32(max(1, *spec.Replicas)))
+	}
+	state.PutObject(d, owner)
+	if cluster := new(*state.ClusterOf(d)); cluster.Frozen != "" {
+		cluster.Frozen = ""
+		state.Clusters.Put(d, cluster)
+	}
+}
+
+// succeed returns m with all that it is waiting for done, or m itself if there is nothing.
+func succeed(m *v1.Machine, now time.Time) *v1.Machine {
+	s := m.Status
+	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && lifecycle.InBalancers(m) {
+		return m
+	}
+	if s.StartedAt == nil {
+		s.StartedAt = plan.Stamp(now)
+	}
+	s.ReadySince, s.Update, s.Nodes, s.Conditions = plan.Stamp(now), nil, nil, nil
+	if s.Instance.ID == 0 {
+		s.Instance.ID = math.MaxInt
+	}
+	for _, nb := range lifecycle.Provider(m).NodeBalancers {
+		s.Nodes = append(s.Nodes, v1.NodeStatus{NodeBalancer: nb, Mode: cloud.ModeAccept})
+	}
+	m = new(*m)
+	m.Status = s
+	return m
+}
+
+// classify pairs removals with creates. Machines already on their way out are
+// not this change's doing.
+func (p *Projection) classify(before map[string]*v1.Machine, reasons map[string]string) {
+	for _, m := range p.Machines {
+		if old := before[m.Name]; old == nil {
+			p.Create++
+		} else if old.Status.Revision.InPlace != m.Status.Revision.InPlace {
+			p.InPlace = append(p.InPlace, m.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(reasons)) {
+		switch old := before[name]; {
+		case old == nil || old.Status.Removal != nil:
+		case reasons[name] != string(reason.ScaleDown) && p.Create > 0:
+			p.Create--
+			p.Replace = append(p.Replace, name)
+		default:
+			p.Delete = append(p.Delete, name)
+		}
+	}
+}

@@ -1,0 +1,143 @@
+// Package machine decides one machine's next step, from its create to its
+// delete. Which machines exist, and whose turn it is, is the fleet's to say.
+package machine
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/balancer"
+	"github.com/skein-fleet/skein/controld/internal/plan/drain"
+	"github.com/skein-fleet/skein/controld/internal/plan/health"
+	"github.com/skein-fleet/skein/controld/internal/plan/instance"
+	"github.com/skein-fleet/skein/controld/internal/plan/placement"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// attachments are all that goes with a machine, in the order of their attaching.
+var attachments = []plan.Attachment{placement.Seat{}, balancer.Nodes{}}
+
+// Planner plans machines, by uid.
+func Planner() plan.Planner {
+	return plan.Planner{
+		Kind: plan.OfMachine,
+		Plan: func(d *state.Draft, w *plan.World, uid string) plan.Next {
+			stored := state.MachineByUID(d, uid)
+			if stored == nil {
+				return plan.Next{}
+			}
+			return write(d, stored, Plan(d, w, stored))
+		},
+		Fleet: func(r state.Reader, uid string) v1.Ref { return state.FleetOf(state.MachineByUID(r, uid)) },
+	}
+}
+
+func write(d *state.Draft, stored *v1.Machine, p *plan.Step) plan.Next {
+	p.Emit(d, p.Now)
+	if p.Tombstone != nil {
+		state.Tombstones.Put(d, p.Tombstone)
+	}
+	if p.Removed {
+		state.Machines.Delete(d, stored.Name)
+		return plan.Next{}
+	}
+	if m := state.Fit(d, p.M); !reflect.DeepEqual(&m.Status, &stored.Status) {
+		state.Machines.Put(d, m)
+	}
+	return p.Next
+}
+
+// Plan takes one machine as far through its life as the world allows.
+func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
+	p := plan.NewStep(r, w, stored)
+	instance.Observe(p)
+	observeAgent(p)
+	observeConfig(p)
+	switch removal := p.M.Status.Removal; {
+	case p.Cluster.Frozen != "":
+		observeReady(p)
+		instance.ConfirmAbsence(p)
+		if p.M.Status.ReadySince == nil || p.M.Status.Update != nil {
+			p.Frozen(p.Cluster.Frozen)
+		}
+	case removal == nil:
+		instance.Provision(p, attachments)
+		serve(p)
+	case removal.Release:
+		instance.Release(p)
+	default:
+		observeReady(p)
+		remove(p)
+	}
+	if p.Seen.Err != nil {
+		p.CallFailed(p.Seen.Doing, p.Seen.Err)
+	}
+	p.M.Status.Phase = lifecycle.Phase(p.M)
+	p.M.Status.Waiting = p.Dated(stored.Status.Waiting, w.Now)
+	return p
+}
+
+// serve keeps a machine that is staying in the service that its spec asks for.
+func serve(p *plan.Step) {
+	s := &p.M.Status
+	recordRun(p)
+	if p.M.Spec.Standby || s.Update != nil && s.Update.DrainFirst && !s.Update.Applied {
+		if s.Drain == nil {
+			s.Drain, s.ResumeID = &v1.DrainStatus{ID: "drain-" + names.Suffix(p.Rand)}, ""
+		}
+		observeReady(p)
+		if drain.Advance(p, attachments) && p.M.Spec.Standby {
+			p.Wait(reason.Standby, "the machine is drained and in standby", "you run `skein activate "+v1.RefOf(p.M).String()+"`, or delete it")
+		}
+	} else {
+		drain.Resume(p)
+		observeReady(p)
+		for _, a := range attachments {
+			a.Attach(p)
+		}
+	}
+	finishUpdate(p)
+	explainStart(p)
+	health.Explain(p)
+}
+
+// remove runs the delete sequence.
+func remove(p *plan.Step) {
+	s := &p.M.Status
+	if s.Instance.ID == 0 {
+		instance.Abandon(p)
+		return
+	}
+	if s.Removal.CommittedAt == nil {
+		if !clearedForDelete(p) {
+			return
+		}
+		s.Removal = new(*s.Removal)
+		s.Removal.CommittedAt = plan.Stamp(p.Now)
+	}
+	instance.Delete(p)
+}
+
+// clearedForDelete reports whether all that must come before a delete has.
+func clearedForDelete(p *plan.Step) bool {
+	s := &p.M.Status
+	instance.ConfirmAbsence(p)
+	if s.Instance.Untagged && !s.Instance.Gone && !s.Removal.Force {
+		instance.ExplainUntagged(p)
+		return false
+	}
+	if !drain.Advance(p, attachments) {
+		return false
+	}
+	for _, a := range slices.Backward(attachments) {
+		if !a.Release(p) {
+			return false
+		}
+	}
+	return s.Removal.Force || !drain.Hooked(p, v1.PreTerminateHookPrefix, reason.PreTerminateHook)
+}

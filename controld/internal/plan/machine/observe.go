@@ -1,0 +1,145 @@
+package machine
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/orders"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/pkg/api/host"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func observeAgent(p *plan.Step) {
+	s := &p.M.Status
+	silentAt, slot := plan.Latest(p.Since, p.Seen.HeardAt).Add(p.Silence()), p.Heartbeat/10
+	if s.Agent != nil && p.Now.Before(silentAt) {
+		// Rounding up lets a large fleet's timers share a few wake-ups.
+		p.WakeBy(silentAt.Add(slot - 1).Truncate(slot))
+	}
+	switch {
+	case s.Agent == nil:
+		p.Set(v1.ConditionAgentConnected, false, "NotEnrolled", "")
+	case !p.Now.Before(silentAt):
+		if !lifecycle.Silent(p.M) && s.Removal == nil {
+			p.Warn(p.M, "AgentSilent", "no heartbeat for %s", v1.Duration(p.Silence()))
+		}
+		p.Set(v1.ConditionAgentConnected, false, reason.Silent, "the agent has stopped sending heartbeats")
+	case !p.Seen.HeardAt.IsZero():
+		p.Set(v1.ConditionAgentConnected, true, "Connected", "")
+	}
+	if r := p.Seen.Report; r != nil && s.Agent != nil && s.Agent.Version != r.Version {
+		s.Agent = new(*s.Agent)
+		s.Agent.Version = r.Version
+	}
+}
+
+// applied returns how the apply that the machine is ordered to make has ended,
+// or nil if it has not.
+func applied(p *plan.Step) *host.Result {
+	if r := p.Seen.Report; r != nil && r.Config != nil && r.Config.ID == orders.ConfigID(p.M) {
+		return r.Config.Result
+	}
+	return nil
+}
+
+func observeConfig(p *plan.Step) {
+	s := &p.M.Status
+	if p.M.Spec.Config == nil {
+		p.Set(v1.ConditionConfigInSync, true, "NoConfig", "")
+		return
+	}
+	if p.Seen.Report == nil && s.Agent != nil {
+		return // A new leader keeps the last one's verdict until it hears the agent.
+	}
+	switch result := applied(p); {
+	case result == nil:
+		p.Set(v1.ConditionConfigInSync, false, "Applying", "the bundle has yet to be applied")
+	case result.Outcome == host.OutcomeBusy:
+		p.Set(v1.ConditionConfigInSync, false, "Applying", "another run holds the lock: "+result.Message)
+	case result.Outcome != host.OutcomeClean:
+		p.Set(v1.ConditionConfigInSync, false, reason.ConfigFailed, "the configuration run failed: "+result.Message)
+	default:
+		if s.Agent != nil && !s.Agent.Converged {
+			s.Agent = new(*s.Agent)
+			s.Agent.Converged = true
+		}
+		observeDrift(p, p.Seen.Report.Config.Drift)
+	}
+}
+
+func observeDrift(p *plan.Step, drift *host.Result) {
+	switch {
+	case drift == nil || drift.Outcome == host.OutcomeClean:
+		p.Set(v1.ConditionConfigInSync, true, "InSync", "")
+	case drift.Outcome == host.OutcomePending:
+		const shown = 5
+		var names []string
+		for _, c := range drift.Changes[:min(shown, len(drift.Changes))] {
+			names = append(names, strings.TrimSpace(c.Resource+" "+c.Property))
+		}
+		message := explain.Count(len(drift.Changes)+drift.Omitted, "change") + " pending: " + strings.Join(names, ", ")
+		if lifecycle.Condition(p.M.Status.Conditions, v1.ConditionConfigInSync).Reason != string(reason.Drifted) {
+			p.Warn(p.M, reason.Drifted, "%s", message)
+		}
+		p.Set(v1.ConditionConfigInSync, false, reason.Drifted, message)
+	case drift.Outcome == host.OutcomeFailed:
+		p.Set(v1.ConditionConfigInSync, false, reason.DriftCheckFailed, drift.Message)
+	}
+}
+
+func observeReady(p *plan.Step) {
+	s := &p.M.Status
+	why, message, known := whyNotReady(p)
+	switch {
+	case !known:
+	case why != "":
+		s.ReadySince = nil
+		p.Set(v1.ConditionReady, false, reason.Reason(why), message)
+	default:
+		if s.StartedAt == nil {
+			s.StartedAt = plan.Stamp(p.Now)
+			p.Note(p.M, "Ready", "the machine is ready")
+		}
+		if s.ReadySince == nil {
+			s.ReadySince = plan.Stamp(p.Now)
+		}
+		p.Set(v1.ConditionReady, true, "Ready", "")
+	}
+}
+
+// whyNotReady returns no reason for a machine that is ready. Known is false
+// while a new leader has yet to hear the agent.
+func whyNotReady(p *plan.Step) (why, message string, known bool) {
+	s, report := &p.M.Status, p.Seen.Report
+	starting := s.StartedAt == nil
+	switch {
+	case s.Removal != nil:
+		return "Deleting", "the machine is being removed", true
+	case s.Failure != nil:
+		return s.Failure.Reason, s.Failure.Message, true
+	case s.Instance.ID == 0 || s.Instance.Gone:
+		return "NoInstance", "the machine has no instance", true
+	case s.Agent == nil:
+		return "NotEnrolled", "the agent has not enrolled", true
+	case lifecycle.Silent(p.M):
+		return string(reason.Silent), "the agent has stopped sending heartbeats", true
+	case s.Drain != nil || s.ResumeID != "":
+		return "OutOfService", "the machine is drained", true
+	case report == nil && !starting:
+		return "", "", false
+	case report == nil:
+		return "Starting", "the agent has enrolled and has yet to report", true
+	case starting && !lifecycle.IsTrue(s.Conditions, v1.ConditionConfigInSync) && !s.Agent.Converged:
+		config := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync)
+		return config.Reason, config.Message, true
+	case starting && report.Revision != orders.Revision(p.M):
+		return "Starting", "the readiness checks have yet to run", true
+	case !report.Ready:
+		return "CheckFailing", cmp.Or(report.NotReady, "the readiness checks have yet to pass"), true
+	}
+	return "", "", true
+}

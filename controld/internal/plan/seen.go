@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/pkg/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Seen is what the leader has observed of one machine.
+type Seen struct {
+	Report *agentproto.Report
+	// HeardAt is zero if this leader has not heard the agent.
+	HeardAt time.Time
+	// RevisionAt is when its agent first reported the revision that it has now.
+	RevisionAt time.Time
+	// NotReadySince is when its checks were first seen failing.
+	NotReadySince time.Time
+	// Vouched is true while gossip peers see it.
+	Vouched bool
+
+	// Instance is Linode's answer to a question asked at InstanceAt.
+	Instance   *cloud.Instance
+	InstanceAt time.Time
+	// ExcusedAt is when it was last seen in maintenance or a transition.
+	ExcusedAt time.Time
+	// Unlisted is true if a listing left it out; Gone, if a GET then said 404.
+	Unlisted, Gone bool
+
+	// UnsettledAt is the last time that a create may have taken effect unseen.
+	// That includes any by an earlier leader.
+	UnsettledAt time.Time
+	// SoughtAt is when a search for its label last began that found nothing.
+	SoughtAt time.Time
+	// Foreign is an instance that has its label and not the cluster's tag.
+	Foreign int
+	// DeletedAt is when Linode last accepted its delete.
+	DeletedAt time.Time
+	// Retag is the last change of tags that Linode accepted.
+	Retag Write
+
+	// Busy is true while a call for it is out.
+	Busy bool
+	// Trouble is its last call, if that failed. FailedOp is what it was, and
+	// Doing says so in words.
+	Trouble
+	FailedOp cloud.Op
+	Doing    string
+}
+
+var unseen Seen
+
+// SeenOf returns what has been observed of a machine, which may be nothing.
+func (w *World) SeenOf(m *v1.Machine) *Seen {
+	if s := w.Seen[string(m.UID)]; s != nil {
+		return s
+	}
+	return &unseen
+}
+
+// Saw records an instance, unless a later question has already been answered.
+func (s *Seen) Saw(instance cloud.Instance, askedAt, now time.Time) {
+	s.Unlisted = false
+	if askedAt.Before(s.InstanceAt) {
+		return
+	}
+	if s.Instance == nil && (s.FailedOp == cloud.OpCreate || s.FailedOp == cloud.OpFind) {
+		s.Trouble = Trouble{}
+	}
+	s.Instance, s.InstanceAt = &instance, askedAt
+	if cloud.InTransition(instance.Status) {
+		s.ExcusedAt = now
+	}
+}
+
+// Unconfirmed returns what has yet to say, since t, that a machine serves: its
+// agent, and the NodeBalancer ports in its spec.
+func (w *World) Unconfirmed(m *v1.Machine, t time.Time) (lacking []Subject) {
+	if w.SeenOf(m).HeardAt.Before(t) {
+		lacking = append(lacking, Subject{OfAgent, string(m.UID)})
+	}
+	for _, nb := range lifecycle.Provider(m).NodeBalancers {
+		if port := w.Ports[lifecycle.PortOf(nb)]; port == nil || port.ListedAt.Before(t) {
+			lacking = append(lacking, PortSubject(lifecycle.PortOf(nb)))
+		}
+	}
+	return lacking
+}
