@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"time"
 )
 
 // BalancerPort names one config of a NodeBalancer.
@@ -18,11 +19,13 @@ type Node struct {
 	Mode       string
 	Weight     int
 	InstanceID int // whose address it was when the node was added
+
+	added time.Time
 }
 
 type balancer struct {
-	port    BalancerPort
-	region  string
+	port BalancerPort
+	PortSpec
 	nodes   []Node
 	backend lane
 }
@@ -36,19 +39,6 @@ type nodeBody struct {
 }
 
 var nodeLabel = regexp.MustCompile(`^[a-zA-Z0-9_.-]{3,32}$`)
-
-// AddBalancer makes a NodeBalancer port in the default account, holding the
-// given nodes of some other owner.
-func (s *Sim) AddBalancer(port BalancerPort, region string, foreign ...Node) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	b := &balancer{port: port, region: region}
-	for _, n := range foreign {
-		n.ID, n.Mode, n.Weight = s.nextID(), cmp.Or(n.Mode, "accept"), cmp.Or(n.Weight, 100)
-		b.nodes = append(b.nodes, n)
-	}
-	s.balancers[port] = b
-}
 
 // Nodes returns the nodes of a port.
 func (s *Sim) Nodes(port BalancerPort) []Node {
@@ -79,23 +69,30 @@ func onBalancer(handle func(*Sim, *request, *balancer) reply) func(*Sim, *reques
 	}
 }
 
-func (b *balancer) render(n Node) object {
+func (s *Sim) renderNode(b *balancer, n Node, status string) object {
+	if status == NodeUnknown && s.opts.Switches.LowercaseUnknown {
+		status = "unknown"
+	}
 	return object{
 		"id": n.ID, "label": n.Label, "address": n.Address, "mode": n.Mode, "weight": n.Weight,
-		"status": "Unknown", "nodebalancer_id": b.port.ID, "config_id": b.port.ConfigID,
+		"status": status, "nodebalancer_id": b.port.ID, "config_id": b.port.ConfigID,
 	}
 }
 
-func (s *Sim) listNodes(r *request, b *balancer) reply { return page(r, b.nodes, nil, b.render) }
+func (s *Sim) listNodes(r *request, b *balancer) reply {
+	return page(r, b.nodes, nil, func(n Node) object { return s.renderNode(b, n, s.nodeStatus(b, n)) })
+}
 
 func (s *Sim) addNode(r *request, b *balancer) reply {
-	n, refusal := s.editNode(r, b, Node{Mode: "accept", Weight: 100})
+	n, refusal := s.editNode(r, b, Node{Mode: b.firstMode(), Weight: 100, added: time.Now()})
 	if refusal.refused() {
 		return refusal
 	}
 	n.ID = s.nextID()
-	b.nodes = append(b.nodes, n)
-	return s.nodesChanged(b, b.render(n))
+	if !r.ignored() {
+		b.nodes = append(b.nodes, n)
+	}
+	return s.nodesChanged(b, s.renderNode(b, n, NodeUnknown))
 }
 
 func (s *Sim) setNode(r *request, b *balancer) reply {
@@ -107,8 +104,10 @@ func (s *Sim) setNode(r *request, b *balancer) reply {
 	if refusal.refused() {
 		return refusal
 	}
-	b.nodes[i] = n
-	return s.nodesChanged(b, b.render(n))
+	if !r.ignored() {
+		b.nodes[i] = n
+	}
+	return s.nodesChanged(b, s.renderNode(b, n, s.nodeStatus(b, n)))
 }
 
 func (s *Sim) removeNode(r *request, b *balancer) reply {
@@ -139,44 +138,60 @@ func (s *Sim) nodesChanged(b *balancer, body object) reply {
 // editNode lays the request's fields over n and checks the outcome.
 func (s *Sim) editNode(r *request, b *balancer, n Node) (Node, reply) {
 	body, refusal := decode[nodeBody](r)
+	if b.UDP && body.Mode != "" {
+		if s.opts.Switches.UDPRefusesMode {
+			return n, invalid("mode", "Not valid for a UDP config")
+		}
+		body.Mode = ""
+	}
 	n.Label, n.Mode, n.Weight = cmp.Or(body.Label, n.Label), cmp.Or(body.Mode, n.Mode), cmp.Or(body.Weight, n.Weight)
 	switch {
 	case refusal.refused():
 		return n, refusal
 	case !nodeLabel.MatchString(n.Label):
 		return n, invalid("label", "Must be 3-32 letters, digits, dashes, underscores or periods")
-	case !slices.Contains([]string{"accept", "reject", "drain", "backup"}, n.Mode):
+	case !b.UDP && !slices.Contains([]string{"accept", "reject", "drain", "backup"}, n.Mode):
 		return n, invalid("mode", "Must be one of accept, reject, drain, backup")
 	case n.Weight < 1 || n.Weight > 255:
 		return n, invalid("weight", "Must be 1-255")
 	case n.Address != "" && cmp.Or(body.Address, n.Address) == n.Address:
 		return n, reply{}
 	}
-	n.Address, n.InstanceID = body.Address, s.nodeTarget(b, body)
+	target, kind := s.nodeTarget(b, body)
+	n.Address, n.InstanceID = body.Address, target
 	if n.InstanceID == 0 {
 		return n, invalid("address", "Must be the private IPv4, VPC or public IPv6 address of a Linode in this region, with a port")
+	}
+	if b.Connectivity != ConnectivityUndefined && b.Connectivity != kind {
+		return n, invalid("address", "Not valid for this NodeBalancer")
 	}
 	if s.opts.Switches.UniqueNodeAddresses && slices.ContainsFunc(b.nodes, func(o Node) bool { return o.Address == n.Address }) {
 		return n, invalid("address", "A node with this address already exists")
 	}
+	s.settleConnectivity(b, kind)
 	return n, reply{}
 }
 
-// nodeTarget returns the id of the instance that a node points at, or zero.
-func (s *Sim) nodeTarget(b *balancer, body nodeBody) int {
+// nodeTarget returns the instance that a node points at, if any, and the kind
+// of connectivity that its address needs.
+func (s *Sim) nodeTarget(b *balancer, body nodeBody) (instanceID int, kind string) {
 	address, err := netip.ParseAddrPort(body.Address)
 	if err != nil || address.Port() == 0 {
-		return 0
+		return 0, ""
 	}
 	host := address.Addr().String()
 	for _, in := range s.instances {
-		reachable := host == in.PrivateIP || host == in.IPv6
-		if body.SubnetID != 0 {
-			reachable = host == in.VPCAddress && body.SubnetID == in.SubnetID
-		}
-		if reachable && in.Region == b.region && in.Account == DefaultAccount {
-			return in.ID
+		switch {
+		case in.Account != DefaultAccount, in.Region != b.Region && !s.opts.Switches.NodesCrossRegions:
+		case body.SubnetID != 0:
+			if host == in.VPCAddress && body.SubnetID == in.SubnetID && body.SubnetID == b.SubnetID {
+				return in.ID, ConnectivityVPC
+			}
+		case host == in.PrivateIP:
+			return in.ID, ConnectivityLegacy
+		case host == in.IPv6:
+			return in.ID, ConnectivityIPv6
 		}
 	}
-	return 0
+	return 0, ""
 }

@@ -12,6 +12,9 @@ const RegionWithoutMetadata = "xx-legacy"
 // ImageWithoutCloudInit is an image that ignores user data.
 const ImageWithoutCloudInit = "linode/slackware15.0"
 
+// PlanWithoutMonthlyPrice has only an hourly price: $0.06, and $0.0075 for backups.
+const PlanWithoutMonthlyPrice = "g8-dedicated-4-2"
+
 type region string
 
 var regions = []region{
@@ -25,13 +28,31 @@ func findRegion(id string) (region, bool) { return region(id), slices.Contains(r
 
 func (r region) metadata() bool { return r != RegionWithoutMetadata }
 
+var regionsWithoutVPCs = []region{
+	"us-east", "us-west", "us-central", "us-southeast", "ca-central", "eu-west", "eu-central",
+	"ap-south", "ap-west", "ap-northeast", "ap-southeast",
+}
+
+func (r region) vpcs() bool { return !slices.Contains(regionsWithoutVPCs, r) }
+
+// Which regions have premium and GPU plans is only an example.
+func (r region) premium() bool { return r.vpcs() }
+func (r region) gpus() bool    { return r == "us-ord" || r == "us-sea" || r == "de-fra-2" }
+
+func (r region) offers(p plan) bool {
+	return (p.class() != "premium" || r.premium()) && (p.class() != "gpu" || r.gpus())
+}
+
 func (r region) render() object {
 	capabilities := []string{
-		"Linodes", "Backups", "NodeBalancers", "Cloud Firewall", "VPCs", "Disk Encryption", "Placement Group", "Linode Interfaces",
+		"Linodes", "Backups", "NodeBalancers", "Cloud Firewall", "Disk Encryption", "Placement Group", "Linode Interfaces",
 	}
-	if r.metadata() {
-		capabilities = append(capabilities, "Metadata")
+	for name, has := range map[string]bool{"Metadata": r.metadata(), "VPCs": r.vpcs(), "Premium Plans": r.premium(), "GPU Linodes": r.gpus()} {
+		if has {
+			capabilities = append(capabilities, name)
+		}
 	}
+	slices.Sort(capabilities)
 	return object{
 		"id": r, "label": r, "status": "ok", "site_type": "core", "capabilities": capabilities,
 		"placement_group_limits": object{"maximum_pgs_per_customer": nil, "maximum_linodes_per_pg": groupLimit},
@@ -66,6 +87,9 @@ var plans = []plan{
 	{"g6-dedicated-8", 8, 16384, 144, 20},
 	{"g6-dedicated-16", 16, 32768, 288, 40},
 	{"g6-dedicated-32", 32, 65536, 576, 80},
+	{"g7-premium-2", 2, 4096, 43, 5},
+	{"g1-gpu-rtx6000-1", 8, 32768, 1000, 40},
+	{PlanWithoutMonthlyPrice, 2, 4096, 40, 5},
 }
 
 func findPlan(id string) (plan, bool) {
@@ -81,17 +105,23 @@ func findIn[T any](items []T, match func(T) bool) (found T, known bool) {
 
 func (p plan) disk() int { return p.memory * 25 }
 
+func (p plan) class() string { return strings.Split(p.id, "-")[1] }
+
 func (p plan) render() object {
-	out := prices(p.monthly)
-	out["id"], out["label"], out["class"] = p.id, p.id, strings.Split(p.id, "-")[1]
+	out := p.prices(p.monthly)
+	out["id"], out["label"], out["class"] = p.id, p.id, p.class()
 	out["vcpus"], out["memory"], out["disk"] = p.vcpus, p.memory, p.disk()
-	out["addons"] = object{"backups": prices(p.backups)}
+	out["addons"] = object{"backups": p.prices(p.backups)}
 	return out
 }
 
-func prices(monthly float64) object {
+func (p plan) prices(monthly float64) object {
 	price := func(factor float64) object {
-		return object{"monthly": math.Round(monthly*factor*100) / 100, "hourly": math.Round(monthly*factor*15) / 10000}
+		out := object{"monthly": math.Round(monthly*factor*100) / 100, "hourly": math.Round(monthly*factor*15) / 10000}
+		if p.id == PlanWithoutMonthlyPrice {
+			out["monthly"] = nil
+		}
+		return out
 	}
 	jakarta, saoPaulo := price(1.2), price(1.4)
 	jakarta["id"], saoPaulo["id"] = "id-cgk", "br-gru"
@@ -103,21 +133,24 @@ func (s *Sim) listTypes(r *request) reply { return page(r, plans, nil, plan.rend
 type image struct {
 	id        string
 	cloudInit bool
+	vendor    string
 }
 
 func publicImages() []image {
-	images := []image{{id: ImageWithoutCloudInit}}
-	for _, name := range []string{"debian11", "debian12", "debian13", "ubuntu22.04", "ubuntu24.04", "almalinux9", "rocky9"} {
-		images = append(images, image{"linode/" + name, true})
+	return []image{
+		{ImageWithoutCloudInit, false, "Slackware"},
+		{"linode/debian11", true, "Debian"}, {"linode/debian12", true, "Debian"}, {"linode/debian13", true, "Debian"},
+		{"linode/ubuntu22.04", true, "Ubuntu"}, {"linode/ubuntu24.04", true, "Ubuntu"},
+		{"linode/almalinux9", true, "AlmaLinux"}, {"linode/rocky9", true, "Rocky"},
+		{"linode/alpine3.23", true, "Alpine"}, {"linode/arch", true, "Arch"}, {"linode/gentoo", true, "Gentoo"},
 	}
-	return images
 }
 
 // AddImage offers another image, such as "private/123".
 func (s *Sim) AddImage(id string, cloudInit bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.images = append(s.images, image{id, cloudInit})
+	s.images = append(s.images, image{id: id, cloudInit: cloudInit})
 }
 
 func (s *Sim) findImage(id string) (image, bool) {
@@ -130,9 +163,13 @@ func (s *Sim) listImages(r *request) reply {
 		if i.cloudInit {
 			capabilities = append(capabilities, "cloud-init")
 		}
+		var vendor *string
+		if i.vendor != "" {
+			vendor = &i.vendor
+		}
 		return object{
 			"id": i.id, "label": i.id, "status": "available", "type": "manual",
-			"is_public": strings.HasPrefix(i.id, "linode/"), "capabilities": capabilities,
+			"is_public": strings.HasPrefix(i.id, "linode/"), "capabilities": capabilities, "vendor": vendor,
 		}
 	})
 }

@@ -20,7 +20,7 @@ const (
 var (
 	labelShape   = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_.-]{1,62}[a-zA-Z0-9]$`)
 	labelRepeats = regexp.MustCompile(`--|__|\.\.`)
-	publicKey    = regexp.MustCompile(`^(ssh|ecdsa|sk)-\S+ \S+[^\n]*\n?$`)
+	publicKey    = regexp.MustCompile(`^(ssh|ecdsa|sk)-\S+ \S+[^\n]*$`)
 )
 
 type createBody struct {
@@ -57,7 +57,7 @@ func (s *Sim) createInstance(r *request) reply {
 		Account: r.who.Account, Status: StatusProvisioning,
 		Label:  cmp.Or(body.Label, fmt.Sprintf("linode%d", s.lastID+1)),
 		Region: body.Region, Type: body.Type, Image: body.Image, Tags: body.Tags,
-		GroupID: body.PlacementGroup.ID, DiskEncryption: body.DiskEncryption, BackupsEnabled: body.BackupsEnabled,
+		GroupID: body.PlacementGroup.ID, DiskEncryption: body.DiskEncryption, BackupsEnabled: body.BackupsEnabled || s.opts.ForcedBackups,
 		UserData: string(userData), RootPassword: body.RootPass,
 		AuthorizedKeys: body.AuthorizedKeys, AuthorizedUsers: body.AuthorizedUsers,
 	}
@@ -65,7 +65,7 @@ func (s *Sim) createInstance(r *request) reply {
 	// earlier instance before any other refusal.
 	checks := []reply{
 		s.checkCatalog(spec),
-		s.checkLogin(spec),
+		s.checkLogin(r.who, spec),
 		s.checkTags(r.who, spec.Tags),
 		s.readNetwork(r.who, body.networkBody, &spec),
 		s.checkRoom(spec),
@@ -77,7 +77,7 @@ func (s *Sim) createInstance(r *request) reply {
 
 	in := s.add(spec)
 	in.listedFrom = in.Created.Add(s.lagIf(s.opts.Switches.ListingLags))
-	s.assignAddresses(in, body.PrivateIP)
+	s.assignAddresses(in, body.PrivateIP && in.InterfaceGeneration == generationLegacy)
 	if g := s.findGroup(in.Account, in.GroupID); g != nil {
 		g.Members = append(slices.Clone(g.Members), in.ID)
 	}
@@ -96,13 +96,15 @@ func (s *Sim) createInstance(r *request) reply {
 
 func (s *Sim) checkCatalog(spec Instance) reply {
 	region, knownRegion := findRegion(spec.Region)
-	_, knownType := findPlan(spec.Type)
+	plan, knownType := findPlan(spec.Type)
 	image, knownImage := s.findImage(spec.Image)
 	switch {
 	case !knownRegion:
 		return invalid("region", "region is not valid")
 	case !knownType:
 		return invalid("type", "A valid plan type by that ID was not found")
+	case !region.offers(plan):
+		return invalid("type", "This plan is not offered in this region")
 	case spec.Image != "" && !knownImage:
 		return invalid("image", "No image exists with that ID")
 	case !slices.Contains([]string{"", "enabled", "disabled"}, spec.DiskEncryption):
@@ -115,7 +117,7 @@ func (s *Sim) checkCatalog(spec Instance) reply {
 	return reply{}
 }
 
-func (s *Sim) checkLogin(spec Instance) reply {
+func (s *Sim) checkLogin(who Credential, spec Instance) reply {
 	if spec.Image != "" && spec.RootPassword == "" && len(spec.AuthorizedKeys)+len(spec.AuthorizedUsers) == 0 {
 		return invalid("", "Must provide valid root_pass, authorized_keys, or authorized_users")
 	}
@@ -126,6 +128,11 @@ func (s *Sim) checkLogin(spec Instance) reply {
 	for _, key := range spec.AuthorizedKeys {
 		if !publicKey.MatchString(key) {
 			return invalid("authorized_keys", "Invalid SSH key")
+		}
+	}
+	for _, name := range spec.AuthorizedUsers {
+		if !s.hasUser(who, name) {
+			return invalid("authorized_users", "No such user")
 		}
 	}
 	return reply{}
@@ -143,7 +150,7 @@ func strongPassword(password string) bool {
 
 func (s *Sim) checkTags(who Credential, tags []string) reply {
 	if len(tags) > 0 && who.Restricted {
-		return failure(http.StatusForbidden, "", "Unauthorized")
+		return forbidden()
 	}
 	if len(tags) > maxTags && s.opts.Switches.TagLimit {
 		return invalid("tags", "Too many tags")

@@ -24,21 +24,24 @@ const (
 	Lying        Kind = "lying"         // takes effect, then fails in each of the ways above but Hang, in turn (create)
 	Late         Kind = "late"          // the connection closes and the call takes effect after Delay (create)
 	Outage       Kind = "outage"        // 503
-	Throttled    Kind = "throttled"     // 429, whatever the budget
+	Throttled    Kind = "throttled"     // 429, whatever the budget; Delay is what it says to wait
 	Unauthorized Kind = "unauthorized"  // 401 "Invalid Token"
 	NoCapacity   Kind = "no-capacity"   // the plan is sold out (create)
 	AccountLimit Kind = "account-limit" // the account may hold no more (create)
 	Slow         Kind = "slow"          // succeeds after Delay
 	SlowDelete   Kind = "slow-delete"   // the instance shows as deleting for Delay (delete)
+	NoEffect     Kind = "no-effect"     // a write other than a create answers 200 and changes nothing (delete)
 )
 
 // Kinds lists every kind of fault.
 func Kinds() []Kind {
 	return []Kind{
 		Busy, ServerError, BadGateway, TryAgain, ZeroID, Drop, Hang, Lying, Late,
-		Outage, Throttled, Unauthorized, NoCapacity, AccountLimit, Slow, SlowDelete,
+		Outage, Throttled, Unauthorized, NoCapacity, AccountLimit, Slow, SlowDelete, NoEffect,
 	}
 }
+
+var ignorable = []Op{OpDelete, OpUpdate, OpAddNode, OpSetNode, OpRemoveNode, OpDeleteGroup}
 
 var lies = []Kind{Busy, BadGateway, Drop, ServerError, ZeroID, TryAgain}
 
@@ -47,7 +50,7 @@ var lies = []Kind{Busy, BadGateway, Drop, ServerError, ZeroID, TryAgain}
 type Fault struct {
 	Kind  Kind
 	Lie   bool          // the call takes effect before it fails
-	Delay time.Duration // for Late, Slow and SlowDelete
+	Delay time.Duration // for Late, Slow, SlowDelete and Throttled
 
 	Op     Op     // empty: the kind's own operation, or else all
 	Region string // only creates in, and calls about an instance in, this region
@@ -72,6 +75,8 @@ func (f Fault) Validate() error {
 		return errors.New("a fault's numbers cannot be negative")
 	case f.Hit > f.OutOf || (f.Hit == 0 && f.OutOf > 0):
 		return fmt.Errorf("cannot strike %d of every %d calls", f.Hit, f.OutOf)
+	case f.Kind == NoEffect && f.Op != "" && !slices.Contains(ignorable, f.Op):
+		return fmt.Errorf("the fault %s takes one of the operations %v", f.Kind, ignorable)
 	case f.Delay == 0 && (f.Kind == Late || f.Kind == Slow || f.Kind == SlowDelete):
 		return fmt.Errorf("the fault %s needs a delay", f.Kind)
 	}
@@ -94,6 +99,8 @@ func (s *Sim) Inject(f Fault) (end func()) {
 		f.Op = cmp.Or(f.Op, OpCreate)
 	case SlowDelete:
 		f.Op = OpDelete
+	case NoEffect:
+		f.Op = cmp.Or(f.Op, OpDelete)
 	default:
 	}
 	active := &activeFault{Fault: f}

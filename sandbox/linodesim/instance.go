@@ -31,7 +31,7 @@ type Instance struct {
 	PublicIPv4, PrivateIP, VPCAddress, IPv6 string
 
 	InterfaceGeneration string
-	FirewallID          int
+	FirewallID          int // of the instance, or of its first interface
 	SubnetID            int
 	NAT1To1             bool
 	GroupID             int
@@ -50,6 +50,7 @@ type instance struct {
 	Instance
 	listedFrom  time.Time
 	maintenance string // status of its maintenance entry; empty if none
+	nodeStatus  string // what checks find of its nodes; empty leaves it to them
 	powered     bool   // the backend has it
 	backend     lane
 }

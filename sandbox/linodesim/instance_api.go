@@ -40,6 +40,11 @@ func (s *Sim) updateInstance(r *request, in *instance) reply {
 	if refusal := s.checkTags(r.who, body.Tags); refusal.refused() {
 		return refusal
 	}
+	if r.ignored() {
+		shown := *in
+		shown.Tags = body.Tags
+		return ok(s.renderInstance(&shown))
+	}
 	if body.Label != "" && body.Label != in.Label {
 		if refusal := s.checkLabel(in.Account, body.Label); refusal.refused() {
 			return refusal

@@ -2,21 +2,9 @@ package linodesim
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/netip"
-	"strconv"
-)
-
-// InterfaceSetting is the account's choice of interface generations.
-type InterfaceSetting int
-
-// The four values of the account setting.
-const (
-	LegacyByDefault InterfaceSetting = iota
-	LinodeByDefault
-	LegacyOnly
-	LinodeOnly
+	"slices"
 )
 
 const (
@@ -60,7 +48,7 @@ type interfaceBody struct {
 		NAT string `json:"nat_1_1"`
 	} `json:"ipv4"`
 
-	FirewallID   json.RawMessage `json:"firewall_id"` // absent and null differ
+	FirewallID   *int            `json:"firewall_id"` // null is the same as absent
 	DefaultRoute map[string]bool `json:"default_route"`
 	Public       *struct{}       `json:"public"`
 	VPC          *struct {
@@ -85,7 +73,7 @@ func (s *Sim) readNetwork(who Credential, body networkBody, spec *Instance) repl
 	var refusal reply
 	switch {
 	case spec.InterfaceGeneration == generationLegacy && setting != LinodeOnly:
-		refusal = readLegacyInterfaces(body, spec)
+		refusal = s.readLegacyInterfaces(body, spec)
 	case spec.InterfaceGeneration == generationLinode && setting != LegacyOnly:
 		refusal = s.readLinodeInterfaces(body, spec)
 	default:
@@ -98,20 +86,25 @@ func (s *Sim) readNetwork(who Credential, body networkBody, spec *Instance) repl
 	}
 
 	needScopes := s.opts.Switches.AttachNeedsScopes
+	namesFirewall := body.FirewallID > 0 || slices.ContainsFunc(body.Interfaces, func(nic interfaceBody) bool {
+		return nic.FirewallID != nil && *nic.FirewallID > 0
+	})
 	switch sub := s.subnets[spec.SubnetID]; {
-	case needScopes && spec.FirewallID != 0 && !who.can("firewall:read_write"),
+	case needScopes && namesFirewall && !who.can("firewall:read_write"),
 		needScopes && spec.SubnetID != 0 && !who.can("vpc:read_write"):
 		return missingScope()
-	case spec.FirewallID != 0 && !s.firewalls[spec.FirewallID]:
+	case spec.FirewallID != 0 && !s.hasFirewall(spec.FirewallID):
 		return invalid("firewall_id", "Firewall not found")
+	case spec.SubnetID != 0 && !region(spec.Region).vpcs():
+		return invalid("region", "This region does not support VPCs")
 	case spec.SubnetID != 0 && (sub == nil || sub.region != spec.Region):
 		return invalid("interfaces.subnet_id", "No such subnet in this region")
 	}
 	return reply{}
 }
 
-func readLegacyInterfaces(body networkBody, spec *Instance) reply {
-	spec.FirewallID = body.FirewallID
+func (s *Sim) readLegacyInterfaces(body networkBody, spec *Instance) reply {
+	spec.FirewallID = max(cmp.Or(body.FirewallID, s.defaultFirewalls().Linode), 0)
 	for i, nic := range body.Interfaces {
 		name := fmt.Sprintf("interfaces[%d]", i)
 		switch {
@@ -133,16 +126,32 @@ func (s *Sim) readLinodeInterfaces(body networkBody, spec *Instance) reply {
 	if body.PrivateIP && s.opts.Switches.PrivateIPNeedsLegacy {
 		return invalid("private_ip", "Linode interfaces do not support private IP addresses")
 	}
+	if len(body.Interfaces) == 0 && spec.Image != "" {
+		return s.reworded(
+			invalid("", "Linode must have at least 1 interface defined to boot"),
+			failure(422, "interfaces", "must have at least 1 interface defined to boot"))
+	}
 	for i, nic := range body.Interfaces {
 		name := fmt.Sprintf("interfaces[%d]", i)
 		if nic.Purpose != "" || (nic.Public == nil) == (nic.VPC == nil) {
 			return invalid(name, "Must hold exactly one of public, vpc")
 		}
-		if nic.FirewallID == nil && !s.opts.DefaultFirewall {
-			return invalid(name+".firewall_id", "Required when there is no default firewall")
+		firewall := s.defaultFirewalls().PublicInterface
+		if nic.VPC != nil {
+			firewall = s.defaultFirewalls().VPCInterface
 		}
-		if id, err := strconv.Atoi(string(nic.FirewallID)); err == nil {
-			spec.FirewallID = id
+		switch {
+		case nic.FirewallID != nil && *nic.FirewallID == 0:
+			return invalid(name+".firewall_id", "Firewall not found")
+		case nic.FirewallID != nil:
+			firewall = max(*nic.FirewallID, 0)
+		case firewall == 0 && (nic.Public != nil || s.opts.Switches.VPCInterfaceNeedsFirewall):
+			return s.reworded(
+				invalid(name+".firewall_id", "Required when there is no default firewall"),
+				invalid("", "A Firewall must be chosen for this interface."))
+		}
+		if i == 0 {
+			spec.FirewallID = firewall
 		}
 		if nic.VPC != nil {
 			spec.SubnetID = nic.VPC.SubnetID

@@ -58,6 +58,8 @@ func missingScope() reply {
 	return failure(http.StatusUnauthorized, "", "Your OAuth token is not authorized to use this endpoint.")
 }
 
+func forbidden() reply { return failure(http.StatusForbidden, "", "Unauthorized") }
+
 func tooManyRequests() reply { return failure(http.StatusTooManyRequests, "", "Too many requests") }
 
 func busy() reply { return invalid("", "Linode busy.") }

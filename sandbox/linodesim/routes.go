@@ -26,6 +26,12 @@ const (
 	OpListGroups  Op = "list-groups"
 	OpCreateGroup Op = "create-group"
 	OpDeleteGroup Op = "delete-group"
+	OpBalancer    Op = "balancer" // a NodeBalancer, its VPCs and its configs
+	OpSettings    Op = "settings" // the account's settings and default firewalls
+	OpTokens      Op = "tokens"
+	OpFirewall    Op = "firewall"
+	OpVPCs        Op = "vpcs"
+	OpUser        Op = "user"
 )
 
 type endpoint struct {
@@ -41,7 +47,10 @@ const (
 	writeLinodes   = "linodes:read_write"
 	readBalancers  = "nodebalancers:read_only"
 	writeBalancers = "nodebalancers:read_write"
-	nodesPath      = "/nodebalancers/{balancer}/configs/{config}/nodes"
+	readAccount    = "account:read_only"
+	readFirewalls  = "firewall:read_only"
+	configPath     = "/nodebalancers/{balancer}/configs/{config}"
+	nodesPath      = configPath + "/nodes"
 )
 
 func endpoints() []endpoint {
@@ -65,6 +74,15 @@ func endpoints() []endpoint {
 		{"GET", "/placement/groups", OpListGroups, classList, readLinodes, (*Sim).listGroups},
 		{"POST", "/placement/groups", OpCreateGroup, classOther, writeLinodes, (*Sim).createGroup},
 		{"DELETE", "/placement/groups/{id}", OpDeleteGroup, classOther, writeLinodes, (*Sim).deleteGroup},
+		{"GET", "/nodebalancers/{balancer}", OpBalancer, classOther, readBalancers, (*Sim).getBalancer},
+		{"GET", "/nodebalancers/{balancer}/vpcs", OpBalancer, classList, readBalancers, (*Sim).listBalancerVPCs},
+		{"GET", configPath, OpBalancer, classOther, readBalancers, onBalancer((*Sim).getConfig)},
+		{"GET", "/account/settings", OpSettings, classOther, readAccount, (*Sim).getSettings},
+		{"GET", "/networking/firewalls/settings", OpSettings, classOther, readFirewalls, (*Sim).getFirewallSettings},
+		{"GET", "/profile/tokens", OpTokens, classList, readAccount, (*Sim).listTokens},
+		{"GET", "/networking/firewalls/{id}", OpFirewall, classOther, readFirewalls, (*Sim).getFirewall},
+		{"GET", "/vpcs", OpVPCs, classList, "", (*Sim).listVPCs},
+		{"GET", "/account/users/{name}", OpUser, classOther, readAccount, (*Sim).getUser},
 	}
 }
 
@@ -79,12 +97,12 @@ func Ops() []Op {
 
 func (s *Sim) route() {
 	for _, e := range endpoints() {
-		s.mux.HandleFunc(e.method+" /v4"+e.path, func(w http.ResponseWriter, r *http.Request) {
-			s.serve(w, r, e)
-		})
+		for _, version := range []string{" /v4", " /v4beta"} {
+			s.mux.HandleFunc(e.method+version+e.path, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, e) })
+		}
 	}
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { notFound().write(w) })
 }
 
-// ServeHTTP serves the API under /v4.
+// ServeHTTP serves the API under /v4 and /v4beta.
 func (s *Sim) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }

@@ -2,6 +2,7 @@ package linodesim
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -27,6 +28,9 @@ func (r *request) pathID(name string) int {
 	id, _ := strconv.Atoi(r.PathValue(name)) // zero matches nothing
 	return id
 }
+
+// ignored reports whether the call is to be answered as if it had taken effect.
+func (r *request) ignored() bool { return r.fault.Kind == NoEffect }
 
 // decode reads the body strictly, so that a misspelt field cannot pass.
 func decode[T any](r *request) (T, reply) {
@@ -86,9 +90,16 @@ func (s *Sim) admit(r *request, header http.Header) (reply, time.Duration) {
 		call.InstanceID, call.Label, r.region = in.ID, in.Label, in.Region
 	}
 
+	known = known && bearer && (who.Expiry.IsZero() || time.Now().Before(who.Expiry))
+	header.Set("X-Accepted-OAuth-Scopes", cmp.Or(r.endpoint.scope, "*"))
+	header.Set("X-OAuth-Scopes", "unknown")
+	if known {
+		header.Set("X-OAuth-Scopes", who.scopes())
+	}
+
 	var refusal reply
 	switch {
-	case !bearer || !known:
+	case !known:
 		refusal = badToken()
 	case !s.spend(r, header):
 		refusal = tooManyRequests()
@@ -97,6 +108,9 @@ func (s *Sim) admit(r *request, header http.Header) (reply, time.Duration) {
 	default:
 		r.fault = s.pickFault(r)
 		call.Fault = r.fault.Kind
+		if r.fault.Kind == Throttled && r.fault.Delay > 0 {
+			header.Set("Retry-After", strconv.FormatInt(wholeSeconds(r.fault.Delay), 10))
+		}
 	}
 	s.ledger.Calls = append(s.ledger.Calls, call)
 	return refusal, s.opts.Latency
@@ -119,6 +133,8 @@ func (s *Sim) perform(r *request) reply {
 		answer = reply{}
 	case r.fault.Kind == Late:
 		s.after(r.fault.Delay, func() { r.endpoint.handle(s, r) })
+	case r.ignored() && r.Method == http.MethodDelete:
+		answer = ok(object{})
 	case !failing:
 		answer = r.endpoint.handle(s, r)
 	case r.fault.Lie:

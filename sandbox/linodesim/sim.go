@@ -21,21 +21,27 @@ const (
 	DefaultUserID  = 1001
 )
 
-// Options configures a Sim. The zero value answers at once and has no limits.
+// Options configures a Sim. The zero value is a new account, with Linode
+// interfaces by default and no default firewall. It answers at once and has no limits.
 type Options struct {
 	Token    string // has every scope; DefaultToken if empty
 	Switches Switches
 	Limits   Limits
 
-	Latency    time.Duration // added to every call
-	BootTime   time.Duration // from create to running
-	DeleteTime time.Duration // how long a deleted instance shows as deleting
-	Lag        time.Duration // used by the switches that delay something; 300ms if zero
-	ClockSkew  time.Duration // how far the clock in response headers runs ahead
+	Latency       time.Duration // added to every call
+	BootTime      time.Duration // from create to running
+	DeleteTime    time.Duration // how long a deleted instance shows as deleting
+	Lag           time.Duration // used by the switches that delay something; 300ms if zero
+	ClockSkew     time.Duration // how far the clock in response headers runs ahead
+	NodeCheckTime time.Duration // how long a new NodeBalancer node stays unknown
 
-	Interfaces      InterfaceSetting
-	DefaultFirewall bool // the account has a default firewall for Linode interfaces
-	MaxInstances    int  // per account; zero is no limit
+	Interfaces       InterfaceSetting
+	OlderAccount     bool             // New takes a zero Interfaces as LegacyByDefault, not as LinodeByDefault
+	DefaultFirewall  bool             // DefaultFirewallID is the default for instances and interfaces alike
+	DefaultFirewalls DefaultFirewalls // otherwise, the default of each
+	ForcedBackups    bool             // every instance gets backups, whatever its create says
+	NoNetworkHelper  bool
+	MaxInstances     int // per account; zero is no limit
 
 	// FirstAddress is the first public IPv4 address handed out; 127.1.1.1 if
 	// unset. Later ones count up from it.
@@ -69,12 +75,19 @@ type Sim struct {
 	subnets   map[int]*subnet
 	groups    []*group
 	balancers map[BalancerPort]*balancer
+	users     []string
+
+	newNodeStatus string // of nodes with an id above newNodesAfter
+	newNodesAfter int
 }
 
 // New returns a Sim with one account that holds nothing.
 func New(opts Options) *Sim {
 	opts.Token = cmp.Or(opts.Token, DefaultToken)
 	opts.Lag = cmp.Or(opts.Lag, 300*time.Millisecond)
+	if opts.Interfaces == LegacyByDefault && !opts.OlderAccount {
+		opts.Interfaces = LinodeByDefault
+	}
 	s := &Sim{
 		mux:       http.NewServeMux(),
 		closing:   make(chan struct{}),
@@ -96,8 +109,8 @@ func New(opts Options) *Sim {
 	return s
 }
 
-// Configure changes options while the Sim runs. Token and FirstAddress are
-// read only by New.
+// Configure changes options while the Sim runs. Token, FirstAddress and
+// OlderAccount are read only by New.
 func (s *Sim) Configure(change func(*Options)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

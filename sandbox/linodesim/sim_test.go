@@ -46,7 +46,7 @@ func call(s *Sim, method, path, body string, headers ...string) (a answer) {
 }
 
 func create(s *Sim, label string, more ...string) answer {
-	fields := append([]string{`"region":"us-ord","type":"g6-nanode-1","image":"linode/debian12","authorized_users":["ops"]`}, more...)
+	fields := append([]string{`"region":"us-ord","type":"g6-nanode-1","image":"linode/debian12","authorized_users":["ops"],"interface_generation":"legacy_config"`}, more...)
 	return call(s, "POST", instances, fmt.Sprintf(`{"label":%q,%s}`, label, strings.Join(fields, ",")))
 }
 
@@ -67,7 +67,8 @@ func TestCreateRefusesWhatLinodeWould(t *testing.T) {
 	}
 	for _, field := range []string{
 		`"tags":["ab"]`, `"type":"huge"`, `"image":"linode/none"`, `"root_pass":"short"`, `"authorized_users":[]`,
-		`"authorized_keys":["key"]`, `"misspelt":1`, `"firewall_id":1`, `"placement_group":{"id":1}`,
+		`"authorized_keys":["key"]`, `"authorized_keys":["ssh-ed25519 AAAA ops\n"]`, `"type":"g7-premium-2","region":"us-east"`,
+		`"misspelt":1`, `"firewall_id":1`, `"placement_group":{"id":1}`,
 		`"metadata":{"user_data":"` + strings.Repeat("AAAA", 5462) + `"}`,
 		`"metadata":{"user_data":"AAAA"},"image":"` + ImageWithoutCloudInit + `"`,
 	} {
@@ -75,6 +76,28 @@ func TestCreateRefusesWhatLinodeWould(t *testing.T) {
 	}
 	expect(t, "instances", len(s.Instances()), 1)
 	expect(t, "unknown token", call(s, "GET", instances, "", "Authorization", "Bearer other").code, 401)
+}
+
+func TestANewAccountWantsAnInterfaceAndAWordOnItsFirewall(t *testing.T) {
+	s := New(Options{})
+	for i, c := range []struct {
+		network         string
+		defaultFirewall bool
+		code, firewall  int
+	}{
+		{`"interface_generation":""`, true, 400, 0},
+		{`"interface_generation":"","interfaces":[{"public":{}}]`, false, 400, 0},
+		{`"interface_generation":"","interfaces":[{"public":{},"firewall_id":null}]`, false, 400, 0},
+		{`"interface_generation":"","interfaces":[{"public":{},"firewall_id":null}]`, true, 200, DefaultFirewallID},
+		{`"interface_generation":"","interfaces":[{"public":{},"firewall_id":-1}],"private_ip":true`, true, 200, 0},
+		{`"interface_generation":"legacy_config"`, true, 200, DefaultFirewallID},
+		{`"firewall_id":-1`, true, 200, 0},
+	} {
+		s.Configure(func(o *Options) { o.DefaultFirewall = c.defaultFirewall })
+		made := create(s, fmt.Sprint("web", i), c.network)
+		in, _ := s.Instance(made.ID)
+		expect(t, c.network, fmt.Sprint(made.code, in.FirewallID, in.PrivateIP), fmt.Sprint(c.code, c.firewall, ""))
+	}
 }
 
 func TestFiltersSelectAndOrder(t *testing.T) {

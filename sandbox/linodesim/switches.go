@@ -11,11 +11,20 @@ type Switches struct {
 	DeletedLabelLingers  bool // a label stays taken for Options.Lag after its instance is gone
 	DeletedStaysVisible  bool // a deleted instance shows as deleting for at least Options.Lag
 	TagLimit             bool // an instance takes at most 16 tags
-	PrivateIPNeedsLegacy bool // private_ip is refused with Linode interfaces
-	OtherRefusals        bool // a full region or group, a lock and a weak password get another status and text
+	PrivateIPNeedsLegacy bool // private_ip is refused with Linode interfaces, not ignored
+	OtherRefusals        bool // a full region or group, a lock, a weak password and interfaces get another status and text
 	UniqueNodeAddresses  bool // a NodeBalancer port refuses a second node with the same address
 	NodesFollowInstance  bool // deleting an instance removes its NodeBalancer nodes
 	AttachNeedsScopes    bool // attaching a firewall or VPC needs firewall:read_write or vpc:read_write
+
+	VPCInterfaceNeedsFirewall bool // a VPC interface, like a public one, is refused without a firewall or a default
+	NodesStayUnknown          bool // a new node is unknown for at least Options.Lag
+	UncheckedNeverUp          bool // under check: none a node stays unknown for good
+	LowercaseUnknown          bool // that status is spelt "unknown"
+	UndefinedStaysOpen        bool // the first node does not fix a backend_connectivity that is undefined
+	ConnectivityNeedsBeta     bool // backend_connectivity shows only under /v4beta
+	NodesCrossRegions         bool // a NodeBalancer accepts an address in another region
+	UDPRefusesMode            bool // a mode for a UDP node is refused, not ignored
 }
 
 // Flipped returns the less likely answer to every open question.
@@ -34,6 +43,15 @@ func Flipped() Switches {
 		UniqueNodeAddresses:  true,
 		NodesFollowInstance:  true,
 		AttachNeedsScopes:    true,
+
+		VPCInterfaceNeedsFirewall: true,
+		NodesStayUnknown:          true,
+		UncheckedNeverUp:          true,
+		LowercaseUnknown:          true,
+		UndefinedStaysOpen:        true,
+		ConnectivityNeedsBeta:     true,
+		NodesCrossRegions:         true,
+		UDPRefusesMode:            true,
 	}
 }
 

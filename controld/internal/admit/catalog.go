@@ -61,7 +61,7 @@ func CheckCatalog(purchases []Purchase, catalog *cloud.Catalog) (mistakes Mistak
 			offered(p.Path.Child("type"), "type", v.Type, catalog.Types),
 			offered(p.Path.Child("image"), "image", v.Image, catalog.Images),
 		}
-		if region, ok := catalog.Regions[v.Region]; ok && !region.Metadata {
+		if region, ok := catalog.Regions[v.Region]; ok && !region.Can(cloud.CanMetadata) {
 			errs = append(errs, field.Invalid(p.RegionPath, v.Region, "region "+v.Region+" has no Metadata service, so the agent could not enrol; choose another"))
 		}
 		if image, ok := catalog.Images[v.Image]; ok && !image.CloudInit {

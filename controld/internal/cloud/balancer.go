@@ -1,6 +1,10 @@
 package cloud
 
-import "time"
+import (
+	"errors"
+	"slices"
+	"time"
+)
 
 // Balancer names one port of a NodeBalancer.
 type Balancer struct{ ID, ConfigID int }
@@ -51,4 +55,45 @@ type Node struct {
 type Backend struct {
 	PrivateIP, IPv6 string
 	SubnetID        int // the address in this subnet is looked up
+}
+
+// NodeBalancer is what all the ports of one NodeBalancer share.
+type NodeBalancer struct {
+	Region       string
+	Connectivity string // backend_connectivity; empty if Linode does not show it
+	Premium      bool
+	VPCs         []int // those that it was made with; nil if unknown
+}
+
+// AddressKind is a kind of address that a node can have.
+type AddressKind string
+
+// The kinds are named as backend_connectivity names them.
+const (
+	PrivateAddress AddressKind = "legacy"
+	VPCAddress     AddressKind = "vpc"
+	IPv6Address    AddressKind = "ipv6"
+)
+
+// Addresses lists the kinds of address by which the NodeBalancer might reach
+// an instance, best first. There are several only while Linode has not said.
+// With none, the error names the setting to change.
+func (nb NodeBalancer) Addresses(n Network) ([]AddressKind, error) {
+	takes := []AddressKind{PrivateAddress, VPCAddress, IPv6Address}
+	switch kind := AddressKind(nb.Connectivity); {
+	case slices.Contains(takes, kind):
+		takes = []AddressKind{kind}
+	case nb.Premium || nb.Connectivity == "ipv6_and_vpc":
+		takes = []AddressKind{VPCAddress, IPv6Address}
+	}
+	// Only a public interface has an IPv6 address.
+	has := map[AddressKind]bool{PrivateAddress: n.PrivateIP, VPCAddress: n.VPC, IPv6Address: !n.NAT || n.PrivateIP}
+	if fits := slices.DeleteFunc(slices.Clone(takes), func(kind AddressKind) bool { return !has[kind] }); len(fits) > 0 {
+		return fits, nil
+	}
+	return nil, errors.New("its backend_connectivity is " + string(takes[0]) + ", so " + map[AddressKind]string{
+		PrivateAddress: "it reaches only private IPv4 addresses; set privateIP: true",
+		VPCAddress:     "it reaches only addresses in its VPC; set vpc.subnetID to a subnet of that VPC",
+		IPv6Address:    "it reaches only public IPv6 addresses, which an instance behind 1:1 NAT lacks; remove vpc.nat1to1",
+	}[takes[0]])
 }

@@ -26,12 +26,14 @@ const (
 	OpRemoveNode  Op = "remove-node"  // Balancer, Node.ID
 	OpEnsureGroup Op = "ensure-group" // Group.Label, Group.Region: Group, found by label or made
 	OpDeleteGroup Op = "delete-group" // Group.ID, or Group.Label if ID is 0. Invalid while it has members.
+	OpToken       Op = "token"        // nothing: Token. It is mostly answered from memory.
+	OpSurvey      Op = "survey"       // Question: Survey
 )
 
 // Writes reports whether the call can change anything at Linode.
 func (o Op) Writes() bool {
 	switch o {
-	case OpList, OpFind, OpGet, OpMaintenance, OpCatalog, OpListNodes:
+	case OpList, OpFind, OpGet, OpMaintenance, OpCatalog, OpListNodes, OpToken, OpSurvey:
 		return false
 	default:
 		return true
@@ -60,6 +62,7 @@ type Call struct {
 	Backend    Backend
 	SubnetID   int
 	Group      Group
+	Question   *Question
 }
 
 // CreateSpec is everything that goes into the one create call.
@@ -79,6 +82,11 @@ type CreateSpec struct {
 	Hostname            string // set at first boot, unless the user's data sets one
 }
 
+// Network is what the create asks of its interfaces.
+func (s *CreateSpec) Network() Network {
+	return Network{PrivateIP: s.PrivateIP, Firewall: s.FirewallID != 0, VPC: s.SubnetID != 0, NAT: s.NAT1To1}
+}
+
 // Result is Linode's answer to a Call.
 type Result struct {
 	Err     *Error
@@ -94,6 +102,8 @@ type Result struct {
 	Nodes       []Node
 	Port        Port
 	Group       Group
+	Token       Token
+	Survey      *Survey
 }
 
 // Rate is what the rate headers of a call's last response said. Limit is zero

@@ -11,7 +11,9 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 )
 
-func (c *Client) catalog(ctx context.Context) (*cloud.Catalog, error) {
+var classNeeds = map[linodego.LinodeTypeClass]string{"premium": cloud.CanPremium, "gpu": cloud.CanGPUs}
+
+func (c *Client) catalog(ctx context.Context, s *session) (*cloud.Catalog, error) {
 	// Images have the tightest rate limit, so they are asked for last.
 	regions, err := c.api.ListRegions(ctx, listing(0, nil))
 	if err != nil {
@@ -32,32 +34,36 @@ func (c *Client) catalog(ctx context.Context) (*cloud.Catalog, error) {
 
 	catalog := &cloud.Catalog{
 		Regions: map[string]cloud.Region{}, Types: map[string]cloud.Type{}, Images: map[string]cloud.Image{},
+		ForcedBackups: c.account(ctx, s, ago(accountLife)).Settings.Value.ForcedBackups,
 	}
 	for _, r := range regions {
-		catalog.Regions[r.ID] = cloud.Region{Metadata: slices.Contains(r.Capabilities, "Metadata")}
+		catalog.Regions[r.ID] = cloud.Region{Capabilities: r.Capabilities}
 	}
 	for _, t := range types {
-		plan := cloud.Type{Instance: toPrice(t.Price, t.RegionPrices)}
+		plan := cloud.Type{Instance: toPrice(t.Price, t.RegionPrices), Needs: classNeeds[t.Class]}
 		if t.Addons != nil && t.Addons.Backups != nil {
 			plan.Backups = toPrice(t.Addons.Backups.Price, t.Addons.Backups.RegionPrices)
 		}
 		catalog.Types[t.ID] = plan
 	}
 	for _, i := range images {
-		catalog.Images[i.ID] = cloud.Image{CloudInit: slices.Contains(i.Capabilities, "cloud-init")}
+		catalog.Images[i.ID] = cloud.Image{CloudInit: slices.Contains(i.Capabilities, "cloud-init"), Public: i.IsPublic, Vendor: i.Vendor}
 	}
 	return catalog, nil
 }
 
 func toPrice(base *linodego.LinodePrice, regional []linodego.LinodeRegionPrice) cloud.Price {
-	price := cloud.Price{ByRegion: map[string]float64{}}
+	price := cloud.Price{ByRegion: map[string]cloud.Charge{}}
 	if base != nil {
-		price.Monthly = wholeCents(base.Monthly)
+		price.Charge = toCharge(base.Hourly, base.Monthly)
 	}
 	for _, r := range regional {
-		price.ByRegion[r.ID] = wholeCents(r.Monthly)
+		price.ByRegion[r.ID] = toCharge(r.Hourly, r.Monthly)
 	}
 	return price
 }
 
-func wholeCents(dollars float32) float64 { return math.Round(float64(dollars)*100) / 100 }
+// toCharge rounds away the error of linodego's float32.
+func toCharge(hourly, monthly float32) cloud.Charge {
+	return cloud.Charge{Hourly: math.Round(float64(hourly)*1e5) / 1e5, Monthly: math.Round(float64(monthly)*100) / 100}
+}

@@ -31,7 +31,7 @@ type Options struct {
 
 // Client talks to Linode. It is safe for concurrent use.
 type Client struct {
-	api       *linodego.Client
+	api, beta *linodego.Client
 	tokenFile string
 	timeout   time.Duration
 
@@ -49,21 +49,28 @@ func New(opts Options) (*Client, error) {
 	if _, err := readToken(opts.TokenFile); err != nil {
 		return nil, err
 	}
-	api, err := linodego.NewClient(&http.Client{Transport: newTransport()})
+	c := &Client{tokenFile: opts.TokenFile, timeout: cmp.Or(opts.Timeout, 30*time.Second), groupLimits: map[string]int{}}
+	web := &http.Client{Transport: newTransport()}
+	if c.api, err = newAPI(web, base, version, opts.UserAgent); err != nil {
+		return nil, err
+	}
+	if c.beta, err = newAPI(web, base, "v4beta", opts.UserAgent); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func newAPI(web *http.Client, base, version, userAgent string) (*linodego.Client, error) {
+	api, err := linodego.NewClient(web)
 	if err != nil {
 		return nil, fmt.Errorf("set up the Linode client: %w", err)
 	}
 	// These also override what linodego took from LINODE_* variables.
 	api.SetBaseURL(base).SetAPIVersion(version).SetDebug(false)
 	api.SetRetryCount(0).SetRetryWaitTime(0).SetRetryMaxWaitTime(0)
-	api.SetUserAgent(cmp.Or(opts.UserAgent, "skein"))
+	api.SetUserAgent(cmp.Or(userAgent, "skein"))
 	api.UseCache(false)
-	return &Client{
-		api:         &api,
-		tokenFile:   opts.TokenFile,
-		timeout:     cmp.Or(opts.Timeout, 30*time.Second),
-		groupLimits: map[string]int{},
-	}, nil
+	return &api, nil
 }
 
 func splitURL(raw string) (base, version string, err error) {
@@ -98,7 +105,7 @@ func (c *Client) Do(ctx context.Context, call cloud.Call) cloud.Result {
 		return who
 	}
 
-	x := newExchange(s.token)
+	x := newExchange(s)
 	result, err := c.dispatch(x.attach(ctx), s, call)
 	if err != nil {
 		result = cloud.Result{Err: x.explain(err)}
@@ -124,11 +131,13 @@ func (c *Client) dispatch(ctx context.Context, s *session, call cloud.Call) (r c
 	case cloud.OpMaintenance:
 		r.Maintenance, err = c.maintenance(ctx)
 	case cloud.OpCatalog:
-		r.Catalog, err = c.catalog(ctx)
+		r.Catalog, err = c.catalog(ctx, s)
 	case cloud.OpListNodes:
-		r.Nodes, err = c.listNodes(ctx, call.Balancer)
+		if r.Port, err = c.port(ctx, s, call.Balancer); err == nil {
+			r.Nodes, err = c.listNodes(ctx, call.Balancer)
+		}
 	case cloud.OpAddNode:
-		r.Node, err = c.addNode(ctx, call)
+		r.Node, err = c.addNode(ctx, s, call)
 	case cloud.OpSetNodeMode:
 		r.Node, err = c.setNodeMode(ctx, call.Balancer, call.Node)
 	case cloud.OpRemoveNode:
@@ -137,6 +146,10 @@ func (c *Client) dispatch(ctx context.Context, s *session, call cloud.Call) (r c
 		r.Group, err = c.ensureGroup(ctx, call.Group)
 	case cloud.OpDeleteGroup:
 		err = c.deleteGroup(ctx, call.Group)
+	case cloud.OpToken:
+		r.Token = c.token(ctx, s, ago(expiryLife))
+	case cloud.OpSurvey:
+		r.Survey, err = c.survey(ctx, s, orZero(call.Question))
 	default:
 		err = newError(cloud.Invalid, fmt.Sprintf("unknown operation %q", call.Op))
 	}

@@ -98,7 +98,7 @@ func TestConcurrentCallsKeepTheirConnections(t *testing.T) {
 	}
 	workers.Wait()
 	ledger := f.sim.Ledger()
-	if len(ledger.Deletes) != 160 || len(ledger.Calls) != 321 || len(peers) > 48 {
+	if len(ledger.Deletes) != 160 || len(ledger.Calls) != 323 || len(peers) > 48 {
 		t.Errorf("%d deletes took %d requests over %d connections", len(ledger.Deletes), len(ledger.Calls), len(peers))
 	}
 }

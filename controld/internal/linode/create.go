@@ -7,6 +7,9 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/linode/linodego/v2"
 
@@ -25,33 +28,69 @@ func (c *Client) create(ctx context.Context, s *session, label string, spec *clo
 		x.secrets = append(x.secrets, opts.Metadata.UserData)
 	}
 
-	var tried []wiring
+	began := time.Now()
+	all := wirings(c.account(ctx, s, ago(accountLife)), spec.Network())
+	refused := s.refused.among(all)
+	if len(refused) == len(all) { // The operator may have changed the account since.
+		refused = nil
+	}
 	refusals := &apiError{status: http.StatusBadRequest}
-	for w := wiring(s.wiring.Load()); !slices.Contains(tried, w); {
-		x.rewrite = w.rewrite()
-		in, err := oneInstance(c.api.CreateInstance(ctx, w.apply(opts, spec)))
+	for {
+		next := slices.IndexFunc(all, func(w wiring) bool { return !slices.Contains(refused, w) })
+		if next < 0 {
+			break
+		}
+		in, err := oneInstance(c.api.CreateInstance(ctx, all[next].apply(opts, spec)))
 		answer, _ := errors.AsType[*apiError](err)
-		next, refused := w.after(answer, spec)
-		if !refused {
-			if len(tried) > 0 {
-				s.wiring.Store(int32(w))
-			}
+		out := all[next].ruledOut(answer, all)
+		if out == nil {
 			return in, err
 		}
-		refusals.reasons = append(refusals.reasons, answer.reasons...)
-		tried, w = append(tried, w), next
+		s.refused.add(out)
+		refused, refusals.reasons = append(refused, out...), append(refusals.reasons, answer.reasons...)
+		all = wirings(c.account(ctx, s, began), spec.Network())
+	}
+	if spec.PrivateIP {
+		return cloud.Instance{}, newError(cloud.Invalid, cloud.PrivateIPForbidden+" (Linode says: "+x.explain(refusals).Reason+")")
 	}
 	// No wiring will do, and only all the refusals together say why.
 	refusals.reasons = slices.Compact(refusals.reasons)
 	return cloud.Instance{}, refusals
 }
 
+// refusedWirings spares a burst of creates from each learning the same.
+type refusedWirings struct {
+	mu sync.Mutex
+	at map[wiring]time.Time
+}
+
+func (r *refusedWirings) add(ways []wiring) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.at == nil {
+		r.at = map[wiring]time.Time{}
+	}
+	for _, w := range ways {
+		r.at[w] = time.Now()
+	}
+}
+
+func (r *refusedWirings) among(ways []wiring) []wiring {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(ways), func(w wiring) bool { return time.Since(r.at[w]) > accountLife })
+}
+
 func createOptions(label string, spec *cloud.CreateSpec) linodego.InstanceCreateOptions {
 	opts := linodego.InstanceCreateOptions{
 		Label: label, Region: spec.Region, Type: spec.Type, Image: spec.Image, Tags: spec.Tags,
-		AuthorizedKeys: spec.AuthorizedKeys, AuthorizedUsers: spec.AuthorizedUsers,
-		PrivateIP: spec.PrivateIP, BackupsEnabled: spec.BackupsEnabled,
+		AuthorizedUsers: spec.AuthorizedUsers,
+		PrivateIP:       spec.PrivateIP, BackupsEnabled: spec.BackupsEnabled,
 		DiskEncryption: linodego.InstanceDiskEncryption(spec.DiskEncryption),
+	}
+	for _, key := range spec.AuthorizedKeys {
+		// A key read from its file ends in a newline, which Linode refuses.
+		opts.AuthorizedKeys = append(opts.AuthorizedKeys, strings.TrimSpace(strings.TrimPrefix(key, "\ufeff")))
 	}
 	if len(spec.AuthorizedKeys)+len(spec.AuthorizedUsers) == 0 {
 		// Linode insists on some way to log in. The prefix supplies the character

@@ -117,14 +117,3 @@ func TestReasonIsShortCleanAndSecretFree(t *testing.T) {
 		t.Errorf("got %q", reason)
 	}
 }
-
-func TestPrivateIPFallsBackToLegacyInterfacesOrSaysWhyNot(t *testing.T) {
-	f := newFixture(t, linodesim.Options{Interfaces: linodesim.LinodeOnly, Switches: linodesim.Flipped()})
-	private := create("web-2", func(s *cloud.CreateSpec) { s.PrivateIP = true })
-	f.succeeds(create("web-1", func(s *cloud.CreateSpec) { s.FirewallID = firewallID }))
-	if reason := f.fails(private, cloud.Invalid).Err.Reason; !strings.Contains(reason, "private_ip") {
-		t.Errorf("got %q", reason)
-	}
-	f.sim.Configure(func(o *linodesim.Options) { o.Interfaces = linodesim.LinodeByDefault })
-	f.succeeds(private)
-}

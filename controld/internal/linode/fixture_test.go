@@ -19,8 +19,6 @@ const (
 	subnetID   = 22
 )
 
-var port = linodesim.BalancerPort{ID: 33, ConfigID: 44}
-
 // fixture is a client and the simulator behind it.
 type fixture struct {
 	*testing.T
@@ -28,6 +26,7 @@ type fixture struct {
 	client    *linode.Client
 	url       string
 	tokenFile string
+	ports     int
 }
 
 func newFixture(t *testing.T, opts linodesim.Options) *fixture {
@@ -39,7 +38,6 @@ func newWrappedFixture(t *testing.T, opts linodesim.Options, wrap func(http.Hand
 	f := &fixture{T: t, sim: linodesim.New(opts), tokenFile: filepath.Join(t.TempDir(), "token")}
 	f.sim.AddFirewall(firewallID)
 	f.sim.AddSubnet(subnetID, "us-ord")
-	f.sim.AddBalancer(port, "us-ord", linodesim.Node{Label: "theirs", Address: "192.168.200.1:80"})
 	server := httptest.NewServer(wrap(f.sim))
 	t.Cleanup(server.Close)
 	t.Cleanup(f.sim.Close)
@@ -81,6 +79,22 @@ func (f *fixture) fails(call cloud.Call, want cloud.Fault) cloud.Result {
 		f.Fatalf("%s gave %#v, want %s", call.Op, result.Err, want)
 	}
 	return result
+}
+
+// addPort makes a new NodeBalancer in us-ord.
+func (f *fixture) addPort(spec linodesim.PortSpec, foreign ...linodesim.Node) cloud.Balancer {
+	f.ports++
+	port := linodesim.BalancerPort{ID: 30 + f.ports, ConfigID: 40 + f.ports}
+	spec.Region = "us-ord"
+	f.sim.AddPort(port, spec, foreign...)
+	return cloud.Balancer(port)
+}
+
+func addNode(b cloud.Balancer, in linodesim.Instance) cloud.Call {
+	return cloud.Call{
+		Op: cloud.OpAddNode, Balancer: b, InstanceID: in.ID, Node: cloud.Node{Label: "ours", Port: 80},
+		Backend: cloud.Backend{PrivateIP: in.PrivateIP, IPv6: in.IPv6, SubnetID: in.SubnetID},
+	}
 }
 
 func create(label string, edits ...func(*cloud.CreateSpec)) cloud.Call {

@@ -3,10 +3,12 @@ package linode_test
 import (
 	"bytes"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -20,11 +22,18 @@ import (
 func TestRequestsAndAnswersMatchLinodesSchema(t *testing.T) {
 	dir := os.Getenv("SKEIN_REFERENCE_DIR")
 	if dir == "" {
-		t.Skip("SKEIN_REFERENCE_DIR does not name a folder with linode-openapi.json")
+		t.Skip("SKEIN_REFERENCE_DIR does not name a folder with Linode's OpenAPI files")
 	}
 	doc, err := openapi3.NewLoader().LoadFromFile(filepath.Join(dir, "linode-openapi.json"))
 	if err != nil {
 		t.Fatal(err)
+	}
+	more, err := openapi3.NewLoader().LoadFromFile(filepath.Join(dir, "linode-openapi-more.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for path, item := range more.Paths.Map() {
+		doc.Paths.Set(path, item)
 	}
 	doc.Servers = openapi3.Servers{{URL: "/v4"}}
 	makeExceptions(doc)
@@ -59,15 +68,37 @@ func makeExceptions(doc *openapi3.T) {
 	for _, choice := range []*openapi3.Schema{generations.OneOf[0].Value, generations} {
 		choice.AnyOf, choice.OneOf = choice.OneOf, nil
 	}
+	// A plan may have no monthly price, which came after this version of the document.
+	plans := doc.Paths.Value("/linode/types").Get.Responses.Status(200).Value.Content["application/json"].Schema.Value
+	allowNull(plans, "monthly")
 	// X-Filter is given as an object, which in a header would mean comma-separated
 	// pairs. Linode takes JSON, and the simulator checks that.
 	filter := doc.Paths.Value("/linode/instances").Get.Parameters.GetByInAndName("header", "X-Filter")
 	filter.Schema = openapi3.NewStringSchema().NewRef()
 }
 
+func allowNull(schema *openapi3.Schema, name string) {
+	for key, property := range schema.Properties {
+		property.Value.Nullable = property.Value.Nullable || key == name
+		allowNull(property.Value, name)
+	}
+	for _, part := range append(openapi3.SchemaRefs{schema.Items}, schema.AllOf...) {
+		if part != nil {
+			allowNull(part.Value, name)
+		}
+	}
+}
+
+// undocumented matches the paths that neither file has. linodego's types are their source.
+var undocumented = regexp.MustCompile(`^/v4/(profile/tokens|account/users/\w+|nodebalancers/\d+/vpcs)$`)
+
 func validating(t *testing.T, router routers.Router, sim http.Handler) http.Handler {
 	options := &openapi3filter.Options{AuthenticationFunc: openapi3filter.NoopAuthenticationFunc, SkipSettingDefaults: true}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if undocumented.MatchString(r.URL.Path) {
+			sim.ServeHTTP(w, r)
+			return
+		}
 		route, params, err := router.FindRoute(r)
 		if err != nil {
 			t.Errorf("%s %s: %v", r.Method, r.URL, err)
@@ -85,6 +116,7 @@ func validating(t *testing.T, router routers.Router, sim http.Handler) http.Hand
 		}); err != nil {
 			t.Errorf("answer to %s %s: %.600v", r.Method, r.URL, err)
 		}
+		maps.Copy(w.Header(), answer.Header())
 		w.WriteHeader(answer.Code)
 		_, _ = answer.Body.WriteTo(w)
 	})

@@ -7,6 +7,9 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"time"
+
+	"github.com/linode/linodego/v2"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/internal/text"
@@ -17,10 +20,24 @@ const maxTokenFile = 4096
 // session is what has been learnt about one token.
 type session struct {
 	token   string
-	account atomic.Int64
-	asking  chan struct{} // holds a value while a call asks for the account
-	wiring  atomic.Int32  // the wiring that the account last accepted
+	profile atomic.Pointer[linodego.Profile]
+	scopes  atomic.Pointer[cloud.Scopes]
+	asking  chan struct{} // holds a value while a call asks for the profile
+
+	settings  recent[struct{}, cloud.Account]
+	expiry    recent[struct{}, cloud.Seen[time.Time]]
+	balancers recent[int, cloud.NodeBalancer]
+	ports     recent[cloud.Balancer, cloud.Port]
+	refused   refusedWirings
 }
+
+func (s *session) noteScopes(header string) {
+	if header != "" && header != "unknown" {
+		s.scopes.Store(new(cloud.Scopes(strings.Fields(strings.ReplaceAll(header, ",", " ")))))
+	}
+}
+
+func (s *session) knownScopes() cloud.Scopes { return orZero(s.scopes.Load()) }
 
 func readToken(path string) (string, error) {
 	file, err := os.Open(path)
@@ -59,6 +76,18 @@ func (c *Client) currentSession() (*session, error) {
 	return c.session, nil
 }
 
+func (c *Client) readProfile(ctx context.Context, s *session) error {
+	profile, err := c.api.GetProfile(ctx)
+	if err != nil {
+		return err
+	}
+	if profile.UID == 0 {
+		return errWrongAnswer
+	}
+	s.profile.Store(profile)
+	return nil
+}
+
 // identify returns the token's user in Account, asking Linode only once.
 func (c *Client) identify(ctx context.Context, s *session) cloud.Result {
 	select {
@@ -67,18 +96,13 @@ func (c *Client) identify(ctx context.Context, s *session) cloud.Result {
 	case <-ctx.Done():
 		return cloud.Result{Err: newError(cloud.Unreachable, noAnswer)}
 	}
-	if account := s.account.Load(); account != 0 {
-		return cloud.Result{Account: int(account)}
-	}
-
-	x := newExchange(s.token)
-	profile, err := c.api.GetProfile(x.attach(ctx))
-	if err == nil && profile.UID == 0 {
-		err = errWrongAnswer
+	var err error
+	x := newExchange(s)
+	if s.profile.Load() == nil {
+		err = c.readProfile(x.attach(ctx), s)
 	}
 	if err == nil {
-		s.account.Store(int64(profile.UID))
-		return cloud.Result{Account: profile.UID}
+		return cloud.Result{Account: s.profile.Load().UID}
 	}
 	switch failure := x.explain(err); failure.Fault {
 	case cloud.BadToken, cloud.MissingScope:

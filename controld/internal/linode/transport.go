@@ -1,7 +1,6 @@
 package linode
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -24,9 +23,8 @@ const (
 // exchange goes with one call through linodego, to bring the transport the
 // token and take back what linodego does not show.
 type exchange struct {
-	token   string
-	secrets []string            // kept out of error text
-	rewrite func([]byte) []byte // edits the next request's body, if set
+	session *session
+	secrets []string // kept out of error text
 
 	rate      cloud.Rate
 	connected atomic.Bool // the last request got as far as a connection
@@ -34,7 +32,7 @@ type exchange struct {
 
 type exchangeKey struct{}
 
-func newExchange(token string) *exchange { return &exchange{token: token, secrets: []string{token}} }
+func newExchange(s *session) *exchange { return &exchange{session: s, secrets: []string{s.token}} }
 
 func (x *exchange) attach(ctx context.Context) context.Context {
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
@@ -68,12 +66,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x.rate = cloud.Rate{}
 	x.connected.Store(false)
 	req = req.Clone(req.Context())
-	req.Header.Set("Authorization", "Bearer "+x.token)
-	if x.rewrite != nil {
-		if err := rewriteBody(req, x.rewrite); err != nil {
-			return nil, err
-		}
-	}
+	req.Header.Set("Authorization", "Bearer "+x.session.token)
 
 	sent := time.Now()
 	resp, err := t.next.RoundTrip(req)
@@ -81,6 +74,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	x.rate = readRate(resp, sent, time.Now())
+	x.session.noteScopes(resp.Header.Get("X-OAuth-Scopes"))
 	if resp.StatusCode >= 200 && resp.StatusCode < 300 {
 		resp.Body = drainingBody{resp.Body}
 		return resp, nil
@@ -97,14 +91,4 @@ type drainingBody struct{ io.ReadCloser }
 func (b drainingBody) Close() error {
 	_, _ = io.CopyN(io.Discard, b, maxErrorBody)
 	return b.ReadCloser.Close()
-}
-
-func rewriteBody(req *http.Request, edit func([]byte) []byte) error {
-	body, err := io.ReadAll(req.Body)
-	if err != nil {
-		return err
-	}
-	body = edit(body)
-	req.Body, req.ContentLength, req.GetBody = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-	return nil
 }

@@ -1,66 +1,82 @@
 package linode
 
 import (
-	"bytes"
+	"slices"
 
 	"github.com/linode/linodego/v2"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 )
 
-// wiring is a way to describe an instance's network in a create. An account
-// setting decides which ways are allowed, and reading that setting would need
-// a wider token, so it is learnt from refusals.
-type wiring int32
+// noFirewall is how a create says that it wants none. Null would mean the
+// account's default.
+const noFirewall = -1
 
-const (
-	legacyInterfaces wiring = iota
-	linodeInterfaces
-	// linodeInterfacesNoDefault is for accounts without a default firewall, where
-	// an interface must say in so many words that it has none.
-	linodeInterfacesNoDefault
-)
-
-// after returns the wiring to try next, if answer is a refusal of this one.
-func (w wiring) after(answer *apiError, spec *cloud.CreateSpec) (next wiring, refused bool) {
-	if answer == nil || answer.fault() != cloud.Invalid {
-		return w, false
-	}
-	forbidden := answer.mentions("interface") && answer.mentions("generation", "account")
-	switch {
-	case spec.FirewallID == 0 && answer.mentions("firewall"):
-		return linodeInterfacesNoDefault, true
-	case w == legacyInterfaces:
-		return linodeInterfaces, forbidden
-	default:
-		return legacyInterfaces, forbidden || (spec.PrivateIP && answer.mentions("private"))
-	}
+// wiring is a way to describe an instance's network in a create.
+type wiring struct {
+	cloud.Network
+	linodeInterfaces bool
+	// barePublic and bareVPC say in so many words that an interface has no
+	// firewall, as it must on an account that has no default for it.
+	barePublic, bareVPC bool
 }
 
-// rewrite returns an edit that sends the explicit null which linodego cannot.
-// Quotes inside JSON strings are escaped, so no user's text can match.
-func (w wiring) rewrite() func([]byte) []byte {
-	if w != linodeInterfacesNoDefault {
+// wirings lists the ways that the account might accept, best first. What the
+// token may not read is left to Linode's refusals. No way gives up a default
+// firewall before the ways that would keep it.
+func wirings(account cloud.Account, n cloud.Network) []wiring {
+	legacy := []wiring{{Network: n}}
+	if n.PrivateIP { // Linode interfaces have none, and may not say so.
+		return legacy
+	}
+	choices := func(present bool, defaultID int) []bool {
+		switch {
+		case !present || n.Firewall || defaultID != 0:
+			return []bool{false}
+		case account.Firewalls.Known():
+			return []bool{true}
+		}
+		return []bool{false, true}
+	}
+	var modern []wiring
+	for _, public := range choices(!n.NAT, account.Firewalls.Value.Public) {
+		for _, vpc := range choices(n.VPC, account.Firewalls.Value.VPC) {
+			modern = append(modern, wiring{n, true, public, vpc})
+		}
+	}
+	if account.UsesLinodeInterfaces(n) {
+		return append(modern, legacy...)
+	}
+	return append(legacy, modern...)
+}
+
+// ruledOut returns the ways that a refusal of w rules out, which are none if it
+// is about something else. Linode's words for these refusals are not known.
+func (w wiring) ruledOut(answer *apiError, all []wiring) []wiring {
+	switch {
+	case answer == nil || answer.fault() != cloud.Invalid || answer.mentions("subnet", "limit", "maximum"):
 		return nil
+	case answer.mentions("firewall"):
+		if w.linodeInterfaces && !w.Firewall {
+			return []wiring{w}
+		}
+	case answer.mentions("interface", "legacy"):
+		return slices.DeleteFunc(slices.Clone(all), func(other wiring) bool { return other.linodeInterfaces != w.linodeInterfaces })
 	}
-	return func(body []byte) []byte {
-		return bytes.ReplaceAll(body, []byte(`"firewall_id":0`), []byte(`"firewall_id":null`))
-	}
+	return nil
 }
 
 // apply adds the network to opts. With NAT the VPC interface carries all
 // traffic; without, a public one comes first so that the agent can dial out.
 func (w wiring) apply(opts linodego.InstanceCreateOptions, spec *cloud.CreateSpec) linodego.InstanceCreateOptions {
-	if w != legacyInterfaces {
-		opts.InterfaceGeneration = linodego.GenerationLinode
-		for _, nic := range w.interfaces(spec) {
-			opts.LinodeInstanceInterfaces = append(opts.LinodeInstanceInterfaces,
-				linodego.LinodeInstanceInterfaceCreateOptions{LinodeInterfaceCreateOptions: nic})
-		}
-	} else if spec.PrivateIP || spec.FirewallID != 0 || spec.SubnetID != 0 {
-		opts.InterfaceGeneration = linodego.GenerationLegacyConfig
-		opts.FirewallID = spec.FirewallID
-		opts.Interfaces = configInterfaces(spec)
+	if !w.linodeInterfaces {
+		opts.InterfaceGeneration, opts.FirewallID, opts.Interfaces = linodego.GenerationLegacyConfig, spec.FirewallID, configInterfaces(spec)
+		return opts
+	}
+	opts.InterfaceGeneration = linodego.GenerationLinode
+	for _, nic := range w.interfaces(spec) {
+		opts.LinodeInstanceInterfaces = append(opts.LinodeInstanceInterfaces,
+			linodego.LinodeInstanceInterfaceCreateOptions{LinodeInterfaceCreateOptions: nic})
 	}
 	return opts
 }
@@ -83,19 +99,24 @@ func configInterfaces(spec *cloud.CreateSpec) []linodego.InstanceConfigInterface
 }
 
 func (w wiring) interfaces(spec *cloud.CreateSpec) []linodego.LinodeInterfaceCreateOptions {
-	var firewall *int // nil leaves it to the account's default
-	if spec.FirewallID != 0 || w == linodeInterfacesNoDefault {
-		firewall = new(spec.FirewallID)
+	firewall := func(bare bool) *int {
+		switch {
+		case bare:
+			return new(noFirewall)
+		case w.Firewall:
+			return new(spec.FirewallID)
+		}
+		return nil // the account's default
 	}
 	route := &linodego.InterfaceDefaultRouteCreateOptions{IPv4: new(true)}
 	public := linodego.LinodeInterfaceCreateOptions{
-		FirewallID: firewall, DefaultRoute: route, Public: &linodego.PublicInterfaceCreateOptions{},
+		FirewallID: firewall(w.barePublic), DefaultRoute: route, Public: &linodego.PublicInterfaceCreateOptions{},
 	}
 	if spec.SubnetID == 0 {
 		return []linodego.LinodeInterfaceCreateOptions{public}
 	}
 	vpc := linodego.LinodeInterfaceCreateOptions{
-		FirewallID: firewall, VPC: &linodego.VPCInterfaceCreateOptions{SubnetID: spec.SubnetID},
+		FirewallID: firewall(w.bareVPC), VPC: &linodego.VPCInterfaceCreateOptions{SubnetID: spec.SubnetID},
 	}
 	if !spec.NAT1To1 {
 		return []linodego.LinodeInterfaceCreateOptions{public, vpc}
