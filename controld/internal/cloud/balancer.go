@@ -83,6 +83,8 @@ func (nb NodeBalancer) Addresses(n Network) ([]AddressKind, error) {
 	switch kind := AddressKind(nb.Connectivity); {
 	case slices.Contains(takes, kind):
 		takes = []AddressKind{kind}
+	case nb.Connectivity == "undefined": // It was made without a VPC.
+		takes = []AddressKind{PrivateAddress, IPv6Address}
 	case nb.Premium || nb.Connectivity == "ipv6_and_vpc":
 		takes = []AddressKind{VPCAddress, IPv6Address}
 	}

@@ -30,19 +30,17 @@ func (c *Client) create(ctx context.Context, s *session, label string, spec *clo
 
 	began := time.Now()
 	all := wirings(c.account(ctx, s, ago(accountLife)), spec.Network())
-	refused := s.refused.among(all)
-	if len(refused) == len(all) { // The operator may have changed the account since.
-		refused = nil
-	}
+	var refused []wiring
 	refusals := &apiError{status: http.StatusBadRequest}
 	for {
-		next := slices.IndexFunc(all, func(w wiring) bool { return !slices.Contains(refused, w) })
-		if next < 0 {
+		open := slices.DeleteFunc(slices.Clone(all), func(w wiring) bool { return slices.Contains(refused, w) })
+		if len(open) == 0 {
 			break
 		}
-		in, err := oneInstance(c.api.CreateInstance(ctx, all[next].apply(opts, spec)))
+		next := s.refused.best(open)
+		in, err := oneInstance(c.api.CreateInstance(ctx, next.apply(opts, spec)))
 		answer, _ := errors.AsType[*apiError](err)
-		out := all[next].ruledOut(answer, all)
+		out := next.ruledOut(answer, all)
 		if out == nil {
 			return in, err
 		}
@@ -75,10 +73,16 @@ func (r *refusedWirings) add(ways []wiring) {
 	}
 }
 
-func (r *refusedWirings) among(ways []wiring) []wiring {
+// best returns the first way that was not refused lately. One that was is still
+// worth a try in the end, since the operator may have changed the account.
+func (r *refusedWirings) best(ways []wiring) wiring {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(ways), func(w wiring) bool { return time.Since(r.at[w]) > accountLife })
+	if i := slices.IndexFunc(ways, func(w wiring) bool { return time.Since(r.at[w]) > accountLife }); i >= 0 {
+		return ways[i]
+	}
+	delete(r.at, ways[0])
+	return ways[0]
 }
 
 func createOptions(label string, spec *cloud.CreateSpec) linodego.InstanceCreateOptions {

@@ -68,6 +68,11 @@ func makeExceptions(doc *openapi3.T) {
 	for _, choice := range []*openapi3.Schema{generations.OneOf[0].Value, generations} {
 		choice.AnyOf, choice.OneOf = choice.OneOf, nil
 	}
+	// Likewise a UDP node, which has no mode, matches the other kind of node too.
+	node := doc.Paths.Value("/nodebalancers/{nodeBalancerId}/configs/{configId}/nodes").Post.RequestBody.Value.Content["application/json"].Schema.Value
+	for _, choice := range append(openapi3.SchemaRefs{node.NewRef()}, node.AllOf...) {
+		choice.Value.AnyOf, choice.Value.OneOf = choice.Value.OneOf, nil
+	}
 	// A plan may have no monthly price, which came after this version of the document.
 	plans := doc.Paths.Value("/linode/types").Get.Responses.Status(200).Value.Content["application/json"].Schema.Value
 	allowNull(plans, "monthly")
