@@ -54,10 +54,13 @@ func (a *app) applyChange(ctx context.Context, c *change) error {
 	if err := a.connect(); err != nil {
 		return err
 	}
+	if err := c.reuseBundles(ctx, a.client); err != nil {
+		return err
+	}
 	if err := a.approve(ctx, c); err != nil {
 		return err
 	}
-	for digest := range c.packs {
+	for _, digest := range c.bundles {
 		if err := c.packs.upload(ctx, a.client, digest); err != nil {
 			return err
 		}

@@ -4,16 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/cli/internal/manifest"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/bundle"
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
@@ -22,6 +19,8 @@ type change struct {
 	*manifest.Set
 	request v1.ApplyRequest
 	packs   packs
+	// bundles holds the digest of each item whose folder was packed.
+	bundles map[int]string
 }
 
 func filesFlag(cmd *cobra.Command, files *[]string) {
@@ -51,7 +50,7 @@ func (a *app) onChange(use, help, example string, run func(ctx context.Context, 
 		if err != nil {
 			return err
 		}
-		c := &change{Set: set, packs: packs{}}
+		c := &change{Set: set, packs: packs{}, bundles: map[int]string{}}
 		defer c.packs.close()
 		if err := c.prepare(); err != nil {
 			return err
@@ -66,21 +65,21 @@ func (a *app) onChange(use, help, example string, run func(ctx context.Context, 
 // prepare packs each bundle and puts its digest in place of its path.
 func (c *change) prepare() error {
 	var problems manifest.Problems
-	for _, d := range c.Documents {
-		item := d.JSON
-		if dir := d.BundleDir(); dir != "" {
-			digest, err := c.packs.add(dir)
-			if err != nil {
-				problems = append(problems, d.Problem("spec.path", err.Error()))
-				continue
-			}
-			packed := *d.Object.(*v1.ConfigBundle)
-			packed.Spec.Path, packed.Spec.Digest = "", digest
-			if item, err = json.Marshal(&packed); err != nil {
-				return err
-			}
+	for i, d := range c.Documents {
+		c.request.Items = append(c.request.Items, d.JSON)
+		dir := d.BundleDir()
+		if dir == "" {
+			continue
 		}
-		c.request.Items = append(c.request.Items, item)
+		digest, err := c.packs.add(dir)
+		if err != nil {
+			problems = append(problems, d.Problem("spec.path", err.Error()))
+			continue
+		}
+		c.bundles[i] = digest
+		if err := c.name(i, digest); err != nil {
+			return err
+		}
 	}
 	if problems != nil {
 		return problems
@@ -88,48 +87,31 @@ func (c *change) prepare() error {
 	return nil
 }
 
-// packs holds packed bundles in temporary files, by digest.
-type packs map[string]*os.File
-
-func (p packs) add(dir string) (digest string, err error) {
-	f, err := os.CreateTemp("", "skein-bundle-")
-	if err != nil {
-		return "", err
-	}
-	// Where an open file can be removed, nothing is left behind even by a kill.
-	_ = os.Remove(f.Name())
-	digest, err = bundle.Pack(dir, f)
-	if err != nil || p[digest] != nil {
-		discard(f)
-		return digest, err
-	}
-	p[digest] = f
-	return digest, nil
+// name makes item i of the request, a ConfigBundle, name a digest.
+func (c *change) name(i int, digest string) (err error) {
+	packed := *c.Documents[i].Object.(*v1.ConfigBundle)
+	packed.Spec.Path, packed.Spec.Digest = "", digest
+	c.request.Items[i], err = json.Marshal(&packed)
+	return err
 }
 
-// upload sends the bundle with this digest, if it was packed here.
-func (p packs) upload(ctx context.Context, c *client.Client, digest string) error {
-	f := p[digest]
-	if f == nil {
-		return nil
-	}
-	size, err := f.Seek(0, io.SeekEnd)
-	if err == nil {
-		err = c.UploadBundle(ctx, digest, f, size)
-	}
-	if err != nil {
-		return fmt.Errorf("upload the bundle: %w", err)
+// reuseBundles has each bundle keep the digest under which the cluster knows its files.
+func (c *change) reuseBundles(ctx context.Context, api *client.Client) error {
+	for i, own := range c.bundles {
+		var current string
+		if live, err := client.For[*v1.ConfigBundle](api).Get(ctx, c.Documents[i].Object.GetName()); err == nil {
+			current = live.Spec.Digest
+		} else if !apierrors.IsNotFound(err) {
+			return err
+		}
+		digest, err := c.packs.knownAs(ctx, api, own, current)
+		if err != nil {
+			return err
+		}
+		c.bundles[i] = digest
+		if err := c.name(i, digest); err != nil {
+			return err
+		}
 	}
 	return nil
-}
-
-func (p packs) close() {
-	for _, f := range p {
-		discard(f)
-	}
-}
-
-func discard(f *os.File) {
-	_ = f.Close()
-	_ = os.Remove(f.Name())
 }

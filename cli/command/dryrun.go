@@ -46,6 +46,10 @@ Unreachable. The code really runs on each machine, in its engine's check mode.`,
 			if err != nil {
 				return fmt.Errorf("--path %s: %w", dir, err)
 			}
+			// Under a digest that machines know, the run finds what the bundle's setup added.
+			if digest, err = local.knownAs(ctx, a.client, digest, ""); err != nil {
+				return err
+			}
 			spec.Bundle = &v1.BundleSpec{Digest: digest}
 		}
 		run, err := a.runConfig(ctx, spec, local)

@@ -42,6 +42,9 @@ func (a *app) planChange(ctx context.Context, c *change, options planOptions) er
 	if err := a.connect(); err != nil {
 		return err
 	}
+	if err := c.reuseBundles(ctx, a.client); err != nil {
+		return err
+	}
 	plan, err := a.client.Plan(ctx, c.request)
 	if err != nil {
 		return err

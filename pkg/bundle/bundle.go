@@ -1,8 +1,8 @@
 // Package bundle owns the packed form of a folder of configuration code.
 //
-// A bundle is a tar.gz named by its SHA-256. Equal folders pack to equal bytes,
-// whatever their owners and times, and nothing in a bundle can reach outside
-// the folder that it is unpacked into.
+// A bundle is a tar.gz named by its SHA-256. Equal folders have equal Content,
+// whatever their owners and times and however they were compressed. Nothing in
+// a bundle can reach outside the folder that it is unpacked into.
 package bundle
 
 import (

@@ -11,9 +11,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
+	"github.com/git-pkgs/gitignore"
 
 	"github.com/skein-fleet/skein/internal/text"
 )
@@ -21,7 +20,8 @@ import (
 // Pack writes the folder dir to w and returns the digest of what it wrote.
 //
 // It keeps what Git keeps: names, contents, run bits and links, but no empty
-// folders. So every checkout of one commit has one digest.
+// folders. So every checkout of one commit has one Content, and one digest
+// for as long as Go's compressor stays the same.
 func Pack(dir string, w io.Writer) (digest string, err error) {
 	if digest, err = pack(dir, w); err != nil {
 		return "", fmt.Errorf("pack %s: %w", dir, err)
@@ -35,7 +35,7 @@ func pack(dir string, w io.Writer) (string, error) {
 		return "", err
 	}
 	defer root.Close()
-	list := listing{folder: root.FS()}
+	list := listing{folder: root.FS(), ignored: gitignore.New("")}
 	if err := fs.WalkDir(list.folder, ".", list.visit); err != nil {
 		return "", err
 	}
@@ -64,7 +64,7 @@ func pack(dir string, w io.Writer) (string, error) {
 // the limits is refused quickly.
 type listing struct {
 	folder  fs.FS
-	ignored []gitignore.Pattern
+	ignored *gitignore.Matcher
 	rules   rules
 	headers []*tar.Header
 }
@@ -91,8 +91,7 @@ func (l *listing) visit(name string, entry fs.DirEntry, err error) error {
 }
 
 func (l *listing) leavesOut(name string, entry fs.DirEntry) bool {
-	return entry.Name() == ".git" || entry.Name() == IgnoreFile ||
-		gitignore.NewMatcher(l.ignored).Match(strings.Split(name, "/"), entry.IsDir())
+	return entry.Name() == ".git" || entry.Name() == IgnoreFile || l.ignored.MatchPath(name, entry.IsDir())
 }
 
 func (l *listing) readIgnoreFile(dir string) error {
@@ -107,15 +106,13 @@ func (l *listing) readIgnoreFile(dir string) error {
 	if data, err = text.Decode(data); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	var domain []string
-	if dir != "." {
-		domain = strings.Split(dir, "/")
+	if dir == "." {
+		dir = ""
 	}
-	for line := range strings.Lines(string(data)) {
-		line = strings.TrimRight(line, "\r\n")
-		if strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
-			l.ignored = append(l.ignored, gitignore.ParsePattern(line, domain))
-		}
+	l.ignored.AddPatternsWithSource(data, dir, name)
+	// Git lets such a rule match nothing, which would ship what it was meant to keep back.
+	if broken := l.ignored.Errors(); len(broken) > 0 {
+		return fmt.Errorf("%s:%d: %q is not a rule (%s); correct or remove it", name, broken[0].Line, broken[0].Pattern, broken[0].Message)
 	}
 	return nil
 }

@@ -41,6 +41,19 @@ func (c *Client) UploadBundle(ctx context.Context, digest string, packed io.Read
 	}, nil, nil)
 }
 
+// FindBundles returns the digests of the stored bundles that have this
+// bundle.Content. Naming one of them, in place of a new upload, keeps a change
+// of compressor from counting as a change of code. Servers of the first release
+// know of none.
+func (c *Client) FindBundles(ctx context.Context, content string) ([]string, error) {
+	r := request{method: http.MethodGet, path: operationsRoot + "bundles", query: url.Values{"content": {content}}, slow: true}
+	digests, err := fetchItems[string](ctx, c, r)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return digests, err
+}
+
 // Logs returns a machine's recent output, straight from its agent.
 func (c *Client) Logs(ctx context.Context, machine string) (v1.Output, error) {
 	path := objectsRoot + "machines/" + url.PathEscape(machine) + "/logs"

@@ -50,6 +50,7 @@ var leastRank = map[string]int{
 	"GET " + objects + "/machines/{name}/logs":   planner,
 	"GET " + objects + "/configruns/{name}/diff": planner,
 	"POST " + objects + "/configruns":            planner,
+	"GET " + ops + "/bundles":                    planner,
 	"HEAD " + ops + "/bundles/{digest}":          planner,
 	"PUT " + ops + "/bundles/{digest}":           planner,
 	"POST " + ops + "/plan":                      planner,

@@ -33,9 +33,34 @@ func (s *Server) recordUpload(ctx context.Context, loop *leader.Loop, u upload) 
 	})
 }
 
-// hasBundle also keeps the bundle from being collected before the apply that follows.
 func (s *Server) hasBundle(r *request) error {
-	stored := state.Blobs.Get(r.view, r.PathValue("digest"))
+	return s.keepBundle(r, r.PathValue("digest"))
+}
+
+// findBundles lists the bundles that unpack to the same files, however they were compressed.
+func (s *Server) findBundles(r *request) error {
+	content := r.URL.Query().Get("content")
+	if !bundle.ValidDigest(content) {
+		return apierrors.NewBadRequest("give content=, as sha256: and 64 hex digits")
+	}
+	digests, err := s.Blobs.Holding(r.Context(), r.view, content)
+	if err != nil {
+		return err
+	}
+	found := v1.Items[string]{Items: []string{}}
+	for _, digest := range digests {
+		if err := s.keepBundle(r, digest); err == nil {
+			found.Items = append(found.Items, digest)
+		} else if !errors.Is(err, errNoRoute) {
+			return err
+		}
+	}
+	return reply(r, http.StatusOK, found)
+}
+
+// keepBundle checks a bundle, and keeps it from being collected before the apply that follows.
+func (s *Server) keepBundle(r *request, digest string) error {
+	stored := state.Blobs.Get(r.view, digest)
 	if stored == nil || s.Blobs.Mend(r.Context(), stored.Name) != nil {
 		return errNoRoute
 	}

@@ -66,6 +66,7 @@ func (s *Server) routes() []route {
 		at("GET "+apis+"/machines/{name}/logs", planner, anyServer, s.logs),
 		at("GET "+apis+"/configruns/{name}/diff", planner, anyServer, s.diff),
 		at("POST "+apis+"/configruns", planner, onLeader, s.startRun),
+		at("GET "+ops+"/bundles", planner, anyServer, s.findBundles),
 		at("HEAD "+ops+"/bundles/{digest}", planner, anyServer, s.hasBundle),
 		at("PUT "+ops+"/bundles/{digest}", planner, anyServer, s.putBundle),
 		{"POST " + ops + "/plan", planner, onLeader, s.plan, true},

@@ -26,6 +26,7 @@ type Replicator struct {
 	log     *slog.Logger
 	fetches singleflight.Group
 	added   chan struct{}
+	known   contents
 }
 
 type pull struct{ Digest, From string }
