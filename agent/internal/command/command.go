@@ -24,6 +24,8 @@ import (
 // from children that it left running.
 const grace = 2 * time.Second
 
+const stateDirVariable = "SKEIN_STATE_DIR"
+
 // Runner runs programs for one machine.
 type Runner struct {
 	StateDir   string
@@ -44,6 +46,8 @@ type Command struct {
 	// Stdout and Stderr, if set, take the lines of that stream unmasked, which
 	// keeps them out of the log and of errors. They are never called at once.
 	Stdout, Stderr func(line string)
+	// Probe marks a program that only looks. It leaves no trace for EndLeftovers.
+	Probe bool
 }
 
 // Error is a program's failure.
@@ -108,8 +112,16 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = grace
 	out := &capture{log: r.Log, source: c.LogAs}
-	stdout, stderr := out.stream(c.Stdout), out.stream(c.Stderr)
-	cmd.Stdout, cmd.Stderr = stdout, stderr
+	stdout, err := newPipe(out.stream(c.Stdout))
+	if err != nil {
+		return err
+	}
+	stderr, err := newPipe(out.stream(c.Stderr))
+	if err != nil {
+		stdout.stopBy(time.Now().Add(grace))
+		return errors.Join(err, stdout.finish())
+	}
+	cmd.Stdout, cmd.Stderr = stdout.writer, stderr.writer
 	var groups []int
 	cmd.Cancel = func() error {
 		groups = groupsUnder(cmd.Process.Pid)
@@ -117,11 +129,24 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 		return nil
 	}
 
-	err := cmd.Run()
+	if c.Probe {
+		err = cmd.Run()
+	} else {
+		trace := newTrace(r.StateDir)
+		defer trace.remove()
+		cmd.Env = append(cmd.Env, trace.variable())
+		if err = cmd.Start(); err == nil {
+			trace.started(cmd.Process.Pid)
+			err = cmd.Wait()
+		}
+	}
+	stdout.stopBy(time.Now().Add(grace))
+	stderr.stopBy(time.Now().Add(grace))
+	if err := errors.Join(stdout.finish(), stderr.finish()); err != nil {
+		r.Log.Printf(cmp.Or(c.LogAs, output.Config), "what %s left running has lost its output: %v", c.Argv[0], err)
+	}
 	signalGroups(groups, syscall.SIGKILL)
-	stdout.flush()
-	stderr.flush()
-	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+	if err == nil {
 		return nil
 	}
 	failure := &Error{Cause: err, Status: -1, Tail: out.tail()}
@@ -155,7 +180,7 @@ func (r Runner) environment(inherited []string) []string {
 	// What systemd told the agent would mislead its children.
 	inherited = slices.DeleteFunc(inherited, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains([]string{"NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", "JOURNAL_STREAM"}, name)
+		return slices.Contains([]string{"NOTIFY_SOCKET", "WATCHDOG_PID", "WATCHDOG_USEC", "JOURNAL_STREAM", markVariable}, name)
 	})
 	// A system service has neither of these, and many tools need both. Later entries win.
 	defaults := []string{"LANG=C.UTF-8"}
@@ -166,6 +191,6 @@ func (r Runner) environment(inherited []string) []string {
 		"SKEIN_MACHINE=" + r.Machine,
 		"SKEIN_INSTANCE_ID=" + strconv.Itoa(r.InstanceID),
 		"SKEIN_REGION=" + r.Region,
-		"SKEIN_STATE_DIR=" + r.StateDir,
+		stateDirVariable + "=" + r.StateDir,
 	})
 }

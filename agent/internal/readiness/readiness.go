@@ -21,6 +21,8 @@ const (
 	defaultTimeout   = 5 * time.Second
 	defaultThreshold = 3
 	failingPeriod    = time.Second
+	// maxReason keeps a failure and its command within what a server stores.
+	maxReason = 560
 )
 
 // Checker runs checks against one machine.
@@ -33,7 +35,7 @@ type Checker struct {
 // Verdict is what all the checks say together.
 type Verdict struct {
 	Ready bool
-	// NotReady names the first failing check and says how it fails.
+	// NotReady names the first failing check and says how it fails and how to repeat it.
 	NotReady string
 }
 
@@ -55,7 +57,7 @@ func (c Checker) Watch(ctx context.Context, checks []host.Check, changed func(Ve
 				mu.Lock()
 				defer mu.Unlock()
 				statuses[i] = s
-				if verdict, known := decide(checks, statuses); known && verdict != last {
+				if verdict, known := c.decide(checks, statuses); known && verdict != last {
 					last = verdict
 					changed(verdict)
 				}
@@ -111,14 +113,16 @@ func (s status) after(err error, threshold int) status {
 	return next
 }
 
-func decide(checks []host.Check, statuses []status) (verdict Verdict, known bool) {
+func (c Checker) decide(checks []host.Check, statuses []status) (verdict Verdict, known bool) {
 	verdict.Ready = true
 	for i, s := range statuses {
 		if !s.tried {
 			return Verdict{}, false
 		}
 		if s.failure != nil && verdict.Ready {
-			verdict = Verdict{NotReady: text.Line(fmt.Sprintf("check %s: %v", checks[i].Name, s.failure), 1000)}
+			command := text.Line(c.byHand(checks[i]), maxReason*2/3)
+			failure := text.Line(fmt.Sprintf("check %s: %v", checks[i].Name, s.failure), maxReason-len(command))
+			verdict = Verdict{NotReady: failure + "; to repeat it on the machine: " + command}
 		}
 	}
 	return verdict, true
