@@ -13,7 +13,7 @@ LDFLAGS  := -s -w -X github.com/skein-fleet/skein/pkg/version.version=$(VERSION)
 # Not every shell expands the tilde in PREFIX=~/.local.
 INSTALL_DIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-.PHONY: build install packages demo generate lint test test-hosts test-live soak bench fuzz clean
+.PHONY: build install packages demo generate lint typecheck test test-hosts test-live soak bench fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o "$(BIN)/" $(PROGRAMS)
@@ -33,6 +33,10 @@ generate:
 
 lint:
 	$(GOLANGCI_LINT) run ./...
+
+# Needs a mypy that can import the current ansible-core.
+typecheck:
+	find agent examples packaging -name '*.py' -exec mypy {} +
 
 test:
 ifneq ($(shell command -v $(firstword $(shell go env CC))),)

@@ -31,7 +31,9 @@ type Job struct {
 	// Scratch is a private, empty folder that is removed after the run.
 	Scratch string
 	Facts   map[string]string
-	DryRun  bool
+	// Groups are the Ansible groups that the machine is in.
+	Groups []string
+	DryRun bool
 	// Diff asks for values and diffs.
 	Diff bool
 }

@@ -18,6 +18,8 @@ const (
 	maxDiffBytes = 160 << 10
 	// maxDistinct bounds the changes held for sorting. Later ones are only counted.
 	maxDistinct = 10_000
+	// maxMessage is what a server keeps of a message.
+	maxMessage = 600
 )
 
 // Findings collects what one run saw, within fixed bounds.
@@ -27,6 +29,7 @@ type Findings struct {
 	dropped  int
 	diff     strings.Builder
 	diffFull bool
+	notes    []string
 }
 
 // NewFindings returns empty findings for a job.
@@ -40,6 +43,11 @@ func (f *Findings) change(resource, property string, applied bool) {
 		return
 	}
 	f.changes[host.Change{Resource: f.tidy(resource, 200), Property: f.tidy(property, 60), Applied: applied}] = true
+}
+
+// note adds to the result's message, whatever the outcome. It must hold no values.
+func (f *Findings) note(format string, args ...any) {
+	f.notes = append(f.notes, fmt.Sprintf(format, args...))
 }
 
 // detail records text that may hold values, if the job asked for it.
@@ -76,10 +84,21 @@ func (f *Findings) Result(err error) host.Result {
 	} else if f.job.DryRun && len(changes) > 0 {
 		result.Outcome = host.OutcomePending
 	}
-	if err != nil {
-		result.Message = f.withoutMachine(f.tidy(err.Error(), 1000))
-	}
+	result.Message = f.message(err)
 	return result
+}
+
+// message shortens a long error to make room for the notes, by half at most.
+func (f *Findings) message(err error) string {
+	notes := f.withoutMachine(f.tidy(strings.Join(f.notes, "; "), maxMessage))
+	if err == nil {
+		return notes
+	}
+	failure := f.withoutMachine(f.tidy(err.Error(), 1000))
+	if notes == "" {
+		return failure
+	}
+	return text.Line(failure, max(maxMessage/2, maxMessage-len(notes)-len("…; "))) + "; " + notes
 }
 
 func byName(a, b host.Change) int {

@@ -120,7 +120,7 @@ const MaxChanges = 200
 type Result struct {
 	// Outcome is Clean, Pending, Failed, Busy or Unreachable.
 	Outcome Outcome `json:"outcome"`
-	// Message says why a run failed. It leaves out what differs between machines, so that equal failures group.
+	// Message says why a run failed, and what it left out, such as a skipped play. It omits what differs between machines, so that equal failures group.
 	Message string `json:"message,omitempty"`
 	// Changes lists what would change, sorted.
 	Changes []Change `json:"changes,omitempty"`
