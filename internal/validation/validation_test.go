@@ -32,8 +32,17 @@ func patched(t *testing.T, patch string) []byte {
 func inTemplate(s string) string { return "spec: {template: {spec: {" + s + "}}}" }
 func inValue(s string) string    { return inTemplate("providerSpec: {value: {" + s + "}}") }
 
+func inSecretFile(s string) string {
+	return inTemplate("config: {bundle: a, secrets: [{name: a, key: b, path: /c, " + s + "}]}")
+}
+
+func inHeaders(s string) string {
+	return inTemplate("readiness: [{name: a, http: {port: 80, headers: {" + s + "}}}]")
+}
+
 func TestEachMistakeIsReportedOnceAtItsField(t *testing.T) {
 	const template, value = "spec.template.spec.", "spec.template.spec.providerSpec.value."
+	const secretFile, headers = template + "config.secrets[0].", template + "readiness[0].http.headers"
 	const pool, bundle = "kind: MachinePool\n", "kind: ConfigBundle\nspec: {template: null, "
 	for _, c := range []struct{ patch, field, says string }{
 		{"spec: {replica: 3}", "spec.replica", `did you mean "replicas"`},
@@ -73,6 +82,21 @@ func TestEachMistakeIsReportedOnceAtItsField(t *testing.T) {
 		{inTemplate("config: {bundle: a, facts: {a-b: c}}"), template + "config.facts[a-b]", "fact's name"},
 		{inTemplate("config: {bundle: a, resolved: {engine: exec}}"), template + "config.resolved", "Skein writes"},
 		{inTemplate("config: {bundle: a, secrets: [{name: a, key: b, path: ../c}]}"), template + "config.secrets[0].path", "must name a file"},
+		{inSecretFile("mode: 640"), secretFile + "mode", "put it in quotes"},
+		{inSecretFile("mode: '0648'"), secretFile + "mode", "three octal digits"},
+		{inSecretFile("mode: '4755'"), secretFile + "mode", "no setuid"},
+		{inSecretFile("mode: u=rw"), secretFile + "mode", "three octal digits"},
+		{inSecretFile("owner: 'app:app'"), secretFile + "owner", "one user's name"},
+		{inSecretFile("owner: '-1'"), secretFile + "owner", "one user's name"},
+		{inSecretFile("group: '4294967295'"), secretFile + "group", "one group's name"},
+		{inSecretFile("onChange: roll"), secretFile + "onChange", `did you mean "Roll"`},
+		{inTemplate("config: {bundle: a, groups: [web, web]}"), template + "config.groups[1]", "already listed"},
+		{inTemplate("config: {bundle: a, groups: ['a:b']}"), template + "config.groups[0]", "letters, digits"},
+		{inTemplate("config: {bundle: a, groups: [all]}"), template + "config.groups[0]", "own meaning"},
+		{inHeaders("'a b': c"), headers + "[a b]", "header's name"},
+		{inHeaders(`X-A: "b\r\nX-C: d"`), headers + "[X-A]", "one line"},
+		{inHeaders("Host: 'https://shop.example/'"), headers + "[Host]", "no scheme"},
+		{inHeaders("Host: a, host: b"), headers + "[host]", "already given"},
 		{pool, "spec.failureDomains", "at least one"},
 		{pool + "spec: {failureDomains: [us-ord, us-ord]}", "spec.failureDomains[1]", "twice"},
 		{pool + "spec: {failureDomains: [us-ord], weights: {us-odr: 2}}", "spec.weights[us-odr]", `did you mean "us-ord"`},

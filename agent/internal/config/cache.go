@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -15,11 +16,13 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/engine"
+	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/pkg/bundle"
 )
 
 const (
 	setupSuffix = ".setup"
+	sumsSuffix  = ".sums"
 	// spareBundles are kept beside the machine's own: enough for an undo and a dry run.
 	spareBundles = 2
 )
@@ -31,20 +34,29 @@ var errWrongDigest = errors.New("what the server sent does not match the bundle'
 type cache struct {
 	dir   string
 	fetch func(ctx context.Context, digest string, keep func(io.Reader) error) error
+	log   *output.Log
 }
 
 func (c cache) path(digest string) string {
 	return filepath.Join(c.dir, strings.TrimPrefix(digest, "sha256:"))
 }
 
-func (c cache) ensure(ctx context.Context, digest string) error {
+// ensure fetches a bundle that is missing or damaged, and returns its sums.
+func (c cache) ensure(ctx context.Context, digest string) (sums, error) {
 	if !bundle.ValidDigest(digest) {
-		return fmt.Errorf("%q is not a bundle's digest", digest)
+		return nil, fmt.Errorf("%q is not a bundle's digest", digest)
 	}
-	// The folder's time records its last use.
-	if err := os.Chtimes(c.path(digest), time.Time{}, time.Now()); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	dir := c.path(digest)
+	if known, err := readSums(dir); err == nil && len(known) > 0 && len(known.differing(dir)) == 0 {
+		return known, os.Chtimes(dir, time.Time{}, time.Now()) // The folder's time records its last use.
 	}
+	if err := c.refresh(ctx, digest); err != nil {
+		return nil, err
+	}
+	return readSums(dir)
+}
+
+func (c cache) refresh(ctx context.Context, digest string) error {
 	if err := os.MkdirAll(c.dir, 0o755); err != nil {
 		return err
 	}
@@ -78,18 +90,28 @@ func download(to *os.File, body io.Reader, digest string) error {
 }
 
 func (c cache) unpack(packed io.Reader, digest string) error {
-	partial := c.path(digest) + ".partial"
+	dir := c.path(digest)
+	partial := dir + ".partial"
 	defer os.RemoveAll(partial)
-	if err := errors.Join(os.RemoveAll(partial), os.RemoveAll(c.path(digest)+setupSuffix)); err != nil {
+	if err := os.RemoveAll(partial); err != nil {
 		return err
 	}
 	if err := bundle.Unpack(packed, partial); err != nil {
 		return fmt.Errorf("unpack the bundle: %w", err)
 	}
-	if err := syncAll(partial); err != nil {
+	fresh, err := sumsOf(partial)
+	if err := cmp.Or(err, syncAll(partial)); err != nil {
 		return err
 	}
-	return os.Rename(partial, c.path(digest))
+	if _, err := os.Stat(dir); err != nil {
+		return cmp.Or(os.RemoveAll(dir+setupSuffix), os.Rename(partial, dir), fresh.write(dir))
+	}
+	mended, err := fresh.mend(dir, partial)
+	if mended > 0 {
+		c.log.Printf(output.Config, "the bundle was damaged or changed on disk; files fetched again: %d", mended)
+		err = errors.Join(err, os.RemoveAll(dir+setupSuffix))
+	}
+	return cmp.Or(err, fresh.write(dir))
 }
 
 // syncAll keeps a power cut from leaving empty files under a verified name.
@@ -125,7 +147,7 @@ func (c cache) prune(current string) error {
 		keep[info.Name()] = true
 	}
 	for _, entry := range entries {
-		if !keep[strings.TrimSuffix(entry.Name(), setupSuffix)] {
+		if !keep[strings.TrimSuffix(strings.TrimSuffix(entry.Name(), setupSuffix), sumsSuffix)] {
 			err = errors.Join(err, c.remove(entry.Name()))
 		}
 	}

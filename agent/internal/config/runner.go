@@ -1,5 +1,5 @@
 // Package config carries out one configuration run: it gets the bundle, runs
-// its setup, and hands it to an engine. It also writes Secrets.
+// its setup, and hands it to an engine.
 //
 // When to run, and running one at a time, is the caller's business.
 package config
@@ -56,9 +56,9 @@ func timeout(code agentproto.Code) time.Duration { return cmp.Or(code.Timeout.St
 
 // Run returns the verdict and, if the request asks for them, values and diffs.
 func (r *Runner) Run(ctx context.Context, request Request) (result host.Result, diff string) {
-	bundles := cache{dir: filepath.Join(request.Commands.StateDir, "bundles"), fetch: r.Fetch}
+	bundles := cache{dir: filepath.Join(request.Commands.StateDir, "bundles"), fetch: r.Fetch, log: request.Commands.Log}
 	job := engine.Job{
-		Commands: request.Commands, Bundle: request.Code.Bundle, Facts: request.Code.Facts,
+		Commands: request.Commands, Bundle: request.Code.Bundle, Facts: request.Code.Facts, Groups: request.Code.Groups,
 		Dir:     bundles.path(request.Code.Bundle.Digest),
 		Scratch: filepath.Join(request.Commands.StateDir, "scratch"),
 		DryRun:  request.DryRun, Diff: request.Diff,
@@ -93,9 +93,11 @@ func (r *Runner) try(ctx context.Context, limit time.Duration, bundles cache, jo
 	}
 	ctx, cancel := command.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := bundles.ensure(ctx, job.Bundle.Digest); err != nil {
+	files, err := bundles.ensure(ctx, job.Bundle.Digest)
+	if err != nil {
 		return err
 	}
+	defer func() { _ = files.accept(job.Dir) }() // Failing that, the next run fetches them again.
 	if needsSetup {
 		if err := setUp(ctx, job); err != nil {
 			return fmt.Errorf("setup: %w", err)

@@ -16,9 +16,11 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/config"
 	"github.com/skein-fleet/skein/agent/internal/link"
 	"github.com/skein-fleet/skein/agent/internal/output"
+	"github.com/skein-fleet/skein/agent/internal/secret"
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/pkg/certs"
 	"github.com/skein-fleet/skein/pkg/version"
@@ -51,6 +53,9 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	defer store.Close()
+	if ended := command.EndLeftovers(options.StateDir); ended > 0 {
+		options.Log.Warn("ended what was left of commands that the last agent did not finish", "processes", ended)
+	}
 	token, err := identify(store, options)
 	if err != nil {
 		return err
@@ -62,9 +67,10 @@ func Run(ctx context.Context, options Options) (err error) {
 	l := &loop{
 		Options: options, ctx: ctx, stop: stop, store: store, events: make(chan func()), output: &output.Log{},
 		work: saved.Work, saved: saved.Work, gone: saved.Gone, started: time.Now(),
-		peers:  newPeers(saved.Identity.UID, options),
-		drain:  sequence{source: output.Drain},
-		resume: sequence{source: output.Resume},
+		peers:   newPeers(saved.Identity.UID, options),
+		drain:   sequence{source: output.Drain},
+		resume:  sequence{source: output.Resume},
+		secrets: secrets{keeper: secret.Keeper{StateDir: options.StateDir, Confine: options.Confine}},
 	}
 	l.link, err = link.New(link.Config{
 		Store: store, Token: token, Source: options.Bind, Discovered: l.peers.servers, Log: options.Log,
@@ -83,11 +89,14 @@ func Run(ctx context.Context, options Options) (err error) {
 func identify(store *state.Store, options Options) (certs.Token, error) {
 	identity := store.Get().Identity
 	token, err := readToken(options.JoinFile)
+	if err == nil && garbled(token.ID, identity.UID) {
+		err = fmt.Errorf("join file %s is damaged: it names this machine but for a few characters; copy it again, or remove it if the agent has enrolled", options.JoinFile)
+	}
 	missing := errors.Is(err, fs.ErrNotExist)
 	switch {
 	case err != nil && identity.Certificate != nil:
 		if !missing {
-			options.Log.Warn("ignoring the join file, since this agent has enrolled", "error", err)
+			options.Log.Warn("ignoring the join file, since this agent has enrolled; it can be removed", "error", err)
 		}
 		return certs.Token{}, nil
 	case missing:
@@ -101,6 +110,17 @@ func identify(store *state.Store, options Options) (certs.Token, error) {
 	return token, store.Become(token.ID)
 }
 
+// garbled reports whether a is b with a little damage. Two random UUIDs differ
+// nearly everywhere, and taking one for another machine would throw the key away.
+func garbled(a, b string) bool {
+	const uuidLength = 36
+	if len(a) < uuidLength || len(b) < uuidLength || a == b {
+		return false
+	}
+	third := uuidLength / 3
+	return a[:third] == b[:third] || a[len(a)-third:] == b[len(b)-third:]
+}
+
 func readToken(path string) (certs.Token, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -111,7 +131,7 @@ func readToken(path string) (certs.Token, error) {
 		err = errors.New("the join token names no machine")
 	}
 	if err != nil {
-		return certs.Token{}, fmt.Errorf("join file %s: %w", path, err)
+		return certs.Token{}, fmt.Errorf("join file %s: %w (the %s line is in the instance's user data, or in what `skein adopt` printed)", path, err, certs.JoinVariable)
 	}
 	return token, nil
 }

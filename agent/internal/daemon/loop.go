@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
-	"github.com/skein-fleet/skein/agent/internal/config"
 	"github.com/skein-fleet/skein/agent/internal/link"
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/state"
@@ -37,14 +36,13 @@ type loop struct {
 	// instructed is set once orders have come since the agent started. Those
 	// from disk may be out of date, and lack their Secrets.
 	instructed bool
-	secrets    []agentproto.SecretFile
-	secretsErr error
 	gossipKeys string
 
 	checks        checks
 	drain, resume sequence
 	runs          runs
 	diffs         diffs
+	secrets       secrets
 }
 
 func (l *loop) run() error {
@@ -102,6 +100,7 @@ func (l *loop) reconcile(now time.Time) {
 	l.wakeAt = time.Time{}
 	l.reconcileSteps(now)
 	l.reconcileRuns(now)
+	l.reconcileSecrets(now)
 	l.reconcileChecks()
 	l.diffs.expire(now, l.wakeBy)
 	l.save()
@@ -179,27 +178,18 @@ func (l *loop) setGone(gone bool) {
 }
 
 func (l *loop) obey(orders agentproto.Orders) {
+	files := orders.Secrets
+	orders.Secrets = nil
+	l.output.Hide(files)
 	if l.work.Orders != nil && orders.OlderThan(l.work.Orders) {
 		l.Log.Debug("ignoring old orders", "epoch", orders.Epoch, "index", orders.Index)
 		// A server that lags may never send these again. If they say the same as
 		// the orders in force, they at least confirm those.
-		l.output.Hide(orders.Secrets)
-		orders.Index, orders.Secrets = l.work.Orders.Index, nil
-		l.instructed = l.instructed || reflect.DeepEqual(&orders, l.work.Orders)
-		return
+		if orders.Index = l.work.Orders.Index; l.instructed || !reflect.DeepEqual(&orders, l.work.Orders) {
+			return
+		}
+		files = l.secrets.keeper.AsOnDisk(files)
 	}
-	if !reflect.DeepEqual(orders.Secrets, l.secrets) {
-		l.secrets = orders.Secrets
-		l.output.Hide(l.secrets)
-		l.writeSecrets()
-	}
-	orders.Secrets = nil
-	l.work.Orders, l.instructed = &orders, true
-}
-
-func (l *loop) writeSecrets() {
-	if l.secretsErr = config.WriteSecrets(l.secrets, l.StateDir, l.Confine); l.secretsErr != nil {
-		l.Log.Error("cannot write a Secret", "error", l.secretsErr)
-		l.output.Printf(output.Config, "%v", l.secretsErr)
-	}
+	l.work.Orders, l.instructed, l.secrets.files = &orders, true, files
+	l.keepSecrets()
 }

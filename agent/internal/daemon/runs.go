@@ -107,7 +107,20 @@ func (l *loop) startApply(order agentproto.Config, now time.Time) {
 		l.save() // From here on, the machine no longer has the configuration before.
 	}
 	request := config.Request{Code: order.Code, StartBy: now.Add(config.BusyWait(order.Code))}
+	l.keepSecrets()
+	unowned := l.secrets.trouble.Unowned != nil
 	l.startRun(applying, request, func(result host.Result, _ string) {
+		if unowned {
+			l.keepSecrets()
+			amended := withSecrets(result, l.secrets.trouble)
+			if amended == nil {
+				l.output.Printf(output.Config, "every Secret has its owner now; applying again")
+				l.work.Apply = agentproto.ConfigReport{ID: order.ID}
+				return
+			}
+			result = *amended
+			l.logResult("with its Secrets, the apply", result)
+		}
 		// A Result lists what would change. What did change is in the log.
 		result.Changes, result.Omitted = nil, 0
 		l.work.Apply = agentproto.ConfigReport{ID: order.ID, Result: &result}
@@ -137,10 +150,7 @@ func (l *loop) startRun(kind runKind, request config.Request, ended func(result 
 	if own := l.orders().Config; own != nil {
 		request.Current = own.Bundle.Digest
 	}
-	if l.secretsErr != nil {
-		l.writeSecrets()
-	}
-	secretsErr := l.secretsErr
+	secretsErr := l.secrets.trouble.Unwritten
 	ctx, cancel := context.WithCancel(l.ctx)
 	r.active, r.cancel = kind, cancel
 	name := fmt.Sprintf("%s of %s bundle %.19s", kind, request.Code.Bundle.Engine, request.Code.Bundle.Digest)

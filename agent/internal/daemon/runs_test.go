@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -68,7 +69,7 @@ func TestFailedDryRuns(t *testing.T) {
 		wantText(t, string(got.Outcome)+" "+got.Message, "Failed", want)
 	}
 	r.awaitEnded("pid")
-	if cached, _ := os.ReadDir(r.path("bundles")); len(cached) > 2 {
+	if cached, _ := filepath.Glob(r.path("bundles/*")); len(cached) > 2*2 { // Each has its sums beside it.
 		t.Errorf("the cache holds %v", cached)
 	}
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
@@ -52,16 +53,24 @@ func (s *Store) load() error {
 		return nil
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("%w; if the disk has lost it, %s", err, remedy)
 	}
-	// A later format may give any other field another type.
+	return s.decode(data)
+}
+
+func (s *Store) decode(data []byte) error {
+	// A later format may give any other field another type, and be sealed in another way.
 	var format struct{ Version int }
-	if json.Unmarshal(data, &format) == nil && format.Version != version {
-		return fmt.Errorf("%s has format %d, and this skein-agent reads format %d; install the version that wrote it, or a later one",
-			s.path, format.Version, version)
+	if json.Unmarshal(data, &format) == nil && format.Version > version {
+		return fmt.Errorf("%s has format %d, and this skein-agent reads format %d; install the version that wrote it, or a later one. "+
+			"If none has run here, the file is damaged: %s", s.path, format.Version, version, remedy)
 	}
-	if err := json.Unmarshal(data, &s.state); err != nil {
-		return fmt.Errorf("%s is damaged (%w); restore it, or replace this machine", s.path, err)
+	err := cmp.Or(json.Unmarshal(data, &s.state), checkSeal(data))
+	if err == nil {
+		err = s.state.check()
+	}
+	if err != nil {
+		return fmt.Errorf("%s is damaged (%w); %s", s.path, err, remedy)
 	}
 	s.saved = data
 	return nil
@@ -83,8 +92,11 @@ func (s *Store) Update(change func(*State)) error {
 	change(&s.state)
 	s.state.Version = version
 	data, err := json.MarshalIndent(s.state, "", "  ")
-	if err != nil || bytes.Equal(data, s.saved) {
+	if err != nil {
 		return err
+	}
+	if data = seal(data); bytes.Equal(data, s.saved) {
+		return nil
 	}
 	if err := renameio.WriteFile(s.path, data, 0o600, renameio.WithTempDir(filepath.Dir(s.path))); err != nil {
 		return fmt.Errorf("save %s: %w", s.path, err)

@@ -1,0 +1,89 @@
+// Package secret keeps Secrets' files on the machine. No file is ever open to
+// more than its order asks: one whose user or group is missing stays private.
+package secret
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"github.com/skein-fleet/skein/pkg/agentproto"
+)
+
+// reasonOwnerMissing opens the message that reaches the machine's status.
+const reasonOwnerMissing = "SecretOwnerMissing"
+
+// Keeper writes the files of one machine.
+type Keeper struct {
+	// StateDir is where a relative path starts.
+	StateDir string
+	// Confine, if set, is the only folder that may be written in.
+	Confine string
+
+	// placed holds each file that was written just as ordered.
+	placed map[string]agentproto.SecretFile
+}
+
+// Trouble is what keeps files from being as ordered.
+type Trouble struct {
+	// Unwritten is set if a file could not be written.
+	Unwritten error
+	// Unowned is set while a file waits for its user or group to exist.
+	Unowned error
+}
+
+// Err joins both kinds.
+func (t Trouble) Err() error { return errors.Join(t.Unwritten, t.Unowned) }
+
+// Keep writes each file that is new, changed or gone. With beforeTurn, it
+// leaves a rolled file that exists as it is.
+func (k *Keeper) Keep(files []agentproto.SecretFile, beforeTurn bool) (trouble Trouble) {
+	placed := map[string]agentproto.SecretFile{}
+	for _, file := range files {
+		_, err := os.Lstat(k.path(file))
+		if last, known := k.placed[file.Path]; err == nil && (beforeTurn && file.Roll || reflect.DeepEqual(last, file)) {
+			if known {
+				placed[file.Path] = last
+			}
+			continue
+		}
+		want, absent, err := accessOf(file)
+		if err == nil {
+			err = write(k.path(file), file.Data, want, k.Confine)
+		}
+		switch {
+		case err != nil:
+			trouble.Unwritten = errors.Join(trouble.Unwritten, fmt.Errorf("write the Secret at %s: %w", file.Path, err))
+		case absent == "":
+			placed[file.Path] = file
+		case trouble.Unowned == nil:
+			trouble.Unowned = fmt.Errorf("%s: the Secret at %s is for %s, which this machine lacks; create it in the bundle, or correct config.secrets",
+				reasonOwnerMissing, file.Path, absent)
+		}
+	}
+	k.placed = placed
+	return trouble
+}
+
+// AsOnDisk gives files, whose values may be out of date, those that the machine has.
+// A rolled value needs no such care, since it belongs to the config's id.
+func (k *Keeper) AsOnDisk(files []agentproto.SecretFile) []agentproto.SecretFile {
+	files = slices.Clone(files)
+	for i, file := range files {
+		// The folder's owner could have left a link to a file that it may not read.
+		if data, err := readRegular(k.path(file)); err == nil && !file.Roll {
+			files[i].Data = data
+		}
+	}
+	return files
+}
+
+func (k *Keeper) path(file agentproto.SecretFile) string {
+	if filepath.IsAbs(file.Path) {
+		return filepath.Clean(file.Path)
+	}
+	return filepath.Join(k.StateDir, file.Path)
+}
