@@ -44,7 +44,9 @@ type ansibleRun struct {
 	// changes and failures count events. Ansible takes a broken plugin as a mere
 	// warning, so only its totals show that one was lost.
 	changes, failures int
-	skipped           []string
+	// cutShort is set if an event arrived in part.
+	cutShort bool
+	skipped  []string
 	// inventoryFrom is where an inventory that is not used was named.
 	inventoryFrom string
 	// complaint and place describe an error that stopped Ansible outside any task.
@@ -54,6 +56,7 @@ type ansibleRun struct {
 func (r *ansibleRun) event(line string) {
 	var event ansibleEvent
 	if json.Unmarshal([]byte(line), &event) != nil {
+		r.cutShort = r.cutShort || strings.HasPrefix(line, `{"event":`)
 		return
 	}
 	switch event.Event {
@@ -132,7 +135,7 @@ func (r *ansibleRun) verdict(runErr error) error {
 		return errors.New(ansibleReason(r.complaint, nil, dir) + r.place)
 	case runErr != nil:
 		return fmt.Errorf("ansible: %w", runErr)
-	case r.stats == nil:
+	case r.stats == nil || r.cutShort:
 		return errors.New("the account that Ansible gave of the run is incomplete")
 	case r.changes < r.stats.Changes || r.failures < r.stats.Failures+r.stats.Rescues:
 		return fmt.Errorf("the account that Ansible gave of the run is incomplete: it told of %d of %d changed tasks, and %d of %d failed ones",

@@ -67,7 +67,12 @@ func TestALongListKeepsWhatReallyChanged(t *testing.T) {
 }
 
 func TestAnIncompleteAnsibleRunIsNeverClean(t *testing.T) {
-	for _, lines := range [][]string{nil, {`{"event": "changed", "task": "cut sh`, `{"event": "stats", "hosts": 1}`}} {
+	for _, lines := range [][]string{
+		nil,
+		{`{"event": "changed", "task": "cut sh`, `{"event": "stats", "hosts": 1}`},
+		{`{"event": "changed", "task": "uncounted"}`, `{"event": "stats", "hosts": 1, "changes": 1}`},
+		{`{"event": "stats", "hosts": 1, "rescues": 1}`},
+	} {
 		run := ansibleRun{found: dryRunFindings()}
 		for _, line := range lines {
 			run.event(line)
