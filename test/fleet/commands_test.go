@@ -40,7 +40,7 @@ while test -e "$1.pid"; do printf '%70000s\n' out; printf '%70000s\n' err >&2; e
 	web := configured(1, "", "")
 	c.Apply(edit(web, drainStep, `{exec: [sh, -c, "nohup `+daemon+` from-drain &"]}`), "--wait")
 	m := c.machines(web)[0]
-	c.skein("standby " + ref(m) + " --wait")
+	c.skein("standby --force " + ref(m))
 
 	bothWrite := func() {
 		t.Helper()
