@@ -114,6 +114,8 @@ type ConfigReport struct {
 	Result *host.Result `json:"result,omitempty"`
 	// Drift is the result of the last drift check since then.
 	Drift *host.Result `json:"drift,omitempty"`
+	// OwnerMissing marks an apply that failed with a Secret's user or group still absent.
+	OwnerMissing bool `json:"ownerMissing,omitempty" level:"2"`
 }
 
 // StepsReport is the progress of Steps.

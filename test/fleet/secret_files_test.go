@@ -40,7 +40,7 @@ func TestASecretsFileHasItsModeOrWaitsForItsOwner(t *testing.T) {
 	}
 	c.expect(c.TryApply(good.String()), 0, "unchanged")
 
-	c.expect(c.TryApply(withSecretFile("owner: no-such-user, mode: '0644'").String(), "--wait"), 1, "SecretOwnerMissing", "user no-such-user")
+	c.expect(c.TryApply(withSecretFile("owner: no-such-user, mode: '0644'").String(), "--wait"), 1, "user no-such-user")
 	c.says(ref(m), "SecretOwnerMissing")
 	c.Must(equal("access", c.access(m, "key"), me+" 600"))
 	c.settle(good)

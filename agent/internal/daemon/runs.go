@@ -123,7 +123,8 @@ func (l *loop) startApply(order agentproto.Config, now time.Time) {
 		}
 		// A Result lists what would change. What did change is in the log.
 		result.Changes, result.Omitted = nil, 0
-		l.work.Apply = agentproto.ConfigReport{ID: order.ID, Result: &result}
+		ownerMissing := result.Outcome == host.OutcomeFailed && l.secrets.trouble.Unowned != nil
+		l.work.Apply = agentproto.ConfigReport{ID: order.ID, Result: &result, OwnerMissing: ownerMissing}
 		l.work.Converged = l.work.Converged || result.Outcome == host.OutcomeClean
 		l.checks.stale = l.checks.stale || result.Outcome != host.OutcomeBusy
 		heartbeat := l.store.Get().Heartbeat()

@@ -98,7 +98,7 @@ class CallbackModule(CallbackBase):
         diff = ""
         if os.environ.get("SKEIN_DIFF"):
             changed = [part for part in parts_of(result) if part.get("changed") and part.get("diff")]
-            diff = "".join(self._get_diff(part["diff"]) for part in changed)
+            diff = "".join(self._get_diff(part["diff"]) for part in changed)  # type: ignore[no-untyped-call]
         if len(diff) > MAX_TEXT:
             diff = diff[:MAX_TEXT] + "\n… the rest is left out\n"
         self._task_event("changed", result, diff=diff, applied=not result._task.check_mode, counted=counted)

@@ -13,9 +13,6 @@ import (
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
-// reasonOwnerMissing opens the message that reaches the machine's status.
-const reasonOwnerMissing = "SecretOwnerMissing"
-
 // Keeper writes the files of one machine.
 type Keeper struct {
 	// StateDir is where a relative path starts.
@@ -60,8 +57,8 @@ func (k *Keeper) Keep(files []agentproto.SecretFile, beforeTurn bool) (trouble T
 		case absent == "":
 			placed[file.Path] = file
 		case trouble.Unowned == nil:
-			trouble.Unowned = fmt.Errorf("%s: the Secret at %s is for %s, which this machine lacks; create it in the bundle, or correct config.secrets",
-				reasonOwnerMissing, file.Path, absent)
+			trouble.Unowned = fmt.Errorf("the Secret at %s is for %s, which this machine lacks; create it in the bundle, or correct config.secrets",
+				file.Path, absent)
 		}
 	}
 	k.placed = placed

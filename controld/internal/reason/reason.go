@@ -11,19 +11,20 @@ func (r Reason) Is(stored string) bool { return string(r) == stored }
 
 // A machine does not start.
 const (
-	Creating          Reason = "Creating"
-	PlacementGroup    Reason = "PlacementGroup"
-	LabelTaken        Reason = "LabelTaken"
-	MaxMachines       Reason = "MaxMachines"
-	AwaitingAgent     Reason = "AwaitingAgent"
-	NotEnrolled       Reason = "NotEnrolled"
-	Starting          Reason = "Starting"
-	ConfigFailed      Reason = "ConfigFailed"
-	JoiningBalancer   Reason = "JoiningBalancer"
-	FailedStart       Reason = "FailedStart"
-	KeptForInspection Reason = "KeptForInspection"
-	CreatesSlowed     Reason = "CreatesSlowed"
-	CreatesStopped    Reason = "CreatesStopped"
+	Creating           Reason = "Creating"
+	PlacementGroup     Reason = "PlacementGroup"
+	LabelTaken         Reason = "LabelTaken"
+	MaxMachines        Reason = "MaxMachines"
+	AwaitingAgent      Reason = "AwaitingAgent"
+	NotEnrolled        Reason = "NotEnrolled"
+	Starting           Reason = "Starting"
+	ConfigFailed       Reason = "ConfigFailed"
+	SecretOwnerMissing Reason = "SecretOwnerMissing"
+	JoiningBalancer    Reason = "JoiningBalancer"
+	FailedStart        Reason = "FailedStart"
+	KeptForInspection  Reason = "KeptForInspection"
+	CreatesSlowed      Reason = "CreatesSlowed"
+	CreatesStopped     Reason = "CreatesStopped"
 )
 
 // A machine is unhealthy, or out of service.

@@ -61,20 +61,29 @@ func observeConfig(p *plan.Step) {
 	case result.Outcome == host.OutcomeBusy:
 		p.Set(v1.ConditionConfigInSync, false, "Applying", "another run holds the lock: "+result.Message)
 	case result.Outcome != host.OutcomeClean:
-		p.Set(v1.ConditionConfigInSync, false, reason.ConfigFailed, "the configuration run failed: "+result.Message)
+		p.Set(v1.ConditionConfigInSync, false, whyFailed(p), "the configuration run failed: "+result.Message)
 	default:
 		if s.Agent != nil && !s.Agent.Converged {
 			s.Agent = new(*s.Agent)
 			s.Agent.Converged = true
 		}
-		observeDrift(p, p.Seen.Report.Config.Drift)
+		observeDrift(p, p.Seen.Report.Config.Drift, result.Message)
 	}
 }
 
-func observeDrift(p *plan.Step, drift *host.Result) {
+// whyFailed names the cause of the agent's last failed apply.
+func whyFailed(p *plan.Step) reason.Reason {
+	if r := p.Seen.Report; r != nil && r.Config != nil && r.Config.OwnerMissing {
+		return reason.SecretOwnerMissing
+	}
+	return reason.ConfigFailed
+}
+
+// observeDrift keeps in view what the apply said it left out, such as a skipped play.
+func observeDrift(p *plan.Step, drift *host.Result, leftOut string) {
 	switch {
 	case drift == nil || drift.Outcome == host.OutcomeClean:
-		p.Set(v1.ConditionConfigInSync, true, "InSync", "")
+		p.Set(v1.ConditionConfigInSync, true, "InSync", leftOut)
 	case drift.Outcome == host.OutcomePending:
 		const shown = 5
 		var names []string

@@ -23,7 +23,7 @@ func recordRun(p *plan.Step) {
 		s.Update.Applied, s.Update.Failed = true, false
 	case result != nil && result.Outcome == host.OutcomeFailed && !s.Update.Failed:
 		s.Update.Failed = true
-		p.Warn(p.M, reason.ConfigFailed, "%s", result.Message)
+		p.Warn(p.M, whyFailed(p), "%s", result.Message)
 	}
 }
 
@@ -34,7 +34,7 @@ func finishUpdate(p *plan.Step) {
 	switch {
 	case s.Update == nil:
 	case s.Update.Failed:
-		p.Trouble(reason.ConfigFailed, config.Message, "you apply a fixed bundle, undo the rollout, or try again with `skein converge`")
+		p.Trouble(whyFailed(p), config.Message, "you apply a fixed bundle, undo the rollout, or try again with `skein converge`")
 	case !s.Update.Applied:
 		p.Wait(reason.Updating, cmp.Or(config.Message, "the bundle has yet to be applied"), "the configuration run ends")
 	case report == nil || report.Revision != orders.Revision(p.M):
