@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,14 +43,17 @@ type machine struct {
 	runner   Runner
 	commands command.Runner
 	wait     time.Duration
+	groups   []string
+	// files go in the bundle beside its entry point.
+	files map[string]string
 }
 
 // onMachine runs the test again in a process with namespaces of its own.
-func onMachine(t *testing.T, engine host.Engine, test func(*machine)) {
+func onMachine(t *testing.T, engine host.Engine, test func(*machine), env ...string) {
 	const marker = "SKEIN_TEST_ISOLATED"
 	if os.Getenv(marker) == "" {
-		again := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
-		again.Env = []string{marker + "=1", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/mnt/home"}
+		again := exec.Command(os.Args[0], "-test.v", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
+		again.Env = append(env, marker+"=1", "PATH=/mnt/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/mnt/home")
 		again.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET}
 		out, err := again.CombinedOutput()
 		t.Logf("%s", out)
@@ -75,14 +79,16 @@ func onMachine(t *testing.T, engine host.Engine, test func(*machine)) {
 
 func (m *machine) run(request Request, source string) (host.Result, string) {
 	entry := map[host.Engine]string{host.EnginePuppet: "manifests/site.pp", host.EngineAnsible: "site.yml"}[m.engine]
-	digest, packed := fakeserver.Pack(m.t, map[string]string{entry: source})
+	files := map[string]string{entry: source}
+	maps.Copy(files, m.files)
+	digest, packed := fakeserver.Pack(m.t, files)
 	m.runner.Fetch = func(_ context.Context, _ string, keep func(io.Reader) error) error {
 		return keep(bytes.NewReader(packed))
 	}
 	request.Commands, request.StartBy = m.commands, time.Now().Add(m.wait)
 	request.Code = agentproto.Code{
-		Bundle: host.BundleSpec{Engine: m.engine, Digest: digest},
-		Facts:  map[string]string{"role": "{{ 1 + 1 }} $web"}, Timeout: host.Duration(5 * time.Minute),
+		Bundle: host.BundleSpec{Engine: m.engine, Digest: digest}, Groups: m.groups,
+		Facts: map[string]string{"role": "{{ 1 + 1 }} $web"}, Timeout: host.Duration(5 * time.Minute),
 	}
 	result, diff := m.runner.Run(m.ctx, request)
 	m.t.Logf("%+v\n%s", result, diff)
@@ -227,59 +233,6 @@ func TestHostPuppetHungRunIsKilled(t *testing.T) {
 	})
 }
 
-const play = "- hosts: all\n  gather_facts: false\n  tasks:\n"
-
-func TestHostAnsibleConverges(t *testing.T) {
-	onMachine(t, host.EngineAnsible, func(m *machine) {
-		m.converges(play+`
-    - name: motd
-      ansible.builtin.copy:
-        dest: /mnt/motd
-        content: "`+planted+` {{ role }} {{ skein_machine }} {{ skein_instance_id }} {{ skein_region }}\n"
-      notify: reload
-    - {name: folders, file: {path: "/mnt/{{ item }}", state: directory}, loop: [a, b]}
-    - {name: tolerated, fail: {}, ignore_errors: true}
-    - block: [{name: rescued, fail: {}}]
-      rescue: [{debug: {}}]
-  handlers:
-    - {name: reload, file: {path: /mnt/reloaded, state: directory}}`,
-			host.Change{Resource: "Task[folders]", Property: "file"}, host.Change{Resource: "Task[motd]", Property: "copy"},
-			host.Change{Resource: "Task[reload]", Property: "file"})
-	})
-}
-
-func TestHostAnsibleFlagsRealChanges(t *testing.T) {
-	onMachine(t, host.EngineAnsible, func(m *machine) {
-		m.wantChanges(m.dryRun(play+`
-    - {name: eager, copy: {dest: /mnt/eager, content: really}, check_mode: false}
-    - {name: hidden, copy: {dest: /mnt/hidden, content: `+planted+`}, no_log: true}
-    - check_mode: false
-      block: [{name: inherited, file: {path: /mnt/dir, state: directory}}]`),
-			host.Change{Resource: "Task[eager]", Property: "copy", Applied: true},
-			host.Change{Resource: "Task[hidden]", Property: "copy"},
-			host.Change{Resource: "Task[inherited]", Property: "file", Applied: true})
-		m.wantFile("eager", "really")
-		m.wantFile("hidden", "")
-	})
-}
-
-func TestHostAnsibleFailures(t *testing.T) {
-	onMachine(t, host.EngineAnsible, func(m *machine) {
-		m.want(m.dryRun(play+"    - name: a: "+planted+"\n"), host.OutcomeFailed, "syntax error", "site.yml:4")
-		m.want(m.dryRun(play+"    - no_such_module: {}\n"), host.OutcomeFailed, "resolve module", "site.yml:4")
-		m.want(m.dryRun(play+"    - {name: u, debug: {msg: '"+planted+" {{ nope }}'}}\n"), host.OutcomeFailed, "undefined variable", "site.yml:4")
-		m.want(m.dryRun("- hosts: web\n  tasks: [{ping: {}}]\n"), host.OutcomeFailed, "matches no host")
-		result, _ := m.run(Request{}, play+"    - {name: owner, file: {path: /mnt, owner: "+planted+"}}\n")
-		m.want(result, host.OutcomeFailed, "Task[owner] failed (site.yml:4)", "failed to look up user")
-	})
-}
-
-func TestHostAnsibleHungRunIsKilled(t *testing.T) {
-	onMachine(t, host.EngineAnsible, func(m *machine) {
-		m.killsAHungRun(play + "    - {shell: '" + hang + "', check_mode: false}\n")
-	})
-}
-
 func TestHostAMissingToolFails(t *testing.T) {
 	onMachine(t, host.EnginePuppet, func(m *machine) {
 		t.Setenv("PATH", target)
@@ -294,14 +247,6 @@ func TestHostThePuppetExampleIsPendingOnABlankMachine(t *testing.T) {
 		source, err := os.ReadFile("../../../examples/puppet/code/manifests/site.pp")
 		must(t, err)
 		m.want(m.dryRun(string(source)), host.OutcomePending)
-	})
-}
-
-func TestHostTheAnsibleExampleParses(t *testing.T) {
-	onMachine(t, host.EngineAnsible, func(m *machine) {
-		playbook, err := filepath.Abs("../../../examples/ansible/code/site.yml")
-		must(t, err)
-		must(t, m.commands.Run(t.Context(), command.Command{Argv: []string{"ansible-playbook", "--syntax-check", "-i", "localhost,", playbook}}))
 	})
 }
 

@@ -119,7 +119,7 @@ func (r *ansibleRun) noteOmissions() {
 		names += fmt.Sprintf(" and %d more in `skein logs`", len(rest))
 		r.found.job.Commands.Log.Printf(output.Config, "skipped %s", strings.Join(rest, "\nskipped "))
 	}
-	r.found.note("skipped, as not for config.groups: %s", names)
+	r.found.note("skipped, for hosts that are not in config.groups: %s", names)
 }
 
 func (r *ansibleRun) verdict(runErr error) error {
