@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/pkg/client"
 	"github.com/skein-fleet/skein/pkg/version"
 )
 
@@ -39,7 +40,10 @@ func Root() *cobra.Command { return newApp(nil, io.Discard, io.Discard).root() }
 func (a *app) run(ctx context.Context, args []string) int {
 	root := a.root()
 	root.SetArgs(append([]string{}, args...))
-	err := root.ExecuteContext(ctx)
+	cmd, err := root.ExecuteContextC(ctx)
+	if old, ok := errors.AsType[*client.TooOldError](err); ok {
+		err = nameNovelty(cmd, *old)
+	}
 	if a.client != nil {
 		a.client.Close()
 	}
@@ -54,6 +58,20 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 	a.report(err)
 	return 1
+}
+
+// nameNovelty names the command, or its flag, that needs newer servers.
+func nameNovelty(cmd *cobra.Command, old client.TooOldError) error {
+	option := strings.TrimPrefix(old.What, "the option ")
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if strings.EqualFold(strings.ReplaceAll(f.Name, "-", ""), option) {
+			old.What = "--" + f.Name
+		}
+	})
+	if old.What == "" {
+		old.What = "`" + strings.Join(append([]string{cmd.CommandPath()}, cmd.Flags().Args()...), " ") + "`"
+	}
+	return &old
 }
 
 func (a *app) root() *cobra.Command {

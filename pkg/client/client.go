@@ -16,6 +16,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/skein-fleet/skein/pkg/certs"
@@ -30,6 +31,8 @@ type Client struct {
 	token     string
 	servers   *serverList
 	limits    limits
+	// level is the cluster's, as last seen. It only ever rises.
+	level atomic.Int64
 }
 
 // limits bound one call. Together they keep a failing call under 15 s.

@@ -74,7 +74,10 @@ func (r request) withJSON(in any) (request, error) {
 // call sends in, unless it is nil, and decodes the answer into out, unless that is nil.
 func (c *Client) call(ctx context.Context, r request, in, out any) error {
 	if in != nil {
-		var err error
+		err := c.checkOptions(ctx, in)
+		if err != nil {
+			return err
+		}
 		if r, err = r.withJSON(in); err != nil {
 			return err
 		}
@@ -120,7 +123,7 @@ func (c *Client) do(ctx context.Context, r request) (response, error) {
 			case maybeApplied && r.method == http.MethodDelete && apierrors.IsNotFound(err):
 				return response{}, nil // the earlier try worked
 			case next == final:
-				return response{}, err
+				return response{}, c.blameAge(ctx, r, err)
 			case next == unknown && !repeatable:
 				return response{}, fmt.Errorf("%s: %w; %w", address, err, ErrOutcomeUnknown)
 			}
