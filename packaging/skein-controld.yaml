@@ -18,8 +18,8 @@ overrides:
   deb:
     depends: [systemd (>= 247)]
     recommends: [skein, ca-certificates]
-    scripts: {postinstall: deb-postinst, preremove: deb-prerm, postremove: deb-postrm}
+    scripts: {preinstall: keep-agent-packages, postinstall: deb-postinst, preremove: deb-prerm, postremove: deb-postrm}
   rpm:
     depends: [systemd >= 247]
     recommends: [skein, ca-certificates]
-    scripts: {postinstall: rpm-post, preremove: rpm-preun, postremove: rpm-postun}
+    scripts: {preinstall: keep-agent-packages, postinstall: rpm-post, preremove: rpm-preun, postremove: rpm-postun}

@@ -26,6 +26,8 @@ const (
 	Snapshots    = "snapshots"
 	PeersFile    = "peers.json"
 	Bundles      = "bundles"
+	// AgentPackages keeps those that an upgrade removes while a machine may need them.
+	AgentPackages = "agent-packages"
 )
 
 // Identity makes a server a member. It is kept apart from the log because a
