@@ -1,0 +1,197 @@
+package upgrade
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/sandbox/linodesim"
+	"github.com/skein-fleet/skein/sandbox/rig"
+	"github.com/skein-fleet/skein/test/harness"
+)
+
+const (
+	firstCommit  = "45dee09"
+	firstVersion = "0.0.0-first"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+var errNoHistory = errors.New("this clone lacks commit " + firstCommit + ", so the first release cannot be built; run git fetch --unshallow")
+
+// buildFirst keeps its result in the user's cache, since the commit never changes.
+var buildFirst = sync.OnceValues(func() (string, error) {
+	if exec.Command("git", "cat-file", "-e", firstCommit+"^{commit}").Run() != nil {
+		return "", errNoHistory
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	built := filepath.Join(cache, "skein", "release-"+firstCommit)
+	if _, err := os.Stat(built); err == nil {
+		return built, nil
+	}
+	cmd := exec.Command("sh", "-ec", `
+		mkdir -p "${2%/*}"; work=$(mktemp -d "$2.XXXXXX"); trap 'rm -rf "$work"' EXIT
+		git -C ../.. archive "$1" | tar -x -C "$work"
+		cd "$work"
+		CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags "-s -w -X $(go list -m)/pkg/version.version=$3" -o bin/ \
+			./controld/cmd/skein-controld ./agent/cmd/skein-agent ./cli/cmd/skein
+		mv -T bin "$2" || [ -d "$2" ]`, "sh", firstCommit, built, firstVersion)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build %s: %w\n%s", firstCommit, err, out)
+	}
+	return built, nil
+})
+
+// release is a folder of programs.
+type release string
+
+// cluster starts its programs through links, which use points at either release.
+type cluster struct {
+	*harness.Cluster
+	t           *testing.T
+	links       string
+	first, this release
+}
+
+// start runs the first release of every program.
+func start(t *testing.T, servers int) *cluster {
+	t.Parallel()
+	first, err := buildFirst()
+	if errors.Is(err, errNoHistory) {
+		t.Skip(err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	c := &cluster{t: t, links: t.TempDir(), first: release(first), this: release(harness.BinDir(t))}
+	c.use(c.first, rig.Controld, rig.AgentBin, rig.CLI)
+	// The first release creates instances only on an account with the older kind of interface.
+	c.Cluster = harness.Start(t, harness.Options{Servers: servers, BinDir: c.links, Heartbeat: 2 * time.Second, Linode: linodesim.Options{OlderAccount: true}})
+	return c
+}
+
+// use chooses the release of the programs that start from now on.
+func (c *cluster) use(r release, programs ...string) {
+	for _, name := range programs {
+		link := filepath.Join(c.links, name)
+		if err := errors.Join(os.Symlink(filepath.Join(string(r), name), link+".new"), os.Rename(link+".new", link)); err != nil {
+			c.t.Fatal(err)
+		}
+	}
+}
+
+// install restarts a server as a release.
+func (c *cluster) install(r release, s *rig.Server) {
+	c.t.Helper()
+	c.StopServers(s)
+	c.use(r, rig.Controld)
+	c.StartServers(s)
+}
+
+func (c *cluster) lead(s *rig.Server) {
+	c.t.Helper()
+	harness.Eventually(c.t, func() error {
+		if c.Leader() == s {
+			return nil
+		}
+		return fmt.Errorf("%s does not lead: %v", s.Name, c.Skein("cluster", "transfer-leader", s.Name))
+	})
+}
+
+func (c *cluster) status() v1.ClusterStatus {
+	c.t.Helper()
+	status, err := c.Client.Cluster(c.Context())
+	c.Must(err)
+	return status
+}
+
+func (c *cluster) awaitLevel(want int) {
+	c.t.Helper()
+	harness.Eventually(c.t, func() error {
+		if got := c.status().Level; got != want {
+			return fmt.Errorf("the level is %d, want %d", got, want)
+		}
+		return nil
+	})
+}
+
+func (c *cluster) controld(s *rig.Server, args ...string) harness.Result {
+	c.t.Helper()
+	return c.Run(harness.Invocation{Program: rig.Controld, Args: append(args, "--config", s.ConfigFile), Env: []string{"SKEIN_CONFIG=" + c.AdminConfig}})
+}
+
+// says ignores how the output is wrapped.
+func says(r harness.Result, code int, want ...string) error {
+	flat := strings.Join(strings.Fields(r.Stdout+r.Stderr), " ")
+	for _, w := range want {
+		if !strings.Contains(flat, w) {
+			return fmt.Errorf("no %q in: %v", w, r)
+		}
+	}
+	if r.Code != code {
+		return fmt.Errorf("want exit %d, got %v", code, r)
+	}
+	return nil
+}
+
+const password = "correct-horse-battery"
+
+// web is a deployment of the first release's, with a Secret and a bundle.
+func (c *cluster) web(replicas int) string {
+	c.WriteFile("site/apply", "#!/bin/sh\n")
+	c.WriteFile("site/check", "#!/bin/sh\n")
+	return fmt.Sprintf(`
+apiVersion: skein.dev/v1
+kind: Secret
+metadata: {name: database}
+stringData: {password: %s}
+---
+apiVersion: skein.dev/v1
+kind: ConfigBundle
+metadata: {name: site}
+spec: {engine: exec, path: site}
+---
+apiVersion: skein.dev/v1
+kind: MachineDeployment
+metadata: {name: web}
+spec:
+  replicas: %d
+  template:
+    spec:
+      providerSpec:
+        value: {region: us-ord, type: g6-nanode-1, image: linode/debian12}
+      readiness: [{name: up, exec: ["true"]}]
+      config:
+        bundle: site
+        secrets: [{name: database, key: password, path: password}]
+`, password, replicas)
+}
+
+// revisions names each machine with all that would replace or move it.
+func (c *cluster) revisions() (list []string) {
+	for _, m := range c.Machines(v1.LabelDeployment + "=web") {
+		list = append(list, fmt.Sprint(m.Name, m.Status.Instance.ID, m.Status.Revision))
+	}
+	return list
+}
+
+// grow adds a machine, which proves that the Secret and the bundle are whole.
+func (c *cluster) grow(replicas int) {
+	c.t.Helper()
+	c.MustSkein("scale", "deployment/web", "--replicas", fmt.Sprint(replicas))
+	c.MustSkein("rollout", "status", "deployment/web")
+	agents := c.Agents()
+	got, err := os.ReadFile(filepath.Join(agents[len(agents)-1].StateDir, "password"))
+	if string(got) != password {
+		c.t.Fatalf("the last of %d machines has the password %q (%v)", len(agents), got, err)
+	}
+}
