@@ -101,7 +101,7 @@ plan --detailed-exitcode exit 2.`
 		}
 	}
 	section("Declare", a.validate(), a.plan(), a.apply(), a.scale(), a.delete(), a.annotate())
-	section("Look", a.status(), a.get(), a.describe(), a.events(), a.logs(), a.inventory())
+	section("Look", a.status(), a.get(), a.describe(), a.events(), a.logs(), a.inventory(), a.doctor())
 	section("Roll out", a.rollout(), a.dryRun(), a.converge())
 	section("Tend machines", a.replace(), a.standby(), a.activate(), a.protect(true), a.protect(false), a.adopt(), a.release())
 	section("Administer", a.cluster(), a.user())

@@ -24,9 +24,11 @@ const (
 // Options configures a Sim. The zero value is a new account, with Linode
 // interfaces by default and no default firewall. It answers at once and has no limits.
 type Options struct {
-	Token    string // has every scope; DefaultToken if empty
-	Switches Switches
-	Limits   Limits
+	Token       string    // DefaultToken if empty
+	TokenScopes []string  // nil grants all
+	TokenExpiry time.Time // zero: it lasts until revoked
+	Switches    Switches
+	Limits      Limits
 
 	Latency       time.Duration // added to every call
 	BootTime      time.Duration // from create to running
@@ -104,12 +106,12 @@ func New(opts Options) *Sim {
 		subnets:   map[int]*subnet{},
 		balancers: map[BalancerPort]*balancer{},
 	}
-	s.AddToken(Credential{Token: opts.Token})
+	s.AddToken(Credential{Token: opts.Token, Scopes: opts.TokenScopes, Expiry: opts.TokenExpiry})
 	s.route()
 	return s
 }
 
-// Configure changes options while the Sim runs. Token, FirstAddress and
+// Configure changes options while the Sim runs. Those of the token, FirstAddress and
 // OlderAccount are read only by New.
 func (s *Sim) Configure(change func(*Options)) {
 	s.mu.Lock()

@@ -53,6 +53,7 @@ var leastRank = map[string]int{
 	"GET " + ops + "/bundles":                    planner,
 	"HEAD " + ops + "/bundles/{digest}":          planner,
 	"PUT " + ops + "/bundles/{digest}":           planner,
+	"POST " + ops + "/doctor":                    planner,
 	"POST " + ops + "/plan":                      planner,
 
 	"POST " + ops + "/apply":                        operator,

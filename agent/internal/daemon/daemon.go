@@ -22,6 +22,7 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/secret"
 	"github.com/skein-fleet/skein/agent/internal/state"
+	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/pkg/certs"
 	"github.com/skein-fleet/skein/pkg/version"
 )
@@ -57,6 +58,9 @@ func Run(ctx context.Context, options Options) (err error) {
 		options.Log.Warn("ended what was left of commands that the last agent did not finish", "processes", ended)
 	}
 	token, err := identify(store, options)
+	if err == nil {
+		err = bindToInstance(store, system.InstanceIDs(), options.Log)
+	}
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type Identity struct {
 	// Certificate and CA are empty until the agent has enrolled.
 	Certificate []byte `json:"certificate,omitempty"`
 	CA          []byte `json:"ca,omitempty"`
+	// Instance is the id of the instance that it belongs to, by who said so.
+	Instance map[string]string `json:"instance,omitempty"`
 }
 
 // Work is what the agent was told to do, and how far it has come.

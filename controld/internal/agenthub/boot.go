@@ -64,8 +64,19 @@ func (b *Boot) Token(uid string) string {
 	}.Encode()
 }
 
+// Packages lists the agent packages that new machines are offered.
+func (b *Boot) Packages() []userdata.Package { return b.shelf().current }
+
+func (b *Boot) input(uid, hostname, own string) userdata.Input {
+	return userdata.Input{User: own, Hostname: hostname, JoinToken: b.Token(uid), Endpoints: b.endpoints(b.store.View()), Packages: b.Packages()}
+}
+
 // UserData adds Skein's part to a user's own.
-func (b *Boot) UserData(uid, own string) (string, error) {
-	in := userdata.Input{User: own, JoinToken: b.Token(uid), Endpoints: b.endpoints(b.store.View()), Packages: b.shelf().current}
-	return userdata.Build(in)
+func (b *Boot) UserData(uid, hostname, own string) (string, error) {
+	return userdata.Build(b.input(uid, hostname, own))
+}
+
+// CheckUserData judges a user's own part, beside that of a machine with such a uid.
+func (b *Boot) CheckUserData(uid, own string) (warning string, err error) {
+	return userdata.Check(b.input(uid, "", own))
 }

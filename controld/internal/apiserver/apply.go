@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -9,8 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/controld/internal/admit"
-	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/preflight"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -22,45 +22,56 @@ type change func(*state.Draft, admit.Env) (admit.Outcome, error)
 
 func (r *request) dryRun() bool { return r.URL.Query().Has("dryRun") }
 
-// trial tries a change and checks it against Linode, which must not hold up the leader's loop.
-func (s *Server) trial(r *request, c change, env admit.Env) (before, after *state.Draft, out admit.Outcome, err error) {
-	before = s.Node.Store.Draft()
-	after = before.Fork()
-	if out, err = c(after, env); err != nil {
-		return nil, nil, out, err
+// trial is a change that was made on a private draft, and found sound.
+type trial struct {
+	before, after *state.Draft
+	admit.Outcome
+	// facts is nil if the change gave no cause to ask Linode.
+	facts *preflight.Facts
+}
+
+// try checks a change against Linode, which must not hold up the leader's loop.
+func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
+	t.before = s.Node.Store.Draft()
+	t.after = t.before.Fork()
+	if t.Outcome, err = c(t.after, env); err != nil {
+		return t, err
 	}
-	purchases := admit.Purchases(before, after, out)
+	purchases := admit.Purchases(t.before, t.after, t.Outcome)
 	if len(purchases) == 0 {
-		return before, after, out, nil
+		return t, nil
 	}
 	r.warn(s.Boot.Warning())
-	var mistakes admit.Mistakes
 	for _, p := range purchases {
-		if _, err := s.Boot.UserData(string(names.NewUID(env.Rand)), p.Value.UserData); err != nil {
-			mistakes.Add(p.Item, field.Invalid(p.Path.Child("userData"), revision.Hidden, err.Error()))
-			break
+		if p.Running != nil {
+			continue
+		}
+		warning, err := s.Boot.CheckUserData(string(names.NewUID(env.Rand)), p.Value.UserData)
+		if r.warn(warning); err != nil {
+			return t, admit.Mistakes{{Item: p.Item, Err: field.Invalid(p.Path.Child("userData"), revision.Hidden, err.Error())}}
 		}
 	}
-	catalog, err := s.catalog.get(r, catalogLife)
-	if err == nil && admit.CheckCatalog(purchases, catalog) != nil { // It may be an image that was just made.
-		catalog, err = s.catalog.get(r, catalogRetry)
+	if t.facts, err = s.askLinode(r, admit.Question(purchases)); err != nil {
+		return t, err
 	}
-	if errors.Is(err, leader.ErrNotLeading) {
-		return nil, nil, out, err
-	} else if err != nil {
-		r.warn("the region, type and image were not checked, because Linode could not be asked: " + err.Error())
-	} else {
-		mistakes = append(mistakes, admit.CheckCatalog(purchases, catalog)...)
+	mistakes, warnings := admit.CheckPurchases(purchases, *t.facts)
+	if len(mistakes) > 0 && t.facts.Catalog.Known() { // It may be an image that was just made.
+		if t.facts.Catalog, err = s.catalog.seen(r, catalogRetry); err != nil {
+			return t, err
+		}
+		mistakes, warnings = admit.CheckPurchases(purchases, *t.facts)
 	}
-	if len(mistakes) > 0 {
-		return nil, nil, out, mistakes
+	if r.warn(warnings...); len(mistakes) > 0 {
+		return t, mistakes
 	}
-	return before, after, out, nil
+	return t, nil
 }
 
 // write commits a change, or only tries it if the request is a dry run.
 func (s *Server) write(r *request, c change) (admit.Outcome, error) {
-	_, _, out, err := s.trial(r, c, s.env())
+	t, err := s.try(r, c, s.env())
+	r.warn(s.Token.Warning())
+	out := t.Outcome
 	if err != nil || r.dryRun() {
 		return out, err
 	}
@@ -117,15 +128,21 @@ func (s *Server) plan(r *request) error {
 	}
 	env := s.env()
 	env.DryRun = true
-	before, after, out, err := s.trial(r, c, env)
-	if err != nil {
+	t, err := s.try(r, c, env)
+	if err == nil && t.facts == nil {
+		t.facts, err = s.askLinode(r, nil)
+	}
+	if r.warn(s.Token.Warning()); err != nil {
 		return err
 	}
-	catalog, err := s.catalog.get(r, catalogLife)
-	if errors.Is(err, leader.ErrNotLeading) {
-		return err
-	} else if catalog == nil {
-		r.warn("costs are left out, because Linode could not be asked: " + err.Error())
+	catalog, account := t.facts.Catalog.Value, cloud.Account{}
+	if t.facts.Survey.Known() {
+		account = t.facts.Survey.Value.Account
 	}
-	return reply(r, http.StatusOK, admit.Preview(before, after, env, out, catalog))
+	if catalog == nil {
+		r.warn("costs are left out, because Linode could not be asked: " + t.facts.Catalog.Err.Reason)
+	}
+	plan := admit.Preview(t.before, t.after, env, t.Outcome, catalog)
+	admit.NoteAccount(&plan, t.after, catalog, account)
+	return reply(r, http.StatusOK, plan)
 }

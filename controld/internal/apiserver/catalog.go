@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/preflight"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -60,6 +61,43 @@ func (c *catalog) get(r *request, maxAge time.Duration) (*cloud.Catalog, error) 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.value, cmp.Or(c.err, late)
+}
+
+// seen is get for those who go on without Linode. Only a lost leadership is an error.
+func (c *catalog) seen(r *request, maxAge time.Duration) (cloud.Seen[*cloud.Catalog], error) {
+	value, err := c.get(r, maxAge)
+	if err == nil || errors.Is(err, leader.ErrNotLeading) {
+		return cloud.Seen[*cloud.Catalog]{Value: value}, err
+	}
+	return cloud.Seen[*cloud.Catalog]{Value: value, Err: &cloud.Error{Fault: cloud.Outage, Reason: err.Error()}}, nil
+}
+
+// noteBackups keeps the prices up with a setting that changes more often than they do.
+func (c *catalog) noteBackups(forced bool) *cloud.Catalog {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.value != nil && c.value.ForcedBackups != forced {
+		c.value = new(*c.value)
+		c.value.ForcedBackups = forced
+	}
+	return c.value
+}
+
+// askLinode gets the catalog and a fresh survey, side by side.
+func (s *Server) askLinode(r *request, question *cloud.Question) (*preflight.Facts, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), catalogPatience)
+	defer cancel()
+	var facts preflight.Facts
+	var catalogErr error
+	var fetching sync.WaitGroup
+	fetching.Go(func() { facts.Catalog, catalogErr = s.catalog.seen(r, catalogLife) })
+	answer, err := r.loop.Ask(ctx, cloud.Call{Op: cloud.OpSurvey, Question: question})
+	fetching.Wait()
+	facts.Survey = cloud.Seen[*cloud.Survey]{Value: answer.Survey, Err: answer.Err}
+	if survey := answer.Survey; survey != nil && survey.Settings.Known() {
+		facts.Catalog.Value = s.catalog.noteBackups(survey.Settings.Value.ForcedBackups)
+	}
+	return &facts, cmp.Or(err, catalogErr)
 }
 
 // fetch outlives the request, so that a slow answer still serves the next.

@@ -80,6 +80,9 @@ func (s *Server) clusterStatus(r *request) error {
 			warn("the credential of user %s expires in %s", u.Name, v1.Duration(left.Round(time.Second)))
 		}
 	}
+	if warning := s.Token.Warning(); warning != "" {
+		warn("%s", warning)
+	}
 	if c.NextGossipKey != nil {
 		warn("the gossip key is being rotated; that ends once every connected agent has the new one")
 	}

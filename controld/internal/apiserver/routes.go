@@ -70,6 +70,7 @@ func (s *Server) routes() []route {
 		at("HEAD "+ops+"/bundles/{digest}", planner, anyServer, s.hasBundle),
 		at("PUT "+ops+"/bundles/{digest}", planner, anyServer, s.putBundle),
 		{"POST " + ops + "/plan", planner, onLeader, s.plan, true},
+		{"POST " + ops + "/doctor", planner, evenAlone, s.doctor, true},
 
 		{"POST " + ops + "/apply", operator, onLeader, s.apply, true},
 		at("POST "+objects, operator, onLeader, s.create),

@@ -21,6 +21,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/agenthub"
 	"github.com/skein-fleet/skein/controld/internal/blob"
+	"github.com/skein-fleet/skein/controld/internal/checkup"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/leader"
@@ -39,6 +40,8 @@ type Options struct {
 	Boot    *agenthub.Boot
 	Blobs   *blob.Replicator
 	Metrics http.Handler
+	Doctor  *checkup.Examiner
+	Token   *checkup.TokenWatch
 }
 
 // Server serves the API.

@@ -87,6 +87,8 @@ type Question struct {
 // Survey answers a Question.
 type Survey struct {
 	Token Token
+	// ClockAhead is how far Linode's clock is ahead of this server's, to a second or so.
+	ClockAhead Seen[time.Duration]
 	Account
 	NodeBalancers map[int]Seen[NodeBalancer]
 	Ports         map[Balancer]Seen[Port]

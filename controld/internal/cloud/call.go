@@ -60,7 +60,6 @@ type Call struct {
 	Balancer   Balancer
 	Node       Node
 	Backend    Backend
-	SubnetID   int
 	Group      Group
 	Question   *Question
 }

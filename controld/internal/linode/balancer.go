@@ -71,14 +71,6 @@ func (c *Client) readBalancer(ctx context.Context, id int) (cloud.NodeBalancer, 
 // NodeBalancer does not say which kind of address it takes, each is offered in turn.
 func (c *Client) addNode(ctx context.Context, s *session, call cloud.Call) (cloud.Node, error) {
 	b, backend, want := call.Balancer, call.Backend, call.Node
-	if backend == (cloud.Backend{}) {
-		if backend.SubnetID = call.SubnetID; strings.Contains(want.Host, ":") {
-			backend.IPv6 = want.Host
-		} else {
-			backend.PrivateIP = want.Host
-		}
-		call.Backend = backend
-	}
 	nb, err := s.balancers.get(b.ID, ago(portLife), func(cloud.NodeBalancer) (cloud.NodeBalancer, error) { return c.readBalancer(ctx, b.ID) })
 	if err != nil {
 		return cloud.Node{}, err

@@ -2,7 +2,6 @@ package linode
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,11 +22,11 @@ func (c *Client) survey(ctx context.Context, s *session, q cloud.Question) (*clo
 	if err := c.readProfile(ctx, s); err != nil {
 		return nil, err
 	}
+	out := cloud.Survey{ClockAhead: clockAhead(exchangeOf(ctx).date)}
 	var balancers []int
 	for _, b := range q.Balancers {
 		balancers = append(balancers, b.ID)
 	}
-	var out cloud.Survey
 	var reads sync.WaitGroup
 	reads.Go(func() { out.Token = c.token(ctx, s, began) })
 	reads.Go(func() { out.Account = c.account(ctx, s, began) })
@@ -40,14 +39,23 @@ func (c *Client) survey(ctx context.Context, s *session, q cloud.Question) (*clo
 	return &out, nil
 }
 
+func clockAhead(date time.Time) cloud.Seen[time.Duration] {
+	if date.IsZero() {
+		return cloud.Seen[time.Duration]{Err: newError(cloud.Outage, "its answer has no Date header")}
+	}
+	return cloud.Seen[time.Duration]{Value: time.Until(date.Add(time.Second / 2))} // The header drops the fraction.
+}
+
 func lookAll[K comparable, V any](ctx context.Context, s *session, scope string, keys []K, read func(context.Context, K) (V, error)) map[K]cloud.Seen[V] {
 	var mu sync.Mutex
 	var reads sync.WaitGroup
 	found, places := map[K]cloud.Seen[V]{}, make(chan struct{}, surveyWidth)
-	for i, key := range keys {
-		if slices.Contains(keys[:i], key) {
+	asked := map[K]bool{}
+	for _, key := range keys {
+		if asked[key] {
 			continue
 		}
+		asked[key] = true
 		places <- struct{}{}
 		reads.Go(func() {
 			defer func() { <-places }()

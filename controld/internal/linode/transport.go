@@ -27,6 +27,7 @@ type exchange struct {
 	secrets []string // kept out of error text
 
 	rate      cloud.Rate
+	date      time.Time   // of the last answer, by Linode's clock
 	connected atomic.Bool // the last request got as far as a connection
 }
 
@@ -74,6 +75,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	x.rate = readRate(resp, sent, time.Now())
+	x.date, _ = http.ParseTime(resp.Header.Get("Date")) // Zero is unknown.
 	x.session.noteScopes(resp.Header.Get("X-OAuth-Scopes"))
 	if resp.StatusCode >= 200 && resp.StatusCode < 300 {
 		resp.Body = drainingBody{resp.Body}

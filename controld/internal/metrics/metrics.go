@@ -47,13 +47,16 @@ func (c Calls) Count(op cloud.Op, result cloud.Result) {
 }
 
 // Handler reads the node's state at each scrape.
-func Handler(node *cluster.Node, calls Calls) http.Handler {
+func Handler(node *cluster.Node, calls Calls, tokenExpiry func() time.Time) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(calls.counter, calls.panics, collector{node}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(calls.counter, calls.panics, collector{node, tokenExpiry}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
 }
 
-type collector struct{ node *cluster.Node }
+type collector struct {
+	node        *cluster.Node
+	tokenExpiry func() time.Time
+}
 
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
@@ -92,6 +95,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	g.add(expiry, expiryHelp, float64(n.Dir.CA.Cert.NotAfter.Unix()), "certificate", "ca")
 	if cert, err := n.Credentials.Certificate(); err == nil {
 		g.add(expiry, expiryHelp, float64(cert.Leaf.NotAfter.Unix()), "certificate", "server")
+	}
+	if at := c.tokenExpiry(); !at.IsZero() {
+		g.add("linode_token_expiry_timestamp_seconds", "When this server's Linode token expires, if it does and may see that.", float64(at.Unix()))
 	}
 	if loop := n.Loop(); loop != nil {
 		for kind, rate := range loop.Rates() {

@@ -39,7 +39,7 @@ func (s *server) call(ctx context.Context, job leader.Job) cloud.Result {
 	if call.Create != nil {
 		call.Create = new(*call.Create)
 		var err error
-		if call.Create.UserData, err = s.boot.UserData(job.UID, call.Create.UserData); err != nil {
+		if call.Create.UserData, err = s.boot.UserData(job.UID, call.Create.Hostname, call.Create.UserData); err != nil {
 			return cloud.Result{Err: &cloud.Error{Fault: cloud.Invalid, Reason: err.Error()}}
 		}
 	}

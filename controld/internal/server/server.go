@@ -17,6 +17,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/agenthub"
 	"github.com/skein-fleet/skein/controld/internal/apiserver"
 	"github.com/skein-fleet/skein/controld/internal/blob"
+	"github.com/skein-fleet/skein/controld/internal/checkup"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/datadir"
@@ -70,8 +71,10 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	blobs := blob.NewReplicator(blob.Dir(s.dir.Path(datadir.Bundles)), s.node)
 	s.hub = agenthub.New(s.node, cfg, blobs, s.boot)
 	setup.Serve(s.node)
+	token := checkup.NewTokenWatch(cfg.Name, s.linode.Do)
 	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), apiserver.New(ctx, apiserver.Options{
-		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls),
+		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry),
+		Doctor: checkup.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token,
 	}))
 	agents := s.httpServer(credentials.ServerConfig(tls.RequestClientCert, "http/1.1"), s.hub.Handler())
 	agents.ReadTimeout, agents.WriteTimeout = 30*time.Second, 15*time.Minute

@@ -1,5 +1,6 @@
-// Package userdata builds the cloud-init user data of a new instance: a script
-// that installs and starts the agent, and beside it the user's own part.
+// Package userdata builds the cloud-init user data of a new instance: a hook
+// that names the host, a script that installs and starts the agent, and beside
+// them the user's own part.
 //
 // The script is a part of its own, because cloud-init lets one cloud-config
 // silently replace another's commands. Its name sorts first, so a user's script
@@ -10,10 +11,8 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"net/mail"
 	"slices"
 	"strings"
-	"unicode"
 )
 
 // MaxBytes is the most user data that Linode is known to accept.
@@ -22,6 +21,7 @@ const MaxBytes = 16384
 // Input is everything that user data depends on.
 type Input struct {
 	User      string // the manifest's userData; may be empty
+	Hostname  string // empty leaves the image's
 	JoinToken string
 	Endpoints []string // host:port of the servers' agent ports
 	Packages  []Package
@@ -35,33 +35,74 @@ type Package struct {
 }
 
 // Build returns MIME user data. Equal inputs give equal bytes.
+//
+// A fleet that was accepted must go on getting machines. So what cannot be
+// mended is sent as it is, and what leaves no room for the hook goes without.
 func Build(in Input) (string, error) {
-	script, err := bootScript(in)
+	if user, err := mend(in.User); err == nil {
+		if data, _, err := build(in, user); err == nil {
+			return data, nil
+		}
+	}
+	data, _, err := build(in, own{text: strings.TrimPrefix(in.User, "\ufeff")})
+	return data, err
+}
+
+// Check refuses user data that is too large, or that cloud-init would ignore or misread.
+func Check(in Input) (warning string, err error) {
+	user, err := mend(in.User)
 	if err != nil {
 		return "", err
 	}
+	in.Hostname = strings.Repeat("x", maxHostname)
+	_, short, err := build(in, user)
+	if err == nil && short > 0 {
+		warning = fmt.Sprintf("userData leaves no room for the part that sets the hostname and clears a captured image; shorten it by %d bytes", short)
+	}
+	return warning, err
+}
+
+// build also says how many bytes were lacking for the hook, if it was left out.
+func build(in Input, user own) (data string, short int, err error) {
+	script, err := bootScript(in)
+	if err != nil {
+		return "", 0, err
+	}
+	if user.namesHost {
+		in.Hostname = ""
+	}
+	hook, err := hookScript(in.JoinToken, in.Hostname)
+	if err != nil {
+		return "", 0, err
+	}
 	parts := []string{
 		"Content-Type: text/x-shellscript\nContent-Disposition: attachment; filename=\"00-skein-agent.sh\"\n\n" + script,
+		"Content-Type: text/cloud-boothook\n\n" + hook,
 	}
-	// cloud-init would not recognise a part that starts with a byte order mark.
-	if user := strings.TrimPrefix(in.User, "\ufeff"); strings.TrimSpace(user) != "" {
-		parts = append(parts, userPart(user))
+	if strings.TrimSpace(user.text) != "" {
+		parts = append(parts, userPart(user.text))
 	}
+	data = join(parts, user.text)
+	if short = len(data) - MaxBytes; short > 0 {
+		data = join(slices.Delete(parts, 1, 2), user.text)
+	}
+	if excess := len(data) - MaxBytes; excess > 0 {
+		return "", 0, fmt.Errorf("userData is %d bytes too large: Linode takes %d bytes, including Skein's boot script; "+
+			"shorten it, or move the work to a ConfigBundle", excess, MaxBytes)
+	}
+	return data, short, nil
+}
 
+func join(parts []string, user string) string {
 	// A text cannot contain its own digest, so the boundary is safe from it.
-	boundary := fmt.Sprintf("skein-%.10x", sha256.Sum256([]byte(in.User)))
+	boundary := fmt.Sprintf("skein-%.10x", sha256.Sum256([]byte(user)))
 	var out strings.Builder
 	fmt.Fprintf(&out, "Content-Type: multipart/mixed; boundary=%q\nMIME-Version: 1.0\n", boundary)
 	for _, part := range parts {
 		fmt.Fprintf(&out, "\n--%s\n%s", boundary, part)
 	}
 	fmt.Fprintf(&out, "\n--%s--\n", boundary)
-
-	if excess := out.Len() - MaxBytes; excess > 0 {
-		return "", fmt.Errorf("userData is %d bytes too large: Linode takes %d bytes, including Skein's boot script; "+
-			"shorten it, or move the work to a ConfigBundle", excess, MaxBytes)
-	}
-	return out.String(), nil
+	return out.String()
 }
 
 // userPart gives the user's text the headers of a MIME part.
@@ -72,10 +113,10 @@ func userPart(user string) string {
 		kind = "text/cloud-config"
 	case strings.HasPrefix(user, "#!"):
 		kind = "text/x-shellscript"
-	case !strings.HasPrefix(user, "#") && isMIME(user):
+	case isMIME(user):
 		return user // it brings its own headers, and cloud-init walks nested parts
 	}
-	if !strings.ContainsFunc(user, func(r rune) bool { return r > unicode.MaxASCII }) {
+	if isASCII(user) {
 		return "Content-Type: " + kind + "\n\n" + user
 	}
 	// cloud-init garbles anything but ASCII in a part that is not encoded.
@@ -84,9 +125,4 @@ func userPart(user string) string {
 		part = base64.StdEncoding.AppendEncode(append(part, '\n'), line)
 	}
 	return string(part)
-}
-
-func isMIME(user string) bool {
-	message, err := mail.ReadMessage(strings.NewReader(user))
-	return err == nil && message.Header.Get("Content-Type") != ""
 }

@@ -1,6 +1,8 @@
 package userdata
 
 import (
+	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
@@ -57,7 +59,7 @@ func TestUsersPartArrivesUntouchedAfterOurs(t *testing.T) {
 		"--b\nContent-Type: text/cloud-config\n\n{}\n--b\nContent-Type: text/x-shellscript\n\n#!/bin/sh\n--b--\n"
 	for user, want := range map[string][]leaf{
 		"":                              nil,
-		"#cloud-config\r\nruncmd: []\n": same("text/cloud-config", "#cloud-config\r\nruncmd: []\n"),
+		"#cloud-config\r\nruncmd: []\n": same("text/cloud-config", "#cloud-config\nruncmd: []\n"),
 		"\ufeff#cloud-config\n":         same("text/cloud-config", "#cloud-config\n"),
 		"#!/bin/sh\n--skein-\nexit 1":   same("text/x-shellscript", "#!/bin/sh\n--skein-\nexit 1"),
 		"#!/bin/sh\necho 日本\n":          same("text/x-shellscript", "#!/bin/sh\necho 日本\n"),
@@ -67,7 +69,7 @@ func TestUsersPartArrivesUntouchedAfterOurs(t *testing.T) {
 		built := must(Build(input(user)))
 		message := must(mail.ReadMessage(strings.NewReader(built)))
 		got := leaves(message.Header, message.Body)
-		if !strings.Contains(got[0].body, "\nSKEIN_JOIN=tok$en`1`\n") || !slices.Equal(got[1:], want) {
+		if !strings.Contains(got[0].body, "\nSKEIN_JOIN=tok$en`1`\n") || !slices.Equal(got[2:], want) {
 			t.Errorf("%q gave %q", user, got)
 		}
 		if built != must(Build(input(user))) {
@@ -77,15 +79,83 @@ func TestUsersPartArrivesUntouchedAfterOurs(t *testing.T) {
 }
 
 func TestOversizeErrorSaysByHowMuch(t *testing.T) {
-	room := MaxBytes - len(must(Build(input("#!"))))
-	if room < 14000 {
-		t.Errorf("our part leaves only %d bytes", room)
+	sized := func(n int) Input { return input("#!" + strings.Repeat("x", n)) }
+	withHook := MaxBytes - len(must(Build(sized(0))))
+	if full := must(Build(sized(withHook))); withHook < 13800 || len(full) != MaxBytes {
+		t.Errorf("our parts leave %d bytes, and a full document has %d", withHook, len(full))
 	}
-	if n := len(must(Build(input("#!" + strings.Repeat("x", room))))); n != MaxBytes {
-		t.Errorf("a full document has %d bytes", n)
+	// What fitted before there was a hook still does.
+	tight := must(Build(sized(withHook + 1)))
+	if warning := must(Check(sized(withHook + 1))); strings.Contains(tight, "boothook") || !strings.Contains(warning, "hostname") {
+		t.Errorf("the hook is kept, or its loss is not told of: %q", warning)
 	}
-	if _, err := Build(input("#!" + strings.Repeat("x", room+7))); !strings.Contains(fmt.Sprint(err), "is 7 bytes too large") {
+	room := withHook + 1 + MaxBytes - len(tight)
+	if _, err := Check(sized(room + 7)); !strings.Contains(fmt.Sprint(err), "is 7 bytes too large") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func partsOf(in Input) []leaf {
+	message := must(mail.ReadMessage(strings.NewReader(must(Build(in)))))
+	return leaves(message.Header, message.Body)
+}
+
+func TestPastedUserDataGivesTheSameAsClean(t *testing.T) {
+	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	const config, script = "#cloud-config\npackages: [jq]\nruncmd: [date]\n", "#!/bin/sh\necho grüß\n"
+	for _, clean := range []string{config, script} {
+		var zipped bytes.Buffer
+		zipper := gzip.NewWriter(&zipped)
+		must(zipper.Write([]byte(clean)))
+		_ = zipper.Close()
+		windows := "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n")
+		for _, pasted := range []string{
+			windows, "\n \n  " + clean, encode(clean), encode(windows), encode(zipped.String()),
+			encode(clean)[:12] + "\r\n" + strings.TrimRight(encode(clean)[12:], "=") + "\n", strings.Replace(clean, "#cloud-c", "# Cloud_C", 1),
+		} {
+			if _, err := Check(input(pasted)); err != nil || must(Build(input(pasted))) != must(Build(input(clean))) {
+				t.Errorf("%q gave %q, %v", pasted, partsOf(input(pasted))[2:], err)
+			}
+		}
+	}
+}
+
+func TestWhatCloudInitWouldIgnoreIsRefusedButStillBuilds(t *testing.T) {
+	const mixed = "Content-Type: multipart/mixed; boundary=b\n\n"
+	for user, cause := range map[string]string{
+		"packages: [hunter2]\n":                                            "does not start with",
+		"./hunter2.yaml":                                                   "does not start with",
+		"aHVudGVyMg==":                                                     "does not start with",
+		"#cloud-config packages: [hunter2]":                                "run together",
+		`#!/bin/sh\necho hunter2`:                                          "run together",
+		"#cloud-config\na: [hunter2\n":                                     "line",
+		"#cloud-config\n- hunter2\n":                                       "not a mapping",
+		"#cloud-config\na: 1\n---\nb: hunter2":                             "second YAML document",
+		"#cloud-config\na: hunter2\na: 2\n":                                "lines 2 and 3",
+		mixed + "--other\n\nhunter2\n":                                     "boundary",
+		mixed + "--b\n\n#!/bin/sh\nü\n--b--\n":                             "ASCII",
+		mixed + "--b\nContent-Type: text/cloud-config\n\nhunter2\n--b--\n": "not a mapping",
+	} {
+		if _, err := Check(input(user)); !strings.Contains(fmt.Sprint(err), cause) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v, want %q", user, err, cause)
+		}
+		if _, err := Build(input(user)); err != nil {
+			t.Errorf("a stored fleet with %q could make no machine: %v", user, err)
+		}
+	}
+}
+
+func TestTheHostGetsTheMachinesNameUnlessTheUserSetsOne(t *testing.T) {
+	for user, named := range map[string]bool{
+		"": true, "#!/bin/sh\ndate\n": true, "#cloud-config\npreserve_hostname: false\n": true,
+		"#cloud-config\nhostname: mine\n": false, "#cloud-config\nfqdn: a.example\n": false, "#cloud-config\npreserve_hostname: yes\n": false,
+		"Content-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/cloud-config\n\nhostname: mine\n--b--\n": false,
+	} {
+		in := input(user)
+		in.Hostname = "web-x7k2p"
+		if hook := partsOf(in)[1]; hook.kind != "text/cloud-boothook" || strings.Contains(hook.body, "n=web-x7k2p; hostname") != named {
+			t.Errorf("%q gave %q", user, hook)
+		}
 	}
 }
 
@@ -94,6 +164,7 @@ func TestOnlyPlainValuesReachTheShell(t *testing.T) {
 		"token":    func(in *Input) { in.JoinToken = "a\nEND" },
 		"endpoint": func(in *Input) { in.Endpoints[0] = "it's:1" },
 		"digest":   func(in *Input) { in.Packages[0].SHA256 = "a b" },
+		"hostname": func(in *Input) { in.Hostname = "a;b" },
 		"arch":     func(in *Input) { in.Packages[0].Arch = "riscv64" },
 	} {
 		in := input("")

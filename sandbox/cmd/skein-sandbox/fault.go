@@ -23,6 +23,7 @@ KIND is a fault of the Linode API. It lasts until "fault clear", or for --count 
   account-limit   creates are refused because the account is full
   zero-id         creates answer 200 with id 0
   slow-delete     deleted instances linger for --delay
+  no-effect       deletes, or the writes that --op names, answer 200 and do nothing
   slow            calls succeed after --delay
   hang, drop      calls get no answer, or a closed connection
   busy (400), unauthorized (401), try-again (408), throttled (429),
@@ -65,7 +66,7 @@ func faultCommand() *cobra.Command {
 	flags.IntVar(&fault.Page, "page", 0, "strike only this page of a listing")
 	flags.IntVar(&fault.Count, "count", 0, "end after this many calls")
 	flags.StringVar(&ratio, "ratio", "", "strike only some calls, such as 3/4")
-	flags.DurationVar(&fault.Delay, "delay", 0, "for late, slow and slow-delete")
+	flags.DurationVar(&fault.Delay, "delay", 0, "for late, slow, slow-delete and throttled")
 	flags.BoolVar(&fault.Lie, "lie", false, "let the call take effect before it fails")
 	addDirFlag(cmd)
 	for _, action := range control.Actions() {

@@ -38,7 +38,7 @@ func upCommand() *cobra.Command {
 			if unlikely {
 				opts.Linode.Switches = linodesim.Flipped()
 			}
-			furnish, err := account.parse()
+			furnish, err := account.parse(&opts.Linode)
 			if err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func upCommand() *cobra.Command {
 	flags.BoolVar(&unlikely, "flip-assumptions", false, "give the less likely answer wherever Linode's behaviour is unconfirmed")
 	flags.BoolVar(&opts.Unconfined, "allow-host-changes", false,
 		"let agents run Puppet, Ansible, setup and unit steps, and write secrets anywhere, on this computer")
-	account.register(cmd)
+	account.register(cmd, &opts.Linode)
 	return cmd
 }
 

@@ -43,6 +43,8 @@ func Actions() []Action {
 		{"kill-agent", instance, "Kill an instance's agent",
 			onInstance("Killed the agent of", onAgent(func(a *rig.Agent) error { a.Kill(); return nil }))},
 		{"start-agent", instance, "Start an instance's agent again", onInstance("Started the agent of", onAgent((*rig.Agent).Start))},
+		{"nodes-down", "", "Fail the NodeBalancer's check for every node that is added from now on", newNodes(linodesim.NodeDown, "New nodes are DOWN. End it with: skein-sandbox fault nodes-up")},
+		{"nodes-up", "", "End nodes-down", newNodes("", "The NodeBalancers' checks decide again.")},
 		{"add-instance", "TAG", "Add a tagged instance that Skein did not create", addInstance},
 		{"kill-server", "NAME|leader", "Kill a server with SIGKILL", killServer},
 		{"start-server", "NAME", "Start a killed server again", startServer},
@@ -71,6 +73,13 @@ func perform(ctx context.Context, r *rig.Rig, request Request) (string, error) {
 func clearFaults(_ context.Context, r *rig.Rig, _ string) (string, error) {
 	r.Linode.ClearFaults()
 	return "Ended every API fault.", nil
+}
+
+func newNodes(status, report string) doFunc {
+	return func(_ context.Context, r *rig.Rig, _ string) (string, error) {
+		r.Linode.SetNewNodeStatus(status)
+		return report, nil
+	}
 }
 
 func addInstance(_ context.Context, r *rig.Rig, tag string) (string, error) {

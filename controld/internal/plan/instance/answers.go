@@ -52,8 +52,11 @@ func retagged(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
 }
 
 func deleted(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
-	if worked(w, a, "deleting the instance") {
-		w.Seen[a.For.Name].DeletedAt = w.Now
+	if seen := w.Seen[a.For.Name]; worked(w, a, "deleting the instance") {
+		if !seen.DeletedAt.IsZero() { // A delete that did nothing has taught nothing of how long one takes.
+			w.Linger = 0
+		}
+		seen.DeletedAt = w.Now
 	}
 	return plan.Next{}
 }
