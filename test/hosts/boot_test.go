@@ -7,8 +7,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -33,6 +36,7 @@ spec:
 // Each writes "grüß" to /root/mine, and then misbehaves.
 var userParts = map[string]string{
 	"config": `#cloud-config
+hostname: chosen
 write_files:
   - {path: /etc/skein/agent.env, content: "# in the package's way"}
 runcmd:
@@ -67,6 +71,11 @@ func TestHostBootsBesideAnyKindOfUserData(t *testing.T) {
 
 	for _, h := range linode.awaitHosts(len(userParts)) {
 		h.await("grep grüß /root/mine")
+		if strings.HasPrefix(h.name, "config-") {
+			h.wantHostname("chosen")
+		} else {
+			h.wantHostname(machineOf(server, h).Name)
+		}
 		h.wantProperty("skein-agent", "UnitFileState", "enabled")
 		// The boot script's first and last acts leave these two files.
 		t.Logf("Skein's part of the boot of %s took %s s", h.name, h.run(
@@ -123,7 +132,7 @@ func TestHostInstallsNothingUntilTheDigestMatches(t *testing.T) {
 			t.Error("the wrong package was installed")
 		}
 	}
-	wantText(t, server.run("skein describe machine/"+machineName(server)), "has not enrolled")
+	wantText(t, server.run("skein describe machine/"+machineNames(server)[0]), "has not enrolled")
 
 	// One machine retries in the background, and the other after a reboot.
 	hosts[1].powerOff()
@@ -133,9 +142,83 @@ func TestHostInstallsNothingUntilTheDigestMatches(t *testing.T) {
 	wantAgents(server, oldVersion, oldVersion)
 }
 
-func machineName(operator *host) string {
+func TestHostMadeFromACapturedMachineNeverActsAsIt(t *testing.T) {
+	t.Parallel()
+	linode := newCloud(t, cloudOptions{})
+	server := linode.firstServer()
+	const drain = "      drain: {steps: [{exec: {command: [touch, /root/drained]}}]}\n"
+	server.write("source.yaml", deployment("source", "")+drain)
+	server.run("skein apply -f source.yaml --wait")
+	source := linode.awaitHosts(1)[0]
+	source.await("test -e /run/cloud-init/result.json")
+	source.powerOff()
+	image := source.capture()
+
+	// While the source is off, a copy that spoke for it would meet no rival.
+	stray := &host{t: t, name: "stray", ip: fmt.Sprintf("192.0.2.%d", blankHosts.Add(1)), userData: "#cloud-config\n{}\n", image: image}
+	must(t, stray.boot())
+	t.Cleanup(stray.powerOff)
+	stray.await("journalctl -u skein-agent | grep 'its disk is a copy'")
+	stray.await("systemctl is-failed skein-agent")
+	must(t, source.powerOn())
+
+	linode.addImage("private/1", image)
+	server.write("copy.yaml", strings.Replace(deployment("copy", ""), "linode/debian12", "private/1", 1))
+	server.await("skein plan -f copy.yaml") // The servers keep the list of images for a few seconds.
+	server.run("skein apply -f copy.yaml -f source.yaml --wait")
+	copied := linode.awaitHosts(2)[1]
+	for _, h := range []*host{source, copied} {
+		h.wantHostname(machineOf(server, h).Name)
+	}
+
+	// A reboot is no first boot: the machine keeps its key and its name.
+	copied.await("test -e /run/cloud-init/result.json")
+	copied.powerOff()
+	must(t, copied.powerOn())
+	copied.await("systemctl is-active skein-agent && test -e /run/cloud-init/result.json")
+	copied.wantHostname(machineOf(server, copied).Name)
+
+	server.run("skein delete machinedeployment/source --wait")
+	if _, err := os.Stat(filepath.Join(workDir, source.ip, "root/root/drained")); err != nil {
+		t.Errorf("the source did not run its own drain: %v", err)
+	}
+	for _, h := range []*host{stray, copied} {
+		h.run("test ! -e /root/drained")
+	}
+	server.run("skein delete machinedeployment/copy --wait") // Only an agent that is still known can acknowledge.
+	if made := linode.Ledger().Creates; len(made) != 2 {
+		t.Errorf("a machine was replaced: %v", made)
+	}
+}
+
+func (h *host) wantHostname(want string) {
+	h.t.Helper()
+	if got := h.run("hostname; cat /etc/hostname"); got != want+"\n"+want {
+		h.t.Errorf("the hostname of %s, now and for the next boot, is %q; want %s", h.name, got, want)
+	}
+}
+
+func machines(operator *host) []v1.Machine {
 	operator.t.Helper()
-	machines, err := ask[struct{ Items []v1.Machine }](operator, "get machines")
+	list, err := ask[struct{ Items []v1.Machine }](operator, "get machines")
 	must(operator.t, err)
-	return machines.Items[0].Name
+	return list.Items
+}
+
+func machineNames(operator *host) (names []string) {
+	operator.t.Helper()
+	for _, m := range machines(operator) {
+		names = append(names, m.Name)
+	}
+	return names
+}
+
+func machineOf(operator, h *host) v1.Machine {
+	operator.t.Helper()
+	all := machines(operator)
+	i := slices.IndexFunc(all, func(m v1.Machine) bool { return m.Status.Instance.Label == h.name })
+	if i < 0 {
+		operator.t.Fatalf("%s is no machine's instance", h.name)
+	}
+	return all[i]
 }

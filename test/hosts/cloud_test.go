@@ -22,8 +22,9 @@ type cloud struct {
 	t   *testing.T
 	url string
 
-	mu    sync.Mutex
-	hosts map[int]*host // by instance id
+	mu     sync.Mutex
+	hosts  map[int]*host // by instance id
+	images map[string]string
 }
 
 // cloudOptions are all optional.
@@ -39,7 +40,7 @@ func newCloud(t *testing.T, options cloudOptions) *cloud {
 	t.Helper()
 	listener, err := net.Listen("tcp", switchIP+":0")
 	must(t, err)
-	c := &cloud{cloudOptions: options, t: t, url: "http://" + listener.Addr().String(), hosts: map[int]*host{}}
+	c := &cloud{cloudOptions: options, t: t, url: "http://" + listener.Addr().String(), hosts: map[int]*host{}, images: map[string]string{}}
 	// Blank hosts have the addresses below 100, and each cloud has the next ten.
 	first := netip.MustParseAddr(fmt.Sprintf("192.0.2.%d", 90+10*clouds.Add(1)))
 	c.Sim = linodesim.New(linodesim.Options{Backend: c, FirstAddress: first})
@@ -54,6 +55,9 @@ func newCloud(t *testing.T, options cloudOptions) *cloud {
 
 func (c *cloud) Boot(in linodesim.Instance) {
 	h := &host{t: c.t, name: in.Label, ip: in.PublicIPv4, privateIP: in.PrivateIP, userData: in.UserData}
+	c.mu.Lock()
+	h.image = c.images[in.Image]
+	c.mu.Unlock()
 	if c.editUserData != nil {
 		h.userData = c.editUserData(h.userData)
 	}
@@ -81,6 +85,14 @@ func (c *cloud) SetNodes(_ linodesim.BalancerPort, nodes []linodesim.Node) {
 	if err := c.balancer.setNodes(nodes); err != nil {
 		c.t.Error(err)
 	}
+}
+
+// addImage offers a captured disk as a private image.
+func (c *cloud) addImage(id, image string) {
+	c.AddImage(id, true)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.images[id] = image
 }
 
 func (c *cloud) host(id int) *host {

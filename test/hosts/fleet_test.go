@@ -42,7 +42,7 @@ func TestHostFleetFollowsTheManualWithoutAFailedRequest(t *testing.T) {
 			t.Errorf("%s was deleted while it was a node of the balancer", h.name)
 		}
 	}})
-	linode.AddBalancer(port, "us-ord")
+	linode.AddPort(port, linodesim.PortSpec{Region: "us-ord", Check: "http", CheckPath: "/"})
 
 	first := linode.firstServer()
 	servers := []*host{first, linode.furtherServer(first, "ctl-2"), linode.furtherServer(first, "ctl-3")}
@@ -50,10 +50,12 @@ func TestHostFleetFollowsTheManualWithoutAFailedRequest(t *testing.T) {
 
 	first.write("web.yaml", fromManual(t, "yaml"))
 	first.write("puppet/manifests/site.pp", fromManual(t, "puppet"))
+	wantText(t, first.run("skein doctor -f web.yaml"), "0 failed, 0 warnings, 0 unknown")
 	first.run("skein plan -f web.yaml")
 	first.run("skein apply -f web.yaml --wait")
 	old := linode.awaitHosts(2)
 	wantAgents(first, oldVersion, oldVersion)
+	names := machineNames(first)
 	stopRequests := steadyRequests(t)
 
 	first.run("sed -i s/Hello/Welcome/ puppet/manifests/site.pp")
@@ -74,14 +76,14 @@ func TestHostFleetFollowsTheManualWithoutAFailedRequest(t *testing.T) {
 
 	first.run("skein rollout restart machinedeployment/web")
 	first.run("skein rollout status machinedeployment/web")
-	fresh := linode.awaitHosts(2)
+	linode.awaitHosts(2)
 	wantAgents(first, newVersion, newVersion)
 
 	pages := stopRequests()
 	t.Logf("pages served: %v", pages)
-	for _, h := range slices.Concat(old, fresh) {
-		if pages["Hello from "+h.name] == 0 {
-			t.Errorf("%s served no request", h.name)
+	for _, name := range slices.Concat(names, machineNames(first)) {
+		if pages["Hello from "+name] == 0 {
+			t.Errorf("%s served no request", name)
 		}
 	}
 	if len(pages) != 4 {

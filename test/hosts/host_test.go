@@ -3,6 +3,7 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -23,6 +24,7 @@ type host struct {
 	ip        string
 	privateIP string // may be empty
 	userData  string // may be empty
+	image     string // what capture returned, or empty for Debian as it comes
 
 	init     int // process id of its systemd
 	powerOff func()
@@ -42,11 +44,19 @@ func blankHost(t *testing.T, name string) *host {
 
 // boot makes the host and powers it on.
 func (h *host) boot() error {
-	_, err := output(exec.Command("./testdata/prepare-host.sh", filepath.Join(workDir, h.ip), baseRoot, h.name, h.ip, h.privateIP, h.userData))
+	_, err := output(exec.Command("./testdata/prepare-host.sh", filepath.Join(workDir, h.ip), cmp.Or(h.image, baseRoot), h.name, h.ip, h.privateIP, h.userData))
 	if err != nil {
 		return err
 	}
 	return h.powerOn()
+}
+
+// capture copies the disk of a host that is off, for other hosts to boot from.
+func (h *host) capture() (image string) {
+	h.t.Helper()
+	dir := filepath.Join(workDir, h.ip)
+	local(h.t, "cp", "-a", dir+"/upper", dir+"/image")
+	return dir + "/image:" + baseRoot
 }
 
 // powerOn returns once the host's systemd exists.

@@ -22,5 +22,7 @@ else
 	seed=$dir/root/var/lib/cloud/seed/nocloud
 	mkdir -p "$seed"
 	printf %s "$user_data" >"$seed/user-data"
-	echo "{instance-id: $name, local-hostname: $name}" >"$seed/meta-data"
+	# Linode's metadata gives no hostname, and its images are called localhost.
+	echo "{instance-id: $name}" >"$seed/meta-data"
+	[ -e "$dir/root/etc/hostname" ] || echo localhost >"$dir/root/etc/hostname"
 fi
