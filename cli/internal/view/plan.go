@@ -185,6 +185,9 @@ func History(p *terminal.Printer, revisions []v1.Revision, now time.Time) {
 		if r.Completed {
 			facts = append(facts, "completed")
 		}
+		if r.Failed != "" {
+			facts = append(facts, "failed ("+r.Failed+")")
+		}
 		if r.Note != "" {
 			facts = append(facts, r.Note)
 		}

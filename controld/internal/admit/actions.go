@@ -5,12 +5,15 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	fleets "github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -30,6 +33,9 @@ func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.Act
 	}
 	result.Message = v1.RefOf(target).String() + " " + result.Message
 	result.Owner = v1.OwnerGeneration{Ref: fleet, Generation: state.OwnerOf(d, fleet).GetGeneration()}
+	if action == v1.ActionUndo || action == v1.ActionRestart {
+		result.Owner.Revision = state.HistoryOf(d, fleet).Current().Number
+	}
 	return result, err
 }
 
@@ -59,7 +65,8 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 		if owner.SetSpec().Template.Spec.Config == nil {
 			return "", Conflict("%s has no config to apply; add spec.template.spec.config", ref)
 		}
-		h.Converge, owner.OwnerStatus().Rollout, message = int64(d.Version()), restarted(owner.OwnerStatus().Rollout), "is applying its bundle again"
+		converge(d, env, owner, h)
+		message = "is applying its bundle again"
 	case v1.ActionUndo:
 		return undo(d, env, owner, h, req.ToRevision)
 	default:
@@ -68,36 +75,49 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 	return message, revision.Save(d, owner, h, note, env.Now)
 }
 
-func restarted(rollout *v1.RolloutStatus) *v1.RolloutStatus {
-	if rollout != nil {
-		rollout = new(*rollout)
-		rollout.Stalled = false
+// converge has every machine run its configuration again, each in its turn.
+func converge(d *state.Draft, env Env, owner v1.Owner, h *state.History) {
+	h.Converge = int64(d.Version())
+	goOn(d, env, owner.OwnerStatus())
+}
+
+// goOn lifts a rollout's stop, and forgives the failures so far.
+func goOn(r state.Reader, env Env, status *v1.OwnerStatus) {
+	if status.Rollout == nil {
+		return
 	}
-	return rollout
+	status.Rollout = new(*status.Rollout)
+	status.Rollout.Stalled, status.Rollout.Blame = false, ""
+	if state.LevelOf(r) > level.First {
+		status.Rollout.ResumedAt = metav1.NewMicroTime(env.Now)
+	}
 }
 
 // resume lifts whatever stops a fleet: a pause, a canary that has been reached,
-// a passed deadline, failed starts, or a failed move in place.
+// a passed deadline, failed starts, or a machine that failed after a change.
 func resume(d *state.Draft, env Env, owner v1.Owner) {
 	status := owner.OwnerStatus()
 	if spec := owner.RolloutSpec(); spec != nil {
 		spec.Paused = nil
 	}
-	status.Rollout, status.FailedStarts = restarted(status.Rollout), nil
+	goOn(d, env, status)
+	status.FailedStarts = nil
 	if status.Rollout != nil && lifecycle.Condition(status.Conditions, v1.ConditionPaused).Reason == string(reason.CanaryPaused) {
 		status.Rollout.CanaryPassed = true
 	}
 	for _, m := range state.Machines.InFleet(d, v1.RefOf(owner)) {
 		if u := m.Status.Update; u != nil && u.Failed && m.Status.Removal == nil {
-			state.Machines.Put(d, lifecycle.BeginUpdate(m, int64(d.Version()), env.Now))
+			state.Machines.Put(d, lifecycle.BeginUpdate(m, int64(d.Version()), u.CatchUp, env.Now))
 		}
 	}
 }
 
 func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int64) (string, error) {
-	i := len(h.Revisions) - 2
-	if number != 0 {
-		i = slices.IndexFunc(h.Revisions, func(r state.Revision) bool { return r.Number == number })
+	i := slices.IndexFunc(h.Revisions, func(r state.Revision) bool { return r.Number == number })
+	for j, r := range h.Revisions[:len(h.Revisions)-1] {
+		if number == 0 && r.Completed {
+			i = j
+		}
 	}
 	if i < 0 {
 		var known []int64
@@ -107,6 +127,8 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 		what := "no earlier revision"
 		if number != 0 {
 			what = fmt.Sprintf("no revision %d", number)
+		} else if len(known) > 1 {
+			what += " that completed; to return to one that did not, name it with --to-revision"
 		}
 		return "", Conflict("toRevision: %s has %s; its history holds %v (see `skein rollout history %[1]s`)", v1.RefOf(owner), what, known)
 	}
@@ -118,6 +140,9 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 		return "", err
 	}
 	message := fmt.Sprintf("is returning to revision %d, as revision %d", to.Number, h.Current().Number)
+	if to.Failed != "" {
+		message += "; that revision failed before: " + to.Failed
+	}
 	if h.PinnedClass != nil || h.PinnedBundle != nil {
 		message += "; it keeps that revision's class and bundle until you apply them again"
 	}
@@ -155,7 +180,8 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 		if m.Spec.Config.DrainFirst && !force {
 			err = withinBudget(d, env.Now, stored)
 		}
-		m, message = lifecycle.BeginUpdate(m, int64(d.Version()), env.Now), "is applying its bundle again"
+		catchUp := lifecycle.Unhealthy(m) && state.LevelOf(d) > level.First
+		m, message = lifecycle.BeginUpdate(m, int64(d.Version()), catchUp, env.Now), "is applying its bundle again"
 	default:
 		return "", Conflict("%s applies to a pool, deployment or set; this machine belongs to %s", action, state.FleetOf(m))
 	}
@@ -174,31 +200,38 @@ func mayStandBy(r state.Reader, now time.Time, m *v1.Machine, force bool) error 
 	return withinBudget(r, now, m)
 }
 
-// withinBudget refuses to take a machine out of service if its fleet cannot spare it.
+// withinBudget refuses to take a machine out of service if its fleet
+// cannot spare it. As at the gate, others that are in their turn do not count.
 func withinBudget(r state.Reader, now time.Time, m *v1.Machine) error {
-	owner := state.OwnerOf(r, state.FleetOf(m))
+	owner, name := state.OwnerOf(r, state.FleetOf(m)), m.Name
 	serves := func(m *v1.Machine) bool {
 		from, ok := lifecycle.AvailableFrom(m, owner.SetSpec())
-		return ok && !from.After(now)
+		return ok && !from.After(now) && (m.Status.Update == nil || m.Name == name)
 	}
 	if owner.RolloutSpec() == nil || !serves(m) {
 		return nil
 	}
 	left := len(slices.DeleteFunc(state.Machines.InFleet(r, v1.RefOf(owner)), func(m *v1.Machine) bool { return !serves(m) })) - 1
-	if needed := int(*owner.SetSpec().Replicas) - fleets.BudgetOf(owner).Unavailable; left < needed {
+	if needed := int(*owner.SetSpec().Replicas) - roster.BudgetOf(owner).Unavailable; left < needed {
 		return Conflict("%s needs %s (replicas - maxUnavailable) and would be left with %d; raise maxUnavailable, or add --force",
 			v1.RefOf(owner), explain.Count(needed, "available machine"), left)
 	}
 	return nil
 }
 
-// release lowers replicas too, or the fleet would pay for a replacement.
+// release lowers replicas too, or the fleet would pay for a replacement. If it
+// has one already, or is about to replace the machine anyway, replicas stay.
 func release(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 	message := "is being released; its instance keeps running, and is still billed"
 	if err := removeMachine(d, env, m, v1.Removal{Reason: "Released", Release: true}, true); err != nil || m.Status.Removal != nil {
 		return message, err
 	}
-	owner, err := resize(d, env, state.OwnerOf(d, state.FleetOf(m)), -1)
+	owner := state.OwnerOf(d, state.FleetOf(m))
+	staying := slices.DeleteFunc(state.Machines.InFleet(d, v1.RefOf(owner)), func(m *v1.Machine) bool { return !lifecycle.Active(m) || lifecycle.Borrowed(m) })
+	if !lifecycle.Active(m) || lifecycle.Borrowed(m) || len(staying) >= int(*owner.SetSpec().Replicas) {
+		return fmt.Sprintf("%s; %s keeps its %s", message, v1.RefOf(owner), explain.Count(int(*owner.SetSpec().Replicas), "replica")), nil
+	}
+	owner, err := resize(d, env, owner, -1)
 	return fmt.Sprintf("%s; %s now has %s", message, v1.RefOf(owner), explain.Count(int(*owner.SetSpec().Replicas), "replica")), err
 }
 

@@ -7,7 +7,8 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	fleets "github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -18,7 +19,7 @@ var clusterTag = regexp.MustCompile(`(?i)^skein-[0-9a-f]{12}$`)
 // Targets returns the current revision of a fleet as it applies in each of its regions.
 func Targets(r state.Reader, fleet v1.Ref) (targets []revision.Target) {
 	if h := state.HistoryOf(r, fleet); h != nil {
-		for _, domain := range fleets.Domains(state.OwnerOf(r, fleet)) {
+		for _, domain := range roster.DomainsOf(state.OwnerOf(r, fleet)) {
 			targets = append(targets, revision.In(h.Current(), domain))
 		}
 	}
@@ -47,7 +48,7 @@ func Adopt(d *state.Draft, env Env, into v1.Object, instance cloud.Instance) (*v
 	if err != nil {
 		return nil, err
 	}
-	m := fleets.Adopt(d, &plan.World{Settings: env.Settings, Now: env.Now, Rand: env.Rand}, owner, v1.InstanceStatus{
+	m := fleet.Adopt(d, &plan.World{Settings: env.Settings, Now: env.Now, Rand: env.Rand}, owner, v1.InstanceStatus{
 		ID: instance.ID, State: instance.Status, PublicIPv4: instance.PublicIPv4, PrivateIP: instance.PrivateIP, IPv6: instance.IPv6,
 	}, instance.Region)
 	state.Machines.Put(d, m)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/explain"
-	fleets "github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/projection"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -53,9 +53,9 @@ func declared(o v1.Object) map[string]any {
 }
 
 func previewFleet(before state.Reader, after *state.Draft, env Env, ref v1.Ref, catalog *cloud.Catalog) v1.OwnerPlan {
-	projection, machines := fleets.Project(after, env.Settings, ref, env.Now), state.Machines.InFleet(before, ref)
-	p, current := projection.OwnerPlan, state.HistoryOf(after, ref).Current()
-	p.MonthlyCostBefore, p.MonthlyCostAfter = MonthlyCost(machines, catalog), MonthlyCost(projection.Machines, catalog)
+	future, machines := projection.Project(after, env.Settings, ref, env.Now), state.Machines.InFleet(before, ref)
+	p, current := future.OwnerPlan, state.HistoryOf(after, ref).Current()
+	p.MonthlyCostBefore, p.MonthlyCostAfter = MonthlyCost(machines, catalog), MonthlyCost(future.Machines, catalog)
 	if h := state.HistoryOf(before, ref); h != nil {
 		p.Causes = revision.Changes(h.Current(), current)
 		was, config := h.Current().Template.Spec.Config, current.Template.Spec.Config
@@ -71,7 +71,7 @@ func previewFleet(before state.Reader, after *state.Draft, env Env, ref v1.Ref, 
 		}
 	}
 	targets := Targets(after, ref)
-	left := slices.DeleteFunc(projection.Machines, func(m *v1.Machine) bool {
+	left := slices.DeleteFunc(future.Machines, func(m *v1.Machine) bool {
 		return slices.ContainsFunc(targets, func(t revision.Target) bool { return t.Hashes.Instance == m.Status.Revision.Instance })
 	})
 	if len(left) > 0 {
@@ -88,7 +88,7 @@ func CheckDeletes(after *state.Draft, env Env, out Outcome, limit int) error {
 	total := 0
 	for _, owner := range out.Owners {
 		if state.HistoryOf(after, owner.Ref) != nil {
-			p := fleets.Project(after, env.Settings, owner.Ref, env.Now)
+			p := projection.Project(after, env.Settings, owner.Ref, env.Now)
 			total += len(p.Delete) + len(p.Replace)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	fleets "github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/validation"
@@ -57,7 +57,7 @@ func (a *application) save(i int, o v1.Owner) {
 	if a.Items[i].Kind == v1.KindMachineClass {
 		path = specPath.Child("providerSpec", "value")
 	}
-	regions := slices.DeleteFunc(slices.Concat(fleets.Domains(o), []string{resolved.FailureDomain}), func(r string) bool { return r == "" })
+	regions := slices.DeleteFunc(slices.Concat(roster.DomainsOf(o), []string{resolved.FailureDomain}), func(r string) bool { return r == "" })
 	for _, err := range validation.ValidateResolved(resolved.ProviderSpec.Value, path, regions) {
 		if class := h.Current().Class; class != "" {
 			err.Detail += fmt.Sprintf(" (machineclass/%s, as %s uses it)", class, v1.RefOf(o))
@@ -67,26 +67,12 @@ func (a *application) save(i int, o v1.Owner) {
 	a.errs.Add(i, missingSecret(a.d, resolved.Config))
 }
 
-func missingSecret(r state.Reader, config *v1.Config) *field.Error {
-	if config == nil {
-		return nil
-	}
-	for j, file := range config.Secrets {
-		path, ref := templatePath.Child("config", "secrets").Index(j), v1.Ref{Kind: v1.KindSecret, Name: file.Name}
-		secret := state.Secrets.Get(r, file.Name)
-		if secret == nil {
-			return field.Invalid(path.Child("name"), file.Name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, Suggestion(r, ref)))
-		}
-		if _, ok := secret.Data[file.Key]; !ok {
-			return field.Invalid(path.Child("key"), file.Key, fmt.Sprintf("%s has no key %q; it has %v", ref, file.Key, secret.Status.Keys))
-		}
-	}
-	return nil
-}
-
 // touch lists an owner among those that the request concerns.
 func (a *application) touch(i int, o v1.Owner) {
 	entry := v1.OwnerGeneration{Ref: v1.RefOf(o), Generation: o.GetGeneration()}
+	if h := state.HistoryOf(a.d, entry.Ref); h != nil {
+		entry.Revision = h.Current().Number
+	}
 	if j := slices.IndexFunc(a.Owners, func(e v1.OwnerGeneration) bool { return e.Ref == entry.Ref }); j >= 0 {
 		a.Owners[j] = entry
 		return
@@ -116,28 +102,8 @@ func (a *application) users() {
 		}
 	}
 	for i, item := range a.Items {
-		if item.Kind != v1.KindSecret || item.Action != v1.Configured {
-			continue
-		}
-		data := state.Secrets.Get(a.d, item.Name).Data
-		if user := secretUser(a.d, func(f v1.SecretFile) bool { _, kept := data[f.Key]; return f.Name == item.Name && !kept }); user != "" {
-			a.errs.Add(i, field.Forbidden(field.NewPath("data"), "it drops a key that "+user+" still uses; take the key out of that template first"))
+		if item.Kind == v1.KindSecret && item.Action == v1.Configured {
+			a.secretChanged(i, a.Before[i].(*v1.Secret), state.Secrets.Get(a.d, item.Name))
 		}
 	}
-}
-
-// secretUser names a fleet or machine that has a matching secret file, or is empty.
-func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
-	uses := func(c *v1.Config) bool { return c != nil && slices.ContainsFunc(c.Secrets, matches) }
-	for _, owner := range state.Fleets(r) {
-		if uses(owner.SetSpec().Template.Spec.Config) {
-			return v1.RefOf(owner).String()
-		}
-	}
-	for _, m := range state.Machines.List(r) {
-		if uses(m.Spec.Config) {
-			return v1.RefOf(m).String()
-		}
-	}
-	return ""
 }

@@ -60,3 +60,8 @@ var remedies = map[cloud.Fault]string{
 	cloud.Unreachable:  "the leader can reach Linode's API; Skein keeps trying",
 	cloud.Outage:       "Linode answers; Skein keeps trying",
 }
+
+// Has reports whether a list holds a wait for this reason.
+func Has(waits []v1.Wait, why reason.Reason) bool {
+	return slices.ContainsFunc(waits, func(w v1.Wait) bool { return why.Is(w.Reason) })
+}

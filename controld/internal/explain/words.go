@@ -33,3 +33,14 @@ func TooOld(version string, lacking []agentproto.Capability) string {
 	}
 	return fmt.Sprintf("its agent (%s) would ignore part of its orders: %s", version, strings.Join(words, ", "))
 }
+
+// maxNames keeps a status small, however large its fleet.
+const maxNames = 100
+
+// Names lists machines, or things said of them.
+func Names(names []string) string {
+	if more := len(names) - maxNames; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNames], ", "), more)
+	}
+	return strings.Join(names, ", ")
+}

@@ -26,13 +26,13 @@ func MarkForRemoval(m *v1.Machine, removal v1.Removal, now time.Time) *v1.Machin
 }
 
 // BeginUpdate returns a copy of m that is ordered to converge on its spec.
-func BeginUpdate(m *v1.Machine, converge int64, now time.Time) *v1.Machine {
+func BeginUpdate(m *v1.Machine, converge int64, catchUp bool, now time.Time) *v1.Machine {
 	m = new(*m)
 	m.Generation++
 	s := &m.Status
 	s.Revision.Converge = converge
 	if s.StartedAt != nil {
-		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: m.Spec.Config != nil && m.Spec.Config.DrainFirst}
+		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: m.Spec.Config != nil && m.Spec.Config.DrainFirst, CatchUp: catchUp}
 	} else if s.Agent != nil {
 		s.Agent = new(*s.Agent)
 		s.Agent.Converged = false

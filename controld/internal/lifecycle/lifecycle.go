@@ -61,14 +61,54 @@ func Unhealthy(m *v1.Machine) bool {
 	}
 }
 
-// AvailableFrom returns when a machine that serves counts as available.
+// Spared returns why an unhealthy machine is not replaced, however long it lasts.
+func Spared(m *v1.Machine, health *v1.Health) string {
+	switch {
+	case health.Action == v1.HealthReport:
+		return "health.action is Report"
+	case m.Spec.Protected:
+		return "it is protected"
+	case m.Spec.Standby:
+		return "it is in standby"
+	case m.Status.Instance.Untagged:
+		return "its instance has lost the cluster's tag"
+	}
+	return ""
+}
+
+// AvailableFrom returns when a machine that serves counts as available. One
+// that is between NodeBalancers serves through the old.
 func AvailableFrom(m *v1.Machine, spec *v1.MachineSetSpec) (time.Time, bool) {
 	s := &m.Status
 	draining := s.Removal != nil || m.Spec.Standby || s.Update != nil && s.Update.DrainFirst
-	if s.ReadySince == nil || draining || !InBalancers(m) {
+	if s.ReadySince == nil || draining {
 		return time.Time{}, false
 	}
-	return s.ReadySince.Add(time.Duration(spec.MinReadySeconds) * time.Second), true
+	since := s.ReadySince.Time
+	if !slices.ContainsFunc(s.Nodes, func(n v1.NodeStatus) bool { return n.Mode == cloud.ModeAccept && Dropped(m, n.NodeBalancer) }) {
+		if !InBalancers(m) {
+			return time.Time{}, false
+		}
+		since = ServingSince(m)
+	}
+	return since.Add(MinReady(spec)), true
+}
+
+// MinReady is how long a machine must serve before it is trusted.
+func MinReady(spec *v1.MachineSetSpec) time.Duration {
+	return time.Duration(spec.MinReadySeconds) * time.Second
+}
+
+// ServingSince returns when a Ready machine last became so, or last began to
+// get a NodeBalancer's traffic.
+func ServingSince(m *v1.Machine) time.Time {
+	since := m.Status.ReadySince.Time
+	for _, n := range m.Status.Nodes {
+		if n.Mode == cloud.ModeAccept && n.Since != nil && n.Since.After(since) {
+			since = n.Since.Time
+		}
+	}
+	return since
 }
 
 // PortOf names the NodeBalancer port of a template's entry.
@@ -118,13 +158,25 @@ func Dropped(m *v1.Machine, node v1.NodeBalancer) bool {
 	return !slices.ContainsFunc(Provider(m).NodeBalancers, func(nb v1.NodeBalancer) bool { return SameNode(node, nb) })
 }
 
+// Lingers reports whether a NodeBalancer that the spec has dropped may still send the machine traffic.
+func Lingers(m *v1.Machine) bool {
+	return slices.ContainsFunc(m.Status.Nodes, func(n v1.NodeStatus) bool { return n.Mode != cloud.ModeDrain && Dropped(m, n.NodeBalancer) })
+}
+
+// AnnotationBorrowed marks a machine that stands in while others are drained for their turns.
+const AnnotationBorrowed = "skein.dev/borrowed"
+
+// Borrowed reports whether a machine is a stand-in.
+func Borrowed(m *v1.Machine) bool { return m.Annotations[AnnotationBorrowed] != "" }
+
 // Standing is what a fleet's decisions depend on in a machine's record. Any
 // other change only alters the fleet's summary, which can wait.
 type Standing struct {
 	generation                              int64
 	active, pinned, replace, ready, silent  bool
 	created, balanced, inTurn, failedUpdate bool
-	nodes                                   int
+	lingers, drained                        bool
+	readyRevision                           string
 }
 
 // StandingOf returns a machine's Standing.
@@ -132,6 +184,7 @@ func StandingOf(m *v1.Machine) Standing {
 	s := &m.Status
 	return Standing{
 		m.Generation, Active(m), Pinned(m), s.Replace, s.ReadySince != nil, Silent(m),
-		s.Instance.ID != 0, InBalancers(m), s.Update != nil, s.Update != nil && s.Update.Failed, len(s.Nodes),
+		s.Instance.ID != 0, InBalancers(m), s.Update != nil, s.Update != nil && s.Update.Failed,
+		Lingers(m), s.Drain != nil, s.ReadyRevision,
 	}
 }

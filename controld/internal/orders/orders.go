@@ -44,13 +44,7 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 			ID: ConfigID(m), Code: agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Groups: c.Groups, Timeout: c.Timeout}, DriftCheck: c.DriftCheck,
 			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain,
 		}
-		for _, file := range c.Secrets {
-			if secret := state.Secrets.Get(view, file.Name); secret != nil {
-				o.Secrets = append(o.Secrets, agentproto.SecretFile{
-					Path: file.Path, Data: secret.Data[file.Key], Owner: file.Owner, Group: file.Group, Mode: file.Mode, Roll: file.OnChange == v1.OnChangeRoll,
-				})
-			}
-		}
+		o.Secrets = secrets(view, m)
 	}
 	if s.Drain != nil && s.Drain.OrderedAt != nil && (s.Removal == nil || !s.Removal.Release) {
 		o.Drain = &agentproto.Steps{ID: s.Drain.ID, Steps: m.Spec.Drain.Steps}
@@ -65,4 +59,16 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 		}
 	}
 	return o
+}
+
+// Lacking returns what an agent would need, and has not announced, to follow a template.
+func Lacking(spec *v1.TemplateSpec, report *agentproto.Report) []agentproto.Capability {
+	o := &agentproto.Orders{Readiness: spec.Readiness}
+	if c := spec.Config; c != nil {
+		o.Config = &agentproto.Config{Code: agentproto.Code{Groups: c.Groups}}
+		for _, file := range c.Secrets {
+			o.Secrets = append(o.Secrets, secretFile(file, nil))
+		}
+	}
+	return o.Lacking(report)
 }

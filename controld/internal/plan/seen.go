@@ -41,6 +41,9 @@ type Seen struct {
 	// Retag is the last change of tags that Linode accepted.
 	Retag Write
 
+	// Inquiry is its fleet's last question about its instance, if that failed.
+	Inquiry Trouble
+
 	// Busy is true while a call for it is out.
 	Busy bool
 	// Trouble is its last call, if that failed. FailedOp is what it was, and
@@ -81,6 +84,11 @@ func (w *World) Unconfirmed(m *v1.Machine, t time.Time) (lacking []Subject) {
 	if w.SeenOf(m).HeardAt.Before(t) {
 		lacking = append(lacking, Subject{OfAgent, string(m.UID)})
 	}
+	return append(lacking, w.Unlisted(m, t)...)
+}
+
+// Unlisted returns the ports in a machine's spec that have not been listed since t.
+func (w *World) Unlisted(m *v1.Machine, t time.Time) (lacking []Subject) {
 	for _, nb := range lifecycle.Provider(m).NodeBalancers {
 		if port := w.Ports[lifecycle.PortOf(nb)]; port == nil || port.ListedAt.Before(t) {
 			lacking = append(lacking, PortSubject(lifecycle.PortOf(nb)))

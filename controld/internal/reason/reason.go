@@ -51,6 +51,10 @@ const (
 	AgentTooOld              Reason = "AgentTooOld"
 	PlannerFailed            Reason = "PlannerFailed"
 	UpdateFailed             Reason = "UpdateFailed"
+	MachineFailed            Reason = "MachineFailed"
+	MachineSuspect           Reason = "MachineSuspect"
+	LeftBehind               Reason = "LeftBehind"
+	ChangingBalancers        Reason = "ChangingBalancers"
 	Paused                   Reason = "Paused"
 	CanaryPaused             Reason = "CanaryPaused"
 	ProgressDeadlineExceeded Reason = "ProgressDeadlineExceeded"
@@ -84,4 +88,5 @@ const (
 	Rebalance Reason = "Rebalance"
 	SpillOver Reason = "SpillOver"
 	Unhealthy Reason = "Unhealthy"
+	Returned  Reason = "Returned"
 )

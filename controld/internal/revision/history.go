@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -124,7 +125,7 @@ func LastGood(h *state.History) *state.Revision {
 // for this owner, not edited, since others may use it.
 func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, now time.Time) error {
 	spec, old := &owner.SetSpec().Template.Spec, to.Template.Spec
-	value := KeepLive(old.ProviderSpec.Value, h.Current().Template.Spec.ProviderSpec.Value)
+	value := KeepLive(&old, &h.Current().Template.Spec)
 	spec.FailureDomain, spec.Readiness, spec.Config = old.FailureDomain, old.Readiness, nil
 	h.Restart, h.PinnedClass, h.PinnedBundle = to.Restart, nil, nil
 
@@ -145,9 +146,14 @@ func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, 
 	return Save(d, owner, h, fmt.Sprintf("return to revision %d", to.Number), now)
 }
 
-// KeepLive returns old with the settings that belong to no revision taken from current.
-func KeepLive(old, current *v1.Linode) *v1.Linode {
+// KeepLive returns an earlier template's instance, with the settings that belong
+// to no revision taken from the current one. In another region it keeps its own NodeBalancers.
+func KeepLive(earlier, now *v1.TemplateSpec) *v1.Linode {
+	old, current := earlier.ProviderSpec.Value, now.ProviderSpec.Value
 	value := &v1.Linode{Region: old.Region, LinodeSettings: withLive(old.LinodeSettings, current.LinodeSettings)}
+	if cmp.Or(earlier.FailureDomain, old.Region) != cmp.Or(now.FailureDomain, current.Region) {
+		value.NodeBalancers = old.NodeBalancers
+	}
 	for _, regions := range []map[string]v1.LinodeSettings{old.Regions, current.Regions} {
 		for region := range regions {
 			if value.Regions == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/snapshot"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -54,7 +55,7 @@ type write struct {
 func (w *world) startControl() {
 	w.store = state.NewStore()
 	d := w.store.Draft()
-	state.Clusters.Put(d, &state.Cluster{ID: clusterTag[len("skein-"):], Epoch: 1})
+	state.Clusters.Put(d, &state.Cluster{ID: clusterTag[len("skein-"):], Epoch: 1, Level: level.Newest})
 	for _, digest := range digests {
 		state.Blobs.Put(d, &state.Blob{Key: state.Key{Name: digest}, UploadedAt: epoch.Add(24 * time.Hour)})
 	}

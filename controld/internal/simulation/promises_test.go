@@ -9,7 +9,8 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	fleets "github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/drain"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -154,7 +155,7 @@ func (w *world) checkSurge(before state.View, m *v1.Machine) {
 			rolling = rolling || in.Image != m.Spec.ProviderSpec.Value.Image && state.MachineByUID(before, in.uid) != nil
 		}
 	}
-	if limit := int(*owner.SetSpec().Replicas) + fleets.BudgetOf(owner).Surge; rolling && len(held) > limit {
+	if limit := int(*owner.SetSpec().Replicas) + roster.BudgetOf(owner).Surge; rolling && len(held) > limit {
 		w.broken(5, "creating %s makes %d instances, and the budget is %d", m.Name, len(held), limit)
 	}
 }
@@ -175,7 +176,7 @@ func (w *world) checkFloor(victim *v1.Machine) {
 			serving++
 		}
 	}
-	if floor := int(*owner.SetSpec().Replicas) - fleets.BudgetOf(owner).Unavailable; serving < floor {
+	if floor := int(*owner.SetSpec().Replicas) - roster.BudgetOf(owner).Unavailable; serving < floor {
 		w.broken(5, "draining %s leaves %d that serve, and the budget needs %d", victim.Name, serving, floor)
 	}
 }

@@ -126,6 +126,10 @@ type History struct {
 	// Restart and Converge change with each `rollout restart` and `converge`.
 	Restart  int64 `json:"restart,omitempty"`
 	Converge int64 `json:"converge,omitempty"`
+	// Converged is the last value of Converge that reached every machine that it could.
+	Converged int64 `json:"converged,omitempty" level:"2"`
+	// FormerSecrets run oldest first.
+	FormerSecrets []FormerSecret `json:"formerSecrets,omitempty" level:"2"`
 	// After an undo these stand in for the class and the bundle of that name,
 	// until the class or bundle is applied again.
 	PinnedClass  *Pin[v1.Linode]     `json:"pinnedClass,omitempty"`
@@ -138,6 +142,16 @@ type History struct {
 
 // Current returns the revision that the fleet is moving to.
 func (h *History) Current() *Revision { return &h.Revisions[len(h.Revisions)-1] }
+
+// FormerSecret is what a file holds on the machines that a rolled Secret has yet to reach.
+type FormerSecret struct {
+	Secret string `json:"secret"`
+	Key    string `json:"key"`
+	Path   string `json:"path"`
+	Data   []byte `json:"data"`
+	// Until is the value of Converge from which a machine has a later value.
+	Until int64 `json:"until"`
+}
 
 // Pin is what a named class or bundle once held.
 type Pin[T any] struct {
@@ -152,6 +166,8 @@ type Revision struct {
 	CreatedAt time.Time `json:"createdAt"`
 	Note      string    `json:"note,omitempty"`
 	Completed bool      `json:"completed,omitempty"`
+	// Failed says why its rollout stopped, if it never completed.
+	Failed string `json:"failed,omitempty" level:"2"`
 	// Changes is how it differed from the revision that it followed.
 	Changes []v1.FieldChange `json:"changes,omitempty"`
 

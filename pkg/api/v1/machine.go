@@ -60,11 +60,15 @@ type MachineStatus struct {
 	StartedAt *metav1.MicroTime `json:"startedAt,omitempty"`
 	// ReadySince is set while the machine is Ready.
 	ReadySince *metav1.MicroTime `json:"readySince,omitempty"`
+	// ReadyRevision names the checks and configuration under which it was last Ready, unless it has been drained since.
+	ReadyRevision string `json:"readyRevision,omitempty" level:"2"`
+	// CutOff is true while the machine is silent on a revision that failed. It is replaced even if its peers see it.
+	CutOff bool `json:"cutOff,omitempty" level:"2"`
 	// Failure is set when the machine is given up on.
 	Failure *Failure `json:"failure,omitempty"`
 	// Replace is true once an operator has asked for a replacement.
 	Replace bool `json:"replace,omitempty"`
-	// Update is set while the machine moves in place.
+	// Update is set during the machine's turn: from a change in place until it has been available for minReadySeconds.
 	Update *UpdateStatus `json:"update,omitempty"`
 	// Drain is set while the machine is out of service or on its way out.
 	Drain *DrainStatus `json:"drain,omitempty"`
@@ -144,7 +148,7 @@ type Failure struct {
 	At metav1.MicroTime `json:"at"`
 }
 
-// UpdateStatus is a move in place that has not finished.
+// UpdateStatus is a turn that has not finished.
 type UpdateStatus struct {
 	// Since is when the move began.
 	Since metav1.MicroTime `json:"since"`
@@ -154,6 +158,8 @@ type UpdateStatus struct {
 	Applied bool `json:"applied,omitempty"`
 	// Failed is true if the configuration run failed.
 	Failed bool `json:"failed,omitempty"`
+	// CatchUp is true if the machine was not serving when its turn began. It holds no place at the gate.
+	CatchUp bool `json:"catchUp,omitempty" level:"2"`
 }
 
 // DrainStatus is the progress of one drain.

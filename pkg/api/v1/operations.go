@@ -40,6 +40,8 @@ const (
 type OwnerGeneration struct {
 	Ref        `json:",inline"`
 	Generation int64 `json:"generation"`
+	// Revision is the number of the revision that the change asks for.
+	Revision int64 `json:"revision,omitempty"`
 }
 
 // FieldChange is one changed field. Old or New is empty if the field is absent.
@@ -77,6 +79,8 @@ type OwnerPlan struct {
 	Delete  []string `json:"delete,omitempty"`
 	// Causes lists the changed template fields, with classes and bundles resolved.
 	Causes []FieldChange `json:"causes,omitempty"`
+	// Paces says, for each kind of change, how many machines it disturbs at a time.
+	Paces []Pace `json:"paces,omitempty"`
 	// Before, Peak and After count instances.
 	Before int `json:"before"`
 	Peak   int `json:"peak"`
@@ -89,6 +93,24 @@ type OwnerPlan struct {
 	// Notes name what will hold the change back, such as a canary.
 	Notes []string `json:"notes,omitempty"`
 }
+
+// Pace is how quickly one kind of change goes through a fleet.
+type Pace struct {
+	// Change is one of the Change constants.
+	Change string `json:"change"`
+	// Machines is how many it reaches, and AtOnce how many of them at a time.
+	Machines int `json:"machines"`
+	AtOnce   int `json:"atOnce"`
+}
+
+// The kinds of change that disturb machines.
+const (
+	ChangeReplace       = "replace"
+	ChangeInPlace       = "move in place"
+	ChangeDelete        = "delete"
+	ChangeNodeBalancers = "leave a NodeBalancer"
+	ChangeRewrite       = "rewrite a Secret's file"
+)
 
 // Action is a verb that is posted to an object.
 type Action string
@@ -111,7 +133,7 @@ const (
 type ActionRequest struct {
 	// Force overrides a budget or a machine's protection.
 	Force bool `json:"force,omitempty"`
-	// ToRevision is the revision to undo to. Zero means the one before.
+	// ToRevision is the revision to undo to. Zero means the newest earlier one that completed.
 	ToRevision int64 `json:"toRevision,omitempty"`
 	// InstanceID is the instance to adopt.
 	InstanceID int `json:"instanceID,omitempty"`
@@ -138,8 +160,10 @@ type Revision struct {
 	Number    int64       `json:"revision"`
 	CreatedAt metav1.Time `json:"createdAt"`
 	Current   bool        `json:"current,omitempty"`
-	// Completed is true if every machine once ran it and was available.
+	// Completed is true if it once reached every machine that it could, and they were available.
 	Completed bool `json:"completed,omitempty"`
+	// Failed says why its rollout stopped, if it never completed.
+	Failed string `json:"failed,omitempty"`
 	// Note says how it came about, such as "undo to revision 2".
 	Note    string        `json:"note,omitempty"`
 	Changes []FieldChange `json:"changes,omitempty"`

@@ -49,6 +49,10 @@ const (
 	ConditionReplacementStopped = "ReplacementStopped"
 )
 
+// ProgressComplete is the reason of Progressing once Skein has done all that it
+// may. If the owner is not Ready even so, its waits name the machines left behind.
+const ProgressComplete = "Complete"
+
 // RolloutStatus is the progress of a rollout or of a change in size.
 type RolloutStatus struct {
 	// ProgressAt is when the rollout last advanced. It is absent while progressDeadline does not run, as during a pause or a drain.
@@ -63,6 +67,10 @@ type RolloutStatus struct {
 	CanaryPassed bool `json:"canaryPassed,omitempty"`
 	// Stalled is true once progressDeadline has passed.
 	Stalled bool `json:"stalled,omitempty"`
+	// Blame says which machine failed after the change reached it. It stops the rollout.
+	Blame string `json:"blame,omitempty" level:"2"`
+	// ResumedAt is when an operator last had the rollout go on. Earlier failures no longer stop it.
+	ResumedAt metav1.MicroTime `json:"resumedAt,omitzero" level:"2"`
 	// HeldSurge is the number of machines above replicas that a paused or stalled rollout keeps.
 	HeldSurge *int32 `json:"heldSurge,omitempty"`
 }

@@ -18,9 +18,9 @@ type Nodes struct{}
 // Prepare implements plan.Attachment. A node needs an instance first.
 func (Nodes) Prepare(*plan.Step, *cloud.CreateSpec) bool { return true }
 
-// Attach makes a Ready machine a node of each NodeBalancer in its spec, and
-// takes it out of those that the spec has dropped. A machine that stops being
-// Ready stays in: the NodeBalancer has its own checks, and may see what a blind
+// Attach makes a Ready machine a node of each NodeBalancer in its spec, and in
+// its turn takes it out of those that the spec has dropped. A machine that stops
+// being Ready stays in: the NodeBalancer has its own checks, and may see what a blind
 // control plane cannot.
 func (Nodes) Attach(p *plan.Step) {
 	s, want := &p.M.Status, lifecycle.Provider(p.M).NodeBalancers
@@ -41,7 +41,7 @@ func (Nodes) Attach(p *plan.Step) {
 		}
 		return true
 	})
-	mayLeave := lifecycle.InBalancers(p.M)
+	mayLeave := s.Update != nil && s.Update.Applied && lifecycle.InBalancers(p.M)
 	keep(p, func(n node) bool {
 		if !lifecycle.Dropped(p.M, n.NodeBalancer) {
 			return true

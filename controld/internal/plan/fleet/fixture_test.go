@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/validation"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -24,7 +25,7 @@ type fixture struct {
 	world *plan.World
 	ref   v1.Ref
 	// loaded makes machines for the current revision.
-	loaded *fleetPlan
+	loaded *pass
 }
 
 func newFixture(t testing.TB, kind string, edit func(v1.Owner)) *fixture {
@@ -33,7 +34,7 @@ func newFixture(t testing.TB, kind string, edit func(v1.Owner)) *fixture {
 		Settings: plan.Settings{Heartbeat: 10 * time.Second, Inventory: time.Minute, MaxMachines: 1e6},
 		Now:      now, Since: now, Rand: rand.New(rand.NewPCG(1, 2)), Seen: map[string]*plan.Seen{},
 	}}
-	state.Clusters.Put(x.d, &state.Cluster{ID: "0123456789ab"})
+	state.Clusters.Put(x.d, &state.Cluster{ID: "0123456789ab", Level: level.Newest})
 	resource, _ := v1.FindResource(kind)
 	owner := resource.New().(v1.Owner)
 	owner.SetName("web")
@@ -70,8 +71,8 @@ func (x *fixture) revise(image string) {
 
 // add stores a machine that is available and, unless edited, newer than the last.
 func (x *fixture) add(region string, edits ...func(*v1.Machine)) *v1.Machine {
-	domain := x.loaded.domain(region)
-	m := x.loaded.newMachine(domain, domain.target)
+	domain := x.loaded.r.Domain(region)
+	m := x.loaded.owned.NewMachine(domain, domain.Target, 0)
 	x.world.Machines++
 	m.CreationTimestamp = metav1.NewTime(x.world.Now.Add(time.Duration(x.world.Machines-1e6) * time.Second))
 	m.Status.Instance.ID, m.Status.Instance.FoundAt = x.world.Machines, plan.Stamp(x.world.Now)
@@ -104,7 +105,7 @@ func leaving(m *v1.Machine) {
 // plan runs one pass, and returns the machines that it made and those that it chose to remove, in order.
 func (x *fixture) plan() (created, removed []*v1.Machine) {
 	from := len(x.d.Changes())
-	Fleet(x.d, x.world, x.ref)
+	Plan(x.d, x.world, x.ref)
 	for _, c := range x.d.Changes()[from:] {
 		if m, ok := c.New.(*v1.Machine); ok && c.Old == nil {
 			created = append(created, m)
@@ -134,7 +135,7 @@ func BenchmarkPlanningTenThousandMachines(b *testing.B) {
 	for _, name := range []string{"settled", "rolling"} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				Fleet(x.d.Fork(), x.world, x.ref)
+				Plan(x.d.Fork(), x.world, x.ref)
 			}
 		})
 		x.revise("second") // A surge machine is up, so each pass must choose a victim from all the rest.

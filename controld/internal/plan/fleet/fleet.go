@@ -1,17 +1,30 @@
-// Package fleet decides which machines a top-level owner has, and who goes next.
+// Package fleet plans a top-level owner and all that it owns. It decides
+// nothing itself: it puts the decisions in order, and writes what they return.
 package fleet
 
 import (
-	"slices"
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/blame"
+	"github.com/skein-fleet/skein/controld/internal/plan/gate"
+	"github.com/skein-fleet/skein/controld/internal/plan/health"
+	"github.com/skein-fleet/skein/controld/internal/plan/inplace"
+	"github.com/skein-fleet/skein/controld/internal/plan/owned"
+	"github.com/skein-fleet/skein/controld/internal/plan/placement"
+	"github.com/skein-fleet/skein/controld/internal/plan/resize"
+	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/share"
 	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -19,252 +32,214 @@ import (
 // large change are not held up by the last.
 const writesPerPass = 200
 
-// fleetPlan is one pass over a top-level owner and all that it owns.
-//
-// It decides about machines directly. The deployments and sets in between are
-// written afterwards to match, so budgets are exact and pool-wide, and no
-// controller works from another's stale count.
-type fleetPlan struct {
-	*plan.World
-	plan.Next
-	explain.Waits
-	explain.Events
-	d       *state.Draft
-	ref     v1.Ref
-	owner   v1.Owner // a copy, whose status this pass writes
-	spec    *v1.MachineSetSpec
-	status  *v1.OwnerStatus
-	history *state.History
-
-	replicas int
-	budget   Budget
-	strategy v1.Strategy
-	domains  []*domain
-	members  []*member
-	children *children
-	room     int // machine writes left in this pass
-	// projecting lifts maxParallel, for Project.
-	projecting bool
-
-	// held stops the rollout. With canary above zero, only that many machines
-	// may run the current revision.
-	held   bool
-	canary int
-	// stopped is why the fleet will not get further without an operator.
-	stopped *v1.Wait
+// pass is one pass over a fleet.
+type pass struct {
+	plan.Notes
+	d *state.Draft
+	// r has a copy of the owner, whose status this pass writes.
+	r      *roster.Roster
+	stored v1.Owner
+	owned  *owned.Objects
+	course rollout.Course
 }
 
-// domain is a pool's region, or the whole of any other fleet.
-type domain struct {
-	name    string
-	listed  bool
-	target  revision.Target
-	members []*member
-	share   int
-	want    int
-	spill   *v1.Spill
-}
-
-// member is a machine with what this pass has worked out about it.
-type member struct {
-	*v1.Machine
-	domain    *domain
-	available bool
-	// outdated needs a new instance; behind needs a move in place.
-	outdated, behind bool
-	// outgoing goes as soon as the budget allows, and is not counted as kept.
-	outgoing string
-}
-
-func (m *member) active() bool {
-	return m.Status.Removal == nil && m.Status.Failure == nil && !m.Status.Instance.Gone
-}
-func (m *member) kept() bool        { return m.active() && m.outgoing == "" }
-func (m *member) started() bool     { return m.Status.StartedAt != nil }
-func (m *member) stale() bool       { return m.active() && (m.outdated || m.behind) }
-func (m *member) onTarget() bool    { return m.active() && !m.outdated && !m.behind }
-func (m *member) upToDate() bool    { return m.onTarget() && m.Status.Update == nil }
-func (m *member) isAvailable() bool { return m.available }
-
-// pinned machines are never removed automatically. An adopted one that awaits
-// its agent is not ready, but is somebody's working machine.
-func (m *member) pinned() bool {
-	return lifecycle.Pinned(m.Machine)
-}
-
-func count(members []*member, matches func(*member) bool) (n int) {
-	for _, m := range members {
-		if matches(m) {
-			n++
-		}
-	}
-	return n
-}
-
-func filter(members []*member, matches func(*member) bool) (found []*member) {
-	for _, m := range members {
-		if matches(m) {
-			found = append(found, m)
-		}
-	}
-	return found
-}
-
-// Fleet brings a top-level owner's machines a step closer to its spec.
-func Fleet(d *state.Draft, w *plan.World, ref v1.Ref) plan.Next {
+// Plan brings a top-level owner's machines a step closer to its spec.
+func Plan(d *state.Draft, w *plan.World, ref v1.Ref) plan.Next {
 	stored := state.OwnerOf(d, ref)
 	if stored == nil {
 		return plan.Next{}
 	}
-	f := load(d, w, stored)
-	defer func() { f.Emit(d, w.Now) }()
-	return f.pass(stored)
+	p := load(d, w, stored)
+	defer func() { p.Emit(d, w.Now) }()
+	return p.run()
 }
 
-func (f *fleetPlan) pass(stored v1.Owner) plan.Next {
-	switch cluster := state.ClusterOf(f.d); {
+// Assume is Plan in a world where every record is true, and with no limit on the writes.
+func Assume(d *state.Draft, w *plan.World, stored v1.Owner) {
+	p := load(d, w, stored)
+	p.r.Room, p.r.Assumed = math.MaxInt, true
+	p.run()
+}
+
+func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {
+	owner, ref := state.CopyOwner(stored), v1.RefOf(stored)
+	h, status := state.HistoryOf(d, ref), owner.OwnerStatus()
+	if state.LevelOf(d) == level.First { // It cannot store how far an order to converge has come.
+		h = new(*h)
+		h.Converged = h.Converge
+	}
+	if status.Revision != h.Current().Number {
+		status.Revision, status.Rollout, status.FailedStarts = h.Current().Number, nil, nil
+	}
+	r := roster.New(w, owner, h, state.Machines.InFleet(d, ref))
+	r.Room = writesPerPass
+	return &pass{d: d, r: r, stored: stored, owned: owned.Load(d, r)}
+}
+
+func (p *pass) run() plan.Next {
+	r := p.r
+	switch cluster := state.ClusterOf(p.d); {
 	case cluster.Frozen != "":
-		f.Frozen(cluster.Frozen)
-		f.divide()
-	case stored.GetDeletionTimestamp() != nil:
-		f.brake()
-		if f.tearDown() {
+		p.Frozen(cluster.Frozen)
+		p.divide()
+		if r.Status.Rollout != nil { // progressDeadline does not run meanwhile.
+			r.Status.Rollout = new(*r.Status.Rollout)
+			r.Status.Rollout.ProgressAt = metav1.MicroTime{}
+		}
+	case r.Owner.GetDeletionTimestamp() != nil:
+		p.brake()
+		if p.seat() == 0 && len(r.Members) == 0 {
+			p.forget()
 			return plan.Next{}
 		}
 	default:
-		f.heal()
-		f.spillOver()
-		f.divide()
-		if f.steer() {
-			return plan.Next{WakeAt: f.Now}
+		if rolledBack := p.advance(); rolledBack {
+			return plan.Next{WakeAt: r.Now}
 		}
-		f.shrink()
-		f.grow()
-		f.moveInPlace()
-		f.place()
 	}
-	f.propagate()
-	f.report(stored)
-	f.Size = len(f.members)
-	return f.Next
+	p.apply(inplace.Spread(r))
+	p.report()
+	p.Add(plan.Notes{Next: r.Pending})
+	p.Size = len(r.Members)
+	return p.Next
 }
 
-func load(d *state.Draft, w *plan.World, stored v1.Owner) *fleetPlan {
-	owner := state.CopyOwner(stored)
-	f := &fleetPlan{World: w, d: d, ref: v1.RefOf(owner), owner: owner, spec: owner.SetSpec(), status: owner.OwnerStatus(), room: writesPerPass}
-	f.history, f.replicas, f.budget = state.HistoryOf(d, f.ref), int(*f.spec.Replicas), BudgetOf(owner)
-	f.strategy.Type = v1.StrategyOnDelete
-	if rollout := owner.RolloutSpec(); rollout != nil {
-		f.strategy = rollout.Strategy
+// advance takes the fleet a step on, and reports whether it rolled back, which leaves this pass out of date.
+func (p *pass) advance() bool {
+	r, remembers := p.r, state.LevelOf(p.d) > level.First
+	if remembers {
+		p.apply(blame.CutOff(r))
 	}
-	if f.status.Revision != f.history.Current().Number {
-		f.status.Revision, f.status.Rollout, f.status.FailedStarts = f.history.Current().Number, nil, nil
+	brake := p.brake()
+	braked := brake.Why != ""
+	// Blame comes before healing, which would take the evidence away.
+	trial := blame.Judge(r, braked)
+	if !remembers { // With nowhere to store the blame, the machine keeps its place.
+		trial.Edits = nil
 	}
-	for _, name := range Domains(owner) {
-		d := f.domain(name)
-		d.listed, d.spill = true, f.before(d).Spill
+	p.apply(trial.Decision)
+	healing := health.Heal(r, brake.MayReplace, trial.Suspects)
+	r.Status.FailedStarts = healing.FailedStarts
+	p.apply(healing.Decision)
+	p.apply(health.ClearFailed(r))
+	for _, d := range r.Listed() {
+		spilling := share.SpillOver(r, d)
+		d.Spill = spilling.Spill
+		p.apply(spilling.Decision)
 	}
-	f.children = loadChildren(f)
+	p.divide()
 
-	machines := state.Machines.InFleet(d, f.ref)
-	members := make([]member, len(machines))
-	f.members = make([]*member, 0, len(machines))
-	for i, m := range machines {
-		members[i].Machine = m
-		f.enlist(&members[i])
+	p.course = rollout.Decide(r, trial, braked)
+	r.Status.Rollout = p.course.Status
+	p.Add(p.course.Notes)
+	p.set(v1.ConditionPaused, p.course.Paused != "", cmp.Or(p.course.Paused, "NotPaused"), p.course.Pause)
+	p.record()
+	if p.course.RollBack != nil && p.rollBack() {
+		return true
 	}
-	return f
+	if p.course.Status != nil {
+		p.disturb(braked)
+	}
+	p.seat()
+	return false
 }
 
-// Domains lists a pool's regions. Any other owner has one domain, with no name.
-func Domains(owner v1.Owner) []string {
-	if pool, ok := owner.(*v1.MachinePool); ok {
-		return pool.Spec.FailureDomains
+// disturb lets through the gate what it admits, and creates what is lacking.
+func (p *pass) disturb(braked bool) {
+	r, c := p.r, p.course
+	outgoing := resize.ChooseOutgoing(r, c)
+	p.Add(outgoing.Notes)
+	c.Status.Rebalancing = outgoing.Rebalancing
+	for m, cause := range outgoing.Causes {
+		m.Outgoing = cause
 	}
-	return []string{""}
-}
-
-func (f *fleetPlan) domain(name string) *domain {
-	if f.ref.Kind != v1.KindMachinePool {
-		name = ""
+	for _, m := range r.Members {
+		if m.Borrowed && m.Active() && !m.Pinned() && !inplace.Drains(r, c) {
+			m.Outgoing = reason.Returned
+		}
 	}
-	if i := slices.IndexFunc(f.domains, func(d *domain) bool { return d.name == name }); i >= 0 {
-		return f.domains[i]
+	g := gate.New(r, gate.Rules{Held: c.Held || c.Doubt, Braked: braked})
+	p.apply(resize.Shrink(r, g))
+	turns := inplace.Choose(r, g, c, braked)
+	for _, e := range turns.Edits {
+		if !e.Member.Outdated {
+			p.owned.Rehome(e.To, e.Member.Domain)
+		}
 	}
-	d := &domain{name: name, target: revision.In(f.history.Current(), name)}
-	f.domains = append(f.domains, d)
-	return d
-}
-
-func (f *fleetPlan) enlist(m *member) {
-	m.domain = f.domain(m.Spec.FailureDomain)
-	m.domain.members = append(m.domain.members, m)
-	f.members = append(f.members, m)
-	f.assess(m)
-}
-
-func (f *fleetPlan) assess(m *member) {
-	have, want := &m.Status.Revision, &m.domain.target.Hashes
-	m.outdated = have.Instance != want.Instance
-	m.behind = !m.outdated && (have.InPlace != want.InPlace || have.Converge < f.history.Converge)
-	from, ok := lifecycle.AvailableFrom(m.Machine, f.spec)
-	m.available = ok && f.Passed(f.Now, from)
-}
-
-// hasRoom reports whether this pass may write another machine.
-func (f *fleetPlan) hasRoom() bool {
-	if f.room <= 0 {
-		f.WakeBy(f.Now)
+	p.apply(turns.Decision)
+	p.apply(inplace.Leave(r, g))
+	growth := resize.Grow(r, c, turns.Borrow)
+	p.apply(growth.Decision)
+	for _, create := range growth.Creates {
+		m := p.owned.NewMachine(create.Domain, create.Target, create.Converge)
+		if create.Borrowed {
+			m.Annotations = maps.Clone(m.Annotations)
+			metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.AnnotationBorrowed, "true")
+			p.Note(m, "Borrowed", "it stands in while machines are drained for their turns")
+		}
+		r.Add(&roster.Member{}, m)
+		r.Room--
+		state.Machines.Put(p.d, m)
 	}
-	return f.room > 0
 }
 
-// store replaces a member's machine.
-func (f *fleetPlan) store(m *member, updated *v1.Machine) {
-	f.room--
-	m.Machine = updated
-	state.Machines.Put(f.d, updated)
-	f.assess(m)
-}
-
-func (f *fleetPlan) remove(m *member, cause, why string) {
-	f.store(m, lifecycle.MarkForRemoval(m.Machine, v1.Removal{Reason: cause}, f.Now))
-	f.Note(m, reason.Reason(cause), "chosen for removal: %s", why)
-}
-
-// tearDown removes a deleted owner once its machines are gone, and reports whether it did.
-func (f *fleetPlan) tearDown() bool {
-	if groups := f.place(); groups > 0 || len(f.members) > 0 {
-		return false
+// apply writes a decision, and brings the roster up to it.
+func (p *pass) apply(d roster.Decision) {
+	p.Add(d.Notes)
+	for _, e := range d.Edits {
+		p.r.Room--
+		p.r.Set(e.Member, state.Fit(p.d, e.To))
+		state.Machines.Put(p.d, e.Member.Machine)
 	}
-	f.children.prune()
-	state.Histories.Delete(f.d, f.history.Name)
-	state.Objects(f.ref.Kind).Delete(f.d, f.ref.Name)
-	f.Note(f.owner, "Deleted", "it has no machines left")
-	return true
 }
 
-// Budget is a rollout's limits in whole machines.
-type Budget struct{ Surge, Unavailable int }
-
-// BudgetOf resolves an owner's limits: surge rounds up and unavailable down, and
-// if both come to zero one machine may be unavailable, or nothing could move. A
-// bare set needs a budget only for `skein replace`.
-func BudgetOf(owner v1.Owner) Budget {
-	rollout := owner.RolloutSpec()
-	if rollout == nil {
-		return Budget{Surge: 1}
+func (p *pass) brake() health.Brake {
+	b := health.BrakeOf(p.r)
+	p.Add(b.Notes)
+	if b.Why == "" {
+		p.set(v1.ConditionReplacementStopped, false, "WithinLimit", "")
+	} else {
+		p.set(v1.ConditionReplacementStopped, true, "TooManyUnhealthy", b.Why)
 	}
-	replicas, limits := int(*rollout.Replicas), rollout.Strategy.RollingUpdate
-	b := Budget{Surge: scaled(limits.MaxSurge, replicas, true), Unavailable: scaled(limits.MaxUnavailable, replicas, false)}
-	if b == (Budget{}) {
-		b.Unavailable = 1
-	}
-	b.Unavailable = min(b.Unavailable, replicas)
 	return b
 }
 
-func scaled(limit *intstr.IntOrString, of int, roundUp bool) int {
-	n, _ := intstr.GetScaledValueFromIntOrPercent(limit, of, roundUp) // Validated when it was stored.
-	return n
+func (p *pass) divide() {
+	shares, notes := share.Divide(p.r)
+	p.Add(notes)
+	for d, s := range shares {
+		d.Share, d.Want = s.Share, s.Want
+	}
+}
+
+// seat returns how many placement groups the fleet has.
+func (p *pass) seat() int {
+	groups := state.Groups.InFleet(p.d, p.r.Ref)
+	seating := placement.Assign(p.r, groups, state.ClusterOf(p.d).Tag())
+	for _, g := range seating.Groups {
+		state.Groups.Put(p.d, g)
+	}
+	p.apply(seating.Decision)
+	return len(groups)
+}
+
+// forget removes a deleted owner that has nothing left.
+func (p *pass) forget() {
+	p.owned.Prune()
+	state.Histories.Delete(p.d, p.r.History.Name)
+	state.Objects(p.r.Ref.Kind).Delete(p.d, p.r.Ref.Name)
+	p.Note(p.r.Owner, "Deleted", "it has no machines left")
+}
+
+// Adopt makes a machine in the owner for an instance that already runs. It
+// counts as the current revision, so nothing rebuilds it.
+func Adopt(d *state.Draft, w *plan.World, owner v1.Owner, found v1.InstanceStatus, region string) *v1.Machine {
+	p := load(d, w, owner)
+	domain := p.r.Domain(region)
+	m := p.owned.NewMachine(domain, domain.Target, p.r.History.Converge)
+	// The label is Skein's own name for it. The instance's real label must never
+	// reach a tombstone, since its owner may use it again.
+	found.Label, found.Adopted, found.FoundAt = m.Status.Instance.Label, true, plan.Stamp(w.Now)
+	m.Status.Instance, m.Status.ProviderID = found, fmt.Sprintf("linode://%d", found.ID)
+	return m
 }

@@ -17,7 +17,7 @@ func TestAFleetThatWaitsToHearItsAgentsLooksAgainSoon(t *testing.T) {
 	if _, removed := x.plan(); len(removed) > 0 {
 		t.Fatal("a machine was removed before any agent was heard")
 	}
-	if at := Fleet(x.d, w, x.ref).WakeAt; !at.After(w.Now) || !at.Before(w.Now.Add(w.Heartbeat)) {
+	if at := Plan(x.d, w, x.ref).WakeAt; !at.After(w.Now) || !at.Before(w.Now.Add(w.Heartbeat)) {
 		t.Errorf("it looks again at %s, want within a heartbeat of %s", at, w.Now)
 	}
 	w.Seen = heard

@@ -18,7 +18,7 @@ func Planner(kind string) plan.Planner {
 	return plan.Planner{
 		Kind:  kind,
 		Fleet: ref,
-		Plan:  func(d *state.Draft, w *plan.World, name string) plan.Next { return Fleet(d, w, ref(d, name)) },
+		Plan:  func(d *state.Draft, w *plan.World, name string) plan.Next { return Plan(d, w, ref(d, name)) },
 		All: func(r state.Reader) (names []string) {
 			for _, o := range state.Objects(kind).List(r) {
 				if len(o.GetOwnerReferences()) == 0 {

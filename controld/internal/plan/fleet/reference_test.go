@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -112,7 +113,7 @@ func (c referenceCase) run(t *testing.T) (got, want string) {
 		if len(validation.Validate(owner)) > 0 || c.Expect.Error {
 			return fmt.Sprint("refused: ", len(validation.Validate(owner)) > 0), fmt.Sprint("refused: ", c.Expect.Error)
 		}
-		return fmt.Sprint(BudgetOf(owner)), fmt.Sprint(Budget{c.Expect.Surge, c.Expect.Unavailable})
+		return fmt.Sprint(roster.BudgetOf(owner)), fmt.Sprint(roster.Budget{Surge: c.Expect.Surge, Unavailable: c.Expect.Unavailable})
 	case "scaleUp", "scaleDown", "rollingPass", "onDeletePass":
 		return c.rollingPass(t)
 	case "pausedScale":

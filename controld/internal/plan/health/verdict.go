@@ -48,7 +48,7 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 	v := Verdict{Due: since.Add(max(health.ReplaceAfter.Std(), w.Silence()+2*w.Heartbeat))}
 	fresh := plan.Latest(v.Due, w.Now.Add(-max(w.Silence(), time.Minute)))
 	switch {
-	case silent && seen.Vouched:
+	case silent && seen.Vouched && !m.Status.CutOff:
 		v.excuse = "gossip peers still see it"
 	case cloud.InTransition(m.Status.Instance.State) && w.Now.Before(v.Due):
 		v.excuse = "Linode reports the instance " + m.Status.Instance.State
@@ -84,21 +84,6 @@ func Braked(owner v1.Owner) bool {
 	return lifecycle.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
 }
 
-// Spared returns why an unhealthy machine is not replaced, however long it lasts.
-func Spared(m *v1.Machine, health *v1.Health) string {
-	switch {
-	case health.Action == v1.HealthReport:
-		return "health.action is Report"
-	case m.Spec.Protected:
-		return "it is protected"
-	case m.Spec.Standby:
-		return "it is in standby"
-	case m.Status.Instance.Untagged:
-		return "its instance has lost the cluster's tag"
-	}
-	return ""
-}
-
 // Explain says what will become of an unhealthy machine.
 func Explain(p *plan.Step) {
 	if !lifecycle.Unhealthy(p.M) {
@@ -106,7 +91,7 @@ func Explain(p *plan.Step) {
 	}
 	ready := lifecycle.Condition(p.M.Status.Conditions, v1.ConditionReady)
 	until := "it recovers, or "
-	if why := Spared(p.M, &p.Owner.SetSpec().Health); why != "" {
+	if why := lifecycle.Spared(p.M, &p.Owner.SetSpec().Health); why != "" {
 		until += fmt.Sprintf("you replace it; Skein will not, because %s", why)
 	} else if Braked(p.Owner) {
 		until += "replacement is no longer stopped"

@@ -101,7 +101,8 @@ func serve(p *plan.Step) {
 			a.Attach(p)
 		}
 	}
-	finishUpdate(p)
+	finishTurn(p)
+	explainOldAgent(p)
 	explainStart(p)
 	health.Explain(p)
 }

@@ -29,6 +29,7 @@ func observeAgent(p *plan.Step) {
 		}
 		p.Set(v1.ConditionAgentConnected, false, reason.Silent, "the agent has stopped sending heartbeats")
 	case !p.Seen.HeardAt.IsZero():
+		s.CutOff = false
 		p.Set(v1.ConditionAgentConnected, true, "Connected", "")
 	}
 	if r := p.Seen.Report; r != nil && s.Agent != nil && s.Agent.Version != r.Version {
@@ -103,6 +104,9 @@ func observeDrift(p *plan.Step, drift *host.Result, leftOut string) {
 func observeReady(p *plan.Step) {
 	s := &p.M.Status
 	why, message, known := whyNotReady(p)
+	if s.Drain != nil {
+		s.ReadyRevision = ""
+	}
 	switch {
 	case !known:
 	case why != "":
@@ -115,6 +119,9 @@ func observeReady(p *plan.Step) {
 		}
 		if s.ReadySince == nil {
 			s.ReadySince = plan.Stamp(p.Now)
+		}
+		if ordered := orders.Revision(p.M); p.Seen.Report.Revision == ordered && (s.Update == nil || s.Update.Applied) {
+			s.ReadyRevision = ordered
 		}
 		p.Set(v1.ConditionReady, true, "Ready", "")
 	}
@@ -142,6 +149,8 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 		return "", "", false
 	case report == nil:
 		return "Starting", "the agent has enrolled and has yet to report", true
+	case starting && len(orders.Lacking(&p.M.Spec.TemplateSpec, report)) > 0:
+		return string(reason.AgentTooOld), explain.TooOld(report.Version, orders.Lacking(&p.M.Spec.TemplateSpec, report)), true
 	case starting && !lifecycle.IsTrue(s.Conditions, v1.ConditionConfigInSync) && !s.Agent.Converged:
 		config := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync)
 		return config.Reason, config.Message, true

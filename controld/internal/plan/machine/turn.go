@@ -2,11 +2,14 @@ package machine
 
 import (
 	"cmp"
+	"fmt"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/orders"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -27,8 +30,9 @@ func recordRun(p *plan.Step) {
 	}
 }
 
-// finishUpdate ends a move in place once the machine is ready under its new checks.
-func finishUpdate(p *plan.Step) {
+// finishTurn frees the machine's place at the gate, once it has served under
+// the change for minReadySeconds.
+func finishTurn(p *plan.Step) {
 	s, report := &p.M.Status, p.Seen.Report
 	config := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync)
 	switch {
@@ -39,10 +43,45 @@ func finishUpdate(p *plan.Step) {
 		p.Wait(reason.Updating, cmp.Or(config.Message, "the bundle has yet to be applied"), "the configuration run ends")
 	case report == nil || report.Revision != orders.Revision(p.M):
 		p.Wait(reason.Updating, "the readiness checks have yet to run", "the agent reports them")
-	case s.ReadySince == nil && !p.M.Spec.Standby:
+	case p.M.Spec.Standby || s.Update.CatchUp:
+		s.Update = nil
+		p.Note(p.M, "Updated", "the machine caught up")
+	case s.ReadySince == nil:
 		p.Wait(reason.Updating, lifecycle.Condition(s.Conditions, v1.ConditionReady).Message, "the machine is Ready")
-	default:
+	case !lifecycle.InBalancers(p.M) || lifecycle.Lingers(p.M):
+		p.Wait(reason.Updating, "its NodeBalancers are not yet as its spec has them", "those in the spec send it traffic, and no other does")
+	case proven(p):
 		s.Update = nil
 		p.Note(p.M, "Updated", "the machine moved in place and is ready")
+	}
+}
+
+// proven reports whether a machine has served for minReadySeconds since its
+// change. Silence is noticed late, so only word from after that time counts.
+func proven(p *plan.Step) bool {
+	minReady := lifecycle.MinReady(p.Owner.SetSpec())
+	end := plan.Latest(p.Seen.RevisionAt, p.M.Status.Update.Since.Time, lifecycle.ServingSince(p.M)).Add(minReady)
+	lacking := p.Unconfirmed(p.M, end)
+	if minReady == 0 {
+		lacking = p.Unlisted(p.M, p.Seen.RevisionAt)
+	}
+	if p.Due(end) {
+		p.Awaits = append(p.Awaits, lacking...)
+		if len(lacking) == 0 {
+			return true
+		}
+	}
+	p.Wait(reason.MinReadySeconds, "the machine is changed, and holds its place", fmt.Sprintf("its agent, and any NodeBalancer, confirm that it has served for %d s", p.Owner.SetSpec().MinReadySeconds))
+	return false
+}
+
+// explainOldAgent says why a machine gets no turn, if its agent would ignore part of the change.
+func explainOldAgent(p *plan.Step) {
+	report := p.Seen.Report
+	if report == nil || p.M.Status.StartedAt == nil {
+		return
+	}
+	if lacking := orders.Lacking(&state.HistoryOf(p.State, v1.RefOf(p.Owner)).Current().Template.Spec, report); len(lacking) > 0 {
+		p.Trouble(reason.AgentTooOld, explain.TooOld(report.Version, lacking), "you upgrade its agent, or replace the machine")
 	}
 }

@@ -1,4 +1,5 @@
-package fleet
+// Package projection says where a fleet is headed, for `skein plan`.
+package projection
 
 import (
 	"maps"
@@ -11,7 +12,10 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/orders"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -24,13 +28,13 @@ type Projection struct {
 	Machines []*v1.Machine
 }
 
-// Project runs Fleet to the end on a fork of d, in a world where every machine
+// Project runs the fleet's planner to the end on a fork of d, in a world where every machine
 // starts and drains at once and every pause is resumed. It lifts the surge
 // limit to get there in a few passes: that changes the order, not the result.
 func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) Projection {
 	d = d.Fork()
 	owner := state.CopyOwner(state.OwnerOf(d, ref))
-	ceiling := int(*owner.SetSpec().Replicas) + BudgetOf(owner).Surge
+	ceiling := int(*owner.SetSpec().Replicas) + roster.BudgetOf(owner).Surge
 	unleash(d, owner)
 	settings.MaxMachines = math.MaxInt
 	w := &plan.World{Settings: settings, Now: now, Since: now, Rand: rand.New(rand.NewPCG(d.Version(), 0))}
@@ -47,9 +51,7 @@ func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) 
 		if stored == nil {
 			break
 		}
-		f := load(d, w, stored)
-		f.room, f.projecting = math.MaxInt, true
-		f.pass(stored)
+		fleet.Assume(d, w, stored)
 		p.Machines = state.Machines.InFleet(d, ref)
 		p.Peak = max(p.Peak, min(ceiling, len(p.Machines)))
 		for _, m := range p.Machines {
@@ -88,7 +90,7 @@ func unleash(d *state.Draft, owner v1.Owner) {
 // succeed returns m with all that it is waiting for done, or m itself if there is nothing.
 func succeed(m *v1.Machine, now time.Time) *v1.Machine {
 	s := m.Status
-	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && lifecycle.InBalancers(m) {
+	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && lifecycle.InBalancers(m) && !lifecycle.Lingers(m) {
 		return m
 	}
 	if s.StartedAt == nil {
@@ -112,13 +114,13 @@ func (p *Projection) classify(before map[string]*v1.Machine, reasons map[string]
 	for _, m := range p.Machines {
 		if old := before[m.Name]; old == nil {
 			p.Create++
-		} else if old.Status.Revision.InPlace != m.Status.Revision.InPlace {
+		} else if orders.Revision(old) != orders.Revision(m) {
 			p.InPlace = append(p.InPlace, m.Name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(reasons)) {
 		switch old := before[name]; {
-		case old == nil || old.Status.Removal != nil:
+		case old == nil || old.Status.Removal != nil || lifecycle.Borrowed(old):
 		case reasons[name] != string(reason.ScaleDown) && p.Create > 0:
 			p.Create--
 			p.Replace = append(p.Replace, name)

@@ -1,0 +1,91 @@
+package admit
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/controld/internal/revision"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func missingSecret(r state.Reader, config *v1.Config) *field.Error {
+	if config == nil {
+		return nil
+	}
+	for j, file := range config.Secrets {
+		path, ref := templatePath.Child("config", "secrets").Index(j), v1.Ref{Kind: v1.KindSecret, Name: file.Name}
+		secret := state.Secrets.Get(r, file.Name)
+		if secret == nil {
+			return field.Invalid(path.Child("name"), file.Name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, Suggestion(r, ref)))
+		}
+		if _, ok := secret.Data[file.Key]; !ok {
+			return field.Invalid(path.Child("key"), file.Key, fmt.Sprintf("%s has no key %q; it has %v", ref, file.Key, secret.Status.Keys))
+		}
+	}
+	return nil
+}
+
+// secretChanged refuses the loss of a key that is in use, and starts a roll in
+// each fleet that asks for one.
+func (a *application) secretChanged(i int, old, updated *v1.Secret) {
+	if user := secretUser(a.d, func(f v1.SecretFile) bool { _, kept := updated.Data[f.Key]; return f.Name == old.Name && !kept }); user != "" {
+		a.errs.Add(i, field.Forbidden(field.NewPath("data"), "it drops a key that "+user+" still uses; take the key out of that template first"))
+		return
+	}
+	for _, stored := range state.Fleets(a.d) {
+		ref := v1.RefOf(stored)
+		rolled := slices.DeleteFunc(changedFiles(a.d, stored, old, updated), func(f v1.SecretFile) bool { return f.OnChange != v1.OnChangeRoll })
+		if len(rolled) == 0 || stored.GetDeletionTimestamp() != nil {
+			continue
+		}
+		owner, h := state.CopyOwner(stored), historyCopy(a.d, ref)
+		converge(a.d, a.Env, owner, h)
+		h.FormerSecrets = slices.Clone(h.FormerSecrets)
+		for _, f := range rolled {
+			if data, had := old.Data[f.Key]; had {
+				h.FormerSecrets = append(h.FormerSecrets, state.FormerSecret{Secret: f.Name, Key: f.Key, Path: f.Path, Data: data, Until: h.Converge})
+			}
+		}
+		if err := revision.Save(a.d, owner, h, "", a.Now); err != nil {
+			a.errs.Add(i, field.InternalError(field.NewPath("data"), err))
+		}
+		a.touch(i, owner)
+	}
+}
+
+// changedFiles lists the files, of a fleet's template or its machines, whose value differs between two versions of a Secret.
+func changedFiles(r state.Reader, owner v1.Owner, old, updated *v1.Secret) (files []v1.SecretFile) {
+	configs := []*v1.Config{owner.SetSpec().Template.Spec.Config}
+	for _, m := range state.Machines.InFleet(r, v1.RefOf(owner)) {
+		configs = append(configs, m.Spec.Config)
+	}
+	for _, c := range configs {
+		for _, f := range cmp.Or(c, &v1.Config{}).Secrets {
+			if f.Name == old.Name && !bytes.Equal(old.Data[f.Key], updated.Data[f.Key]) && !slices.Contains(files, f) {
+				files = append(files, f)
+			}
+		}
+	}
+	return files
+}
+
+// secretUser names a fleet or machine that has a matching secret file, or is empty.
+func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
+	uses := func(c *v1.Config) bool { return c != nil && slices.ContainsFunc(c.Secrets, matches) }
+	for _, owner := range state.Fleets(r) {
+		if uses(owner.SetSpec().Template.Spec.Config) {
+			return v1.RefOf(owner).String()
+		}
+	}
+	for _, m := range state.Machines.List(r) {
+		if uses(m.Spec.Config) {
+			return v1.RefOf(m).String()
+		}
+	}
+	return ""
+}

@@ -1,0 +1,56 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/orders"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/revision"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
+)
+
+// record writes to the history how the current revision has fared.
+func (p *pass) record() {
+	r, h := p.r, new(*p.r.History)
+	current := *h.Current()
+	if p.course.Complete {
+		h.Converged = h.Converge
+		if !current.Completed && r.Replicas > 0 {
+			current.Completed, current.Failed = true, ""
+			p.Note(r.Owner, "RolloutComplete", "revision %d has reached every machine that it can", current.Number)
+		}
+	} else if p.course.Stopped != nil && !current.Completed && current.Failed == "" && state.LevelOf(p.d) > level.First {
+		current.Failed = p.course.Stopped.Message
+	}
+	if len(h.FormerSecrets) > 0 {
+		counts := map[int64]bool{h.Converged: true}
+		for _, m := range r.Members {
+			counts[m.Status.Revision.Converge] = true
+		}
+		h.FormerSecrets = orders.StillHeld(h.FormerSecrets, slices.Collect(maps.Keys(counts)))
+	}
+	was := r.History
+	if current.Completed == was.Current().Completed && current.Failed == was.Current().Failed && h.Converged == was.Converged && len(h.FormerSecrets) == len(was.FormerSecrets) {
+		return
+	}
+	h.Revisions = slices.Clone(h.Revisions)
+	*h.Current(), r.History = current, h
+	state.Histories.Put(p.d, h)
+}
+
+func (p *pass) rollBack() bool {
+	r, good := p.r, p.course.RollBack
+	why := fmt.Sprintf("revision %d was rolled back to revision %d: %s", r.Status.Revision, good.Number, p.course.Stopped.Message)
+	h, owner := new(*r.History), state.CopyOwner(p.stored)
+	if revision.Undo(p.d, owner, h, good, r.Now) != nil {
+		return false
+	}
+	h = new(*h)
+	h.RolledBack = why
+	state.Histories.Put(p.d, h)
+	p.Warn(owner, reason.RolledBack, "%s", why)
+	return true
+}

@@ -1,0 +1,240 @@
+// Package gate decides who may be disturbed now. Whatever changes a serving
+// machine, or takes it out of service, asks Admit, so that two kinds of change
+// never spend one budget twice.
+package gate
+
+import (
+	"fmt"
+
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+)
+
+// Rules are what holds a whole fleet back, beside its budgets. A frozen fleet has no gate.
+type Rules struct {
+	// Held is a pause, a stop, or a changed machine whose failure is being looked into.
+	Held bool
+	// Braked is true while too many machines are unhealthy.
+	Braked bool
+	// WindowShut is true outside the fleet's upkeep windows.
+	WindowShut bool
+}
+
+// Origin says who wants a change, which decides the rules that bind it.
+type Origin int
+
+const (
+	// Order is a resize, or an operator's word on particular machines. Only the budgets bind it.
+	Order Origin = iota
+	// Rollout is a change that could be bad, so it stops while the fleet is held.
+	Rollout
+	// Upkeep is what Skein starts by itself. The brake, windows and protection bind it too.
+	Upkeep
+)
+
+// Change is what is to be done to a machine.
+type Change struct {
+	Origin Origin
+	// Removes takes it away for good. With CreateFirst, the fleet does not go short if it can surge.
+	Removes, CreateFirst bool
+	// Drains takes it out of service for its turn.
+	Drains bool
+	// Parallel is how many may hold a place at once, for a change that removes nothing.
+	Parallel int
+	// CatchUp is a turn for a machine that does not serve. These queue apart from the others.
+	CatchUp bool
+}
+
+// Answer is Admitted, or what a change waits for.
+type Answer int
+
+// The answers.
+const (
+	Admitted Answer = iota
+	Held
+	Braked
+	WindowShut
+	Pinned
+	NoPlace
+	Unheard
+	TooFewServe
+)
+
+// Gate counts what one pass over a fleet has admitted.
+type Gate struct {
+	r     *roster.Roster
+	rules Rules
+
+	counted             bool
+	holders, catchingUp int
+	// serving can be relied on, unheard would be if this leader had heard them,
+	// and viable are serving or outgoing.
+	serving, unheard, viable int
+	parked                   int
+	// needed is the floor that last refused a machine.
+	needed int
+}
+
+// New returns a fleet's gate. Its outgoing machines must be marked before the first Admit.
+func New(r *roster.Roster, rules Rules) *Gate { return &Gate{r: r, rules: rules} }
+
+// Admit says whether a machine may go now, and if so counts it as having gone.
+func (g *Gate) Admit(m *roster.Member, c Change) Answer {
+	g.count()
+	answer := g.permits(m, c)
+	switch {
+	case answer != Admitted:
+	case c.Removes:
+		answer = g.remove(m, c)
+	default:
+		answer = g.turn(m, c)
+	}
+	return answer
+}
+
+func (g *Gate) permits(m *roster.Member, c Change) Answer {
+	switch {
+	case c.Origin == Order:
+	case g.rules.Held:
+		return Held
+	case c.Origin == Rollout:
+	case m.Pinned():
+		return Pinned
+	case g.rules.Braked:
+		return Braked
+	case g.rules.WindowShut:
+		return WindowShut
+	}
+	return Admitted
+}
+
+func (g *Gate) remove(m *roster.Member, c Change) Answer {
+	short := g.r.Budget.Unavailable
+	if g.r.Budget.Surge > 0 {
+		if c.CreateFirst {
+			short = 0
+		}
+		// Parked machines will not return, so a swap that leaves as many serving as before may go ahead.
+		short = max(short, g.parked)
+	}
+	floor := g.r.Replicas - short
+	// Machines that stay but do not serve yet may never do so. Counting them out
+	// keeps old machines that are briefly unready from going while the new are broken.
+	if !Dispensable(m) && (g.viable <= floor || !g.spares(m, floor)) {
+		g.needed = floor
+		return TooFewServe
+	}
+	g.viable--
+	g.takeOut(m)
+	return Admitted
+}
+
+// Dispensable machines can go whatever the budget: they serve nobody.
+func Dispensable(m *roster.Member) bool {
+	return !m.Started() || m.Outgoing == reason.ScaleDown && !m.Ready()
+}
+
+func (g *Gate) turn(m *roster.Member, c Change) Answer {
+	lane, has := &g.holders, g.holds(m)
+	if c.CatchUp {
+		lane, has = &g.catchingUp, catchesUp(m)
+	}
+	floor := g.r.Replicas - g.r.Budget.Unavailable
+	switch {
+	case g.r.Assumed:
+	case !has && *lane >= c.Parallel:
+		return NoPlace
+	case g.r.Now.Sub(g.r.SeenOf(m.Machine).HeardAt) > g.r.Heartbeat*3/2:
+		return Unheard // It may be lost already, and the change would get the blame.
+	case c.Drains && !g.spares(m, floor):
+		g.needed = floor
+		return TooFewServe
+	}
+	if !has {
+		*lane++
+	}
+	g.takeOut(m)
+	return Admitted
+}
+
+// spares reports whether enough machines serve without m.
+func (g *Gate) spares(m *roster.Member, floor int) bool {
+	left := g.serving
+	if g.serves(m) {
+		left--
+	}
+	return !m.Available || left >= floor
+}
+
+func (g *Gate) takeOut(m *roster.Member) {
+	if g.serves(m) {
+		g.serving--
+	}
+}
+
+func (g *Gate) count() {
+	if g.counted {
+		return
+	}
+	g.counted = true
+	for _, m := range g.r.Members {
+		serves := g.serves(m)
+		switch {
+		case serves:
+			g.serving++
+		case m.Available && !m.InTurn():
+			g.unheard++
+		case m.Outgoing == "" && g.r.Parked(m) && (m.Spec.Standby || !m.OnTarget() || g.r.Proven()):
+			g.parked++ // An unproven revision's own failures must not lower the floor.
+		}
+		if serves || m.Outgoing != "" {
+			g.viable++
+		}
+		if g.holds(m) {
+			g.holders++
+		} else if catchesUp(m) {
+			g.catchingUp++
+		}
+	}
+}
+
+// serves reports whether a drain may rely on a machine. The record says who was
+// available to an earlier leader, which may be as long ago as an outage lasted,
+// so only those that this leader has heard count.
+func (g *Gate) serves(m *roster.Member) bool {
+	if !m.Available || m.InTurn() {
+		return false
+	}
+	seen := g.r.SeenOf(m.Machine)
+	return g.r.Assumed || seen.Report != nil && seen.Report.Ready && !seen.HeardAt.Before(g.r.Since)
+}
+
+// holds reports whether a machine has a place: during its turn, and again if
+// its NodeBalancer drops it while the change is unproven.
+func (g *Gate) holds(m *roster.Member) bool {
+	return m.InTurn() || m.Ready() && !m.Available && m.UpToDate() && !g.r.Proven() && !lifecycle.InBalancers(m.Machine)
+}
+
+func catchesUp(m *roster.Member) bool {
+	u := m.Status.Update
+	return u != nil && u.CatchUp && m.Active() && !m.Spec.Standby && !m.Silent()
+}
+
+// Starved reports whether drains wait for a machine that only a stand-in can supply.
+func (g *Gate) Starved() bool {
+	returning := g.r.Members.Any(func(m *roster.Member) bool { return m.Active() && !g.serves(m) && !g.r.Parked(m) })
+	return !returning && g.r.Members.Count((*roster.Member).Counted) >= g.r.Replicas
+}
+
+// ExplainFloor says why the answer was TooFewServe.
+func (g *Gate) ExplainFloor(what, until string) (notes plan.Notes) {
+	if g.unheard > 0 {
+		notes.WakeBy(g.r.Now.Add(g.r.Heartbeat / 10)) // Hearing an agent changes no record, so nothing else would.
+		notes.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; at least %d must be available, and the leader has yet to hear from some", what, g.needed), "their agents report to it")
+	} else {
+		notes.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; %d are available and at least %d must be", what, g.serving, g.needed), until)
+	}
+	return notes
+}

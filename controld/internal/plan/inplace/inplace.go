@@ -1,0 +1,152 @@
+// Package inplace decides whose turn it is for a change that keeps the
+// instance: new checks or configuration, a rolled Secret, or leaving a NodeBalancer.
+package inplace
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/orders"
+	"github.com/skein-fleet/skein/controld/internal/plan/blame"
+	"github.com/skein-fleet/skein/controld/internal/plan/gate"
+	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Turns are the turns that begin in one pass.
+type Turns struct {
+	roster.Decision
+	// Borrow is the domain of a machine that cannot be drained until another stands in.
+	Borrow *roster.Domain
+}
+
+// Drains reports whether a turn that drains its machine is under way or to come.
+func Drains(r *roster.Roster, c rollout.Course) bool {
+	return r.Members.Any(func(m *roster.Member) bool {
+		return m.InTurn() && m.Status.Update.DrainFirst && !m.Status.Update.Failed || !c.Held && c.Paused == "" && due(m) && m.Available && drainsFirst(m)
+	})
+}
+
+func due(m *roster.Member) bool { return m.Behind && m.Kept() && !m.Superseded && m.Movable() }
+
+func drainsFirst(m *roster.Member) bool {
+	config := m.Domain.Target.Template.Spec.Config
+	if m.Outdated {
+		config = m.Spec.Config
+	}
+	return config != nil && config.DrainFirst
+}
+
+// The order in which machines get their turns.
+const (
+	// unsettled are mid-turn or yet to start, so no proven revision is risked on them.
+	unsettled = iota
+	serving
+	// unwell go last, so that they are no part of what a bad change reaches.
+	unwell
+)
+
+func rank(m *roster.Member) int {
+	switch _, serves := lifecycle.AvailableFrom(m.Machine, &v1.MachineSetSpec{}); {
+	case m.Status.Update != nil || !m.Started():
+		return unsettled
+	case serves || m.Status.Drain != nil || m.Status.ResumeID != "":
+		return serving
+	}
+	return unwell
+}
+
+// Choose gives turns to machines that are behind, as far as the gate admits them.
+func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) (t Turns) {
+	var ranks [unwell + 1]roster.Members
+	for _, m := range r.Members {
+		if due(m) {
+			ranks[rank(m)] = append(ranks[rank(m)], m)
+		}
+	}
+	// A change may be the cure for a fleet that is ill, and a proven one can do no harm.
+	if len(ranks[serving]) > 0 && !braked && !r.History.Current().Completed {
+		ranks[unwell] = nil
+	}
+	queue := slices.Concat(ranks[:]...)
+	if len(queue) == 0 {
+		return t
+	}
+	parallel, witnessed := roster.Parallel(&r.History.Current().Template), r.Members.Any((*roster.Member).Witness)
+	reached, canaries := r.Members.Count((*roster.Member).OnTarget), r.Members.Count(canary)
+	answers := map[gate.Answer]int{}
+	for _, m := range queue {
+		change := gate.Change{Origin: gate.Rollout, Parallel: parallel, Drains: drainsFirst(m), CatchUp: catchesUp(r, m, witnessed)}
+		answer := gate.Admitted
+		switch {
+		case !t.HasRoom(r):
+			return t
+		case c.Canary > 0 && (canaries >= c.Canary || change.CatchUp && reached >= c.Canary):
+			continue
+		case !m.Started() && c.Held:
+			continue
+		case !m.Started():
+		case rank(m) == serving && m.Domain.Name != c.Status.Domain && !r.Assumed:
+			answer = gate.NoPlace
+		case !r.Assumed && r.SeenOf(m.Machine).HeardAt.Before(r.History.Current().CreatedAt) && blame.RunsFailed(r, m):
+			answer = gate.Unheard // The failed revision may have cut it off, and then it is replaced.
+		default:
+			answer = g.Admit(m, change)
+		}
+		if answers[answer]++; answer == gate.TooFewServe {
+			t.Borrow = m.Domain
+		} else if answer == gate.Admitted {
+			t.Put(m, begin(r, m, change.CatchUp))
+			if reached++; !change.CatchUp {
+				canaries++
+			}
+		}
+	}
+	t.explain(r, g, answers, parallel)
+	return t
+}
+
+// canary machines run the current revision, and can show whether it works.
+func canary(m *roster.Member) bool {
+	tried := m.Ready() || m.InTurn() || !m.Started() || m.Status.ReadyRevision == orders.Revision(m.Machine)
+	return m.OnTarget() && !m.Spec.Standby && tried
+}
+
+// catchesUp reports whether a machine's turn would hold no place, as it does not serve anyway.
+func catchesUp(r *roster.Roster, m *roster.Member, witnessed bool) bool {
+	if u := m.Status.Update; u != nil {
+		// The machine that the last change broke is the one to try the next on.
+		return !m.Ready() && (u.CatchUp || r.History.Current().Completed)
+	}
+	// One that is Ready may serve in ways that Skein cannot see, so it needs another's proof.
+	return rank(m) == unwell && (!m.Ready() || witnessed)
+}
+
+func begin(r *roster.Roster, m *roster.Member, catchUp bool) *v1.Machine {
+	moved := new(*m.Machine)
+	if target := &m.Domain.Target; !m.Outdated {
+		moved.Spec.Readiness, moved.Spec.Config = target.Template.Spec.Readiness, target.Template.Spec.Config
+		moved.Status.Revision.InPlace = target.Hashes.InPlace
+	}
+	return lifecycle.BeginUpdate(moved, max(r.History.Converge, m.Status.Revision.Converge), catchUp, r.Now)
+}
+
+func (t *Turns) explain(r *roster.Roster, g *gate.Gate, answers map[gate.Answer]int, parallel int) {
+	if answers[gate.Unheard] > 0 {
+		t.WakeBy(r.Now.Add(r.Heartbeat / 10)) // Hearing an agent changes no record.
+	}
+	if queued := answers[gate.NoPlace] + answers[gate.Unheard]; queued > 0 {
+		t.Wait(reason.MovingInPlace, fmt.Sprintf("%s still to move in place, %d at a time", explain.Count(queued, "machine"), parallel),
+			"those that are moving have been available for minReadySeconds, and the next one's agent is heard")
+	}
+	if blocked := answers[gate.TooFewServe]; blocked > 0 {
+		t.Add(g.ExplainFloor(explain.Count(blocked, "machine")+" to drain and move in place", "another machine is available, or you raise maxUnavailable"))
+	}
+	if t.Borrow != nil && (len(t.Edits) > 0 || !g.Starved()) {
+		t.Borrow = nil
+	}
+}

@@ -1,0 +1,118 @@
+// Package resize decides which machines a fleet removes, and how many it
+// creates. A replacement is one of each.
+package resize
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/gate"
+	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+)
+
+var removalCauses = map[reason.Reason]string{
+	reason.Rollout:   "it runs an earlier revision",
+	reason.Replace:   "an operator asked for its replacement, or a failed revision cut it off",
+	reason.Rebalance: "its failure domain holds more than its share",
+	reason.ScaleDown: "there are more machines than replicas",
+	reason.Returned:  "it stood in for drained machines, and is no longer needed",
+}
+
+// Outgoing are the machines that a fleet would be better without, each with the
+// cause. The choice is recorded only when a machine is removed.
+type Outgoing struct {
+	plan.Notes
+	Causes map[*roster.Member]reason.Reason
+	// Rebalancing is true once machines have had to move between domains.
+	Rebalancing bool
+}
+
+// ChooseOutgoing marks what is to be replaced, and then what is surplus.
+func ChooseOutgoing(r *roster.Roster, c rollout.Course) Outgoing {
+	o := Outgoing{Causes: map[*roster.Member]reason.Reason{}, Rebalancing: c.Status.Rebalancing}
+	o.chooseReplaced(r, c)
+	lacking := slices.ContainsFunc(r.Domains, func(d *roster.Domain) bool { return d.Members.Count((*roster.Member).Counted) < d.Want })
+	for _, d := range r.Domains {
+		kept := d.Members.Filter(o.keeps)
+		surplus := len(kept) - d.Want
+		if c.Status.HeldSurge != nil && d.Name == c.Status.Domain && r.Replicas > 0 && d.Members.Any((*roster.Member).Stale) {
+			surplus -= int(*c.Status.HeldSurge)
+		}
+		if surplus <= 0 {
+			continue
+		}
+		cause := reason.ScaleDown
+		if o.Rebalancing = o.Rebalancing || lacking; o.Rebalancing {
+			cause = reason.Rebalance
+		}
+		candidates := slices.DeleteFunc(kept, (*roster.Member).Pinned)
+		candidates.SortForRemoval(r.Spec.DeletePolicy)
+		for _, m := range candidates[:min(surplus, len(candidates))] {
+			o.Causes[m] = cause
+		}
+		if stuck := surplus - len(candidates); stuck > 0 {
+			o.Trouble(reason.Protected, fmt.Sprintf("%s too many, but protected, in standby or awaiting an agent", explain.Count(stuck, "machine")),
+				"you unprotect, activate, release or delete them")
+		}
+	}
+	return o
+}
+
+func (o *Outgoing) keeps(m *roster.Member) bool { return m.Counted() && o.Causes[m] == "" }
+
+func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
+	var old roster.Members
+	for _, m := range r.Members {
+		switch {
+		case !m.Active():
+		case m.Status.Replace:
+			o.Causes[m] = reason.Replace
+		case m.Pinned() || m.Borrowed:
+		case !m.Domain.Listed:
+			o.Causes[m] = reason.Rebalance
+		case !m.Outdated || c.Held:
+		case m.Status.Instance.ID == 0 && c.Canary == 0:
+			o.Causes[m] = reason.Rollout // It is only a plan, so even OnDelete drops it.
+		case m.Superseded && m.Domain.Name == c.Status.Domain:
+			old = append(old, m)
+		}
+	}
+	if c.Canary > 0 {
+		old.SortForRemoval(r.Spec.DeletePolicy)
+		stale := r.Members.Count(func(m *roster.Member) bool { return m.Stale() && o.keeps(m) })
+		old = old[:min(len(old), max(0, stale-(r.Replicas-c.Canary)))]
+	}
+	for _, m := range old {
+		o.Causes[m] = reason.Rollout
+	}
+}
+
+// Shrink removes as many outgoing machines as the gate admits.
+func Shrink(r *roster.Roster, g *gate.Gate) (d roster.Decision) {
+	outgoing := r.Members.Filter(func(m *roster.Member) bool { return m.Outgoing != "" })
+	outgoing.SortForRemoval(r.Spec.DeletePolicy)
+	blocked := 0
+	for _, m := range outgoing {
+		if !d.HasRoom(r) {
+			return d
+		}
+		// Outside a rollout nothing is gained by going short.
+		change := gate.Change{Origin: gate.Order, Removes: true, CreateFirst: true}
+		if m.Outgoing == reason.Rollout {
+			change = gate.Change{Origin: gate.Rollout, Removes: true}
+		}
+		if answer := g.Admit(m, change); answer == gate.Admitted {
+			d.Remove(r, m, m.Outgoing, removalCauses[m.Outgoing])
+		} else if answer == gate.TooFewServe {
+			blocked++
+		}
+	}
+	if blocked > 0 {
+		d.Add(g.ExplainFloor(explain.Count(blocked, "machine")+" still to go", "another machine is available"))
+	}
+	return d
+}

@@ -1,0 +1,146 @@
+package roster
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Member is a machine with what this pass has worked out about it.
+type Member struct {
+	*v1.Machine
+	Domain    *Domain
+	Available bool
+	// Outdated needs a new instance, and Superseded will get one from the rollout.
+	Outdated, Superseded bool
+	// Behind needs a move in place, which its agent is TooOld to make.
+	Behind, TooOld bool
+	// Borrowed stands in while others are drained. No revision applies to it.
+	Borrowed bool
+	// Outgoing is why it goes as soon as the gate allows.
+	Outgoing reason.Reason
+}
+
+// Active machines are neither leaving nor given up on.
+func (m *Member) Active() bool { return lifecycle.Active(m.Machine) }
+
+// Counted machines are active, and are among the replicas.
+func (m *Member) Counted() bool { return m.Active() && !m.Borrowed }
+
+// Kept machines are counted, and are to stay.
+func (m *Member) Kept() bool { return m.Counted() && m.Outgoing == "" }
+
+// Started machines have been Ready.
+func (m *Member) Started() bool { return m.Status.StartedAt != nil }
+
+// Ready machines pass their checks.
+func (m *Member) Ready() bool { return m.Status.ReadySince != nil }
+
+// Silent machines are on record as unheard.
+func (m *Member) Silent() bool { return !m.Ready() && lifecycle.Silent(m.Machine) }
+
+// Pinned machines are never removed automatically.
+func (m *Member) Pinned() bool { return lifecycle.Pinned(m.Machine) }
+
+// Stale machines are outdated or behind.
+func (m *Member) Stale() bool { return m.Counted() && (m.Outdated || m.Behind) }
+
+// OnTarget machines are ordered to run the current revision.
+func (m *Member) OnTarget() bool { return m.Counted() && !m.Outdated && !m.Behind }
+
+// UpToDate machines are on target, and their turn is over.
+func (m *Member) UpToDate() bool { return m.OnTarget() && m.Status.Update == nil }
+
+// Witness machines show that the current revision works.
+func (m *Member) Witness() bool { return m.Available && m.UpToDate() }
+
+// Settled machines have nothing left to do.
+func (m *Member) Settled() bool { return m.Witness() && !m.Status.Replace && !m.Lingers() }
+
+// Lingers reports whether it has yet to leave a NodeBalancer that its spec has dropped.
+func (m *Member) Lingers() bool { return lifecycle.Lingers(m.Machine) }
+
+// Movable machines are stale, and the rollout can reach them.
+func (m *Member) Movable() bool {
+	return m.Counted() && (m.Superseded || m.Behind && !m.Spec.Standby && !m.TooOld && !m.Silent())
+}
+
+// InTurn machines are being changed while they would otherwise serve.
+func (m *Member) InTurn() bool {
+	u := m.Status.Update
+	abandoned := m.Superseded || m.Behind && m.Silent()
+	return u != nil && !u.CatchUp && m.Active() && !m.Spec.Standby && !abandoned
+}
+
+// Members is a list of machines.
+type Members []*Member
+
+// Count returns how many match.
+func (ms Members) Count(matches func(*Member) bool) (n int) {
+	for _, m := range ms {
+		if matches(m) {
+			n++
+		}
+	}
+	return n
+}
+
+// Any reports whether one matches.
+func (ms Members) Any(matches func(*Member) bool) bool { return slices.ContainsFunc(ms, matches) }
+
+// Filter returns those that match.
+func (ms Members) Filter(matches func(*Member) bool) (found Members) {
+	for _, m := range ms {
+		if matches(m) {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// missed ranks a machine by how much its loss would matter.
+func (m *Member) missed() int64 {
+	switch {
+	case m.Status.Instance.ID == 0:
+		return 0
+	case !m.Ready():
+		return 1
+	case !m.Available:
+		return 2
+	case m.Stale():
+		return 3
+	}
+	return 4
+}
+
+// SortForRemoval puts the machines that are least missed first. It copies out the
+// keys, since reading them from a large fleet's machines is most of a sort's cost.
+func (ms Members) SortForRemoval(policy v1.DeletePolicy) {
+	type keyed struct {
+		m                *Member
+		missed, born, id int64
+	}
+	keys := make([]keyed, len(ms))
+	for i, m := range ms {
+		k := keyed{m: m, missed: m.missed()}
+		if policy != v1.DeleteRandom { // Names end in random letters.
+			k.born, k.id = m.CreationTimestamp.UnixNano(), int64(m.Status.Instance.ID)
+		}
+		if policy == v1.DeleteNewest {
+			k.born, k.id = -k.born, -k.id
+		}
+		keys[i] = k
+	}
+	slices.SortFunc(keys, func(a, b keyed) int {
+		if order := cmp.Or(cmp.Compare(a.missed, b.missed), cmp.Compare(a.born, b.born), cmp.Compare(a.id, b.id)); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.m.Name, b.m.Name)
+	})
+	for i, k := range keys {
+		ms[i] = k.m
+	}
+}
