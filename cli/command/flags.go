@@ -68,9 +68,9 @@ func (c *count) Type() string   { return "N" }
 func (c *count) String() string { return strconv.Itoa(int(c.value)) }
 
 func (c *count) Set(value string) error {
-	n, err := strconv.ParseInt(value, 10, 32)
-	if err != nil || n < 0 {
-		return errors.New("must be a whole number, 0 or more")
+	n, err := strconv.ParseUint(value, 10, 31) // It refuses a sign, which could be meant as a change.
+	if err != nil {
+		return errors.New("must be a whole number, 0 or more, with no sign: give the total that you want")
 	}
 	c.value, c.set = int32(n), true
 	return nil

@@ -62,7 +62,7 @@ func trueCondition(o v1.Owner, kind string) *metav1.Condition {
 	return nil
 }
 
-// readyGoal is reached when owners are Ready at their generation or a later one.
+// readyGoal is reached when owners are Ready at their generation or a later one, and on their revision.
 type readyGoal struct {
 	owners []v1.OwnerGeneration
 	past   rollbacks
@@ -124,20 +124,31 @@ func (g readyGoal) ready(want v1.OwnerGeneration, seen mirror) (bool, error) {
 	} else {
 		delete(g.past, want.Ref)
 	}
+	if want.Revision != 0 && status.Revision != want.Revision {
+		return false, fmt.Errorf("%s: revision %d was superseded by revision %d before it was ready\nSee: skein rollout history %[1]s", want.Ref, want.Revision, status.Revision)
+	}
 	if trueCondition(o, v1.ConditionReady) != nil {
 		return true, nil
 	}
 	c := meta.FindStatusCondition(status.Conditions, v1.ConditionProgressing)
+	if c != nil && c.Reason == v1.ProgressComplete && status.Rollout != nil {
+		return false, fmt.Errorf("%s has reached every machine that it may touch, and left some behind:%s\nSee: skein describe %[1]s", want.Ref, otherWaits(status, ""))
+	}
 	if c == nil || c.Status != metav1.ConditionFalse || trueCondition(o, v1.ConditionPaused) != nil {
 		return false, nil
 	}
-	var details strings.Builder
+	return false, fmt.Errorf("%s has stalled (%s): %s%s\nSee: skein describe %[1]s", want.Ref, c.Reason, c.Message, otherWaits(status, c.Reason))
+}
+
+// otherWaits gives a line to each wait but the one that has been told.
+func otherWaits(status *v1.OwnerStatus, told string) string {
+	var lines strings.Builder
 	for _, w := range status.Waiting {
-		if w.Reason != c.Reason {
-			details.WriteString("\n  " + note(w, w.Since.Time).Text)
+		if w.Reason != told {
+			lines.WriteString("\n  " + note(w, w.Since.Time).Text)
 		}
 	}
-	return false, fmt.Errorf("%s has stalled (%s): %s%s\nSee: skein describe %[1]s", want.Ref, c.Reason, c.Message, details.String())
+	return lines.String()
 }
 
 func (g readyGoal) tasks(seen mirror, now time.Time) []terminal.Task {

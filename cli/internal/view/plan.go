@@ -101,6 +101,13 @@ func ownerPlan(p *terminal.Printer, o v1.OwnerPlan, shown []v1.FieldChange, wide
 	machines(terminal.Bad, "replace", o.Replace)
 	machines(terminal.Caution, "in place", o.InPlace)
 	machines(terminal.Bad, "delete", o.Delete)
+	for _, pace := range o.Paces {
+		how := fmt.Sprintf("%d at a time", pace.AtOnce)
+		if pace.AtOnce >= pace.Machines && pace.Machines > 1 {
+			how = "all at once"
+		}
+		line(terminal.Plain, "pace", terminal.Sprintf("%s: %s, %s", pace.Change, Count(pace.Machines, "machine"), how))
+	}
 	// A cause in the owner's own diff is marked there. One from a class or a bundle is not.
 	if slices.ContainsFunc(o.Causes, func(cause v1.FieldChange) bool { return !slices.Contains(shown, cause) }) {
 		p.Printf("  because of\n")

@@ -21,9 +21,18 @@ func Preview(before state.Reader, after *state.Draft, env Env, out Outcome, cata
 			preview.Items[i].Fields = Diff(out.Before[i], out.After[i])
 		}
 	}
+	var fleets []v1.Ref
 	for _, owner := range out.Owners {
-		if state.HistoryOf(after, owner.Ref) != nil {
-			preview.Owners = append(preview.Owners, previewFleet(before, after, env, owner.Ref, catalog))
+		fleets = append(fleets, owner.Ref)
+	}
+	for _, owner := range state.Fleets(after) {
+		if ref := v1.RefOf(owner); rewrites(out, owner.SetSpec().Template.Spec.Config) && !slices.Contains(fleets, ref) {
+			fleets = append(fleets, ref)
+		}
+	}
+	for _, ref := range fleets {
+		if state.HistoryOf(after, ref) != nil {
+			preview.Owners = append(preview.Owners, previewFleet(before, after, env, out, ref, catalog))
 		}
 	}
 	return preview
@@ -52,9 +61,10 @@ func declared(o v1.Object) map[string]any {
 	return parts
 }
 
-func previewFleet(before state.Reader, after *state.Draft, env Env, ref v1.Ref, catalog *cloud.Catalog) v1.OwnerPlan {
+func previewFleet(before state.Reader, after *state.Draft, env Env, out Outcome, ref v1.Ref, catalog *cloud.Catalog) v1.OwnerPlan {
 	future, machines := projection.Project(after, env.Settings, ref, env.Now), state.Machines.InFleet(before, ref)
 	p, current := future.OwnerPlan, state.HistoryOf(after, ref).Current()
+	p.Paces = paces(before, after, out, future)
 	p.MonthlyCostBefore, p.MonthlyCostAfter = MonthlyCost(machines, catalog), MonthlyCost(future.Machines, catalog)
 	if h := state.HistoryOf(before, ref); h != nil {
 		p.Causes = revision.Changes(h.Current(), current)

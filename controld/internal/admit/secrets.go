@@ -66,12 +66,16 @@ func changedFiles(r state.Reader, owner v1.Owner, old, updated *v1.Secret) (file
 	}
 	for _, c := range configs {
 		for _, f := range cmp.Or(c, &v1.Config{}).Secrets {
-			if f.Name == old.Name && !bytes.Equal(old.Data[f.Key], updated.Data[f.Key]) && !slices.Contains(files, f) {
+			if differs(f, old, updated) && !slices.Contains(files, f) {
 				files = append(files, f)
 			}
 		}
 	}
 	return files
+}
+
+func differs(f v1.SecretFile, old, updated *v1.Secret) bool {
+	return f.Name == old.Name && !bytes.Equal(old.Data[f.Key], updated.Data[f.Key])
 }
 
 // secretUser names a fleet or machine that has a matching secret file, or is empty.

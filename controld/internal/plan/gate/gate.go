@@ -165,7 +165,8 @@ func (g *Gate) spares(m *roster.Member, floor int) bool {
 	if g.serves(m) {
 		left--
 	}
-	return !m.Available || left >= floor
+	_, getsTraffic := lifecycle.AvailableFrom(m.Machine, g.r.Spec)
+	return !getsTraffic || left >= floor
 }
 
 func (g *Gate) takeOut(m *roster.Member) {
