@@ -64,8 +64,8 @@ func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, overr
 	case how.Release && old != nil && old.CommittedAt != nil:
 		return Conflict("the delete of %s is already final", v1.RefOf(m))
 	}
-	if doomed := lifecycle.MarkForRemoval(m, how, env.Now); old == nil || *old != *doomed.Status.Removal {
-		state.Machines.Put(d, doomed)
+	if marked := lifecycle.MarkForRemoval(m, how, env.Now); old == nil || *old != *marked.Status.Removal {
+		state.Machines.Put(d, marked)
 	}
 	return nil
 }

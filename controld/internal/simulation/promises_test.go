@@ -165,7 +165,7 @@ func (w *world) checkFloor(victim *v1.Machine) {
 	if from, ok := lifecycle.AvailableFrom(victim, owner.SetSpec()); !ok || from.After(w.now) {
 		return
 	}
-	serving := 0
+	serving, parked := 0, 0
 	for _, m := range w.machines() {
 		s := &m.Status
 		leaving := s.Removal != nil || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
@@ -173,9 +173,16 @@ func (w *world) checkFloor(victim *v1.Machine) {
 		// What only an earlier leader was told is no excuse.
 		if a := w.checks.agents[s.Instance.ID]; a != nil && !leaving && a.toldReady && !a.heardAt.Before(w.leader.since) || w.checks.everRestored() && s.ReadySince != nil {
 			serving++
+		} else if m.Spec.Standby || s.ReadySince == nil && lifecycle.Spared(m, &owner.SetSpec().Health) != "" {
+			parked++
 		}
 	}
-	if floor := int(*owner.SetSpec().Replicas) - roster.BudgetOf(owner).Unavailable; serving < floor {
+	// A swap that leaves as many serving as before need not wait for machines that only an operator can bring back.
+	short := roster.BudgetOf(owner).Unavailable
+	if roster.BudgetOf(owner).Surge > 0 {
+		short = max(short, parked)
+	}
+	if floor := int(*owner.SetSpec().Replicas) - short; serving < floor {
 		w.broken(5, "draining %s leaves %d that serve, and the budget needs %d", victim.Name, serving, floor)
 	}
 }

@@ -7,11 +7,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // TestRolloutsFinishUnaided edits larger fleets mid-rollout, among failing
-// machines and leaders. Unlike the storm, nobody helps afterwards.
+// machines and leaders. Unlike the storm, nobody helps afterwards, but to say
+// that a change was not to blame.
 func TestRolloutsFinishUnaided(t *testing.T) {
 	overSeeds(t, *seeds/5, func(w *world) {
 		m := w.randomManifest(14)
@@ -31,6 +35,9 @@ func TestRolloutsFinishUnaided(t *testing.T) {
 		for range 30 {
 			if w.run(time.Minute); w.mismatch(m) == "" {
 				return
+			}
+			if owner := state.OwnerOf(w.view(), m.ref()); explain.Has(owner.OwnerStatus().Waiting, reason.MachineFailed) {
+				w.act(m.ref(), v1.ActionResume)
 			}
 		}
 		w.broken(5, "the rollout did not finish: %s\n%s", w.mismatch(m), w.describe())

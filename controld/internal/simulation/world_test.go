@@ -26,6 +26,8 @@ type world struct {
 	now   time.Time
 	queue agenda
 	trace []line
+	// happened counts the appointments of this minute.
+	happened int
 
 	// stormy turns on the faults that strike by chance, call by call.
 	stormy bool
@@ -122,10 +124,29 @@ func (w *world) run(d time.Duration) {
 	end := w.now.Add(d)
 	for !w.queue.items[0].at.After(end) {
 		next := heap.Pop(&w.queue).(appointment)
+		w.pace(next.at)
 		w.now = next.at
 		next.fn()
 	}
 	w.now = end
+}
+
+// busiest is far more than forty machines and their leader do in a minute.
+const busiest = 30_000
+
+// pace ends a run that does not settle.
+func (w *world) pace(at time.Time) {
+	if !at.Truncate(time.Minute).Equal(w.now.Truncate(time.Minute)) {
+		w.happened = 0
+	}
+	if w.happened++; w.happened > busiest {
+		w.stuck("%d things happened in one minute: a loop does not settle", w.happened)
+	}
+}
+
+// stuck ends a run for a lack of progress.
+func (w *world) stuck(format string, args ...any) {
+	panic(violation("progress: " + fmt.Sprintf(format, args...)))
 }
 
 type appointment struct {
