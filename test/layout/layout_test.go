@@ -29,7 +29,7 @@ func under(path string, folders ...string) bool {
 }
 
 func TestImportRules(t *testing.T) {
-	pure := []string{"controld/internal/plan", "controld/internal/revision", "controld/internal/admit", "controld/internal/cloud", "controld/internal/state"}
+	pure := []string{"controld/internal/plan", "controld/internal/revision", "controld/internal/lifecycle", "controld/internal/orders", "controld/internal/admit", "controld/internal/cloud", "controld/internal/state"}
 	programs := []string{"agent", "cli", "controld"}
 	packages := map[string]map[string][]string{"Deps": list(t, "Deps"), "Imports": list(t, "Imports")}
 	for _, rule := range []struct {
@@ -65,5 +65,41 @@ func TestImportRules(t *testing.T) {
 				t.Error("the rule covers no package")
 			}
 		})
+	}
+}
+
+// layers go from the bottom up. A package may import only from earlier lines.
+var layers = []string{
+	"cloud state names",
+	"lifecycle revision explain",
+	"orders",
+	"plan",
+	"plan/roster plan/instance plan/balancer plan/dryrun plan/gossipkey plan/tidy",
+	"plan/gate plan/health plan/share plan/owned plan/placement plan/inventory",
+	"plan/blame plan/drain",
+	"plan/rollout",
+	"plan/resize plan/inplace",
+	"plan/fleet plan/machine",
+	"plan/projection",
+	"leader admit",
+}
+
+func TestNoImportPointsUp(t *testing.T) {
+	const root = "controld/internal/"
+	height := map[string]int{}
+	for i, layer := range layers {
+		for _, name := range strings.Fields(layer) {
+			height[root+name] = i + 1
+		}
+	}
+	for pkg, imports := range list(t, "Imports") {
+		if height[pkg] == 0 && under(pkg, root+"plan") {
+			t.Errorf("%s is in no layer; give it one", pkg)
+		}
+		for _, imported := range imports {
+			if height[pkg] > 0 && height[imported] >= height[pkg] {
+				t.Errorf("%s -> %s points up", pkg, imported)
+			}
+		}
 	}
 }
