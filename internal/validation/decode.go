@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/limits"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -23,10 +24,12 @@ type decoder struct {
 // nil if the kind is unknown.
 func decode(data []byte) *decoder {
 	d := new(decoder)
-	switch {
+	switch extent := limits.Measure(data); {
 	case len(data) > v1.MaxObjectBytes:
 		d.forbidden(nil, fmt.Sprintf("the object has %d bytes, over the limit of 1 MiB; put large files in a ConfigBundle", len(data)))
-	case tooDeep(data):
+	case extent.Values > limits.MaxValues:
+		d.forbidden(nil, fmt.Sprintf("the object has more than %d values; put long lists in a ConfigBundle", limits.MaxValues))
+	case extent.Depth > v1.MaxNesting:
 		d.forbidden(nil, fmt.Sprintf("the object is nested more than %d deep", v1.MaxNesting))
 	case !json.Valid(data):
 		d.invalid(nil, "not valid JSON")
@@ -96,22 +99,4 @@ func (d *decoder) resource(kind string) (v1.Resource, bool) {
 		d.invalid(path, "unknown kind %s; %s", quote(kind), choices)
 	}
 	return resource, false
-}
-
-func tooDeep(data []byte) bool {
-	depth, inString := 0, false
-	for i := 0; i < len(data) && depth <= v1.MaxNesting; i++ {
-		switch c := data[i]; {
-		case inString && c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return depth > v1.MaxNesting
 }

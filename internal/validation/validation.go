@@ -33,7 +33,7 @@ func Read(data []byte) (o v1.Object, warnings []string, errs field.ErrorList) {
 			errs = append(errs, err)
 		}
 	}
-	return d.object, warnings, errs
+	return d.object, warnings, withSizes(errs, d.object)
 }
 
 // follows reports whether err is only a consequence of the field unread being empty.

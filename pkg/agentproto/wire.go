@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/skein-fleet/skein/internal/limits"
 )
 
 // MaxMessageBytes bounds a message from an agent. Servers may send more,
@@ -44,6 +46,9 @@ func Read[M Message](r *bufio.Reader) (M, error) {
 		if !errors.Is(err, bufio.ErrBufferFull) {
 			return m, err
 		}
+	}
+	if limit == MaxMessageBytes && limits.Measure(line).Values > limits.MaxValues {
+		return m, ErrTooLarge
 	}
 	if err := json.Unmarshal(line, &m); err != nil {
 		return m, fmt.Errorf("malformed message: %w", err)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/skein-fleet/skein/internal/limits"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
@@ -46,6 +47,7 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 			delete(r.DryRuns, id)
 		}
 	}
+	limits.Clip(r, maxMessage, host.MaxChanges) // For the fields that have no rule of their own.
 	return r
 }
 

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -45,7 +46,8 @@ func copyHeaders(to, from http.Header, names ...string) {
 
 // forwarded serves what forward sent. The other server has already confirmed the quorum.
 func (s *Server) forwarded(r *request, rt route) (err error) {
-	if err = r.readBody(rt); err != nil {
+	// The other server may be of a release that checked less.
+	if err = cmp.Or(checkQuery(r.Request), r.readBody(rt)); err != nil {
 		return err
 	}
 	if loop := s.Node.Loop(); loop == nil {

@@ -62,9 +62,11 @@ func readApply(r *request) (change, error) {
 	var mistakes admit.Mistakes
 	for i, item := range body.Items {
 		o, errs := r.read(item)
-		mistakes.Add(i, errs...)
-		if len(mistakes) == 0 {
+		known := len(mistakes)
+		if mistakes.Add(i, errs...); len(mistakes) == 0 {
 			objects = append(objects, o)
+		} else if len(mistakes) < known+len(errs) { // No more would be reported.
+			break
 		}
 	}
 	if len(mistakes) > 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/level"
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -17,8 +18,16 @@ import (
 func (r *request) read(data []byte) (v1.Object, field.ErrorList) {
 	o, warnings, errs := admit.Read(data)
 	r.warn(warnings...)
+	if o != nil && len(errs) > 0 {
+		if stored := state.Objects(v1.RefOf(o).Kind).Get(r.view, o.GetName()); stored != nil {
+			errs = validation.ExcuseStoredSizes(errs, o, stored)
+		}
+	}
 	if len(errs) > 0 {
 		return o, errs
+	}
+	if len(o.GetFinalizers()) > 0 {
+		r.warn("metadata.finalizers is ignored; to hold a machine's delete, use a hook annotation or `skein protect`")
 	}
 	at := state.LevelOf(r.view)
 	if kind := v1.RefOf(o).Kind; state.Objects(kind).Level() > at {

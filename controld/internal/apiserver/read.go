@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"encoding/json"
-	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/skein-fleet/skein/controld/internal/admit"
-	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -24,7 +22,7 @@ import (
 // ref names the object in the request's path. For a list, the name is empty.
 func (r *request) ref() (v1.Ref, error) {
 	resource, ok := v1.FindResource(r.PathValue("plural"))
-	if !ok || resource.Plural != r.PathValue("plural") {
+	if !ok || resource.Plural != r.PathValue("plural") || shown[resource.Kind] == nil {
 		return v1.Ref{}, errNoRoute
 	}
 	return v1.Ref{Kind: resource.Kind, Name: r.PathValue("name")}, nil
@@ -48,6 +46,12 @@ func (r *request) findOwner(in state.Reader) (v1.Owner, error) {
 }
 
 func get(r *request) error {
+	if r.flag("watch") {
+		return badOption("to watch one object, watch its list with fieldSelector=metadata.name=NAME")
+	}
+	if err := checkVersion(r.URL.Query(), r.view.Version()); err != nil {
+		return err
+	}
 	o, err := r.find(r.view)
 	if err != nil {
 		return err
@@ -74,9 +78,9 @@ func (r *request) table(kind, version string, objects ...v1.Object) *metav1.Tabl
 		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "Table"}, ListMeta: metav1.ListMeta{ResourceVersion: version},
 		ColumnDefinitions: table.Columns(kind), Rows: []metav1.TableRow{},
 	}
+	include := metav1.IncludeObjectPolicy(r.URL.Query().Get("includeObject"))
 	for _, o := range objects {
-		raw, _ := json.Marshal(r.redact(o)) // API types always marshal.
-		row := metav1.TableRow{Object: runtime.RawExtension{Raw: raw}}
+		row := metav1.TableRow{Object: runtime.RawExtension{Raw: rowObject(r.redact(o), include)}}
 		for _, cell := range table.Row(o, time.Now()) {
 			row.Cells = append(row.Cells, cell)
 		}
@@ -85,44 +89,23 @@ func (r *request) table(kind, version string, objects ...v1.Object) *metav1.Tabl
 	return t
 }
 
-// redact takes out what nobody may read, and what a viewer may not.
-func (r *request) redact(o v1.Object) v1.Object {
-	if secret, ok := o.(*v1.Secret); ok {
-		return &v1.Secret{TypeMeta: secret.TypeMeta, ObjectMeta: secret.ObjectMeta, Status: secret.Status}
-	}
-	if r.user.Role != v1.RoleViewer {
-		return o
-	}
-	var provider *v1.ProviderSpec
-	switch stored := o.(type) {
-	case v1.Owner:
-		owner := state.CopyOwner(stored)
-		o, provider = owner, &owner.SetSpec().Template.Spec.ProviderSpec
-	case *v1.MachineClass:
-		class := new(*stored)
-		o, provider = class, &class.Spec.ProviderSpec
+// rowObject is what a table's row holds beside its cells. API types always marshal.
+func rowObject(o v1.Object, include metav1.IncludeObjectPolicy) (raw []byte) {
+	switch include {
+	case metav1.IncludeNone:
+	case metav1.IncludeMetadata:
+		raw, _ = json.Marshal(metav1.PartialObjectMetadata{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"},
+			ObjectMeta: *o.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta),
+		})
 	default:
-		return o
+		raw, _ = json.Marshal(o)
 	}
-	annotations := maps.Clone(o.GetAnnotations())
-	delete(annotations, admit.LastApplied)
-	o.SetAnnotations(annotations)
-	if provider.Value != nil {
-		value := &v1.Linode{Region: provider.Value.Region, LinodeSettings: hideUserData(provider.Value.LinodeSettings), Regions: maps.Clone(provider.Value.Regions)}
-		for region, settings := range value.Regions {
-			value.Regions[region] = hideUserData(settings)
-		}
-		provider.Value = value
-	}
-	return o
+	return raw
 }
 
-func hideUserData(s v1.LinodeSettings) v1.LinodeSettings {
-	if s.UserData != "" {
-		s.UserData = revision.Hidden
-	}
-	return s
-}
+// maxRequirements bounds a selector, which is tried on every object.
+const maxRequirements = 100
 
 func fieldsOf(o v1.Object) fields.Set {
 	set := fields.Set{"metadata.name": o.GetName()}
@@ -145,6 +128,9 @@ func (r *request) selector(kind string) (func(v1.Object) bool, error) {
 	if err != nil {
 		return nil, apierrors.NewBadRequest("fieldSelector: " + err.Error())
 	}
+	if byLabels, _ := byLabel.Requirements(); len(byLabels)+len(byField.Requirements()) > maxRequirements {
+		return nil, badOption("the selectors may have at most %d requirements", maxRequirements)
+	}
 	resource, _ := v1.FindResource(kind)
 	for _, requirement := range byField.Requirements() {
 		if !fieldsOf(resource.New()).Has(requirement.Field) {
@@ -165,8 +151,11 @@ func (s *Server) list(r *request) error {
 	if err != nil {
 		return err
 	}
-	if watch, _ := strconv.ParseBool(r.URL.Query().Get("watch")); watch {
+	if r.flag("watch") {
 		return s.watch(r, ref.Kind, matches)
+	}
+	if err := checkVersion(r.URL.Query(), r.view.Version()); err != nil {
+		return err
 	}
 	list := v1.List[v1.Object]{TypeMeta: v1.TypeOf(ref.Kind + "List"), Items: []v1.Object{}}
 	list.ResourceVersion = strconv.FormatUint(r.view.Version(), 10)

@@ -3,11 +3,9 @@
 package apiserver
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -27,7 +25,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/throttle"
-	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -132,6 +129,9 @@ func (s *Server) front(r *request, rt route) (err error) {
 		return err
 	}
 	r.w.Header().Set(v1.HeaderServers, strings.Join(addresses(r.view, func(p state.Ports) int { return p.API }), ","))
+	if err := checkQuery(r.Request); err != nil {
+		return err
+	}
 	if rt.place != onLeader {
 		return rt.handle(r)
 	}
@@ -175,36 +175,6 @@ func addresses(view state.View, port func(state.Ports) int) (list []string) {
 	return list
 }
 
-func (r *request) readBody(rt route) error {
-	limit := int64(v1.MaxObjectBytes)
-	if rt.large {
-		limit = v1.MaxApplyBytes
-	}
-	tooLarge := admit.Refuse(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, "the request is over the limit of %d MiB; send less at once", limit>>20)
-	if r.ContentLength > limit {
-		return tooLarge
-	}
-	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
-	if n, err := body.ReadFrom(io.LimitReader(r.Body, limit+1)); err != nil {
-		return apierrors.NewBadRequest("read the request: " + err.Error())
-	} else if n > limit {
-		return tooLarge
-	}
-	_ = http.NewResponseController(r.w).SetReadDeadline(time.Time{})
-	r.body = body.Bytes()
-	return nil
-}
-
-// decode reads a body of options, which may be empty.
-func decode[T any](r *request) (options T, err error) {
-	if len(r.body) > 0 {
-		if err := json.Unmarshal(r.body, &options); err != nil {
-			return options, apierrors.NewBadRequest("the request's JSON cannot be read: " + text.Line(err.Error(), 300))
-		}
-	}
-	return options, r.tooEarly(level.Beyond(options, state.LevelOf(r.view))...)
-}
-
 // limitAnswer drops a client that does not take what is written next.
 func (r *request) limitAnswer() {
 	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(clientTimeout)) // Every connection that we serve supports it.
@@ -219,7 +189,11 @@ func reply[T any](r *request, code int, value T) error {
 }
 
 func (r *request) warn(messages ...string) {
+	const most = 50 // An apply can bring one for each object.
 	for _, message := range messages {
+		if len(r.w.Header().Values("Warning")) >= most {
+			return
+		}
 		if header, err := utilnet.NewWarningHeader(299, "-", text.Line(message, 500)); err == nil && message != "" && !slices.Contains(r.w.Header().Values("Warning"), header) {
 			r.w.Header().Add("Warning", header)
 		}

@@ -34,17 +34,20 @@ type watcher struct {
 func (s *Server) watch(r *request, kind string, matches func(v1.Object) bool) error {
 	query := r.URL.Query()
 	w := &watcher{request: r, kind: kind, matches: matches}
-	var err error
-	if w.version, err = strconv.ParseUint(cmp.Or(query.Get("resourceVersion"), "0"), 10, 64); err != nil {
-		return apierrors.NewBadRequest("resourceVersion must be one that this API gave out")
+	if query.Get("resourceVersionMatch") == string(metav1.ResourceVersionMatchExact) {
+		return badOption("a watch takes only resourceVersionMatch=NotOlderThan")
 	}
-	seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
-	ctx, cancel := context.WithTimeout(r.Context(), cmp.Or(time.Duration(seconds)*time.Second, defaultWatchTime))
+	w.version, _ = strconv.ParseUint(query.Get("resourceVersion"), 10, 64) // Without one, it is zero.
+	ctx, cancel := context.WithTimeout(r.Context(), cmp.Or(time.Duration(r.watchSeconds())*time.Second, defaultWatchTime))
 	defer cancel()
 
 	r.w.Header().Set("Content-Type", "application/json")
-	if streamed := query.Get("sendInitialEvents") == "true"; streamed || w.version == 0 {
+	streamed := r.flag("sendInitialEvents")
+	initial := streamed || w.version == 0 && query.Get("sendInitialEvents") == ""
+	if initial || w.version == 0 {
 		w.version = r.view.Version()
+	}
+	if initial {
 		for _, o := range state.Objects(kind).List(r.view) {
 			w.change(state.Change{Table: kind, New: o})
 		}
@@ -65,7 +68,7 @@ func (s *Server) watch(r *request, kind string, matches func(v1.Object) bool) er
 			if s.Node.LeaderID() == "" {
 				return nil
 			}
-			if query.Get("allowWatchBookmarks") == "true" && marked != w.version {
+			if r.flag("allowWatchBookmarks") && marked != w.version {
 				marked = w.version
 				w.bookmark(nil)
 			}

@@ -2,12 +2,9 @@ package apiserver
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"mime"
 	"net/http"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,8 +14,6 @@ import (
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-func init() { jsonpatch.AccumulatedCopySizeLimit = v1.MaxObjectBytes }
 
 // readObject reads the object that the path names, or one of its kind if it has no name.
 func readObject(r *request, want v1.Ref, data []byte) (v1.Object, error) {
@@ -87,22 +82,6 @@ func (s *Server) replace(r *request) error {
 	return s.edit(r, func(v1.Object) ([]byte, error) { return r.body, nil })
 }
 
-func (s *Server) patch(r *request) error {
-	// Before the object is looked for, since a server-side apply may name a new one.
-	if r.patchType() == types.ApplyYAMLPatchType {
-		return admit.Refuse(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-			"server-side apply is not supported; with kubectl, leave out --server-side")
-	}
-	// Patching what may be read keeps a Secret's values out of a "copy" or "test".
-	return s.edit(r, func(live v1.Object) ([]byte, error) {
-		secret, isSecret := live.(*v1.Secret)
-		if isSecret && r.patchType() == types.MergePatchType {
-			return patched(r, secret)
-		}
-		return patched(r, r.redact(live))
-	})
-}
-
 func (s *Server) edit(r *request, newJSON func(live v1.Object) ([]byte, error)) error {
 	ref, err := r.ref()
 	if err != nil {
@@ -129,34 +108,6 @@ func (s *Server) edit(r *request, newJSON func(live v1.Object) ([]byte, error)) 
 	return reply(r, http.StatusOK, r.redact(o))
 }
 
-func (r *request) patchType() types.PatchType {
-	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	return types.PatchType(mediaType)
-}
-
-func patched[T any](r *request, live T) ([]byte, error) {
-	data, err := json.Marshal(live)
-	if err != nil {
-		return nil, err
-	}
-	switch r.patchType() {
-	case types.MergePatchType:
-		data, err = jsonpatch.MergePatch(data, r.body)
-	case types.JSONPatchType:
-		var patch jsonpatch.Patch
-		if patch, err = jsonpatch.DecodePatch(r.body); err == nil {
-			data, err = patch.Apply(data)
-		}
-	default:
-		return nil, admit.Refuse(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-			"a patch must be %s or %s; with kubectl, add --type merge", types.MergePatchType, types.JSONPatchType)
-	}
-	if err != nil {
-		return nil, apierrors.NewBadRequest("the patch cannot be applied: " + text.Line(err.Error(), 300))
-	}
-	return data, nil
-}
-
 // attempt commits an edit, or only tries it if the request is a dry run.
 func (s *Server) attempt(r *request, dryRun bool, edit func(*state.Draft) error) error {
 	if dryRun || r.dryRun() {
@@ -170,20 +121,18 @@ func (s *Server) delete(r *request) error {
 	if err != nil {
 		return err
 	}
-	if p := options.PropagationPolicy; p != nil && *p == metav1.DeletePropagationOrphan {
-		return apierrors.NewBadRequest("a delete always takes the machines with it; to keep their instances, use `skein release`")
+	asked, err := readDeletion(r.URL.Query(), options)
+	if err != nil {
+		return err
 	}
-	force := r.URL.Query().Get("force") == "true"
+	force := r.flag("force")
 	var o v1.Object
-	err = s.attempt(r, len(options.DryRun) > 0, func(d *state.Draft) (err error) {
+	err = s.attempt(r, asked.dryRun, func(d *state.Draft) (err error) {
 		if o, err = r.find(d); err != nil {
 			return err
 		}
-		if p := options.Preconditions; p != nil {
-			err = stillIs(o, *cmp.Or(p.ResourceVersion, new("")), *cmp.Or(p.UID, new(types.UID(""))))
-		}
 		ref, what := v1.RefOf(o), "deleted "
-		if err != nil {
+		if err := asked.allows(o); err != nil {
 			return err
 		} else if err := admit.Delete(d, s.env(), o, force); err != nil || len(d.Changes()) == 0 {
 			return err
