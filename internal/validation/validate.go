@@ -83,6 +83,9 @@ const keyRule = "a key is up to 63 letters, digits, '-', '_' and '.', starts and
 
 func (r *report) labels(at *field.Path, labels map[string]string) {
 	for _, key := range sortedKeys(labels) {
+		if r.full() {
+			return
+		}
 		if len(k8s.IsQualifiedName(key)) > 0 {
 			r.invalid(at.Key(key), keyRule)
 		}
@@ -94,6 +97,9 @@ func (r *report) labels(at *field.Path, labels map[string]string) {
 
 func (r *report) annotations(at *field.Path, annotations map[string]string) {
 	for _, key := range sortedKeys(annotations) {
+		if r.full() {
+			return
+		}
 		if len(k8s.IsQualifiedName(strings.ToLower(key))) > 0 {
 			r.invalid(at.Key(key), keyRule)
 		}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -217,4 +218,22 @@ func TestEveryServerMovesAndFindsTheOthersThroughPeers(t *testing.T) {
 		return equal("exit code", c.controld(c.Servers()[2], "admin-config", "--admin-config", config).Code, 0)
 	})
 	c.expect(c.as(config, "get secret before"), 0)
+}
+
+// Raft, asked to do this, could refuse every write whenever the first leader led again.
+func TestFailedTransfersLeaveTheLeaderAbleToLeadAgain(t *testing.T) {
+	c := start(t, harness.Options{Servers: 3})
+	first, lagging := c.Leader(), c.Followers()[0]
+	c.StopServers(lagging)
+	// Raft waits ever longer before it tries a server again, so this one lags when it is back.
+	harness.Consistently(t, 3*time.Second, func() error { c.write(fmt.Sprint("s", time.Now().UnixNano()), 1); return nil })
+	c.Must(lagging.Start(c.Context()))
+	for range 4 {
+		c.Skein("cluster", "transfer-leader", lagging.Name)
+	}
+	first.Pause()
+	c.write("meanwhile", 1)
+	first.Resume()
+	c.shows("cluster transfer-leader "+first.Name, "server "+first.Name+" leads")
+	c.write("afterwards", 1)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/skein-fleet/skein/sandbox/rig"
@@ -78,13 +79,18 @@ func TestAServerWithDamagedFilesRefusesToStart(t *testing.T) {
 		want   string
 	}{
 		{filepath.Join(s.DataDir, "raft.db"), func([]byte) []byte { return nil }, "is missing or empty"},
+		{filepath.Join(s.DataDir, "raft.db"), func(data []byte) []byte { return data[:3<<12] }, "raft.db is damaged (it is cut short"},
+		{filepath.Join(s.DataDir, "raft.db"), func(data []byte) []byte { return append(data[:2<<12:2<<12], make([]byte, len(data))...) }, "raft.db is damaged"},
+		{filepath.Join(filepath.Dir(states[0]), "meta.json"), func(data []byte) []byte { return data[:20] }, "meta.json cannot be read"},
 		{states[0], func(data []byte) []byte { return data[:len(data)-1] }, "is damaged"},
 		{filepath.Join(s.DataDir, "identity"), func(data []byte) []byte { return append([]byte{9}, data[1:]...) }, "has format 9"},
 		{filepath.Join(s.DataDir, "cluster.key"), func([]byte) []byte { return fmt.Appendf(nil, "%064d", 0) }, "wrong cluster key"},
 	} {
 		good := c.read(damage.path)
 		c.Must(os.WriteFile(damage.path, damage.change(good), 0o600))
-		c.expect(c.controld(s, "run"), 1, damage.want)
+		result := c.controld(s, "run")
+		c.expect(result, 1, damage.want, "backup")
+		c.Must(equal("at most five lines", strings.Count(result.Stdout+result.Stderr, "\n") <= 5, true))
 		c.Must(os.WriteFile(damage.path, good, 0o600))
 	}
 	c.StartServers(s)

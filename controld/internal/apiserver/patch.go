@@ -22,7 +22,10 @@ import (
 const (
 	// maxPatchDepth is above that of any field. The library copies a value once for each level above it.
 	maxPatchDepth      = 16
+	maxPatchValues     = 20_000
 	maxPatchOperations = 1000
+	// maxPatchWork bounds operations times values. The library copies a list for each change to it.
+	maxPatchWork = 1_000_000
 )
 
 func init() { jsonpatch.AccumulatedCopySizeLimit = v1.MaxObjectBytes }
@@ -97,11 +100,13 @@ func applyPatch(kind types.PatchType, patch, data []byte) (result []byte, err er
 			err = apierrors.NewBadRequest("the patch cannot be applied: it does not fit the object's shape")
 		}
 	}()
-	switch depth := limits.Measure(patch).Depth; {
+	switch extent := limits.Measure(patch); {
 	case kind != types.MergePatchType && kind != types.JSONPatchType:
 		return nil, admit.Refuse(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
 			"a patch must be %s or %s; with kubectl, add --type merge", types.MergePatchType, types.JSONPatchType)
-	case depth > maxPatchDepth:
+	case extent.Values > maxPatchValues:
+		return nil, tooLarge(maxPatchValues, "JSON values")
+	case extent.Depth > maxPatchDepth:
 		err = errDeepPatch
 	case kind == types.MergePatchType:
 		result, err = jsonpatch.MergePatch(data, patch)
@@ -134,7 +139,10 @@ func applyOperations(patch, data []byte) ([]byte, error) {
 			deepened += max(0, depth-strings.Count(from, "/"))
 		}
 		if value := op["value"]; value != nil {
-			depth += limits.Measure(*value).Depth
+			extent := limits.Measure(*value)
+			if depth += extent.Depth; extent.Values*len(operations) > maxPatchWork {
+				return nil, fmt.Errorf("it has both %d operations and one with %d values; split it", len(operations), extent.Values)
+			}
 		}
 		if max(depth, deepened) > maxPatchDepth {
 			return nil, errDeepPatch

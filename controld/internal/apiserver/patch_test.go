@@ -15,7 +15,7 @@ import (
 )
 
 const stored = `{"apiVersion":"skein.dev/v1","kind":"MachineDeployment","metadata":{"name":"web","labels":{"a":"b"}},"spec":{"replicas":2,
-	"template":{"spec":{"providerSpec":{"value":{"region":"us-ord","type":"g6-nanode-1","image":"linode/debian12","tags":["x"]}}}}}}`
+	"template":{"spec":{"providerSpec":{"value":{"region":"us-ord","type":"g6-nanode-1","image":"linode/debian12","tags":["web"]}}}}}}`
 
 // patchRoute takes a patch from the wire to a valid object, as the route does.
 func patchRoute(kind types.PatchType, patch string) (o v1.Object, allocated uint64, err error) {
@@ -60,17 +60,16 @@ func TestCostlyPatchesAreRefusedCheaply(t *testing.T) {
 	}{
 		"deep":            {merge, nested(9000, "1"), "nested more than 16"},
 		"deep and long":   {merge, nested(16, `"`+strings.Repeat("x", 1000<<10)+`"`), "unknown field"},
-		"deep and wide":   {merge, nested(14, "{"+many(24_000, `"k#":{}`)+"}"), ""},
-		"many labels":     {merge, `{"metadata":{"labels":{` + many(45_000, `"k#":"!"`) + `}}}`, ""},
-		"many values":     {merge, `{"a":[` + many(60_000, "0") + `]}`, "JSON values"},
+		"deep and wide":   {merge, nested(14, "{"+many(9900, `"k#":{}`)+"}"), ""},
+		"many labels":     {merge, `{"metadata":{"labels":{` + many(19_900, `"k#":"!"`) + `}}}`, ""},
+		"many values":     {merge, `{"a":[` + many(20_000, "0") + `]}`, "JSON values"},
 		"many operations": {operations, "[" + many(1001, `{"op":"add","path":"/a","value":1}`) + "]", "the most is 1000"},
 		"doubling":        {operations, "[" + many(14, `{"op":"copy","from":"/spec","path":"/spec/c#"}`) + "]", "cannot be applied"},
 		"deepening":       {operations, "[" + many(20, `{"op":"copy","from":"/spec","path":"/spec/a"}`) + "]", "nested more than 16"},
-		"long list":       {operations, `[{"op":"add","path":"/a","value":[` + many(40_000, "0") + `]},` + many(999, `{"op":"add","path":"/a/0","value":1}`) + "]", ""},
+		"long list":       {operations, `[{"op":"add","path":"/a","value":[` + many(10_000, "0") + `]},` + many(999, `{"op":"add","path":"/a/0","value":1}`) + "]", "split it"},
 	} {
 		_, allocated, err := patchRoute(c.kind, c.patch)
-		t.Logf("%s: %d MiB: %.100v", name, allocated>>20, err)
-		if err == nil || !strings.Contains(err.Error(), c.want) || allocated > mostAllocated {
+			if err == nil || !strings.Contains(err.Error(), c.want) || allocated > mostAllocated {
 			t.Errorf("%s: allocated %d MiB, and got %.300v; want %q", name, allocated>>20, err, c.want)
 		}
 	}

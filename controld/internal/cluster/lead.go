@@ -29,11 +29,6 @@ type term struct {
 	loop   *leader.Loop
 }
 
-type handover struct {
-	to   string
-	done chan error
-}
-
 // Loop returns nil unless this server leads.
 func (n *Node) Loop() *leader.Loop {
 	if t := n.term.Load(); t != nil {
@@ -59,13 +54,14 @@ func (n *Node) leadWhenElected(ctx context.Context) {
 
 func (n *Node) lead(ctx context.Context) {
 	number := n.raft.CurrentTerm()
-	if n.raft.Barrier(0).Error() != nil || n.raft.CurrentTerm() != number {
+	if n.progress.await(func() raft.Future { return n.raft.Barrier(0) }) != nil || n.raft.CurrentTerm() != number {
+		time.Sleep(10 * time.Millisecond) // Raft refuses at once while it winds up a transfer.
 		return
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	leading, cancel := context.WithCancel(ctx)
 	defer cancel()
 	loop, ended := n.NewLoop(func(e *state.Entry) error { return n.commit(number, e) }), make(chan error, 1)
-	go func() { ended <- loop.Run(ctx) }()
+	go func() { ended <- loop.Run(leading) }()
 	n.term.Store(&term{number, loop})
 	n.announce()
 	n.members.wake()
@@ -89,7 +85,7 @@ func (n *Node) lead(ctx context.Context) {
 			}
 		case h := <-n.handovers:
 			stop()
-			h.done <- n.transfer(h.to)
+			h.done <- n.transfer(ctx, h.to)
 			return
 		}
 	}
@@ -103,8 +99,8 @@ func (n *Node) commit(term uint64, e *state.Entry) error {
 	if n.raft.CurrentTerm() != term {
 		return leader.ErrNotLeading
 	}
-	future := n.raft.Apply(data, 0)
-	switch err := future.Error(); {
+	var future raft.ApplyFuture
+	switch err := n.progress.await(func() raft.Future { future = n.raft.Apply(data, 0); return future }); {
 	case errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress):
 		return leader.ErrNotLeading
 	case err != nil:
@@ -112,24 +108,6 @@ func (n *Node) commit(term uint64, e *state.Entry) error {
 	}
 	if err, _ := future.Response().(error); err != nil {
 		return fmt.Errorf("%w: %w", leader.ErrNotLeading, err)
-	}
-	return nil
-}
-
-// HandOver finishes the writes in hand and passes leadership to a server.
-func (n *Node) HandOver(ctx context.Context, to string) error {
-	h := handover{to, make(chan error, 1)}
-	select {
-	case n.handovers <- h:
-		return <-h.done
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (n *Node) transfer(to string) error {
-	if err := n.raft.LeadershipTransferToServer(raft.ServerID(to), raft.ServerAddress(to)).Error(); err != nil {
-		return fmt.Errorf("hand over to %s: %w", n.title(to), err)
 	}
 	return nil
 }

@@ -47,6 +47,8 @@ type Node struct {
 
 	term         atomic.Pointer[term]
 	handovers    chan handover
+	progress     progress
+	silent       atomic.Bool
 	members      members
 	askReadIndex func(context.Context, struct{}) (uint64, error)
 
@@ -86,7 +88,7 @@ func Start(opts Options) (*Node, error) {
 	if n.logs, err = raft.NewLogCache(16, n.files); err != nil {
 		return nil, err
 	}
-	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{Stream: opts.Network.Stream(), MaxPool: 3, Timeout: 5 * time.Second, Logger: log})
+	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{Stream: silenceable{opts.Network.Stream(), &n.silent}, MaxPool: 3, Timeout: 5 * time.Second, Logger: log})
 	machine := &fsm{store: opts.Store, key: opts.Dir.Key, fail: n.fail, log: opts.Log}
 
 	started := make(chan error, 1)
@@ -128,6 +130,7 @@ func (n *Node) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	wg.Go(func() { n.watchLeader(ctx) })
 	wg.Go(func() { n.greetPeers(ctx) })
+	wg.Go(func() { n.stepDownWhenStalled(ctx) })
 	n.leadWhenElected(ctx)
 	wg.Wait()
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/state"
 )
 
+// termKey is Raft's own, which it offers no other way to set or read.
+const termKey = "CurrentTerm"
+
 func alone(id string) raft.Configuration {
 	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(id), Address: raft.ServerAddress(id)}}}
 }
@@ -84,7 +87,6 @@ func (s *storage) seed(key *state.ClusterKey, id string, store *state.Store, ind
 	if err := store.Apply(index, d.Entry()); err != nil {
 		return err
 	}
-	const termKey = "CurrentTerm" // Raft's own, which it offers no other way to set.
 	if current, _ := s.GetUint64([]byte(termKey)); current < term {
 		if err := s.SetUint64([]byte(termKey), term); err != nil {
 			return err

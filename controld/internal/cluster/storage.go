@@ -26,21 +26,21 @@ type storage struct {
 	halt func(error)
 }
 
-// replaceAdvice follows an error about files that cannot be mended.
-const replaceAdvice = "remove this server from the cluster and join it afresh, or if it is the only one, restore a backup"
-
 // openStorage refuses a folder that has lost its log. Raft would start a new
 // one, having forgotten its votes and the writes that it acknowledged.
 func openStorage(dir *datadir.Dir, log hclog.Logger) (*storage, error) {
 	if info, err := os.Stat(dir.Path(datadir.RaftFile)); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
-		return nil, fmt.Errorf("%s is missing or empty; %s", dir.Path(datadir.RaftFile), replaceAdvice)
+		return nil, fmt.Errorf("%s is missing or empty; %s", dir.Path(datadir.RaftFile), datadir.ReplaceAdvice)
+	}
+	if err := inspect(dir.Path(datadir.RaftFile)); err != nil {
+		return nil, err
 	}
 	s, err := createStorage(dir, log)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkHistory(); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", dir.Path(datadir.Snapshots), err), s.Close())
+	if err := s.checkHistory(dir); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
@@ -76,30 +76,6 @@ func (s *storage) DeleteRange(first, last uint64) error {
 func (s *storage) Set(key, value []byte) error { return s.check(s.BoltStore.Set(key, value)) }
 func (s *storage) SetUint64(key []byte, n uint64) error {
 	return s.check(s.BoltStore.SetUint64(key, n))
-}
-
-// checkHistory makes sure that the newest snapshot is whole and that the log follows on
-// from it. Raft would pass over a damaged snapshot in silence, and then either
-// panic at the gap or serve an old state.
-func (s *storage) checkHistory() error {
-	list, listErr := s.snapshots.List()
-	first, logErr := s.FirstIndex()
-	if err := errors.Join(listErr, logErr); err != nil {
-		return err
-	}
-	var covered uint64
-	if len(list) > 0 {
-		_, file, err := s.snapshots.Open(list[0].ID)
-		if err != nil {
-			return fmt.Errorf("snapshot %s is damaged (%w); %s", list[0].ID, err, replaceAdvice)
-		}
-		file.Close()
-		covered = list[0].Index
-	}
-	if first > covered+1 {
-		return fmt.Errorf("the snapshot before log entry %d is missing; %s", first, replaceAdvice)
-	}
-	return nil
 }
 
 // replay loads the newest snapshot, if there is one, and the entries after it up to last.

@@ -30,6 +30,9 @@ const (
 	AgentPackages = "agent-packages"
 )
 
+// ReplaceAdvice follows an error about files that cannot be mended.
+const ReplaceAdvice = "remove this server from the cluster and join it afresh, or if it is the only one, restore a backup"
+
 // Identity makes a server a member. It is kept apart from the log because a
 // server needs it to reach the others before it can replay anything.
 type Identity struct {
@@ -93,7 +96,7 @@ func Peek(path string) (*Dir, error) {
 		err = json.Unmarshal(plain, &d.Identity)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", d.Path(identityFile), err)
+		return nil, fmt.Errorf("%s: %w; if %s is the right one, copied from another server or your backup, this file is damaged: %s", d.Path(identityFile), err, keyFile, ReplaceAdvice)
 	}
 	d.CA, err = certs.ParseCA(d.Identity.CACert, d.Identity.CAKey)
 	return d, err
@@ -107,7 +110,7 @@ func ReadKey(path string) (*state.ClusterKey, error) {
 	}
 	key, err := state.ParseClusterKey(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w; copy it from another server or from your backup", path, err)
 	}
 	return key, nil
 }

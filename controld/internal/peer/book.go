@@ -24,8 +24,9 @@ type Book struct {
 // LoadBook starts empty if the file cannot be read: the others will call in.
 func LoadBook(path string, log *slog.Logger) *Book {
 	b := &Book{path: path, log: log, addresses: map[string]string{}}
-	if data, err := os.ReadFile(path); err == nil {
-		_ = json.Unmarshal(data, &b.addresses)
+	var stored map[string]string
+	if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &stored) == nil {
+		maps.Copy(b.addresses, stored)
 	}
 	return b
 }
