@@ -77,7 +77,11 @@ func (s *Sim) getFirewall(r *request) reply {
 	if !s.hasFirewall(id) || r.who.Account != DefaultAccount {
 		return notFound()
 	}
-	return ok(object{"id": id, "label": fmt.Sprint("firewall-", id), "status": "enabled"})
+	return ok(s.renderFirewall(id))
+}
+
+func (s *Sim) renderFirewall(id int) object {
+	return object{"id": id, "label": s.labelOf("firewall", id), "status": "enabled"}
 }
 
 // listVPCs gives each subnet a VPC of its own, with the same id.
@@ -86,10 +90,12 @@ func (s *Sim) listVPCs(r *request) reply {
 	if r.who.Account == DefaultAccount {
 		ids = slices.Sorted(maps.Keys(s.subnets))
 	}
-	return page(r, ids, nil, func(id int) object {
-		label := fmt.Sprint("vpc-", id)
-		return object{"id": id, "label": label, "region": s.subnets[id].region, "subnets": []object{{"id": id, "label": label}}}
-	})
+	return page(r, ids, nil, s.renderVPC)
+}
+
+func (s *Sim) renderVPC(id int) object {
+	label := s.labelOf("vpc", id)
+	return object{"id": id, "label": label, "region": s.subnets[id].region, "subnets": []object{{"id": id, "label": label}}}
 }
 
 // AddUser makes a user that authorized_users can name. Until the first call

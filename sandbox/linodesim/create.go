@@ -127,7 +127,7 @@ func (s *Sim) checkLogin(who Credential, spec Instance) reply {
 	}
 	for _, key := range spec.AuthorizedKeys {
 		if !publicKey.MatchString(key) {
-			return invalid("authorized_keys", "Invalid SSH key")
+			return s.reworded(invalid("authorized_keys", "Invalid SSH key"), invalid("", "SSH Key 1 must not contain a line break."))
 		}
 	}
 	for _, name := range spec.AuthorizedUsers {

@@ -28,6 +28,10 @@ func (s *Sim) AddFirewall(id int) {
 func (s *Sim) AddSubnet(id int, region string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.addSubnet(id, region)
+}
+
+func (s *Sim) addSubnet(id int, region string) {
 	first := netip.AddrFrom4([4]byte{10, byte(len(s.subnets)), 0, 2})
 	s.subnets[id] = &subnet{region: region, addresses: addressPool{next: first}}
 }

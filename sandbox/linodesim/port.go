@@ -126,11 +126,15 @@ func (s *Sim) getBalancer(r *request) reply {
 	if b == nil {
 		return notFound()
 	}
-	out := object{"id": b.port.ID, "label": "balancer", "region": b.Region, "type": "common"}
+	return ok(s.renderBalancer(r, b))
+}
+
+func (s *Sim) renderBalancer(r *request, b *balancer) object {
+	out := object{"id": b.port.ID, "label": s.labelOf("balancer", b.port.ID), "region": b.Region, "type": "common"}
 	if !s.opts.Switches.ConnectivityNeedsBeta || strings.HasPrefix(r.URL.Path, "/v4beta/") {
 		out["backend_connectivity"] = b.Connectivity
 	}
-	return ok(out)
+	return out
 }
 
 func (s *Sim) listBalancerVPCs(r *request) reply {

@@ -32,6 +32,7 @@ const (
 	OpFirewall    Op = "firewall"
 	OpVPCs        Op = "vpcs"
 	OpUser        Op = "user"
+	OpFurnish     Op = "furnish" // making, listing and deleting NodeBalancers, VPCs and firewalls
 )
 
 type endpoint struct {
@@ -53,7 +54,9 @@ const (
 	nodesPath      = configPath + "/nodes"
 )
 
-func endpoints() []endpoint {
+func endpoints() []endpoint { return slices.Concat(fleetEndpoints(), furnishEndpoints()) }
+
+func fleetEndpoints() []endpoint {
 	return []endpoint{
 		{"GET", "/linode/instances", OpList, classList, readLinodes, (*Sim).listInstances},
 		{"POST", "/linode/instances", OpCreate, classCreate, writeLinodes, (*Sim).createInstance},

@@ -90,7 +90,8 @@ func (s *Sim) admit(r *request, header http.Header) (reply, time.Duration) {
 		call.InstanceID, call.Label, r.region = in.ID, in.Label, in.Region
 	}
 
-	known = known && bearer && (who.Expiry.IsZero() || time.Now().Before(who.Expiry))
+	expired := !who.Expiry.IsZero() && !time.Now().Before(who.Expiry)
+	known = known && bearer && !expired
 	header.Set("X-Accepted-OAuth-Scopes", cmp.Or(r.endpoint.scope, "*"))
 	header.Set("X-OAuth-Scopes", "unknown")
 	if known {
@@ -99,6 +100,8 @@ func (s *Sim) admit(r *request, header http.Header) (reply, time.Duration) {
 
 	var refusal reply
 	switch {
+	case expired:
+		refusal = s.reworded(badToken(), failure(http.StatusUnauthorized, "", "This token has expired."))
 	case !known:
 		refusal = badToken()
 	case !s.spend(r, header):

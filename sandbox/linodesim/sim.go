@@ -78,6 +78,7 @@ type Sim struct {
 	groups    []*group
 	balancers map[BalancerPort]*balancer
 	users     []string
+	names     map[int]string // the labels of NodeBalancers, VPCs and firewalls that the API made
 
 	newNodeStatus string // of nodes with an id above newNodesAfter
 	newNodesAfter int
@@ -103,6 +104,7 @@ func New(opts Options) *Sim {
 		private:   addressPool{next: netip.MustParseAddr("192.168.128.1")},
 		images:    publicImages(),
 		firewalls: map[int]bool{},
+		names:     map[int]string{},
 		subnets:   map[int]*subnet{},
 		balancers: map[BalancerPort]*balancer{},
 	}

@@ -12,7 +12,7 @@ type Switches struct {
 	DeletedStaysVisible  bool // a deleted instance shows as deleting for at least Options.Lag
 	TagLimit             bool // an instance takes at most 16 tags
 	PrivateIPNeedsLegacy bool // private_ip is refused with Linode interfaces, not ignored
-	OtherRefusals        bool // a full region or group, a lock, a weak password and interfaces get another status and text
+	OtherRefusals        bool // a full region or group, a lock, a bad login, an expired token and interfaces get another status and text
 	UniqueNodeAddresses  bool // a NodeBalancer port refuses a second node with the same address
 	NodesFollowInstance  bool // deleting an instance removes its NodeBalancer nodes
 	AttachNeedsScopes    bool // attaching a firewall or VPC needs firewall:read_write or vpc:read_write

@@ -52,6 +52,12 @@ func TestRequestsAndAnswersMatchLinodesSchema(t *testing.T) {
 			}
 		})
 	}
+	t.Run("the live test", func(t *testing.T) {
+		_, err := rehearse(t, linodesim.Options{}, func(sim *linodesim.Sim, run *trial) { run.web.Transport = direct{validating(t, router, sim)} })
+		if checked[linodesim.OpFurnish] = true; err != nil {
+			t.Error(err)
+		}
+	})
 	for _, op := range linodesim.Ops() {
 		if !checked[op] {
 			t.Errorf("no exercise covers %s", op)
@@ -94,13 +100,13 @@ func allowNull(schema *openapi3.Schema, name string) {
 	}
 }
 
-// undocumented matches the paths that neither file has. linodego's types are their source.
-var undocumented = regexp.MustCompile(`^/v4/(profile/tokens|account/users/\w+|nodebalancers/\d+/vpcs)$`)
+// undocumented matches the calls that neither file has. linodego's types are their source.
+var undocumented = regexp.MustCompile(`^GET /v4/(profile/tokens|account/users/\w+|nodebalancers/\d+/vpcs)$|^GET /v4beta/nodebalancers/\d+$|^(POST|DELETE) /v4/(vpcs|networking/firewalls)`)
 
 func validating(t *testing.T, router routers.Router, sim http.Handler) http.Handler {
 	options := &openapi3filter.Options{AuthenticationFunc: openapi3filter.NoopAuthenticationFunc, SkipSettingDefaults: true}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if undocumented.MatchString(r.URL.Path) {
+		if undocumented.MatchString(r.Method + " " + r.URL.Path) {
 			sim.ServeHTTP(w, r)
 			return
 		}
