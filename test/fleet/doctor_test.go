@@ -39,6 +39,9 @@ func TestDoctorTellsFailedFromUnknownAndOnlyReads(t *testing.T) {
 	c.skein("doctor", "0 failed", "0 unknown", "linode_default_but_legacy_config_allowed", "clocks agree", "does not expire")
 	c.refused("doctor -f web.yaml", "machinedeployment/web: firewall 7 does not exist", "Next:", "config 6 of NodeBalancer 5 exists")
 
+	c.skein("cluster freeze")
+	c.diagnosis(0)("servers", v1.FindingWarning, "frozen")
+
 	c.useToken(linodesim.Credential{Token: "a-narrow-token", Scopes: []string{"linodes:read_write"}})
 	c.diagnosis(0)("expiry", v1.FindingUnknown, "account:read_only")
 	has := c.diagnosis(1, "-f", "web.yaml")

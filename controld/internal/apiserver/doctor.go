@@ -42,5 +42,5 @@ func (s *Server) doctor(r *request) error {
 			want(owner, target.Value())
 		}
 	}
-	return reply(r, http.StatusOK, doctor.Diagnose(s.Doctor.Examine(r.Context(), wants, r.current)))
+	return reply(r, http.StatusOK, doctor.Diagnose(s.Doctor.Examine(r.Context(), after, wants, r.current)))
 }

@@ -78,7 +78,7 @@ func NewExaminer(cfg *config.Config, node *cluster.Node, packages func() []userd
 }
 
 // Examine asks everyone at once, and returns what they said in time.
-func (e *Examiner) Examine(ctx context.Context, wants []doctor.Want, quorum bool) doctor.Evidence {
+func (e *Examiner) Examine(ctx context.Context, after state.Reader, wants []doctor.Want, quorum bool) doctor.Evidence {
 	limit := patience
 	if !quorum {
 		limit = patienceAlone
@@ -91,7 +91,7 @@ func (e *Examiner) Examine(ctx context.Context, wants []doctor.Want, quorum bool
 	}
 	members := state.Servers.List(e.node.Store.View())
 	members = slices.DeleteFunc(slices.Clone(members), func(s *state.Server) bool { return s.Name == e.node.Self.Name })
-	evidence := doctor.Evidence{Now: time.Now(), Quorum: quorum, Wants: wants, Servers: make([]doctor.Server, len(members)+1)}
+	evidence := doctor.Evidence{Now: time.Now(), Quorum: quorum, State: after, Wants: wants, Servers: make([]doctor.Server, len(members)+1)}
 
 	var asking sync.WaitGroup
 	for i, member := range members {

@@ -53,6 +53,7 @@ type Node struct {
 // Backend is every address at which a NodeBalancer might reach an instance.
 // Which one it can use is fixed when the NodeBalancer is made.
 type Backend struct {
+	Region          string
 	PrivateIP, IPv6 string
 	SubnetID        int // the address in this subnet is looked up
 }

@@ -1,8 +1,8 @@
 // Package doctor turns what the servers and Linode said into the findings of
 // `skein doctor`. It does no I/O: package checkup gathers the Evidence.
 //
-// To add a check of the cluster, of each server or of each fleet, add a function
-// to the matching list below. One that should also stop an apply belongs in
+// To add a check of the cluster, of each server or of each fleet, or a scope that
+// the token needs, add a function to the matching list below. One that should also stop an apply belongs in
 // package preflight, all of whose findings appear here. A check that lacks its
 // facts reports unknown.
 package doctor
@@ -15,21 +15,25 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/preflight"
+	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/userdata"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 var (
-	clusterChecks = []func(*preflight.Report, Evidence){quorum, account, settings, clocks, samePackages}
+	clusterChecks = []func(*preflight.Report, Evidence){quorum, freeze, account, settings, clocks, samePackages}
 	// serverChecks run for each server that answered.
 	serverChecks = []func(*preflight.Report, Evidence, Server){token, linodeClock, packages, endpoints}
 	wantChecks   = []func(*preflight.Report, Evidence, Want){description, userData, defaultFirewall}
+	scopeNeeds   = []func(Evidence) []preflight.Scope{instanceScopes}
 )
 
 // Evidence is everything that the checks look at.
 type Evidence struct {
-	Now     time.Time
-	Quorum  bool
+	Now    time.Time
+	Quorum bool
+	// State is the cluster's, as it would be after applying the user's file.
+	State   state.Reader
 	Servers []Server
 	Wants   []Want
 	preflight.Facts

@@ -10,12 +10,13 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/userdata"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 func healthy() Evidence {
-	e := Evidence{Now: time.Unix(1e9, 0), Quorum: true, Wants: []Want{{
+	e := Evidence{Now: time.Unix(1e9, 0), Quorum: true, State: state.NewStore().Draft(), Wants: []Want{{
 		Ref:   v1.Ref{Kind: v1.KindMachineSet, Name: "web"},
 		Value: &v1.Linode{Region: "us-ord", LinodeSettings: v1.LinodeSettings{Type: "small", Image: "linode/debian12"}},
 	}}}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/preflight"
+	"github.com/skein-fleet/skein/controld/internal/state"
 )
 
 func quorum(r *preflight.Report, e Evidence) {
@@ -16,6 +17,12 @@ func quorum(r *preflight.Report, e Evidence) {
 		r.On("servers", "").Pass("the servers have a quorum")
 	} else {
 		r.On("servers", "").Fail("the servers have no quorum, so nothing can change", "start those that are down; see `skein cluster status`")
+	}
+}
+
+func freeze(r *preflight.Report, e Evidence) {
+	if c := state.ClusterOf(e.State); c != nil && c.Frozen != "" {
+		r.On("servers", "").Warn("the cluster is frozen, so no machine is created or deleted: "+c.Frozen, "run `skein cluster resume` when that is settled")
 	}
 }
 

@@ -47,23 +47,33 @@ func token(r *preflight.Report, e Evidence, s Server) {
 	} else {
 		at.Pass("Linode accepts the token, of user %s", t.Username)
 	}
-	scopes(r.On("scopes", ""), e.Wants, t.Scopes)
+	scopes(r.On("scopes", ""), e, t.Scopes)
 	expiry(r.On("expiry", ""), t.Expiry, e.Now)
 }
 
-func scopes(at preflight.Topic, wants []Want, has cloud.Scopes) {
+func instanceScopes(e Evidence) []preflight.Scope {
+	needs := preflight.Scopes(&v1.Linode{})
+	for _, w := range e.Wants {
+		needs = append(needs, preflight.Scopes(w.Value)...)
+	}
+	return needs
+}
+
+func scopes(at preflight.Topic, e Evidence, has cloud.Scopes) {
 	if has == nil {
 		at.Unknown("Linode did not say which scopes the token has", "look under API Tokens in Cloud Manager")
 		return
 	}
 	enough := true
-	for _, w := range append([]Want{{Value: &v1.Linode{}}}, wants...) {
-		for _, need := range preflight.Scopes(w.Value) {
+	for _, needs := range scopeNeeds {
+		for _, need := range needs(e) {
 			if has.Lack(need.Name) {
 				enough = false
 				at.Fail(fmt.Sprintf("the token lacks %s, which is needed for %s", need.Name, need.For), "a token's scopes cannot change, so "+ReplaceToken)
 			}
 		}
+	}
+	for _, w := range e.Wants {
 		for _, need := range preflight.PossibleScopes(w.Value) {
 			if has.Lack(need.Name) {
 				enough = false

@@ -75,6 +75,9 @@ func (c *Client) addNode(ctx context.Context, s *session, call cloud.Call) (clou
 	if err != nil {
 		return cloud.Node{}, err
 	}
+	if nb.Region != backend.Region { // Linode may accept the node all the same.
+		return cloud.Node{}, newError(cloud.Invalid, fmt.Sprintf("NodeBalancer %d is in %s, and the machine is in %s; name one in %[3]s", b.ID, nb.Region, backend.Region))
+	}
 	kinds, err := nb.Addresses(cloud.Network{PrivateIP: backend.PrivateIP != "", VPC: backend.SubnetID != 0})
 	if err != nil {
 		return cloud.Node{}, newError(cloud.Invalid, fmt.Sprintf("NodeBalancer %d cannot reach the machine: %v", b.ID, err))
@@ -97,7 +100,7 @@ func (c *Client) addNode(ctx context.Context, s *session, call cloud.Call) (clou
 		}
 	}
 	return cloud.Node{}, newError(cloud.Invalid, fmt.Sprintf(
-		"%s; check that NodeBalancer %d is in the machine's region, and whether its backend_connectivity needs privateIP or vpc",
+		"%s; check whether the backend_connectivity of NodeBalancer %d needs privateIP or vpc",
 		exchangeOf(ctx).explain(err).Reason, b.ID))
 }
 

@@ -93,7 +93,7 @@ func (f *fixture) addPort(spec linodesim.PortSpec, foreign ...linodesim.Node) cl
 func addNode(b cloud.Balancer, in linodesim.Instance) cloud.Call {
 	return cloud.Call{
 		Op: cloud.OpAddNode, Balancer: b, InstanceID: in.ID, Node: cloud.Node{Label: "ours", Port: 80},
-		Backend: cloud.Backend{PrivateIP: in.PrivateIP, IPv6: in.IPv6, SubnetID: in.SubnetID},
+		Backend: cloud.Backend{Region: in.Region, PrivateIP: in.PrivateIP, IPv6: in.IPv6, SubnetID: in.SubnetID},
 	}
 }
 

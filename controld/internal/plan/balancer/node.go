@@ -102,7 +102,7 @@ func (n node) write(op cloud.Op, live cloud.Node) {
 		return
 	}
 	if instance := &n.p.M.Status.Instance; op == cloud.OpAddNode {
-		call.Backend = cloud.Backend{PrivateIP: instance.PrivateIP, IPv6: instance.IPv6}
+		call.Backend = cloud.Backend{Region: lifecycle.Provider(n.p.M).Region, PrivateIP: instance.PrivateIP, IPv6: instance.IPv6}
 		if vpc := lifecycle.Provider(n.p.M).VPC; vpc != nil {
 			call.Backend.SubnetID = vpc.SubnetID
 		}
