@@ -70,12 +70,14 @@ func TestImportRules(t *testing.T) {
 
 // layers go from the bottom up. A package may import only from earlier lines.
 var layers = []string{
-	"cloud state names",
+	"cloud state",
 	"lifecycle revision explain",
-	"orders",
+	"orders names",
 	"plan",
-	"plan/roster plan/instance plan/balancer plan/dryrun plan/gossipkey plan/tidy",
-	"plan/gate plan/health plan/share plan/owned plan/placement plan/inventory",
+	"plan/roster plan/balancer plan/dryrun plan/gossipkey plan/tidy",
+	"plan/placement",
+	"plan/instance",
+	"plan/gate plan/health plan/share plan/owned plan/inventory",
 	"plan/blame plan/drain",
 	"plan/rollout",
 	"plan/resize plan/inplace",

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -74,7 +75,11 @@ func (p *page) section(level, name string) {
 		if slices.Contains(def.Required, field) {
 			typ += ", required"
 		}
-		fmt.Fprintf(p, "| `%s` | %s | %s |\n", field, typ, strings.ReplaceAll(s.Description, "|", `\|`))
+		meaning := strings.ReplaceAll(s.Description, "|", `\|`)
+		if effect := effects.Of(name, field); effect != "" {
+			meaning += " *A change: " + effect + ".*"
+		}
+		fmt.Fprintf(p, "| `%s` | %s | %s |\n", field, typ, meaning)
 	}
 	for _, name := range used {
 		p.section("###", name)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -38,7 +39,7 @@ func Diff[T any](prefix string, before, after T) []v1.FieldChange {
 	var changes []v1.FieldChange
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
 		if old[path] != updated[path] {
-			changes = append(changes, v1.FieldChange{Path: path, Old: shown(path, old[path]), New: shown(path, updated[path]), Effect: effect(path)})
+			changes = append(changes, v1.FieldChange{Path: path, Old: shown(path, old[path]), New: shown(path, updated[path]), Effect: effects.At(path)})
 		}
 	}
 	return changes
@@ -79,29 +80,4 @@ func flatten[T any](prefix string, value T) map[string]string {
 	data, _ := json.Marshal(value) // API types always marshal.
 	walk(prefix, data)
 	return leaves
-}
-
-func effect(path string) string {
-	under := func(prefixes ...string) bool {
-		return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(path, templatePath+p) })
-	}
-	has := func(names ...string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(path, "."+name) })
-	}
-	switch {
-	case under(".spec.readiness", ".spec.config"):
-		return v1.EffectInPlace
-	case under(".spec.drain", ".metadata.labels"):
-		return v1.EffectLive
-	case under(".metadata.annotations"):
-		return v1.EffectNewOnly
-	case !under(".spec.providerSpec.value.", ".spec.failureDomain"):
-		return ""
-	case has("tags", "nodeBalancers"):
-		return v1.EffectLive
-	case has("authorizedKeys", "authorizedUsers"):
-		return v1.EffectNewOnly
-	default:
-		return v1.EffectReplace
-	}
 }

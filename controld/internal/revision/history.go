@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -126,7 +127,7 @@ func LastGood(h *state.History) *state.Revision {
 func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, now time.Time) error {
 	spec, old := &owner.SetSpec().Template.Spec, to.Template.Spec
 	value := KeepLive(&old, &h.Current().Template.Spec)
-	spec.FailureDomain, spec.Readiness, spec.Config = old.FailureDomain, old.Readiness, nil
+	*spec = effects.Take(*spec, old, v1.EffectReplace, v1.EffectInPlace)
 	h.Restart, h.PinnedClass, h.PinnedBundle = to.Restart, nil, nil
 
 	spec.ProviderSpec = v1.ProviderSpec{Value: value}

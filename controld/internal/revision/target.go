@@ -8,9 +8,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -33,19 +35,21 @@ func In(rev *state.Revision, domain string) Target {
 	spec.FailureDomain = region
 	spec.ProviderSpec = v1.ProviderSpec{Value: &v1.Linode{Region: region, LinodeSettings: merge(general.LinodeSettings, general.Regions[region])}}
 
-	value := t.Value()
+	value, live := t.Value(), effects.Only(*spec, v1.EffectLive)
+	live.Drain = v1.Drain{} // The first release hashed it apart.
 	t.Hashes = v1.MachineRevision{
 		Instance: Hash(struct {
 			Region  string            `json:"region"`
 			Fields  v1.LinodeSettings `json:"fields"`
 			Restart int64             `json:"restart,omitempty"`
 		}{region, replacing(value.LinodeSettings), rev.Restart}),
-		InPlace: Hash(v1.TemplateSpec{Readiness: spec.Readiness, Config: spec.Config}),
+		InPlace: Hash(effects.Only(*spec, v1.EffectInPlace)),
 		Live: Hash(struct {
 			Drain  v1.Drain          `json:"drain"`
 			Labels map[string]string `json:"labels,omitempty"`
 			Fields v1.LinodeSettings `json:"fields"`
-		}{spec.Drain, t.Template.Metadata.Labels, v1.LinodeSettings{Tags: value.Tags, NodeBalancers: value.NodeBalancers}}),
+			Rest   v1.TemplateSpec   `json:"rest,omitzero"`
+		}{spec.Drain, t.Template.Metadata.Labels, effects.Only(value.LinodeSettings, v1.EffectLive), live}),
 		Labels: slices.Sorted(maps.Keys(t.Template.Metadata.Labels)),
 	}
 	return t
@@ -59,35 +63,21 @@ func Hash[T any](value T) string {
 	return hex.EncodeToString(sum[:8])
 }
 
+// merge lays a region's settings over the general ones.
 func merge(general, region v1.LinodeSettings) v1.LinodeSettings {
-	return v1.LinodeSettings{
-		Type:            cmp.Or(region.Type, general.Type),
-		Image:           cmp.Or(region.Image, general.Image),
-		Tags:            orList(region.Tags, general.Tags),
-		AuthorizedKeys:  orList(region.AuthorizedKeys, general.AuthorizedKeys),
-		AuthorizedUsers: orList(region.AuthorizedUsers, general.AuthorizedUsers),
-		PrivateIP:       cmp.Or(region.PrivateIP, general.PrivateIP),
-		FirewallID:      cmp.Or(region.FirewallID, general.FirewallID),
-		VPC:             cmp.Or(region.VPC, general.VPC),
-		AntiAffinity:    cmp.Or(region.AntiAffinity, general.AntiAffinity),
-		DiskEncryption:  cmp.Or(region.DiskEncryption, general.DiskEncryption),
-		BackupsEnabled:  cmp.Or(region.BackupsEnabled, general.BackupsEnabled),
-		UserData:        cmp.Or(region.UserData, general.UserData),
-		NodeBalancers:   orList(region.NodeBalancers, general.NodeBalancers),
+	into := reflect.ValueOf(&general).Elem()
+	for field, value := range reflect.ValueOf(region).Fields() {
+		if !value.IsZero() && (value.Kind() != reflect.Slice || value.Len() > 0) {
+			into.FieldByIndex(field.Index).Set(value)
+		}
 	}
-}
-
-func orList[T any](first, second []T) []T {
-	if len(first) > 0 {
-		return first
-	}
-	return second
+	return general
 }
 
 // replacing keeps the settings whose change needs a new instance. Writing out
 // "false" is the same as leaving it out.
 func replacing(s v1.LinodeSettings) v1.LinodeSettings {
-	s = withLive(s, v1.LinodeSettings{})
+	s = effects.Only(s, v1.EffectReplace)
 	for _, flag := range []**bool{&s.PrivateIP, &s.AntiAffinity, &s.BackupsEnabled} {
 		if !IsSet(*flag) {
 			*flag = nil
@@ -98,9 +88,7 @@ func replacing(s v1.LinodeSettings) v1.LinodeSettings {
 
 // withLive returns s with the settings that belong to no revision taken from live.
 func withLive(s, live v1.LinodeSettings) v1.LinodeSettings {
-	s.Tags, s.NodeBalancers = live.Tags, live.NodeBalancers
-	s.AuthorizedKeys, s.AuthorizedUsers = live.AuthorizedKeys, live.AuthorizedUsers
-	return s
+	return effects.Take(s, live, v1.EffectLive, v1.EffectNewOnly)
 }
 
 // IsSet reads an optional flag.

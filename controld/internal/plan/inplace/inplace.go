@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -129,7 +130,7 @@ func catchesUp(r *roster.Roster, m *roster.Member, witnessed bool) bool {
 func begin(r *roster.Roster, m *roster.Member, catchUp bool) *v1.Machine {
 	moved := new(*m.Machine)
 	if target := &m.Domain.Target; !m.Outdated {
-		moved.Spec.Readiness, moved.Spec.Config = target.Template.Spec.Readiness, target.Template.Spec.Config
+		moved.Spec.TemplateSpec = effects.Take(moved.Spec.TemplateSpec, target.Template.Spec, v1.EffectInPlace)
 		moved.Status.Revision.InPlace = target.Hashes.InPlace
 	}
 	return lifecycle.BeginUpdate(moved, max(r.History.Converge, m.Status.Revision.Converge), catchUp, r.Now)

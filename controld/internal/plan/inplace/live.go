@@ -5,6 +5,8 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
+	"github.com/skein-fleet/skein/internal/effects"
+	"github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Spread gives every machine, old revisions too, the fields that belong to
@@ -18,9 +20,10 @@ func Spread(r *roster.Roster) (d roster.Decision) {
 		}
 		updated, value := new(*m.Machine), new(*lifecycle.Provider(m.Machine))
 		updated.Generation++
-		updated.Spec.Drain, updated.Spec.ProviderSpec.Value, value.Tags = target.Template.Spec.Drain, value, target.Value().Tags
-		if m.Domain.Listed && value.Region == target.Value().Region {
-			value.NodeBalancers = target.Value().NodeBalancers
+		updated.Spec.TemplateSpec = effects.Take(updated.Spec.TemplateSpec, target.Template.Spec, v1.EffectLive)
+		updated.Spec.ProviderSpec.Value, value.LinodeSettings = value, effects.Take(value.LinodeSettings, target.Value().LinodeSettings, v1.EffectLive)
+		if !m.Domain.Listed || value.Region != target.Value().Region {
+			value.NodeBalancers = lifecycle.Provider(m.Machine).NodeBalancers
 		}
 		updated.Labels = maps.Clone(updated.Labels)
 		for _, key := range updated.Status.Revision.Labels {

@@ -16,6 +16,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -184,7 +185,7 @@ func Safe(r *roster.Roster) *state.Revision {
 		return current
 	}
 	safe := *good
-	safe.Template.Metadata, safe.Template.Spec.Drain = current.Template.Metadata, current.Template.Spec.Drain
+	safe.Template.Metadata, safe.Template.Spec = current.Template.Metadata, effects.Take(good.Template.Spec, current.Template.Spec, v1.EffectLive)
 	safe.Template.Spec.ProviderSpec.Value = revision.KeepLive(&good.Template.Spec, &current.Template.Spec)
 	return &safe
 }
