@@ -22,6 +22,7 @@ var table = map[string]map[string]string{
 		"failureDomain":  v1.EffectReplace,
 		"readiness":      v1.EffectInPlace,
 		"config":         v1.EffectInPlace,
+		"discovery":      v1.EffectInPlace,
 		"drain":          v1.EffectLive,
 	},
 	"Linode": {"region": v1.EffectReplace, "regions": ""},

@@ -73,6 +73,8 @@ func cells(o v1.Object, now time.Time) []cell {
 		return ownerCells(o, name, age)
 	case *v1.Machine:
 		return machineCells(o, name, age)
+	case *v1.Slot:
+		return slotCells(o, name, age)
 	case *v1.MachineClass:
 		l := linode(o.Spec.ProviderSpec)
 		return []cell{name, plain("Type", l.Type), plain("Image", l.Image), plain("Region", l.Region), age, wide("Tags", strings.Join(l.Tags, ","))}
@@ -167,6 +169,7 @@ func machineCells(m *v1.Machine, name, age cell) []cell {
 		plain("Region", cmp.Or(m.Spec.FailureDomain, l.Region)), plain("Address", m.Status.Instance.PublicIPv4), age, plain("Waiting", waiting),
 		wide("Instance", m.Status.ProviderID), wide("Type", l.Type), wide("Image", l.Image), wide("Private-IP", m.Status.Instance.PrivateIP),
 		wide("In-sync", condition(v1.ConditionConfigInSync)), wide("Protected", strconv.FormatBool(m.Spec.Protected)), wide("Agent", agent),
+		wide("Slot", m.Labels[v1.LabelSlot]),
 	}
 }
 

@@ -66,6 +66,7 @@ func defaultOwner(o v1.Owner) {
 	orElse(&spec.Health.KeepFailed.For, v1.Duration(4*time.Hour))
 	defaultTemplate(&spec.Template.Spec)
 	if rollout := o.RolloutSpec(); rollout != nil {
+		defaultSlots(rollout)
 		orElse(&rollout.ProgressDeadline, v1.Duration(20*time.Minute))
 		orElse(&rollout.Strategy.Type, v1.StrategyRollingUpdate)
 		orElse(&rollout.Strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(1)))

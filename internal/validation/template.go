@@ -55,6 +55,7 @@ func (r *report) template(at *field.Path, t *v1.Template) {
 	at = at.Child("spec")
 	r.provider(at, &t.Spec.ProviderSpec, t.Spec.ProviderConfig)
 	r.checks(at.Child("readiness"), t.Spec.Readiness)
+	r.discovery(at.Child("discovery"), &t.Spec)
 	drain := &t.Spec.Drain
 	r.positive(at.Child("drain", "timeout"), drain.Timeout)
 	oneOf(r, at.Child("drain", "onTimeout"), drain.OnTimeout, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete)

@@ -16,11 +16,15 @@ const (
 	CapabilityHTTPS Capability = "https"
 	// CapabilityGroups covers Code's Groups. Without it, an agent skips their plays and reports Clean.
 	CapabilityGroups Capability = "groups"
+	// CapabilitySlots covers Slot. Without it, an agent mounts nothing, and its commands learn no slot.
+	CapabilitySlots Capability = "slots"
+	// CapabilityDiscovery covers Discovery. Without it, an agent writes no file.
+	CapabilityDiscovery Capability = "discovery"
 )
 
 // Capabilities returns, sorted, all that an agent of this release announces.
 func Capabilities() []Capability {
-	return []Capability{CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess}
+	return []Capability{CapabilityDiscovery, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess, CapabilitySlots}
 }
 
 // Lacking returns, sorted, the capabilities that o needs and that the agent
@@ -49,6 +53,8 @@ func (o *Orders) Lacking(r *Report) []Capability {
 	for _, run := range o.DryRuns {
 		need(CapabilityGroups, len(run.Groups) > 0)
 	}
+	need(CapabilitySlots, o.Slot != nil)
+	need(CapabilityDiscovery, len(o.Discovery) > 0)
 	slices.Sort(lacking)
 	return slices.Compact(lacking)
 }

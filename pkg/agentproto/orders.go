@@ -27,6 +27,10 @@ type Orders struct {
 	// Resume returns a drained machine to service. Checks start afresh after it.
 	Resume  *Steps   `json:"resume,omitempty"`
 	DryRuns []DryRun `json:"dryRuns,omitempty"`
+
+	// Slot's volumes and Discovery's files are in place before any apply or resume.
+	Slot      *Slot            `json:"slot,omitempty" level:"2"`
+	Discovery []host.Discovery `json:"discovery,omitempty" level:"2"`
 }
 
 // OlderThan reports whether o must be ignored by an agent that has seen other.
@@ -105,6 +109,9 @@ type Report struct {
 	DryRuns map[string]host.Result `json:"dryRuns,omitempty"`
 	// GossipKeys names the gossip keys in use, as gossip.KeyringID gives it.
 	GossipKeys string `json:"gossipKeys,omitempty"`
+
+	Slot      *SlotReport      `json:"slot,omitempty" level:"2"`
+	Discovery *DiscoveryReport `json:"discovery,omitempty" level:"2"`
 }
 
 // ConfigReport is the state of the apply that Config ordered.

@@ -61,6 +61,7 @@ type FromServer struct {
 	Cluster  *Cluster  `json:"cluster,omitempty"`
 	Orders   *Orders   `json:"orders,omitempty"`
 	Question *Question `json:"question,omitempty"`
+	Members  *Members  `json:"members,omitempty" level:"2"`
 }
 
 // Cluster tells an agent how to stay in touch.

@@ -32,7 +32,9 @@ type Runner struct {
 	Machine    string
 	InstanceID int
 	Region     string
-	Log        *output.Log
+	// Slot has what a machine knows of its slot, under the names of the facts.
+	Slot map[string]string
+	Log  *output.Log
 }
 
 // Command is one program to run.
@@ -186,6 +188,9 @@ func (r Runner) environment(inherited []string) []string {
 	defaults := []string{"LANG=C.UTF-8"}
 	if os.Getuid() == 0 {
 		defaults = append(defaults, "HOME=/root")
+	}
+	for name, value := range r.Slot {
+		inherited = append(inherited, strings.ToUpper(name)+"="+value)
 	}
 	return slices.Concat(defaults, inherited, []string{
 		"SKEIN_MACHINE=" + r.Machine,

@@ -82,6 +82,10 @@ func (l *loop) readiness() (ready bool, reason string) {
 	switch {
 	case l.work.Orders == nil:
 		return false, "waiting for orders"
+	case l.volumesLacking() != "":
+		return false, l.volumesLacking()
+	case !l.work.WasReady && !l.work.Lists.Written(l.orders().Discovery):
+		return false, "the discovery files have yet to be written"
 	case unconverged && !l.runs.booted:
 		return false, "waiting for cloud-init to end before the first configuration run"
 	case unconverged:

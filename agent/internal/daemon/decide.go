@@ -16,6 +16,8 @@ type situation struct {
 	// inTouch is true with a link and with orders that came since the agent started.
 	inTouch bool
 	frozen  bool
+	// unprepared is true while a volume or a discovery file is not as ordered.
+	unprepared bool
 }
 
 // applyOutstanding reports whether the apply in the orders has yet to end.
@@ -31,7 +33,7 @@ func (s situation) nextApply(retryAt time.Time) (at time.Time, wanted bool) {
 	config, last := s.orders.Config, s.work.Apply
 	draining := s.orders.Drain != nil && !finished(s.orders.Drain, s.work.Drain)
 	switch {
-	case config == nil || config.Hold || !s.inTouch || draining:
+	case config == nil || config.Hold || !s.inTouch || draining || s.unprepared:
 		return at, false
 	case last.ID != config.ID || last.Result == nil:
 		return at, true
@@ -47,14 +49,14 @@ func (s situation) nextApply(retryAt time.Time) (at time.Time, wanted bool) {
 // watchesDrift reports whether drift checks should run.
 func (s situation) watchesDrift() bool {
 	config := s.orders.Config
-	return config != nil && config.DriftCheck > 0 && !config.Hold && s.inTouch && !s.frozen && s.orders.Drain == nil &&
+	return config != nil && config.DriftCheck > 0 && !config.Hold && s.inTouch && !s.frozen && !s.unprepared && s.orders.Drain == nil &&
 		!s.applyOutstanding() && s.work.Apply.Result.Outcome == host.OutcomeClean
 }
 
 // checksInForce are the orders' own once their apply has ended. Until then the
 // machine still runs the revision before, and is judged by that one's checks.
 func (s situation) checksInForce() *state.Checks {
-	if s.work.Orders == nil || s.applyOutstanding() {
+	if s.work.Orders == nil || s.applyOutstanding() || !s.work.Lists.Written(s.orders.Discovery) {
 		return s.work.Checks
 	}
 	return &state.Checks{Revision: s.orders.Revision, List: s.orders.Readiness}
@@ -70,5 +72,8 @@ func continues(order *agentproto.Steps, progress state.Progress) bool {
 }
 
 func (l *loop) situation() situation {
-	return situation{orders: l.orders(), work: l.work, inTouch: l.server != "" && l.instructed, frozen: l.store.Get().Cluster.Frozen}
+	return situation{
+		orders: l.orders(), work: l.work, inTouch: l.server != "" && l.instructed, frozen: l.store.Get().Cluster.Frozen,
+		unprepared: !l.mountedAsOrdered() || !l.work.Lists.Written(l.orders().Discovery),
+	}
 }

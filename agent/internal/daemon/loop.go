@@ -43,6 +43,8 @@ type loop struct {
 	runs          runs
 	diffs         diffs
 	secrets       secrets
+	volumes       volumes
+	lists         lists
 }
 
 func (l *loop) run() error {
@@ -98,6 +100,8 @@ func (l *loop) post(ctx context.Context, event func()) {
 // reconcile starts and stops work to match the orders, then reports.
 func (l *loop) reconcile(now time.Time) {
 	l.wakeAt = time.Time{}
+	l.reconcileVolumes(now)
+	l.reconcileLists(now)
 	l.reconcileSteps(now)
 	l.reconcileRuns(now)
 	l.reconcileSecrets(now)
@@ -106,7 +110,7 @@ func (l *loop) reconcile(now time.Time) {
 	l.save()
 	// A restarted agent first gives its checks a moment, or every restart would
 	// make a serving machine look unready.
-	if patience := l.started.Add(firstVerdictWait); l.checks.settling && l.checks.verdict == nil && l.server == "" && now.Before(patience) {
+	if patience := l.started.Add(firstVerdictWait); (l.checks.settling && l.checks.verdict == nil || l.volumes.unchecked()) && l.server == "" && now.Before(patience) {
 		l.wakeBy(patience)
 		return
 	}
@@ -143,12 +147,13 @@ func (l *loop) orders() *agentproto.Orders {
 
 func (l *loop) commands() command.Runner {
 	orders := l.orders()
-	return command.Runner{StateDir: l.StateDir, Machine: orders.Machine, InstanceID: orders.InstanceID, Region: orders.Region, Log: l.output}
+	return command.Runner{StateDir: l.StateDir, Machine: orders.Machine, InstanceID: orders.InstanceID, Region: orders.Region, Slot: slotVariables(orders.Slot), Log: l.output}
 }
 
 func (l *loop) hear(event link.Event) {
 	message := event.Message
 	if message == nil {
+		l.loseLists()
 		l.server = ""
 		if event.Gone && !l.gone {
 			l.Log.Warn("the cluster no longer has this machine; leaving the host as it is, and asking again now and then")
@@ -165,6 +170,9 @@ func (l *loop) hear(event link.Event) {
 	}
 	if message.Orders != nil {
 		l.obey(*message.Orders)
+	}
+	if message.Members != nil {
+		l.learnMembers(message.Members)
 	}
 	if message.Question != nil {
 		l.link.Answer(l.answer(*message.Question))

@@ -17,9 +17,11 @@ func (l *loop) report() agentproto.Report {
 		Version:      version.String(),
 		Capabilities: agentproto.Capabilities(),
 		Revision:     l.checks.revision,
-		Drain:        l.stepsReport(&l.drain, orders.Drain, l.work.Drain),
+		Drain:        l.drainReport(),
 		Resume:       l.stepsReport(&l.resume, orders.Resume, l.checks.shownResume),
 		GossipKeys:   l.gossipKeys,
+		Slot:         l.slotReport(),
+		Discovery:    l.listsReport(),
 	}
 	report.Ready, report.NotReady = l.readiness()
 	share := resultBudget / (len(l.work.DryRuns) + 1)
@@ -61,12 +63,12 @@ func (l *loop) status() string {
 	if l.gone {
 		return "The cluster no longer has this machine; changing nothing"
 	}
-	status := "Looking for a server; "
+	status := "Looking for a server; " + l.listsAge()
 	if l.server != "" {
 		status = "Connected to " + l.server + "; "
 	}
 	ready, reason := l.readiness()
-	switch drain := l.stepsReport(&l.drain, l.orders().Drain, l.work.Drain); {
+	switch drain := l.drainReport(); {
 	case drain != nil && drain.Done:
 		return status + "drained"
 	case drain != nil:

@@ -31,7 +31,7 @@ func (l *loop) reconcileSteps(now time.Time) {
 	}
 	at, wanted := s.nextApply(l.runs.retryAt)
 	applyFirst := wanted && !at.After(now)
-	if l.resume.needsStart(resume, &l.work.Resume) && free && !applyFirst {
+	if l.resume.needsStart(resume, &l.work.Resume) && free && !applyFirst && l.mountedAsOrdered() {
 		l.work.Drain = state.Progress{} // The machine is no longer drained, whatever id is asked about.
 		l.startSteps(&l.resume, &l.work.Resume)
 	}

@@ -64,6 +64,7 @@ func (s *Set) Get(name host.Engine) (Engine, error) {
 func (j Job) variables() map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, j.Facts)
+	maps.Copy(all, j.Commands.Slot)
 	all["skein_machine"] = j.Commands.Machine
 	all["skein_instance_id"] = strconv.Itoa(j.Commands.InstanceID)
 	all["skein_region"] = j.Commands.Region

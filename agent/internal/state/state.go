@@ -5,6 +5,7 @@ package state
 import (
 	"time"
 
+	"github.com/skein-fleet/skein/agent/internal/discovery"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
@@ -50,6 +51,9 @@ type Work struct {
 	Drain     Progress               `json:"drain,omitzero"`
 	Resume    Progress               `json:"resume,omitzero"`
 	DryRuns   map[string]host.Result `json:"dryRuns,omitempty"`
+	Lists     discovery.Files        `json:"lists,omitempty"`
+	// ListsAt is when a server was last known to be keeping them up to date.
+	ListsAt time.Time `json:"listsAt,omitzero"`
 }
 
 // Checks is the readiness checks of one revision.

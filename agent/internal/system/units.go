@@ -86,3 +86,8 @@ func runJob(ctx context.Context, unit string, start job) error {
 		}
 	})
 }
+
+// Reload has systemd read its unit files again.
+func Reload(ctx context.Context) error {
+	return withSystemd(ctx, func(conn *dbus.Conn) error { return conn.ReloadContext(ctx) })
+}

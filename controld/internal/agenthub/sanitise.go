@@ -16,6 +16,7 @@ const (
 	maxName    = 200
 	maxMessage = 600
 	maxDryRuns = 32
+	maxVolumes = 64
 	// maxCapabilities leaves room for those of later releases.
 	maxCapabilities = 64
 )
@@ -34,6 +35,12 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 		if steps != nil {
 			steps.ID, steps.Message = text.Line(steps.ID, maxWord), text.Line(steps.Message, maxMessage)
 		}
+	}
+	if s := r.Slot; s != nil {
+		s.Message, s.Formatted = text.Line(s.Message, maxMessage), slices.Clone(s.Formatted[:min(len(s.Formatted), maxVolumes)])
+	}
+	if d := r.Discovery; d != nil {
+		d.Message = text.Line(d.Message, maxMessage)
 	}
 	if c := r.Config; c != nil {
 		c.ID = text.Line(c.ID, maxWord)

@@ -21,6 +21,7 @@ var shown = map[string]func(v1.Object, v1.Role) v1.Object{
 	v1.KindConfigBundle:      showWhole,
 	v1.KindConfigRun:         showWhole,
 	v1.KindEvent:             showWhole,
+	v1.KindSlot:              showWhole,
 }
 
 // redact takes out what this user may not read.

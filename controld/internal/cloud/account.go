@@ -62,7 +62,7 @@ type Account struct {
 }
 
 // Network is what an instance asks of its interfaces.
-type Network struct{ PrivateIP, Firewall, VPC, NAT bool }
+type Network struct{ PrivateIP, Firewall, VPC, NAT, Reserved bool }
 
 // UsesLinodeInterfaces says which kind of interface such an instance gets. The
 // older kind can do everything, so the newer is for accounts that insist on it,

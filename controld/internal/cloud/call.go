@@ -33,7 +33,8 @@ const (
 // Writes reports whether the call can change anything at Linode.
 func (o Op) Writes() bool {
 	switch o {
-	case OpList, OpFind, OpGet, OpMaintenance, OpCatalog, OpListNodes, OpToken, OpSurvey:
+	case OpList, OpFind, OpGet, OpMaintenance, OpCatalog, OpListNodes, OpToken, OpSurvey,
+		OpListVolumes, OpGetVolume, OpListAddresses, OpGetAddress, OpListRecords, OpPrices, OpVPCAddress:
 		return false
 	default:
 		return true
@@ -62,6 +63,9 @@ type Call struct {
 	Backend    Backend
 	Group      Group
 	Question   *Question
+	Volume     Volume
+	Address    Address
+	Record     Record
 }
 
 // CreateSpec is everything that goes into the one create call.
@@ -75,6 +79,7 @@ type CreateSpec struct {
 	SubnetID            int
 	NAT1To1             bool
 	GroupID             int
+	ReservedIP          string
 	DiskEncryption      string // "enabled", "disabled", or empty for Linode's default
 	BackupsEnabled      bool
 	UserData            string // not yet base64
@@ -83,7 +88,7 @@ type CreateSpec struct {
 
 // Network is what the create asks of its interfaces.
 func (s *CreateSpec) Network() Network {
-	return Network{PrivateIP: s.PrivateIP, Firewall: s.FirewallID != 0, VPC: s.SubnetID != 0, NAT: s.NAT1To1}
+	return Network{PrivateIP: s.PrivateIP, Firewall: s.FirewallID != 0, VPC: s.SubnetID != 0, NAT: s.NAT1To1, Reserved: s.ReservedIP != ""}
 }
 
 // Result is Linode's answer to a Call.
@@ -103,6 +108,11 @@ type Result struct {
 	Group       Group
 	Token       Token
 	Survey      *Survey
+	Volumes     []Volume
+	Addresses   []Address
+	Records     []Record
+	Prices      Prices
+	VPCAddress  string
 }
 
 // Rate is what the rate headers of a call's last response said. Limit is zero

@@ -9,6 +9,7 @@ type Catalog struct {
 	Images  map[string]Image
 	// ForcedBackups is true if the account is known to add backups to every instance.
 	ForcedBackups bool
+	Prices        Prices
 }
 
 // Region is a Linode region.

@@ -29,9 +29,9 @@ func laneOf(op cloud.Op) int {
 	switch op {
 	case cloud.OpCreate:
 		return laneCreate
-	case cloud.OpList, cloud.OpFind, cloud.OpListNodes, cloud.OpMaintenance:
+	case cloud.OpList, cloud.OpFind, cloud.OpListNodes, cloud.OpMaintenance, cloud.OpListVolumes, cloud.OpListAddresses, cloud.OpListRecords:
 		return laneList
-	case cloud.OpCatalog:
+	case cloud.OpCatalog, cloud.OpPrices:
 		return laneCatalog
 	default:
 		return laneOther

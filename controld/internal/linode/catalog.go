@@ -35,6 +35,7 @@ func (c *Client) catalog(ctx context.Context, s *session) (*cloud.Catalog, error
 	catalog := &cloud.Catalog{
 		Regions: map[string]cloud.Region{}, Types: map[string]cloud.Type{}, Images: map[string]cloud.Image{},
 		ForcedBackups: c.account(ctx, s, ago(accountLife)).Settings.Value.ForcedBackups,
+		Prices:        c.prices(ctx, s),
 	}
 	for _, r := range regions {
 		catalog.Regions[r.ID] = cloud.Region{Capabilities: r.Capabilities}

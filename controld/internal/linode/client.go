@@ -151,7 +151,7 @@ func (c *Client) dispatch(ctx context.Context, s *session, call cloud.Call) (r c
 	case cloud.OpSurvey:
 		r.Survey, err = c.survey(ctx, s, orZero(call.Question))
 	default:
-		err = newError(cloud.Invalid, fmt.Sprintf("unknown operation %q", call.Op))
+		return c.dispatchSlot(ctx, s, call)
 	}
 	return r, err
 }

@@ -69,7 +69,7 @@ func (e *apiError) fault() cloud.Fault {
 		return cloud.Outage
 	case e.mentions("label must be unique"):
 		return cloud.LabelTaken
-	case e.mentions("account limit", "reached a limit", "limit on your account"):
+	case e.mentions("account limit", "reached a limit", "limit on your account", "technical justification"):
 		return cloud.AccountLimit
 	case e.mentions("placement group", "placement_group"): // a full group is not a full region
 		return cloud.Invalid

@@ -1,6 +1,7 @@
 package linode
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/linode/linodego/v2"
@@ -71,6 +72,9 @@ func (w wiring) ruledOut(answer *apiError, all []wiring) []wiring {
 func (w wiring) apply(opts linodego.InstanceCreateOptions, spec *cloud.CreateSpec) linodego.InstanceCreateOptions {
 	if !w.linodeInterfaces {
 		opts.InterfaceGeneration, opts.FirewallID, opts.Interfaces = linodego.GenerationLegacyConfig, spec.FirewallID, configInterfaces(spec)
+		if w.Reserved {
+			opts.IPv4 = []string{spec.ReservedIP}
+		}
 		return opts
 	}
 	opts.InterfaceGeneration = linodego.GenerationLinode
@@ -112,6 +116,11 @@ func (w wiring) interfaces(spec *cloud.CreateSpec) []linodego.LinodeInterfaceCre
 	public := linodego.LinodeInterfaceCreateOptions{
 		FirewallID: firewall(w.barePublic), DefaultRoute: route, Public: &linodego.PublicInterfaceCreateOptions{},
 	}
+	if w.Reserved {
+		public.Public.IPv4 = &linodego.PublicInterfaceIPv4CreateOptions{
+			Addresses: []linodego.PublicInterfaceIPv4AddressCreateOptions{{Address: new(spec.ReservedIP), Primary: new(true)}},
+		}
+	}
 	if spec.SubnetID == 0 {
 		return []linodego.LinodeInterfaceCreateOptions{public}
 	}
@@ -124,7 +133,7 @@ func (w wiring) interfaces(spec *cloud.CreateSpec) []linodego.LinodeInterfaceCre
 	vpc.DefaultRoute = route
 	vpc.VPC.IPv4 = &linodego.VPCInterfaceIPv4CreateOptions{
 		Addresses: []linodego.VPCInterfaceIPv4AddressCreateOptions{
-			{Address: new("auto"), Primary: new(true), NAT1To1Address: new("auto")},
+			{Address: new("auto"), Primary: new(true), NAT1To1Address: new(cmp.Or(spec.ReservedIP, "auto"))},
 		},
 	}
 	return []linodego.LinodeInterfaceCreateOptions{vpc}

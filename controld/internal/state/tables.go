@@ -29,6 +29,7 @@ var (
 	Secrets     = table[v1.Secret](v1.KindSecret)
 	Runs        = table[v1.ConfigRun](v1.KindConfigRun)
 	Events      = table[v1.Event](v1.KindEvent)
+	Slots       = table[v1.Slot](v1.KindSlot, byFleet).since(2)
 
 	Clusters   = table[Cluster]("cluster")
 	Servers    = table[Server]("server")

@@ -76,3 +76,16 @@ func CopyOwner(o v1.Owner) v1.Owner {
 
 // PutObject stores an API object in the table of its kind.
 func PutObject(d *Draft, o v1.Object) { Objects(v1.RefOf(o).Kind).Put(d, o) }
+
+// SlotOf returns the slot that a machine holds, or nil.
+func SlotOf(r Reader, m *v1.Machine) *v1.Slot {
+	if name := m.Labels[v1.LabelSlot]; name != "" {
+		return Slots.Get(r, name)
+	}
+	return nil
+}
+
+// SlotsNamed returns the slots that a fleet of this name takes up, whichever kind made them.
+func SlotsNamed(r Reader, fleet string) []*v1.Slot {
+	return append(Slots.InFleet(r, v1.Ref{Kind: v1.KindMachinePool, Name: fleet}), Slots.InFleet(r, v1.Ref{Kind: v1.KindMachineDeployment, Name: fleet})...)
+}

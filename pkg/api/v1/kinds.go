@@ -31,6 +31,7 @@ const (
 	KindSecret            = "Secret"
 	KindConfigRun         = "ConfigRun"
 	KindEvent             = "Event"
+	KindSlot              = "Slot"
 )
 
 // Labels and annotations that have a meaning to Skein.
@@ -38,6 +39,7 @@ const (
 	LabelPool       = "skein.dev/pool"
 	LabelDeployment = "skein.dev/deployment"
 	LabelSet        = "skein.dev/set"
+	LabelSlot       = "skein.dev/slot"
 
 	// A machine's delete waits while it has an annotation with one of these prefixes.
 	PreDrainHookPrefix     = "pre-drain.hook.skein.dev/"
@@ -72,6 +74,8 @@ type (
 	Result = host.Result
 	// Change is [host.Change].
 	Change = host.Change
+	// Discovery is [host.Discovery].
+	Discovery = host.Discovery
 )
 
 // Object is a pointer to a value of any kind.
@@ -126,6 +130,7 @@ var resources = []Resource{
 	{KindSecret, "secrets", nil, true, false, func() Object { return new(Secret) }},
 	{KindConfigRun, "configruns", []string{"cr", "run", "runs"}, false, false, func() Object { return new(ConfigRun) }},
 	{KindEvent, "events", []string{"ev"}, false, false, func() Object { return new(Event) }},
+	{KindSlot, "slots", nil, false, false, func() Object { return new(Slot) }},
 }
 
 // Resources lists every kind.

@@ -42,6 +42,10 @@ const (
 	ConditionAgentConnected  = "AgentConnected"
 	ConditionConfigInSync    = "ConfigInSync"
 	ConditionDrained         = "Drained"
+	// ConditionSlotReady is True while a machine with a slot has its volumes in place.
+	ConditionSlotReady = "SlotReady"
+	// ConditionDiscovery is True while a machine's discovery files are up to date.
+	ConditionDiscovery = "DiscoveryInSync"
 )
 
 // MachineStatus is the observed state of a machine.
@@ -68,6 +72,8 @@ type MachineStatus struct {
 	Failure *Failure `json:"failure,omitempty"`
 	// Replace is true once an operator has asked for a replacement.
 	Replace bool `json:"replace,omitempty"`
+	// Stranded is true while no successor could start in its slot. It is then never removed automatically.
+	Stranded bool `json:"stranded,omitempty" level:"2"`
 	// Update is set during the machine's turn: from a change in place until it has been available for minReadySeconds.
 	Update *UpdateStatus `json:"update,omitempty"`
 	// Drain is set while the machine is out of service or on its way out.
@@ -80,7 +86,7 @@ type MachineStatus struct {
 	Nodes []NodeStatus `json:"nodes,omitempty"`
 	// Waiting says what holds the machine back.
 	Waiting []Wait `json:"waiting,omitempty"`
-	// Conditions are InstanceRunning, AgentConnected, Ready, ConfigInSync and Drained.
+	// Conditions are InstanceRunning, AgentConnected, Ready, ConfigInSync and Drained, with SlotReady and DiscoveryInSync where they apply.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
@@ -98,6 +104,8 @@ type InstanceStatus struct {
 	PublicIPv4 string `json:"publicIPv4,omitempty"`
 	// PrivateIP is its private IPv4 address.
 	PrivateIP string `json:"privateIP,omitempty"`
+	// VPCAddress is its address in its VPC subnet.
+	VPCAddress string `json:"vpcAddress,omitempty" level:"2"`
 	// IPv6 is its public IPv6 address.
 	IPv6 string `json:"ipv6,omitempty"`
 	// Tags are the template's tags that Skein has set on it.
@@ -154,6 +162,8 @@ type UpdateStatus struct {
 	Since metav1.MicroTime `json:"since"`
 	// DrainFirst is true if the machine is drained for it.
 	DrainFirst bool `json:"drainFirst,omitempty"`
+	// Remount is true until the slot's volumes have been unmounted, changed and attached again.
+	Remount bool `json:"remount,omitempty" level:"2"`
 	// Applied is true once the configuration run has succeeded.
 	Applied bool `json:"applied,omitempty"`
 	// Failed is true if the configuration run failed.

@@ -88,6 +88,9 @@ type OwnerPlan struct {
 	// The costs are in US dollars, and absent if Linode's prices are unknown.
 	MonthlyCostBefore *float64 `json:"monthlyCostBefore,omitempty"`
 	MonthlyCostAfter  *float64 `json:"monthlyCostAfter,omitempty"`
+	// NewSlots are the slots that it makes, and RetainedSlots those that it leaves empty and billed. The costs include all its slots.
+	NewSlots      []string `json:"newSlots,omitempty" level:"2"`
+	RetainedSlots []string `json:"retainedSlots,omitempty" level:"2"`
 	// DryRun is the ConfigRun to create to see what changed code would do.
 	DryRun *ConfigRunSpec `json:"dryRun,omitempty"`
 	// Notes name what will hold the change back, such as a canary.

@@ -90,6 +90,8 @@ type MachineDeploymentSpec struct {
 	Strategy Strategy `json:"strategy,omitzero"`
 	// Paused holds rollouts; scaling and healing go on. Left out, it keeps the live value.
 	Paused *bool `json:"paused,omitempty"`
+	// Slots, even empty, has the machines fill numbered slots that outlive them. maxSurge is then 0, maxUnavailable defaults to 1, and the highest number goes first.
+	Slots *Slots `json:"slots,omitempty" level:"2"`
 }
 
 // Strategy says how machines move to a new revision.

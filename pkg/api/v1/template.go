@@ -30,6 +30,8 @@ type TemplateSpec struct {
 	Drain Drain `json:"drain,omitzero"`
 	// Config names the configuration code that each machine applies.
 	Config *Config `json:"config,omitempty"`
+	// Discovery keeps files on each machine that list the members of fleets.
+	Discovery []Discovery `json:"discovery,omitempty" level:"2"`
 }
 
 // ProviderSpec holds exactly one of value and valueFrom.

@@ -1,0 +1,115 @@
+// Package discovery keeps the files that list other machines. A file is only
+// ever replaced by a whole, newer one: whatever goes wrong leaves the former.
+package discovery
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/skein-fleet/skein/internal/memberfile"
+	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/pkg/api/host"
+)
+
+// File is what is remembered of one file.
+type File struct {
+	// Order and Content are hashes of how it was made, and of what came of that.
+	Order   string `json:"order"`
+	Content string `json:"content"`
+	// Owed is true from a change until its onChange has succeeded.
+	Owed bool `json:"owed,omitempty"`
+}
+
+// Files is keyed by path. It is replaced, never changed.
+type Files map[string]File
+
+func hash(data []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(data)) }
+
+func orderOf(d host.Discovery) string { return hash([]byte(d.Fleet + "\n" + d.Template)) }
+
+// Written reports whether each file has been written as it is ordered now.
+func (f Files) Written(orders []host.Discovery) bool {
+	return !slices.ContainsFunc(orders, func(d host.Discovery) bool { return f[d.Path].Order != orderOf(d) })
+}
+
+// Owed returns an onChange that has yet to run, or nil. Failed goes last, so that it holds up no other.
+func (f Files) Owed(orders []host.Discovery, failed []string) (argv []string) {
+	for _, d := range orders {
+		if f[d.Path].Owed && len(d.OnChange) > 0 && (argv == nil || slices.Equal(argv, failed)) {
+			argv = d.OnChange
+		}
+	}
+	return argv
+}
+
+// Paid returns the files after a run of argv that began when they were as in before.
+func (f Files) Paid(orders []host.Discovery, argv []string, before Files) Files {
+	f = maps.Clone(f)
+	for _, d := range orders {
+		if file, ok := f[d.Path]; ok && slices.Equal(d.OnChange, argv) && file == before[d.Path] {
+			file.Owed = false
+			f[d.Path] = file
+		}
+	}
+	return f
+}
+
+// Outcome is what one round of writing did.
+type Outcome struct {
+	// Files has those that were written or found right. Owed marks those that changed.
+	Files Files
+	// Problem is the first thing that kept a file back.
+	Problem string
+	Absent  bool
+}
+
+// Write brings each file up to its list. One whose list has yet to come is left as it is.
+func Write(orders []host.Discovery, lists map[string]*agentproto.Members, put func(path string, data []byte) (changed bool, err error)) Outcome {
+	out := Outcome{Files: Files{}}
+	for _, d := range orders {
+		list := lists[d.Fleet]
+		if list == nil {
+			continue
+		}
+		problem := list.Absent
+		if problem == "" {
+			data, err := memberfile.Render(d.Template, list.List)
+			changed := false
+			if err == nil {
+				changed, err = put(d.Path, data)
+			}
+			if err == nil {
+				out.Files[d.Path] = File{Order: orderOf(d), Content: hash(data), Owed: changed}
+				continue
+			}
+			problem = err.Error()
+		}
+		if out.Problem == "" {
+			out.Problem, out.Absent = fmt.Sprintf("%s is not written: %s", d.Path, problem), list.Absent != ""
+		}
+	}
+	return out
+}
+
+// After returns the files after a round, and whether any changed. A file owes
+// nothing while unread, which is before the run that installs its reader.
+func (f Files) After(orders []host.Discovery, round Files, unread bool) (after Files, changed bool) {
+	for _, d := range orders {
+		old, known := f[d.Path]
+		file, written := round[d.Path]
+		if written {
+			// The hashes differ alone if the agent stopped between writing and remembering.
+			differs := file.Owed || known && old.Content != file.Content
+			file.Owed, changed = len(d.OnChange) > 0 && !unread && (old.Owed || differs), changed || differs
+		} else if file = old; !known {
+			continue
+		}
+		if after == nil {
+			after = Files{}
+		}
+		after[d.Path] = file
+	}
+	return after, changed
+}

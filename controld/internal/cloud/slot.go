@@ -1,0 +1,82 @@
+package cloud
+
+import "math"
+
+// The calls about what outlives instances. A listing returns every page. Making
+// a volume, an address or a record twice may make two, so look before repeating one.
+const (
+	OpListVolumes    Op = "list-volumes"    // Tag, or Label whatever the tags: Volumes
+	OpGetVolume      Op = "get-volume"      // Volume.ID: Volumes
+	OpCreateVolume   Op = "create-volume"   // Volume: Volumes
+	OpAttachVolume   Op = "attach-volume"   // Volume.ID, Volume.InstanceID. A 404 may be about either.
+	OpDetachVolume   Op = "detach-volume"   // Volume.ID
+	OpResizeVolume   Op = "resize-volume"   // Volume.ID, Volume.SizeGB
+	OpDeleteVolume   Op = "delete-volume"   // Volume.ID
+	OpListAddresses  Op = "list-addresses"  // Tag: Addresses
+	OpGetAddress     Op = "get-address"     // Address.IPv4: Addresses
+	OpReserveAddress Op = "reserve-address" // Address.Region, Address.Tags: Addresses
+	OpReleaseAddress Op = "release-address" // Address.IPv4
+	OpListRecords    Op = "list-records"    // Record.DomainID, and Record.Name if set: Records
+	OpCreateRecord   Op = "create-record"   // Record: Records
+	OpUpdateRecord   Op = "update-record"   // Record
+	OpDeleteRecord   Op = "delete-record"   // Record.DomainID, Record.ID
+	OpPrices         Op = "prices"          // nothing: Prices
+	OpVPCAddress     Op = "vpc-address"     // InstanceID, Backend.SubnetID: VPCAddress
+)
+
+// The scopes that slots need.
+const (
+	ScopeVolumes   = "volumes:read_write"
+	ScopeAddresses = "ips:read_write"
+	ScopeDomains   = "domains:read_write"
+)
+
+// VolumeActive is the status of a volume that Linode is doing nothing to.
+const VolumeActive = "active"
+
+// Volume is a Block Storage volume.
+type Volume struct {
+	ID                    int
+	Label, Region, Status string
+	SizeGB                int
+	Tags                  []string
+	Device                string
+	// InstanceID is set before the instance can use the volume; IOReady, once it can.
+	InstanceID int
+	IOReady    bool
+}
+
+// Address is a reserved public IPv4 address.
+type Address struct {
+	IPv4, Region string
+	Tags         []string
+	// Assigned is true while anything has it. InstanceID is set if that is an instance.
+	Assigned   bool
+	InstanceID int
+}
+
+// Record is a DNS record. Its name is relative to its domain.
+type Record struct {
+	DomainID, ID       int
+	Type, Name, Target string
+	TTL                int
+}
+
+// Prices are those of a volume's GB and of a reserved address. Nil is unknown.
+type Prices struct{ VolumeGB, Address *Price }
+
+// Monthly prices some GB of volumes and some addresses, and is nil if it cannot.
+func (p Prices) Monthly(region string, gigabytes, addresses int) *float64 {
+	total := 0.0
+	for _, part := range []struct {
+		price *Price
+		count int
+	}{{p.VolumeGB, gigabytes}, {p.Address, addresses}} {
+		if part.count > 0 && part.price == nil {
+			return nil
+		} else if part.count > 0 {
+			total += float64(part.count) * part.price.In(region)
+		}
+	}
+	return new(math.Round(total*100) / 100)
+}

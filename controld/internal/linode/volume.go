@@ -1,0 +1,46 @@
+package linode
+
+import (
+	"context"
+	"strings"
+
+	"github.com/linode/linodego/v2"
+
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+)
+
+func (c *Client) listVolumes(ctx context.Context, tag, label string) (found []cloud.Volume, err error) {
+	filter := map[string]string{"tags": tag}
+	if label != "" {
+		filter = map[string]string{"label": label}
+	}
+	listed, err := c.api.ListVolumes(ctx, listing(0, filter))
+	for i := range listed {
+		// Linode's filter may match loosely.
+		if v := &listed[i]; v.ID != 0 && (label == "" && hasTag(v.Tags, tag) || label != "" && strings.EqualFold(v.Label, label)) {
+			found = append(found, toVolume(v))
+		}
+	}
+	return found, err
+}
+
+func (c *Client) createVolume(ctx context.Context, v cloud.Volume) ([]cloud.Volume, error) {
+	return oneVolume(c.api.CreateVolume(ctx, linodego.VolumeCreateOptions{Label: v.Label, Region: v.Region, Size: v.SizeGB, Tags: v.Tags}))
+}
+
+func oneVolume(v *linodego.Volume, err error) ([]cloud.Volume, error) {
+	if err != nil {
+		return nil, err
+	}
+	if v.ID == 0 {
+		return nil, errWrongAnswer
+	}
+	return []cloud.Volume{toVolume(v)}, nil
+}
+
+func toVolume(v *linodego.Volume) cloud.Volume {
+	return cloud.Volume{
+		ID: v.ID, Label: v.Label, Region: v.Region, Status: string(v.Status), SizeGB: v.Size, Tags: v.Tags,
+		Device: v.FilesystemPath, InstanceID: orZero(v.LinodeID), IOReady: v.IOReady,
+	}
+}

@@ -1,0 +1,51 @@
+package validation
+
+import (
+	"path"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/internal/memberfile"
+	"github.com/skein-fleet/skein/internal/text"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+const (
+	maxDiscoveries   = 20
+	maxTemplateBytes = 16 << 10
+)
+
+func (r *report) discovery(at *field.Path, spec *v1.TemplateSpec) {
+	if len(spec.Discovery) > maxDiscoveries {
+		r.invalid(at, "has %d entries; the most is %d", len(spec.Discovery), maxDiscoveries)
+		return
+	}
+	files := map[string]bool{}
+	if spec.Config != nil {
+		for _, s := range spec.Config.Secrets {
+			files[path.Clean(s.Path)] = true
+		}
+	}
+	for i, d := range spec.Discovery {
+		at, file := at.Index(i), path.Clean(d.Path)
+		r.name(at.Child("fleet"), d.Fleet, maxOwnerName)
+		switch {
+		case d.Path == "":
+			r.required(at.Child("path"), "give the file to write")
+		case climbs(file) || file == "." || file == "/" || strings.HasSuffix(d.Path, "/") || hasControl(d.Path):
+			r.invalid(at.Child("path"), "%s must name a file: an absolute path, or one inside the agent's state folder", quote(d.Path))
+		case files[file]:
+			r.invalid(at.Child("path"), "a Secret or another list is already written to %s", quote(d.Path))
+		}
+		files[file] = true
+		if len(d.Template) > maxTemplateBytes {
+			r.invalid(at.Child("template"), "has %d bytes; the most is %d", len(d.Template), maxTemplateBytes)
+		} else if _, err := memberfile.Parse(d.Template); err != nil {
+			r.invalid(at.Child("template"), "is not a Go text/template: line %s", text.Line(strings.TrimPrefix(err.Error(), "template: discovery:"), 200))
+		}
+		if len(d.OnChange) > 0 {
+			r.command(at.Child("onChange"), d.OnChange)
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package validation
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+const (
+	minVolumeGB, maxVolumeGB = 10, 16384
+	// maxVolumes is what the smallest plans take, beside their own two disks.
+	maxVolumes    = 6
+	maxVolumeName = 32
+	maxMountPath  = 200
+	maxTTL        = 2419200
+)
+
+var (
+	// mountPattern keeps a path the same in a unit file and on a command line.
+	mountPattern = regexp.MustCompile(`^[-A-Za-z0-9_./@+]+$`)
+	// systemFolders are the kernel's or the agent's own.
+	systemFolders = []string{"/dev", "/proc", "/sys", "/run", "/var/lib/skein-agent"}
+)
+
+// defaultSlots comes before the other defaults of a rollout.
+func defaultSlots(spec *v1.MachineDeploymentSpec) {
+	if spec.Slots == nil {
+		return
+	}
+	orElse(&spec.Strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(0)))
+	orElse(&spec.Strategy.RollingUpdate.MaxUnavailable, new(intstr.FromInt32(1)))
+	for i := range spec.Slots.Volumes {
+		if v := &spec.Slots.Volumes[i]; v.MountPath != "" {
+			orElse(&v.Filesystem, "ext4")
+			if !strings.Contains(v.MountPath, "..") {
+				v.MountPath = path.Clean(v.MountPath)
+			}
+		}
+	}
+	if dns := spec.Slots.DNS; dns != nil {
+		orElse(&dns.TTL, 30)
+	}
+}
+
+func (r *report) slots(at *field.Path, spec *v1.MachineDeploymentSpec) {
+	if spec.Slots == nil {
+		return
+	}
+	if spec.Replicas != nil && *spec.Replicas > v1.MaxSlots {
+		r.invalid(at.Child("replicas"), "a fleet with slots has at most %d machines, not %d", v1.MaxSlots, *spec.Replicas)
+	}
+	if surge := spec.Strategy.RollingUpdate.MaxSurge; surge != nil && strings.TrimSuffix(surge.String(), "%") != "0" {
+		r.forbidden(at.Child("strategy", "rollingUpdate", "maxSurge"), "a slot holds one machine at a time, so there is no surge; remove it, and set maxUnavailable to 1 or more")
+	}
+	if spec.Health.KeepFailed.Count > 0 {
+		r.forbidden(at.Child("health", "keepFailed", "count"), "a kept machine would keep its slot out of service; remove it, and use `skein protect` on a machine that you want to inspect")
+	}
+	at = at.Child("slots")
+	if dns := spec.Slots.DNS; dns != nil {
+		if dns.DomainID <= 0 {
+			r.required(at.Child("dns", "domainID"), "give the id of a domain, as in its Cloud Manager URL")
+		}
+		r.between(at.Child("dns", "ttl"), dns.TTL, 1, maxTTL)
+	}
+	volumes := spec.Slots.Volumes
+	if len(volumes) > maxVolumes {
+		r.invalid(at.Child("volumes"), "has %d entries; the most is %d", len(volumes), maxVolumes)
+		return
+	}
+	for i, v := range volumes {
+		r.volume(at.Child("volumes").Index(i), v, volumes[:i])
+	}
+	r.outsideVolumes(field.NewPath("spec", "template", "spec"), &spec.Template.Spec, volumes)
+}
+
+// outsideVolumes keeps the agent's own files out of mount points, since it writes them whether or not a volume is mounted.
+func (r *report) outsideVolumes(at *field.Path, spec *v1.TemplateSpec, volumes []v1.Volume) {
+	check := func(at *field.Path, file string) {
+		for _, v := range volumes {
+			if len(v.MountPath) > 1 && under(path.Clean(file), v.MountPath) {
+				r.invalid(at.Child("path"), "%s is inside volume %s; write it elsewhere, and link to it if need be", quote(file), quote(v.Name))
+			}
+		}
+	}
+	for i, d := range spec.Discovery {
+		check(at.Child("discovery").Index(i), d.Path)
+	}
+	if spec.Config != nil {
+		for i, s := range spec.Config.Secrets {
+			check(at.Child("config", "secrets").Index(i), s.Path)
+		}
+	}
+}
+
+func (r *report) volume(at *field.Path, v v1.Volume, earlier []v1.Volume) {
+	r.name(at.Child("name"), v.Name, maxVolumeName)
+	if slices.ContainsFunc(earlier, func(other v1.Volume) bool { return other.Name == v.Name }) {
+		r.invalid(at.Child("name"), "another volume is already named %s", quote(v.Name))
+	}
+	r.between(at.Child("sizeGB"), v.SizeGB, minVolumeGB, maxVolumeGB)
+	if v.MountPath == "" {
+		if v.Filesystem != "" {
+			r.forbidden(at.Child("filesystem"), "a volume without mountPath is only attached; add mountPath, or remove this")
+		}
+		return
+	}
+	oneOf(r, at.Child("filesystem"), v.Filesystem, "ext4", "xfs")
+	overlaps := func(other string) bool {
+		return other != "" && (under(v.MountPath, other) || under(other, v.MountPath))
+	}
+	switch at := at.Child("mountPath"); {
+	case !path.IsAbs(v.MountPath) || strings.Contains(v.MountPath, ".."):
+		r.invalid(at, "%s must be an absolute path without .., such as /var/lib/postgresql", quote(v.MountPath))
+	case len(v.MountPath) > maxMountPath || !mountPattern.MatchString(v.MountPath):
+		r.invalid(at, "must be up to %d letters, digits and any of / - _ . @ +", maxMountPath)
+	case v.MountPath == "/" || slices.ContainsFunc(systemFolders, overlaps):
+		r.invalid(at, "%s belongs to the system; choose a folder that is empty or absent, such as /srv/data", quote(v.MountPath))
+	default:
+		if i := slices.IndexFunc(earlier, func(other v1.Volume) bool { return overlaps(other.MountPath) }); i >= 0 {
+			r.invalid(at, "volume %s is mounted on %s; give each volume a folder outside the others", quote(earlier[i].Name), quote(earlier[i].MountPath))
+		}
+	}
+}
+
+func under(file, folder string) bool { return file == folder || strings.HasPrefix(file, folder+"/") }
