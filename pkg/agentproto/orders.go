@@ -35,7 +35,7 @@ type Orders struct {
 
 // OlderThan reports whether o must be ignored by an agent that has seen other.
 func (o *Orders) OlderThan(other *Orders) bool {
-	return o.Epoch < other.Epoch || o.Epoch == other.Epoch && o.Index < other.Index
+	return Position{other.Epoch, other.Index}.After(Position{o.Epoch, o.Index})
 }
 
 // Code is a bundle and what a run of it needs.
@@ -93,6 +93,8 @@ type Report struct {
 	Version string `json:"version"`
 	// Capabilities are what the agent can do beyond the first release.
 	Capabilities []Capability `json:"capabilities,omitempty" level:"2"`
+	// Orders places the orders that the agent holds, so that a server can tell that it is behind them.
+	Orders Position `json:"orders,omitzero" level:"2"`
 	// Revision is that of the orders under which Ready was decided. The agent
 	// takes on a new one only once it has a verdict from each of its checks,
 	// made after any apply that the orders asked for has ended.
@@ -112,6 +114,17 @@ type Report struct {
 
 	Slot      *SlotReport      `json:"slot,omitempty" level:"2"`
 	Discovery *DiscoveryReport `json:"discovery,omitempty" level:"2"`
+}
+
+// Position is a place in the cluster's history.
+type Position struct {
+	Epoch uint64 `json:"epoch"`
+	Index uint64 `json:"index"`
+}
+
+// After reports whether p comes later than other.
+func (p Position) After(other Position) bool {
+	return p.Epoch > other.Epoch || p.Epoch == other.Epoch && p.Index > other.Index
 }
 
 // ConfigReport is the state of the apply that Config ordered.

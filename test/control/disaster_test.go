@@ -219,7 +219,7 @@ func TestADamagedSnapshotOrAWrongKeyIsRefusedBeforeAnythingIsWritten(t *testing.
 		{flipped(len(good) * 3 / 4), "damaged"},
 		{flipped(len(good) - 40), "damaged"}, // in the bundle
 		{slices.Concat(good, good), "damaged"},
-		{bytes.Replace(good, []byte("snapshot 1"), []byte("snapshot 2"), 1), "has format 2"},
+		{bytes.Replace(good, []byte("snapshot 1"), []byte("snapshot 9"), 1), "has format 9"},
 	} {
 		refused(c.WriteFile("bad.snap", string(bad.content)), "cluster.key", bad.want)
 	}

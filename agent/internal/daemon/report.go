@@ -16,6 +16,7 @@ func (l *loop) report() agentproto.Report {
 	report := agentproto.Report{
 		Version:      version.String(),
 		Capabilities: agentproto.Capabilities(),
+		Orders:       agentproto.Position{Epoch: orders.Epoch, Index: orders.Index},
 		Revision:     l.checks.revision,
 		Drain:        l.drainReport(),
 		Resume:       l.stepsReport(&l.resume, orders.Resume, l.checks.shownResume),

@@ -66,6 +66,9 @@ func (s *Server) clusterStatus(r *request) error {
 			warn("the certificate of server %s expires in %s; it renews by itself while the server runs", server.Name, v1.Duration(left.Round(time.Second)))
 		}
 	}
+	if loop := s.Node.Loop(); loop != nil && loop.Doubting() {
+		warn("the leader has just started, and changes nothing at Linode until it has listed the instances and given agents two heartbeats to return")
+	}
 	if status.Level < level.Newest {
 		warn("the cluster is at level %d, and all that came later %s", status.Level, level.Advice(r.behind()))
 	}

@@ -69,7 +69,7 @@ func TestCostlyPatchesAreRefusedCheaply(t *testing.T) {
 		"long list":       {operations, `[{"op":"add","path":"/a","value":[` + many(10_000, "0") + `]},` + many(999, `{"op":"add","path":"/a/0","value":1}`) + "]", "split it"},
 	} {
 		_, allocated, err := patchRoute(c.kind, c.patch)
-			if err == nil || !strings.Contains(err.Error(), c.want) || allocated > mostAllocated {
+		if err == nil || !strings.Contains(err.Error(), c.want) || allocated > mostAllocated {
 			t.Errorf("%s: allocated %d MiB, and got %.300v; want %q", name, allocated>>20, err, c.want)
 		}
 	}

@@ -131,6 +131,7 @@ type Instance struct {
 	Region, Type, Image         string
 	Tags                        []string
 	PublicIPv4, PrivateIP, IPv6 string // bare addresses; empty if it has none
+	Created                     time.Time
 }
 
 // Group is a strict anti-affinity placement group.

@@ -47,6 +47,7 @@ type Node struct {
 
 	term         atomic.Pointer[term]
 	handovers    chan handover
+	followed     atomic.Bool
 	progress     progress
 	silent       atomic.Bool
 	members      members
@@ -146,12 +147,14 @@ func (n *Node) watchLeader(ctx context.Context) {
 	})
 	n.raft.RegisterObserver(observer)
 	defer n.raft.DeregisterObserver(observer)
+	observations <- raft.Observation{} // A leader may have called before the observer was there.
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-observations:
 			if id := n.LeaderID(); id != "" {
+				n.followed.Store(n.followed.Load() || id != n.Self.Name)
 				n.Log.Info("the cluster has a leader", "leader", n.title(id), "term", n.raft.CurrentTerm())
 			}
 			n.announce()
@@ -178,6 +181,10 @@ func (n *Node) LeaderID() string {
 	_, id := n.raft.LeaderWithID()
 	return string(id)
 }
+
+// Inherited reports whether this server has followed another since it started. If
+// not, its state comes from its disk alone, which may be an old copy.
+func (n *Node) Inherited() bool { return n.followed.Load() }
 
 // Term is Raft's current term.
 func (n *Node) Term() uint64 { return n.raft.CurrentTerm() }

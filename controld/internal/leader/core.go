@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/rewind"
 	"github.com/skein-fleet/skein/controld/internal/state"
 )
 
@@ -49,6 +50,11 @@ type Core struct {
 	waiters map[plan.Subject]*worklist
 	index   index
 	panics  panics
+
+	rewind   rewind.Watch
+	doubting bool
+	// held are the subjects that wait for the doubt to end.
+	held worklist
 }
 
 type rest struct {
@@ -83,6 +89,7 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 	for s := range c.timers.due(now) {
 		c.wake(s)
 	}
+	doubt := c.endDoubt()
 	for range roundsPerStep {
 		c.absorb()
 		for range min(machinesPerRound, c.machines.len()) {
@@ -94,6 +101,7 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 	}
 	jobs, wake := c.dispatch()
 	wake.WakeBy(c.timers.next())
+	wake.WakeBy(doubt.WakeAt)
 	wake.WakeBy(now.Add(c.world.Heartbeat))
 	if c.machines.len()+c.others.len() > 0 {
 		wake.WakeBy(now)
@@ -103,6 +111,9 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 
 func (c *Core) start() {
 	c.started, c.cursor = true, len(c.d.Changes())
+	if c.doubting {
+		c.rewind = rewind.Doubt(c.d, c.world)
+	}
 	c.wakeEverything()
 	for _, m := range state.Machines.List(c.d) {
 		c.machineChanged(nil, m)
@@ -169,7 +180,7 @@ func (c *Core) notify(s plan.Subject) {
 func (c *Core) plan(s plan.Subject) {
 	c.scheduler.drop(s)
 	i := slices.IndexFunc(c.planners, func(p plan.Planner) bool { return p.Kind == s.Kind })
-	if i < 0 {
+	if i < 0 || c.postponed(s) {
 		return
 	}
 	next := c.planSafely(c.planners[i], s)

@@ -88,6 +88,7 @@ func (c *Core) heard(e Heard) {
 	if seen == nil || seen.Report != nil && seen.HeardAt.Sub(e.At) > c.world.Heartbeat/4 {
 		return
 	}
+	c.rewind.Heard(c.d, c.world, e.UID, e.Report)
 	returned := seen.Report == nil || e.At.Sub(seen.HeardAt) >= c.world.Silence() || c.index.silent[e.UID]
 	seen.HeardAt = e.At
 	c.answered(plan.Subject{Kind: plan.OfAgent, Name: e.UID})

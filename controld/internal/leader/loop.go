@@ -30,6 +30,8 @@ type Edge struct {
 	// Panicked, if set, counts a Panic.
 	Panicked func()
 	Log      *slog.Logger
+	// Doubt is set if no earlier leader vouches for the state.
+	Doubt bool
 }
 
 // Loop runs a Core for one term. Every write to the state goes through it, so
@@ -50,6 +52,7 @@ type Loop struct {
 	stopped chan struct{}
 	// steppedAt is in Unix nanoseconds.
 	steppedAt atomic.Int64
+	doubting  atomic.Bool
 	rates     atomic.Pointer[map[string]cloud.Rate]
 }
 
@@ -65,6 +68,9 @@ func NewLoop(settings plan.Settings, edge Edge) *Loop {
 	l := &Loop{
 		edge: edge, core: NewCore(settings, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))),
 		askers: map[uint64]chan cloud.Result{}, work: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}
+	if edge.Doubt {
+		l.core.Doubt()
 	}
 	l.steppedAt.Store(time.Now().UnixNano())
 	return l
@@ -108,6 +114,7 @@ func (l *Loop) step(calls context.Context) (time.Time, error) {
 		}
 	}
 	jobs, wake := l.core.Step(d, time.Now(), events)
+	l.doubting.Store(l.core.doubting || l.core.rewind.HoldsCalls(time.Now()))
 	for _, p := range l.core.TakePanics() {
 		l.panicked(p)
 	}
@@ -249,6 +256,9 @@ func (l *Loop) Ask(ctx context.Context, call cloud.Call) (cloud.Result, error) {
 
 // SteppedAt is when the loop last finished a step. It does so at least once a heartbeat.
 func (l *Loop) SteppedAt() time.Time { return time.Unix(0, l.steppedAt.Load()) }
+
+// Doubting reports whether the loop is still checking the state against Linode and the agents.
+func (l *Loop) Doubting() bool { return l.doubting.Load() }
 
 // Rates returns what Linode last said of each kind of call's limit.
 func (l *Loop) Rates() map[string]cloud.Rate {

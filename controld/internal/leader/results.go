@@ -18,9 +18,10 @@ const (
 
 func (c *Core) dispatch() ([]Job, plan.Next) {
 	cluster := state.ClusterOf(c.d)
+	halted := cluster.Frozen != "" || c.rewind.HoldsCalls(c.world.Now)
 	jobs, next := c.scheduler.dispatch(c.world.Now, func(job *Job, out int) (bool, time.Time) {
 		switch {
-		case cluster.Frozen != "" && job.Call.Op.Writes() && job.Ticket == 0:
+		case halted && job.Call.Op.Writes() && job.Ticket == 0:
 			return false, time.Time{}
 		case job.request.Paced != nil:
 			return job.request.Paced(c.world, &job.request, out)
@@ -52,6 +53,9 @@ func (c *Core) done(e Done) {
 		return
 	}
 	c.checkAccount(job, r)
+	if job.Call.Op == cloud.OpList && job.request.For.Kind == plan.OfInventory {
+		c.rewind.Listed(c.d, c.world, job.Call, r)
+	}
 	asker, seen := job.request.For, c.world.Seen[job.UID]
 	if seen != nil {
 		seen.Busy = false

@@ -115,6 +115,9 @@ func toInstance(in *linodego.Instance) cloud.Instance {
 		ID: in.ID, Label: in.Label, Status: string(in.Status),
 		Region: in.Region, Type: in.Type, Image: in.Image, Tags: in.Tags,
 	}
+	if in.Created != nil {
+		out.Created = *in.Created
+	}
 	out.IPv6, _, _ = strings.Cut(in.IPv6, "/")
 	for _, ip := range in.IPv4 {
 		address, valid := netip.AddrFromSlice(ip.To4())

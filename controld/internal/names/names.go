@@ -4,6 +4,7 @@ package names
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -18,9 +19,10 @@ func NewUID(r *rand.Rand) types.UID {
 	return types.UID(fmt.Sprintf("%08x-%04x-4%03x-%04x-%012x", a>>32, a>>16&0xffff, a&0xfff, b>>48&0x3fff|0x8000, b&(1<<48-1)))
 }
 
+const alphabet = "bcdfghjklmnpqrstvwxz2456789"
+
 // Suffix makes five random characters that spell no word.
 func Suffix(r *rand.Rand) string {
-	const alphabet = "bcdfghjklmnpqrstvwxz2456789"
 	var s [5]byte
 	for i := range s {
 		s[i] = alphabet[r.IntN(len(alphabet))]
@@ -38,6 +40,12 @@ func InstanceLabel(name string, uid types.UID) string {
 	words := strings.FieldsFunc(name[:min(len(name), room)], func(r rune) bool { return r == '-' })
 	return strings.Join(append(words, string(uid[:8])), "-")
 }
+
+var instanceLabel = regexp.MustCompile(`(-[` + alphabet + `]{5}|^.{52,})-[0-9a-f]{8}$`)
+
+// IsInstanceLabel reports whether a label has the form that machines give their
+// instances: a name that ends in a suffix or was cut short, and part of a uid.
+func IsInstanceLabel(label string) bool { return instanceLabel.MatchString(label) }
 
 // NodeLabel is the label of the NodeBalancer nodes of the instance with this
 // label. Those may be only half as long.

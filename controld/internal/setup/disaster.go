@@ -21,10 +21,6 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// nextEpoch is later than that of any earlier restore or recover, even one made
-// after the snapshot was taken, which only the clock can know.
-func nextEpoch(c *state.Cluster) uint64 { return max(c.Epoch+1, uint64(time.Now().UnixMilli())) }
-
 func announce(d *state.Draft, reason, message string) {
 	d.Emit(time.Now(), v1.Event{Type: v1.EventWarning, InvolvedObject: state.ClusterOf(d).Ref(), Reason: reason, Message: message})
 }
@@ -66,7 +62,7 @@ func Restore(cfg *config.Config, snapshotFile, keyFile, adminConfig string) (int
 			}
 		}
 		c := new(*state.ClusterOf(store.View()))
-		c.Epoch, c.Removed, c.Frozen = nextEpoch(c), nil, "it was restored from a snapshot, which may be older than what Linode holds"
+		c.Epoch, c.Removed, c.Frozen = c.NextEpoch(time.Now()), nil, "it was restored from a snapshot, which may be older than what Linode holds"
 		return found(cfg, dir, key, store, c, adminConfig, func(d *state.Draft) {
 			empty(d, state.Servers)
 			empty(d, state.Users)
@@ -110,7 +106,7 @@ func Recover(ctx context.Context, cfg *config.Config) error {
 			}
 		}
 		c := new(*state.ClusterOf(d))
-		c.Epoch = nextEpoch(c)
+		c.Epoch = c.NextEpoch(time.Now())
 		state.Clusters.Put(d, c)
 		state.Servers.Put(d, new(cfg.Server(identity.ID)))
 		announce(d, "Recovered", "recovered from server "+cfg.Name+" alone; writes that it had not received are lost, so check `skein cluster strays`")

@@ -47,6 +47,9 @@ func (d *Draft) reader() *memdb.Txn { return d.txn }
 // Version is that of the last write. It only ever grows.
 func (d *Draft) Version() uint64 { return d.version }
 
+// Index is the last Raft entry applied before the draft was taken.
+func (d *Draft) Index() uint64 { return positions.Get(d, singleton).Index }
+
 // Changes lists the writes so far, in order.
 func (d *Draft) Changes() []Change { return d.changes }
 

@@ -1,0 +1,28 @@
+package leader
+
+import "github.com/skein-fleet/skein/controld/internal/plan"
+
+// Doubt has the term check the state against Linode and the agents before it
+// acts. It must come before the first step.
+func (c *Core) Doubt() { c.doubting = true }
+
+// postponed sets a subject aside while the state is in doubt. The listing is part of the check.
+func (c *Core) postponed(s plan.Subject) bool {
+	if c.doubting && s.Kind != plan.OfInventory {
+		c.held.push(s)
+		return true
+	}
+	return false
+}
+
+// endDoubt wakes what was set aside if the check is over, and otherwise says when it will be.
+func (c *Core) endDoubt() (next plan.Next) {
+	holds, until := c.rewind.HoldsPlans(c.world.Now)
+	if c.doubting = holds; holds {
+		next.WakeBy(until)
+		return next
+	}
+	c.rewind.Conclude(c.d, c.world)
+	c.wakeAll(&c.held)
+	return next
+}
