@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/certs"
 	"github.com/skein-fleet/skein/sandbox/linodesim"
@@ -219,7 +220,7 @@ func TestADamagedSnapshotOrAWrongKeyIsRefusedBeforeAnythingIsWritten(t *testing.
 		{flipped(len(good) * 3 / 4), "damaged"},
 		{flipped(len(good) - 40), "damaged"}, // in the bundle
 		{slices.Concat(good, good), "damaged"},
-		{bytes.Replace(good, []byte("snapshot 1"), []byte("snapshot 9"), 1), "has format 9"},
+		{bytes.Replace(good, fmt.Append(nil, "snapshot ", level.Newest), []byte("snapshot 9"), 1), "has format 9"},
 	} {
 		refused(c.WriteFile("bad.snap", string(bad.content)), "cluster.key", bad.want)
 	}
