@@ -146,7 +146,7 @@ func TestHostMadeFromACapturedMachineNeverActsAsIt(t *testing.T) {
 	t.Parallel()
 	linode := newCloud(t, cloudOptions{})
 	server := linode.firstServer()
-	const drain = "      drain: {steps: [{exec: {command: [touch, /root/drained]}}]}\n"
+	const drain = "      drain: {steps: [{exec: [touch, /root/drained]}]}\n"
 	server.write("source.yaml", deployment("source", "")+drain)
 	server.run("skein apply -f source.yaml --wait")
 	source := linode.awaitHosts(1)[0]
