@@ -1,7 +1,6 @@
 package validation
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -190,25 +189,6 @@ func (d *decoder) distinct(raw []byte, at func(key string) *field.Path) iter.Seq
 				return
 			}
 			seen[key] = true
-		}
-	}
-}
-
-// members yields the members of a valid JSON object, or the elements of a list with empty keys.
-func members(raw []byte) iter.Seq2[string, []byte] {
-	return func(yield func(string, []byte) bool) {
-		dec := json.NewDecoder(bytes.NewReader(raw))
-		_, _ = dec.Token()
-		for dec.More() {
-			var key string
-			if raw[0] == '{' {
-				token, _ := dec.Token()
-				key, _ = token.(string)
-			}
-			var value json.RawMessage
-			if dec.Decode(&value) != nil || !yield(key, value) {
-				return
-			}
 		}
 	}
 }
