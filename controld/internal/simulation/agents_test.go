@@ -19,8 +19,6 @@ const (
 	bootTime  = 30 * time.Second
 	drainTime = 15 * time.Second
 	applyTime = 5 * time.Second
-	// An instance of this image never starts its agent.
-	badImage = "bad"
 )
 
 // agent is the model of one machine's agent and workload.
@@ -37,6 +35,13 @@ type agent struct {
 	// stuck never finishes a drain; lying also claims to have finished another.
 	stuck, lying bool
 
+	// These are the versions that it really runs, and the harm that they do from harmAt on.
+	bundle, secret, check string
+	harm                  string
+	harmAt                time.Time
+	// failed is true once anything has been wrong with it.
+	failed bool
+
 	// These say what the leader has been told.
 	toldReady          bool
 	heardAt, healthyAt time.Time
@@ -51,8 +56,11 @@ func (w *world) boot(in *instance) {
 		if in.deleting {
 			return
 		}
-		if in.Status = "running"; in.Image != badImage {
+		if in.Status = "running"; in.Image != fails {
 			in.agent = &agent{}
+			if !w.oldAgents {
+				in.agent.report.Capabilities = agentproto.Capabilities()
+			}
 			w.checks.agents[in.ID] = in.agent
 			w.speak(in)
 		}
@@ -68,7 +76,7 @@ func (w *world) heartbeats() {
 // speak is the agent's link: it enrols if need be, takes its orders, and reports.
 func (w *world) speak(in *instance) {
 	a := in.agent
-	if a == nil || a.cut || in.deleting || w.leader == nil {
+	if a == nil || a.cut || w.suffers(a, cuts) || in.deleting || w.leader == nil {
 		return
 	}
 	key := strconv.Itoa(in.ID)
@@ -90,8 +98,11 @@ func (w *world) speak(in *instance) {
 	if told := orders.For(w.view(), m); told != nil && !told.OlderThan(&a.orders) {
 		w.obey(in, *told)
 	}
+	if w.suffers(a, cuts) {
+		return
+	}
 	report := a.report
-	if report.Ready = !a.sick && !a.stopped && report.Revision != ""; report.Ready {
+	if report.Ready = w.passesChecks(a) && report.Revision != ""; report.Ready {
 		a.healthyAt = w.now
 	}
 	a.toldReady, a.heardAt = report.Ready, w.now
@@ -135,6 +146,7 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 		a.report.Drain = nil
 	}
 	if o.Drain != nil && a.report.Drain == nil {
+		w.checkQuietened(in)
 		a.report.Drain = &agentproto.StepsReport{ID: o.Drain.ID}
 		if a.lying {
 			a.report.Drain = &agentproto.StepsReport{ID: "another", Done: true}
@@ -150,12 +162,23 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 	}
 	switch c, done := o.Config, a.report.Config; {
 	case c == nil || done != nil && done.ID == c.ID && done.Result != nil:
-		a.report.Revision = o.Revision
+		a.report.Revision, a.check = o.Revision, ""
+		if len(o.Readiness) > 0 {
+			a.check = o.Readiness[0].Name
+		}
+		if c == nil {
+			a.bundle, a.secret = "", ""
+		}
+		w.checkSecret(in, o)
+		w.reassess(in)
 	case !c.Hold && (done == nil || done.ID != c.ID):
+		w.checkDrainedFirst(in)
 		a.report.Config = &agentproto.ConfigReport{ID: c.ID}
 		later(applyTime, func() bool { return a.report.Config.ID == c.ID }, func() {
+			a.bundle, a.secret = bundleName(c.Bundle.Digest), secretIn(o)
+			w.reassess(in)
 			result := &host.Result{Outcome: host.OutcomeClean}
-			if c.Bundle.Digest == digests["bad"] {
+			if a.bundle == fails || a.secret == fails {
 				result = &host.Result{Outcome: host.OutcomeFailed, Message: "syntax error"}
 			}
 			a.report.Config = &agentproto.ConfigReport{ID: c.ID, Result: result}
@@ -163,68 +186,16 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 	}
 }
 
+func secretIn(o agentproto.Orders) string {
+	if len(o.Secrets) == 0 {
+		return ""
+	}
+	return string(o.Secrets[0].Data)
+}
+
 func (w *world) setVouched(in *instance, vouched bool) {
 	if a := in.agent; a.vouched != vouched {
 		a.vouched = vouched
 		w.tell(leader.Vouched{UID: in.uid, Alive: vouched})
 	}
-}
-
-type ailment string
-
-const (
-	cutOff        ailment = "cut off"
-	dead          ailment = "dead"
-	seenByPeers   ailment = "seen only by its peers"
-	failingChecks ailment = "failing its checks"
-	cannotDrain   ailment = "unable to drain"
-	liar          ailment = "lying about its drain"
-	inMaintenance ailment = "in maintenance"
-	deletedByHand ailment = "deleted by hand"
-)
-
-var ailments = []ailment{cutOff, dead, seenByPeers, failingChecks, cannotDrain, liar, inMaintenance, deletedByHand}
-
-func (w *world) afflict(in *instance, how ailment, span time.Duration) {
-	a := in.agent
-	if a == nil || in.deleting {
-		return
-	}
-	w.logf("instance %d is %s for %s", in.ID, how, span)
-	switch how {
-	case cutOff:
-		a.cut = true
-	case dead:
-		a.cut, in.Status = true, "offline"
-	case seenByPeers:
-		a.cut = true
-		w.setVouched(in, true)
-	case failingChecks:
-		a.sick = true
-	case cannotDrain:
-		a.stuck = true
-	case liar:
-		a.lying = true
-	case inMaintenance:
-		a.cut, in.maintenance, in.Status = true, w.now, pick(w, "running", "migrating")
-	case deletedByHand:
-		w.linode.destroy(in)
-	default:
-		panic("no such ailment: " + how)
-	}
-	w.after(span, func() { w.mend(in) })
-}
-
-// mend ends whatever ails a machine.
-func (w *world) mend(in *instance) {
-	in.maintenance = time.Time{}
-	a := in.agent
-	if a == nil || in.deleting {
-		return
-	}
-	if a.stuck || a.lying {
-		a.report.Drain = nil
-	}
-	a.cut, a.sick, a.stuck, a.lying, in.Status = false, false, false, false, "running"
-	w.setVouched(in, false)
 }

@@ -94,6 +94,7 @@ func (w *world) depose() {
 		return
 	}
 	w.loseLeader("is deposed and does not know it", w.upTo(time.Second))
+	w.checks.deposed = true
 	old.ended, old.stale = false, w.store.Draft()
 	w.after(w.upTo(20*time.Second), func() { old.ended = true })
 }
@@ -168,8 +169,9 @@ func (w *world) step(t *term) {
 	for _, job := range jobs {
 		w.call(job, t.stale != nil, func(r cloud.Result) { w.tellTerm(t, leader.Done{ID: job.ID, Result: r}) })
 	}
-	if t == w.leader && entry != nil && wakeAt.After(w.now) {
+	if t == w.leader && wakeAt.After(w.now) {
 		w.checkExplained()
+		w.checkStatus()
 	}
 	w.wake(t, wakeAt)
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -21,8 +20,6 @@ var (
 	seeds   = flag.Uint64("seeds", 300, "how many seeds to run")
 	oneSeed = flag.Uint64("seed", 0, "run only this seed, and print its whole trace")
 )
-
-var regions = []string{"east", "west", "north"}
 
 // overSeeds runs a story for many seeds, on every core, and stops after a few failures.
 func overSeeds(t *testing.T, count uint64, story func(*world)) {
@@ -66,41 +63,32 @@ func TestASeedReplaysExactly(t *testing.T) {
 	}
 }
 
-func (w *world) randomManifest(maxReplicas int32) manifest {
-	m := newManifest()
-	m.Kind = pick(w, v1.KindMachineSet, v1.KindMachineDeployment, v1.KindMachineDeployment, v1.KindMachinePool, v1.KindMachinePool)
-	m.Replicas, m.Domains = 1+w.rand.Int32N(maxReplicas), regions[:1+w.rand.IntN(3)]
-	w.randomBudget(&m)
-	m.MinReady, m.Policy = pick[int32](w, 0, 0, 15), pick(w, v1.DeleteOldest, v1.DeleteNewest, v1.DeleteRandom)
-	m.Balanced, m.Spread = w.chance(0.3), w.chance(0.2)
-	if w.chance(0.4) {
-		m.Bundle, m.MaxParallel = "a", 1+w.rand.Int32N(2)
-	}
-	return m
-}
-
-func (w *world) randomBudget(m *manifest) {
-	limits := []intstr.IntOrString{intstr.FromInt32(0), intstr.FromInt32(1), intstr.FromInt32(2), intstr.FromString("25%"), intstr.FromString("100%")}
-	m.Surge, m.Unavailable = pick(w, limits...), pick(w, limits[:4]...)
-	if m.Surge == limits[0] && m.Unavailable == limits[0] {
-		m.Surge = limits[1]
-	}
-	m.DrainFirst = m.Kind != v1.KindMachineSet && m.Unavailable.IntVal > 0 && w.chance(0.5)
-}
-
-// storm mixes edits with faults, then ends the faults and expects the fleet to settle.
+// storm mixes edits with faults, then ends the faults and expects the fleets to settle.
 func storm(w *world) {
 	const length = 5 * time.Minute
-	m := w.randomManifest(5)
-	m.Canary, m.KeepFailed, m.AutoRollback = pick[int32](w, 0, 0, 1), pick[int32](w, 0, 0, 1), w.chance(0.3)
-	m.OnTimeout = pick(w, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete)
+	size, upgrading := w.size(), w.chance(0.1)
+	if upgrading {
+		w.stayAtFirstLevel()
+		w.after(w.upTo(2*length), w.raiseLevel)
+	}
 	w.linode.linger, w.linode.rate.Limit = pick(w, 0, time.Second, 20*time.Second), pick(w, 0, 2, 20)
-	w.apply(m)
+	w.harmDelay = pick(w, 0, 2*time.Second, 40*time.Second)
+	var fleets []*manifest
+	for _, name := range []string{"web", "api", "db"}[:pick(w, 1, 1, 1, 1, 2, 3)] {
+		m := w.randomManifest(size)
+		m.Name, m.Canary, m.KeepFailed, m.AutoRollback = name, pick[int32](w, 0, 0, 1), pick[int32](w, 0, 0, 1), w.chance(0.3)
+		m.OnTimeout, m.Report = pick(w, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete), w.chance(0.1)
+		if size = min(size, 5); upgrading {
+			m.Secret = ""
+		}
+		fleets = append(fleets, &m)
+		w.declare(&m, fleets)
+	}
 	w.run(pick(w, time.Second, time.Minute))
 
 	w.stormy = true
-	for range 1 + w.rand.IntN(6) {
-		w.after(w.upTo(length), func() { w.operate(&m) })
+	for range 1 + w.rand.IntN(6*len(fleets)) {
+		w.after(w.upTo(length), func() { w.operate(pick(w, fleets...), fleets) })
 	}
 	for range 1 + w.rand.IntN(7) {
 		w.after(w.upTo(length), w.strike)
@@ -109,29 +97,60 @@ func storm(w *world) {
 	w.stormy = false
 	w.logf("the storm is over")
 
-	m.Image, m.Canary = pick(w, "v1", "v2"), 0
-	if m.Bundle != "" {
-		m.Bundle = "a"
+	for _, m := range fleets {
+		m.repair(pick(w, "v1", "v2"))
+		for _, other := range fleets {
+			other.share(*m)
+		}
 	}
-	w.settle(m)
-	if w.chance(0.25) {
-		w.checks.acknowledged = nil
-		w.delete(m.ref(), false)
-		w.run(3 * time.Minute)
-		if left := len(w.linode.ours()) + len(w.machines()) + len(state.Fleets(w.view())) + len(state.Sets.List(w.view())) + len(state.Groups.List(w.view())); left > 0 {
-			w.broken(2, "%d things are left after the fleet's delete\n%s", left, w.describe())
+	w.settle(fleets...)
+	switch w.rand.IntN(4) {
+	case 0:
+		w.deleteAll(fleets)
+	case 1:
+		if !upgrading && !w.checks.everRestored() {
+			w.checkQuiet()
 		}
 	}
 }
 
-func (w *world) operate(m *manifest) {
+// repair takes all harm out of a manifest.
+func (m *manifest) repair(image string) {
+	m.Image, m.Canary = image, 0
+	for version, good := range map[*string]string{&m.Bundle: "a", &m.Secret: "s1", &m.Check: "c1"} {
+		if slices.Contains(harms, *version) {
+			*version = good
+		}
+	}
+	if m.Balancer >= wrongBalancer {
+		m.Balancer = 1
+	}
+}
+
+func (w *world) deleteAll(fleets []*manifest) {
+	clear(w.checks.acknowledged)
+	for _, m := range fleets {
+		w.delete(m.ref(), false)
+	}
+	w.run(3 * time.Minute)
+	left := len(w.linode.ours()) + len(w.machines()) + len(state.Fleets(w.view())) + len(state.Sets.List(w.view())) + len(state.Groups.List(w.view()))
+	if !w.checks.everRestored() {
+		left += len(w.linode.groups) + len(w.linode.nodes) - 1
+	}
+	if left > 0 {
+		w.broken(2, "%d things are left after the fleets' delete\n%s", left, w.describe())
+	}
+}
+
+func (w *world) operate(m *manifest, fleets []*manifest) {
 	var machine v1.Ref
-	if chosen := pick(w, w.machines()...); chosen != nil {
+	if chosen := pick(w, w.fleet(m.ref())...); chosen != nil {
 		machine = v1.RefOf(chosen)
 	}
 	switch n := w.rand.IntN(20); {
 	case n < 12 || machine.Name == "":
-		w.revise(m, 6, "v1", "v2", "v3", badImage)
+		w.revise(m, m.Replicas+3, 0.25)
+		w.declare(m, fleets)
 	case n < 14:
 		w.act(m.ref(), pick(w, v1.ActionPause, v1.ActionResume, v1.ActionUndo, v1.ActionRestart, v1.ActionConverge))
 	case n < 16:
@@ -143,27 +162,6 @@ func (w *world) operate(m *manifest) {
 	default:
 		w.edit(machine, "hook", func(m *v1.Machine) { metav1.SetMetaDataAnnotation(&m.ObjectMeta, hook, "") })
 	}
-}
-
-func (w *world) revise(m *manifest, maxReplicas int32, images ...string) {
-	switch w.rand.IntN(8) {
-	case 0, 1:
-		m.Replicas = w.rand.Int32N(maxReplicas + 1)
-	case 2:
-		w.randomBudget(m)
-	case 3:
-		first := w.rand.IntN(len(regions))
-		m.Domains = regions[first : first+1+w.rand.IntN(len(regions)-first)]
-	case 4:
-		m.Tags, m.Balanced = pick(w, nil, []string{"blue"}, []string{"green"}), w.chance(0.5)
-	case 5:
-		if m.Bundle = pick(w, "a", "b"); slices.Contains(images, badImage) && w.chance(0.3) {
-			m.Bundle = "bad"
-		}
-	default:
-		m.Image = pick(w, images...)
-	}
-	w.apply(*m)
 }
 
 func (w *world) strike() {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
@@ -20,7 +21,7 @@ const (
 // linode is the model of the account: what really exists, whatever Skein believes.
 type linode struct {
 	instances []*instance
-	nodes     []cloud.Node
+	nodes     []*node
 	groups    []cloud.Group
 	lastID    int
 
@@ -49,7 +50,7 @@ func (l *linode) start() {
 		{Instance: cloud.Instance{ID: 1, Label: "web-other-cluster", Status: "running", Tags: []string{clusterTag + "c"}}},
 		{Instance: cloud.Instance{ID: 2, Label: "web-cloned-by-hand", Status: "running", Tags: []string{clusterTag}}},
 	}
-	l.nodes, l.lastID = []cloud.Node{{ID: 3, Label: "skein-not-ours", Port: 80, Mode: cloud.ModeAccept}}, 3
+	l.nodes, l.lastID = []*node{{Node: cloud.Node{ID: 3, Label: "skein-not-ours", Port: 80, Mode: cloud.ModeAccept}, balancer: 1}}, 3
 }
 
 func (l *linode) find(id int) *instance {
@@ -57,6 +58,11 @@ func (l *linode) find(id int) *instance {
 		return l.instances[i]
 	}
 	return nil
+}
+
+// of lists a fleet's instances.
+func (l *linode) of(m manifest) []*instance {
+	return slices.DeleteFunc(l.ours(), func(in *instance) bool { return !strings.HasPrefix(in.Label, m.Name+"-") })
 }
 
 // ours lists the instances that Skein created and has not released.
@@ -76,6 +82,7 @@ func failure(fault cloud.Fault) cloud.Result {
 // call delivers a job to Linode, and some answer back.
 func (w *world) call(job leader.Job, deposed bool, reply func(cloud.Result)) {
 	l, op := &w.linode, job.Call.Op
+	w.countCall(job.Call)
 	if !deposed {
 		w.checkFrozen(job)
 	}
@@ -97,6 +104,9 @@ func (w *world) call(job leader.Job, deposed bool, reply func(cloud.Result)) {
 			w.logf("the create of %s will land late", job.Call.Label)
 			w.after(w.upTo(lateness), func() { w.perform(job) })
 			answer(failure(cloud.Outage))
+		case (op == cloud.OpSetNodeMode || op == cloud.OpRemoveNode) && w.fault(0.1):
+			w.logf("Linode accepts a %s, and does nothing", op)
+			answer(cloud.Result{Node: job.Call.Node})
 		case op.Writes() && w.fault(0.15):
 			w.perform(job)
 			w.logf("the answer to that %s is lost", op)
@@ -182,6 +192,7 @@ func (w *world) create(job leader.Job) cloud.Result {
 		}}
 		w.logf("Linode creates %d (%s, %s)", in.ID, in.Label, in.Image)
 		w.checkCreate(in)
+		w.checks.creates++
 		l.instances = append(l.instances, in)
 		w.boot(in)
 		r.Instance = in.Instance
@@ -231,29 +242,6 @@ func (l *linode) group(call cloud.Call) (r cloud.Result) {
 		return failure(cloud.Invalid)
 	default:
 		l.groups = slices.Delete(l.groups, i, i+1)
-	}
-	return r
-}
-
-func (w *world) node(job leader.Job) (r cloud.Result) {
-	l, call := &w.linode, job.Call
-	i := slices.IndexFunc(l.nodes, func(n cloud.Node) bool { return n.ID == call.Node.ID })
-	switch {
-	case call.Op == cloud.OpListNodes:
-		r.Nodes = slices.Clone(l.nodes)
-	case call.Op == cloud.OpAddNode:
-		l.lastID++
-		r.Node = call.Node
-		r.Node.ID, r.Node.Status = l.lastID, cloud.NodeUp
-		l.nodes = append(l.nodes, r.Node)
-	case i < 0:
-		return failure(cloud.NotFound)
-	case i == 0:
-		w.broken(4, "%s on a NodeBalancer node that is not Skein's", call.Op)
-	case call.Op == cloud.OpSetNodeMode:
-		l.nodes[i].Mode = call.Node.Mode
-	default:
-		l.nodes = slices.Delete(l.nodes, i, i+1)
 	}
 	return r
 }

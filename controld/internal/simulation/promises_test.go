@@ -9,8 +9,9 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/plan/roster"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/pkg/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -19,8 +20,8 @@ const slack = time.Minute + 5*time.Second
 
 // checks is what the promises are judged by, beside the models themselves.
 type checks struct {
-	// acknowledged is the owner as the operator's last accepted apply left it.
-	acknowledged v1.Owner
+	// acknowledged has each owner as the operator's last accepted apply left it, by name.
+	acknowledged map[string]v1.Owner
 	// These are keyed by machine uid, and record what the log has held.
 	known, cleared, released map[string]bool
 	hadInstance              map[string]int
@@ -28,25 +29,45 @@ type checks struct {
 	agents map[int]*agent
 	// After a restore the log is no longer the whole truth.
 	restoredAt time.Time
+	// thawedAt is when the cluster was last frozen or resumed, which starts every timer over.
+	thawedAt time.Time
+	// deposed is true once a leader has acted after its time, restarted once an
+	// operator has asked for new machines, and troubled once a machine has been struck.
+	deposed, restarted, troubled bool
+	// reached has the instances that have run a harmful version.
+	reached map[int]bool
+
+	creates, callsThisMinute int
+	calls                    map[cloud.Op]int
 }
 
 func (c *checks) start() {
 	c.known, c.cleared, c.released = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	c.hadInstance, c.agents = map[string]int{}, map[int]*agent{}
+	c.acknowledged, c.reached, c.calls = map[string]v1.Owner{}, map[int]bool{}, map[cloud.Op]int{}
 }
 
-func (c *checks) restored(now time.Time) { c.acknowledged, c.restoredAt = nil, now }
+func (c *checks) restored(now time.Time) {
+	clear(c.acknowledged)
+	c.restoredAt = now
+}
 
 func (c *checks) everRestored() bool { return !c.restoredAt.IsZero() }
 
 func (w *world) checkCommit(before state.View, changes []state.Change) {
-	if acked := w.checks.acknowledged; acked != nil {
+	for _, acked := range w.checks.acknowledged {
 		live := state.OwnerOf(w.view(), v1.RefOf(acked))
 		if live == nil || live.GetGeneration() < acked.GetGeneration() {
 			w.broken(1, "generation %d was acknowledged, and is lost", acked.GetGeneration())
 		}
 	}
 	for _, c := range changes {
+		if _, ok := c.New.(*state.Cluster); ok {
+			w.checks.thawedAt = w.now
+		}
+		if e, ok := c.New.(*v1.Event); ok {
+			w.checkBlame(e)
+		}
 		m, ok := c.New.(*v1.Machine)
 		if !ok {
 			continue
@@ -60,6 +81,7 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		w.checks.hadInstance[string(m.UID)] = m.Status.Instance.ID
 		if old.Status.Removal == nil && m.Status.Removal != nil {
 			w.checkVictim(old, m)
+			w.checkNeeded(before, m)
 		} else if old.Status.Removal != nil && m.Status.Removal == nil {
 			w.broken(3, "%s was chosen for removal, and then unchosen", m.Name)
 		}
@@ -123,6 +145,49 @@ func (w *world) checkDrain(old, m *v1.Machine) {
 	}
 }
 
+// checkQuietened is the start of promise 3: drain steps begin once no new traffic has come for drainDelay.
+func (w *world) checkQuietened(in *instance) {
+	if w.checks.deposed || w.checks.everRestored() || in.agent.drained != "" || in.agent.failed {
+		return
+	}
+	for _, n := range w.nodesOf(in) {
+		if n.Mode != cloud.ModeDrain || w.now.Sub(n.since) < drainDelay {
+			w.broken(3, "instance %d starts its drain steps, and its node has been in mode %s for %s", in.ID, n.Mode, w.now.Sub(n.since))
+		}
+	}
+}
+
+// checkDrainedFirst judges a config run that begins.
+func (w *world) checkDrainedFirst(in *instance) {
+	m := state.MachineByUID(w.view(), in.uid)
+	if u := m.Status.Update; u != nil && u.DrainFirst && !in.agent.stopped && !w.checks.everRestored() {
+		w.broken(3, "instance %d runs its config under drainFirst, and is not drained", in.ID)
+	}
+}
+
+// checkSecret is part of promise 9: a rolled Secret reaches a machine only with its config run.
+func (w *world) checkSecret(in *instance, o agentproto.Orders) {
+	if got := secretIn(o); got != in.agent.secret && !w.checks.everRestored() {
+		w.broken(9, "instance %d is given the secret %q outside its turn", in.ID, got)
+	}
+}
+
+// checkBlame is part of promise 9: only a machine that failed can blame a change.
+func (w *world) checkBlame(e *v1.Event) {
+	_, why, _ := strings.Cut(e.Message, ": ")
+	if reason.MachineFailed.Is(e.Reason) {
+		why = e.Message
+	} else if !reason.RolledBack.Is(e.Reason) {
+		return
+	}
+	name, _, blamed := strings.Cut(why, " failed after")
+	if m := state.Machines.Get(w.view(), name); blamed && m != nil && !w.checks.everRestored() && !strings.Contains(why, "NodeBalancer") {
+		if a := w.checks.agents[m.Status.Instance.ID]; a != nil && !a.failed {
+			w.broken(9, "nothing was ever wrong with %s, and yet: %s", name, e.Message)
+		}
+	}
+}
+
 // checkTouch is promise 4, and the other half of promise 3.
 func (w *world) checkTouch(in *instance, call cloud.Call) {
 	switch {
@@ -144,17 +209,18 @@ func (w *world) checkSurge(before state.View, m *v1.Machine) {
 		return
 	}
 	held, rolling := map[string]bool{}, false
-	for _, other := range w.machines() {
+	for _, other := range w.fleet(v1.RefOf(owner)) {
 		held[string(other.UID)] = true
 	}
-	for _, in := range w.linode.ours() {
+	for _, in := range w.linode.of(manifest{Name: owner.GetName()}) {
 		// One that lands after its machine is gone is beyond any budget's reach.
 		if w.checks.hadInstance[in.uid] == in.ID && !w.checks.released[in.uid] && (held[in.uid] || !w.checks.everRestored()) {
 			held[in.uid] = true
 			rolling = rolling || in.Image != m.Spec.ProviderSpec.Value.Image && state.MachineByUID(before, in.uid) != nil
 		}
 	}
-	if limit := int(*owner.SetSpec().Replicas) + roster.BudgetOf(owner).Surge; rolling && len(held) > limit {
+	surge, _ := budget(owner)
+	if limit := int(*owner.SetSpec().Replicas) + surge; rolling && len(held) > limit {
 		w.broken(5, "creating %s makes %d instances, and the budget is %d", m.Name, len(held), limit)
 	}
 }
@@ -166,7 +232,7 @@ func (w *world) checkFloor(victim *v1.Machine) {
 		return
 	}
 	serving, parked := 0, 0
-	for _, m := range w.machines() {
+	for _, m := range w.fleet(v1.RefOf(owner)) {
 		s := &m.Status
 		leaving := s.Removal != nil || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
 		// What Skein cannot know yet, such as a death a moment ago, is not held against it.
@@ -178,8 +244,8 @@ func (w *world) checkFloor(victim *v1.Machine) {
 		}
 	}
 	// A swap that leaves as many serving as before need not wait for machines that only an operator can bring back.
-	short := roster.BudgetOf(owner).Unavailable
-	if roster.BudgetOf(owner).Surge > 0 {
+	surge, short := budget(owner)
+	if surge > 0 {
 		short = max(short, parked)
 	}
 	if floor := int(*owner.SetSpec().Replicas) - short; serving < floor {
@@ -189,14 +255,14 @@ func (w *world) checkFloor(victim *v1.Machine) {
 
 // checkVictim is promise 6: a machine goes only for a cause that is real.
 func (w *world) checkVictim(old, m *v1.Machine) {
-	in, reason := w.linode.find(m.Status.Instance.ID), m.Status.Removal.Reason
-	if reason == "Deleted" || reason == "Released" {
+	in, cause := w.linode.find(m.Status.Instance.ID), m.Status.Removal.Reason
+	if cause == "Deleted" || cause == "Released" {
 		return
 	}
-	if m.Spec.Protected && reason != "Replace" {
-		w.broken(6, "%s is protected, and was removed for %s", m.Name, reason)
+	if m.Spec.Protected && cause != "Replace" {
+		w.broken(6, "%s is protected, and was removed for %s", m.Name, cause)
 	}
-	switch reason {
+	switch cause {
 	case "InstanceGone":
 		if in != nil {
 			w.broken(6, "%s was taken for gone, and its instance exists", m.Name)
@@ -207,7 +273,7 @@ func (w *world) checkVictim(old, m *v1.Machine) {
 		}
 	case "FailedStart", "SpillOver":
 		if m.Status.StartedAt != nil {
-			w.broken(6, "%s has worked, and was removed for %s", m.Name, reason)
+			w.broken(6, "%s has worked, and was removed for %s", m.Name, cause)
 		}
 	default:
 		w.checkFloor(old)
@@ -220,7 +286,7 @@ func (w *world) checkDead(m *v1.Machine, in *instance) {
 		w.broken(8, "%s was given up on by a leader that had watched for only %s, so the outage before cost a machine", m.Name, w.now.Sub(w.leader.since))
 	case w.now.Sub(a.healthyAt) < replaceAfter:
 		w.broken(6, "%s was given up on, and was healthy %s ago", m.Name, w.now.Sub(a.healthyAt))
-	case a.vouched && lifecycle.Silent(m):
+	case a.vouched && lifecycle.Silent(m) && !m.Status.CutOff:
 		w.broken(6, "%s was given up on while its peers saw it", m.Name)
 	case !in.maintenance.IsZero() && w.now.Sub(in.maintenance) > slack:
 		w.broken(6, "%s was given up on during Linode's maintenance", m.Name)

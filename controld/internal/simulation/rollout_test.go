@@ -24,7 +24,8 @@ func TestRolloutsFinishUnaided(t *testing.T) {
 		w.apply(m)
 		for range 2 + w.rand.IntN(5) {
 			w.run(w.upTo(2 * time.Minute))
-			w.revise(&m, 14, "v1", "v2", "v3")
+			w.revise(&m, 14, 0)
+			w.apply(m)
 			w.run(time.Second)
 			if in := pick(w, w.linode.ours()...); in != nil && w.chance(0.4) {
 				w.afflict(in, pick(w, cutOff, failingChecks, deletedByHand), w.upTo(90*time.Second))

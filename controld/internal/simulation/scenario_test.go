@@ -143,10 +143,8 @@ func (s *scenario) alias(m *v1.Machine) string {
 
 func runs(m *v1.Machine) string {
 	what := m.Spec.ProviderSpec.Value.Image
-	for name, digest := range digests {
-		if c := m.Spec.Config; c != nil && c.Resolved.Digest == digest {
-			what += "+" + name
-		}
+	if c := m.Spec.Config; c != nil {
+		what += "+" + bundleName(c.Resolved.Digest)
 	}
 	if m.Labels[v1.LabelPool] != "" {
 		what += " in " + m.Spec.FailureDomain

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -8,29 +9,37 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // settle does what an operator is told to do, and nothing that hides a leak.
-func (w *world) settle(m manifest) {
+func (w *world) settle(fleets ...*manifest) {
 	l := &w.linode
 	l.downUntil, w.downUntil = time.Time{}, time.Time{}
 	clear(l.full)
 	w.elect()
-	w.checks.acknowledged = nil
+	clear(w.checks.acknowledged)
 	quietFrom := w.now.Add(lateness + settings.Inventory)
-	for range 60 {
+	for range 60 + 3*len(w.machines()) {
 		for _, in := range l.instances {
 			w.mend(in)
 		}
-		w.followAdvice(m)
-		if w.run(30 * time.Second); w.now.After(quietFrom) && w.mismatch(m) == "" {
+		for _, m := range fleets {
+			w.followAdvice(*m)
+		}
+		if w.run(30 * time.Second); w.now.After(quietFrom) && w.mismatches(fleets) == "" {
 			return
 		}
 	}
-	w.broken(2, "half an hour after the last fault, %s\n%s", w.mismatch(m), w.describe())
+	w.broken(2, "long after the last fault, %s\n%s", w.mismatches(fleets), w.describe())
+}
+
+func (w *world) mismatches(fleets []*manifest) (first string) {
+	for _, m := range fleets {
+		first = cmp.Or(first, w.mismatch(*m))
+	}
+	return first
 }
 
 func (w *world) followAdvice(m manifest) {
@@ -38,7 +47,7 @@ func (w *world) followAdvice(m manifest) {
 		w.freeze("")
 	}
 	owner := state.OwnerOf(w.view(), m.ref())
-	if owner == nil || w.checks.acknowledged == nil || w.checks.acknowledged.GetGeneration() != owner.GetGeneration() {
+	if acked := w.checks.acknowledged[m.Name]; owner == nil || acked == nil || acked.GetGeneration() != owner.GetGeneration() {
 		w.apply(m)
 	}
 	if owner == nil {
@@ -47,7 +56,7 @@ func (w *world) followAdvice(m manifest) {
 	if c := owner.OwnerStatus().Conditions; lifecycle.IsTrue(c, v1.ConditionPaused) || !lifecycle.IsTrue(c, v1.ConditionProgressing) {
 		w.act(m.ref(), v1.ActionResume)
 	}
-	for _, machine := range w.machines() {
+	for _, machine := range w.fleet(m.ref()) {
 		ref, in := v1.RefOf(machine), w.linode.find(machine.Status.Instance.ID)
 		_, hooked := machine.Annotations[hook]
 		switch {
@@ -62,8 +71,10 @@ func (w *world) followAdvice(m manifest) {
 			w.delete(ref, true) // A late create landed after its twin had enrolled and been deleted by hand.
 		case machine.Status.Removal == nil && slices.ContainsFunc(machine.Status.Waiting, func(wait v1.Wait) bool { return wait.Reason == "LabelTaken" }) && w.checks.everRestored():
 			w.delete(ref, false) // Its instance was made and released after the backup.
+		case in != nil && in.agent != nil && w.suffers(in.agent, cuts):
+			w.delete(ref, true)
 		case in == nil || machine.Status.Removal != nil:
-		case m.Kind == v1.KindMachineSet && (in.Image != m.Image || in.Region != m.Domains[0]) && !machine.Status.Replace:
+		case m.Kind == v1.KindMachineSet && (in.Image != m.Image || in.Region != m.Domains[0] || (in.group != 0) != m.Spread) && !machine.Status.Replace:
 			w.act(ref, v1.ActionReplace)
 		case w.checks.everRestored() && in.agent != nil && (in.agent.stopped && machine.Status.Drain == nil && machine.Status.ResumeID == "" || !in.agent.enrolled):
 			w.delete(ref, true) // It was drained, or made again, after the backup.
@@ -79,36 +90,55 @@ func (w *world) followAdvice(m manifest) {
 
 // mismatch says how Linode differs from the manifest, or is empty.
 func (w *world) mismatch(m manifest) string {
-	owner, instances := state.OwnerOf(w.view(), m.ref()), w.linode.ours()
+	owner, instances := state.OwnerOf(w.view(), m.ref()), w.linode.of(m)
 	if owner == nil || !lifecycle.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReady) {
-		return "the fleet is not Ready"
+		return m.Name + " is not Ready"
 	}
 	if len(instances) != int(m.Replicas) {
 		return fmt.Sprintf("Linode holds %d instances for %d replicas", len(instances), m.Replicas)
 	}
-	perRegion, labels := map[string]int{}, map[string]bool{}
+	perRegion := map[string]int{}
 	for _, in := range instances {
 		perRegion[in.Region]++
-		labels[names.NodeLabel(in.Label)] = true
-		nodes := slices.DeleteFunc(slices.Clone(w.linode.nodes), func(n cloud.Node) bool { return n.Label != names.NodeLabel(in.Label) })
-		switch {
-		case in.Image != m.Image || in.agent == nil || in.agent.stopped:
-			return fmt.Sprintf("instance %d does not serve image %s", in.ID, m.Image)
-		case m.Balanced && (len(nodes) != 1 || nodes[0].Mode != cloud.ModeAccept):
-			return fmt.Sprintf("instance %d has the nodes %v", in.ID, nodes)
-		case len(m.Tags) > 0 && !cloud.HasTag(in.Tags, m.Tags[0]):
-			return fmt.Sprintf("instance %d has the tags %v", in.ID, in.Tags)
+		if why := w.differs(in, m); why != "" {
+			return fmt.Sprintf("instance %d %s", in.ID, why)
 		}
 	}
-	for _, node := range w.linode.nodes {
-		if (state.Tombstones.Get(w.view(), node.Label) != nil || labels[node.Label] && !m.Balanced) && !w.checks.everRestored() {
-			return fmt.Sprintf("node %v is left over", node)
+	for _, n := range w.linode.nodes {
+		if state.Tombstones.Get(w.view(), n.Label) != nil && !w.checks.everRestored() {
+			return fmt.Sprintf("node %v is left over", n.Node)
 		}
 	}
-	for _, region := range m.Domains {
-		if n, even := perRegion[region], len(instances)/len(m.Domains); m.Kind == v1.KindMachinePool && (n < even || n > even+1) {
+	total := len(m.Domains) - 1 + int(max(1, m.Weight))
+	for i, region := range m.Domains {
+		share := len(instances)
+		if i == 0 {
+			share *= int(max(1, m.Weight))
+		}
+		if n := perRegion[region]; m.Kind == v1.KindMachinePool && (n < share/total || n > (share+total-1)/total) {
 			return fmt.Sprintf("the spread is %v", perRegion)
 		}
+	}
+	return ""
+}
+
+func (w *world) differs(in *instance, m manifest) string {
+	a, nodes := in.agent, w.nodesOf(in)
+	own := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n.balancer != int(m.Balancer) })
+	if m.Bundle == "" {
+		m.Secret = ""
+	}
+	switch {
+	case in.Image != m.Image || !w.listens(in):
+		return "does not serve image " + m.Image
+	case a.bundle != m.Bundle || a.secret != m.Secret || a.check != m.Check:
+		return fmt.Sprintf("has the bundle %q, the secret %q and the check %q", a.bundle, a.secret, a.check)
+	case m.Balancer != 0 && (len(own) != 1 || !w.getsTraffic(in)), len(own) != len(nodes) && !w.checks.everRestored():
+		return fmt.Sprintf("has %d nodes, %d of them in NodeBalancer %d", len(nodes), len(own), m.Balancer)
+	case len(m.Tags) > 0 && !cloud.HasTag(in.Tags, m.Tags[0]), len(in.Tags) > len(m.Tags)+3 && !w.checks.everRestored():
+		return fmt.Sprintf("has the tags %v", in.Tags)
+	case (in.group != 0) != m.Spread:
+		return fmt.Sprintf("is in the placement group %d", in.group)
 	}
 	return ""
 }

@@ -31,6 +31,10 @@ type world struct {
 
 	// stormy turns on the faults that strike by chance, call by call.
 	stormy bool
+	// harmDelay is how long a harmful version takes to show.
+	harmDelay time.Duration
+	// oldAgents makes new instances run the first release's agent.
+	oldAgents bool
 	// watch sees every committed change.
 	watch func(state.Change)
 
@@ -92,6 +96,8 @@ func (w *world) view() state.View { return w.store.View() }
 
 func (w *world) machines() []*v1.Machine { return state.Machines.List(w.view()) }
 
+func (w *world) fleet(ref v1.Ref) []*v1.Machine { return state.Machines.InFleet(w.view(), ref) }
+
 func (w *world) chance(p float64) bool { return w.rand.Float64() < p }
 
 // fault is chance, but only during the storm.
@@ -137,7 +143,7 @@ const busiest = 30_000
 // pace ends a run that does not settle.
 func (w *world) pace(at time.Time) {
 	if !at.Truncate(time.Minute).Equal(w.now.Truncate(time.Minute)) {
-		w.happened = 0
+		w.happened, w.checks.callsThisMinute = 0, 0
 	}
 	if w.happened++; w.happened > busiest {
 		w.stuck("%d things happened in one minute: a loop does not settle", w.happened)

@@ -1,0 +1,112 @@
+package simulation
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// countCall ends a run whose calls repeat without end.
+func (w *world) countCall(call cloud.Call) {
+	c := &w.checks
+	c.calls[call.Op]++
+	if c.callsThisMinute++; c.callsThisMinute > 200+25*len(w.linode.instances) {
+		w.stuck("%d calls in one minute, the last a %s", c.callsThisMinute, call.Op)
+	}
+}
+
+// checkNeeded refuses a removal that brings the fleet no nearer to its manifest.
+func (w *world) checkNeeded(before state.View, m *v1.Machine) {
+	ref, in := state.FleetOf(m), w.linode.find(m.Status.Instance.ID)
+	owner, needless := state.OwnerOf(w.view(), ref), false
+	active := func(r state.Reader) int {
+		return len(slices.DeleteFunc(state.Machines.InFleet(r, ref), func(m *v1.Machine) bool { return !lifecycle.Active(m) }))
+	}
+	switch reason.Reason(m.Status.Removal.Reason) {
+	case reason.Rollout:
+		spec := state.HistoryOf(w.view(), ref).Current().Template.Spec
+		want := spec.ProviderSpec.Value
+		same := in != nil && in.Image == want.Image && in.Region == cmp.Or(spec.FailureDomain, in.Region) && (in.group != 0) == *want.AntiAffinity
+		needless = same && !w.checks.restarted && !w.checks.everRestored()
+	case reason.ScaleDown:
+		// Only a pool, whose regions may be out of balance, can need to shrink at its size.
+		needless = ref.Kind != v1.KindMachinePool && active(before) <= int(*owner.SetSpec().Replicas)
+	case reason.Rebalance, reason.SpillOver:
+		needless = ref.Kind != v1.KindMachinePool
+	case reason.Returned:
+		needless = !lifecycle.Borrowed(m)
+	default:
+	}
+	if needless {
+		w.stuck("%s is removed for %s, and needlessly", m.Name, m.Status.Removal.Reason)
+	}
+}
+
+// checkStatus compares what Skein says with what the agents have told this leader.
+func (w *world) checkStatus() {
+	for _, owner := range state.Fleets(w.view()) {
+		var all, ready, deleting int32
+		status, whole := owner.OwnerStatus(), true
+		for _, m := range w.fleet(v1.RefOf(owner)) {
+			s := &m.Status
+			if all++; s.Removal != nil {
+				deleting++
+			} else if s.ReadySince != nil {
+				ready++
+			}
+			whole = whole && s.ReadySince != nil && s.Update == nil && s.Removal == nil
+			w.checkMachineStatus(m)
+		}
+		if status.Replicas != all || status.ReadyReplicas != ready || status.DeletingReplicas != deleting || status.AvailableReplicas > ready {
+			w.stuck("%s has %d machines, %d ready and %d deleting, and says %+v", v1.RefOf(owner), all, ready, deleting, *status)
+		}
+		if lifecycle.IsTrue(status.Conditions, v1.ConditionReady) && (!whole || all != *owner.SetSpec().Replicas) {
+			w.stuck("%s says that it is Ready\n%s", v1.RefOf(owner), w.describe())
+		}
+	}
+}
+
+func (w *world) checkMachineStatus(m *v1.Machine) {
+	s, a := &m.Status, w.checks.agents[m.Status.Instance.ID]
+	if a == nil || s.StartedAt == nil || s.Removal != nil || s.Instance.Gone || w.checks.everRestored() {
+		return
+	}
+	unheard, told := w.now.Sub(plan.Latest(a.heardAt, w.leader.since, w.checks.thawedAt)), a.heardAt.After(w.leader.since)
+	switch ready := s.ReadySince != nil; {
+	case unheard > settings.Silence()+heartbeat/5 && (ready || !lifecycle.Silent(m)):
+		w.stuck("%s has not been heard for %s, and is not called silent", m.Name, unheard)
+	case !told || w.now.Sub(a.heardAt) >= settings.Silence():
+	case lifecycle.Silent(m):
+		w.stuck("%s was heard %s ago, and is called silent", m.Name, unheard)
+	case ready && !a.toldReady, !ready && a.toldReady && s.Drain == nil && s.ResumeID == "":
+		w.stuck("%s said ready=%t, and its status says %t", m.Name, a.toldReady, ready)
+	}
+}
+
+// checkQuiet watches a settled cluster, which must write nothing, and only glance at Linode.
+func (w *world) checkQuiet() {
+	const minutes = 3
+	w.run(2 * time.Minute)
+	watch := w.watch
+	w.watch = func(c state.Change) {
+		if _, ok := c.Record().(v1.Object); ok {
+			w.stuck("a settled cluster writes %+v", c.Record())
+		}
+	}
+	clear(w.checks.calls)
+	w.run(minutes * time.Minute)
+	w.watch = watch
+	allowed := map[cloud.Op]int{cloud.OpList: 1 + len(w.linode.instances)/pageSize, cloud.OpMaintenance: 1, cloud.OpListNodes: 6}
+	for op, n := range w.checks.calls {
+		if n > (minutes+1)*allowed[op] {
+			w.stuck("a settled cluster made %d %s calls in %d minutes", n, op, minutes)
+		}
+	}
+}
