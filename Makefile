@@ -13,7 +13,7 @@ LDFLAGS  := -s -w -X github.com/skein-fleet/skein/pkg/version.version=$(VERSION)
 # Not every shell expands the tilde in PREFIX=~/.local.
 INSTALL_DIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-.PHONY: build install packages demo generate lint typecheck test test-hosts test-live soak bench fuzz clean
+.PHONY: build install packages demo generate lint typecheck test test-hosts test-live soak mutate bench fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o "$(BIN)/" $(PROGRAMS)
@@ -40,7 +40,8 @@ typecheck:
 
 test:
 ifneq ($(shell command -v $(firstword $(shell go env CC))),)
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v /simulation$$)
+	go test ./controld/internal/simulation # It shares nothing between goroutines.
 else
 	@echo "There is no C compiler, so the race detector is off."
 	go test ./...
@@ -56,6 +57,9 @@ test-live:
 
 soak:
 	go test ./controld/internal/simulation -run TestPromisesHoldUnderFaults -timeout 0 -v -seeds 100000
+
+mutate:
+	go run ./tools/mutate
 
 bench: build
 	go run ./test/bench

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/state"
@@ -57,6 +58,9 @@ func (c *Core) machineChanged(old, updated *v1.Machine) {
 		if updated != nil && old.Status.Agent == nil && m.Status.Agent != nil && c.world.Seen[uid].HeardAt.IsZero() {
 			c.world.Seen[uid].HeardAt = c.world.Now // Enrolling is the agent's first word.
 		}
+	}
+	if old != nil && updated != nil && old.Generation != updated.Generation && c.world.Seen[uid].FailedOp == cloud.OpAddNode {
+		c.world.Seen[uid].Trouble = plan.Trouble{} // The edit may be the cure.
 	}
 	// A call planned from the old record must not go out.
 	c.scheduler.drop(plan.MachineSubject(m))

@@ -57,7 +57,7 @@ func (w *world) boot(in *instance) {
 			return
 		}
 		if in.Status = "running"; in.Image != fails {
-			in.agent = &agent{}
+			in.agent = &agent{report: agentproto.Report{Version: "1.0.0"}}
 			if !w.oldAgents {
 				in.agent.report.Capabilities = agentproto.Capabilities()
 			}

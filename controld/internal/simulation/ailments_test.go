@@ -31,7 +31,12 @@ func (w *world) reassess(in *instance) {
 	if a.harm, a.harmAt = harm, w.now.Add(w.harmDelay); harm != "" {
 		w.logf("instance %d runs a version that %s", in.ID, harm)
 		a.failed, w.checks.reached[in.ID] = true, true
-		w.after(w.harmDelay, func() { w.speak(in) })
+		w.after(w.harmDelay, func() {
+			// A firewall rule may leave gossip alone.
+			if w.speak(in); w.suffers(a, cuts) && w.peersSeeTheCut {
+				w.setVouched(in, true)
+			}
+		})
 	}
 }
 

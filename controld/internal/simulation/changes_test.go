@@ -87,13 +87,14 @@ func (w *world) serving(m manifest) (n int) {
 }
 
 // holdFloor fails the run if a change ever has more machines out of service than it may.
-func (w *world) holdFloor(m manifest, may int) {
+func (w *world) holdFloor(m manifest, may int) (lower func(by int)) {
 	floor := w.serving(m) - may
 	w.every(2*time.Second, func() {
 		if n := w.serving(m); n < floor {
 			w.broken(9, "%d machines serve, and the change may leave no fewer than %d", n, floor)
 		}
 	})
+	return func(by int) { floor -= by }
 }
 
 // TestABadChangeStopsEarly is the first half of promise 9.
@@ -105,6 +106,7 @@ func TestABadChangeStopsEarly(t *testing.T) {
 		aside := w.steady(&good)
 		w.harmDelay = time.Duration(w.rand.Int64N(int64(good.MinReady)*int64(time.Second) + 1))
 
+		w.peersSeeTheCut = w.chance(0.3)
 		bad, harm, may := good, pick(w, harms[:3+min(1, good.Balancer)]...), int(good.MaxParallel)
 		surge, unavailable := budget(state.OwnerOf(w.view(), good.ref()))
 		reach := may
@@ -122,7 +124,7 @@ func TestABadChangeStopsEarly(t *testing.T) {
 		default:
 			bad.Balancer, may, reach = pick[int32](w, wrongBalancer, missingBalancer), 0, 0
 		}
-		w.holdFloor(good, may)
+		lower := w.holdFloor(good, may)
 		w.shake()
 		w.insist(bad)
 		rollsBack := good.AutoRollback && bad.Secret == good.Secret && bad.Balancer == good.Balancer
@@ -141,13 +143,16 @@ func TestABadChangeStopsEarly(t *testing.T) {
 			w.broken(9, "the bad change reached %d machines, and its budget is %d", len(w.checks.reached), reach)
 		}
 		if !rollsBack {
+			if good.DrainFirst { // The cure is a change with a budget of its own.
+				lower(unavailable)
+			}
 			w.insist(good)
 		}
 		w.bringBack(aside)
 		w.until(good, func() string {
-			// Skein replaces neither what it is told to spare, nor what only a Secret has cut off.
+			// Skein replaces neither what it is told to spare, nor what a Secret has cut off while its peers see it.
 			for _, m := range w.machines() {
-				if a := w.checks.agents[m.Status.Instance.ID]; a != nil && w.suffers(a, cuts) && good.Report {
+				if a := w.checks.agents[m.Status.Instance.ID]; a != nil && w.suffers(a, cuts) && (good.Report || w.peersSeeTheCut && bad.Secret != good.Secret) {
 					w.delete(v1.RefOf(m), true)
 				}
 			}

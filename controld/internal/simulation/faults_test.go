@@ -135,10 +135,15 @@ func (w *world) deleteAll(fleets []*manifest) {
 	w.run(3 * time.Minute)
 	left := len(w.linode.ours()) + len(w.machines()) + len(state.Fleets(w.view())) + len(state.Sets.List(w.view())) + len(state.Groups.List(w.view()))
 	if !w.checks.everRestored() {
-		left += len(w.linode.groups) + len(w.linode.nodes) - 1
+		left += max(0, len(w.linode.groups)-w.checks.groupsKept)
+		for _, n := range w.linode.nodes[1:] {
+			if n.backend == nil || !w.checks.released[n.backend.uid] {
+				left++
+			}
+		}
 	}
 	if left > 0 {
-		w.broken(2, "%d things are left after the fleets' delete\n%s", left, w.describe())
+		w.broken(2, "%d things are left after the fleets' delete, with the groups %v\n%s", left, w.linode.groups, w.describe())
 	}
 }
 

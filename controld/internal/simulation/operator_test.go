@@ -55,6 +55,7 @@ func (w *world) force(ref v1.Ref, action v1.Action, force bool) {
 }
 
 func (w *world) delete(ref v1.Ref, force bool) {
+	delete(w.checks.acknowledged, ref.Name)
 	w.on(ref, fmt.Sprintf("delete (force %t)", force), func(d *state.Draft, env admit.Env, o v1.Object) error { return admit.Delete(d, env, o, force) })
 }
 

@@ -37,6 +37,9 @@ type checks struct {
 	// reached has the instances that have run a harmful version.
 	reached map[int]bool
 
+	// groupsKept counts those that Skein says it left, as a late create was still in them.
+	groupsKept int
+
 	creates, callsThisMinute int
 	calls                    map[cloud.Op]int
 }
@@ -67,6 +70,9 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		}
 		if e, ok := c.New.(*v1.Event); ok {
 			w.checkBlame(e)
+			if e.Reason == "PlacementGroupKept" {
+				w.checks.groupsKept++
+			}
 		}
 		m, ok := c.New.(*v1.Machine)
 		if !ok {
@@ -79,6 +85,9 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 			continue
 		}
 		w.checks.hadInstance[string(m.UID)] = m.Status.Instance.ID
+		if a := w.checks.agents[m.Status.Instance.ID]; a != nil && old.Status.ReadySince == nil && m.Status.ReadySince != nil && w.now.Sub(a.heardAt) > settings.Silence() {
+			w.stuck("%s is called Ready, and was last heard %s ago", m.Name, w.now.Sub(a.heardAt))
+		}
 		if old.Status.Removal == nil && m.Status.Removal != nil {
 			w.checkVictim(old, m)
 			w.checkNeeded(before, m)
@@ -286,7 +295,7 @@ func (w *world) checkDead(m *v1.Machine, in *instance) {
 		w.broken(8, "%s was given up on by a leader that had watched for only %s, so the outage before cost a machine", m.Name, w.now.Sub(w.leader.since))
 	case w.now.Sub(a.healthyAt) < replaceAfter:
 		w.broken(6, "%s was given up on, and was healthy %s ago", m.Name, w.now.Sub(a.healthyAt))
-	case a.vouched && lifecycle.Silent(m) && !m.Status.CutOff:
+	case a.vouched && lifecycle.Silent(m) && !m.Status.CutOff && m.Status.StartedAt != nil:
 		w.broken(6, "%s was given up on while its peers saw it", m.Name)
 	case !in.maintenance.IsZero() && w.now.Sub(in.maintenance) > slack:
 		w.broken(6, "%s was given up on during Linode's maintenance", m.Name)

@@ -3,15 +3,18 @@ package simulation
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
@@ -66,17 +69,24 @@ type scenario struct {
 	manifest  manifest
 	names     []string
 	decisions []string
+	// verbose adds every Event, every wait's words, the counts and the calls.
+	verbose bool
 }
 
 func (s *scenario) play(commands string) string {
 	s.decisions = nil
+	clear(s.checks.calls)
 	for line := range strings.Lines(commands) {
 		if words := strings.Fields(line); !strings.HasPrefix(line, "#") {
 			s.command(words[0], words[1:])
 			s.run(10 * time.Millisecond)
 		}
 	}
-	return "\n" + strings.Join(append(s.decisions, s.standing()...), "\n")
+	out := "\n" + strings.Join(append(s.decisions, s.standing()...), "\n")
+	for i, name := range s.names {
+		out = regexp.MustCompile(name+`(-[0-9a-f]{8})?`).ReplaceAllString(out, fmt.Sprint("m", i+1))
+	}
+	return out
 }
 
 func (s *scenario) command(verb string, args []string) {
@@ -87,6 +97,7 @@ func (s *scenario) command(verb string, args []string) {
 		}
 	}
 	instance := func() *instance { return s.linode.find(state.Machines.Get(s.view(), target.Name).Status.Instance.ID) }
+	force := slices.Contains(args, "--force")
 	switch verb {
 	case "apply":
 		for _, setting := range args {
@@ -94,11 +105,7 @@ func (s *scenario) command(verb string, args []string) {
 		}
 		s.apply(s.manifest)
 	case "run":
-		d, err := time.ParseDuration(args[0])
-		if err != nil {
-			panic(err)
-		}
-		s.run(d)
+		s.run(duration(args[0]))
 	case "failover":
 		s.loseLeader("is killed", time.Second)
 	case "outage":
@@ -111,11 +118,41 @@ func (s *scenario) command(verb string, args []string) {
 		s.mend(instance())
 	case "protect":
 		s.edit(target, verb, func(m *v1.Machine) { m.Spec.Protected = true })
+	case "hook", "unhook":
+		s.edit(target, verb, func(m *v1.Machine) {
+			if metav1.SetMetaDataAnnotation(&m.ObjectMeta, args[1], ""); verb == "unhook" {
+				delete(m.Annotations, args[1])
+			}
+		})
 	case "delete":
-		s.delete(target, false)
+		s.delete(target, force)
+	case "freeze":
+		s.freeze(strings.Join(args, " "))
+	case "harm-after":
+		s.harmDelay = duration(args[0])
+	case "linode-down":
+		s.linode.downUntil = s.now.Add(duration(args[0]))
+	case "linger":
+		s.linode.linger = duration(args[0])
+	case "untag":
+		instance().Tags = nil
+	case "old-agents":
+		s.oldAgents = true
+	case "first-level":
+		s.stayAtFirstLevel()
+	case "verbose":
+		s.verbose = true
 	default:
-		s.act(target, v1.Action(verb))
+		s.force(target, v1.Action(verb), force)
 	}
+}
+
+func duration(text string) time.Duration {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		panic(err)
+	}
+	return d
 }
 
 func (m *manifest) set(setting string) {
@@ -159,17 +196,21 @@ func (s *scenario) record(c state.Change) {
 	old, _ := c.Old.(*v1.Machine)
 	switch record := c.New.(type) {
 	case *v1.Event:
-		if record.InvolvedObject.Name == "web" && record.Reason != "RolloutComplete" {
+		if s.verbose && !slices.Contains([]string{"Created", "Ready", "Deleted", "StrayInstance"}, record.Reason) {
+			decide("%s %s: %s", record.InvolvedObject.Name, record.Reason, record.Message)
+		} else if record.InvolvedObject.Name == "web" && record.Reason != "RolloutComplete" {
 			decide("%s", record.Reason)
 		}
 	case *v1.Machine:
 		switch {
 		case old == nil:
 			decide("create %s: %s", s.alias(record), runs(record))
-		case old.Status.Removal == nil && record.Status.Removal != nil:
+		case old.Status.Removal == nil && record.Status.Removal != nil && !s.verbose:
 			decide("remove %s: %s", s.alias(record), record.Status.Removal.Reason)
 		case old.Status.Revision.InPlace != record.Status.Revision.InPlace:
 			decide("move %s in place: %s", s.alias(record), runs(record))
+		case old.Status.Update == nil && record.Status.Update != nil:
+			decide("turn of %s", s.alias(record))
 		}
 	}
 }
@@ -189,8 +230,24 @@ func (s *scenario) standing() []string {
 	if lifecycle.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReady) {
 		lines = append(lines, "ready")
 	}
-	for _, wait := range owner.OwnerStatus().Waiting {
-		lines = append(lines, "waiting: "+wait.Reason)
+	status := owner.OwnerStatus()
+	for _, wait := range status.Waiting {
+		line := "waiting: " + wait.Reason
+		if s.verbose {
+			line = fmt.Sprintf("%s: %s: %s; until %s", map[bool]string{true: "trouble", false: "waiting"}[wait.Trouble], wait.Reason, wait.Message, wait.Until)
+		}
+		lines = append(lines, line)
 	}
-	return lines
+	if !s.verbose {
+		return lines
+	}
+	counts := fmt.Sprintf("status: %d ready, %d available, %d up to date", status.ReadyReplicas, status.AvailableReplicas, status.UpToDateReplicas)
+	for _, c := range status.Conditions {
+		counts += ", " + c.Reason
+	}
+	calls := "calls:"
+	for _, op := range slices.Sorted(maps.Keys(s.checks.calls)) {
+		calls += fmt.Sprintf(" %s=%d", op, s.checks.calls[op])
+	}
+	return append(lines, counts, calls)
 }

@@ -33,6 +33,8 @@ type world struct {
 	stormy bool
 	// harmDelay is how long a harmful version takes to show.
 	harmDelay time.Duration
+	// peersSeeTheCut is true if gossip still reaches machines that a version cuts off.
+	peersSeeTheCut bool
 	// oldAgents makes new instances run the first release's agent.
 	oldAgents bool
 	// watch sees every committed change.

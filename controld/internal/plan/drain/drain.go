@@ -63,13 +63,17 @@ func waiver(p *plan.Step) string {
 		return "the agent never enrolled"
 	case spec.OnTimeout == v1.OnTimeoutDelete && drainTimedOut(p):
 		return fmt.Sprintf("drain.timeout (%s) passed under onTimeout: Delete", spec.Timeout)
-	case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.M) && !health.Braked(p.Owner):
+	case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.M) && !braked(p):
 		if health.Examine(p).Condemned {
 			return "the agent has been lost for replaceAfter"
 		}
 	}
 	return ""
 }
+
+// braked reports whether the brake keeps a silent machine. It does not keep one that
+// never served, as such machines can be all that holds the brake on.
+func braked(p *plan.Step) bool { return p.M.Status.StartedAt != nil && health.Braked(p.Owner) }
 
 func waive(p *plan.Step, why string) bool {
 	p.M.Status.Drain.Waiver = why
@@ -95,7 +99,7 @@ func explainDrain(p *plan.Step) {
 		switch {
 		case spec.OnTimeout == v1.OnTimeoutDelete:
 			until += ", drain.timeout ends at " + explain.Clock(s.Drain.OrderedAt.Add(spec.Timeout.Std()))
-		case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.M) && health.Braked(p.Owner):
+		case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.M) && braked(p):
 			until += ", replacement is no longer stopped"
 		case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.M):
 			until += ", " + health.Examine(p).Until()

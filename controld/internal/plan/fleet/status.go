@@ -49,7 +49,7 @@ func (p *pass) report() {
 	slices.SortStableFunc(p.Waits, troubleFirst)
 	status.Waiting = p.Dated(p.stored.OwnerStatus().Waiting, r.Now)
 
-	p.reportProgress(cmp.Or(p.course.Stopped, left.Stopped), status.Rollout == nil || left.Final)
+	p.reportProgress(cmp.Or(p.course.Stopped, left.Stopped), status.Rollout == nil && (deleting || r.Settled()) || left.Final)
 	if why := r.History.RolledBack; why != "" {
 		p.set(v1.ConditionRolledBack, true, reason.RolledBack, why)
 	} else {

@@ -110,7 +110,8 @@ func (g *Gate) permits(m *roster.Member, c Change) Answer {
 	return Admitted
 }
 
-func (g *Gate) remove(m *roster.Member, c Change) Answer {
+// floor is how many machines must go on serving.
+func (g *Gate) floor(c Change) int {
 	short := g.r.Budget.Unavailable
 	if g.r.Budget.Surge > 0 {
 		if c.CreateFirst {
@@ -119,7 +120,11 @@ func (g *Gate) remove(m *roster.Member, c Change) Answer {
 		// Parked machines will not return, so a swap that leaves as many serving as before may go ahead.
 		short = max(short, g.parked)
 	}
-	floor := g.r.Replicas - short
+	return g.r.Replicas - short
+}
+
+func (g *Gate) remove(m *roster.Member, c Change) Answer {
+	floor := g.floor(c)
 	// Machines that stay but do not serve yet may never do so. Counting them out
 	// keeps old machines that are briefly unready from going while the new are broken.
 	if !Dispensable(m) && (g.viable <= floor || !g.spares(m, floor)) {
@@ -141,7 +146,7 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 	if c.CatchUp {
 		lane, has = &g.catchingUp, catchesUp(m)
 	}
-	floor := g.r.Replicas - g.r.Budget.Unavailable
+	floor := g.floor(c)
 	switch {
 	case g.r.Assumed:
 	case !has && *lane >= c.Parallel:

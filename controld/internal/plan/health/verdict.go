@@ -48,7 +48,7 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 	v := Verdict{Due: since.Add(max(health.ReplaceAfter.Std(), w.Silence()+2*w.Heartbeat))}
 	fresh := plan.Latest(v.Due, w.Now.Add(-max(w.Silence(), time.Minute)))
 	switch {
-	case silent && seen.Vouched && !m.Status.CutOff:
+	case silent && seen.Vouched && !m.Status.CutOff && m.Status.StartedAt != nil:
 		v.excuse = "gossip peers still see it"
 	case cloud.InTransition(m.Status.Instance.State) && w.Now.Before(v.Due):
 		v.excuse = "Linode reports the instance " + m.Status.Instance.State

@@ -62,31 +62,54 @@ func rank(m *roster.Member) int {
 }
 
 // Choose gives turns to machines that are behind, as far as the gate admits them.
-func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) (t Turns) {
+func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) Turns {
 	var ranks [unwell + 1]roster.Members
 	for _, m := range r.Members {
 		if due(m) {
 			ranks[rank(m)] = append(ranks[rank(m)], m)
 		}
 	}
-	// A change may be the cure for a fleet that is ill, and a proven one can do no harm.
-	if len(ranks[serving]) > 0 && !braked && !r.History.Current().Completed {
-		ranks[unwell] = nil
+	if len(ranks[unsettled])+len(ranks[serving])+len(ranks[unwell]) == 0 {
+		return Turns{}
 	}
-	queue := slices.Concat(ranks[:]...)
-	if len(queue) == 0 {
-		return t
+	q := &queue{
+		r: r, g: g, c: c, answers: map[gate.Answer]int{}, parallel: roster.Parallel(&r.History.Current().Template),
+		witnessed: r.Members.Any((*roster.Member).Witness), reached: r.Members.Count((*roster.Member).OnTarget), canaries: r.Members.Count(canary),
 	}
-	parallel, witnessed := roster.Parallel(&r.History.Current().Template), r.Members.Any((*roster.Member).Witness)
-	reached, canaries := r.Members.Count((*roster.Member).OnTarget), r.Members.Count(canary)
-	answers := map[gate.Answer]int{}
-	for _, m := range queue {
-		change := gate.Change{Origin: gate.Rollout, Parallel: parallel, Drains: drainsFirst(m), CatchUp: catchesUp(r, m, witnessed)}
+	q.offer(ranks[unsettled])
+	q.offer(ranks[serving])
+	switch blocked := q.answers[gate.TooFewServe] > 0 && len(q.Edits) == 0 && !r.Members.Any((*roster.Member).InTurn); {
+	case len(ranks[serving]) == 0 || braked || r.Proven():
+		// A change may be the cure for a fleet that is ill, and a proven one can do no harm.
+		q.offer(ranks[unwell])
+	case blocked: // The others wait for these to return, which may take this very change.
+		q.offer(slices.DeleteFunc(ranks[unwell], r.Parked))
+	}
+	q.explain()
+	return q.Turns
+}
+
+// queue is the giving of turns in one pass.
+type queue struct {
+	Turns
+	r *roster.Roster
+	g *gate.Gate
+	c rollout.Course
+
+	answers                     map[gate.Answer]int
+	parallel, reached, canaries int
+	witnessed                   bool
+}
+
+func (q *queue) offer(members roster.Members) {
+	r, c := q.r, q.c
+	for _, m := range members {
+		change := gate.Change{Origin: gate.Rollout, Parallel: q.parallel, Drains: drainsFirst(m), CatchUp: catchesUp(r, m, q.witnessed)}
 		answer := gate.Admitted
 		switch {
-		case !t.HasRoom(r):
-			return t
-		case c.Canary > 0 && (canaries >= c.Canary || change.CatchUp && reached >= c.Canary):
+		case !q.HasRoom(r):
+			return
+		case c.Canary > 0 && (q.canaries >= c.Canary || change.CatchUp && q.reached >= c.Canary):
 			continue
 		case !m.Started() && c.Held:
 			continue
@@ -96,19 +119,17 @@ func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) (t Tu
 		case !r.Assumed && r.SeenOf(m.Machine).HeardAt.Before(r.History.Current().CreatedAt) && blame.RunsFailed(r, m):
 			answer = gate.Unheard // The failed revision may have cut it off, and then it is replaced.
 		default:
-			answer = g.Admit(m, change)
+			answer = q.g.Admit(m, change)
 		}
-		if answers[answer]++; answer == gate.TooFewServe {
-			t.Borrow = m.Domain
+		if q.answers[answer]++; answer == gate.TooFewServe {
+			q.Borrow = m.Domain
 		} else if answer == gate.Admitted {
-			t.Put(m, begin(r, m, change.CatchUp))
-			if reached++; !change.CatchUp {
-				canaries++
+			q.Put(m, begin(r, m, change.CatchUp))
+			if q.reached++; !change.CatchUp {
+				q.canaries++
 			}
 		}
 	}
-	t.explain(r, g, answers, parallel)
-	return t
 }
 
 // canary machines run the current revision, and can show whether it works.
@@ -121,7 +142,7 @@ func canary(m *roster.Member) bool {
 func catchesUp(r *roster.Roster, m *roster.Member, witnessed bool) bool {
 	if u := m.Status.Update; u != nil {
 		// The machine that the last change broke is the one to try the next on.
-		return !m.Ready() && (u.CatchUp || r.History.Current().Completed)
+		return !m.Ready() && (u.CatchUp || r.Proven())
 	}
 	// One that is Ready may serve in ways that Skein cannot see, so it needs another's proof.
 	return rank(m) == unwell && (!m.Ready() || witnessed)
@@ -136,18 +157,19 @@ func begin(r *roster.Roster, m *roster.Member, catchUp bool) *v1.Machine {
 	return lifecycle.BeginUpdate(moved, max(r.History.Converge, m.Status.Revision.Converge), catchUp, r.Now)
 }
 
-func (t *Turns) explain(r *roster.Roster, g *gate.Gate, answers map[gate.Answer]int, parallel int) {
+func (q *queue) explain() {
+	r, g, answers := q.r, q.g, q.answers
 	if answers[gate.Unheard] > 0 {
-		t.WakeBy(r.Now.Add(r.Heartbeat / 10)) // Hearing an agent changes no record.
+		q.WakeBy(r.Now.Add(r.Heartbeat / 10)) // Hearing an agent changes no record.
 	}
 	if queued := answers[gate.NoPlace] + answers[gate.Unheard]; queued > 0 {
-		t.Wait(reason.MovingInPlace, fmt.Sprintf("%s still to move in place, %d at a time", explain.Count(queued, "machine"), parallel),
+		q.Wait(reason.MovingInPlace, fmt.Sprintf("%s still to move in place, %d at a time", explain.Count(queued, "machine"), q.parallel),
 			"those that are moving have been available for minReadySeconds, and the next one's agent is heard")
 	}
 	if blocked := answers[gate.TooFewServe]; blocked > 0 {
-		t.Add(g.ExplainFloor(explain.Count(blocked, "machine")+" to drain and move in place", "another machine is available, or you raise maxUnavailable"))
+		q.Add(g.ExplainFloor(explain.Count(blocked, "machine")+" to drain and move in place", "another machine is available, or you raise maxUnavailable"))
 	}
-	if t.Borrow != nil && (len(t.Edits) > 0 || !g.Starved()) {
-		t.Borrow = nil
+	if q.Borrow != nil && (len(q.Edits) > 0 || !g.Starved()) {
+		q.Borrow = nil
 	}
 }

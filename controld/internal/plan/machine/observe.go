@@ -28,7 +28,7 @@ func observeAgent(p *plan.Step) {
 			p.Warn(p.M, "AgentSilent", "no heartbeat for %s", v1.Duration(p.Silence()))
 		}
 		p.Set(v1.ConditionAgentConnected, false, reason.Silent, "the agent has stopped sending heartbeats")
-	case !p.Seen.HeardAt.IsZero():
+	case p.Now.Sub(p.Seen.HeardAt) < p.Silence(): // A timer that starts over is no word from the agent.
 		s.CutOff = false
 		p.Set(v1.ConditionAgentConnected, true, "Connected", "")
 	}

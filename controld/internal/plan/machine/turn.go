@@ -38,7 +38,7 @@ func finishTurn(p *plan.Step) {
 	switch {
 	case s.Update == nil:
 	case s.Update.Failed:
-		p.Trouble(whyFailed(p), config.Message, "you apply a fixed bundle, undo the rollout, or try again with `skein converge`")
+		p.Trouble(whyFailed(p), config.Message, "you apply a fix, undo the rollout, or try again with `skein converge`")
 	case !s.Update.Applied:
 		p.Wait(reason.Updating, cmp.Or(config.Message, "the bundle has yet to be applied"), "the configuration run ends")
 	case report == nil || report.Revision != orders.Revision(p.M):

@@ -138,7 +138,7 @@ func (c *Course) findStop(r *roster.Roster) {
 	switch starts := r.Status.FailedStarts; {
 	case len(failed) > 0:
 		stop(reason.UpdateFailed, failed[0].Name+": "+lifecycle.Condition(failed[0].Status.Conditions, v1.ConditionConfigInSync).Message,
-			"you apply a fixed bundle, undo the rollout, or try again with "+resume(r))
+			"you apply a fix, undo the rollout, or try again with "+resume(r))
 	case c.Status.Blame != "":
 		stop(reason.MachineFailed, c.Status.Blame, "you apply a fix, undo the rollout, or, if the change was not the cause, run "+resume(r))
 	case starts != nil && starts.Rounds >= health.MaxFailedRounds:
