@@ -11,13 +11,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/skein-fleet/skein/sandbox/linodesim"
 )
-
-const balancerAddress = switchIP + ":80"
 
 // With no retries and no health checks, haproxy hides none of Skein's mistakes.
 const haproxyConfig = `
@@ -30,21 +29,24 @@ defaults
   timeout client 30s
   timeout server 30s
 listen web
-  bind ` + balancerAddress + `
+  bind %s
   balance roundrobin
 `
 
 // balancer is a haproxy that stands in for one NodeBalancer port.
 type balancer struct {
-	socket string
-	added  map[int]bool // by node id
+	address, socket string
+	added           map[int]bool // by node id
 }
+
+var balancers atomic.Int32
 
 func newBalancer(t *testing.T) *balancer {
 	t.Helper()
-	b := &balancer{socket: "/run/haproxy.sock", added: map[int]bool{}}
+	n := balancers.Add(1)
+	b := &balancer{address: fmt.Sprintf("%s:%d", switchIP, 8000+n), socket: fmt.Sprintf("/run/haproxy-%d.sock", n), added: map[int]bool{}}
 	config := filepath.Join(t.TempDir(), "haproxy.cfg")
-	must(t, os.WriteFile(config, fmt.Appendf(nil, haproxyConfig, b.socket), 0o600))
+	must(t, os.WriteFile(config, fmt.Appendf(nil, haproxyConfig, b.socket, b.address), 0o600))
 	haproxy := exec.Command("haproxy", "-db", "-f", config)
 	must(t, haproxy.Start())
 	t.Cleanup(func() {
@@ -92,7 +94,7 @@ func (b *balancer) send(commands string) error {
 
 // steadyRequests asks for the page every 20 ms, and fails the test if a request
 // fails. stop returns how often each page was seen.
-func steadyRequests(t *testing.T) (stop func() map[string]int) {
+func steadyRequests(t *testing.T, fetchPage func() (string, error)) (stop func() map[string]int) {
 	pages := map[string]int{}
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -124,8 +126,8 @@ func steadyRequests(t *testing.T) (stop func() map[string]int) {
 // A new connection for each request keeps net/http from retrying any.
 var visitor = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
-func fetchPage() (string, error) {
-	response, err := visitor.Get("http://" + balancerAddress)
+func (b *balancer) fetchPage() (string, error) {
+	response, err := visitor.Get("http://" + b.address)
 	if err != nil {
 		return "", err
 	}

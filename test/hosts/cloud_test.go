@@ -29,7 +29,7 @@ type cloud struct {
 
 // cloudOptions are all optional.
 type cloudOptions struct {
-	balancer     *balancer
+	balancers    map[int]*balancer // by NodeBalancer id
 	editUserData func(string) string
 	beforeDelete func(*host)
 }
@@ -81,8 +81,8 @@ func (c *cloud) Stop(in linodesim.Instance) {
 	h.powerOff()
 }
 
-func (c *cloud) SetNodes(_ linodesim.BalancerPort, nodes []linodesim.Node) {
-	if err := c.balancer.setNodes(nodes); err != nil {
+func (c *cloud) SetNodes(port linodesim.BalancerPort, nodes []linodesim.Node) {
+	if err := c.balancers[port.ID].setNodes(nodes); err != nil {
 		c.t.Error(err)
 	}
 }

@@ -33,7 +33,8 @@ func TestHostFleetFollowsTheManualWithoutAFailedRequest(t *testing.T) {
 	var deletes atomic.Int32
 	port := linodesim.BalancerPort{ID: 1234, ConfigID: 5678}
 	var linode *cloud
-	linode = newCloud(t, cloudOptions{balancer: newBalancer(t), beforeDelete: func(h *host) {
+	front := newBalancer(t)
+	linode = newCloud(t, cloudOptions{balancers: map[int]*balancer{port.ID: front}, beforeDelete: func(h *host) {
 		deletes.Add(1)
 		if state, _ := h.try("systemctl is-active nginx"); state != "inactive" {
 			t.Errorf("%s was deleted with nginx %s", h.name, state)
@@ -56,7 +57,7 @@ func TestHostFleetFollowsTheManualWithoutAFailedRequest(t *testing.T) {
 	old := linode.awaitHosts(2)
 	wantAgents(first, oldVersion, oldVersion)
 	names := machineNames(first)
-	stopRequests := steadyRequests(t)
+	stopRequests := steadyRequests(t, front.fetchPage)
 
 	first.run("sed -i s/Hello/Welcome/ puppet/manifests/site.pp")
 	pending := first.run("skein dry-run machinedeployment/web --path puppet --diff || echo exit $?")
