@@ -42,6 +42,9 @@ func (a *app) action(spec action, options *v1.ActionRequest) *cobra.Command {
 }
 
 func (a *app) act(ctx context.Context, spec action, ref v1.Ref, options v1.ActionRequest) error {
+	if ref.Kind == v1.KindSlot {
+		spec.question = "This gives %s empty volumes in place of the missing ones. Replace?"
+	}
 	if spec.question != "" && a.interactive() {
 		if _, err := a.objects(ref.Kind).Get(ctx, ref.Name); err != nil {
 			return err
@@ -146,9 +149,9 @@ func (a *app) converge() *cobra.Command {
 
 func (a *app) replace() *cobra.Command {
 	return a.waiting(a.action(action{
-		verb: v1.ActionReplace, kinds: machineKinds,
-		help:     "Replace a machine, creating the new one first",
-		example:  "  skein replace machine/web-x7k2p",
+		verb: v1.ActionReplace, kinds: kinds{v1.KindMachine, v1.KindSlot},
+		help:     "Replace a machine, or the volumes that a slot has lost\n\nThe new machine is created first, unless it needs the old one's slot. A slot\ngets an empty volume for each that no longer exists at Linode.",
+		example:  "  skein replace machine/web-x7k2p\n  skein replace slot/db-0",
 		question: "This deletes the instance of %s and any data on it. Replace?",
 		force:    "go ahead even if the machine is protected",
 	}, new(v1.ActionRequest)))

@@ -151,7 +151,8 @@ func (a *app) clusterStrays() *cobra.Command {
 
 An Unknown instance has the cluster's tag and no machine; it is billed, and
 Skein never deletes it unasked. A Missing one has a machine, and Linode does
-not list it.`, `
+not list it. Volumes and reserved addresses are listed likewise; delete those
+in Cloud Manager.`, `
   skein cluster strays
   skein cluster strays --delete 12345678,12345679
   skein cluster strays --adopt 12345680 --into deployment/web`, between(0, 0), a.online(func(ctx context.Context, _ []string) error {

@@ -71,7 +71,8 @@ func (a *app) delete() *cobra.Command {
 
 An owner or machine stays listed until its instances are gone. A deleted
 machine is replaced by its set. A class, bundle or Secret that is in use cannot
-be deleted; with --wait, owners named beside it are deleted first.`, `
+be deleted; with --wait, owners named beside it are deleted first. A fleet's slots
+outlive it; deleting an empty slot deletes its volumes, address and DNS record.`, `
   skein delete deployment/web --wait
   skein delete machine/web-x7k2p --force
   skein delete -f fleet/ --wait`, between(0, many), func(ctx context.Context, args []string) error {
@@ -138,6 +139,9 @@ func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, force bool) erro
 		if owner, ok := o.(v1.Owner); ok {
 			name += " and its " + view.Count(int(owner.OwnerStatus().Replicas), "machine")
 		}
+		if slot, ok := o.(*v1.Slot); ok && len(slot.Status.Volumes) > 0 {
+			name += " with all the data on its " + view.Count(len(slot.Status.Volumes), "volume")
+		}
 		names = append(names, name)
 	}
 	if force {
@@ -158,7 +162,7 @@ func (a *app) deleteAll(ctx context.Context, refs []v1.Ref, options client.Delet
 			return errors.Join(append(errs, err, ctx.Err())...)
 		case err != nil:
 			errs = append(errs, a.withNearest(ctx, ref, err))
-		case slices.Contains(fleetKinds, ref.Kind):
+		case slices.Contains(fleetKinds, ref.Kind) || ref.Kind == v1.KindSlot:
 			a.out.Printf("%s is being deleted\n", ref)
 			going = append(going, ref)
 		default:

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -77,8 +78,23 @@ func (a *app) readFleet(ctx context.Context) (view.Fleet, error) {
 		cluster.Quorum = false
 		objects, err = a.listAll(ctx, fleetKinds, client.Selector{}, true)
 	}
+	for _, slot := range a.slots(ctx, !cluster.Quorum) {
+		objects = append(objects, slot)
+	}
 	pricing.Wait()
 	return view.Summarize(cluster, objects, costs, priced), err
+}
+
+// slots returns none if the servers are too old to have any.
+func (a *app) slots(ctx context.Context, stale bool) (slots []*v1.Slot) {
+	list, err := a.listAll(ctx, kinds{v1.KindSlot}, client.Selector{}, stale)
+	if _, tooOld := errors.AsType[*client.TooOldError](err); err != nil && !tooOld && !apierrors.IsNotFound(err) {
+		a.warn("slots are left out: " + err.Error())
+	}
+	for _, o := range list {
+		slots = append(slots, o.(*v1.Slot))
+	}
+	return slots
 }
 
 func (a *app) describe() *cobra.Command {
@@ -112,6 +128,12 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 	}
 	if err != nil {
 		return d, err
+	}
+	if owner, ok := object.(v1.Owner); ok && v1.SlotsOf(owner) != nil {
+		d.Slots = slices.DeleteFunc(a.slots(ctx, false), func(s *v1.Slot) bool { return s.Name != v1.SlotName(ref.Name, s.Spec.Ordinal) })
+	}
+	for _, slot := range d.Slots {
+		family[v1.RefOf(slot)] = true
 	}
 	// Parents come before their children in the list.
 	for _, o := range others {

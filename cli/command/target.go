@@ -26,7 +26,7 @@ var (
 	ownerKinds   = kinds{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet}
 	machineKinds = kinds{v1.KindMachine}
 	fleetKinds   = slices.Concat(ownerKinds, machineKinds)
-	allKinds     = slices.Concat(fleetKinds, kinds{v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret, v1.KindConfigRun, v1.KindEvent})
+	allKinds     = slices.Concat(fleetKinds, kinds{v1.KindSlot, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret, v1.KindConfigRun, v1.KindEvent})
 )
 
 func (k kinds) names() []string {
@@ -61,7 +61,7 @@ func (k kinds) find(word string) (string, error) {
 // parse reads "KIND/NAME..." or "KIND NAME...". Where one kind is possible, a bare name will do.
 func (k kinds) parse(args []string) ([]v1.Ref, error) {
 	var implied string
-	if _, isKind := v1.FindResource(args[0]); len(k) == 1 && !isKind {
+	if _, isKind := v1.FindResource(args[0]); (len(k) == 1 || k[0] == v1.KindMachine) && !isKind {
 		implied = k[0]
 	} else if !strings.Contains(args[0], "/") {
 		var err error

@@ -46,7 +46,7 @@ func (s *Sim) assignAddresses(in *instance, private bool) {
 }
 
 func (s *Sim) releaseAddresses(in *instance) {
-	s.public.release(in.PublicIPv4)
+	s.takePublic(in)
 	s.private.release(in.PrivateIP)
 	if sub := s.subnets[in.SubnetID]; sub != nil {
 		sub.addresses.release(in.VPCAddress)

@@ -35,6 +35,7 @@ type createBody struct {
 	Booted          *bool    `json:"booted"`
 	BackupsEnabled  bool     `json:"backups_enabled"`
 	DiskEncryption  string   `json:"disk_encryption"`
+	IPv4            []string `json:"ipv4"`
 	Metadata        struct {
 		UserData string `json:"user_data"`
 	} `json:"metadata"`
@@ -68,6 +69,7 @@ func (s *Sim) createInstance(r *request) reply {
 		s.checkLogin(r.who, spec),
 		s.checkTags(r.who, spec.Tags),
 		s.readNetwork(r.who, body.networkBody, &spec),
+		s.readReserved(body, &spec),
 		s.checkRoom(spec),
 		s.checkLabel(spec.Account, spec.Label),
 	}

@@ -41,7 +41,10 @@ func Kinds() []Kind {
 	}
 }
 
-var ignorable = []Op{OpDelete, OpUpdate, OpAddNode, OpSetNode, OpRemoveNode, OpDeleteGroup}
+var ignorable = []Op{
+	OpDelete, OpUpdate, OpAddNode, OpSetNode, OpRemoveNode, OpDeleteGroup,
+	OpAttachVolume, OpDetachVolume, OpResizeVolume, OpDeleteVolume, OpDeleteIP, OpUpdateRecord, OpDeleteRecord,
+}
 
 var lies = []Kind{Busy, BadGateway, Drop, ServerError, ZeroID, TryAgain}
 

@@ -100,7 +100,8 @@ func (s *Sim) labelKey(account, label string) accountLabel {
 func (s *Sim) add(spec Instance) *instance {
 	in := &instance{Instance: spec}
 	in.ID, in.Created = s.nextID(), time.Now()
-	in.PublicIPv4, in.IPv6 = s.public.take(), ipv6For(in.ID)
+	in.IPv6 = ipv6For(in.ID)
+	s.givePublic(in)
 	in.Tags = append([]string{}, spec.Tags...)
 	in.DiskEncryption = cmp.Or(in.DiskEncryption, "enabled")
 	in.InterfaceGeneration = cmp.Or(in.InterfaceGeneration, generationLegacy)
@@ -152,6 +153,7 @@ func (s *Sim) destroy(in *instance, linger time.Duration) {
 		if !found {
 			return
 		}
+		s.leaveKept(in)
 		s.instances = slices.Delete(s.instances, i, i+1)
 		s.held[in.Account]--
 		if !in.Foreign {

@@ -54,8 +54,15 @@ type interfaceBody struct {
 
 	FirewallID   *int            `json:"firewall_id"` // null is the same as absent
 	DefaultRoute map[string]bool `json:"default_route"`
-	Public       *struct{}       `json:"public"`
-	VPC          *struct {
+	Public       *struct {
+		IPv4 struct {
+			Addresses []struct {
+				Address string `json:"address"`
+				Primary bool   `json:"primary"`
+			} `json:"addresses"`
+		} `json:"ipv4"`
+	} `json:"public"`
+	VPC *struct {
 		SubnetID int `json:"subnet_id"`
 		IPv4     struct {
 			Addresses []struct {

@@ -54,7 +54,9 @@ const (
 	nodesPath      = configPath + "/nodes"
 )
 
-func endpoints() []endpoint { return slices.Concat(fleetEndpoints(), furnishEndpoints()) }
+func endpoints() []endpoint {
+	return slices.Concat(fleetEndpoints(), furnishEndpoints(), keptEndpoints())
+}
 
 func fleetEndpoints() []endpoint {
 	return []endpoint{

@@ -28,6 +28,7 @@ type Options struct {
 	TokenScopes []string  // nil grants all
 	TokenExpiry time.Time // zero: it lasts until revoked
 	Switches    Switches
+	Kept        KeptOptions
 	Limits      Limits
 
 	Latency       time.Duration // added to every call
@@ -78,6 +79,7 @@ type Sim struct {
 	groups    []*group
 	balancers map[BalancerPort]*balancer
 	users     []string
+	kept      kept
 	names     map[int]string // the labels of NodeBalancers, VPCs and firewalls that the API made
 
 	newNodeStatus string // of nodes with an id above newNodesAfter

@@ -149,7 +149,7 @@ func (l *loop) listsReport() *agentproto.DiscoveryReport {
 	}
 	report := &agentproto.DiscoveryReport{Written: l.work.Lists.Written(orders), Message: s.outcome.Problem, Absent: s.outcome.Absent}
 	if report.Message == "" && s.failure != nil {
-		report.Message = fmt.Sprintf("onChange (%s) failed: %v", s.failed[0], s.failure)
+		report.Message, report.OnChange = fmt.Sprintf("onChange (%s) failed: %v", s.failed[0], s.failure), true
 	}
 	return report
 }

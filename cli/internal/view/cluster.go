@@ -79,7 +79,11 @@ func date(t time.Time, absent string) string {
 func Strays(p *terminal.Printer, strays []v1.Stray) {
 	t := p.Table("", "Instance", "Problem", "Label", "Region", "Type", "Machine")
 	for _, s := range strays {
-		t.Row(s.InstanceID, s.Problem, cmp.Or(s.Label, table.None), cmp.Or(s.Region, table.None), cmp.Or(s.Type, table.None), cmp.Or(s.Machine, table.None))
+		what := cmp.Or(s.Address, fmt.Sprint(s.InstanceID))
+		if s.VolumeID != 0 {
+			what = fmt.Sprint("volume ", s.VolumeID)
+		}
+		t.Row(what, s.Problem, cmp.Or(s.Label, table.None), cmp.Or(s.Region, table.None), cmp.Or(s.Type, table.None), cmp.Or(s.Machine, s.Slot, table.None))
 	}
 	t.Flush()
 }

@@ -22,6 +22,8 @@ type Description struct {
 	Object v1.Object `json:"object"`
 	// Owned lists the deployments, sets and machines below the object.
 	Owned []v1.Object `json:"owned"`
+	// Slots are those that a fleet of its name takes up.
+	Slots []*v1.Slot `json:"slots,omitempty"`
 	// UsedBy lists the owners that use a class, bundle or Secret.
 	UsedBy []v1.Ref    `json:"usedBy,omitempty"`
 	Events []*v1.Event `json:"events"`
@@ -35,6 +37,7 @@ func Describe(p *terminal.Printer, d Description, now time.Time, wide bool) {
 	case v1.Owner:
 		conditions(p, o.OwnerStatus().Conditions, now)
 		domains(p, o.OwnerStatus().Domains, now)
+		slots(p, d.Slots, now, wide)
 		heading(p, "Machines")
 		t := tree{p: p, now: now, wide: wide, children: map[v1.Ref][]v1.Object{}}
 		for _, child := range d.Owned {
@@ -50,6 +53,8 @@ func Describe(p *terminal.Printer, d Description, now time.Time, wide bool) {
 			wait(p, "  ", w, now)
 		}
 		conditions(p, o.Status.Conditions, now)
+	case *v1.Slot:
+		describeSlot(p, o, now)
 	case *v1.ConfigRun:
 		heading(p, "Results")
 		Run(p, o, wide)

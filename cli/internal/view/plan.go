@@ -101,6 +101,12 @@ func ownerPlan(p *terminal.Printer, o v1.OwnerPlan, shown []v1.FieldChange, wide
 	machines(terminal.Bad, "replace", o.Replace)
 	machines(terminal.Caution, "in place", o.InPlace)
 	machines(terminal.Bad, "delete", o.Delete)
+	if len(o.NewSlots) > 0 {
+		line(terminal.Good, "new slots", terminal.Sprintf("%s", Names(o.NewSlots, limit(wide, 10))))
+	}
+	if len(o.RetainedSlots) > 0 {
+		line(terminal.Caution, "retains", terminal.Sprintf("%s, empty and billed until deleted: %s", Count(len(o.RetainedSlots), "slot"), Names(o.RetainedSlots, limit(wide, 10))))
+	}
 	for _, pace := range o.Paces {
 		how := fmt.Sprintf("%d at a time", pace.AtOnce)
 		if pace.AtOnce >= pace.Machines && pace.Machines > 1 {

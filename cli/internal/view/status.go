@@ -20,9 +20,10 @@ type Fleet struct {
 	Cluster v1.ClusterStatus `json:"cluster"`
 	Trouble []Trouble        `json:"trouble"`
 	Owners  []OwnerSummary   `json:"owners"`
+	Slots   []*v1.Slot       `json:"slots,omitempty"`
 	// Phases counts machines by phase.
 	Phases map[v1.Phase]int `json:"phases"`
-	// MonthlyCost is absent while prices are unknown.
+	// MonthlyCost includes the slots. It is absent while prices are unknown.
 	MonthlyCost *float64 `json:"monthlyCost,omitempty"`
 }
 
@@ -69,6 +70,8 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 			f.addOwner(o, prices[v1.RefOf(o)], machines)
 		case *v1.Machine:
 			f.addMachine(o)
+		case *v1.Slot:
+			f.addSlot(o)
 		}
 	}
 	slices.SortStableFunc(f.Owners, func(a, b OwnerSummary) int { return cmp.Compare(urgency(b.State), urgency(a.State)) })
@@ -181,6 +184,7 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 		p.Printf("Cost:     unknown for now\n")
 	}
 	if len(f.Owners) == 0 {
+		slots(p, f.Slots, now, wide)
 		p.Printf("\nNothing is declared yet. Start with: skein apply -f FILE\n")
 		return
 	}
@@ -194,6 +198,7 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 		t.Row(o.Ref, state(p, o.State), fmt.Sprintf("%d/%d", o.Ready, o.Desired), o.UpToDate, o.Drifted, cost)
 	}
 	t.Flush()
+	slots(p, f.Slots, now, wide)
 	for _, o := range f.Owners {
 		if len(o.Waiting) > 0 {
 			heading(p, o.String()+" is waiting")

@@ -20,7 +20,12 @@ import (
 // Act carries out any action but adopt, which needs Linode's word first.
 func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
 	fleet := state.FleetOf(target)
+	if err := refuseRelease(d, target); err != nil && action == v1.ActionRelease {
+		return result, err
+	}
 	switch o := target.(type) {
+	case *v1.Slot:
+		return replaceMissing(d, o, action)
 	case *v1.Machine:
 		if result.Message, err = actOnMachine(d, env, o, action, req.Force); err == nil {
 			// A new generation gives --wait a status that is known to reflect the action.
@@ -166,6 +171,9 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 			return "", refuseProtected(m)
 		}
 		m.Status.Replace, message = true, "will be drained and deleted once the budget allows, after its replacement is created"
+		if m.Ordinal() >= 0 {
+			message = "will be drained and deleted once the budget allows; a new machine then takes its slot"
+		}
 	case v1.ActionStandby:
 		m.Spec.Standby, message, err = true, "is going into standby; its instance is kept, and billed", mayStandBy(d, env.Now, stored, force)
 	case v1.ActionActivate:

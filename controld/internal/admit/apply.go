@@ -224,6 +224,8 @@ func (a *application) leaf(i int, written v1.Object) {
 		a.store(i, secret, old != nil && same(old.Data, data))
 	case *v1.Machine:
 		a.machine(i, o)
+	case *v1.Slot:
+		a.errs.Add(i, field.Forbidden(field.NewPath("kind"), "slots are made and changed by their fleet; set spec.slots on a deployment or pool"))
 	default:
 		a.errs.Add(i, field.Forbidden(field.NewPath("kind"), "a "+a.Items[i].Kind+" is a record of what happened and cannot be edited"))
 	}

@@ -20,6 +20,8 @@ func Delete(d *state.Draft, env Env, o v1.Object, force bool) error {
 		return removeMachine(d, env, o, how, force)
 	case v1.Owner:
 		return removeFleet(d, env, o, how, force)
+	case *v1.Slot:
+		return deleteSlot(d, env, o)
 	case *v1.Event:
 		return Conflict("events are the audit trail and cannot be deleted; the newest %d are kept", state.MaxEvents)
 	}

@@ -39,7 +39,11 @@ func paces(before, after state.Reader, out Outcome, future projection.Projection
 	add(v1.ChangeInPlace, len(future.InPlace), parallel)
 	add(v1.ChangeNodeBalancers, leaving, inplace.LeaveParallel(template, budget))
 	add(v1.ChangeRewrite, rewritten, rewritten)
-	add(v1.ChangeDelete, len(future.Delete), len(future.Delete))
+	if v1.SlotsOf(state.OwnerOf(after, future.Ref)) != nil {
+		add(v1.ChangeDelete, len(future.Delete), max(1, budget.Unavailable))
+	} else {
+		add(v1.ChangeDelete, len(future.Delete), len(future.Delete))
+	}
 	return paces
 }
 

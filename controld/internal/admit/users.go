@@ -37,6 +37,7 @@ func (a *application) renews(kind, name string, pinned bool) bool {
 
 // save stores a top-level owner as its next generation, on behalf of item i.
 func (a *application) save(i int, o v1.Owner) {
+	old := state.OwnerOf(a.d, v1.RefOf(o))
 	h, template := historyCopy(a.d, v1.RefOf(o)), &o.SetSpec().Template
 	if a.renews(v1.KindMachineClass, revision.ClassOf(template), true) {
 		h.PinnedClass = nil
@@ -65,6 +66,8 @@ func (a *application) save(i int, o v1.Owner) {
 		a.errs.Add(i, err)
 	}
 	a.errs.Add(i, missingSecret(a.d, resolved.Config))
+	a.errs.Add(i, checkSlots(a.d, old, o)...)
+	a.errs.Add(i, checkWatched(a.d, o)...)
 }
 
 // touch lists an owner among those that the request concerns.

@@ -36,6 +36,7 @@ type Hub struct {
 	failures, requests *throttle.Limiter
 	relay              relay
 	clones             cloneGuard
+	rolls              rolls
 
 	mu    sync.Mutex
 	links map[string]*link // by machine uid
@@ -129,7 +130,8 @@ func (h *Hub) all() []*link {
 }
 
 // stateChanged pushes orders to the agents that a write concerns.
-func (h *Hub) stateChanged(_ state.View, changes []state.Change) {
+func (h *Hub) stateChanged(view state.View, changes []state.Change) {
+	h.membersChanged(changes)
 	everyone := changes == nil
 	for _, c := range changes {
 		switch record := c.Record().(type) {
@@ -139,6 +141,12 @@ func (h *Hub) stateChanged(_ state.View, changes []state.Change) {
 			}
 			if c.New == nil {
 				h.clones.forget(string(record.UID))
+			}
+		case *v1.Slot:
+			if m := state.Machines.Get(view, record.Status.Machine); m != nil {
+				if l := h.find(string(m.UID)); l != nil {
+					l.nudge()
+				}
 			}
 		case *v1.ConfigRun:
 			everyone = everyone || c.Old == nil || c.New != nil && record.Status.CompletedAt != nil

@@ -34,11 +34,13 @@ type link struct {
 	writing sync.Mutex
 	// Hashes of what was last sent. Only flush uses them.
 	sentCluster, sentOrders string
+	sentRolls               map[string]*roll
 
 	mu              sync.Mutex
 	flushing, dirty bool
 	report          *agentproto.Report
 	heardAt         time.Time
+	watches         []string
 	questions       map[uint64]chan agentproto.Answer
 }
 
@@ -172,7 +174,8 @@ func (l *link) push() {
 	if hash := revision.Hash(cluster); hash != l.sentCluster {
 		l.sentCluster, message.Cluster = hash, cluster
 	}
-	if told := orders.For(view, m); told != nil {
+	told := orders.For(view, m)
+	if told != nil {
 		content := *told
 		content.Index = 0
 		if hash := revision.Hash(content); hash != l.sentOrders {
@@ -181,5 +184,8 @@ func (l *link) push() {
 	}
 	if message != (agentproto.FromServer{}) {
 		l.send(message)
+	}
+	if told != nil {
+		l.pushMembers(told)
 	}
 }

@@ -45,6 +45,11 @@ func (s *Server) strays(r *request) error {
 		}
 	}
 	slices.SortFunc(list.Items, func(a, b v1.Stray) int { return cmp.Compare(a.InstanceID, b.InstanceID) })
+	more, err := s.slotStrays(r)
+	if err != nil {
+		return err
+	}
+	list.Items = append(list.Items, more...)
 	return reply(r, http.StatusOK, list)
 }
 

@@ -25,7 +25,7 @@ var (
 	// serverChecks run for each server that answered.
 	serverChecks = []func(*preflight.Report, Evidence, Server){token, linodeClock, packages, endpoints}
 	wantChecks   = []func(*preflight.Report, Evidence, Want){description, userData, defaultFirewall}
-	scopeNeeds   = []func(Evidence) []preflight.Scope{instanceScopes}
+	scopeNeeds   = []func(Evidence) []preflight.Scope{instanceScopes, slotScopes}
 )
 
 // Evidence is everything that the checks look at.

@@ -9,14 +9,15 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/inventory"
 	"github.com/skein-fleet/skein/controld/internal/plan/machine"
 	"github.com/skein-fleet/skein/controld/internal/plan/placement"
+	"github.com/skein-fleet/skein/controld/internal/plan/slot"
 	"github.com/skein-fleet/skein/controld/internal/plan/tidy"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // planners makes every planner for one term.
 func planners() []plan.Planner {
-	return []plan.Planner{
-		inventory.Planner(tidy.Subject, plan.Subject{Kind: plan.OfPort}),
+	return append([]plan.Planner{
+		inventory.Planner(tidy.Subject, plan.Subject{Kind: plan.OfPort}, slot.Listings),
 		inventory.Maintenance(),
 		gossipkey.Planner(),
 		machine.Planner(),
@@ -27,5 +28,5 @@ func planners() []plan.Planner {
 		placement.Planner(),
 		balancer.Planner(),
 		tidy.Planner(),
-	}
+	}, slot.Planners()...)
 }

@@ -32,7 +32,8 @@ func BeginUpdate(m *v1.Machine, converge int64, catchUp bool, now time.Time) *v1
 	s := &m.Status
 	s.Revision.Converge = converge
 	if s.StartedAt != nil {
-		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: m.Spec.Config != nil && m.Spec.Config.DrainFirst, CatchUp: catchUp}
+		remount := s.Update != nil && s.Update.Remount // A volume may be on its way off the machine.
+		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: remount || m.Spec.Config != nil && m.Spec.Config.DrainFirst, Remount: remount, CatchUp: catchUp}
 	} else if s.Agent != nil {
 		s.Agent = new(*s.Agent)
 		s.Agent.Converged = false

@@ -22,7 +22,7 @@ func Active(m *v1.Machine) bool {
 // its agent is not ready, but is somebody's working machine.
 func Pinned(m *v1.Machine) bool {
 	s := &m.Status
-	return m.Spec.Protected || m.Spec.Standby || s.Instance.Untagged || s.Instance.Adopted && s.StartedAt == nil
+	return m.Spec.Protected || m.Spec.Standby || s.Stranded || s.Instance.Untagged || s.Instance.Adopted && s.StartedAt == nil
 }
 
 // Provider describes the machine's instance.
@@ -70,6 +70,8 @@ func Spared(m *v1.Machine, health *v1.Health) string {
 		return "it is protected"
 	case m.Spec.Standby:
 		return "it is in standby"
+	case m.Status.Stranded:
+		return "no successor could start in its slot"
 	case m.Status.Instance.Untagged:
 		return "its instance has lost the cluster's tag"
 	}

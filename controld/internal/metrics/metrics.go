@@ -111,6 +111,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	for _, owner := range state.Fleets(view) {
 		g.fleet(view, owner)
 	}
+	g.slots(view)
 }
 
 var phases = []v1.Phase{v1.PhasePending, v1.PhaseProvisioning, v1.PhaseJoining, v1.PhaseRunning, v1.PhaseStandby, v1.PhaseDraining, v1.PhaseDeleting, v1.PhaseFailed}

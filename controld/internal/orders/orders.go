@@ -36,13 +36,13 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 	o := &agentproto.Orders{
 		Epoch: cluster.Epoch, Index: view.Index(),
 		Machine: m.Name, InstanceID: s.Instance.ID, Region: m.Spec.FailureDomain,
-		Revision: Revision(m), Readiness: m.Spec.Readiness,
+		Revision: Revision(m), Readiness: m.Spec.Readiness, Slot: slotOf(view, m), Discovery: m.Spec.Discovery,
 	}
 	if c := m.Spec.Config; c != nil {
 		awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
 		o.Config = &agentproto.Config{
 			ID: ConfigID(m), Code: agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Groups: c.Groups, Timeout: c.Timeout}, DriftCheck: c.DriftCheck,
-			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain,
+			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m),
 		}
 		o.Secrets = secrets(view, m)
 	}
@@ -63,7 +63,7 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 
 // Lacking returns what an agent would need, and has not announced, to follow a template.
 func Lacking(spec *v1.TemplateSpec, report *agentproto.Report) []agentproto.Capability {
-	o := &agentproto.Orders{Readiness: spec.Readiness}
+	o := &agentproto.Orders{Readiness: spec.Readiness, Discovery: spec.Discovery}
 	if c := spec.Config; c != nil {
 		o.Config = &agentproto.Config{Code: agentproto.Code{Groups: c.Groups}}
 		for _, file := range c.Secrets {

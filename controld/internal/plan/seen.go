@@ -41,6 +41,9 @@ type Seen struct {
 	// Retag is the last change of tags that Linode accepted.
 	Retag Write
 
+	// VPCAddress is Linode's answer, once it has been asked for.
+	VPCAddress string
+
 	// Inquiry is its fleet's last question about its instance, if that failed.
 	Inquiry Trouble
 

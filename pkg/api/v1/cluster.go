@@ -72,6 +72,10 @@ type Stray struct {
 	// Problem is Unknown (it has the cluster's tag and no machine) or Missing (its machine exists and Linode does not list it).
 	Problem string `json:"problem"`
 	Machine string `json:"machine,omitempty"`
+	// VolumeID or Address is set, in place of InstanceID, for what a slot would own.
+	VolumeID int    `json:"volumeID,omitempty" level:"2"`
+	Address  string `json:"address,omitempty" level:"2"`
+	Slot     string `json:"slot,omitempty" level:"2"`
 }
 
 // The values of Stray.Problem.

@@ -141,6 +141,8 @@ type RecordStatus struct {
 	ID int `json:"id,omitempty"`
 	// Target is the address that it gives.
 	Target string `json:"target"`
+	// TTL is what was last asked for, in seconds.
+	TTL int `json:"ttl,omitempty"`
 }
 
 // SlotName names a fleet's slot.

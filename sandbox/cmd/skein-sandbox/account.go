@@ -14,7 +14,7 @@ import (
 
 // accountFlags describes the simulated account, and furnishes it with what real manifests name.
 type accountFlags struct {
-	firewalls                  []int
+	firewalls, domains         []int
 	subnets, balancers, images []string
 	users, scopes              []string
 	interfaces                 string
@@ -31,6 +31,9 @@ func (a *accountFlags) register(cmd *cobra.Command, opts *linodesim.Options) {
 	flags.DurationVar(&a.tokenLife, "token-expires-in", 0, "let the token expire after this long")
 	flags.StringSliceVar(&a.users, "user", nil, "add a Linode user with this `NAME` (default: every name exists)")
 	flags.IntSliceVar(&a.firewalls, "firewall", nil, "add a firewall with this `ID`")
+	flags.IntSliceVar(&a.domains, "domain", nil, "add a DNS domain with this `ID`")
+	flags.BoolVar(&opts.Kept.NoReservedIPs, "no-reserved-ips", false, "have the account refuse reserved addresses")
+	flags.DurationVar(&opts.Kept.VolumeTime, "volume-time", 0, "how long a volume takes to create, attach, detach or resize")
 	flags.StringSliceVar(&a.subnets, "subnet", nil, "add a VPC subnet, as `REGION:ID`")
 	flags.StringSliceVar(&a.balancers, "nodebalancer", nil, "add a NodeBalancer port, as `REGION:ID:CONFIG_ID`, then any of "+portOptions)
 	flags.StringSliceVar(&a.images, "image", nil, "add an image with this `ID`, such as private/123")
@@ -60,6 +63,9 @@ func (a *accountFlags) parse(opts *linodesim.Options) (furnish func(*linodesim.S
 	return func(sim *linodesim.Sim) {
 		for _, id := range a.firewalls {
 			sim.AddFirewall(id)
+		}
+		for _, id := range a.domains {
+			sim.AddDomain(id, fmt.Sprintf("domain%d.example", id))
 		}
 		for _, s := range subnets {
 			sim.AddSubnet(s.ids[0], s.region)

@@ -78,6 +78,9 @@ func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {
 
 func (p *pass) run() plan.Next {
 	r := p.r
+	if r.Slotted {
+		p.assignSlots()
+	}
 	switch cluster := state.ClusterOf(p.d); {
 	case cluster.Frozen != "":
 		p.Frozen(cluster.Frozen)
@@ -123,6 +126,9 @@ func (p *pass) advance() bool {
 	p.apply(healing.Decision)
 	p.apply(health.ClearFailed(r))
 	for _, d := range r.Listed() {
+		if r.Slotted {
+			break
+		}
 		spilling := share.SpillOver(r, d)
 		d.Spill = spilling.Spill
 		p.apply(spilling.Decision)
@@ -147,7 +153,7 @@ func (p *pass) advance() bool {
 // disturb lets through the gate what it admits, and creates what is lacking.
 func (p *pass) disturb(braked bool) {
 	r, c := p.r, p.course
-	outgoing := resize.ChooseOutgoing(r, c)
+	outgoing := p.chooseOutgoing()
 	p.Add(outgoing.Notes)
 	c.Status.Rebalancing = outgoing.Rebalancing
 	for m, cause := range outgoing.Causes {
@@ -168,6 +174,7 @@ func (p *pass) disturb(braked bool) {
 	}
 	p.apply(turns.Decision)
 	p.apply(inplace.Leave(r, g))
+	p.remount(g)
 	growth := resize.Grow(r, c, turns.Borrow)
 	p.apply(growth.Decision)
 	for _, create := range growth.Creates {
@@ -177,6 +184,7 @@ func (p *pass) disturb(braked bool) {
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.AnnotationBorrowed, "true")
 			p.Note(m, "Borrowed", "it stands in while machines are drained for their turns")
 		}
+		p.fill(m, create.Domain)
 		r.Add(&roster.Member{}, m)
 		r.Room--
 		state.Machines.Put(p.d, m)
@@ -205,6 +213,9 @@ func (p *pass) brake() health.Brake {
 }
 
 func (p *pass) divide() {
+	if p.r.Slotted {
+		return
+	}
 	shares, notes := share.Divide(p.r)
 	p.Add(notes)
 	for d, s := range shares {

@@ -10,17 +10,19 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/balancer"
+	"github.com/skein-fleet/skein/controld/internal/plan/discovery"
 	"github.com/skein-fleet/skein/controld/internal/plan/drain"
 	"github.com/skein-fleet/skein/controld/internal/plan/health"
 	"github.com/skein-fleet/skein/controld/internal/plan/instance"
 	"github.com/skein-fleet/skein/controld/internal/plan/placement"
+	"github.com/skein-fleet/skein/controld/internal/plan/slot"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // attachments are all that goes with a machine, in the order of their attaching.
-var attachments = []plan.Attachment{placement.Seat{}, balancer.Nodes{}}
+var attachments = []plan.Attachment{placement.Seat{}, slot.Holding{}, discovery.Membership{}, balancer.Nodes{}}
 
 // Planner plans machines, by uid.
 func Planner() plan.Planner {
@@ -58,6 +60,8 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 	instance.Observe(p)
 	observeAgent(p)
 	observeConfig(p)
+	slot.Observe(p)
+	discovery.Observe(p)
 	switch removal := p.M.Status.Removal; {
 	case p.Cluster.Frozen != "":
 		observeReady(p)

@@ -132,6 +132,7 @@ func observeReady(p *plan.Step) {
 func whyNotReady(p *plan.Step) (why, message string, known bool) {
 	s, report := &p.M.Status, p.Seen.Report
 	starting := s.StartedAt == nil
+	lacking, unprepared := lifecycle.Unprepared(p.M)
 	switch {
 	case s.Removal != nil:
 		return "Deleting", "the machine is being removed", true
@@ -151,6 +152,8 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 		return "Starting", "the agent has enrolled and has yet to report", true
 	case starting && len(orders.Lacking(&p.M.Spec.TemplateSpec, report)) > 0:
 		return string(reason.AgentTooOld), explain.TooOld(report.Version, orders.Lacking(&p.M.Spec.TemplateSpec, report)), true
+	case starting && unprepared:
+		return lacking.Reason, lacking.Message, true
 	case starting && !lifecycle.IsTrue(s.Conditions, v1.ConditionConfigInSync) && !s.Agent.Converged:
 		config := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync)
 		return config.Reason, config.Message, true

@@ -17,7 +17,7 @@ import (
 // recordRun records how the configuration run of a move in place has ended.
 func recordRun(p *plan.Step) {
 	s := &p.M.Status
-	if s.Update == nil || s.Update.Applied || s.Update.DrainFirst && (s.Drain == nil || s.Drain.AcknowledgedAt == nil) {
+	if s.Update == nil || s.Update.Applied || s.Update.Remount || s.Update.DrainFirst && (s.Drain == nil || s.Drain.AcknowledgedAt == nil) {
 		return
 	}
 	s.Update = new(*s.Update)
@@ -36,7 +36,7 @@ func finishTurn(p *plan.Step) {
 	s, report := &p.M.Status, p.Seen.Report
 	config := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync)
 	switch {
-	case s.Update == nil:
+	case s.Update == nil || s.Update.Remount:
 	case s.Update.Failed:
 		p.Trouble(whyFailed(p), config.Message, "you apply a fix, undo the rollout, or try again with `skein converge`")
 	case !s.Update.Applied:

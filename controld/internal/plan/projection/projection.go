@@ -24,8 +24,9 @@ import (
 // Projection is where a fleet is headed.
 type Projection struct {
 	v1.OwnerPlan
-	// Machines are those that it ends with.
+	// Machines and Slots are those that it ends with.
 	Machines []*v1.Machine
+	Slots    []*v1.Slot
 }
 
 // Project runs the fleet's planner to the end on a fork of d, in a world where every machine
@@ -68,7 +69,7 @@ func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) 
 			}
 		}
 	}
-	p.After = len(p.Machines)
+	p.After, p.Slots = len(p.Machines), state.SlotsNamed(d, ref.Name)
 	p.classify(before, reasons)
 	return p
 }
@@ -78,7 +79,11 @@ func unleash(d *state.Draft, owner v1.Owner) {
 	owner.OwnerStatus().Rollout, owner.OwnerStatus().FailedStarts = nil, nil
 	if spec := owner.RolloutSpec(); spec != nil {
 		spec.Paused, spec.Strategy.Canary, spec.Strategy.AutoRollback = nil, 0, false
-		spec.Strategy.RollingUpdate.MaxSurge = new(intstr.FromInt32(max(1, *spec.Replicas)))
+		if all := new(intstr.FromInt32(max(1, *spec.Replicas))); spec.Slots == nil {
+			spec.Strategy.RollingUpdate.MaxSurge = all
+		} else {
+			spec.Strategy.RollingUpdate.MaxUnavailable = all
+		}
 	}
 	state.PutObject(d, owner)
 	if cluster := new(*state.ClusterOf(d)); cluster.Frozen != "" {

@@ -32,9 +32,12 @@ func Grow(r *roster.Roster, c rollout.Course, borrow *roster.Domain) (g Growth) 
 	lacking, wanted := map[*roster.Domain]int{}, 0
 	for _, d := range r.Domains {
 		lacking[d] = max(0, d.Want-d.Members.Count((*roster.Member).Kept))
+		if r.Slotted {
+			lacking[d] = len(d.Vacant)
+		}
 		wanted += lacking[d]
 	}
-	borrowing := wanted == 0 && borrow != nil && len(r.Members) < r.Replicas+r.Budget.Surge
+	borrowing := !r.Slotted && wanted == 0 && borrow != nil && len(r.Members) < r.Replicas+r.Budget.Surge
 	if borrowing {
 		lacking[borrow], wanted = 1, 1
 	}
@@ -62,7 +65,9 @@ func Grow(r *roster.Roster, c rollout.Course, borrow *roster.Domain) (g Growth) 
 			if _, ok := safe[d]; !ok {
 				safe[d] = revision.In(rollout.Safe(r), d.Name)
 			}
-			create.Target, create.Converge = safe[d], r.History.Converged
+			if !r.Slotted || safe[d].Value().Region == d.Target.Value().Region {
+				create.Target, create.Converge = safe[d], r.History.Converged
+			}
 		}
 		current++
 		g.Creates = append(g.Creates, create)
@@ -80,7 +85,7 @@ func (g *Growth) surgeAllowance(r *roster.Roster, c rollout.Course, wanted int) 
 	}) || c.Held && rollout.Safe(r) != r.History.Current()
 	limit := r.Replicas + r.Budget.Surge
 	free := max(0, limit-len(r.Members))
-	if !swapping || free >= wanted {
+	if !swapping || free >= wanted || r.Slotted { // A vacant slot is room enough.
 		return wanted
 	}
 	for _, m := range r.Members {

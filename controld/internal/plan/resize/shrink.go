@@ -62,6 +62,13 @@ func ChooseOutgoing(r *roster.Roster, c rollout.Course) Outgoing {
 	return o
 }
 
+// Replaced returns only the machines that are to be replaced.
+func Replaced(r *roster.Roster, c rollout.Course) map[*roster.Member]reason.Reason {
+	o := Outgoing{Causes: map[*roster.Member]reason.Reason{}}
+	o.chooseReplaced(r, c)
+	return o.Causes
+}
+
 func (o *Outgoing) keeps(m *roster.Member) bool { return m.Counted() && o.Causes[m] == "" }
 
 func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {

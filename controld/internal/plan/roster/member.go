@@ -20,6 +20,8 @@ type Member struct {
 	Behind, TooOld bool
 	// Borrowed stands in while others are drained. No revision applies to it.
 	Borrowed bool
+	// Unfit holds a slot that is beyond replicas, or whose volumes are to change.
+	Unfit bool
 	// Outgoing is why it goes as soon as the gate allows.
 	Outgoing reason.Reason
 }
@@ -58,7 +60,7 @@ func (m *Member) UpToDate() bool { return m.OnTarget() && m.Status.Update == nil
 func (m *Member) Witness() bool { return m.Available && m.UpToDate() }
 
 // Settled machines have nothing left to do.
-func (m *Member) Settled() bool { return m.Witness() && !m.Status.Replace && !m.Lingers() }
+func (m *Member) Settled() bool { return m.Witness() && !m.Status.Replace && !m.Lingers() && !m.Unfit }
 
 // Lingers reports whether it has yet to leave a NodeBalancer that its spec has dropped.
 func (m *Member) Lingers() bool { return lifecycle.Lingers(m.Machine) }
@@ -131,6 +133,9 @@ func (ms Members) SortForRemoval(policy v1.DeletePolicy) {
 		}
 		if policy == v1.DeleteNewest {
 			k.born, k.id = -k.born, -k.id
+		}
+		if ordinal := m.Ordinal(); ordinal >= 0 {
+			k.born = -int64(ordinal)
 		}
 		keys[i] = k
 	}

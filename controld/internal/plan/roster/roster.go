@@ -30,6 +30,8 @@ type Roster struct {
 	Domains  []*Domain
 	Members  Members
 
+	// Slotted fleets keep their members from the highest slot down.
+	Slotted bool
 	// Room is how many more machines this pass may write.
 	Room int
 	// Assumed takes every record at its word, with no agent to confirm it. It is for projections.
@@ -50,6 +52,8 @@ type Domain struct {
 	// Share is what its weight gives it, and Want what it should hold after spill-over.
 	Share, Want int
 	Spill       *v1.Spill
+	// Vacant are the slots in it that can take a machine now.
+	Vacant []*v1.Slot
 }
 
 // New sorts an owner's machines.
@@ -65,6 +69,9 @@ func New(w *plan.World, owner v1.Owner, h *state.History, machines []*v1.Machine
 	for _, name := range DomainsOf(owner) {
 		d := r.Domain(name)
 		d.Listed, d.Spill = true, r.Stored(d).Spill
+	}
+	if r.Slotted = v1.SlotsOf(owner) != nil; r.Slotted {
+		machines = slices.SortedStableFunc(slices.Values(machines), func(a, b *v1.Machine) int { return b.Ordinal() - a.Ordinal() })
 	}
 	members := make([]Member, len(machines))
 	for i, m := range machines {

@@ -1,0 +1,82 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/table"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// addSlot counts a slot's cost, and its trouble unless its machine or its fleet tells of that.
+func (f *Fleet) addSlot(s *v1.Slot) {
+	f.Slots = append(f.Slots, s)
+	if cost := s.Status.MonthlyCost; cost != nil && f.MonthlyCost != nil {
+		*f.MonthlyCost += *cost
+	}
+	for _, w := range s.Status.Waiting {
+		if w.Trouble && !slices.ContainsFunc(f.Trouble, func(t Trouble) bool { return t.Reason == w.Reason }) {
+			f.addTrouble(s, w)
+		}
+	}
+}
+
+// slots prints a table of slots. Retained ones come first, since they are billed and easily forgotten.
+func slots(p *terminal.Printer, list []*v1.Slot, now time.Time, wide bool) {
+	if len(list) == 0 {
+		return
+	}
+	heading(p, "Slots")
+	empty := func(s *v1.Slot) int { return min(len(s.Status.Machine), 1) }
+	fleet := func(s *v1.Slot) string { return s.Name[:strings.LastIndex(s.Name, "-")+1] }
+	list = slices.SortedFunc(slices.Values(list), func(a, b *v1.Slot) int {
+		return cmp.Or(empty(a)-empty(b), cmp.Compare(fleet(a), fleet(b)), a.Spec.Ordinal-b.Spec.Ordinal)
+	})
+	shown := min(len(list), limit(wide, 10))
+	t := p.Table("  ", "Name", "Machine", "Volumes", "Address", "Monthly")
+	for _, s := range list[:shown] {
+		cells := map[string]string{}
+		for i, value := range table.Row(s, now) {
+			cells[table.Columns(v1.KindSlot)[i].Name] = value
+		}
+		t.Row(s.Name, cmp.Or(s.Status.Machine, "("+strings.ToLower(cells["Status"])+")"), cells["Volumes"], cells["Address"], cells["Monthly"])
+	}
+	t.Flush()
+	if shown < len(list) {
+		p.Printf("  and %d more (skein get slots lists them)\n", len(list)-shown)
+	}
+}
+
+func describeSlot(p *terminal.Printer, s *v1.Slot, now time.Time) {
+	if len(s.Status.Volumes) > 0 {
+		heading(p, "Volumes")
+	}
+	for _, v := range s.Status.Volumes {
+		facts := []string{"not made yet"}
+		switch {
+		case v.Missing:
+			facts = []string{fmt.Sprintf("id %d no longer exists", v.ID)}
+		case v.InstanceID != 0:
+			facts = []string{fmt.Sprintf("id %d, %d GB, %s, attached to instance %d as %s", v.ID, v.SizeGB, v.State, v.InstanceID, v.Device)}
+		case v.ID != 0:
+			facts = []string{fmt.Sprintf("id %d, %d GB, %s, not attached", v.ID, v.SizeGB, v.State)}
+		}
+		if want := s.Spec.Volume(v.Name); want != nil && want.MountPath != "" {
+			facts = append(facts, want.Filesystem+" on "+want.MountPath)
+		}
+		if v.ID != 0 && !v.Used {
+			facts = append(facts, "never used")
+		}
+		p.Paragraph("  ", "    ", terminal.Sprintf("%s (%s): %s", v.Name, v.Label, strings.Join(facts, ", ")))
+	}
+	if len(s.Status.Waiting) > 0 {
+		heading(p, "Waiting")
+	}
+	for _, w := range s.Status.Waiting {
+		wait(p, "  ", w, now)
+	}
+}

@@ -1,0 +1,188 @@
+package linodesim
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	defaultVolumeGB, minVolumeGB, maxVolumeGB = 20, 10, 10240
+	// ownDisks is how many of an instance's devices its image and swap take.
+	ownDisks = 2
+)
+
+var volumeLabel = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_-]{0,31}$`)
+
+func onVolume(handle func(*Sim, *request, *volume) reply) func(*Sim, *request) reply {
+	return func(s *Sim, r *request) reply {
+		v := s.findVolume(r.pathID("volume"))
+		if v == nil || v.Account != r.who.Account {
+			return notFound()
+		}
+		return handle(s, r, v)
+	}
+}
+
+func (s *Sim) renderVolume(v *volume) object {
+	out := object{
+		"id": v.ID, "label": v.Label, "status": v.Status, "region": v.Region, "size": v.SizeGB, "tags": append([]string{}, v.Tags...),
+		"created": timestamp(v.created), "updated": timestamp(v.created), "filesystem_path": v.Device(),
+		"linode_id": nil, "linode_label": nil, "io_ready": v.IOReady, "hardware_type": "nvme", "encryption": "enabled", "locks": []string{},
+	}
+	if v.InstanceID != 0 {
+		out["linode_id"] = v.InstanceID
+	}
+	if in := s.find(v.InstanceID); in != nil {
+		out["linode_label"] = in.Label
+	}
+	return out
+}
+
+func tagField[T any](s *Sim, tags func(T) []string) field[T] {
+	if s.opts.Switches.LooseTagFilter {
+		return field[T]{values: tags, equal: containsFold}
+	}
+	return field[T]{values: tags, equal: strings.EqualFold}
+}
+
+func (s *Sim) listVolumes(r *request) reply {
+	own := slices.DeleteFunc(slices.Clone(s.kept.volumes), func(v *volume) bool { return v.Account != r.who.Account || time.Now().Before(v.listedFrom) })
+	return page(r, own, fields[*volume]{
+		"label": textField(func(v *volume) string { return v.Label }),
+		"tags":  tagField(s, func(v *volume) []string { return v.Tags }),
+	}, s.renderVolume)
+}
+
+func (s *Sim) getVolume(_ *request, v *volume) reply { return ok(s.renderVolume(v)) }
+
+// checkSize judges a volume that is to grow from one size to another.
+func (s *Sim) checkSize(account string, from, to int) reply {
+	total := to - from
+	for _, v := range s.kept.volumes {
+		if v.Account == account {
+			total += v.SizeGB
+		}
+	}
+	switch {
+	case to < minVolumeGB || to > maxVolumeGB:
+		return invalid("size", "Must be 10-10240")
+	case s.opts.Kept.MaxVolumeGB > 0 && total > s.opts.Kept.MaxVolumeGB:
+		return s.accountLimit()
+	}
+	return reply{}
+}
+
+func (s *Sim) createVolume(r *request) reply {
+	body, refusal := decode[struct {
+		Label      string   `json:"label"`
+		Region     string   `json:"region"`
+		Size       int      `json:"size"`
+		Tags       []string `json:"tags"`
+		Encryption string   `json:"encryption"`
+	}](r)
+	_, knownRegion := findRegion(body.Region)
+	size, taken := cmp.Or(body.Size, defaultVolumeGB), func(v *volume) bool { return v.Account == r.who.Account && v.Label == body.Label }
+	switch {
+	case refusal.refused():
+		return refusal
+	case !knownRegion:
+		return invalid("region", "region is not valid")
+	case !volumeLabel.MatchString(body.Label) || labelRepeats.MatchString(body.Label):
+		return invalid("label", "Label must be 1-32 letters, digits, dashes or underscores, begin with a letter, and repeat no separator")
+	case !s.opts.Kept.VolumeLabelsRepeat && slices.ContainsFunc(s.kept.volumes, taken):
+		return invalid("label", "Label must be unique among your volumes")
+	}
+	for _, check := range []reply{s.checkTags(r.who, body.Tags), s.checkSize(r.who.Account, 0, size)} {
+		if check.refused() {
+			return check
+		}
+	}
+	v := &volume{
+		Volume:  Volume{ID: s.nextID(), Account: r.who.Account, Label: body.Label, Region: body.Region, Status: VolumeCreating, SizeGB: size, Tags: body.Tags},
+		created: time.Now(), listedFrom: time.Now().Add(s.lagIf(s.opts.Switches.ListingLags)),
+	}
+	s.kept.volumes = append(s.kept.volumes, v)
+	answer := ok(s.renderVolume(v))
+	s.after(s.opts.Kept.VolumeTime, func() { v.Status = VolumeActive })
+	return answer
+}
+
+func (s *Sim) attachVolume(r *request, v *volume) reply {
+	body, refusal := decode[struct {
+		InstanceID int   `json:"linode_id"`
+		Persist    *bool `json:"persist_across_boots"`
+	}](r)
+	in := s.find(body.InstanceID)
+	switch {
+	case refusal.refused():
+		return refusal
+	case !r.who.can(writeLinodes):
+		return missingScope()
+	case in == nil || in.Account != v.Account:
+		return s.reworded(invalid("linode_id", "Linode not found"), notFound())
+	case v.InstanceID != 0:
+		return invalid("", "Volume "+v.Label+" is already attached to a Linode")
+	case in.Region != v.Region:
+		return invalid("linode_id", "The Volume and the Linode must be in the same region")
+	case in.Status == StatusDeleting, !s.opts.Kept.AttachWhileStarting && (in.Status == StatusProvisioning || in.Status == StatusBooting):
+		return busy()
+	}
+	if plan, _ := findPlan(in.Type); ownDisks+len(s.volumesOf(in)) >= min(max(plan.memory/1024, 8), 64) {
+		return invalid("linode_id", "This Linode has no device left for another Volume")
+	}
+	if r.ignored() {
+		return ok(s.renderVolume(v))
+	}
+	v.InstanceID = in.ID
+	answer := ok(s.renderVolume(v))
+	s.after(s.opts.Kept.VolumeTime, func() { s.plug(v, in) })
+	return answer
+}
+
+func (s *Sim) detachVolume(r *request, v *volume) reply {
+	if !r.who.can(writeLinodes) {
+		return missingScope()
+	}
+	if v.InstanceID == 0 {
+		return s.reworded(ok(object{}), invalid("", "Volume is not attached"))
+	}
+	if !r.ignored() {
+		s.detach(v, s.opts.Kept.VolumeTime)
+	}
+	return ok(object{})
+}
+
+func (s *Sim) resizeVolume(r *request, v *volume) reply {
+	body, refusal := decode[struct {
+		Size int `json:"size"`
+	}](r)
+	switch {
+	case refusal.refused():
+		return refusal
+	case v.Status != VolumeActive:
+		return invalid("", "Volume must be active to be resized")
+	case body.Size <= v.SizeGB:
+		return invalid("size", "Volumes can only be resized up")
+	}
+	if refusal := s.checkSize(v.Account, v.SizeGB, body.Size); refusal.refused() {
+		return refusal
+	}
+	if r.ignored() {
+		return ok(s.renderVolume(v))
+	}
+	v.SizeGB, v.Status = body.Size, VolumeResizing
+	answer := ok(s.renderVolume(v))
+	s.after(s.opts.Kept.VolumeTime, func() { v.Status = VolumeActive })
+	return answer
+}
+
+func (s *Sim) deleteVolume(_ *request, v *volume) reply {
+	if v.InstanceID != 0 {
+		return invalid("", "This Volume must be detached before it can be deleted")
+	}
+	s.removeVolume(v)
+	return ok(object{})
+}
