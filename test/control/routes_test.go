@@ -45,6 +45,7 @@ var leastRank = map[string]int{
 	"GET " + objects + "/{plural}/{name}/revisions": viewer,
 	"GET " + ops + "/costs":                         viewer,
 	"GET " + ops + "/cluster":                       viewer,
+	"GET " + ops + "/discovery/prometheus":          viewer,
 	"GET " + ops + "/cluster/strays":                viewer,
 
 	"GET " + objects + "/machines/{name}/logs":   planner,
