@@ -29,6 +29,8 @@ func listPackages(patterns ...string) (packages []goPackage, err error) {
 // switchFile is added to each package.
 const switchFile = `package %s
 
+import "os"
+import "strconv"
 
 var plantedID, plantedErr = strconv.Atoi(os.Getenv("SKEIN_MUTANT"))
 
