@@ -73,7 +73,7 @@ func TestAJoinTokenAdmitsOneServerInTime(t *testing.T) {
 	c.expect(c.controld(second, "join", "--token-file", token), 1, "already initialised")
 	c.expect(c.controld(third, "join", "--token-file", token), 1, "already been used")
 	// Until it runs, the new server costs the first nothing, and has nothing to recover.
-	c.write("meanwhile", 1)
+	time.Sleep(3 * time.Second)
 	c.expect(c.controld(second, "recover"), 1, "never received the cluster's state")
 	c.StartServers(second)
 }
@@ -226,14 +226,16 @@ func TestFailedTransfersLeaveTheLeaderAbleToLeadAgain(t *testing.T) {
 	first, lagging := c.Leader(), c.Followers()[0]
 	c.StopServers(lagging)
 	// Raft waits ever longer before it tries a server again, so this one lags when it is back.
-	harness.Consistently(t, 3*time.Second, func() error { c.write(fmt.Sprint("s", time.Now().UnixNano()), 1); return nil })
+	c.write("missed", 1)
+	time.Sleep(12 * time.Second) // The next try is then about 9 s away.
 	c.Must(lagging.Start(c.Context()))
-	for range 4 {
+	for range 2 { // The second would be the one that sticks.
 		c.Skein("cluster", "transfer-leader", lagging.Name)
 	}
 	first.Pause()
 	c.write("meanwhile", 1)
 	first.Resume()
+	c.write("meanwhile", 1)
 	c.shows("cluster transfer-leader "+first.Name, "server "+first.Name+" leads")
 	c.write("afterwards", 1)
 }

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"reflect"
@@ -37,7 +38,7 @@ func TestAQueryThatCouldBeMisreadIsRefused(t *testing.T) {
 		"labelSelector=%zz":                                       "cannot be read",
 		"propagationPolicy=Background&gracePeriodSeconds=forever": "a whole number",
 	} {
-		err := checkQuery(httptest.NewRequest("DELETE", apis+"/machines/m?"+query, nil))
+		err := checkQuery(httptest.NewRequest(http.MethodDelete, apis+"/machines/m?"+query, nil))
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", query, err, want)
 		}

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"encoding/json"
 	"errors"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ func TestAKindIsServedOnlyOnceItSaysWhatRolesSee(t *testing.T) {
 	delete(shown, v1.KindSecret)
 	defer func() { shown[v1.KindSecret] = show }()
 	answer := httptest.NewRecorder()
-	r := &request{Request: httptest.NewRequest("GET", "/", nil), w: answer}
+	r := &request{Request: httptest.NewRequest(http.MethodGet, "/", nil), w: answer}
 	r.SetPathValue("plural", "secrets")
 	if _, err := r.ref(); !errors.Is(err, errNoRoute) {
 		t.Errorf("a hidden kind has a route: %v", err)
