@@ -32,6 +32,8 @@ type load struct {
 	stops sync.Map // instance id to context.CancelFunc
 	// linked counts open links; links, all that were ever opened.
 	linked, links atomic.Int64
+	// onMembers, if set before any instance boots, hears each list that an agent is sent.
+	onMembers func(*agentproto.Members)
 }
 
 func newLoad(ctx context.Context) *load {
@@ -142,6 +144,9 @@ func (a *fakeAgent) session(ctx context.Context, endpoint string) bool {
 		if message, err = agentproto.Read[agentproto.FromServer](reader); message.Cluster != nil {
 			beating.Do(func() { go beat(conn, message.Cluster.Heartbeat.Std()) })
 		}
+		if message.Members != nil && a.onMembers != nil {
+			a.onMembers(message.Members)
+		}
 		if message.Orders != nil {
 			if err = a.obey(ctx, endpoint, message.Orders); err == nil {
 				err = agentproto.Write(conn, agentproto.FromAgent{Report: &a.report})
@@ -168,6 +173,9 @@ func (a *fakeAgent) obey(ctx context.Context, endpoint string, orders *agentprot
 	}
 	if orders.Drain != nil {
 		a.report.Drain = &agentproto.StepsReport{ID: orders.Drain.ID, Done: true}
+	}
+	if len(orders.Discovery) > 0 {
+		a.report.Capabilities, a.report.Discovery = agentproto.Capabilities(), &agentproto.DiscoveryReport{Written: true}
 	}
 	a.report.Version, a.report.Revision, a.report.Ready = "load", orders.Revision, true
 	return nil

@@ -26,6 +26,9 @@ type host struct {
 	userData  string // may be empty
 	image     string // what capture returned, or empty for Debian as it comes
 
+	// crashed is set by a test that destroys it on purpose.
+	crashed atomic.Bool
+
 	init     int // process id of its systemd
 	powerOff func()
 }
@@ -68,7 +71,10 @@ func (h *host) powerOn() error {
 	const enter = `for tree in $TREES; do mkdir -p $tree/$GROUP; echo $$ >$tree/$GROUP/cgroup.procs; done; exec "$@"`
 	nspawn := exec.Command("sh", "-ec", enter, "-", "systemd-nspawn", "--quiet", "--boot", "--directory", dir+"/root",
 		"--machine", "host-"+h.ip, "--register=no", "--keep-unit", "--network-namespace-path=/run/netns/"+h.ip,
-		"--resolv-conf=off", "--link-journal=no", "--console=pipe", "--bind-ro="+packagesDir()+":/packages")
+		"--resolv-conf=off", "--link-journal=no", "--console=pipe", "--bind-ro="+packagesDir()+":/packages", "--bind="+disksOf(h.ip)+":/dev/disk/by-id")
+	if err := os.MkdirAll(disksOf(h.ip), 0o755); err != nil {
+		return err
+	}
 	nspawn.Env = append(os.Environ(), "TREES="+strings.Join(cgroupTrees(), " "), "GROUP="+filepath.Base(workDir)+"/"+h.ip)
 	console, err := os.Create(dir + "/console")
 	if err != nil {

@@ -26,14 +26,18 @@ if [ ! -d "$root" ]; then
 	END
 	echo 'facts: {blocklist: [EC2, az_metadata, gce, cloud]}' >"$work/seed/etc/facter/facter.conf"
 
+	# As the PostgreSQL example has it, the package makes no database of its own.
+	mkdir -p "$work/seed/etc/postgresql-common/createcluster.d"
+	echo 'create_main_cluster = false' >"$work/seed/etc/postgresql-common/createcluster.d/skein.conf"
+
 	sources=/etc/apt/sources.list.d/debian.sources
 	[ -f $sources ] || sources=/etc/apt/sources.list
 	mmdebstrap --quiet --variant=apt --setup-hook="sync-in $work/seed /" \
-		--include=systemd-sysv,dbus,cloud-init,iproute2,curl,puppet-agent,nginx-light,rpm \
+		--include=systemd-sysv,dbus,cloud-init,iproute2,curl,puppet-agent,nginx-light,rpm,postgresql-15,e2fsprogs,xfsprogs \
 		bookworm "$work/root" $sources >&2
 
-	# Starting nginx is left to the Puppet code under test.
-	systemctl --quiet --root="$work/root" disable nginx.service puppet.service
+	# Starting nginx and PostgreSQL is left to the code under test.
+	systemctl --quiet --root="$work/root" disable nginx.service puppet.service postgresql.service
 	systemctl --quiet --root="$work/root" mask apt-daily.timer apt-daily-upgrade.timer
 	: >"$work/root/etc/resolv.conf"
 	rm -f "$work/root/etc/hostname"

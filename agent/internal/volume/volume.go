@@ -87,6 +87,9 @@ func (j job) ensure(ctx context.Context, mayFormat bool) (mounted bool, err erro
 		if err := j.prepare(ctx, mayFormat); err != nil {
 			return false, err
 		}
+		if err := j.growUnmounted(ctx); err != nil {
+			return false, err
+		}
 		if err := j.run(ctx, "mount", "-t", j.Filesystem, j.Device, j.MountPath); err != nil {
 			return false, err
 		}
@@ -135,31 +138,6 @@ func (j job) format(ctx context.Context) error {
 	}
 	// Half a filesystem would be unknown data to the next try.
 	return j.run(context.WithoutCancel(ctx), "mkfs."+j.Filesystem, "-q", j.Device)
-}
-
-// grow makes a mounted filesystem fill its device. Both tools do nothing if it does.
-func (j job) grow(ctx context.Context) error {
-	size, err := sizeOf(j.Device)
-	if err != nil {
-		return err
-	}
-	if j.grown[j.ID] != size {
-		argv := []string{"resize2fs", j.Device}
-		if j.Filesystem == "xfs" {
-			argv = []string{"xfs_growfs", j.MountPath}
-		}
-		if err := j.run(ctx, argv...); err != nil {
-			return fmt.Errorf("its filesystem cannot be grown: %w", err)
-		}
-		if j.grown == nil {
-			j.grown = map[int]int64{}
-		}
-		j.grown[j.ID] = size
-	}
-	if size < int64(j.SizeGB)*1e9 {
-		return fmt.Errorf("Linode has it at %d GB, and the machine sees %d; a reboot shows the new size", j.SizeGB, size>>30) //nolint:staticcheck // A name.
-	}
-	return nil
 }
 
 func (j job) unmount(ctx context.Context, detach bool) error {

@@ -105,12 +105,14 @@ func (w *world) speak(in *instance) {
 	if report.Ready = w.passesChecks(a) && report.Revision != ""; report.Ready {
 		a.healthyAt = w.now
 	}
+	w.tendSlot(in, &report)
 	a.toldReady, a.heardAt = report.Ready, w.now
 	w.tell(leader.Heard{UID: in.uid, At: w.now, Report: &report})
 }
 
 func (w *world) pushOrders(changes []state.Change) {
 	for _, c := range changes {
+		w.pushSlot(c)
 		m, ok := c.New.(*v1.Machine)
 		if !ok {
 			continue
@@ -171,7 +173,8 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 		}
 		w.checkSecret(in, o)
 		w.reassess(in)
-	case !c.Hold && (done == nil || done.ID != c.ID):
+	case !c.Hold && w.mountedOrStarting(in) && (done == nil || done.ID != c.ID):
+		w.checkPrepared(in)
 		w.checkDrainedFirst(in)
 		a.report.Config = &agentproto.ConfigReport{ID: c.ID}
 		later(applyTime, func() bool { return a.report.Config.ID == c.ID }, func() {

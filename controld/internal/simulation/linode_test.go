@@ -20,6 +20,7 @@ const (
 
 // linode is the model of the account: what really exists, whatever Skein believes.
 type linode struct {
+	kept
 	instances []*instance
 	nodes     []*node
 	groups    []cloud.Group
@@ -35,6 +36,8 @@ type linode struct {
 
 type instance struct {
 	cloud.Instance
+	// slot is its hostname, if that is a slot's.
+	slot string
 	// uid is the machine whose secret its user data holds. A foreign one has none.
 	uid         string
 	group       int
@@ -107,6 +110,7 @@ func (w *world) call(job leader.Job, deposed bool, reply func(cloud.Result)) {
 		case (op == cloud.OpSetNodeMode || op == cloud.OpRemoveNode) && w.fault(0.1):
 			w.logf("Linode accepts a %s, and does nothing", op)
 			answer(cloud.Result{Node: job.Call.Node})
+		case w.strikeKept(job, answer):
 		case op.Writes() && w.fault(0.15):
 			w.perform(job)
 			w.logf("the answer to that %s is lost", op)
@@ -145,8 +149,10 @@ func (w *world) perform(job leader.Job) (r cloud.Result) {
 		r.Instance = in.Instance
 	case cloud.OpEnsureGroup, cloud.OpDeleteGroup:
 		return l.group(call)
-	default:
+	case cloud.OpListNodes, cloud.OpAddNode, cloud.OpSetNodeMode, cloud.OpRemoveNode:
 		return w.node(job)
+	default:
+		return w.keep(call)
 	}
 	return r
 }
@@ -182,6 +188,8 @@ func (w *world) create(job leader.Job) cloud.Result {
 		r = failure(cloud.NoCapacity)
 	case spec.GroupID != 0 && (l.members(spec.GroupID) >= groupLimit || !slices.ContainsFunc(l.groups, func(g cloud.Group) bool { return g.ID == spec.GroupID })):
 		r = failure(cloud.Invalid)
+	case !l.mayAssign(spec.ReservedIP):
+		r = failure(cloud.Invalid)
 	case slices.ContainsFunc(l.instances, func(in *instance) bool { return in.Label == job.Call.Label }):
 		r = failure(cloud.LabelTaken)
 	default:
@@ -191,6 +199,7 @@ func (w *world) create(job leader.Job) cloud.Result {
 			PrivateIP: fmt.Sprint("192.168.128.", l.lastID),
 		}}
 		w.logf("Linode creates %d (%s, %s)", in.ID, in.Label, in.Image)
+		w.takeSlot(in, spec)
 		w.checkCreate(in)
 		w.checks.creates++
 		l.instances = append(l.instances, in)

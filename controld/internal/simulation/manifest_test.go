@@ -64,6 +64,11 @@ type manifest struct {
 	Class bool
 	// Mode is the Secret file's, which the first agents would ignore.
 	Mode string
+	// Slots is "names", "volume" or "all". GB is the size of each volume.
+	Slots string
+	GB    int32
+	// Watches names a fleet for discovery.
+	Watches string
 }
 
 func newManifest() manifest {
@@ -141,6 +146,7 @@ func (m manifest) objects() []v1.Object {
 			pool.Spec.Weights = map[string]int32{m.Domains[0]: m.Weight}
 		}
 	}
+	m.slots(owner)
 	objects := slices.Concat([]v1.Object{owner}, m.provider(&spec.Template.Spec), m.config(&spec.Template.Spec))
 	for _, o := range objects {
 		validation.Default(o)

@@ -38,6 +38,9 @@ func (w *world) checkNeeded(before state.View, m *v1.Machine) {
 	case reason.ScaleDown:
 		// Only a pool, whose regions may be out of balance, can need to shrink at its size.
 		needless = ref.Kind != v1.KindMachinePool && active(before) <= int(*owner.SetSpec().Replicas)
+		if m.Ordinal() >= 0 {
+			needless = m.Ordinal() < int(*owner.SetSpec().Replicas)
+		}
 	case reason.Rebalance, reason.SpillOver:
 		needless = ref.Kind != v1.KindMachinePool
 	case reason.Returned:

@@ -58,6 +58,7 @@ func (c *checks) restored(now time.Time) {
 func (c *checks) everRestored() bool { return !c.restoredAt.IsZero() }
 
 func (w *world) checkCommit(before state.View, changes []state.Change) {
+	w.checkSlots(changes)
 	for _, acked := range w.checks.acknowledged {
 		live := state.OwnerOf(w.view(), v1.RefOf(acked))
 		if live == nil || live.GetGeneration() < acked.GetGeneration() {
@@ -214,7 +215,7 @@ func (w *world) checkTouch(in *instance, call cloud.Call) {
 // of another image than the one ordered.
 func (w *world) checkSurge(before state.View, m *v1.Machine) {
 	owner := state.OwnerOf(w.view(), state.FleetOf(m))
-	if owner == nil || owner.RolloutSpec() == nil {
+	if owner == nil || owner.RolloutSpec() == nil || m.Ordinal() >= 0 { // Promise 10 bounds a slot.
 		return
 	}
 	held, rolling := map[string]bool{}, false

@@ -136,6 +136,12 @@ func (s *scenario) command(verb string, args []string) {
 		s.linode.linger = duration(args[0])
 	case "untag":
 		instance().Tags = nil
+	case "lose-volume":
+		s.loseVolume()
+	case "delete-slot":
+		s.delete(v1.Ref{Kind: v1.KindSlot, Name: args[0]}, force)
+	case "replace-slot":
+		s.act(v1.Ref{Kind: v1.KindSlot, Name: args[0]}, v1.ActionReplace)
 	case "old-agents":
 		s.oldAgents = true
 	case "first-level":
@@ -182,6 +188,9 @@ func runs(m *v1.Machine) string {
 	what := m.Spec.ProviderSpec.Value.Image
 	if c := m.Spec.Config; c != nil {
 		what += "+" + bundleName(c.Resolved.Digest)
+	}
+	if slot := m.Labels[v1.LabelSlot]; slot != "" {
+		what += " as " + slot
 	}
 	if m.Labels[v1.LabelPool] != "" {
 		what += " in " + m.Spec.FailureDomain

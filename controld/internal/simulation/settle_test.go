@@ -56,6 +56,7 @@ func (w *world) followAdvice(m manifest) {
 	if c := owner.OwnerStatus().Conditions; lifecycle.IsTrue(c, v1.ConditionPaused) || !lifecycle.IsTrue(c, v1.ConditionProgressing) {
 		w.act(m.ref(), v1.ActionResume)
 	}
+	w.followSlotAdvice(m)
 	for _, machine := range w.fleet(m.ref()) {
 		ref, in := v1.RefOf(machine), w.linode.find(machine.Status.Instance.ID)
 		_, hooked := machine.Annotations[hook]
@@ -115,11 +116,11 @@ func (w *world) mismatch(m manifest) string {
 		if i == 0 {
 			share *= int(max(1, m.Weight))
 		}
-		if n := perRegion[region]; m.Kind == v1.KindMachinePool && (n < share/total || n > (share+total-1)/total) {
+		if n := perRegion[region]; m.Kind == v1.KindMachinePool && m.Slots == "" && (n < share/total || n > (share+total-1)/total) {
 			return fmt.Sprintf("the spread is %v", perRegion)
 		}
 	}
-	return ""
+	return w.slotMismatch(m)
 }
 
 func (w *world) differs(in *instance, m manifest) string {

@@ -84,7 +84,7 @@ func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
 		case !m.Outdated || c.Held:
 		case m.Status.Instance.ID == 0 && c.Canary == 0:
 			o.Causes[m] = reason.Rollout // It is only a plan, so even OnDelete drops it.
-		case m.Superseded && m.Domain.Name == c.Status.Domain:
+		case m.Superseded && (m.Domain.Name == c.Status.Domain || r.Slotted):
 			old = append(old, m)
 		}
 	}

@@ -156,12 +156,8 @@ func domain(r *roster.Roster, current string) string {
 	due := func(m *roster.Member) bool {
 		return m.Movable() && (m.Superseded || m.Available || m.Status.Update != nil)
 	}
-	if r.Slotted { // Their order is the slots' own, whatever the region.
-		if i := slices.IndexFunc(r.Members, func(m *roster.Member) bool { return due(m) && !m.Ready() && m.Superseded }); i >= 0 {
-			return r.Members[i].Domain.Name
-		} else if i := slices.IndexFunc(r.Members, due); i >= 0 {
-			return r.Members[i].Domain.Name
-		}
+	if r.Slotted && r.Members.Any(due) { // Their order is the slots' own, whatever the region.
+		return r.Members.Filter(due)[0].Domain.Name
 	}
 	listed := r.Listed()
 	if i := slices.IndexFunc(listed, func(d *roster.Domain) bool { return d.Name == current }); i >= 0 {

@@ -85,7 +85,8 @@ func Observe(p *plan.Step) {
 	if s.Update != nil && s.Update.Remount {
 		if attached && s.Drain != nil && s.Drain.AcknowledgedAt != nil && p.Cluster.Frozen == "" {
 			s.Update = new(*s.Update)
-			s.Update.Remount = false
+			// Linode's delays do not count against the machine's time to return.
+			s.Update.Remount, s.Update.Since = false, *plan.Stamp(p.Now)
 		} else {
 			p.Wait(reason.ChangingVolumes, "its volumes are being changed", "it is drained, and Linode has changed them and attached them again")
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	minPoll = 200 * time.Millisecond
+	minPoll = 250 * time.Millisecond
 	maxPoll = time.Second
 	// queue holds every slot's calls. No set can have its name.
 	queue = "/slots"
@@ -147,7 +147,7 @@ func (t *thing[T]) poll() (long bool) {
 		t.waitingSince = t.Now
 	}
 	waited := t.Now.Sub(t.waitingSince)
-	pause := min(max(waited/10, minPoll), maxPoll)
+	pause := min(max(waited/2, minPoll), maxPoll)
 	if long = waited > t.patience(); long {
 		pause = min(waited/10, t.Inventory)
 	}
@@ -163,7 +163,11 @@ func (t *thing[T]) quiet() bool {
 	if t.unsettledAt.IsZero() || !t.at.Before(end) {
 		return true
 	}
-	t.poll()
+	// It most likely took effect at once or never, so looks grow rare.
+	next := t.at.Add(max(t.at.Sub(t.unsettledAt), minPoll))
+	if t.busy = true; t.Passed(t.Now, next) || t.Passed(t.Now, end) {
+		t.ask()
+	}
 	t.Wait(reason.AwaitingSlot, fmt.Sprintf("slot %s: a call about %s has an unknown outcome", t.slot.Name, t.what), "Linode shows its effect, or shows none at "+explain.Clock(end))
 	return false
 }

@@ -105,9 +105,6 @@ func (v *volume) maintain() {
 		s.Device = found.Device
 	}
 	s.Missing, s.SizeGB, s.State, s.InstanceID, s.Usable = false, found.SizeGB, found.Status, found.InstanceID, found.IOReady && found.InstanceID != 0
-	if s.Detaching && s.InstanceID == 0 && v.settled() {
-		s.Detaching = false
-	}
 	switch {
 	case !v.deleting && (v.want == nil || v.idle()):
 	case s.InstanceID == 0:
@@ -121,6 +118,9 @@ func (v *volume) maintain() {
 		} else {
 			v.Wait(reason.VolumeBusy, message, "Linode has detached it")
 		}
+	}
+	if s.Detaching && s.InstanceID == 0 && v.settled() {
+		s.Detaching = false
 	}
 }
 

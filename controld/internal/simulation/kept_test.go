@@ -1,0 +1,202 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/leader"
+)
+
+const (
+	volumeTime = 4 * time.Second
+	domainID   = 7
+)
+
+// kept is the model of what outlives instances. It takes the harder answer to
+// each open question: labels and records may repeat, and volumes linger.
+type kept struct {
+	volumes   []*volume
+	addresses []*cloud.Address
+	records   []cloud.Record
+	// theirs are the ids of records that Skein did not make.
+	theirs []int
+	// doomed has the slots that an operator has deleted, and rows the most that each slot's volume has held.
+	doomed map[string]bool
+	rows   map[string]int
+}
+
+type volume struct {
+	cloud.Volume
+	createdAt time.Time
+	detaching bool
+	// These are what it really holds, and who has it mounted.
+	formatted bool
+	rows      int
+	mountedOn *instance
+}
+
+func (v *volume) slot() string { return v.Label[:strings.Index(v.Label, "-data-")] }
+
+func (k *kept) volume(id int) *volume {
+	if i := slices.IndexFunc(k.volumes, func(v *volume) bool { return v.ID == id }); i >= 0 {
+		return k.volumes[i]
+	}
+	return nil
+}
+
+func (l *linode) holder(ip string) *instance {
+	if i := slices.IndexFunc(l.instances, func(in *instance) bool { return in.PublicIPv4 == ip }); i >= 0 {
+		return l.instances[i]
+	}
+	return nil
+}
+
+func (l *linode) mayAssign(ip string) bool {
+	return ip == "" || l.holder(ip) == nil && slices.ContainsFunc(l.addresses, func(a *cloud.Address) bool { return a.IPv4 == ip })
+}
+
+// strikeKept has a write land late or do nothing, and reports whether it did.
+func (w *world) strikeKept(job leader.Job, answer func(cloud.Result)) bool {
+	op := string(job.Call.Op)
+	if !job.Call.Op.Writes() || !strings.HasSuffix(op, "-volume") && !strings.HasSuffix(op, "-address") && !strings.HasSuffix(op, "-record") {
+		return false
+	}
+	switch creates := strings.HasPrefix(op, "create") || strings.HasPrefix(op, "reserve"); {
+	case w.fault(0.15):
+		w.logf("the %s will land late", op)
+		w.after(w.upTo(lateness), func() { w.perform(job) })
+		answer(failure(cloud.Outage))
+	case !creates && w.fault(0.1):
+		w.logf("Linode accepts a %s, and does nothing", op)
+		answer(cloud.Result{})
+	default:
+		return false
+	}
+	return true
+}
+
+func (w *world) keep(call cloud.Call) (r cloud.Result) {
+	if call.Op.Writes() {
+		w.logf("Linode gets %s %v %v %v", call.Op, call.Volume, call.Address, call.Record)
+	}
+	switch op := string(call.Op); {
+	case strings.Contains(op, "volume"):
+		return w.onVolumes(call)
+	case strings.Contains(op, "address"):
+		return w.onAddresses(call)
+	case strings.Contains(op, "record"):
+		return w.onRecords(call)
+	}
+	price := &cloud.Price{Charge: cloud.Charge{Monthly: 1}}
+	return cloud.Result{Prices: cloud.Prices{VolumeGB: price, Address: price}}
+}
+
+func (w *world) detach(v *volume) {
+	if v.InstanceID != 0 && !v.detaching {
+		v.detaching, v.IOReady, v.mountedOn = true, false, nil
+		w.after(volumeTime, func() { v.InstanceID, v.detaching = 0, false })
+	}
+}
+
+func (w *world) onVolumes(call cloud.Call) (r cloud.Result) {
+	l := &w.linode
+	for _, v := range l.volumes {
+		if l.find(v.InstanceID) == nil {
+			w.detach(v)
+		}
+	}
+	v := l.volume(call.Volume.ID)
+	switch {
+	case call.Op == cloud.OpListVolumes:
+		for _, v := range l.volumes {
+			hidden := w.now.Sub(v.createdAt) < 20*time.Second && w.fault(0.5) || call.Label == "" && w.fault(0.1)
+			if !hidden && (call.Label == "" || call.Label == v.Label) {
+				r.Volumes = append(r.Volumes, v.Volume)
+			}
+		}
+	case call.Op == cloud.OpCreateVolume:
+		l.lastID++
+		v = &volume{Volume: call.Volume, createdAt: w.now}
+		v.ID, v.Status, v.Device = l.lastID, "creating", "/dev/"+v.Label
+		l.volumes, r.Volumes = append(l.volumes, v), []cloud.Volume{v.Volume}
+		w.after(volumeTime, func() { v.Status = cloud.VolumeActive })
+	case v == nil:
+		return failure(cloud.NotFound)
+	case call.Op == cloud.OpGetVolume:
+		r.Volumes = []cloud.Volume{v.Volume}
+	default:
+		return w.changeVolume(v, call)
+	}
+	return r
+}
+
+func (w *world) changeVolume(v *volume, call cloud.Call) (r cloud.Result) {
+	w.checkVolumeCall(v, call)
+	l := &w.linode
+	switch in := l.find(call.Volume.InstanceID); {
+	case call.Op == cloud.OpDetachVolume:
+		w.detach(v)
+	case call.Op == cloud.OpResizeVolume && v.Status == cloud.VolumeActive && call.Volume.SizeGB > v.SizeGB:
+		v.SizeGB, v.Status = call.Volume.SizeGB, "resizing"
+		w.after(volumeTime, func() { v.Status = cloud.VolumeActive })
+	case call.Op == cloud.OpAttachVolume && in == nil:
+		return failure(cloud.NotFound)
+	case call.Op == cloud.OpAttachVolume && v.InstanceID == 0 && !in.deleting && in.Region == v.Region:
+		v.InstanceID = in.ID
+		w.after(volumeTime, func() { v.IOReady = v.InstanceID == in.ID && !v.detaching })
+	case call.Op == cloud.OpDeleteVolume && v.InstanceID == 0:
+		l.volumes = slices.DeleteFunc(l.volumes, func(other *volume) bool { return other == v })
+	default:
+		return failure(cloud.Invalid)
+	}
+	return r
+}
+
+func (w *world) onAddresses(call cloud.Call) (r cloud.Result) {
+	l := &w.linode
+	if call.Op == cloud.OpReserveAddress {
+		l.lastID++
+		call.Address.IPv4 = fmt.Sprint("203.0.113.", l.lastID)
+		l.addresses = append(l.addresses, &call.Address)
+	}
+	for i, a := range l.addresses {
+		in := l.holder(a.IPv4)
+		switch a.Assigned = in != nil; {
+		case call.Op == cloud.OpReleaseAddress && a.IPv4 == call.Address.IPv4:
+			l.addresses = slices.Delete(l.addresses, i, i+1)
+			return r
+		case a.IPv4 == call.Address.IPv4, cloud.HasTag(a.Tags, call.Tag) && (call.Tag != clusterTag || !w.fault(0.1)):
+			r.Addresses = append(r.Addresses, *a)
+		}
+	}
+	if r.Addresses == nil && call.Op != cloud.OpListAddresses {
+		return failure(cloud.NotFound)
+	}
+	return r
+}
+
+func (w *world) onRecords(call cloud.Call) (r cloud.Result) {
+	l := &w.linode
+	switch i := slices.IndexFunc(l.records, func(r cloud.Record) bool { return r.ID == call.Record.ID }); {
+	case call.Op == cloud.OpListRecords:
+		r.Records = slices.DeleteFunc(slices.Clone(l.records), func(r cloud.Record) bool {
+			return call.Record.Name != r.Name && (call.Record.Name != "" || w.fault(0.1))
+		})
+	case call.Op == cloud.OpCreateRecord:
+		l.lastID++
+		call.Record.ID = l.lastID
+		l.records, r.Records = append(l.records, call.Record), []cloud.Record{call.Record}
+	case i < 0:
+		return failure(cloud.NotFound)
+	case slices.Contains(l.theirs, call.Record.ID):
+		w.broken(4, "%s of a DNS record that is not Skein's", call.Op)
+	case call.Op == cloud.OpUpdateRecord:
+		l.records[i] = call.Record
+	default:
+		l.records = slices.Delete(l.records, i, i+1)
+	}
+	return r
+}
