@@ -56,7 +56,7 @@ test-live:
 	go test -tags live -count=1 -timeout 45m -run TestLive -v ./controld/internal/linode
 
 soak:
-	go test ./controld/internal/simulation -run TestPromisesHoldUnderFaults -timeout 0 -v -seeds 100000
+	go test ./controld/internal/simulation -run UnderFaults -timeout 0 -v -seeds 100000
 
 mutate:
 	go run ./tools/mutate

@@ -85,6 +85,13 @@ func (c *Cluster) Set(change func(*State)) {
 	c.link.send(agentproto.FromServer{Cluster: &c.state.Cluster, Orders: c.state.Orders})
 }
 
+// List sends the members of a fleet.
+func (c *Cluster) List(members agentproto.Members) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.link.send(agentproto.FromServer{Members: &members})
+}
+
 // Order sends changed orders under the next index.
 func (c *Cluster) Order(change func(*agentproto.Orders)) {
 	c.Set(func(s *State) {

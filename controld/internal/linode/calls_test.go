@@ -26,6 +26,9 @@ var exercises = map[string]func(*fixture){
 	"creates follow a changed account":      createsFollowAChangedAccount,
 	"nodes show their health and check":     nodesShowTheirHealthAndCheck,
 	"survey tells missing from unknown":     surveyTellsMissingFromUnknown,
+	"volumes go from create to delete":      volumesGoFromCreateToDelete,
+	"addresses outlive instances":           addressesOutliveInstances,
+	"records are found by name":             recordsAreFoundByName,
 }
 
 func TestCalls(t *testing.T) {

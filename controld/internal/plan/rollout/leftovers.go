@@ -37,6 +37,7 @@ func LeftOver(r *roster.Roster) (l Leftovers) {
 		case !m.Kept():
 		case m.Outdated && !r.Rolls():
 			manual++
+		case m.Status.Stranded: // Its slot says why.
 		case m.Outdated && !m.Superseded:
 			pinned, stays = append(pinned, m.Name), m.Status.Update == nil && !m.Movable()
 		case m.Behind && !m.Superseded && obstacle(m) != "":
