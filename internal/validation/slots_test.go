@@ -47,6 +47,7 @@ func TestUnsafeSlotsAndDiscoveryAreRefused(t *testing.T) {
 		{`"slots": {"volumes": [{"name": "a", "sizeGB": 9}]}`, "", "between 10 and"},
 		{`"slots": {"volumes": [{"name": "a", "sizeGB": 10, "filesystem": "xfs"}]}`, "", "only attached"},
 		{`"slots": {"volumes": [{"name": "a", "sizeGB": 10}, {"name": "a", "sizeGB": 10}]}`, "", "already named"},
+		{`"slots": null`, "", "has no value"},
 		{`"slots": {"dns": {}}`, "", "domainID"},
 		{`"slots": {}, "replicas": 1001`, "", "at most 1000"},
 		{`"slots": {}, "strategy": {"rollingUpdate": {"maxSurge": "10%"}}`, "", "no surge"},
