@@ -38,6 +38,7 @@ var table = map[string]map[string]string{
 		"userData":        v1.EffectReplace,
 		"tags":            v1.EffectLive,
 		"nodeBalancers":   v1.EffectLive,
+		"fallbackTypes":   v1.EffectNewOnly,
 		"authorizedKeys":  v1.EffectNewOnly,
 		"authorizedUsers": v1.EffectNewOnly,
 	},

@@ -67,6 +67,7 @@ func defaultOwner(o v1.Owner) {
 	defaultTemplate(&spec.Template.Spec)
 	if rollout := o.RolloutSpec(); rollout != nil {
 		defaultSlots(rollout)
+		defaultAutoscale(rollout.Autoscale)
 		orElse(&rollout.ProgressDeadline, v1.Duration(20*time.Minute))
 		orElse(&rollout.Strategy.Type, v1.StrategyRollingUpdate)
 		orElse(&rollout.Strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(1)))

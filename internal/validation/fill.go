@@ -116,6 +116,8 @@ func mismatch(raw []byte, v reflect.Value) string {
 		return "must be a list, such as [a, b], not " + got
 	case kind == reflect.Struct || kind == reflect.Map:
 		return "must be an object of keys and values, not " + got
+	case kind == reflect.Float64:
+		return "must be a number, such as 60 or 4.5, without quotes or a unit"
 	case got == "a number":
 		return "must be a whole number, and not a huge one"
 	case got == "text":

@@ -32,6 +32,7 @@ func (r *report) owner(at *field.Path, o v1.Owner) {
 	drainFirst := template.Config != nil && template.Config.DrainFirst
 	if rollout := o.RolloutSpec(); rollout != nil {
 		r.slots(at, rollout)
+		r.autoscale(at, rollout)
 		if mayBeUnavailable := r.rollout(at, rollout); drainFirst && !mayBeUnavailable {
 			r.forbidden(templateAt.Child("config", "drainFirst"), "takes a machine out of service, so it needs spec.strategy.rollingUpdate.maxUnavailable above 0")
 		}

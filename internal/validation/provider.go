@@ -2,6 +2,7 @@ package validation
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -11,7 +12,8 @@ import (
 )
 
 const (
-	maxUserData = 16384
+	maxUserData      = 16384
+	maxFallbackTypes = 8
 	// hiddenUserData is what a viewer sees in place of user data.
 	hiddenUserData = "(hidden)"
 )
@@ -103,6 +105,7 @@ func (r *report) region(at *field.Path, region string) {
 
 func (r *report) settings(at *field.Path, s v1.LinodeSettings) {
 	r.word(at.Child("type"), s.Type)
+	r.fallbackTypes(at.Child("fallbackTypes"), s)
 	r.word(at.Child("image"), s.Image)
 	r.tags(at.Child("tags"), s.Tags)
 	for i, key := range s.AuthorizedKeys {
@@ -133,6 +136,20 @@ func (r *report) settings(at *field.Path, s v1.LinodeSettings) {
 		r.invalid(at.Child("userData"), "is the placeholder that a viewer sees; put the real user data back")
 	}
 	r.balancers(at.Child("nodeBalancers"), s.NodeBalancers)
+}
+
+func (r *report) fallbackTypes(at *field.Path, s v1.LinodeSettings) {
+	if len(s.FallbackTypes) > maxFallbackTypes {
+		r.invalid(at, "has %d entries; the most is %d", len(s.FallbackTypes), maxFallbackTypes)
+		return
+	}
+	for i, name := range s.FallbackTypes {
+		if r.word(at.Index(i), name); name == "" {
+			r.required(at.Index(i), "give a plan, such as g6-dedicated-2")
+		} else if name == s.Type || slices.Contains(s.FallbackTypes[:i], name) {
+			r.invalid(at.Index(i), "%s has been tried by then; remove it", quote(name))
+		}
+	}
 }
 
 func (r *report) word(at *field.Path, s string) {

@@ -20,11 +20,13 @@ const (
 	CapabilitySlots Capability = "slots"
 	// CapabilityDiscovery covers Discovery. Without it, an agent writes no file.
 	CapabilityDiscovery Capability = "discovery"
+	// CapabilityGauges covers Gauges. Without it, an agent sends no samples, which holds back only a scale-in.
+	CapabilityGauges Capability = "gauges"
 )
 
 // Capabilities returns, sorted, all that an agent of this release announces.
 func Capabilities() []Capability {
-	return []Capability{CapabilityDiscovery, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess, CapabilitySlots}
+	return []Capability{CapabilityDiscovery, CapabilityGauges, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess, CapabilitySlots}
 }
 
 // Lacking returns, sorted, the capabilities that o needs and that the agent

@@ -31,6 +31,9 @@ type Orders struct {
 	// Slot's volumes and Discovery's files are in place before any apply or resume.
 	Slot      *Slot            `json:"slot,omitempty" level:"2"`
 	Discovery []host.Discovery `json:"discovery,omitempty" level:"2"`
+
+	// Gauges are set only in an autoscaled fleet.
+	Gauges []Gauge `json:"gauges,omitempty" level:"2"`
 }
 
 // OlderThan reports whether o must be ignored by an agent that has seen other.

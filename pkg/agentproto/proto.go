@@ -53,6 +53,8 @@ type EnrolResponse struct {
 type FromAgent struct {
 	Report *Report `json:"report,omitempty"`
 	Answer *Answer `json:"answer,omitempty"`
+	// Samples come once a heartbeat while the orders have gauges.
+	Samples *Samples `json:"samples,omitempty" level:"2"`
 }
 
 // FromServer is a message to an agent. The first on a link has a Cluster. A

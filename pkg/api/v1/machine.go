@@ -100,6 +100,8 @@ type InstanceStatus struct {
 	FoundAt *metav1.MicroTime `json:"foundAt,omitempty"`
 	// State is Linode's status for it, such as running.
 	State string `json:"state,omitempty"`
+	// Type is its plan, if that is not the one in the spec, as with a fallback type.
+	Type string `json:"type,omitempty" level:"2"`
 	// PublicIPv4 is its public IPv4 address.
 	PublicIPv4 string `json:"publicIPv4,omitempty"`
 	// PrivateIP is its private IPv4 address.

@@ -91,6 +91,8 @@ type OwnerPlan struct {
 	// NewSlots are the slots that it makes, and RetainedSlots those that it leaves empty and billed. The costs include all its slots.
 	NewSlots      []string `json:"newSlots,omitempty" level:"2"`
 	RetainedSlots []string `json:"retainedSlots,omitempty" level:"2"`
+	// Autoscale is how far the size and the cost may move afterwards.
+	Autoscale *AutoscaleRange `json:"autoscale,omitempty" level:"2"`
 	// DryRun is the ConfigRun to create to see what changed code would do.
 	DryRun *ConfigRunSpec `json:"dryRun,omitempty"`
 	// Notes name what will hold the change back, such as a canary.

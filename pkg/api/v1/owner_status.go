@@ -26,6 +26,8 @@ type OwnerStatus struct {
 	FailedStarts *FailedStarts `json:"failedStarts,omitempty"`
 	// Domains gives each failure domain's share of a pool.
 	Domains []DomainStatus `json:"domains,omitempty"`
+	// Autoscale explains the size of an autoscaled fleet.
+	Autoscale *AutoscaleStatus `json:"autoscale,omitempty" level:"2"`
 	// Waiting says what holds the object back.
 	Waiting []Wait `json:"waiting,omitempty"`
 	// Conditions are Ready, Available, Progressing, Paused, RolledBack and ReplacementStopped.

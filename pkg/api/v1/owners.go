@@ -92,6 +92,8 @@ type MachineDeploymentSpec struct {
 	Paused *bool `json:"paused,omitempty"`
 	// Slots, even empty, has the machines fill numbered slots that outlive them. maxSurge is then 0, maxUnavailable defaults to 1, and the highest number goes first.
 	Slots *Slots `json:"slots,omitempty" level:"2"`
+	// Autoscale has the size follow the load. Replicas is then only the starting size.
+	Autoscale *Autoscale `json:"autoscale,omitempty" level:"2"`
 }
 
 // Strategy says how machines move to a new revision.

@@ -67,6 +67,8 @@ type Linode struct {
 type LinodeSettings struct {
 	// Type is the plan, such as g6-standard-1.
 	Type string `json:"type,omitempty"`
+	// FallbackTypes are tried in order when type is sold out. A machine of such a type is up to date.
+	FallbackTypes []string `json:"fallbackTypes,omitempty" level:"2"`
 	// Image is an image with cloud-init, such as linode/debian12.
 	Image string `json:"image,omitempty"`
 	// Tags are added to every instance, beside the cluster's own tag.

@@ -71,7 +71,7 @@ func (c *Objects) deployment(d *roster.Domain) v1.Owner {
 
 func (c *Objects) deploymentSpec(d *roster.Domain) v1.MachineDeploymentSpec {
 	spec := *c.r.Owner.RolloutSpec()
-	spec.Replicas, spec.Template.Spec.FailureDomain = new(int32(d.Want)), d.Name
+	spec.Replicas, spec.Template.Spec.FailureDomain, spec.Autoscale = new(int32(d.Want)), d.Name, nil
 	return spec
 }
 

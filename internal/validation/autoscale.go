@@ -1,0 +1,150 @@
+package validation
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/internal/weburl"
+	"github.com/skein-fleet/skein/internal/window"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+const (
+	maxMetrics, maxSchedules = 8, 64
+	maxQuery, maxURL         = 8192, 2048
+	maxWindow                = v1.Duration(366 * 24 * time.Hour)
+)
+
+func defaultAutoscale(a *v1.Autoscale) {
+	if a == nil {
+		return
+	}
+	orElse(&a.Min, new(int32(1)))
+	orElse(&a.Warmup, new(v1.Duration(2*time.Minute)))
+	orElse(&a.ScaleIn.After, new(v1.Duration(10*time.Minute)))
+	orElse(&a.ScaleIn.UseBilledHour, new(true))
+}
+
+func (r *report) autoscale(at *field.Path, spec *v1.MachineDeploymentSpec) {
+	a := spec.Autoscale
+	if a == nil {
+		return
+	}
+	at = at.Child("autoscale")
+	if spec.Slots != nil {
+		r.forbidden(at, "cannot be used with spec.slots, whose volumes stay billed after a scale-in; remove one of them, and resize a fleet with slots with `skein scale`")
+	}
+	if a.Max == 0 {
+		r.required(at.Child("max"), "give the most machines that the fleet may have")
+	} else {
+		r.between(at.Child("max"), int(a.Max), 1, maxReplicas)
+	}
+	r.floor(at.Child("min"), *a.Min, 0, a.Max)
+	if a.MaxMonthlyCost != nil {
+		r.aboveZero(at.Child("maxMonthlyCost"), *a.MaxMonthlyCost)
+	}
+	r.notNegative(at.Child("warmup"), *a.Warmup)
+	r.notNegative(at.Child("scaleIn", "after"), *a.ScaleIn.After)
+	queried := slices.ContainsFunc(a.Metrics, func(m v1.Metric) bool { return m.Prometheus != nil })
+	switch {
+	case len(a.Metrics)+len(a.Schedules) == 0:
+		r.required(at.Child("metrics"), "give a metric, such as cpu: {target: 60}, or a schedule")
+	case *a.Min == 0 && !queried && len(a.Schedules) == 0:
+		r.invalid(at.Child("min"), "with no machines there is nothing to measure, so the fleet could never wake; raise it to 1, or add a prometheus metric or a schedule")
+	case a.Predictive && len(a.Metrics) == 0:
+		r.forbidden(at.Child("predictive"), "learns from metrics, and there are none; add one, or remove this")
+	}
+	if len(a.Metrics) > maxMetrics {
+		r.invalid(at.Child("metrics"), "has %d entries; the most is %d", len(a.Metrics), maxMetrics)
+		return
+	}
+	for i, m := range a.Metrics {
+		r.metric(at.Child("metrics").Index(i), m)
+	}
+	if len(a.Schedules) > maxSchedules {
+		r.invalid(at.Child("schedules"), "has %d entries; the most is %d", len(a.Schedules), maxSchedules)
+		return
+	}
+	for i, s := range a.Schedules {
+		at := at.Child("schedules").Index(i)
+		r.name(at.Child("name"), s.Name, maxName)
+		if slices.ContainsFunc(a.Schedules[:i], func(other v1.Schedule) bool { return other.Name == s.Name }) {
+			r.invalid(at.Child("name"), "another schedule is already named %s", quote(s.Name))
+		}
+		r.window(at, s.Window)
+		r.floor(at.Child("min"), s.Min, 1, a.Max)
+	}
+}
+
+func (r *report) floor(at *field.Path, n, least, most int32) {
+	if n < least {
+		r.invalid(at, "must be at least %d, not %d", least, n)
+	} else if most > 0 && n > most {
+		r.invalid(at, "%d is above spec.autoscale.max (%d); lower it, or raise max", n, most)
+	}
+}
+
+func (r *report) aboveZero(at *field.Path, n float64) {
+	if n <= 0 {
+		r.invalid(at, "must be a number above 0, not %v", n)
+	}
+}
+
+func (r *report) metric(at *field.Path, m v1.Metric) {
+	r.exactlyOne(at, "cpu, memory, exec and prometheus", m.CPU != nil, m.Memory != nil, m.Exec != nil, m.Prometheus != nil)
+	r.utilisation(at.Child("cpu"), m.CPU)
+	r.utilisation(at.Child("memory"), m.Memory)
+	if e := m.Exec; e != nil {
+		if len(e.Command) == 0 {
+			r.required(at.Child("exec", "command"), "give a program and its arguments, such as [/usr/local/bin/busy-workers]")
+		} else {
+			r.command(at.Child("exec", "command"), e.Command)
+		}
+		r.aboveZero(at.Child("exec", "target"), e.Target)
+	}
+	if p := m.Prometheus; p != nil {
+		r.prometheus(at.Child("prometheus"), p.PrometheusQuery)
+		r.aboveZero(at.Child("prometheus", "perMachine"), p.PerMachine)
+	}
+}
+
+func (r *report) utilisation(at *field.Path, u *v1.Utilisation) {
+	if u != nil && (u.Target < 1 || u.Target > 100) {
+		r.invalid(at.Child("target"), "must be a percentage from 1 to 100, such as 60, not %v", u.Target)
+	}
+}
+
+func (r *report) prometheus(at *field.Path, q v1.PrometheusQuery) {
+	switch u, err := weburl.Parse(q.URL); {
+	case err != nil:
+		r.invalid(at.Child("url"), "%s", err)
+	case u.User != nil:
+		r.invalid(at.Child("url"), "holds a password, which every viewer could read; put a bearer token in a Secret, and name it in secret")
+	case u.RawQuery != "" || u.Fragment != "" || strings.Contains(u.Path, "/api/v1") || len(q.URL) > maxURL:
+		r.invalid(at.Child("url"), "must be the server's address alone, such as http://10.0.0.5:9090; Skein adds /api/v1/query")
+	}
+	if strings.TrimSpace(q.Query) == "" {
+		r.required(at.Child("query"), "give PromQL that has one series as its result, such as sum(jobs_waiting)")
+	} else if len(q.Query) > maxQuery {
+		r.invalid(at.Child("query"), "has %d bytes, and the most is %d; use a recording rule", len(q.Query), maxQuery)
+	}
+	if q.Secret != nil {
+		r.name(at.Child("secret", "name"), q.Secret.Name, maxName)
+		r.secretKey(at.Child("secret", "key"), q.Secret.Key)
+	}
+}
+
+func (r *report) window(at *field.Path, w v1.Window) {
+	if err := window.CheckCron(w.Cron); err != nil {
+		r.invalid(at.Child("cron"), "%s %s", quote(w.Cron), err)
+	}
+	if _, err := window.Zone(w.TimeZone); err != nil {
+		r.invalid(at.Child("timeZone"), "%s %s", quote(w.TimeZone), err)
+	}
+	if w.For <= 0 || w.For > maxWindow {
+		r.invalid(at.Child("for"), "must say how long it stays open, such as 10h, and be at most a year")
+	}
+}
