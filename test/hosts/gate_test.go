@@ -13,7 +13,7 @@ import (
 
 // blockAgentPort applies cleanly, and two seconds later does what a wrong firewall rule would.
 const blockAgentPort = `
-exec { 'block': command => '/usr/bin/systemd-run sh -c "sleep 2; ip rule add ipproto tcp dport 7441 prohibit"' }
+exec { 'block': command => '/usr/bin/systemd-run sh -c "sleep 2; ip rule add dport 7441 prohibit"' }
 `
 
 func TestHostAFleetChangesBalancersAndABlockedPortReachesOneMachine(t *testing.T) {

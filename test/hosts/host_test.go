@@ -71,7 +71,7 @@ func (h *host) powerOn() error {
 	const enter = `for tree in $TREES; do mkdir -p $tree/$GROUP; echo $$ >$tree/$GROUP/cgroup.procs; done; exec "$@"`
 	nspawn := exec.Command("sh", "-ec", enter, "-", "systemd-nspawn", "--quiet", "--boot", "--directory", dir+"/root",
 		"--machine", "host-"+h.ip, "--register=no", "--keep-unit", "--network-namespace-path=/run/netns/"+h.ip,
-		"--resolv-conf=off", "--link-journal=no", "--console=pipe", "--bind-ro="+packagesDir()+":/packages", "--bind="+disksOf(h.ip)+":/dev/disk/by-id")
+		"--capability=CAP_NET_ADMIN", "--resolv-conf=off", "--link-journal=no", "--console=pipe", "--bind-ro="+packagesDir()+":/packages", "--bind="+disksOf(h.ip)+":/dev/disk/by-id")
 	if err := os.MkdirAll(disksOf(h.ip), 0o755); err != nil {
 		return err
 	}

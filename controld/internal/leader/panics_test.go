@@ -46,6 +46,10 @@ func TestAPanicStopsOnlyItsOwnFleet(t *testing.T) {
 	if panics := core.TakePanics(); len(panics) != 1 || size("cursed") != 0 || size("sound") != 2 || !halted() {
 		t.Fatalf("%d panics; the fleets have %d and %d machines; halted: %t", len(panics), size("cursed"), size("sound"), halted())
 	}
+	now, d = now.Add(panicRetry), d.Fork()
+	if core.Step(d, now, nil); len(core.TakePanics()) != 0 || !halted() || len(state.Events.List(d)) != 1 {
+		t.Fatalf("the same panic was told of again, or forgotten: %v", state.Events.List(d))
+	}
 	cursed, d = false, d.Fork()
 	core.Step(d, now.Add(panicRetry), nil)
 	if size("cursed") != 2 || halted() {

@@ -48,11 +48,17 @@ func Silent(m *v1.Machine) bool {
 	return reason.Silent.Is(Condition(m.Status.Conditions, v1.ConditionAgentConnected).Reason)
 }
 
+// Ended reports whether an instance is gone or being deleted, so that its silence means nothing.
+func Ended(m *v1.Machine) bool {
+	s := &m.Status
+	return s.Instance.Gone || s.Removal != nil && s.Removal.CommittedAt != nil
+}
+
 // Unhealthy reports whether a machine that should be serving is not.
 func Unhealthy(m *v1.Machine) bool {
 	s := &m.Status
 	switch {
-	case s.Instance.Gone || s.StartedAt == nil || s.ReadySince != nil:
+	case Ended(m) || s.StartedAt == nil || s.ReadySince != nil:
 		return false
 	case Silent(m):
 		return true

@@ -87,7 +87,7 @@ type Census struct{ Machines, Enrolled, Silent int }
 // Count counts a machine in, or out if n is -1.
 func (c *Census) Count(m *v1.Machine, n int) {
 	c.Machines += n
-	if m.Status.Agent != nil && !m.Status.Instance.Gone {
+	if m.Status.Agent != nil && !lifecycle.Ended(m) {
 		c.Enrolled += n
 		if lifecycle.Silent(m) {
 			c.Silent += n

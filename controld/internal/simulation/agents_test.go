@@ -102,6 +102,7 @@ func (w *world) speak(in *instance) {
 		return
 	}
 	report := a.report
+	report.Orders = agentproto.Position{Epoch: a.orders.Epoch, Index: a.orders.Index}
 	if report.Ready = w.passesChecks(a) && report.Revision != ""; report.Ready {
 		a.healthyAt = w.now
 	}

@@ -33,6 +33,9 @@ type control struct {
 	// disk is a snapshot and the log after it, while a restart is being prepared.
 	disk    []byte
 	diskLog []*state.Entry
+	oldDisk []byte
+	// doubted is true if the next leader will have followed no other.
+	doubted bool
 }
 
 type term struct {
@@ -42,6 +45,8 @@ type term struct {
 	writes []write
 	wakeAt time.Time
 	ended  bool
+	// doubts is true if it began by checking its state, and planned nothing meanwhile.
+	doubts bool
 	// stale is the state as a deposed leader last saw it.
 	stale *state.Draft
 }
@@ -70,6 +75,9 @@ func (w *world) elect() {
 	w.terms++
 	w.logf("leader %d is elected", w.terms)
 	w.leader = &term{core: leader.NewCore(settings, rand.New(rand.NewPCG(w.rand.Uint64(), 2))), since: w.now}
+	if w.leader.doubts, w.doubted = w.doubted, false; w.leader.doubts {
+		w.leader.core.Doubt()
+	}
 	w.wake(w.leader, w.now)
 	for _, in := range w.linode.instances {
 		if in.agent != nil {
@@ -169,7 +177,7 @@ func (w *world) step(t *term) {
 	for _, job := range jobs {
 		w.call(job, t.stale != nil, func(r cloud.Result) { w.tellTerm(t, leader.Done{ID: job.ID, Result: r}) })
 	}
-	if t == w.leader && wakeAt.After(w.now) {
+	if t == w.leader && wakeAt.After(w.now) && (!t.doubts || w.now.Sub(t.since) > 2*heartbeat+time.Second) {
 		w.checkExplained()
 		w.checkStatus()
 	}
@@ -253,7 +261,7 @@ func (w *world) restartFromDisk() {
 		if errors.Join(w.view().Save(&want), store.View().Save(&got)) != nil || !bytes.Equal(want.Bytes(), got.Bytes()) {
 			w.broken(1, "the state after a restart differs from the state before it")
 		}
-		w.store, w.disk, w.diskLog = store, nil, nil
+		w.store, w.disk, w.diskLog, w.doubted = store, nil, nil, true
 	})
 }
 

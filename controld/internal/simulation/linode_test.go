@@ -32,6 +32,11 @@ type linode struct {
 	latency   time.Duration
 	// Creates are limited to rate.Limit in each window, if that is set.
 	rate cloud.Rate
+	// account is the token's user. Above 99 it is of another account, and sees nothing.
+	account int
+	// These stage one fault each, for scenarios.
+	nextCreateLate time.Duration
+	ignoresDelete  bool
 }
 
 type instance struct {
@@ -48,7 +53,7 @@ type instance struct {
 }
 
 func (l *linode) start() {
-	l.full, l.latency = map[string]bool{}, 100*time.Millisecond
+	l.full, l.latency, l.account = map[string]bool{}, 100*time.Millisecond, 7
 	l.instances = []*instance{
 		{Instance: cloud.Instance{ID: 1, Label: "web-other-cluster", Status: "running", Tags: []string{clusterTag + "c"}}},
 		{Instance: cloud.Instance{ID: 2, Label: "web-cloned-by-hand", Status: "running", Tags: []string{clusterTag}}},
@@ -96,18 +101,29 @@ func (w *world) call(job leader.Job, deposed bool, reply func(cloud.Result)) {
 		return l.latency / 2
 	}
 	answer := func(r cloud.Result) {
-		r.Account = 7
+		r.Account = l.account
 		w.after(delay(), func() { reply(r) })
 	}
 	w.after(delay(), func() {
 		switch {
 		case w.now.Before(l.downUntil) || w.fault(0.04):
 			answer(failure(pick(w, cloud.Outage, cloud.Unreachable, cloud.BadToken, cloud.RateLimited)))
+		case job.Call.Account != 0 && job.Call.Account != l.account:
+			answer(failure(cloud.WrongAccount))
+		case l.account > 99:
+			answer(cloud.Result{Pages: 1})
+		case op == cloud.OpDelete && l.ignoresDelete:
+			l.ignoresDelete = false
+			answer(cloud.Result{})
+		case op == cloud.OpCreate && l.nextCreateLate > 0:
+			w.after(l.nextCreateLate, func() { w.perform(job) })
+			l.nextCreateLate = 0
+			answer(failure(cloud.Outage))
 		case op == cloud.OpCreate && w.fault(0.1):
 			w.logf("the create of %s will land late", job.Call.Label)
 			w.after(w.upTo(lateness), func() { w.perform(job) })
 			answer(failure(cloud.Outage))
-		case (op == cloud.OpSetNodeMode || op == cloud.OpRemoveNode) && w.fault(0.1):
+		case (op == cloud.OpSetNodeMode || op == cloud.OpRemoveNode || op == cloud.OpDelete || op == cloud.OpRetag) && w.fault(0.1):
 			w.logf("Linode accepts a %s, and does nothing", op)
 			answer(cloud.Result{Node: job.Call.Node})
 		case w.strikeKept(job, answer):
@@ -196,7 +212,7 @@ func (w *world) create(job leader.Job) cloud.Result {
 		l.lastID++
 		in := &instance{uid: job.UID, group: spec.GroupID, createdAt: w.now, Instance: cloud.Instance{
 			ID: l.lastID, Label: job.Call.Label, Status: "provisioning", Region: spec.Region, Image: spec.Image, Tags: spec.Tags,
-			PrivateIP: fmt.Sprint("192.168.128.", l.lastID),
+			Created: w.now, PrivateIP: fmt.Sprint("192.168.128.", l.lastID),
 		}}
 		w.logf("Linode creates %d (%s, %s)", in.ID, in.Label, in.Image)
 		w.takeSlot(in, spec)

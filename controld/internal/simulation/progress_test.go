@@ -7,10 +7,11 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/pkg/api/v1"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // countCall ends a run whose calls repeat without end.
@@ -54,6 +55,9 @@ func (w *world) checkNeeded(before state.View, m *v1.Machine) {
 
 // checkStatus compares what Skein says with what the agents have told this leader.
 func (w *world) checkStatus() {
+	if w.checks.looks++; w.checks.looks%10 == 0 {
+		w.checkOwned()
+	}
 	for _, owner := range state.Fleets(w.view()) {
 		var all, ready, deleting int32
 		status, whole := owner.OwnerStatus(), true
@@ -66,6 +70,9 @@ func (w *world) checkStatus() {
 			}
 			whole = whole && s.ReadySince != nil && s.Update == nil && s.Removal == nil
 			w.checkMachineStatus(m)
+			if (s.Removal != nil) != (m.DeletionTimestamp != nil) {
+				w.stuck("%s has the removal %v and the deletionTimestamp %v", m.Name, s.Removal, m.DeletionTimestamp)
+			}
 		}
 		if status.Replicas != all || status.ReadyReplicas != ready || status.DeletingReplicas != deleting || status.AvailableReplicas > ready {
 			w.stuck("%s has %d machines, %d ready and %d deleting, and says %+v", v1.RefOf(owner), all, ready, deleting, *status)
@@ -73,6 +80,43 @@ func (w *world) checkStatus() {
 		if lifecycle.IsTrue(status.Conditions, v1.ConditionReady) && (!whole || all != *owner.SetSpec().Replicas) {
 			w.stuck("%s says that it is Ready\n%s", v1.RefOf(owner), w.describe())
 		}
+	}
+}
+
+// checkOwned compares the sets and deployments below the fleets with the machines that they hold.
+func (w *world) checkOwned() {
+	machines := w.machines()
+	var owners []v1.Owner
+	for _, set := range state.Sets.List(w.view()) {
+		owners = append(owners, set)
+	}
+	for _, deployment := range state.Deployments.List(w.view()) {
+		owners = append(owners, deployment)
+	}
+	inSets := 0
+	for _, o := range owners {
+		ref, held, active := v1.RefOf(o), int32(0), int32(0)
+		for _, m := range machines {
+			if m.Labels[names.OwnerLabel(ref.Kind)] != ref.Name {
+				continue
+			}
+			if held++; lifecycle.Active(m) {
+				active++
+			}
+			if len(o.GetOwnerReferences()) > 0 && ref.Kind == v1.KindMachineSet && o.SetSpec().Template.Spec.ProviderSpec.Value.Image != lifecycle.Provider(m).Image {
+				w.stuck("%s holds %s, of another image", ref, m.Name)
+			}
+		}
+		status := o.OwnerStatus()
+		if ref.Kind == v1.KindMachineSet {
+			inSets += int(held)
+		}
+		if status.Replicas != held || status.ObservedGeneration != o.GetGeneration() || len(o.GetOwnerReferences()) > 0 && ref.Kind == v1.KindMachineSet && *o.SetSpec().Replicas != active {
+			w.stuck("%s holds %d machines, %d of them active, and says %+v", ref, held, active, *status)
+		}
+	}
+	if inSets != len(machines) {
+		w.stuck("the sets hold %d of %d machines", inSets, len(machines))
 	}
 }
 

@@ -40,8 +40,8 @@ type checks struct {
 	// groupsKept counts those that Skein says it left, as a late create was still in them.
 	groupsKept int
 
-	creates, callsThisMinute int
-	calls                    map[cloud.Op]int
+	creates, looks, callsThisMinute int
+	calls                           map[cloud.Op]int
 }
 
 func (c *checks) start() {
@@ -66,7 +66,10 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		}
 	}
 	for _, c := range changes {
-		if _, ok := c.New.(*state.Cluster); ok {
+		if cluster, ok := c.New.(*state.Cluster); ok {
+			if strings.Contains(cluster.Frozen, "older than its fleet") && !w.checks.everRestored() {
+				w.stuck("nothing was restored, and yet the cluster is frozen: %s", cluster.Frozen)
+			}
 			w.checks.thawedAt = w.now
 		}
 		if e, ok := c.New.(*v1.Event); ok {

@@ -71,10 +71,12 @@ type scenario struct {
 	decisions []string
 	// verbose adds every Event, every wait's words, the counts and the calls.
 	verbose bool
+	// inspected is true if the paragraph has looked at something else than the fleet's standing.
+	inspected bool
 }
 
 func (s *scenario) play(commands string) string {
-	s.decisions = nil
+	s.decisions, s.inspected = nil, false
 	clear(s.checks.calls)
 	for line := range strings.Lines(commands) {
 		if words := strings.Fields(line); !strings.HasPrefix(line, "#") {
@@ -92,7 +94,7 @@ func (s *scenario) play(commands string) string {
 func (s *scenario) command(verb string, args []string) {
 	target := s.manifest.ref()
 	if len(args) > 0 {
-		if n, err := strconv.Atoi(strings.TrimPrefix(args[0], "m")); err == nil {
+		if n, err := strconv.Atoi(strings.TrimPrefix(args[0], "m")); err == nil && args[0][0] == 'm' {
 			target = v1.Ref{Kind: v1.KindMachine, Name: s.names[n-1]}
 		}
 	}
@@ -149,7 +151,9 @@ func (s *scenario) command(verb string, args []string) {
 	case "verbose":
 		s.verbose = true
 	default:
-		s.force(target, v1.Action(verb), force)
+		if !s.inspect(verb, target, args) && !s.stage(verb, args, instance) {
+			s.force(target, v1.Action(verb), force)
+		}
 	}
 }
 
@@ -205,7 +209,7 @@ func (s *scenario) record(c state.Change) {
 	old, _ := c.Old.(*v1.Machine)
 	switch record := c.New.(type) {
 	case *v1.Event:
-		if s.verbose && !slices.Contains([]string{"Created", "Ready", "Deleted", "StrayInstance"}, record.Reason) {
+		if s.verbose && !slices.Contains([]string{"Created", "Ready", "Deleted"}, record.Reason) && !strings.Contains(record.Message, "cloned-by-hand") {
 			decide("%s %s: %s", record.InvolvedObject.Name, record.Reason, record.Message)
 		} else if record.InvolvedObject.Name == "web" && record.Reason != "RolloutComplete" {
 			decide("%s", record.Reason)
@@ -226,7 +230,9 @@ func (s *scenario) record(c state.Change) {
 
 func (s *scenario) standing() []string {
 	owner := state.OwnerOf(s.view(), s.manifest.ref())
-	if owner == nil {
+	if s.inspected {
+		return nil
+	} else if owner == nil {
 		return []string{"the fleet is gone"}
 	}
 	var machines []string

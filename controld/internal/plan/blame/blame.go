@@ -146,7 +146,7 @@ func (v *Verdict) weigh(r *roster.Roster, f failure, braked bool) {
 func others(r *roster.Roster, f failure) (shared bool, returned time.Time) {
 	enrolled, silent := r.Enrolled, r.Silent
 	for _, m := range r.Members {
-		if m.Status.Agent == nil || m.Status.Instance.Gone {
+		if m.Status.Agent == nil || lifecycle.Ended(m.Machine) {
 			continue
 		}
 		if enrolled--; m.Silent() {

@@ -18,7 +18,7 @@ func Observe(p *plan.Step) {
 		p.M.Status.ProviderID = fmt.Sprintf("linode://%d", s.ID)
 		p.Note(p.M, "Created", "instance %d (%s) exists in %s", s.ID, s.Label, found.Region)
 	}
-	if found != nil {
+	if found != nil && !s.Gone {
 		s.State, s.PublicIPv4, s.PrivateIP, s.IPv6 = found.Status, found.PublicIPv4, found.PrivateIP, found.IPv6
 		// An agent that speaks is newer news than the create's own answer, and
 		// saves asking Linode about every booting instance.

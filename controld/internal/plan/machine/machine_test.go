@@ -2,6 +2,8 @@ package machine
 
 import (
 	"math/rand/v2"
+	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,10 +12,13 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/orders"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -74,5 +79,53 @@ func TestDeletingAMachineWhoseInstanceIsNoLongerOursLeavesTheInstance(t *testing
 	}
 	if len(state.Tombstones.List(d)) != 0 {
 		t.Error("it left a tombstone for a working instance")
+	}
+}
+
+func TestACreateCarriesTheWholeTemplate(t *testing.T) {
+	d, w, m := enrolledEarly(t)
+	set, history := state.CopyOwner(state.Sets.Get(d, "web")), &state.History{}
+	set.SetSpec().Template.Spec.ProviderSpec.Value = &v1.Linode{Region: "east", LinodeSettings: v1.LinodeSettings{
+		Type: "small", Image: "first", Tags: []string{"blue"}, AuthorizedUsers: []string{"ops"}, FirewallID: 3, VPC: &v1.VPC{SubnetID: 4, NAT1To1: true}, UserData: "#!/bin/sh",
+	}}
+	if err := revision.Save(d, set, history, "", w.Now); err != nil {
+		t.Fatal(err)
+	}
+	target := revision.In(history.Current(), "")
+	m = new(*m)
+	m.Spec.TemplateSpec, m.Status.Revision, m.Status.Agent, w.Seen[uid] = target.Template.Spec, target.Hashes, nil, &plan.Seen{}
+	want := &cloud.CreateSpec{
+		Region: "east", Type: "small", Image: "first", Tags: []string{"skein-0123456789ab", "blue"}, AuthorizedUsers: []string{"ops"},
+		FirewallID: 3, SubnetID: 4, NAT1To1: true, UserData: "#!/bin/sh", Hostname: "web-a",
+	}
+	if got := Plan(d, w, m).Requests[0].Call.Create; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAConfigRunsEndIsACondition(t *testing.T) {
+	result := func(outcome host.Outcome) *host.Result {
+		return &host.Result{Outcome: outcome, Message: "words", Changes: []host.Change{{Resource: "file", Property: "mode"}}, Omitted: 1}
+	}
+	clean := result(host.OutcomeClean)
+	for want, report := range map[string]agentproto.ConfigReport{
+		"Applying: the bundle has yet to be applied":              {},
+		"Applying: another run holds the lock: words":             {Result: result(host.OutcomeBusy)},
+		"ConfigFailed: the configuration run failed: words":       {Result: result(host.OutcomeFailed)},
+		"SecretOwnerMissing: the configuration run failed: words": {Result: result(host.OutcomeFailed), OwnerMissing: true},
+		"InSync: words":                         {Result: clean, Drift: clean},
+		"Drifted: 2 changes pending: file mode": {Result: clean, Drift: result(host.OutcomePending)},
+		"DriftCheckFailed: words":               {Result: clean, Drift: result(host.OutcomeFailed)},
+	} {
+		d, w, m := enrolledEarly(t)
+		m.Spec.Config = &v1.Config{}
+		report.ID, w.Seen[uid].Report = orders.ConfigID(m), &agentproto.Report{Version: "2", Config: &report}
+		p := Plan(d, w, m)
+		if c := lifecycle.Condition(p.M.Status.Conditions, v1.ConditionConfigInSync); c.Reason+": "+c.Message != want || p.M.Status.Agent.Version != "2" {
+			t.Errorf("got %+v from agent %q, want %s", c, p.M.Status.Agent.Version, want)
+		}
+		if first, again := len(p.Events), len(Plan(d, w, p.M).Events); (first == 1) != strings.HasPrefix(want, "Drifted") || again > 0 {
+			t.Errorf("%s: %d Events, and then %d", want, first, again)
+		}
 	}
 }

@@ -56,8 +56,12 @@ func MachineWaits(members roster.Members) explain.Waits {
 	var first []string
 	var others []int
 	for _, m := range members {
-		for _, w := range m.Status.Waiting {
-			if i := slices.IndexFunc(summary, func(s v1.Wait) bool { return s.Reason == w.Reason && s.Trouble == w.Trouble }); i >= 0 {
+		for j, w := range m.Status.Waiting {
+			alike := func(s v1.Wait) bool { return s.Reason == w.Reason && s.Trouble == w.Trouble }
+			if slices.ContainsFunc(m.Status.Waiting[:j], alike) {
+				continue
+			}
+			if i := slices.IndexFunc(summary, alike); i >= 0 {
 				others[i]++
 			} else if w.Reason != string(reason.Frozen) {
 				summary, first, others = append(summary, w), append(first, m.Name), append(others, 0)

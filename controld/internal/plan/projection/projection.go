@@ -2,6 +2,7 @@
 package projection
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -36,6 +37,7 @@ func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) 
 	d = d.Fork()
 	owner := state.CopyOwner(state.OwnerOf(d, ref))
 	ceiling := int(*owner.SetSpec().Replicas) + roster.BudgetOf(owner).Surge
+	borrows := roster.BudgetOf(owner).Unavailable == 0 && cmp.Or(owner.SetSpec().Template.Spec.Config, &v1.Config{}).DrainFirst
 	unleash(d, owner)
 	settings.MaxMachines = math.MaxInt
 	w := &plan.World{Settings: settings, Now: now, Since: now, Rand: rand.New(rand.NewPCG(d.Version(), 0))}
@@ -70,7 +72,9 @@ func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) 
 		}
 	}
 	p.After, p.Slots = len(p.Machines), state.SlotsNamed(d, ref.Name)
-	p.classify(before, reasons)
+	if p.classify(before, reasons); borrows && len(p.InPlace) > 0 {
+		p.Peak = max(p.Peak, p.After+1)
+	}
 	return p
 }
 

@@ -1,0 +1,66 @@
+package orders
+
+import (
+	"fmt"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/controld/internal/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func TestWhatAnAgentIsTold(t *testing.T) {
+	ordered := &v1.DrainStatus{ID: "d", OrderedAt: new(metav1.NowMicro())}
+	for want, edits := range map[string][]func(*v1.Machine){
+		"run": {
+			func(*v1.Machine) {},
+			func(m *v1.Machine) { m.Status.Drain = &v1.DrainStatus{ID: "d"} },
+			func(m *v1.Machine) { m.Status.Update = &v1.UpdateStatus{DrainFirst: true, Applied: true} },
+		},
+		"hold": {
+			func(m *v1.Machine) { m.Status.Instance.ID = 0 },
+			func(m *v1.Machine) { m.Status.Failure = &v1.Failure{} },
+			func(m *v1.Machine) { m.Spec.Standby = true },
+			func(m *v1.Machine) { m.Status.Update = &v1.UpdateStatus{DrainFirst: true} },
+			func(m *v1.Machine) { m.Status.Removal, m.Status.Drain = &v1.Removal{Release: true}, ordered },
+		},
+		"hold drain": {
+			func(m *v1.Machine) { m.Status.Removal, m.Status.Drain = &v1.Removal{}, ordered },
+			func(m *v1.Machine) { m.Status.Update, m.Status.Drain = &v1.UpdateStatus{DrainFirst: true}, ordered },
+		},
+		"run resume":  {func(m *v1.Machine) { m.Status.ResumeID = "d" }},
+		"run dry-run": {func(m *v1.Machine) { m.Name = "asked" }},
+	} {
+		for i, edit := range edits {
+			store, m := state.NewStore(), &v1.Machine{}
+			d := store.Draft()
+			state.Clusters.Put(d, &state.Cluster{})
+			state.Runs.Put(d, &v1.ConfigRun{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: v1.ConfigRunSpec{Bundle: &v1.BundleSpec{}}, Status: v1.ConfigRunStatus{Pending: []string{"asked"}}})
+			if err := store.Apply(1, d.Entry()); err != nil {
+				t.Fatal(err)
+			}
+			m.Status.Instance.ID, m.Spec.Config = 1, &v1.Config{Resolved: &v1.BundleSpec{}}
+			edit(m)
+			o := For(store.View(), m)
+			got := map[bool]string{false: "run", true: "hold"}[o.Config.Hold] + map[bool]string{true: " drain"}[o.Drain != nil] +
+				map[bool]string{true: " resume"}[o.Resume != nil] + map[bool]string{true: " dry-run"}[len(o.DryRuns) > 0]
+			if got != want {
+				t.Errorf("case %d of %q: got %q", i, want, got)
+			}
+		}
+	}
+}
+
+func TestAFormerSecretIsHeldOnlyWhileAMachineHasIt(t *testing.T) {
+	values := []state.FormerSecret{{Secret: "db", Key: "k", Path: "a", Until: 10}, {Secret: "db", Key: "k", Path: "a", Until: 20}, {Secret: "db", Key: "k", Path: "b", Until: 20}}
+	for count, want := range map[int64]string{9: "a10 b20 ", 10: "a20 b20 ", 20: ""} {
+		got := ""
+		for _, f := range StillHeld(values, []int64{count}) {
+			got += fmt.Sprint(f.Path, f.Until, " ")
+		}
+		if got != want {
+			t.Errorf("at %d: got %q, want %q", count, got, want)
+		}
+	}
+}

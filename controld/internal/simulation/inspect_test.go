@@ -1,0 +1,101 @@
+package simulation
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/skein-fleet/skein/controld/internal/admit"
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/plan/projection"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// inspect runs the scenario commands that look at something, and reports whether it knew the verb.
+func (s *scenario) inspect(verb string, target v1.Ref, args []string) bool {
+	say := func(format string, args ...any) { s.decisions = append(s.decisions, fmt.Sprintf(format, args...)) }
+	switch verb {
+	case "describe":
+		m := state.Machines.Get(s.view(), target.Name)
+		in := m.Status.Instance
+		say("%s is %s; instance %d is %q at %q, with the tags %v", m.Name, m.Status.Phase, in.ID, in.State, in.PrivateIP, in.Tags)
+		for _, c := range m.Status.Conditions {
+			say("%s", strings.TrimSpace(fmt.Sprintf("%s=%s %s %s", c.Type, c.Status, c.Reason, c.Message)))
+		}
+		for _, wait := range m.Status.Waiting {
+			say("since %s: %s: %s; until %s", wait.Since.Sub(epoch).Truncate(time.Second), wait.Reason, wait.Message, wait.Until)
+		}
+	case "plan":
+		m, after := s.manifest, s.store.Draft()
+		for _, setting := range args {
+			m.set(setting)
+		}
+		if _, err := admit.Apply(after, admit.Env{Settings: settings, Now: s.now, Rand: rand.New(rand.NewPCG(1, 1))}, m.objects(), admit.Declare); err != nil {
+			panic(err)
+		}
+		p := projection.Project(after, settings, m.ref(), s.now)
+		say("plan %s: %d now, %d at the peak, %d after; create %d, replace %v, in place %v, delete %v", args, p.Before, p.Peak, p.After, p.Create, p.Replace, p.InPlace, p.Delete)
+	case "history":
+		for _, rev := range state.HistoryOf(s.view(), target).Revisions {
+			say("revision %d: completed=%t failed=%q note=%q changes=%d", rev.Number, rev.Completed, rev.Failed, rev.Note, len(rev.Changes))
+		}
+	case "tags":
+		for _, in := range s.linode.ours() {
+			say("%s has the tags %v", in.Label, in.Tags[1:])
+		}
+	default:
+		return false
+	}
+	s.inspected = true
+	return true
+}
+
+// stage runs the scenario commands that arrange things at Linode, and reports whether it knew the verb.
+func (s *scenario) stage(verb string, args []string, chosen func() *instance) bool {
+	l := &s.linode
+	switch verb {
+	case "late-create":
+		l.nextCreateLate = duration(args[0])
+	case "ignore-delete":
+		l.ignoresDelete = true
+	case "rate-limit":
+		l.rate.Limit = int(intstr.Parse(args[0]).IntVal)
+	case "other-account":
+		l.account = int(intstr.Parse(args[0]).IntVal)
+	case "tag":
+		chosen().Tags = append(slices.Clone(chosen().Tags), args[1])
+	case "untag-all":
+		for _, in := range l.ours() {
+			in.Tags = nil
+		}
+	case "old-disk":
+		s.oldDisk = s.save()
+	case "boot-old-disk":
+		s.loseLeader("and its disk are lost; the host returns with an old one", time.Second)
+		s.store, s.doubted = s.load(s.oldDisk), true
+		s.index = s.view().Index()
+		s.checks.restored(s.now)
+	case "restart-all":
+		s.loseLeader("and every other server stop", time.Second)
+		s.doubted = true
+	case "adopt":
+		l.lastID++
+		in := &instance{Instance: cloud.Instance{ID: l.lastID, Label: "web-by-hand", Status: "running", Region: "east", Image: "v1"}}
+		l.instances = append(l.instances, in)
+		s.on(s.manifest.ref(), verb, func(d *state.Draft, env admit.Env, o v1.Object) error {
+			m, err := admit.Adopt(d, env, o, in.Instance)
+			in.uid = string(m.UID)
+			return err
+		})
+	case "install-agent":
+		s.boot(chosen())
+	default:
+		return false
+	}
+	return true
+}
