@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -164,23 +163,6 @@ func uses(o v1.Owner, ref v1.Ref) bool {
 		return spec.Config != nil && slices.ContainsFunc(spec.Config.Secrets, func(s v1.SecretFile) bool { return s.Name == ref.Name })
 	}
 	return false
-}
-
-func (a *app) logs() *cobra.Command {
-	return a.reading(a.onObject(machineKinds, "logs machine/NAME", "Show a machine's recent configuration, readiness and drain output", `
-  skein logs machine/web-x7k2p`, func(ctx context.Context, ref v1.Ref) error {
-		out, err := a.client.Logs(ctx, ref.Name)
-		if err != nil {
-			return err
-		}
-		return a.show(out, func() {
-			if out.Text == "" {
-				a.log.Printf("The agent of %s has no output yet.\n", ref)
-				return
-			}
-			a.out.Printf("%s\n", strings.TrimRight(out.Text, "\n"))
-		})
-	}))
 }
 
 func (a *app) inventory() *cobra.Command {

@@ -7,6 +7,8 @@ type Capability string
 
 // The capabilities. An agent of the first release announces none.
 const (
+	// CapabilityTasks covers Task. Without it, an agent never answers one.
+	CapabilityTasks Capability = "tasks"
 	// CapabilitySecretAccess covers a SecretFile's Owner, Group and Mode. Without
 	// it, an agent writes a file that only it can read, and then applies.
 	CapabilitySecretAccess Capability = "secret-access"
@@ -26,7 +28,7 @@ const (
 
 // Capabilities returns, sorted, all that an agent of this release announces.
 func Capabilities() []Capability {
-	return []Capability{CapabilityDiscovery, CapabilityGauges, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess, CapabilitySlots}
+	return []Capability{CapabilityDiscovery, CapabilityGauges, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess, CapabilitySlots, CapabilityTasks}
 }
 
 // Lacking returns, sorted, the capabilities that o needs and that the agent

@@ -53,6 +53,7 @@ type EnrolResponse struct {
 type FromAgent struct {
 	Report *Report `json:"report,omitempty"`
 	Answer *Answer `json:"answer,omitempty"`
+	Piece  *Piece  `json:"piece,omitempty" level:"2"`
 	// Samples come once a heartbeat while the orders have gauges.
 	Samples *Samples `json:"samples,omitempty" level:"2"`
 }
@@ -64,6 +65,7 @@ type FromServer struct {
 	Orders   *Orders   `json:"orders,omitempty"`
 	Question *Question `json:"question,omitempty"`
 	Members  *Members  `json:"members,omitempty" level:"2"`
+	Task     *Task     `json:"task,omitempty" level:"2"`
 }
 
 // Cluster tells an agent how to stay in touch.

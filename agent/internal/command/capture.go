@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"io"
 	"strings"
 	"sync"
 
@@ -24,11 +25,11 @@ type capture struct {
 	last []string
 }
 
-func (c *capture) stream(take func(string)) *lineWriter {
+func (c *capture) stream(take func(string), raw io.Writer) *lineWriter {
 	if take == nil {
 		take = c.keep
 	}
-	return &lineWriter{emit: func(line string) {
+	return &lineWriter{raw: raw, emit: func(line string) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		take(line)
@@ -59,9 +60,14 @@ func (c *capture) tail() string {
 type lineWriter struct {
 	emit    func(string)
 	partial []byte
+	// raw, if set, takes the stream whole.
+	raw io.Writer
 }
 
 func (w *lineWriter) Write(p []byte) (int, error) {
+	if w.raw != nil {
+		return w.raw.Write(p)
+	}
 	for part := range bytes.Lines(p) {
 		w.partial = append(w.partial, part[:min(len(part), maxLineBytes-len(w.partial))]...)
 		if part[len(part)-1] == '\n' {

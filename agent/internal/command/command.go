@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -48,6 +49,8 @@ type Command struct {
 	// Stdout and Stderr, if set, take the lines of that stream unmasked, which
 	// keeps them out of the log and of errors. They are never called at once.
 	Stdout, Stderr func(line string)
+	// RawStdout and RawStderr, if set, take that stream's bytes instead.
+	RawStdout, RawStderr io.Writer
 	// Probe marks a program that only looks. It leaves no trace for EndLeftovers.
 	Probe bool
 }
@@ -114,11 +117,11 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = grace
 	out := &capture{log: r.Log, source: c.LogAs}
-	stdout, err := newPipe(out.stream(c.Stdout))
+	stdout, err := newPipe(out.stream(c.Stdout, c.RawStdout))
 	if err != nil {
 		return err
 	}
-	stderr, err := newPipe(out.stream(c.Stderr))
+	stderr, err := newPipe(out.stream(c.Stderr, c.RawStderr))
 	if err != nil {
 		stdout.stopBy(time.Now().Add(grace))
 		return errors.Join(err, stdout.finish())

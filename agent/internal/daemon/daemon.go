@@ -23,6 +23,7 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/secret"
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/agent/internal/system"
+	"github.com/skein-fleet/skein/agent/internal/task"
 	"github.com/skein-fleet/skein/pkg/certs"
 	"github.com/skein-fleet/skein/pkg/version"
 )
@@ -83,6 +84,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return err
 	}
+	l.tasks = &task.Set{Send: l.link.SendPiece, Confined: options.Confine != ""}
 	l.runs.runner = &config.Runner{Fetch: l.link.FetchBundle, Confined: options.Confine != ""}
 	options.Log.Debug("starting", "version", version.String(), "uid", saved.Identity.UID)
 	return l.run()

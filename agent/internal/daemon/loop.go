@@ -10,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/link"
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/state"
+	"github.com/skein-fleet/skein/agent/internal/task"
 	"github.com/skein-fleet/skein/internal/service"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
@@ -23,6 +24,7 @@ type loop struct {
 	link    *link.Link
 	output  *output.Log
 	peers   *peers
+	tasks   *task.Set
 	events  chan func()
 	workers sync.WaitGroup
 	started time.Time
@@ -81,6 +83,7 @@ func (l *loop) run() error {
 	}
 	supervisor.Stopping()
 	l.workers.Wait()
+	l.tasks.Wait()
 	return refused
 }
 
@@ -154,6 +157,7 @@ func (l *loop) hear(event link.Event) {
 	message := event.Message
 	if message == nil {
 		l.loseLists()
+		l.tasks.HangUp()
 		l.server = ""
 		if event.Gone && !l.gone {
 			l.Log.Warn("the cluster no longer has this machine; leaving the host as it is, and asking again now and then")
@@ -173,6 +177,9 @@ func (l *loop) hear(event link.Event) {
 	}
 	if message.Members != nil {
 		l.learnMembers(message.Members)
+	}
+	if message.Task != nil {
+		l.tasks.Handle(l.ctx, *message.Task, l.commands())
 	}
 	if message.Question != nil {
 		l.link.Answer(l.answer(*message.Question))

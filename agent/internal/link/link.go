@@ -61,6 +61,7 @@ type Link struct {
 	// reported is signalled when report changes.
 	reported chan struct{}
 	answers  chan agentproto.Answer
+	pieces   chan agentproto.Piece
 
 	mu     sync.Mutex
 	report *agentproto.Report
@@ -75,7 +76,7 @@ func New(cfg Config) (*Link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the key in the state folder is damaged (%w); restore the folder, or replace this machine", err)
 	}
-	return &Link{Config: cfg, key: key, reported: make(chan struct{}, 1), answers: make(chan agentproto.Answer, 16)}, nil
+	return &Link{Config: cfg, key: key, reported: make(chan struct{}, 1), answers: make(chan agentproto.Answer, 16), pieces: make(chan agentproto.Piece)}, nil
 }
 
 // Report sets what servers are told. It never blocks.
@@ -100,6 +101,14 @@ func (l *Link) Answer(answer agentproto.Answer) {
 	select {
 	case l.answers <- answer:
 	default:
+	}
+}
+
+// SendPiece waits until the link takes a task's output, or ctx ends.
+func (l *Link) SendPiece(ctx context.Context, piece agentproto.Piece) {
+	select {
+	case l.pieces <- piece:
+	case <-ctx.Done():
 	}
 }
 

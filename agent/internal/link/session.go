@@ -111,6 +111,8 @@ func (l *Link) send(ctx context.Context, stream io.Writer, retime <-chan struct{
 			err = agentproto.Write(stream, agentproto.FromAgent{})
 		case answer := <-l.answers:
 			err = agentproto.Write(stream, agentproto.FromAgent{Answer: &answer})
+		case piece := <-l.pieces:
+			err = agentproto.Write(stream, agentproto.FromAgent{Piece: &piece})
 		case <-l.reported:
 			if report := l.latestReport(); !reflect.DeepEqual(report, sent) {
 				sent = report

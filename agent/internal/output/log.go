@@ -39,11 +39,15 @@ type Log struct {
 	lines   []line
 	bytes   map[Source]int
 	secrets []string
+	// count is how many lines there have been. Grown is closed at the next.
+	count int
+	grown chan struct{}
 }
 
 type line struct {
 	source Source
 	text   string
+	number int
 }
 
 // Printf adds one or more lines.
@@ -55,11 +59,16 @@ func (l *Log) Printf(source Source, format string, args ...any) {
 	if l.bytes == nil {
 		l.bytes = map[Source]int{}
 	}
+	if l.grown != nil {
+		close(l.grown)
+		l.grown = nil
+	}
 	for part := range strings.Lines(message) {
 		if len(part) > lineBytes {
 			part = text.Line(part, lineBytes)
 		}
-		added := line{source, fmt.Sprintf("%s %-9s %s\n", now, source, strings.TrimSuffix(part, "\n"))}
+		added := line{source, fmt.Sprintf("%s %-9s %s\n", now, source, strings.TrimSuffix(part, "\n")), l.count}
+		l.count++
 		l.lines = append(l.lines, added)
 		l.bytes[source] += len(added.text)
 		for l.bytes[source] > sourceBytes {
@@ -79,6 +88,27 @@ func (l *Log) String() string {
 		all.WriteString(line.text)
 	}
 	return all.String()
+}
+
+// From returns up to limit bytes of the lines that are numbered first or later,
+// the number to ask for next, and a channel that is closed when the log grows.
+func (l *Log) From(first, limit int) (lines string, next int, grown <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.grown == nil {
+		l.grown = make(chan struct{})
+	}
+	var all strings.Builder
+	for _, line := range l.lines {
+		if line.number < first {
+			continue
+		}
+		if all.Len()+len(line.text) > limit {
+			return all.String(), line.number, l.grown
+		}
+		all.WriteString(line.text)
+	}
+	return all.String(), l.count, l.grown
 }
 
 // Hide makes Mask hide each line of these Secrets, as well as those of earlier
@@ -108,4 +138,20 @@ func (l *Log) Mask(s string) string {
 		s = strings.ReplaceAll(s, secret, "[secret]")
 	}
 	return s
+}
+
+// TrimCut drops from the end of a text that was cut short what could be the start of a Secret.
+func (l *Log) TrimCut(s string) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	longest := 0
+	s = strings.TrimRight(s, "\uFFFD") // The cut may have split a character.
+	for _, secret := range l.secrets {
+		for n := min(len(secret), len(s)); n > longest; n-- {
+			if strings.HasSuffix(s, secret[:n]) {
+				longest = n
+			}
+		}
+	}
+	return s[:len(s)-longest]
 }

@@ -49,6 +49,7 @@ func New(node *cluster.Node, cfg *config.Config, blobs *blob.Replicator, boot *B
 	h.clones.start(node, cfg.Timing.Heartbeat.Std())
 	h.relay.start(node, &h.clones)
 	peer.Handle(node.Network, "/ask-agent", h.askHere)
+	node.Network.HandleTunnel(tunnelPath, h.serveTunnel)
 	node.Store.Listen(h.stateChanged)
 	return h
 }

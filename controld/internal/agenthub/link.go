@@ -42,6 +42,8 @@ type link struct {
 	heardAt         time.Time
 	watches         []string
 	questions       map[uint64]chan agentproto.Answer
+	tasks           map[uint64]*task
+	ended           bool
 }
 
 func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
@@ -71,6 +73,7 @@ func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
 func (l *link) serve() {
 	h := l.hub
 	defer l.conn.Close()
+	defer l.loseTasks()
 	_ = l.conn.SetDeadline(time.Now().Add(writeTimeout)) // A dead connection fails the write too.
 	if _, err := io.WriteString(l.conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+agentproto.Upgrade+"\r\n\r\n"); err != nil {
 		return
@@ -114,6 +117,9 @@ func (l *link) read() error {
 		l.heardAt = time.Now()
 		if message.Report != nil {
 			l.report = sanitise(message.Report)
+		}
+		if message.Piece != nil {
+			l.takePiece(*message.Piece)
 		}
 		if message.Answer != nil {
 			select {

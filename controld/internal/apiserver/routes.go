@@ -65,6 +65,7 @@ func (s *Server) routes() []route {
 		at("GET "+ops+"/cluster/strays", viewer, onLeader, s.strays),
 
 		at("GET "+apis+"/machines/{name}/logs", planner, anyServer, s.logs),
+		at("GET "+apis+"/machines/{name}/logs/stream", planner, anyServer, s.streamLogs),
 		at("GET "+apis+"/configruns/{name}/diff", planner, anyServer, s.diff),
 		at("POST "+apis+"/configruns", planner, onLeader, s.startRun),
 		at("GET "+ops+"/bundles", planner, anyServer, s.findBundles),
@@ -81,6 +82,8 @@ func (s *Server) routes() []route {
 		at("PUT "+object+"/scale", operator, onLeader, s.scale),
 		at("PATCH "+object+"/scale", operator, onLeader, s.scale),
 		at("POST "+object+"/{action}", operator, onLeader, s.act),
+		at("POST "+object+"/exec", operator, anyServer, s.execOn),
+		at("POST "+ops+"/exec", operator, anyServer, s.execSelected),
 
 		at("POST "+ops+"/cluster/{operation}", admin, onLeader, s.operate),
 		at("GET "+ops+"/cluster/snapshot", admin, anyServer, s.snapshot),

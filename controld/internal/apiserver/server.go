@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -49,6 +50,8 @@ type Server struct {
 	// probes counts calls to /readyz, which cost a round of the quorum and need no credential.
 	users, strangers, probes *throttle.Limiter
 	recordBlob               func(context.Context, upload) (struct{}, error)
+	recordExec               func(context.Context, execAudit) (struct{}, error)
+	commands                 *semaphore.Weighted
 	// stopping ends watches, so that their clients move to another server.
 	stopping context.Context
 }
@@ -71,6 +74,7 @@ func New(stopping context.Context, opts Options) http.Handler {
 		users: throttle.New(userRate, userBurst), strangers: throttle.New(strangerRate, strangerBurst), probes: throttle.New(userRate, userBurst),
 	}
 	s.recordBlob = cluster.LeaderCall(opts.Node, "/record-bundle", s.recordUpload)
+	s.recordExec, s.commands = cluster.LeaderCall(opts.Node, "/record-exec", auditExec), semaphore.NewWeighted(maxCommands)
 	public, forwarded := http.NewServeMux(), http.NewServeMux()
 	for _, rt := range s.routes() {
 		public.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, rt, s.front) })

@@ -44,7 +44,7 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 			ID: ConfigID(m), Code: agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Groups: c.Groups, Timeout: c.Timeout}, DriftCheck: c.DriftCheck,
 			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m),
 		}
-		o.Secrets = secrets(view, m)
+		o.Secrets = Secrets(view, m)
 	}
 	if s.Drain != nil && s.Drain.OrderedAt != nil && (s.Removal == nil || !s.Removal.Release) {
 		o.Drain = &agentproto.Steps{ID: s.Drain.ID, Steps: m.Spec.Drain.Steps}

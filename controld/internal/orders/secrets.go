@@ -8,7 +8,11 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-func secrets(r state.Reader, m *v1.Machine) (files []agentproto.SecretFile) {
+// Secrets returns the files that a machine is given.
+func Secrets(r state.Reader, m *v1.Machine) (files []agentproto.SecretFile) {
+	if m.Spec.Config == nil {
+		return nil
+	}
 	for _, file := range m.Spec.Config.Secrets {
 		secret := state.Secrets.Get(r, file.Name)
 		if secret == nil {

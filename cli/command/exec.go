@@ -1,0 +1,114 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/cli/internal/view"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
+)
+
+// splitAtDash returns the arguments before and after --.
+func splitAtDash(cmd *cobra.Command, args []string) (own, passed []string) {
+	if at := cmd.ArgsLenAtDash(); at >= 0 {
+		return args[:at], args[at:]
+	}
+	return args, nil
+}
+
+func (a *app) exec() *cobra.Command {
+	var (
+		cmd         *cobra.Command
+		target      client.ExecTarget
+		parallel    = count{value: v1.DefaultExecParallel}
+		maxFailures count
+		timeout     = duration{v1.Duration(v1.DefaultExecTimeout)}
+	)
+	cmd = newCommand("exec KIND/NAME | -l SELECTOR -- COMMAND…", `Run a command on machines, and group equal answers
+
+It runs as root, with no shell and no input, at most once on each machine. It
+drains nothing and knows no budget but --parallel. Failures and rare answers
+come first, and lines of stderr start with "!". Ctrl-C ends what is running.
+It exits 1 unless every machine exited 0.`, `
+  skein exec deployment/web -- uname -r
+  skein exec -l role=db --parallel 1 --max-failures 1 -- sh -c 'df -h / | tail -1'`, cobra.ArbitraryArgs, func(ctx context.Context, args []string) (err error) {
+		own, command := splitAtDash(cmd, args)
+		switch {
+		case len(command) == 0:
+			return usageError(cmd, errors.New("the command is missing; write it after --, as in: skein exec deployment/web -- uptime"))
+		case (len(own) > 0) == (target.Selector != ""):
+			return usageError(cmd, errors.New("give either KIND/NAME or -l SELECTOR"))
+		case parallel.value == 0 || timeout.Duration == 0:
+			return usageError(cmd, errors.New("--parallel and --timeout must be above 0"))
+		case len(own) > 0:
+			if target.Object, err = fleetKinds.parseOne(own); err != nil {
+				return err
+			}
+		}
+		request := v1.ExecRequest{Command: command, Parallel: int(parallel.value), Timeout: timeout.Duration}
+		if maxFailures.set {
+			request.MaxFailures = new(int(maxFailures.value))
+		}
+		if err := a.connect(); err != nil {
+			return err
+		}
+		if err = a.runExec(ctx, target, request); len(own) > 0 {
+			return a.withNearest(ctx, target.Object, err)
+		}
+		return err
+	})
+	cmd.ValidArgsFunction = a.completeObjects(fleetKinds)
+	cmd.Flags().StringVarP(&target.Selector, "selector", "l", "", "select machines by `labels`, such as role=web")
+	cmd.Flags().Var(&parallel, "parallel", "how many machines run it at once")
+	cmd.Flags().Var(&maxFailures, "max-failures", "start no more once this many have failed; left out, all are started")
+	cmd.Flags().Var(&timeout, "timeout", "end the command on a machine after this long")
+	return a.reading(cmd)
+}
+
+func (a *app) runExec(ctx context.Context, target client.ExecTarget, request v1.ExecRequest) error {
+	// In a pipe each change is a line, so a quick command prints none.
+	progress, task, shownAt, every := a.log.Progress(), terminal.Task{Name: "exec"}, time.Now(), 2*time.Second
+	if terminal.IsTerminal(a.stderr) {
+		shownAt, every = time.Time{}, 100*time.Millisecond
+	}
+	running, failed := map[string]bool{}, 0
+	results, err := a.client.Exec(ctx, target, request, func(e v1.ExecEvent) {
+		task.Total += len(e.Machines)
+		if e.Started != "" {
+			running[e.Started] = true
+		}
+		if e.Result != nil {
+			delete(running, e.Result.Machine)
+			if task.Done++; !e.Result.Succeeded() {
+				failed++
+			}
+		}
+		if time.Since(shownAt) >= every {
+			task.Summary = fmt.Sprintf("%d of %d done, %d running, %d failed", task.Done, task.Total, len(running), failed)
+			progress.Show(task)
+			shownAt = time.Now()
+		}
+	})
+	if progress.Clear(); err != nil {
+		return err
+	}
+	if err := a.show(items(results), func() { view.Exec(a.out, results, a.wide()) }); err != nil {
+		return err
+	}
+	failed = 0
+	for _, r := range results {
+		if !r.Succeeded() {
+			failed++
+		}
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of %s did not exit 0", failed, view.Count(len(results), "machine"))
+	}
+	return nil
+}
