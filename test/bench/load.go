@@ -32,8 +32,9 @@ type load struct {
 	stops sync.Map // instance id to context.CancelFunc
 	// linked counts open links; links, all that were ever opened.
 	linked, links atomic.Int64
-	// onMembers, if set before any instance boots, hears each list that an agent is sent.
-	onMembers func(*agentproto.Members)
+	// onMembers, if set before any instance boots, gets each list that an agent is sent. It is
+	// not decoded, which each real agent does on a machine of its own.
+	onMembers func(line []byte)
 }
 
 func newLoad(ctx context.Context) *load {
@@ -140,12 +141,15 @@ func (a *fakeAgent) session(ctx context.Context, endpoint string) bool {
 
 	var beating sync.Once
 	for err = agentproto.Write(conn, agentproto.FromAgent{Report: &a.report}); err == nil; {
+		if next, _ := reader.Peek(len(`{"m`)); a.onMembers != nil && string(next) == `{"m` {
+			var line []byte
+			line, err = reader.ReadBytes('\n')
+			a.onMembers(line)
+			continue
+		}
 		var message agentproto.FromServer
 		if message, err = agentproto.Read[agentproto.FromServer](reader); message.Cluster != nil {
 			beating.Do(func() { go beat(conn, message.Cluster.Heartbeat.Std()) })
-		}
-		if message.Members != nil && a.onMembers != nil {
-			a.onMembers(message.Members)
 		}
 		if message.Orders != nil {
 			if err = a.obey(ctx, endpoint, message.Orders); err == nil {

@@ -1,13 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
-	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 	"github.com/skein-fleet/skein/sandbox/linodesim"
@@ -38,8 +36,8 @@ func discovery(b *bench) {
 		c, agents := b.startWithLoad(1)
 		var told atomic.Int64
 		var leaving atomic.Value
-		agents.onMembers = func(m *agentproto.Members) {
-			if slices.ContainsFunc(m.List, func(member host.Member) bool { return !member.Ready && member.Name == leaving.Load() }) {
+		agents.onMembers = func(line []byte) {
+			if entry, ok := leaving.Load().([]byte); ok && bytes.Contains(line, entry) {
 				told.Add(1)
 			}
 		}
@@ -52,7 +50,7 @@ func discovery(b *bench) {
 			b.pause(5 * time.Second)
 			name := members[0].Name
 			members = members[1:]
-			leaving.Store(name)
+			leaving.Store(fmt.Appendf(nil, `{"name":%q,"slot":"","region":"us-ord","ready":false`, name))
 			told.Store(0)
 			return seconds(func() {
 				must(client.For[*v1.Machine](c.api).Act(c.ctx, name, v1.ActionStandby, v1.ActionRequest{}))

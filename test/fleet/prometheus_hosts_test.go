@@ -44,6 +44,7 @@ func TestHostPrometheusFindsMachinesAsTheManualSays(t *testing.T) {
 	config := c.WriteFile("prometheus.yaml", "global: {scrape_interval: 1s}\nscrape_configs:"+block)
 
 	prometheus := exec.CommandContext(t.Context(), "prometheus", "--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", web.Addr().String())
+	prometheus.Stderr = t.Output()
 	c.Must(prometheus.Start())
 	t.Cleanup(func() { _ = prometheus.Wait() })
 	c.eventually(func() error {

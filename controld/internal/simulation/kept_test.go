@@ -1,13 +1,17 @@
 package simulation
 
 import (
+	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/state"
 )
 
 const (
@@ -26,6 +30,8 @@ type kept struct {
 	// doomed has the slots that an operator has deleted, and rows the most that each slot's volume has held.
 	doomed map[string]bool
 	rows   map[string]int
+	// next has, for a scenario, operations and what befalls the next call of each.
+	next [][2]string
 }
 
 type volume struct {
@@ -64,7 +70,19 @@ func (w *world) strikeKept(job leader.Job, answer func(cloud.Result)) bool {
 	if !job.Call.Op.Writes() || !strings.HasSuffix(op, "-volume") && !strings.HasSuffix(op, "-address") && !strings.HasSuffix(op, "-record") {
 		return false
 	}
+	var fate string
+	if i := slices.IndexFunc(w.linode.next, func(next [2]string) bool { return next[0] == op }); i >= 0 {
+		fate = w.linode.next[i][1]
+		w.linode.next = slices.Delete(w.linode.next, i, i+1)
+	}
 	switch creates := strings.HasPrefix(op, "create") || strings.HasPrefix(op, "reserve"); {
+	case fate == "late" || fate == "later":
+		w.after(map[string]time.Duration{"late": lateness, "later": 3 * time.Minute}[fate], func() { w.perform(job) })
+		answer(failure(cloud.Outage))
+	case fate == "ignored":
+		answer(cloud.Result{})
+	case fate != "":
+		answer(failure(cloud.Fault(fate)))
 	case w.fault(0.15):
 		w.logf("the %s will land late", op)
 		w.after(w.upTo(lateness), func() { w.perform(job) })
@@ -199,4 +217,48 @@ func (w *world) onRecords(call cloud.Call) (r cloud.Result) {
 		l.records = slices.Delete(l.records, i, i+1)
 	}
 	return r
+}
+
+// byHand does something to what a slot owns, behind Skein's back.
+func (w *world) byHand(what, slot string) {
+	l := &w.linode
+	l.lastID++
+	own := slices.IndexFunc(l.volumes, func(v *volume) bool { return v.slot() == slot })
+	switch what {
+	case "add-record":
+		l.records, l.theirs = append(l.records, cloud.Record{DomainID: domainID, ID: l.lastID, Type: "A", Name: slot, Target: "192.0.2.1"}), append(l.theirs, l.lastID)
+	case "delete-records":
+		l.records = slices.DeleteFunc(l.records, func(r cloud.Record) bool { return r.Name == slot })
+	case "delete-addresses":
+		l.addresses = nil
+	case "attach-elsewhere":
+		l.volumes[own].InstanceID = 1
+	case "detach":
+		w.detach(l.volumes[own])
+	case "add-volume":
+		label := names.VolumeLabel(state.ClusterOf(w.view()).ID, slot, "data")
+		l.volumes = append(l.volumes, &volume{Volume: cloud.Volume{ID: l.lastID, Label: label, Region: "east", Status: cloud.VolumeActive, SizeGB: 10, Tags: []string{clusterTag}}})
+	case "delete-volume":
+		l.volumes = slices.Delete(l.volumes, own, own+1)
+	default:
+		panic("nothing to do by hand: " + what)
+	}
+}
+
+// slotLines describes the slots, and counts what Linode really holds.
+func (w *world) slotLines() (lines []string) {
+	for _, s := range state.Slots.List(w.view()) {
+		status := s.Status
+		status.Waiting = nil
+		text, _ := json.Marshal(status)
+		line := fmt.Sprintf("slot %s: %s", s.Name, strings.ReplaceAll(regexp.MustCompile(`"(label|device)":"[^"]*",?`).ReplaceAllString(string(text), ""), `"`, ""))
+		for _, wait := range s.Status.Waiting {
+			line += " " + wait.Reason
+		}
+		lines = append(lines, line)
+	}
+	if l := &w.linode; len(l.doomed)+len(lines) > 0 {
+		lines = append(lines, fmt.Sprintf("linode: %d volumes, %d addresses, %d records", len(l.volumes), len(l.addresses), len(l.records)))
+	}
+	return lines
 }

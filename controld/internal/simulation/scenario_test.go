@@ -84,7 +84,7 @@ func (s *scenario) play(commands string) string {
 			s.run(10 * time.Millisecond)
 		}
 	}
-	out := "\n" + strings.Join(append(s.decisions, s.standing()...), "\n")
+	out := "\n" + strings.Join(slices.Concat(s.decisions, s.standing(), s.slotLines()), "\n")
 	for i, name := range s.names {
 		out = regexp.MustCompile(name+`(-[0-9a-f]{8})?`).ReplaceAllString(out, fmt.Sprint("m", i+1))
 	}
@@ -138,6 +138,10 @@ func (s *scenario) command(verb string, args []string) {
 		s.linode.linger = duration(args[0])
 	case "untag":
 		instance().Tags = nil
+	case "next":
+		s.linode.next = append(s.linode.next, [2]string{args[0], args[1]})
+	case "by-hand":
+		s.byHand(args[0], args[1])
 	case "lose-volume":
 		s.loseVolume()
 	case "delete-slot":

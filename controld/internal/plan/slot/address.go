@@ -76,7 +76,7 @@ func (a *reserved) maintain() {
 	release := func(ip string) {
 		a.write("giving up", cloud.Call{Op: cloud.OpReleaseAddress, Address: cloud.Address{IPv4: ip}}, nil)
 	}
-	status.Address = &v1.AddressStatus{IPv4: ip, Assigned: found.Assigned, Missing: !exists}
+	status.Address = &v1.AddressStatus{IPv4: ip, Assigned: found.Assigned || instance.PublicIPv4 == ip, Missing: !exists}
 	switch {
 	case !exists && !a.wanted:
 		status.Address = nil

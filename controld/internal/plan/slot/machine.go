@@ -74,7 +74,7 @@ func Observe(p *plan.Step) {
 		return
 	}
 	for _, w := range slot.Status.Waiting {
-		if !reason.Frozen.Is(w.Reason) {
+		if !reason.Frozen.Is(w.Reason) && !explain.Has(p.Waits, reason.Reason(w.Reason)) {
 			p.Waits = append(p.Waits, w)
 		}
 	}

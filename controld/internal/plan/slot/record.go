@@ -77,7 +77,7 @@ func (n *dnsName) obtain() {
 		}
 	}
 	if n.taken(0) {
-		n.poll()
+		n.awaitOperator()
 	} else if n.quiet() && n.write("creating", cloud.Call{Op: cloud.OpCreateRecord, Record: n.want}, forgetRefused) {
 		status.Record = &v1.RecordStatus{DomainID: n.want.DomainID, Target: n.want.Target, TTL: n.want.TTL}
 	}

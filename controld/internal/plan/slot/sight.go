@@ -157,6 +157,13 @@ func (t *thing[T]) poll() (long bool) {
 	return long
 }
 
+// awaitOperator looks again now and then, for what only an operator can change.
+func (t *thing[T]) awaitOperator() {
+	if t.busy = true; t.Passed(t.Now, t.at.Add(t.Inventory/2)) {
+		t.ask()
+	}
+}
+
 // quiet reports whether every create or detach with an unknown outcome has had its time.
 func (t *thing[T]) quiet() bool {
 	end := t.unsettledAt.Add(t.patience())

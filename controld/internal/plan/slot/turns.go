@@ -2,6 +2,7 @@ package slot
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
@@ -9,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Outgoing returns the machines that are to go, given those that are to be
@@ -16,13 +18,15 @@ import (
 // than maxUnavailable, since a database may have to hand on what each one held.
 func Outgoing(r *roster.Roster, replaced map[*roster.Member]reason.Reason) (causes map[*roster.Member]reason.Reason, notes plan.Notes) {
 	causes = map[*roster.Member]reason.Reason{}
-	room, queued := max(1, r.Budget.Unavailable), 0
+	room, queued, shrinking := max(1, r.Budget.Unavailable), 0, false
 	var pinned []string
 	for _, m := range r.Members {
 		switch {
 		case m.Ordinal() < r.Replicas:
 		case m.Status.Removal != nil:
 			room--
+			// One that waits for an operator holds up no replacement.
+			shrinking = shrinking || !slices.ContainsFunc(m.Status.Waiting, func(w v1.Wait) bool { return w.Trouble })
 		case !m.Active():
 		case (m.Spec.Protected || m.Spec.Standby || m.Status.Instance.Untagged) && !m.Status.Replace:
 			pinned = append(pinned, m.Name)
@@ -38,7 +42,7 @@ func Outgoing(r *roster.Roster, replaced map[*roster.Member]reason.Reason) (caus
 	}
 	if queued > 0 {
 		notes.Wait(reason.AvailabilityBudget, explain.Count(queued, "machine")+" still to go, from the highest slot down", "the one above is deleted")
-	} else if len(causes) == 0 {
+	} else if len(causes) == 0 && !shrinking {
 		maps.Copy(causes, replaced)
 		maps.DeleteFunc(causes, func(m *roster.Member, _ reason.Reason) bool { return m.Ordinal() >= r.Replicas })
 	}

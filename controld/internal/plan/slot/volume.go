@@ -75,7 +75,7 @@ func (v *volume) obtain() {
 		v.gone = true
 		v.Warn(v.slot, reason.VolumeAmbiguous, "the volumes labelled %s are left alone, and are billed", s.Label)
 	case len(found) > 0:
-		v.poll()
+		v.awaitOperator()
 		v.Trouble(reason.VolumeAmbiguous, fmt.Sprintf("slot %s: the label %s is on more than one volume, or on one that lacks the tag %s or is not in %s", v.slot.Name, s.Label, v.cluster.Tag(), v.slot.Spec.Region),
 			"you rename or delete those that are not the slot's")
 	case v.want == nil || v.idle():
