@@ -103,10 +103,10 @@ func (w *world) speak(in *instance) {
 	}
 	report := a.report
 	report.Orders = agentproto.Position{Epoch: a.orders.Epoch, Index: a.orders.Index}
-	if report.Ready = w.passesChecks(a) && report.Revision != ""; report.Ready {
+	report.Ready = w.passesChecks(a) && report.Revision != ""
+	if w.tendSlot(in, &report); report.Ready {
 		a.healthyAt = w.now
 	}
-	w.tendSlot(in, &report)
 	a.toldReady, a.heardAt = report.Ready, w.now
 	w.tell(leader.Heard{UID: in.uid, At: w.now, Report: &report})
 }

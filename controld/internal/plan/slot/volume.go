@@ -155,6 +155,8 @@ func (v *volume) whileAttached() {
 		if !s.Usable {
 			v.poll()
 			v.await("is being attached", "Linode reports it ready")
+		} else if ready := lifecycle.Condition(v.machine.Status.Conditions, v1.ConditionReady); lifecycle.Unhealthy(v.machine) && v.at.Before(ready.LastTransitionTime.Time) {
+			v.ask() // If its volume has vanished, healing must not take the machine too.
 		}
 	case freed(v.World, v.machine):
 		// The guest may not see a new size until the volume is attached again.
