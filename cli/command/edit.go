@@ -31,9 +31,10 @@ A later apply keeps this number if its manifest leaves replicas out.`, `
 func (a *app) scaleTo(ctx context.Context, ref v1.Ref, replicas int32) error {
 	owners := a.objects(ref.Kind)
 	if a.interactive() {
-		now, err := owners.GetScale(ctx, ref.Name)
-		if err == nil && replicas < now.Spec.Replicas {
-			err = a.confirm(ctx, "This deletes %s of %s. Scale down?", view.Count(int(now.Spec.Replicas-replicas), "machine"), ref)
+		live, err := owners.Get(ctx, ref.Name)
+		// An autoscaled fleet refuses, so there is nothing to ask.
+		if owner, ok := live.(v1.Owner); err == nil && ok && v1.AutoscaleOf(owner) == nil && int(replicas) < view.Desired(owner) {
+			err = a.confirm(ctx, "This deletes %s of %s. Scale down?", view.Count(view.Desired(owner)-int(replicas), "machine"), ref)
 		}
 		if err != nil {
 			return err

@@ -80,6 +80,9 @@ func (a *app) readFleet(ctx context.Context) (view.Fleet, error) {
 	for _, slot := range a.slots(ctx, !cluster.Quorum) {
 		objects = append(objects, slot)
 	}
+	if cluster.Quorum {
+		a.freshen(ctx, objects...)
+	}
 	pricing.Wait()
 	return view.Summarize(cluster, objects, costs, priced), err
 }
@@ -117,6 +120,7 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 	if err != nil {
 		return d, err
 	}
+	a.freshen(ctx, object)
 	family, events := map[v1.Ref]bool{ref: true}, eventsOf(ref)
 	var others []v1.Object
 	if label, isOwner := ownerLabels[ref.Kind]; isOwner {
@@ -160,6 +164,11 @@ func uses(o v1.Owner, ref v1.Ref) bool {
 	case v1.KindConfigBundle:
 		return spec.Config != nil && spec.Config.Bundle == ref.Name
 	case v1.KindSecret:
+		for _, token := range v1.AutoscaleOf(o).Secrets() {
+			if token.Name == ref.Name {
+				return true
+			}
+		}
 		return spec.Config != nil && slices.ContainsFunc(spec.Config.Secrets, func(s v1.SecretFile) bool { return s.Name == ref.Name })
 	}
 	return false

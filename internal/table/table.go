@@ -167,7 +167,7 @@ func machineCells(m *v1.Machine, name, age cell) []cell {
 	return []cell{
 		name, plain("Phase", string(m.Status.Phase)), plain("Ready", condition(v1.ConditionReady)),
 		plain("Region", cmp.Or(m.Spec.FailureDomain, l.Region)), plain("Address", m.Status.Instance.PublicIPv4), age, plain("Waiting", waiting),
-		wide("Instance", m.Status.ProviderID), wide("Type", l.Type), wide("Image", l.Image), wide("Private-IP", m.Status.Instance.PrivateIP),
+		wide("Instance", m.Status.ProviderID), wide("Type", m.Type()), wide("Image", l.Image), wide("Private-IP", m.Status.Instance.PrivateIP),
 		wide("In-sync", condition(v1.ConditionConfigInSync)), wide("Protected", strconv.FormatBool(m.Spec.Protected)), wide("Agent", agent),
 		wide("Slot", m.Labels[v1.LabelSlot]),
 	}

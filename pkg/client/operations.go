@@ -71,6 +71,11 @@ func (c *Client) Costs(ctx context.Context) ([]v1.Cost, error) {
 	return fetchItems[v1.Cost](ctx, c, request{method: http.MethodGet, path: operationsRoot + "costs", optional: true})
 }
 
+// Autoscale returns the leader's latest readings of each autoscaled fleet. Those in a fleet's status may be an hour old.
+func (c *Client) Autoscale(ctx context.Context) ([]v1.FleetAutoscale, error) {
+	return fetchItems[v1.FleetAutoscale](ctx, c, request{method: http.MethodGet, path: operationsRoot + "autoscale", optional: true})
+}
+
 // Cluster describes the servers. It works without quorum.
 func (c *Client) Cluster(ctx context.Context) (v1.ClusterStatus, error) {
 	return fetch[v1.ClusterStatus](ctx, c, request{method: http.MethodGet, path: operationsRoot + "cluster"}, nil)

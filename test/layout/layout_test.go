@@ -29,7 +29,7 @@ func under(path string, folders ...string) bool {
 }
 
 func TestImportRules(t *testing.T) {
-	pure := []string{"controld/internal/plan", "controld/internal/revision", "controld/internal/lifecycle", "controld/internal/orders", "controld/internal/admit", "controld/internal/cloud", "controld/internal/state"}
+	pure := []string{"internal/autoscale", "internal/window", "controld/internal/price", "controld/internal/plan", "controld/internal/revision", "controld/internal/lifecycle", "controld/internal/orders", "controld/internal/admit", "controld/internal/cloud", "controld/internal/state"}
 	programs := []string{"agent", "cli", "controld"}
 	packages := map[string]map[string][]string{"Deps": list(t, "Deps"), "Imports": list(t, "Imports")}
 	for _, rule := range []struct {
@@ -72,14 +72,14 @@ func TestImportRules(t *testing.T) {
 var layers = []string{
 	"cloud state",
 	"lifecycle revision explain",
-	"orders names members",
+	"orders names price members",
 	"plan",
 	"plan/rewind plan/roster plan/balancer plan/dryrun plan/gossipkey plan/tidy",
 	"plan/placement plan/discovery",
 	"plan/instance",
 	"plan/gate plan/health plan/share plan/owned plan/inventory",
 	"plan/blame plan/drain plan/slot",
-	"plan/rollout",
+	"plan/rollout plan/autoscale",
 	"plan/resize plan/inplace",
 	"plan/fleet plan/machine",
 	"plan/projection",

@@ -18,6 +18,8 @@ type novelty struct {
 // novelties are refused until the level rises, and accepted afterwards. The
 // deployment web, the Secret database and the bundle site exist by then.
 var novelties = []novelty{
+	{names: "fallbackTypes", manifest: strings.Replace(template(""), "image:", "fallbackTypes: [g6-standard-1], image:", 1)},
+	{names: "spec.autoscale", manifest: strings.Replace(deployment(`autoscale: {min: 0, max: 1, schedules: [{name: leap, cron: "0 0 29 2 *", for: 1s, min: 1}]}`, ""), "novel", "scaled", 1)},
 	{names: "config.groups", manifest: template(`config: {bundle: site, groups: [web]}`)},
 	{names: "secrets[0].mode", manifest: template(`config: {bundle: site, secrets: [{name: database, key: password, path: p, mode: "0640"}]}`)},
 	{names: "secrets[0].onChange", manifest: template(`config: {bundle: site, secrets: [{name: database, key: password, path: p, onChange: Roll}]}`)},

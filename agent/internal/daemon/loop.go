@@ -47,6 +47,7 @@ type loop struct {
 	secrets       secrets
 	volumes       volumes
 	lists         lists
+	gauges        gauges
 }
 
 func (l *loop) run() error {
@@ -109,6 +110,7 @@ func (l *loop) reconcile(now time.Time) {
 	l.reconcileRuns(now)
 	l.reconcileSecrets(now)
 	l.reconcileChecks()
+	l.reconcileGauges()
 	l.diffs.expire(now, l.wakeBy)
 	l.save()
 	// A restarted agent first gives its checks a moment, or every restart would

@@ -62,6 +62,7 @@ type Link struct {
 	reported chan struct{}
 	answers  chan agentproto.Answer
 	pieces   chan agentproto.Piece
+	samples  chan agentproto.Samples
 
 	mu     sync.Mutex
 	report *agentproto.Report
@@ -76,7 +77,7 @@ func New(cfg Config) (*Link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the key in the state folder is damaged (%w); restore the folder, or replace this machine", err)
 	}
-	return &Link{Config: cfg, key: key, reported: make(chan struct{}, 1), answers: make(chan agentproto.Answer, 16), pieces: make(chan agentproto.Piece)}, nil
+	return &Link{Config: cfg, key: key, reported: make(chan struct{}, 1), answers: make(chan agentproto.Answer, 16), pieces: make(chan agentproto.Piece), samples: make(chan agentproto.Samples, 1)}, nil
 }
 
 // Report sets what servers are told. It never blocks.
@@ -109,6 +110,14 @@ func (l *Link) SendPiece(ctx context.Context, piece agentproto.Piece) {
 	select {
 	case l.pieces <- piece:
 	case <-ctx.Done():
+	}
+}
+
+// Samples sends measurements, unless the last have yet to go. It never blocks.
+func (l *Link) Samples(samples agentproto.Samples) {
+	select {
+	case l.samples <- samples:
+	default:
 	}
 }
 

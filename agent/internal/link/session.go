@@ -97,6 +97,9 @@ func (l *Link) send(ctx context.Context, stream io.Writer, retime <-chan struct{
 	for len(l.answers) > 0 {
 		<-l.answers
 	}
+	if len(l.samples) > 0 { // They would pass for fresh.
+		<-l.samples
+	}
 	sent := l.latestReport()
 	err := agentproto.Write(stream, agentproto.FromAgent{Report: sent})
 	beat := time.NewTicker(l.heartbeat())
@@ -113,6 +116,8 @@ func (l *Link) send(ctx context.Context, stream io.Writer, retime <-chan struct{
 			err = agentproto.Write(stream, agentproto.FromAgent{Answer: &answer})
 		case piece := <-l.pieces:
 			err = agentproto.Write(stream, agentproto.FromAgent{Piece: &piece})
+		case samples := <-l.samples:
+			err = agentproto.Write(stream, agentproto.FromAgent{Samples: &samples})
 		case <-l.reported:
 			if report := l.latestReport(); !reflect.DeepEqual(report, sent) {
 				sent = report

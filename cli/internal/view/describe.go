@@ -36,6 +36,7 @@ func Describe(p *terminal.Printer, d Description, now time.Time, wide bool) {
 	switch o := d.Object.(type) {
 	case v1.Owner:
 		conditions(p, o.OwnerStatus().Conditions, now)
+		describeAutoscale(p, o, now)
 		domains(p, o.OwnerStatus().Domains, now)
 		slots(p, d.Slots, now, wide)
 		heading(p, "Machines")

@@ -39,7 +39,7 @@ func Hosts(machines []*v1.Machine, private bool) []Host {
 			"ready":       strconv.FormatBool(meta.IsStatusConditionTrue(m.Status.Conditions, v1.ConditionReady)),
 		}
 		if l := m.Spec.ProviderSpec.Value; l != nil {
-			facts["region"], facts["type"] = l.Region, l.Type
+			facts["region"], facts["type"] = l.Region, m.Type()
 		}
 		if m.Spec.FailureDomain != "" {
 			facts["region"] = m.Spec.FailureDomain

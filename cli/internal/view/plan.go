@@ -127,6 +127,9 @@ func ownerPlan(p *terminal.Printer, o v1.OwnerPlan, shown []v1.FieldChange, wide
 		cost = costChange(*o.MonthlyCostBefore, *o.MonthlyCostAfter)
 	}
 	line(terminal.Plain, "cost", terminal.Sprintf("%s", cost))
+	if o.Autoscale != nil {
+		line(terminal.Plain, "autoscale", rangeLine(o.Autoscale))
+	}
 	for _, note := range o.Notes {
 		line(terminal.Caution, "note", terminal.Sprintf("%s", note))
 	}

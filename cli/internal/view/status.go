@@ -36,13 +36,14 @@ type Trouble struct {
 // OwnerSummary is one top-level owner.
 type OwnerSummary struct {
 	v1.Ref
-	State       string   `json:"state"`
-	Desired     int      `json:"desired"`
-	Ready       int32    `json:"ready"`
-	UpToDate    int32    `json:"upToDate"`
-	Drifted     int32    `json:"drifted"`
-	Revision    int64    `json:"revision"`
-	MonthlyCost *float64 `json:"monthlyCost,omitempty"`
+	State       string              `json:"state"`
+	Desired     int                 `json:"desired"`
+	Ready       int32               `json:"ready"`
+	UpToDate    int32               `json:"upToDate"`
+	Drifted     int32               `json:"drifted"`
+	Revision    int64               `json:"revision"`
+	MonthlyCost *float64            `json:"monthlyCost,omitempty"`
+	Autoscale   *v1.AutoscaleStatus `json:"autoscale,omitempty"`
 	// Waiting holds the waits that are normal progress.
 	Waiting []v1.Wait `json:"waiting,omitempty"`
 }
@@ -116,7 +117,7 @@ func (f *Fleet) addOwner(o v1.Owner, cost *float64, machines map[string]*v1.Mach
 	s := o.OwnerStatus()
 	summary := OwnerSummary{
 		Ref: v1.RefOf(o), State: table.OwnerState(o), Desired: Desired(o), Ready: s.ReadyReplicas,
-		UpToDate: s.UpToDateReplicas, Drifted: s.DriftedReplicas, Revision: s.Revision, MonthlyCost: cost,
+		UpToDate: s.UpToDateReplicas, Drifted: s.DriftedReplicas, Revision: s.Revision, MonthlyCost: cost, Autoscale: s.Autoscale,
 	}
 	for _, w := range s.Waiting {
 		if !w.Trouble {
@@ -198,6 +199,7 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 		t.Row(o.Ref, state(p, o.State), fmt.Sprintf("%d/%d", o.Ready, o.Desired), o.UpToDate, o.Drifted, cost)
 	}
 	t.Flush()
+	autoscaled(p, f.Owners)
 	slots(p, f.Slots, now, wide)
 	for _, o := range f.Owners {
 		if len(o.Waiting) > 0 {

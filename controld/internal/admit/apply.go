@@ -274,6 +274,7 @@ func (a *application) owner(i int, written v1.Owner) {
 			spec.Paused = cmp.Or(spec.Paused, old.RolloutSpec().Paused)
 		}
 	}
+	leaveSizeToAutoscaler(old, o)
 	o.SetSpec().Replicas = cmp.Or(o.SetSpec().Replicas, new(int32(1)))
 	if spec := o.RolloutSpec(); spec != nil && !revision.IsSet(spec.Paused) {
 		spec.Paused = nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/preflight"
+	"github.com/skein-fleet/skein/controld/internal/price"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -38,7 +39,7 @@ func Purchases(before, after state.Reader, out Outcome) (purchases []Purchase) {
 		for k, target := range Targets(after, owner.Ref) {
 			p := Purchase{Item: out.Sources[j], Value: target.Value(), Path: ValuePath, RegionPath: ValuePath.Child("region")}
 			if i := slices.IndexFunc(old, func(t revision.Target) bool { return t.Hashes.Instance == target.Hashes.Instance }); i >= 0 {
-				if p.Running = old[i].Value(); same(preflight.Ask(p.Running), preflight.Ask(p.Value)) {
+				if p.Running = old[i].Value(); same(preflight.Ask(p.Running), preflight.Ask(p.Value)) && same(p.Running.FallbackTypes, p.Value.FallbackTypes) {
 					continue
 				}
 			}
@@ -148,14 +149,11 @@ func MonthlyCost(machines []*v1.Machine, catalog *cloud.Catalog) *float64 {
 	}
 	total := 0.0
 	for _, m := range machines {
-		v := m.Spec.ProviderSpec.Value
-		price, ok := catalog.Types[v.Type]
+		each, ok := price.Machine(catalog, m)
 		if !ok {
 			return nil
 		}
-		if total += price.Instance.In(v.Region); catalog.ForcedBackups || revision.IsSet(v.BackupsEnabled) {
-			total += price.Backups.In(v.Region)
-		}
+		total += each
 	}
 	return new(float64(int(total*100+0.5)) / 100)
 }

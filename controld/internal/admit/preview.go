@@ -66,6 +66,7 @@ func previewFleet(before state.Reader, after *state.Draft, env Env, out Outcome,
 	p, current := future.OwnerPlan, state.HistoryOf(after, ref).Current()
 	p.Paces = paces(before, after, out, future)
 	p.MonthlyCostBefore, p.MonthlyCostAfter = MonthlyCost(machines, catalog), MonthlyCost(future.Machines, catalog)
+	previewAutoscale(&p, after, future.Machines, catalog)
 	previewSlots(&p, before, after, future.Slots, catalog)
 	if h := state.HistoryOf(before, ref); h != nil {
 		p.Causes = revision.Changes(h.Current(), current)

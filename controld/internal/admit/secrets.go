@@ -18,14 +18,20 @@ func missingSecret(r state.Reader, config *v1.Config) *field.Error {
 		return nil
 	}
 	for j, file := range config.Secrets {
-		path, ref := templatePath.Child("config", "secrets").Index(j), v1.Ref{Kind: v1.KindSecret, Name: file.Name}
-		secret := state.Secrets.Get(r, file.Name)
-		if secret == nil {
-			return field.Invalid(path.Child("name"), file.Name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, Suggestion(r, ref)))
+		if err := missingKey(r, templatePath.Child("config", "secrets").Index(j), file.Name, file.Key); err != nil {
+			return err
 		}
-		if _, ok := secret.Data[file.Key]; !ok {
-			return field.Invalid(path.Child("key"), file.Key, fmt.Sprintf("%s has no key %q; it has %v", ref, file.Key, secret.Status.Keys))
-		}
+	}
+	return nil
+}
+
+func missingKey(r state.Reader, path *field.Path, name, key string) *field.Error {
+	ref, secret := v1.Ref{Kind: v1.KindSecret, Name: name}, state.Secrets.Get(r, name)
+	if secret == nil {
+		return field.Invalid(path.Child("name"), name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, Suggestion(r, ref)))
+	}
+	if _, ok := secret.Data[key]; !ok {
+		return field.Invalid(path.Child("key"), key, fmt.Sprintf("%s has no key %q; it has %v", ref, key, secret.Status.Keys))
 	}
 	return nil
 }
@@ -84,6 +90,11 @@ func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
 	for _, owner := range state.Fleets(r) {
 		if uses(owner.SetSpec().Template.Spec.Config) {
 			return v1.RefOf(owner).String()
+		}
+		for _, token := range v1.AutoscaleOf(owner).Secrets() {
+			if matches(v1.SecretFile{Name: token.Name, Key: token.Key}) {
+				return v1.RefOf(owner).String()
+			}
 		}
 	}
 	for _, m := range state.Machines.List(r) {

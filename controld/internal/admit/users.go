@@ -66,6 +66,7 @@ func (a *application) save(i int, o v1.Owner) {
 		a.errs.Add(i, err)
 	}
 	a.errs.Add(i, missingSecret(a.d, resolved.Config))
+	a.errs.Add(i, missingToken(a.d, o))
 	a.errs.Add(i, checkSlots(a.d, old, o)...)
 	a.errs.Add(i, checkWatched(a.d, o)...)
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -149,6 +150,9 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 					l.nudge()
 				}
 			}
+		case v1.Owner:
+			old, _ := c.Old.(v1.Owner)
+			everyone = everyone || old != nil && !reflect.DeepEqual(orders.Gauges(old), orders.Gauges(record))
 		case *v1.ConfigRun:
 			everyone = everyone || c.Old == nil || c.New != nil && record.Status.CompletedAt != nil
 		case *v1.Secret, *state.Cluster, *state.Server:

@@ -39,6 +39,8 @@ type link struct {
 	mu              sync.Mutex
 	flushing, dirty bool
 	report          *agentproto.Report
+	samples         []agentproto.Sample
+	sampledAt       time.Time
 	heardAt         time.Time
 	watches         []string
 	questions       map[uint64]chan agentproto.Answer
@@ -121,6 +123,9 @@ func (l *link) read() error {
 		if message.Piece != nil {
 			l.takePiece(*message.Piece)
 		}
+		if message.Samples != nil {
+			l.samples, l.sampledAt = sanitiseSamples(message.Samples.List), l.heardAt
+		}
 		if message.Answer != nil {
 			select {
 			case l.questions[message.Answer.ID] <- *message.Answer:
@@ -128,7 +133,7 @@ func (l *link) read() error {
 			}
 		}
 		l.mu.Unlock()
-		l.hub.relay.add(l, message.Report != nil)
+		l.hub.relay.add(l, message.Report != nil || message.Samples != nil)
 		if message == (agentproto.FromAgent{}) {
 			l.send(agentproto.FromServer{})
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
-// relay carries what agents say to the leader, in batches. Reports go at once;
+// relay carries what agents say to the leader, in batches. Reports and samples go at once;
 // heartbeats wait for the next batch.
 type relay struct {
 	send   func(context.Context, []news) (struct{}, error)
@@ -30,6 +30,9 @@ type news struct {
 	Report *agentproto.Report `json:"report"`
 	// Stranger is true if it came from an address that the instance does not have.
 	Stranger bool `json:"stranger,omitempty"`
+
+	Samples   []agentproto.Sample `json:"samples,omitempty" level:"2"`
+	SampleAge time.Duration       `json:"sampleAge,omitempty" level:"2"`
 }
 
 func (r *relay) start(node *cluster.Node, clones *cloneGuard) {
@@ -39,6 +42,9 @@ func (r *relay) start(node *cluster.Node, clones *cloneGuard) {
 		for _, n := range batch {
 			if at := now.Add(-n.Age); clones.believes(n, at) {
 				events = append(events, leader.Heard{UID: n.UID, At: at, Report: n.Report})
+				if len(n.Samples) > 0 {
+					events = append(events, leader.Sampled{UID: n.UID, At: now.Add(-n.SampleAge), Samples: n.Samples})
+				}
 			}
 		}
 		if len(events) > 0 {
@@ -71,7 +77,11 @@ func (r *relay) take(view state.View) []news {
 		m := state.MachineByUID(view, l.uid)
 		l.mu.Lock()
 		if l.report != nil && m != nil {
-			batch = append(batch, news{l.uid, time.Since(l.heardAt), l.report, !ownAddress(m, l.from)})
+			n := news{UID: l.uid, Age: time.Since(l.heardAt), Report: l.report, Stranger: !ownAddress(m, l.from)}
+			if len(l.samples) > 0 { // They go once, since the next are only a heartbeat away.
+				n.Samples, n.SampleAge, l.samples = l.samples, time.Since(l.sampledAt), nil
+			}
+			batch = append(batch, n)
 		}
 		l.mu.Unlock()
 	}

@@ -16,6 +16,7 @@ const (
 	maxName    = 200
 	maxMessage = 600
 	maxDryRuns = 32
+	maxSamples = 16
 	maxVolumes = 64
 	// maxCapabilities leaves room for those of later releases.
 	maxCapabilities = 64
@@ -56,6 +57,14 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 	}
 	limits.Clip(r, maxMessage, host.MaxChanges) // For the fields that have no rule of their own.
 	return r
+}
+
+func sanitiseSamples(samples []agentproto.Sample) []agentproto.Sample {
+	samples = slices.Clone(samples[:min(len(samples), maxSamples)])
+	for i, s := range samples {
+		samples[i].ID, samples[i].Error = text.Line(s.ID, maxWord), text.Line(s.Error, maxName)
+	}
+	return samples
 }
 
 func sanitiseResult(r *host.Result) {

@@ -60,6 +60,7 @@ func (s *Server) routes() []route {
 		at("GET "+object+"/scale", viewer, anyServer, getScale),
 		at("GET "+object+"/revisions", viewer, anyServer, revisions),
 		at("GET "+ops+"/costs", viewer, onLeader, s.costs),
+		at("GET "+ops+"/autoscale", viewer, onLeader, autoscaled),
 		at("GET "+ops+"/discovery/prometheus", viewer, anyServer, prometheusTargets),
 		at("GET "+ops+"/cluster", viewer, evenAlone, s.clusterStatus),
 		at("GET "+ops+"/cluster/strays", viewer, onLeader, s.strays),

@@ -33,6 +33,10 @@ func getScale(r *request) error {
 	return reply(r, http.StatusOK, scaleOf(owner))
 }
 
+func autoscaled(r *request) error {
+	return reply(r, http.StatusOK, v1.Items[v1.FleetAutoscale]{Items: r.loop.Autoscaled()})
+}
+
 func (s *Server) scale(r *request) error {
 	ref, err := r.ref()
 	if err != nil {
@@ -41,6 +45,9 @@ func (s *Server) scale(r *request) error {
 	o, err := s.writeOne(r, ref, func(d *state.Draft) (v1.Object, error) {
 		live, err := r.findOwner(d)
 		if err != nil {
+			return nil, err
+		}
+		if err := admit.MayScale(live); err != nil {
 			return nil, err
 		}
 		data := r.body

@@ -96,6 +96,7 @@ func (c *Core) leave(m *v1.Machine, forGood bool) {
 			// A refusal is news about the machines that met it, not about later ones.
 			delete(c.index.pending, set)
 			delete(c.world.Refusals, set)
+			delete(c.world.SoldOut, set)
 		}
 	}
 	if forGood {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/autoscale"
 	"github.com/skein-fleet/skein/controld/internal/plan/rewind"
 	"github.com/skein-fleet/skein/controld/internal/state"
 )
@@ -50,6 +51,7 @@ type Core struct {
 	waiters map[plan.Subject]*worklist
 	index   index
 	panics  panics
+	board   *autoscale.Board
 
 	rewind   rewind.Watch
 	doubting bool
@@ -64,8 +66,9 @@ type rest struct {
 
 // NewCore starts a term.
 func NewCore(settings plan.Settings, random *rand.Rand) *Core {
+	board := &autoscale.Board{}
 	return &Core{
-		world: plan.NewWorld(settings, time.Time{}, random), planners: planners(),
+		world: plan.NewWorld(settings, time.Time{}, random), planners: planners(board), board: board,
 		rests: map[plan.Subject]rest{}, waiters: map[plan.Subject]*worklist{}, index: newIndex(),
 	}
 }

@@ -1,16 +1,18 @@
 package leader
 
 import (
+	"maps"
 	"reflect"
 	"strconv"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/internal/autoscale"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
-// Event is Heard, Vouched, Done or Ask.
+// Event is Heard, Sampled, Measured, Vouched, Done or Ask.
 type Event interface{ event() }
 
 // Heard says that an agent spoke. A heartbeat repeats its last report, so one
@@ -19,6 +21,19 @@ type Heard struct {
 	UID    string
 	At     time.Time
 	Report *agentproto.Report
+}
+
+// Sampled is an agent's measurement of its gauges.
+type Sampled struct {
+	UID     string
+	At      time.Time
+	Samples []agentproto.Sample
+}
+
+// Measured is the answer to a Prometheus query.
+type Measured struct {
+	Query plan.Subject
+	autoscale.Reading
 }
 
 // Vouched says whether gossip peers see a machine.
@@ -39,10 +54,12 @@ type Ask struct {
 	Call   cloud.Call
 }
 
-func (Heard) event()   {}
-func (Vouched) event() {}
-func (Done) event()    {}
-func (Ask) event()     {}
+func (Heard) event()    {}
+func (Sampled) event()  {}
+func (Measured) event() {}
+func (Vouched) event()  {}
+func (Done) event()     {}
+func (Ask) event()      {}
 
 // Job is a call to make once the step's writes are committed.
 type Job struct {
@@ -68,6 +85,14 @@ func (c *Core) handle(e Event) {
 	switch e := e.(type) {
 	case Heard:
 		c.heard(e)
+	case Sampled:
+		if seen := c.world.Seen[e.UID]; seen != nil && e.At.After(seen.SampledAt) {
+			seen.Samples, seen.SampledAt = e.Samples, e.At
+		}
+	case Measured:
+		maps.DeleteFunc(c.world.Totals, func(_ plan.Subject, r autoscale.Reading) bool { return e.At.Sub(r.At) > time.Hour })
+		c.world.Totals[e.Query] = e.Reading
+		c.answered(e.Query)
 	case Vouched:
 		if seen := c.world.Seen[e.UID]; seen != nil && seen.Vouched != e.Alive {
 			seen.Vouched = e.Alive

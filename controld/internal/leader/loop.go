@@ -260,6 +260,9 @@ func (l *Loop) SteppedAt() time.Time { return time.Unix(0, l.steppedAt.Load()) }
 // Doubting reports whether the loop is still checking the state against Linode and the agents.
 func (l *Loop) Doubting() bool { return l.doubting.Load() }
 
+// Autoscaled returns the latest readings of each autoscaled fleet.
+func (l *Loop) Autoscaled() []v1.FleetAutoscale { return l.core.board.Read() }
+
 // Rates returns what Linode last said of each kind of call's limit.
 func (l *Loop) Rates() map[string]cloud.Rate {
 	if rates := l.rates.Load(); rates != nil {

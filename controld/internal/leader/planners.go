@@ -2,6 +2,7 @@ package leader
 
 import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/autoscale"
 	"github.com/skein-fleet/skein/controld/internal/plan/balancer"
 	"github.com/skein-fleet/skein/controld/internal/plan/dryrun"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
@@ -15,7 +16,7 @@ import (
 )
 
 // planners makes every planner for one term.
-func planners() []plan.Planner {
+func planners(board *autoscale.Board) []plan.Planner {
 	return append([]plan.Planner{
 		inventory.Planner(tidy.Subject, plan.Subject{Kind: plan.OfPort}, slot.Listings),
 		inventory.Maintenance(),
@@ -24,6 +25,7 @@ func planners() []plan.Planner {
 		fleet.Planner(v1.KindMachinePool),
 		fleet.Planner(v1.KindMachineDeployment),
 		fleet.Planner(v1.KindMachineSet),
+		autoscale.Planner(board),
 		dryrun.Planner(),
 		placement.Planner(),
 		balancer.Planner(),

@@ -100,6 +100,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		g.add("linode_token_expiry_timestamp_seconds", "When this server's Linode token expires, if it does and may see that.", float64(at.Unix()))
 	}
 	if loop := n.Loop(); loop != nil {
+		g.autoscale(loop.Autoscaled())
 		for kind, rate := range loop.Rates() {
 			if time.Now().After(rate.Reset) {
 				rate.Remaining = rate.Limit

@@ -49,6 +49,7 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 	if s.Drain != nil && s.Drain.OrderedAt != nil && (s.Removal == nil || !s.Removal.Release) {
 		o.Drain = &agentproto.Steps{ID: s.Drain.ID, Steps: m.Spec.Drain.Steps}
 	}
+	o.Gauges = Gauges(state.OwnerOf(view, state.FleetOf(m)))
 	if s.ResumeID != "" {
 		o.Resume = &agentproto.Steps{ID: s.ResumeID, Steps: m.Spec.Drain.ResumeSteps}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -24,6 +25,8 @@ const (
 	OfInventory   = "inventory"
 	OfMaintenance = "maintenance"
 	OfGossip      = "gossip"
+	// OfQuery answers with each reading.
+	OfQuery = "query"
 )
 
 // MachineSubject names a machine.
@@ -31,6 +34,9 @@ func MachineSubject(m *v1.Machine) Subject { return Subject{OfMachine, string(m.
 
 // FleetSubject names a fleet.
 func FleetSubject(ref v1.Ref) Subject { return Subject{ref.Kind, ref.Name} }
+
+// QuerySubject names a Prometheus query.
+func QuerySubject(q v1.PrometheusQuery) Subject { return Subject{OfQuery, revision.Hash(q)} }
 
 // PortSubject names a NodeBalancer port.
 func PortSubject(b cloud.Balancer) Subject {

@@ -18,6 +18,9 @@ type Seen struct {
 	RevisionAt time.Time
 	// NotReadySince is when its checks were first seen failing.
 	NotReadySince time.Time
+	// Samples are its agent's last, as of SampledAt.
+	Samples   []agentproto.Sample
+	SampledAt time.Time
 	// Vouched is true while gossip peers see it.
 	Vouched bool
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/internal/autoscale"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
@@ -61,6 +62,10 @@ type World struct {
 	MaintenanceAt time.Time
 	// Refusals holds back the creates of a set, by its name.
 	Refusals map[string]Trouble
+	// SoldOut has the types that a set's creates pass over for its fallbackTypes.
+	SoldOut map[string]SoldOut
+	// Totals has the last answer to each Prometheus query.
+	Totals map[Subject]autoscale.Reading
 	// Ports has the NodeBalancer ports that machines use.
 	Ports map[cloud.Balancer]*Port
 	// GroupErrs is why a placement group could not be made or removed, by label.
@@ -77,7 +82,7 @@ func NewWorld(settings Settings, now time.Time, random *rand.Rand) *World {
 		Settings: settings, Now: now, Since: now, Rand: random,
 		Seen: map[string]*Seen{}, ByID: map[int]string{}, ByLabel: map[string]string{},
 		BrakeLifted: map[v1.Ref]time.Time{}, Refusals: map[string]Trouble{}, GroupErrs: map[string]Trouble{},
-		Ports: map[cloud.Balancer]*Port{},
+		Ports: map[cloud.Balancer]*Port{}, SoldOut: map[string]SoldOut{}, Totals: map[Subject]autoscale.Reading{},
 	}
 }
 
@@ -93,6 +98,12 @@ func (c *Census) Count(m *v1.Machine, n int) {
 			c.Silent += n
 		}
 	}
+}
+
+// SoldOut lists the types that Linode last refused for lack of capacity.
+type SoldOut struct {
+	Types []string
+	At    time.Time
 }
 
 // Throttle says until when Linode refuses a kind of call.

@@ -34,6 +34,12 @@ func offers(r *Report, v *v1.Linode, facts Facts) {
 	if knownRegion && plan.Needs != "" && !region.Can(plan.Needs) {
 		r.On(check, "type").Fail(fmt.Sprintf("region %s has no %s, so it does not offer %s", v.Region, plan.Needs, v.Type), "choose another type or region")
 	}
+	for _, name := range v.FallbackTypes {
+		at := r.On(check, "fallbackTypes")
+		if plan, _ := offeredAs(at, "type", name, catalog.Types); knownRegion && plan.Needs != "" && !region.Can(plan.Needs) {
+			at.Fail(fmt.Sprintf("region %s has no %s, so it does not offer %s", v.Region, plan.Needs, name), "choose another type")
+		}
+	}
 	switch at := r.On(check, "image"); {
 	case !knownImage:
 	case !image.CloudInit && !image.Public:
@@ -49,13 +55,17 @@ func offers(r *Report, v *v1.Linode, facts Facts) {
 }
 
 func offered[T any](at Topic, id string, offers map[string]T) (T, bool) {
+	return offeredAs(at, at.field, id, offers)
+}
+
+func offeredAs[T any](at Topic, noun, id string, offers map[string]T) (T, bool) {
 	offer, ok := offers[id]
 	if !ok && id != "" {
-		advice := fmt.Sprintf("see `linode-cli` or the Cloud Manager for the %ss that your account can use", at.field)
+		advice := fmt.Sprintf("see `linode-cli` or the Cloud Manager for the %ss that your account can use", noun)
 		if nearest := text.Nearest(id, slices.Sorted(maps.Keys(offers))); nearest != "" {
 			advice = "did you mean " + nearest + "?"
 		}
-		at.Fail(fmt.Sprintf("Linode has no %s %q", at.field, id), advice)
+		at.Fail(fmt.Sprintf("Linode has no %s %q", noun, id), advice)
 	}
 	return offer, ok
 }

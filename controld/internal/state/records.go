@@ -143,6 +143,17 @@ type History struct {
 // Current returns the revision that the fleet is moving to.
 func (h *History) Current() *Revision { return &h.Revisions[len(h.Revisions)-1] }
 
+// Rhythm is the most machines that a predictive fleet's load needed in each of
+// the last hours. The key is the fleet's reference.
+type Rhythm struct {
+	Key
+	// Metrics is the hash of the metrics under which it was learnt.
+	Metrics string    `json:"metrics"`
+	From    time.Time `json:"from"`
+	// Needs is -1 for an hour without readings.
+	Needs []int32 `json:"needs"`
+}
+
 // FormerSecret is what a file holds on the machines that a rolled Secret has yet to reach.
 type FormerSecret struct {
 	Secret string `json:"secret"`

@@ -39,6 +39,7 @@ var (
 	Groups     = table[Group]("group", byFleet)
 	Blobs      = table[Blob]("blob")
 	Histories  = table[History]("history")
+	Rhythms    = table[Rhythm]("rhythm").since(2)
 	positions  = table[position]("position")
 )
 

@@ -12,6 +12,14 @@ type Machine struct {
 	Status MachineStatus `json:"status,omitzero"`
 }
 
+// Type returns the plan that the machine's instance has, or is to have.
+func (m *Machine) Type() string {
+	if value := m.Spec.ProviderSpec.Value; value != nil && m.Status.Instance.Type == "" {
+		return value.Type
+	}
+	return m.Status.Instance.Type
+}
+
 // MachineSpec is the owner's template as resolved for one machine, less its user data.
 type MachineSpec struct {
 	TemplateSpec `json:",inline"`

@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/autoscale"
 	"github.com/skein-fleet/skein/controld/internal/plan/owned"
 	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
 	"github.com/skein-fleet/skein/controld/internal/reason"
@@ -39,6 +40,7 @@ func (p *pass) report() {
 		p.Add(left.Notes)
 	}
 	p.explainLinode(deleting)
+	p.Waits = append(p.Waits, autoscale.Waits(r)...)
 	for _, m := range r.Members {
 		// A machine says for itself that its agent is too old, and no write tells it when to.
 		if said := explain.Has(m.Status.Waiting, reason.AgentTooOld); m.TooOld && !said || said && r.Owner.GetGeneration() != p.stored.OwnerStatus().ObservedGeneration {

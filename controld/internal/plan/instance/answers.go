@@ -90,9 +90,9 @@ func afterRefusal(w *plan.World, r *plan.Request, out int) (bool, time.Time) {
 	return !refused || out == 0, time.Time{}
 }
 
-func created(d *state.Draft, w *plan.World, a plan.Answer) (next plan.Next) {
+func created(d *state.Draft, w *plan.World, a plan.Answer, types []string) (next plan.Next) {
 	seen, m, set := w.Seen[a.For.Name], state.MachineByUID(d, a.For.Name), a.Queue
-	before := w.Refusals[set]
+	before, first := w.Refusals[set], chooseType(w, set, types)
 	switch {
 	case a.Err == nil:
 		if seen.Instance == nil { // A listing may have found it first.
@@ -101,7 +101,7 @@ func created(d *state.Draft, w *plan.World, a plan.Answer) (next plan.Next) {
 		delete(w.Refusals, set)
 	case seen.Instance != nil:
 	case a.Err.Refused():
-		if !before.RetryAt.After(w.Now) { // Calls that were out together fail as one.
+		if !fallBack(w, a, types) && !before.RetryAt.After(w.Now) { // Calls that were out together fail as one.
 			w.Refusals[set] = w.Failed(before, a.Err)
 		}
 		seen.Trouble = plan.Trouble{}
@@ -116,7 +116,7 @@ func created(d *state.Draft, w *plan.World, a plan.Answer) (next plan.Next) {
 			seen.RetryAt = time.Time{}
 		}
 	}
-	if !reflect.DeepEqual(w.Refusals[set].Err, before.Err) {
+	if !reflect.DeepEqual(w.Refusals[set].Err, before.Err) || chooseType(w, set, types) != first {
 		next.WakeMachines(state.Machines.InFleet(d, state.FleetOf(m)), func(m *v1.Machine) bool { return m.Status.Instance.ID == 0 && m.Labels[v1.LabelSet] == set })
 	}
 	return next

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -17,6 +18,9 @@ func Observe(p *plan.Step) {
 		s.ID, s.FoundAt = found.ID, plan.Stamp(p.Now)
 		p.M.Status.ProviderID = fmt.Sprintf("linode://%d", s.ID)
 		p.Note(p.M, "Created", "instance %d (%s) exists in %s", s.ID, s.Label, found.Region)
+		if v := lifecycle.Provider(p.M); found.Type != v.Type && found.Type != "" {
+			p.Warn(p.M, "FellBack", "%s is sold out in %s, so it is a %s", v.Type, found.Region, found.Type)
+		}
 	}
 	if found != nil && !s.Gone {
 		s.State, s.PublicIPv4, s.PrivateIP, s.IPv6 = found.Status, found.PublicIPv4, found.PrivateIP, found.IPv6
@@ -24,6 +28,9 @@ func Observe(p *plan.Step) {
 		// saves asking Linode about every booting instance.
 		if (s.State == "provisioning" || s.State == "booting") && p.Seen.HeardAt.After(p.Seen.InstanceAt) {
 			s.State = "running"
+		}
+		if s.Type = found.Type; s.Type == lifecycle.Provider(p.M).Type {
+			s.Type = ""
 		}
 		s.Untagged = !cloud.HasTag(found.Tags, p.Cluster.Tag())
 	}

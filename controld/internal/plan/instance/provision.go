@@ -54,7 +54,7 @@ func create(p *plan.Step, attachments []plan.Attachment) {
 		find(p)
 		return
 	}
-	spec := createSpec(p)
+	spec, types := createSpec(p)
 	if spec == nil {
 		return
 	}
@@ -64,7 +64,8 @@ func create(p *plan.Step, attachments []plan.Attachment) {
 			return
 		}
 	}
-	p.Ask(plan.Request{Call: cloud.Call{Op: cloud.OpCreate, Label: p.M.Status.Instance.Label, Create: spec}, Paced: afterRefusal, Answered: created})
+	answered := func(d *state.Draft, w *plan.World, a plan.Answer) plan.Next { return created(d, w, a, types) }
+	p.Ask(plan.Request{Call: cloud.Call{Op: cloud.OpCreate, Label: p.M.Status.Instance.Label, Create: spec}, Paced: afterRefusal, Answered: answered})
 }
 
 // seek looks for an instance whose agent enrolled before its create was answered.
@@ -80,15 +81,16 @@ func seek(p *plan.Step) {
 }
 
 // createSpec holds the user's own user data only: the secret part is added
-// where the call is made.
-func createSpec(p *plan.Step) *cloud.CreateSpec {
+// where the call is made. Types are those to try, in order.
+func createSpec(p *plan.Step) (spec *cloud.CreateSpec, types []string) {
 	v := lifecycle.Provider(p.M)
 	target, ok := revision.Find(state.HistoryOf(p.State, v1.RefOf(p.Owner)), p.M)
 	if !ok {
-		return nil // Its revision is long gone, and the fleet is about to drop it.
+		return nil, nil // Its revision is long gone, and the fleet is about to drop it.
 	}
-	spec := &cloud.CreateSpec{
-		Region: v.Region, Type: v.Type, Image: v.Image,
+	types = append([]string{v.Type}, slices.DeleteFunc(slices.Clone(target.Value().FallbackTypes), func(t string) bool { return t == v.Type })...)
+	spec = &cloud.CreateSpec{
+		Region: v.Region, Type: chooseType(p.World, p.M.Labels[v1.LabelSet], types), Image: v.Image,
 		Tags:           append([]string{p.Cluster.Tag()}, p.M.Status.Instance.Tags...),
 		AuthorizedKeys: target.Value().AuthorizedKeys, AuthorizedUsers: target.Value().AuthorizedUsers,
 		PrivateIP: revision.IsSet(v.PrivateIP), FirewallID: v.FirewallID,
@@ -98,7 +100,7 @@ func createSpec(p *plan.Step) *cloud.CreateSpec {
 	if v.VPC != nil {
 		spec.SubnetID, spec.NAT1To1 = v.VPC.SubnetID, v.VPC.NAT1To1
 	}
-	return spec
+	return spec, types
 }
 
 // checkOnStart asks about an instance whose agent is late, at ages that double.

@@ -30,7 +30,7 @@ func progress(r *roster.Roster) *v1.RolloutStatus {
 // is free to do it. The time that a machine must be watched for comes on top.
 func (c *Course) timeProgress(r *roster.Roster, resting bool, deadline time.Duration) {
 	s, working := c.Status, HasWork(r)
-	if resting || !working || r.Members.Any(draining) {
+	if resting || !working || r.Members.Any(func(m *roster.Member) bool { return draining(m) && !scaledIn(r, m) }) {
 		s.ProgressAt, s.Stalled = metav1.MicroTime{}, s.Stalled && working
 		return
 	}
@@ -49,6 +49,11 @@ func draining(m *roster.Member) bool {
 	s := &m.Status
 	running := s.Removal != nil || m.InTurn() && s.Drain != nil && s.Drain.AcknowledgedAt == nil
 	return running && m.Started() && !explain.Has(s.Waiting, reason.DrainTimedOut)
+}
+
+// scaledIn reports whether the autoscaler is removing a machine in the course of a rollout.
+func scaledIn(r *roster.Roster, m *roster.Member) bool {
+	return r.Status.Autoscale != nil && m.Status.Removal != nil && reason.ScaleDown.Is(m.Status.Removal.Reason) && r.Members.Any((*roster.Member).Movable)
 }
 
 // HasWork is false if all that is left is not the rollout's to do: machines that

@@ -26,6 +26,15 @@ func BudgetOf(owner v1.Owner) Budget {
 	return b
 }
 
+// Spare returns how far an autoscaled fleet's replicas are above the size that is called for.
+func Spare(owner v1.Owner) int {
+	spec, status := v1.AutoscaleOf(owner), owner.OwnerStatus().Autoscale
+	if spec == nil || status == nil {
+		return 0
+	}
+	return int(max(0, *owner.SetSpec().Replicas-max(status.Desired, *spec.Min)))
+}
+
 // Scaled resolves a number or a percentage.
 func Scaled(limit *intstr.IntOrString, of int, roundUp bool) int {
 	n, _ := intstr.GetScaledValueFromIntOrPercent(limit, of, roundUp) // Validated when it was stored.

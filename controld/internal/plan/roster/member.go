@@ -22,6 +22,8 @@ type Member struct {
 	Borrowed bool
 	// Unfit holds a slot that is beyond replicas, or whose volumes are to change.
 	Unfit bool
+	// Leaving was chosen by the autoscaler when it lowered replicas.
+	Leaving bool
 	// Outgoing is why it goes as soon as the gate allows.
 	Outgoing reason.Reason
 }
@@ -110,12 +112,14 @@ func (m *Member) missed() int64 {
 		return 0
 	case !m.Ready():
 		return 1
-	case !m.Available:
+	case m.Leaving:
 		return 2
-	case m.Stale():
+	case !m.Available:
 		return 3
+	case m.Stale():
+		return 4
 	}
-	return 4
+	return 5
 }
 
 // SortForRemoval puts the machines that are least missed first. It copies out the

@@ -25,6 +25,8 @@ type Roster struct {
 	History *state.History
 
 	Replicas int
+	// Spare is how many of the replicas the autoscaler keeps only for their paid hours.
+	Spare    int
 	Budget   Budget
 	Strategy v1.Strategy
 	Domains  []*Domain
@@ -60,7 +62,7 @@ type Domain struct {
 func New(w *plan.World, owner v1.Owner, h *state.History, machines []*v1.Machine) *Roster {
 	r := &Roster{
 		World: w, Ref: v1.RefOf(owner), Owner: owner, Spec: owner.SetSpec(), Status: owner.OwnerStatus(), History: h,
-		Replicas: int(*owner.SetSpec().Replicas), Budget: BudgetOf(owner), Strategy: v1.Strategy{Type: v1.StrategyOnDelete},
+		Replicas: int(*owner.SetSpec().Replicas), Spare: Spare(owner), Budget: BudgetOf(owner), Strategy: v1.Strategy{Type: v1.StrategyOnDelete},
 		Members: make(Members, 0, len(machines)), demanding: len(orders.Lacking(&h.Current().Template.Spec, nil)) > 0,
 	}
 	if rollout := owner.RolloutSpec(); rollout != nil {
@@ -130,6 +132,7 @@ func (r *Roster) Set(m *Member, machine *v1.Machine) {
 	// A machine that keeps its earlier template still gets `converge` and rolled Secrets.
 	runsAgain := have.Converge < r.History.Converge && (!m.Outdated || !m.Superseded && m.Spec.Config != nil)
 	m.Behind = runsAgain || !m.Outdated && have.InPlace != want.InPlace
+	m.Leaving = r.Status.Autoscale != nil && slices.Contains(r.Status.Autoscale.Leaving, machine.Name) && m.Active()
 	m.TooOld = false
 	if r.demanding && m.Behind && !m.Outdated {
 		report := r.SeenOf(machine).Report

@@ -20,7 +20,7 @@ type Shares struct{ Share, Want int }
 // Divide returns the shares of the listed domains.
 func Divide(r *roster.Roster) (shares map[*roster.Domain]Shares, notes plan.Notes) {
 	listed := r.Listed()
-	byWeight := apportion(r, r.Replicas, listed)
+	byWeight := apportion(r, r.Replicas-r.Spare, listed)
 	open := slices.DeleteFunc(r.Listed(), func(d *roster.Domain) bool { return d.Spill != nil })
 	want, displaced := maps.Clone(byWeight), 0
 	for _, d := range listed {
@@ -39,7 +39,20 @@ func Divide(r *roster.Roster) (shares map[*roster.Domain]Shares, notes plan.Note
 				"the region has capacity again; machines then move back one at a time")
 		}
 	}
+	keepSpare(r, shares, open)
 	return shares, notes
+}
+
+// keepSpare leaves an autoscaled fleet's spare machines where they are, since each goes at the end of its own paid hour.
+func keepSpare(r *roster.Roster, shares map[*roster.Domain]Shares, open []*roster.Domain) {
+	for range r.Spare {
+		able := slices.DeleteFunc(r.Listed(), func(d *roster.Domain) bool {
+			return d.Spill != nil && len(open) > 0 && shares[d].Want >= int(d.Spill.Limit)
+		})
+		above := func(d *roster.Domain) int { return int(r.Stored(d).Wanted) - shares[d].Want }
+		d := slices.MaxFunc(able, func(a, b *roster.Domain) int { return cmp.Compare(above(a), above(b)) })
+		shares[d] = Shares{shares[d].Share, shares[d].Want + 1}
+	}
 }
 
 // apportion shares n machines by weight. What rounding leaves over goes to the

@@ -1,0 +1,65 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/promquery"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/autoscale"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// runQueries has the leader ask each of the fleets' Prometheus queries once a
+// heartbeat. A slow one holds up only itself.
+func (s *server) runQueries(ctx context.Context) {
+	client, tick := promquery.New(), time.NewTicker(s.config.Timing.Heartbeat.Std())
+	defer tick.Stop()
+	var out sync.Map
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		loop, view := s.node.Loop(), s.store.View()
+		if loop == nil {
+			continue
+		}
+		for subject, query := range queriesOf(view) {
+			if _, busy := out.LoadOrStore(subject, true); busy {
+				continue
+			}
+			asking.Go(func() {
+				defer out.Delete(subject)
+				patience, cancel := context.WithTimeout(ctx, max(2*s.config.Timing.Heartbeat.Std(), 2*time.Second))
+				defer cancel()
+				value, err := client.Ask(patience, view, query)
+				reading := autoscale.Reading{Value: value, At: time.Now()}
+				if err != nil {
+					reading.Err = err.Error()
+				}
+				loop.Tell(leader.Measured{Query: subject, Reading: reading})
+			})
+		}
+	}
+}
+
+func queriesOf(view state.View) map[plan.Subject]v1.PrometheusQuery {
+	queries := map[plan.Subject]v1.PrometheusQuery{}
+	for _, fleet := range state.Fleets(view) {
+		if a := v1.AutoscaleOf(fleet); a != nil {
+			for _, m := range a.Metrics {
+				if m.Prometheus != nil {
+					queries[plan.QuerySubject(m.Prometheus.PrometheusQuery)] = m.Prometheus.PrometheusQuery
+				}
+			}
+		}
+	}
+	return queries
+}

@@ -1,0 +1,84 @@
+package replay
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	// timeLike matches the start of anything meant as a time, even in a form that is refused.
+	timeLike = regexp.MustCompile(`^(\d+([-/.,;:|\t"]|\s*$)|\d{1,2}[ -][A-Za-z]{3}|[A-Za-z]{3,9} \d{1,2},? \d{4})`)
+	unixTime = regexp.MustCompile(`^\d+(\.\d+)?$`)
+	// A spreadsheet's own count of days is about 46,000.
+	dayCount = regexp.MustCompile(`^[2-6]\d{4}\.\d*[1-9]\d*$`)
+
+	dates  = []string{"2006-1-2", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006", "2 January 2006"}
+	clocks = []string{" 15:04:05", "T15:04:05Z07:00", "T15:04:05", " 15:04", "T15:04", " 15:04:05Z07:00", "T15:04Z07:00", "T15:04:05Z0700", " 15:04:05Z07", " 15:04:05 Z07:00", " 15:04:05 Z0700", " 3:04:05 PM", " 3:04 PM", ""}
+)
+
+func parseTime(s string, zone *time.Location) (time.Time, error) {
+	if unixTime.MatchString(s) && !dayCount.MatchString(s) {
+		seconds, _ := strconv.ParseFloat(s, 64)
+		for seconds > 1e11 && seconds < 1e20 { // Milliseconds, or finer.
+			seconds /= 1000
+		}
+		if seconds <= 1e11 {
+			return time.UnixMilli(int64(math.Round(seconds * 1000))).UTC(), nil
+		}
+	}
+	if rest, utc := strings.CutSuffix(s, " UTC"); utc {
+		s, zone = rest, time.UTC
+	}
+	for _, date := range dates {
+		for _, clock := range clocks {
+			if t, err := time.ParseInLocation(date+clock, s, zone); err == nil {
+				return t, nil
+			}
+		}
+	}
+	return time.Time{}, fmt.Errorf("%.40q is not a time that can be read in only one way; write 2026-01-02 15:04:05, ISO 8601 or Unix time", s)
+}
+
+// A notation is a way to write numbers.
+type notation struct {
+	pattern *regexp.Regexp
+	plain   *strings.Replacer
+}
+
+func notationWith(point, group string) notation {
+	pattern := fmt.Sprintf(`^\+?(\d*|[1-9]\d{0,2}([%s' \x{a0}\x{202f}]\d{3})+)([%s]\d*)?([eE][-+]?\d+)?$`, group, point)
+	return notation{regexp.MustCompile(pattern), strings.NewReplacer(point, ".", group, "", "'", "", " ", "", "\u00a0", "", "\u202f", "")}
+}
+
+var decimalPoint, decimalComma = notationWith(".", ","), notationWith(",", ".")
+
+func (n notation) parse(s string) (float64, error) {
+	v, err := strconv.ParseFloat(n.plain.Replace(s), 64)
+	switch {
+	case strings.HasPrefix(s, "-") && v < 0:
+		return 0, fmt.Errorf("the value %.40q is negative, and a load cannot be; correct it, or leave it empty", s)
+	case err != nil || !n.pattern.MatchString(s):
+		return 0, fmt.Errorf("the value %.40q is not a number like the others; write it as 1234.5, with no unit", s)
+	}
+	return v, nil
+}
+
+// numbersOf finds the file's notation from the first value that fits only one.
+func numbersOf(records []record) (func(string) (float64, error), error) {
+	var unclear error
+	for _, r := range records {
+		switch point, comma := decimalPoint.pattern.MatchString(r.value), decimalComma.pattern.MatchString(r.value); {
+		case point && !comma:
+			return decimalPoint.parse, nil
+		case comma && !point:
+			return decimalComma.parse, nil
+		case point && unclear == nil && (strings.Contains(r.value, ",") || r.semicolons && strings.Contains(r.value, ".")):
+			unclear = fmt.Errorf("line %d: in %q the mark may set off thousands or decimals; save the values without grouping, and with a point and fewer or more than three decimals", r.line, r.value)
+		}
+	}
+	return decimalPoint.parse, unclear
+}
