@@ -48,7 +48,8 @@ func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) 
 	}
 	p := Projection{OwnerPlan: v1.OwnerPlan{Ref: ref, Before: len(before), Peak: len(before)}}
 	reasons := map[string]string{}
-	for version := uint64(0); version != d.Version(); {
+	// The limit is far above any real course. It keeps a planner's bug from hanging the server.
+	for version, passes := uint64(0), 100+8*(len(before)+ceiling); version != d.Version() && passes > 0; passes-- {
 		version = d.Version()
 		stored := state.OwnerOf(d, ref)
 		if stored == nil {
