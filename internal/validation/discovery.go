@@ -28,17 +28,9 @@ func (r *report) discovery(at *field.Path, spec *v1.TemplateSpec) {
 		}
 	}
 	for i, d := range spec.Discovery {
-		at, file := at.Index(i), path.Clean(d.Path)
+		at := at.Index(i)
 		r.name(at.Child("fleet"), d.Fleet, maxOwnerName)
-		switch {
-		case d.Path == "":
-			r.required(at.Child("path"), "give the file to write")
-		case climbs(file) || file == "." || file == "/" || strings.HasSuffix(d.Path, "/") || hasControl(d.Path):
-			r.invalid(at.Child("path"), "%s must name a file: an absolute path, or one inside the agent's state folder", quote(d.Path))
-		case files[file]:
-			r.invalid(at.Child("path"), "a Secret or another list is already written to %s", quote(d.Path))
-		}
-		files[file] = true
+		r.writtenFile(at.Child("path"), d.Path, files, "a Secret or another list")
 		if len(d.Template) > maxTemplateBytes {
 			r.invalid(at.Child("template"), "has %d bytes; the most is %d", len(d.Template), maxTemplateBytes)
 		} else if _, err := memberfile.Parse(d.Template); err != nil {
@@ -48,4 +40,18 @@ func (r *report) discovery(at *field.Path, spec *v1.TemplateSpec) {
 			r.command(at.Child("onChange"), d.OnChange)
 		}
 	}
+}
+
+// writtenFile checks the path of a file that the agent writes, and adds it to those that are taken by others.
+func (r *report) writtenFile(at *field.Path, name string, taken map[string]bool, others string) {
+	file := path.Clean(name)
+	switch {
+	case name == "":
+		r.required(at, "give the file to write")
+	case climbs(file) || file == "." || file == "/" || strings.HasSuffix(name, "/") || hasControl(name):
+		r.invalid(at, "%s must name a file: an absolute path, or one inside the agent's state folder", quote(name))
+	case taken[file]:
+		r.invalid(at, "%s is already written to %s", others, quote(name))
+	}
+	taken[file] = true
 }

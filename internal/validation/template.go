@@ -3,7 +3,6 @@ package validation
 import (
 	"math"
 	"net/url"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -199,16 +198,7 @@ func (r *report) config(at *field.Path, c *v1.Config) {
 		at := at.Child("secrets").Index(i)
 		r.name(at.Child("name"), s.Name, maxName)
 		r.secretKey(at.Child("key"), s.Key)
-		file := path.Clean(s.Path)
-		switch {
-		case s.Path == "":
-			r.required(at.Child("path"), "give the file to write")
-		case climbs(file) || file == "." || file == "/" || strings.HasSuffix(s.Path, "/") || hasControl(s.Path):
-			r.invalid(at.Child("path"), "%s must name a file: an absolute path, or one inside the agent's state folder", quote(s.Path))
-		case files[file]:
-			r.invalid(at.Child("path"), "another secret is already written to %s", quote(s.Path))
-		}
-		files[file] = true
+		r.writtenFile(at.Child("path"), s.Path, files, "another secret")
 		r.account(at.Child("owner"), s.Owner, "user")
 		r.account(at.Child("group"), s.Group, "group")
 		if s.Mode != "" && !modePattern.MatchString(s.Mode) {

@@ -57,8 +57,8 @@ func TestDiscoveryKeepsAFileOfAFleetsMembers(t *testing.T) {
 
 	c.expect(c.TryApply(watching("{{range .}").String()), 1, "discovery[1].template")
 	reloads := c.read(m, "reloads")
-	c.apply(watching("{{range .}}{{.adress}}{{end}}"))
-	c.says(ref(m), "DiscoveryFailing", "adress")
+	c.apply(watching("{{range .}}{{.hostname}}{{end}}"))
+	c.says(ref(m), "DiscoveryFailing", "hostname")
 	c.Must(equal("the former file", c.read(m, "db.conf"), "up: db-0"))
 	c.settle(web)
 	c.Must(equal("reloads for the same content", c.read(m, "reloads"), reloads))

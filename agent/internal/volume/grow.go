@@ -31,7 +31,7 @@ func (j job) growUnmounted(ctx context.Context) error {
 		header[key], _ = strconv.ParseInt(strings.TrimSpace(value), 10, 64)
 	}})
 	if fills := header["Block count"] * header["Block size"]; err != nil || fills == 0 || size-fills < unfilled {
-		return nil // If it is too small after all, grow says so.
+		return nil //nolint:nilerr // If it is too small after all, grow says so.
 	}
 	ctx = context.WithoutCancel(ctx) // Neither may stop halfway.
 	if err := j.run(ctx, "e2fsck", "-f", "-p", j.Device); err != nil && command.Status(err) != statusRepaired {

@@ -28,8 +28,8 @@ func (j job) mounted() (bool, error) {
 	case err != nil:
 		return false, fmt.Errorf("%s: %w", j.MountPath, err)
 	}
-	if unix.Stat(filepath.Dir(j.MountPath), &parent) != nil || folder.Dev == parent.Dev || folder.Mode&unix.S_IFMT != unix.S_IFDIR {
-		return false, nil
+	if err := unix.Stat(filepath.Dir(j.MountPath), &parent); err != nil || folder.Dev == parent.Dev || folder.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return false, err
 	}
 	err := unix.Stat(j.Device, &device)
 	if _, ours := os.Stat(j.unitFile()); err != nil && ours == nil {
@@ -96,7 +96,7 @@ func (j job) persist() error {
 
 // forget undoes persist, so that neither a reboot nor a service's start mounts it again.
 func (j job) forget(ctx context.Context) error {
-	if _, err := os.Stat(j.unitFile()); err != nil {
+	if _, err := os.Stat(j.unitFile()); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err := errors.Join(os.RemoveAll(j.wantedLink()), os.Remove(j.unitFile())); err != nil {

@@ -26,7 +26,8 @@ type kept struct {
 	addresses []*cloud.Address
 	records   []cloud.Record
 	// theirs are the ids of records that Skein did not make.
-	theirs []int
+	theirs   []int
+	noDomain bool
 	// doomed has the slots that an operator has deleted, and rows the most that each slot's volume has held.
 	doomed map[string]bool
 	rows   map[string]int
@@ -199,6 +200,8 @@ func (w *world) onAddresses(call cloud.Call) (r cloud.Result) {
 func (w *world) onRecords(call cloud.Call) (r cloud.Result) {
 	l := &w.linode
 	switch i := slices.IndexFunc(l.records, func(r cloud.Record) bool { return r.ID == call.Record.ID }); {
+	case l.noDomain:
+		return failure(cloud.NotFound)
 	case call.Op == cloud.OpListRecords:
 		r.Records = slices.DeleteFunc(slices.Clone(l.records), func(r cloud.Record) bool {
 			return call.Record.Name != r.Name && (call.Record.Name != "" || w.fault(0.1))
@@ -227,6 +230,11 @@ func (w *world) byHand(what, slot string) {
 	switch what {
 	case "add-record":
 		l.records, l.theirs = append(l.records, cloud.Record{DomainID: domainID, ID: l.lastID, Type: "A", Name: slot, Target: "192.0.2.1"}), append(l.theirs, l.lastID)
+	case "add-same-record":
+		in := l.instances[slices.IndexFunc(l.instances, func(in *instance) bool { return in.slot == slot })]
+		l.records, l.theirs = append(l.records, cloud.Record{DomainID: domainID, ID: l.lastID, Type: "A", Name: slot, Target: in.PublicIPv4}), append(l.theirs, l.lastID)
+	case "delete-domain":
+		l.records, l.noDomain = nil, true
 	case "delete-records":
 		l.records = slices.DeleteFunc(l.records, func(r cloud.Record) bool { return r.Name == slot })
 	case "delete-addresses":
