@@ -40,6 +40,7 @@ func TestWhatAnAgentIsTold(t *testing.T) {
 			if err := store.Apply(1, d.Entry()); err != nil {
 				t.Fatal(err)
 			}
+			m.Labels = map[string]string{v1.LabelSet: "web"}
 			m.Status.Instance.ID, m.Spec.Config = 1, &v1.Config{Resolved: &v1.BundleSpec{}}
 			edit(m)
 			o := For(store.View(), m)

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -98,4 +99,19 @@ func (s *scenario) stage(verb string, args []string, chosen func() *instance) bo
 		return false
 	}
 	return true
+}
+
+// checkUnaltered catches a planner that changes a stored record in place. The
+// leader would see the change, and no other server would.
+func (s *scenario) checkUnaltered(c state.Change) {
+	text := func(r state.Record) string {
+		data, _ := json.Marshal(r)
+		return string(data)
+	}
+	if was, known := s.committed[c.Old]; known && text(c.Old) != was {
+		s.broken(1, "a stored record was changed in place, from\n%s to\n%s", was, text(c.Old))
+	}
+	if delete(s.committed, c.Old); c.New != nil {
+		s.committed[c.New] = text(c.New)
+	}
 }

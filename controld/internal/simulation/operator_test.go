@@ -47,6 +47,9 @@ func (w *world) on(ref v1.Ref, what string, edit func(*state.Draft, admit.Env, v
 func (w *world) act(ref v1.Ref, action v1.Action) { w.force(ref, action, false) }
 
 func (w *world) force(ref v1.Ref, action v1.Action, force bool) {
+	if action == v1.ActionRelease {
+		delete(w.checks.acknowledged, ref.Name)
+	}
 	w.on(ref, string(action), func(d *state.Draft, env admit.Env, o v1.Object) error {
 		w.checks.restarted = w.checks.restarted || action == v1.ActionRestart
 		_, err := admit.Act(d, env, o, action, v1.ActionRequest{Force: force})

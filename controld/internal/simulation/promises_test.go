@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan/health"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/pkg/agentproto"
@@ -281,6 +282,9 @@ func (w *world) checkVictim(old, m *v1.Machine) {
 			w.broken(6, "%s was taken for gone, and its instance exists", m.Name)
 		}
 	case "Unhealthy":
+		if owner := state.OwnerOf(w.view(), state.FleetOf(m)); owner.SetSpec().Health.Action == v1.HealthReport || m.Spec.Standby || health.Braked(owner) {
+			w.broken(6, "%s was replaced for its health, which is forbidden or stopped", m.Name)
+		}
 		if in != nil && in.agent != nil {
 			w.checkDead(m, in)
 		}

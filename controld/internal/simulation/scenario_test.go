@@ -39,7 +39,7 @@ func TestScenarios(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			s := &scenario{world: newWorld(1), manifest: newManifest()}
+			s := &scenario{world: newWorld(1), manifest: newManifest(), committed: map[state.Record]string{}}
 			s.watch = s.record
 			paragraphs := strings.Split(strings.TrimSpace(string(content)), "\n\n")
 			for i, paragraph := range paragraphs {
@@ -73,6 +73,8 @@ type scenario struct {
 	verbose bool
 	// inspected is true if the paragraph has looked at something else than the fleet's standing.
 	inspected bool
+	// committed has each live record as it was written.
+	committed map[state.Record]string
 }
 
 func (s *scenario) play(commands string) string {
@@ -207,6 +209,7 @@ func runs(m *v1.Machine) string {
 }
 
 func (s *scenario) record(c state.Change) {
+	s.checkUnaltered(c)
 	decide := func(format string, args ...any) {
 		s.decisions = append(s.decisions, fmt.Sprintf("%6s ", s.now.Sub(epoch).Truncate(time.Second))+fmt.Sprintf(format, args...))
 	}

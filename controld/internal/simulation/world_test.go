@@ -22,6 +22,7 @@ var (
 
 // world is one run: a clock, the committed state, and all that acts on it.
 type world struct {
+	seed  uint64
 	rand  *rand.Rand
 	now   time.Time
 	queue agenda
@@ -55,7 +56,7 @@ type line struct {
 type violation string
 
 func newWorld(seed uint64) *world {
-	w := &world{rand: rand.New(rand.NewPCG(seed, 1)), now: epoch, watch: func(state.Change) {}}
+	w := &world{seed: seed, rand: rand.New(rand.NewPCG(seed, 1)), now: epoch, watch: func(state.Change) {}}
 	w.linode.start()
 	w.checks.start()
 	w.startControl()
@@ -65,6 +66,8 @@ func newWorld(seed uint64) *world {
 
 // attempt returns what went wrong in fn, with the last lines of the trace.
 func (w *world) attempt(lines int, fn func()) (failure string) {
+	// A loop inside one step is beyond the fake clock's reach. No run takes a tenth of this.
+	defer time.AfterFunc(time.Minute, func() { panic(fmt.Sprintf("seed %d does not settle", w.seed)) }).Stop()
 	defer func() {
 		switch r := recover().(type) {
 		case nil:

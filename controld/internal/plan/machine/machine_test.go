@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/orders"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/validation"
@@ -126,6 +127,22 @@ func TestAConfigRunsEndIsACondition(t *testing.T) {
 		}
 		if first, again := len(p.Events), len(Plan(d, w, p.M).Events); (first == 1) != strings.HasPrefix(want, "Drifted") || again > 0 {
 			t.Errorf("%s: %d Events, and then %d", want, first, again)
+		}
+	}
+}
+
+func TestDrainAndResumeStepsSayHowTheyFare(t *testing.T) {
+	for want, c := range map[reason.Reason]struct{ draining, failing bool }{
+		reason.Draining: {true, false}, reason.DrainFailing: {true, true}, reason.Resuming: {false, false}, reason.ResumeFailing: {false, true},
+	} {
+		d, w, m := enrolledEarly(t)
+		steps := &agentproto.StepsReport{ID: "d", Message: "step 2", Failing: c.failing}
+		w.Seen[uid].Report = &agentproto.Report{Drain: steps, Resume: steps}
+		if m.Status.Instance.ID, m.Status.StartedAt, m.Status.ResumeID = 1, plan.Stamp(w.Now), "d"; c.draining {
+			m.Spec.Standby, m.Status.Drain = true, &v1.DrainStatus{ID: "d"}
+		}
+		if got := Plan(d, w, m).Waits; len(got) != 1 || !want.Is(got[0].Reason) || got[0].Message != "step 2" || got[0].Trouble != c.failing {
+			t.Errorf("got %+v, want %s", got, want)
 		}
 	}
 }

@@ -1,0 +1,139 @@
+package leader
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/revision"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/pkg/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// bench runs a Core on one draft, with no Linode to answer it.
+type bench struct {
+	*Core
+	d   *state.Draft
+	now time.Time
+	// passes counts those over the fleet.
+	passes int
+}
+
+var web = v1.Ref{Kind: v1.KindMachineSet, Name: "web"}
+
+func newBench(t *testing.T, replicas int32) *bench {
+	b := &bench{d: state.NewStore().Draft(), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
+	state.Clusters.Put(b.d, &state.Cluster{ID: "0123456789ab"})
+	set := &v1.MachineSet{TypeMeta: v1.TypeOf(web.Kind), ObjectMeta: metav1.ObjectMeta{Name: web.Name}}
+	set.Spec.Replicas = &replicas
+	set.Spec.Template.Spec.ProviderSpec.Value = &v1.Linode{Region: "east", LinodeSettings: v1.LinodeSettings{Type: "small", Image: "first", UserData: "#!/bin/sh"}}
+	validation.Default(set)
+	if err := revision.Save(b.d, set, &state.History{}, "", b.now); err != nil {
+		t.Fatal(err)
+	}
+	b.Core = NewCore(plan.Settings{Heartbeat: 10 * time.Second, Inventory: time.Minute, MaxMachines: 450}, rand.New(rand.NewPCG(1, 2)))
+	b.wrap(web.Kind, func(string) { b.passes++ })
+	return b
+}
+
+func (b *bench) wrap(kind string, before func(name string)) {
+	i := slices.IndexFunc(b.planners, func(p plan.Planner) bool { return p.Kind == kind })
+	inner := b.planners[i].Plan
+	b.planners[i].Plan = func(d *state.Draft, w *plan.World, name string) plan.Next {
+		before(name)
+		return inner(d, w, name)
+	}
+}
+
+func (b *bench) step(after time.Duration, events ...Event) []Job {
+	b.now, b.d = b.now.Add(after), b.d.Fork()
+	jobs, _ := b.Step(b.d, b.now, events)
+	return jobs
+}
+
+func (b *bench) waits(why reason.Reason) bool {
+	return explain.Has(state.OwnerOf(b.d, web).OwnerStatus().Waiting, why)
+}
+
+func TestALargeFleetGrowsInSmallEntriesAndRestsBetweenPasses(t *testing.T) {
+	b := newBench(t, 500)
+	for i, c := range []struct {
+		after            time.Duration
+		machines, passes int
+	}{{0, 200, 1}, {200*restPerMachine - 1, 200, 1}, {1, 400, 2}, {400 * restPerMachine, 450, 3}} {
+		if b.step(c.after); len(state.Machines.List(b.d)) != c.machines || b.passes != c.passes {
+			t.Fatalf("step %d: %d machines after %d passes", i, len(state.Machines.List(b.d)), b.passes)
+		}
+	}
+	if !b.waits(reason.MaxMachines) {
+		t.Error("it does not say why it stops short")
+	}
+	if lifecycle.Provider(state.Machines.List(b.d)[0]).UserData != "" {
+		t.Error("each machine stores its own copy of the user data")
+	}
+}
+
+func TestWhileFrozenOnlyAnOperatorsWriteGoesOut(t *testing.T) {
+	b := newBench(t, 3)
+	first := b.step(0)
+	state.Clusters.Put(b.d, &state.Cluster{ID: "0123456789ab", Frozen: "by hand"})
+	events := []Event{Ask{Ticket: 5, Call: cloud.Call{Op: cloud.OpDelete}}, Done{ID: 999}}
+	for _, job := range first {
+		events = append(events, Done{ID: job.ID, Result: cloud.Result{Instance: cloud.Instance{ID: 1}}})
+	}
+	if jobs := b.step(time.Second, events...); len(jobs) != 1 || jobs[0].Ticket != 5 {
+		t.Errorf("got %+v", jobs)
+	}
+}
+
+func TestTheFirstAnswerNamesTheAccount(t *testing.T) {
+	b := newBench(t, 1)
+	jobs := b.step(0)
+	create := jobs[slices.IndexFunc(jobs, func(j Job) bool { return j.Call.Op == cloud.OpCreate })]
+	if b.step(0, Done{ID: create.ID, Result: cloud.Result{Account: 7, Instance: cloud.Instance{ID: 1}}}); state.ClusterOf(b.d).Account != 7 {
+		t.Errorf("the account is %d", state.ClusterOf(b.d).Account)
+	}
+}
+
+func TestAnOldLinksNewsIsIgnored(t *testing.T) {
+	b := newBench(t, 1)
+	b.step(0)
+	uid := string(state.Machines.List(b.d)[0].UID)
+	said := func(ago time.Duration, version string) Heard {
+		return Heard{UID: uid, At: b.now.Add(-ago), Report: &agentproto.Report{Version: version}}
+	}
+	b.step(0, said(0, "first"), said(time.Second, "overtaken"), said(5*time.Second, "stale"), Heard{UID: "gone"})
+	if got := b.world.Seen[uid].Report.Version; got != "overtaken" {
+		t.Errorf("the report is the %s one", got)
+	}
+}
+
+func TestAPanicOverAMachineStopsItsFleetAndAnyOtherIsToldOnce(t *testing.T) {
+	b, cursed := newBench(t, 1), true
+	for _, kind := range []string{plan.OfMachine, plan.OfGossip} {
+		b.wrap(kind, func(string) {
+			if cursed {
+				panic("a bug")
+			}
+		})
+	}
+	b.step(0)
+	b.step(panicRetry)
+	if events := state.Events.List(b.d); !b.waits(reason.PlannerFailed) || len(events) != 2 {
+		t.Fatalf("halted: %t; events: %v", b.waits(reason.PlannerFailed), events)
+	}
+	cursed = false
+	if b.step(panicRetry); b.waits(reason.PlannerFailed) {
+		t.Error("the fleet is still stopped")
+	}
+}
