@@ -37,7 +37,8 @@ type listing[K comparable, T any] struct {
 func (l *listing[K, T]) request(name string, call cloud.Call, items func(cloud.Result) []T, keys func(T) []K) plan.Request {
 	return plan.Request{Call: call, For: plan.Subject{Kind: ofListing, Name: name}, Answered: func(d *state.Draft, _ *plan.World, a plan.Answer) plan.Next {
 		first := !l.tried
-		if l.tried = true; a.Err == nil {
+		// A lasting refusal lists nothing, so each slot asks for itself and says what is wrong.
+		if l.tried = true; a.Err == nil || a.Is(cloud.NotFound) || a.Is(cloud.MissingScope) {
 			l.at, l.items = a.AskedAt, map[K][]T{}
 			for _, item := range items(a.Result) {
 				for _, key := range keys(item) {

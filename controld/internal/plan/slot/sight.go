@@ -159,6 +159,7 @@ func (t *thing[T]) poll() (long bool) {
 
 // awaitOperator looks again now and then, for what only an operator can change.
 func (t *thing[T]) awaitOperator() {
+	t.writing = plan.Trouble{} // No write is wanted meanwhile.
 	if t.busy = true; t.Passed(t.Now, t.at.Add(t.Inventory/2)) {
 		t.ask()
 	}
@@ -203,6 +204,9 @@ func (t *thing[T]) write(doing string, call cloud.Call, then func(*state.Draft, 
 		t.poll()
 		return false
 	case doing == s.doing && !t.Passed(t.Now, s.writing.RetryAt), len(t.Requests) > 0:
+		return false
+	case doing == s.doing && s.at.Before(s.writing.RetryAt): // An operator may have stepped in meanwhile.
+		t.ask()
 		return false
 	}
 	s.asking = true
