@@ -106,7 +106,7 @@ plan --detailed-exitcode exit 2.`
 	section("Declare", a.validate(), a.plan(), a.apply(), a.scale(), a.autoscale(), a.delete(), a.annotate())
 	section("Look", a.status(), a.get(), a.describe(), a.events(), a.logs(), a.inventory(), a.doctor())
 	section("Roll out", a.rollout(), a.dryRun(), a.converge())
-	section("Tend machines", a.exec(), a.ssh(), a.replace(), a.standby(), a.activate(), a.protect(true), a.protect(false), a.adopt(), a.release())
+	section("Tend machines", a.exec(), a.ssh(), a.reboot(), a.agents(), a.replace(), a.standby(), a.activate(), a.protect(true), a.protect(false), a.adopt(), a.release())
 	section("Administer", a.cluster(), a.user())
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {

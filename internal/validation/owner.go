@@ -26,6 +26,7 @@ func (r *report) owner(at *field.Path, o v1.Owner) {
 	r.between(at.Child("minReadySeconds"), int(spec.MinReadySeconds), 0, maxMinReadySeconds)
 	oneOf(r, at.Child("deletePolicy"), spec.DeletePolicy, v1.DeleteOldest, v1.DeleteNewest, v1.DeleteRandom)
 	r.health(at.Child("health"), &spec.Health)
+	r.upkeep(at.Child("upkeep"), spec.Upkeep)
 
 	template := &spec.Template.Spec
 	templateAt := at.Child("template", "spec")

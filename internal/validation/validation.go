@@ -26,6 +26,7 @@ func Read(data []byte) (o v1.Object, warnings []string, errs field.ErrorList) {
 		return nil, nil, d.errs
 	}
 	warnings = Default(d.object)
+	warnings = append(warnings, upkeepWarnings(d.object)...)
 	errs = d.errs
 	for _, err := range Validate(d.object) {
 		// A field that could not be read is empty, which is no second mistake.

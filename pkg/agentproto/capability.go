@@ -9,6 +9,8 @@ type Capability string
 const (
 	// CapabilityTasks covers Task. Without it, an agent never answers one.
 	CapabilityTasks Capability = "tasks"
+	// CapabilityUpkeep covers WatchReboot and Upgrade. Without it, an agent ignores both, and names no boot.
+	CapabilityUpkeep Capability = "upkeep"
 	// CapabilitySecretAccess covers a SecretFile's Owner, Group and Mode. Without
 	// it, an agent writes a file that only it can read, and then applies.
 	CapabilitySecretAccess Capability = "secret-access"
@@ -28,7 +30,7 @@ const (
 
 // Capabilities returns, sorted, all that an agent of this release announces.
 func Capabilities() []Capability {
-	return []Capability{CapabilityDiscovery, CapabilityGauges, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess, CapabilitySlots, CapabilityTasks}
+	return []Capability{CapabilityDiscovery, CapabilityGauges, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess, CapabilitySlots, CapabilityTasks, CapabilityUpkeep}
 }
 
 // Lacking returns, sorted, the capabilities that o needs and that the agent

@@ -28,6 +28,11 @@ type Orders struct {
 	Resume  *Steps   `json:"resume,omitempty"`
 	DryRuns []DryRun `json:"dryRuns,omitempty"`
 
+	// WatchReboot asks whether the distribution wants a reboot.
+	WatchReboot bool `json:"watchReboot,omitempty" level:"2"`
+	// Upgrade waits for a configuration run to end.
+	Upgrade *Upgrading `json:"upgrade,omitempty" level:"2"`
+
 	// Slot's volumes and Discovery's files are in place before any apply or resume.
 	Slot      *Slot            `json:"slot,omitempty" level:"2"`
 	Discovery []host.Discovery `json:"discovery,omitempty" level:"2"`
@@ -114,6 +119,9 @@ type Report struct {
 	DryRuns map[string]host.Result `json:"dryRuns,omitempty"`
 	// GossipKeys names the gossip keys in use, as gossip.KeyringID gives it.
 	GossipKeys string `json:"gossipKeys,omitempty"`
+
+	// Upkeep is sent by every agent that has CapabilityUpkeep.
+	Upkeep *UpkeepReport `json:"upkeep,omitempty" level:"2"`
 
 	Slot      *SlotReport      `json:"slot,omitempty" level:"2"`
 	Discovery *DiscoveryReport `json:"discovery,omitempty" level:"2"`

@@ -13,6 +13,7 @@ const (
 	StatusBooting      = "booting"
 	StatusRunning      = "running"
 	StatusOffline      = "offline"
+	StatusRebooting    = "rebooting"
 	StatusDeleting     = "deleting"
 )
 

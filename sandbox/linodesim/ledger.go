@@ -11,8 +11,9 @@ type Ledger struct {
 	Calls       []Call
 	Creates     []Change
 	Deletes     []Change // when the delete was accepted, once for each instance
-	Peak        int      // most API-made instances at once, those being deleted included
-	RateLimited int      // answers with status 429
+	Reboots     []Change
+	Peak        int // most API-made instances at once, those being deleted included
+	RateLimited int // answers with status 429
 }
 
 // Call is one request.
@@ -27,7 +28,7 @@ type Call struct {
 	Status     int // zero while unanswered, or if the connection was dropped
 }
 
-// Change is a create or delete that took effect.
+// Change is a create, delete or reboot that took effect.
 type Change struct {
 	Time                       time.Time
 	InstanceID                 int
@@ -50,7 +51,7 @@ func (s *Sim) Ledger() Ledger {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := s.ledger
-	l.Calls, l.Creates, l.Deletes = slices.Clone(l.Calls), slices.Clone(l.Creates), slices.Clone(l.Deletes)
+	l.Calls, l.Creates, l.Deletes, l.Reboots = slices.Clone(l.Calls), slices.Clone(l.Creates), slices.Clone(l.Deletes), slices.Clone(l.Reboots)
 	return l
 }
 

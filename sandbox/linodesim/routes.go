@@ -15,6 +15,7 @@ const (
 	OpCreate      Op = "create"
 	OpUpdate      Op = "update"
 	OpDelete      Op = "delete"
+	OpReboot      Op = "reboot"
 	OpAddresses   Op = "addresses"
 	OpProfile     Op = "profile"
 	OpMaintenance Op = "maintenance"
@@ -65,6 +66,7 @@ func fleetEndpoints() []endpoint {
 		{"GET", "/linode/instances/{id}", OpGet, classOther, readLinodes, onInstance((*Sim).getInstance)},
 		{"PUT", "/linode/instances/{id}", OpUpdate, classOther, writeLinodes, onInstance((*Sim).updateInstance)},
 		{"DELETE", "/linode/instances/{id}", OpDelete, classOther, writeLinodes, onInstance((*Sim).deleteInstance)},
+		{"POST", "/linode/instances/{id}/reboot", OpReboot, classOther, writeLinodes, onInstance((*Sim).rebootInstance)},
 		{"GET", "/linode/instances/{id}/ips", OpAddresses, classOther, readLinodes, onInstance((*Sim).getAddresses)},
 		{"GET", "/profile", OpProfile, classOther, "", (*Sim).getProfile},
 		{"GET", "/account/maintenance", OpMaintenance, classList, "", (*Sim).listMaintenance},

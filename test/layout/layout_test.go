@@ -80,7 +80,7 @@ var layers = []string{
 	"plan/gate plan/health plan/share plan/owned plan/inventory",
 	"plan/blame plan/drain plan/slot",
 	"plan/rollout plan/autoscale",
-	"plan/resize plan/inplace",
+	"plan/resize plan/inplace plan/upkeep",
 	"plan/fleet plan/machine",
 	"plan/projection",
 	"leader admit",

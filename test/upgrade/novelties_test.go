@@ -18,6 +18,10 @@ type novelty struct {
 // novelties are refused until the level rises, and accepted afterwards. The
 // deployment web, the Secret database and the bundle site exist by then.
 var novelties = []novelty{
+	{names: "spec.upkeep", manifest: deployment(`upkeep: {maxLifetime: 720h}`, "")},
+	{names: "exec", command: "exec deployment/web --max-failures 1 -- true"},
+	{names: "reboot", command: "reboot deployment/web --cancel"},
+	{names: "upgrade", command: "agents upgrade deployment/web --cancel"},
 	{names: "fallbackTypes", manifest: strings.Replace(template(""), "image:", "fallbackTypes: [g6-standard-1], image:", 1)},
 	{names: "spec.autoscale", manifest: strings.Replace(deployment(`autoscale: {min: 0, max: 1, schedules: [{name: leap, cron: "0 0 29 2 *", for: 1s, min: 1}]}`, ""), "novel", "scaled", 1)},
 	{names: "config.groups", manifest: template(`config: {bundle: site, groups: [web]}`)},

@@ -72,6 +72,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	l := &loop{
 		Options: options, ctx: ctx, stop: stop, store: store, events: make(chan func()), output: &output.Log{},
 		work: saved.Work, saved: saved.Work, gone: saved.Gone, started: time.Now(),
+		upkeep:  newUpkeep(options),
 		peers:   newPeers(saved.Identity.UID, options),
 		drain:   sequence{source: output.Drain},
 		resume:  sequence{source: output.Resume},

@@ -45,6 +45,7 @@ type loop struct {
 	runs          runs
 	diffs         diffs
 	secrets       secrets
+	upkeep        upkeep
 	volumes       volumes
 	lists         lists
 	gauges        gauges
@@ -109,6 +110,7 @@ func (l *loop) reconcile(now time.Time) {
 	l.reconcileSteps(now)
 	l.reconcileRuns(now)
 	l.reconcileSecrets(now)
+	l.reconcileUpkeep(now)
 	l.reconcileChecks()
 	l.reconcileGauges()
 	l.diffs.expire(now, l.wakeBy)

@@ -107,8 +107,17 @@ func (c impatientConn) Write(p []byte) (int, error) {
 // FetchBundle gives a packed bundle to keep, from one server after another
 // until keep accepts it. A server may lack a bundle that the majority has.
 func (l *Link) FetchBundle(ctx context.Context, digest string, keep func(io.Reader) error) error {
+	return l.fetch(ctx, agentproto.PathBundles+digest, keep)
+}
+
+// FetchPackage is FetchBundle for an agent package.
+func (l *Link) FetchPackage(ctx context.Context, sha256 string, keep func(io.Reader) error) error {
+	return l.fetch(ctx, agentproto.PathPackages+sha256, keep)
+}
+
+func (l *Link) fetch(ctx context.Context, path string, keep func(io.Reader) error) error {
 	return l.anyServer(ctx, "", func(server string) error {
-		body, err := l.call(ctx, http.MethodGet, server, agentproto.PathBundles+digest, nil)
+		body, err := l.call(ctx, http.MethodGet, server, path, nil)
 		if err != nil {
 			return err
 		}

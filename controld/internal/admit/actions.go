@@ -19,6 +19,11 @@ import (
 
 // Act carries out any action but adopt, which needs Linode's word first.
 func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
+	if chore, ok := Chores[action]; ok {
+		return tend(d, env, target, chore, req)
+	} else if req.Cancel {
+		return result, Conflict("only a reboot or an agent upgrade can be cancelled")
+	}
 	fleet := state.FleetOf(target)
 	if err := refuseRelease(d, target); err != nil && action == v1.ActionRelease {
 		return result, err
@@ -214,7 +219,7 @@ func withinBudget(r state.Reader, now time.Time, m *v1.Machine) error {
 	owner, name := state.OwnerOf(r, state.FleetOf(m)), m.Name
 	serves := func(m *v1.Machine) bool {
 		from, ok := lifecycle.AvailableFrom(m, owner.SetSpec())
-		return ok && !from.After(now) && (m.Status.Update == nil || m.Name == name)
+		return ok && !from.After(now) && (m.Status.Update == nil && !lifecycle.Tended(m) || m.Name == name)
 	}
 	if owner.RolloutSpec() == nil || !serves(m) {
 		return nil

@@ -67,6 +67,7 @@ func previewFleet(before state.Reader, after *state.Draft, env Env, out Outcome,
 	p.Paces = paces(before, after, out, future)
 	p.MonthlyCostBefore, p.MonthlyCostAfter = MonthlyCost(machines, catalog), MonthlyCost(future.Machines, catalog)
 	previewAutoscale(&p, after, future.Machines, catalog)
+	previewUpkeep(&p, out, after, future.Machines, env.Now)
 	previewSlots(&p, before, after, future.Slots, catalog)
 	if h := state.HistoryOf(before, ref); h != nil {
 		p.Causes = revision.Changes(h.Current(), current)
@@ -101,7 +102,7 @@ func CheckDeletes(after *state.Draft, env Env, out Outcome, limit int) error {
 	for _, owner := range out.Owners {
 		if state.HistoryOf(after, owner.Ref) != nil {
 			p := projection.Project(after, env.Settings, owner.Ref, env.Now)
-			total += len(p.Delete) + len(p.Replace)
+			total += len(p.Delete) + len(p.Replace) + len(newlyExpired(out, after, owner.Ref, p.Machines, env.Now))
 		}
 	}
 	if total > limit {

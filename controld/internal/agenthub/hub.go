@@ -136,6 +136,7 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 	h.membersChanged(changes)
 	everyone := changes == nil
 	for _, c := range changes {
+		h.upkeepChanged(view, c)
 		switch record := c.Record().(type) {
 		case *v1.Machine:
 			if l := h.find(string(record.UID)); l != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/userdata"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -29,6 +30,8 @@ type shelf struct {
 	paths map[string]string
 	// retired lists the files that only older user data names.
 	retired []string
+	// agent is the version of the first current package, with all of that version.
+	agent plan.Offer
 }
 
 var packageSuffixes = []struct{ suffix, format, arch string }{
@@ -37,7 +40,7 @@ var packageSuffixes = []struct{ suffix, format, arch string }{
 
 // newShelf leaves out what it cannot read, and Boot.Warning then says so.
 func newShelf(installed, kept string) *shelf {
-	s := &shelf{paths: map[string]string{}}
+	s := &shelf{paths: map[string]string{}, agent: plan.Offer{Version: version.String(), Digests: map[string]string{}}}
 	copies, _ := os.ReadDir(kept) // There is none before the first start.
 	for _, entry := range copies {
 		path := filepath.Join(kept, entry.Name())
@@ -54,6 +57,9 @@ func newShelf(installed, kept string) *shelf {
 			path := filepath.Join(installed, entry.Name())
 			if sum, err := hashFile(path); err == nil {
 				s.offer(userdata.Package{Format: kind.format, Arch: kind.arch, SHA256: sum}, path, kept)
+				if v := versionOf(entry.Name()); len(s.current) == 1 || v == s.agent.Version {
+					s.agent.Version, s.agent.Digests[kind.format+"-"+kind.arch] = v, sum
+				}
 				break
 			}
 		}

@@ -40,6 +40,9 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 	if s := r.Slot; s != nil {
 		s.Message, s.Formatted = text.Line(s.Message, maxMessage), slices.Clone(s.Formatted[:min(len(s.Formatted), maxVolumes)])
 	}
+	if u := r.Upkeep; u != nil {
+		u.Boot, u.Package, u.Upgraded, u.Failure = text.Line(u.Boot, maxWord), text.Line(u.Package, maxWord), text.Line(u.Upgraded, maxWord), text.Line(u.Failure, maxMessage)
+	}
 	if d := r.Discovery; d != nil {
 		d.Message = text.Line(d.Message, maxMessage)
 	}

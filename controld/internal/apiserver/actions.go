@@ -13,13 +13,14 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/certs"
 )
 
 var actions = []v1.Action{
 	v1.ActionPause, v1.ActionResume, v1.ActionRestart, v1.ActionUndo, v1.ActionConverge,
-	v1.ActionRelease, v1.ActionReplace, v1.ActionStandby, v1.ActionActivate,
+	v1.ActionRelease, v1.ActionReplace, v1.ActionStandby, v1.ActionActivate, v1.ActionReboot, v1.ActionUpgradeAgents,
 }
 
 func (s *Server) act(r *request) error {
@@ -32,6 +33,8 @@ func (s *Server) act(r *request) error {
 		return s.adopt(r, options.InstanceID)
 	} else if !slices.Contains(actions, action) {
 		return errNoRoute
+	} else if admit.Chores[action] != "" && state.LevelOf(r.view) == level.First {
+		return r.tooEarly(string(action))
 	}
 	var result v1.ActionResult
 	err = s.attempt(r, false, func(d *state.Draft) error {
@@ -43,6 +46,9 @@ func (s *Server) act(r *request) error {
 			return err
 		}
 		what := fmt.Sprintf("ran %s on %s", action, v1.RefOf(target))
+		if options.Cancel {
+			what = fmt.Sprintf("cancelled %s on %s", action, v1.RefOf(target))
+		}
 		if options.Force {
 			what += " with force"
 		}

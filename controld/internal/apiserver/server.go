@@ -228,7 +228,9 @@ func statusOf(err error) metav1.Status {
 }
 
 func (s *Server) env() admit.Env {
-	return admit.Env{Settings: s.Config.Settings(), Now: time.Now(), Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
+	settings := s.Config.Settings()
+	settings.Agents = s.Boot.Offer
+	return admit.Env{Settings: settings, Now: time.Now(), Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
 }
 
 // update commits a write, after checking the user against the very state that it

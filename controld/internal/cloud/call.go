@@ -6,7 +6,7 @@ package cloud
 
 import "time"
 
-// Op names a kind of call. Each is safe to repeat.
+// Op names a kind of call. Each but OpReboot is safe to repeat.
 type Op string
 
 // The comment of each Op gives the Call fields it reads, then the Result
@@ -17,6 +17,7 @@ const (
 	OpGet         Op = "get"          // InstanceID: Instance
 	OpCreate      Op = "create"       // Label, Create: Instance
 	OpDelete      Op = "delete"       // InstanceID
+	OpReboot      Op = "reboot"       // InstanceID. A repeat reboots again.
 	OpRetag       Op = "retag"        // InstanceID, AddTags, RemoveTags: Instance. Other tags are kept.
 	OpMaintenance Op = "maintenance"  // nothing: Maintenance
 	OpCatalog     Op = "catalog"      // nothing: Catalog

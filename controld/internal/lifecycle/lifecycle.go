@@ -58,7 +58,7 @@ func Ended(m *v1.Machine) bool {
 func Unhealthy(m *v1.Machine) bool {
 	s := &m.Status
 	switch {
-	case Ended(m) || s.StartedAt == nil || s.ReadySince != nil:
+	case Ended(m) || s.StartedAt == nil || s.ReadySince != nil || Excused(m):
 		return false
 	case Silent(m):
 		return true
@@ -88,7 +88,7 @@ func Spared(m *v1.Machine, health *v1.Health) string {
 // that is between NodeBalancers serves through the old.
 func AvailableFrom(m *v1.Machine, spec *v1.MachineSetSpec) (time.Time, bool) {
 	s := &m.Status
-	draining := s.Removal != nil || m.Spec.Standby || s.Update != nil && s.Update.DrainFirst
+	draining := s.Removal != nil || m.Spec.Standby || s.Update != nil && s.Update.DrainFirst || Rebooting(m)
 	if s.ReadySince == nil || draining {
 		return time.Time{}, false
 	}
@@ -185,6 +185,8 @@ type Standing struct {
 	created, balanced, inTurn, failedUpdate bool
 	lingers, drained                        bool
 	readyRevision                           string
+	upkeep                                  v1.MachineUpkeep
+	ableAgent                               bool
 }
 
 // StandingOf returns a machine's Standing.
@@ -193,6 +195,6 @@ func StandingOf(m *v1.Machine) Standing {
 	return Standing{
 		m.Generation, Active(m), Pinned(m), s.Replace, s.ReadySince != nil, Silent(m),
 		s.Instance.ID != 0, InBalancers(m), s.Update != nil, s.Update != nil && s.Update.Failed,
-		Lingers(m), s.Drain != nil, s.ReadyRevision,
+		Lingers(m), s.Drain != nil, s.ReadyRevision, s.Upkeep, s.Agent != nil && s.Agent.Upkeep,
 	}
 }

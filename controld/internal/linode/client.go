@@ -126,6 +126,8 @@ func (c *Client) dispatch(ctx context.Context, s *session, call cloud.Call) (r c
 		r.Instance, err = c.create(ctx, s, call.Label, call.Create)
 	case cloud.OpDelete:
 		err = c.api.DeleteInstance(ctx, call.InstanceID)
+	case cloud.OpReboot:
+		err = c.api.RebootInstance(ctx, call.InstanceID, linodego.InstanceRebootOptions{})
 	case cloud.OpRetag:
 		r.Instance, err = c.retag(ctx, call)
 	case cloud.OpMaintenance:

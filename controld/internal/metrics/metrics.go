@@ -113,6 +113,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		g.fleet(view, owner)
 	}
 	g.slots(view)
+	g.upkeep(view)
 }
 
 var phases = []v1.Phase{v1.PhasePending, v1.PhaseProvisioning, v1.PhaseJoining, v1.PhaseRunning, v1.PhaseStandby, v1.PhaseDraining, v1.PhaseDeleting, v1.PhaseFailed}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/pkg/agentproto"
@@ -42,7 +43,7 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 		awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
 		o.Config = &agentproto.Config{
 			ID: ConfigID(m), Code: agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Groups: c.Groups, Timeout: c.Timeout}, DriftCheck: c.DriftCheck,
-			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m),
+			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m) || lifecycle.Rebooting(m),
 		}
 		o.Secrets = Secrets(view, m)
 	}
@@ -50,6 +51,7 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 		o.Drain = &agentproto.Steps{ID: s.Drain.ID, Steps: m.Spec.Drain.Steps}
 	}
 	o.Gauges = Gauges(state.OwnerOf(view, state.FleetOf(m)))
+	o.Upgrade, o.WatchReboot = upgrade(m), v1.UpkeepOf(state.OwnerOf(view, state.FleetOf(m))).Reboot == v1.RebootWhenRequired
 	if s.ResumeID != "" {
 		o.Resume = &agentproto.Steps{ID: s.ResumeID, Steps: m.Spec.Drain.ResumeSteps}
 	}

@@ -41,6 +41,8 @@ type Seen struct {
 	Foreign int
 	// DeletedAt is when Linode last accepted its delete.
 	DeletedAt time.Time
+	// RebootAt is when a call to reboot it last ended that may have had its effect.
+	RebootAt time.Time
 	// Retag is the last change of tags that Linode accepted.
 	Retag Write
 

@@ -28,6 +28,8 @@ const BlobGrace = time.Hour
 type Settings struct {
 	Heartbeat, Inventory time.Duration
 	MaxMachines          int
+	// Agents gives the same Offer at every call. It is a function since the first reads the packages.
+	Agents func() Offer
 }
 
 // Silence is how long an agent may go unheard.
@@ -94,7 +96,7 @@ func (c *Census) Count(m *v1.Machine, n int) {
 	c.Machines += n
 	if m.Status.Agent != nil && !lifecycle.Ended(m) {
 		c.Enrolled += n
-		if lifecycle.Silent(m) {
+		if lifecycle.Silent(m) && !lifecycle.Excused(m) {
 			c.Silent += n
 		}
 	}

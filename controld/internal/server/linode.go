@@ -28,7 +28,9 @@ func newLinode(cfg *config.Config) (*linode.Client, error) {
 }
 
 func (s *server) newLoop(commit func(*state.Entry) error) *leader.Loop {
-	loop := leader.NewLoop(s.config.Settings(), leader.Edge{Store: s.store, Commit: commit, Call: s.call, Panicked: s.calls.Panicked, Log: s.log, Doubt: !s.node.Inherited()})
+	settings := s.config.Settings()
+	settings.Agents = s.boot.Offer
+	loop := leader.NewLoop(settings, leader.Edge{Store: s.store, Commit: commit, Call: s.call, Panicked: s.calls.Panicked, Log: s.log, Doubt: !s.node.Inherited()})
 	s.gossip.tell(loop)
 	return loop
 }

@@ -84,6 +84,8 @@ type MachineStatus struct {
 	Stranded bool `json:"stranded,omitempty" level:"2"`
 	// Update is set during the machine's turn: from a change in place until it has been available for minReadySeconds.
 	Update *UpdateStatus `json:"update,omitempty"`
+	// Upkeep is the reboot or agent upgrade that the machine is due, or is having.
+	Upkeep MachineUpkeep `json:"upkeep,omitzero" level:"2"`
 	// Drain is set while the machine is out of service or on its way out.
 	Drain *DrainStatus `json:"drain,omitempty"`
 	// ResumeID names a drain whose resumeSteps have yet to finish.
@@ -136,6 +138,10 @@ type AgentStatus struct {
 	Key string `json:"key"`
 	// Version is the agent's version.
 	Version string `json:"version,omitempty"`
+	// Upkeep is true if it can confirm a reboot and take part in an upgrade. One of the first release cannot.
+	Upkeep bool `json:"upkeep,omitempty" level:"2"`
+	// Package is the kind that it can upgrade itself with, such as deb-amd64.
+	Package string `json:"package,omitempty" level:"2"`
 	// SecondKey is true once another key has tried this machine's join secret.
 	SecondKey bool `json:"secondKey,omitempty"`
 	// Converged is true once the machine has applied its configuration.

@@ -140,6 +140,8 @@ type ActionRequest struct {
 	Force bool `json:"force,omitempty"`
 	// ToRevision is the revision to undo to. Zero means the newest earlier one that completed.
 	ToRevision int64 `json:"toRevision,omitempty"`
+	// Cancel withdraws a reboot or an agent upgrade.
+	Cancel bool `json:"cancel,omitempty" level:"2"`
 	// InstanceID is the instance to adopt.
 	InstanceID int `json:"instanceID,omitempty"`
 }
@@ -150,6 +152,8 @@ type ActionResult struct {
 	Message string `json:"message"`
 	// Owner is the top-level owner that carries the action out.
 	Owner OwnerGeneration `json:"owner,omitzero"`
+	// Skipped names the machines that a reboot or an agent upgrade cannot reach, with the reasons.
+	Skipped []string `json:"skipped,omitempty" level:"2"`
 	// Machine and EnrolCommand are set by adopt. The command holds a secret.
 	Machine      string `json:"machine,omitempty"`
 	EnrolCommand string `json:"enrolCommand,omitempty"`

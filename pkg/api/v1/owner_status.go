@@ -24,6 +24,8 @@ type OwnerStatus struct {
 	Rollout *RolloutStatus `json:"rollout,omitempty"`
 	// FailedStarts is set while new machines keep failing to become Ready.
 	FailedStarts *FailedStarts `json:"failedStarts,omitempty"`
+	// UpgradeStop is set once a failure has stopped the upgrade of the agents.
+	UpgradeStop *UpgradeStop `json:"upgradeStop,omitempty" level:"2"`
 	// Domains gives each failure domain's share of a pool.
 	Domains []DomainStatus `json:"domains,omitempty"`
 	// Autoscale explains the size of an autoscaled fleet.

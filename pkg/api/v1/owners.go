@@ -26,6 +26,8 @@ type MachineSetSpec struct {
 	DeletePolicy DeletePolicy `json:"deletePolicy,omitempty"`
 	// Health says when a machine is given up on.
 	Health Health `json:"health,omitzero"`
+	// Upkeep has machines rebooted, replaced for their age, or given new agents, without an operator.
+	Upkeep *Upkeep `json:"upkeep,omitempty" level:"2"`
 	// Template describes each machine.
 	Template Template `json:"template"`
 }

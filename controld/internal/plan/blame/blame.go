@@ -40,7 +40,7 @@ type failure struct {
 // Judge looks at every machine that a change has reached. Braked says whether replacement is stopped.
 func Judge(r *roster.Roster, braked bool) (v Verdict) {
 	for _, m := range r.Members {
-		if m.Available || r.Assumed || !m.Started() || !m.Active() {
+		if m.Available || r.Assumed || !m.Started() || !m.Active() || m.Tended() {
 			continue
 		}
 		if f, failed := examine(r, m); failed {
@@ -149,7 +149,9 @@ func others(r *roster.Roster, f failure) (shared bool, returned time.Time) {
 		if m.Status.Agent == nil || lifecycle.Ended(m.Machine) {
 			continue
 		}
-		if enrolled--; m.Silent() {
+		if enrolled--; lifecycle.Excused(m.Machine) {
+			continue
+		} else if m.Silent() {
 			silent--
 		}
 		switch at := lifecycle.Condition(m.Status.Conditions, v1.ConditionAgentConnected).LastTransitionTime.Time; {
@@ -196,7 +198,7 @@ func freePlace(m *v1.Machine) *v1.Machine {
 // order can bring them back. Some machine must be Ready, or the fault may be ours.
 func CutOff(r *roster.Roster) (d roster.Decision) {
 	for _, m := range r.Members {
-		if !m.Stale() || !m.Silent() || m.Status.CutOff || lifecycle.Spared(m.Machine, &r.Spec.Health) != "" {
+		if !m.Stale() || !m.Silent() || m.Status.CutOff || m.Tended() || lifecycle.Spared(m.Machine, &r.Spec.Health) != "" {
 			continue
 		}
 		if RunsFailed(r, m) && r.Members.Any((*roster.Member).Ready) && d.HasRoom(r) {

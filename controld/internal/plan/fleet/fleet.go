@@ -22,6 +22,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/plan/share"
+	"github.com/skein-fleet/skein/controld/internal/plan/upkeep"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/level"
@@ -135,6 +136,7 @@ func (p *pass) advance() bool {
 	}
 	p.divide()
 
+	windowShut := p.survey(braked)
 	p.course = rollout.Decide(r, trial, braked)
 	r.Status.Rollout = p.course.Status
 	p.Add(p.course.Notes)
@@ -144,14 +146,14 @@ func (p *pass) advance() bool {
 		return true
 	}
 	if p.course.Status != nil {
-		p.disturb(braked)
+		p.disturb(braked, windowShut)
 	}
 	p.seat()
 	return false
 }
 
 // disturb lets through the gate what it admits, and creates what is lacking.
-func (p *pass) disturb(braked bool) {
+func (p *pass) disturb(braked, windowShut bool) {
 	r, c := p.r, p.course
 	outgoing := p.chooseOutgoing()
 	p.Add(outgoing.Notes)
@@ -160,11 +162,11 @@ func (p *pass) disturb(braked bool) {
 		m.Outgoing = cause
 	}
 	for _, m := range r.Members {
-		if m.Borrowed && m.Active() && !m.Pinned() && !inplace.Drains(r, c) {
+		if m.Borrowed && m.Active() && !m.Pinned() && !inplace.Drains(r, c) && !upkeep.Drains(r) {
 			m.Outgoing = reason.Returned
 		}
 	}
-	g := gate.New(r, gate.Rules{Held: c.Held || c.Doubt, Braked: braked})
+	g := gate.New(r, gate.Rules{Held: c.Held || c.Doubt, Braked: braked, WindowShut: windowShut})
 	p.apply(resize.Shrink(r, g))
 	turns := inplace.Choose(r, g, c, braked)
 	for _, e := range turns.Edits {
@@ -175,7 +177,9 @@ func (p *pass) disturb(braked bool) {
 	p.apply(turns.Decision)
 	p.apply(inplace.Leave(r, g))
 	p.remount(g)
-	growth := resize.Grow(r, c, turns.Borrow)
+	chores := upkeep.Choose(r, g)
+	p.apply(chores.Decision)
+	growth := resize.Grow(r, c, cmp.Or(turns.Borrow, chores.Borrow))
 	p.apply(growth.Decision)
 	for _, create := range growth.Creates {
 		m := p.owned.NewMachine(create.Domain, create.Target, create.Converge)

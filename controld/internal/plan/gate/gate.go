@@ -149,7 +149,7 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 	floor := g.floor(c)
 	switch {
 	case g.r.Assumed:
-	case !has && *lane >= c.Parallel:
+	case m.Tended(), !has && *lane >= c.Parallel:
 		return NoPlace
 	case g.r.Now.Sub(g.r.SeenOf(m.Machine).HeardAt) > g.r.Heartbeat*3/2:
 		return Unheard // It may be lost already, and the change would get the blame.
@@ -190,7 +190,7 @@ func (g *Gate) count() {
 		switch {
 		case serves:
 			g.serving++
-		case m.Available && !m.InTurn():
+		case m.Available && !m.InTurn() && !m.Tended():
 			g.unheard++
 		case m.Outgoing == "" && g.r.Parked(m) && (m.Spec.Standby || !m.OnTarget() || g.r.Proven()):
 			g.parked++ // An unproven revision's own failures must not lower the floor.
@@ -210,7 +210,7 @@ func (g *Gate) count() {
 // available to an earlier leader, which may be as long ago as an outage lasted,
 // so only those that this leader has heard count.
 func (g *Gate) serves(m *roster.Member) bool {
-	if !m.Available || m.InTurn() {
+	if !m.Available || m.InTurn() || m.Tended() {
 		return false
 	}
 	seen := g.r.SeenOf(m.Machine)
@@ -220,12 +220,15 @@ func (g *Gate) serves(m *roster.Member) bool {
 // holds reports whether a machine has a place: during its turn, and again if
 // its NodeBalancer drops it while the change is unproven.
 func (g *Gate) holds(m *roster.Member) bool {
+	if m.Tended() && !m.Status.Upkeep.Turn.CatchUp {
+		return true
+	}
 	return m.InTurn() || m.Ready() && !m.Available && m.UpToDate() && !g.r.Proven() && !lifecycle.InBalancers(m.Machine)
 }
 
 func catchesUp(m *roster.Member) bool {
 	u := m.Status.Update
-	return u != nil && u.CatchUp && m.Active() && !m.Spec.Standby && !m.Silent()
+	return (u != nil && u.CatchUp || m.Tended()) && m.Active() && !m.Spec.Standby && !m.Silent()
 }
 
 // Starved reports whether drains wait for a machine that only a stand-in can supply.

@@ -16,6 +16,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/instance"
 	"github.com/skein-fleet/skein/controld/internal/plan/placement"
 	"github.com/skein-fleet/skein/controld/internal/plan/slot"
+	"github.com/skein-fleet/skein/controld/internal/plan/upkeep"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -58,6 +59,7 @@ func write(d *state.Draft, stored *v1.Machine, p *plan.Step) plan.Next {
 func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 	p := plan.NewStep(r, w, stored)
 	instance.Observe(p)
+	upkeep.Observe(p)
 	observeAgent(p)
 	observeConfig(p)
 	slot.Observe(p)
@@ -66,7 +68,7 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 	case p.Cluster.Frozen != "":
 		observeReady(p)
 		instance.ConfirmAbsence(p)
-		if p.M.Status.ReadySince == nil || p.M.Status.Update != nil {
+		if p.M.Status.ReadySince == nil || p.M.Status.Update != nil || lifecycle.Tended(p.M) {
 			p.Frozen(p.Cluster.Frozen)
 		}
 	case removal == nil:
@@ -90,7 +92,9 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 func serve(p *plan.Step) {
 	s := &p.M.Status
 	recordRun(p)
-	if p.M.Spec.Standby || s.Update != nil && s.Update.DrainFirst && !s.Update.Applied {
+	// A forced reboot drains nothing, but ends no drain either.
+	rebooting := lifecycle.Rebooting(p.M) && (!s.Upkeep.Turn.Force || s.Drain != nil)
+	if p.M.Spec.Standby || rebooting || s.Update != nil && s.Update.DrainFirst && !s.Update.Applied {
 		if s.Drain == nil {
 			s.Drain, s.ResumeID = &v1.DrainStatus{ID: "drain-" + names.Suffix(p.Rand)}, ""
 		}
@@ -106,6 +110,7 @@ func serve(p *plan.Step) {
 		}
 	}
 	finishTurn(p)
+	upkeep.Advance(p, proven)
 	explainOldAgent(p)
 	explainStart(p)
 	health.Explain(p)

@@ -24,7 +24,7 @@ func observeAgent(p *plan.Step) {
 	case s.Agent == nil:
 		p.Set(v1.ConditionAgentConnected, false, "NotEnrolled", "")
 	case !p.Now.Before(silentAt):
-		if !lifecycle.Silent(p.M) && s.Removal == nil {
+		if !lifecycle.Silent(p.M) && s.Removal == nil && !lifecycle.Excused(p.M) {
 			p.Warn(p.M, "AgentSilent", "no heartbeat for %s", v1.Duration(p.Silence()))
 		}
 		p.Set(v1.ConditionAgentConnected, false, reason.Silent, "the agent has stopped sending heartbeats")

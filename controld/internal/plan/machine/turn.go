@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
@@ -50,7 +51,7 @@ func finishTurn(p *plan.Step) {
 		p.Wait(reason.Updating, lifecycle.Condition(s.Conditions, v1.ConditionReady).Message, "the machine is Ready")
 	case !lifecycle.InBalancers(p.M) || lifecycle.Lingers(p.M):
 		p.Wait(reason.Updating, "its NodeBalancers are not yet as its spec has them", "those in the spec send it traffic, and no other does")
-	case proven(p):
+	case proven(p, s.Update.Since.Time):
 		s.Update = nil
 		p.Note(p.M, "Updated", "the machine moved in place and is ready")
 	}
@@ -58,9 +59,9 @@ func finishTurn(p *plan.Step) {
 
 // proven reports whether a machine has served for minReadySeconds since its
 // change. Silence is noticed late, so only word from after that time counts.
-func proven(p *plan.Step) bool {
+func proven(p *plan.Step, since time.Time) bool {
 	minReady := lifecycle.MinReady(p.Owner.SetSpec())
-	end := plan.Latest(p.Seen.RevisionAt, p.M.Status.Update.Since.Time, lifecycle.ServingSince(p.M)).Add(minReady)
+	end := plan.Latest(p.Seen.RevisionAt, since, lifecycle.ServingSince(p.M)).Add(minReady)
 	lacking := p.Unconfirmed(p.M, end)
 	if minReady == 0 {
 		lacking = p.Unlisted(p.M, p.Seen.RevisionAt)

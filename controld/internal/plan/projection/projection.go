@@ -100,12 +100,13 @@ func unleash(d *state.Draft, owner v1.Owner) {
 // succeed returns m with all that it is waiting for done, or m itself if there is nothing.
 func succeed(m *v1.Machine, now time.Time) *v1.Machine {
 	s := m.Status
-	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && lifecycle.InBalancers(m) && !lifecycle.Lingers(m) {
+	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && s.Upkeep.Turn == nil && lifecycle.InBalancers(m) && !lifecycle.Lingers(m) {
 		return m
 	}
 	if s.StartedAt == nil {
 		s.StartedAt = plan.Stamp(now)
 	}
+	s.Upkeep.Turn = nil
 	s.ReadySince, s.Update, s.Nodes, s.Conditions = plan.Stamp(now), nil, nil, nil
 	if s.Instance.ID == 0 {
 		s.Instance.ID = math.MaxInt

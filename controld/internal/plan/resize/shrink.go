@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 var removalCauses = map[reason.Reason]string{
@@ -19,6 +20,7 @@ var removalCauses = map[reason.Reason]string{
 	reason.Replace:   "an operator asked for its replacement, or a failed revision cut it off",
 	reason.Rebalance: "its failure domain holds more than its share",
 	reason.ScaleDown: "there are more machines than replicas",
+	reason.Expired:   "it is older than maxLifetime",
 	reason.Returned:  "it stood in for drained machines, and is no longer needed",
 }
 
@@ -81,6 +83,8 @@ func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
 		case m.Pinned() || m.Borrowed:
 		case !m.Domain.Listed:
 			o.Causes[m] = reason.Rebalance
+		case m.Chore == v1.ChoreExpiry && !c.Held:
+			o.Causes[m] = reason.Expired
 		case !m.Outdated || c.Held:
 		case m.Status.Instance.ID == 0 && c.Canary == 0:
 			o.Causes[m] = reason.Rollout // It is only a plan, so even OnDelete drops it.
@@ -113,6 +117,8 @@ func Shrink(r *roster.Roster, g *gate.Gate) (d roster.Decision) {
 		change := gate.Change{Origin: gate.Order, Removes: true, CreateFirst: true}
 		if m.Outgoing == reason.Rollout {
 			change = gate.Change{Origin: gate.Rollout, Removes: true}
+		} else if m.Outgoing == reason.Expired {
+			change.Origin = gate.Upkeep
 		}
 		if answer := g.Admit(m, change); answer == gate.Admitted {
 			d.Remove(r, m, m.Outgoing, removalCauses[m.Outgoing])

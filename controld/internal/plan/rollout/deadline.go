@@ -30,7 +30,7 @@ func progress(r *roster.Roster) *v1.RolloutStatus {
 // is free to do it. The time that a machine must be watched for comes on top.
 func (c *Course) timeProgress(r *roster.Roster, resting bool, deadline time.Duration) {
 	s, working := c.Status, HasWork(r)
-	if resting || !working || r.Members.Any(func(m *roster.Member) bool { return draining(m) && !scaledIn(r, m) }) {
+	if resting || !working || r.Members.Any((*roster.Member).Tended) || r.Members.Any(func(m *roster.Member) bool { return draining(m) && !scaledIn(r, m) }) {
 		s.ProgressAt, s.Stalled = metav1.MicroTime{}, s.Stalled && working
 		return
 	}

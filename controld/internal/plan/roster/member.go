@@ -24,6 +24,8 @@ type Member struct {
 	Unfit bool
 	// Leaving was chosen by the autoscaler when it lowered replicas.
 	Leaving bool
+	// Chore is the upkeep that it gets as soon as the gate allows.
+	Chore v1.Chore
 	// Outgoing is why it goes as soon as the gate allows.
 	Outgoing reason.Reason
 }
@@ -62,7 +64,12 @@ func (m *Member) UpToDate() bool { return m.OnTarget() && m.Status.Update == nil
 func (m *Member) Witness() bool { return m.Available && m.UpToDate() }
 
 // Settled machines have nothing left to do.
-func (m *Member) Settled() bool { return m.Witness() && !m.Status.Replace && !m.Lingers() && !m.Unfit }
+func (m *Member) Settled() bool {
+	return m.Witness() && !m.Status.Replace && !m.Lingers() && !m.Unfit && m.Chore == "" && !m.Tended()
+}
+
+// Tended machines are in a turn of upkeep.
+func (m *Member) Tended() bool { return lifecycle.Tended(m.Machine) }
 
 // Lingers reports whether it has yet to leave a NodeBalancer that its spec has dropped.
 func (m *Member) Lingers() bool { return lifecycle.Lingers(m.Machine) }

@@ -1,0 +1,121 @@
+package daemon
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/skein-fleet/skein/agent/internal/backoff"
+	"github.com/skein-fleet/skein/agent/internal/system"
+	"github.com/skein-fleet/skein/agent/internal/upgrade"
+	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/pkg/api/host"
+)
+
+const (
+	// Red Hat's tool takes seconds of CPU, so it is asked less often than Debian's file is looked at.
+	askDnfHeartbeats = 90
+	upgradePoll      = 500 * time.Millisecond
+	// A new agent confirms itself once it has kept one link for so many heartbeats.
+	trialHeartbeats = 2
+)
+
+// upkeep is the state of the watch for reboots, and of an upgrade.
+type upkeep struct {
+	report    agentproto.UpkeepReport
+	stopWatch context.CancelFunc
+	// begun is the last upgrade that this process has handed over, or tried to.
+	begun string
+	// linkedAt is zero without a link.
+	linkedAt time.Time
+	// settled is true once the folder is known to hold no upgrade that is under way.
+	settled bool
+}
+
+func newUpkeep(options Options) upkeep {
+	u := upkeep{report: agentproto.UpkeepReport{Boot: system.Boot()}}
+	if options.Confine == "" {
+		u.report.Package = upgrade.Package()
+	}
+	return u
+}
+
+func (l *loop) reconcileUpkeep(now time.Time) {
+	u := &l.upkeep
+	switch watch := l.orders().WatchReboot; {
+	case watch && u.stopWatch == nil:
+		ctx, cancel := context.WithCancel(l.ctx)
+		u.stopWatch = cancel
+		l.workers.Go(func() { l.watchReboot(ctx) })
+	case !watch && u.stopWatch != nil:
+		u.stopWatch()
+		u.stopWatch, u.report.RebootRequired = nil, nil
+	}
+	if l.server == "" {
+		u.linkedAt = time.Time{}
+	} else if u.linkedAt.IsZero() {
+		u.linkedAt = now
+	}
+	if !u.settled {
+		l.followUpgrade(now)
+	}
+	order, s := l.orders().Upgrade, l.situation()
+	if order != nil && order.ID != u.begun && order.ID != u.report.Upgraded && s.inTouch && !s.frozen && l.runs.active == idle {
+		l.startUpgrade(*order)
+	}
+}
+
+func (l *loop) watchReboot(ctx context.Context) {
+	flag, redHat := system.RebootFlag, false
+	if l.Confine != "" {
+		flag = filepath.Join(l.StateDir, filepath.Base(flag))
+	}
+	for beat := 0; ctx.Err() == nil; beat++ {
+		if beat%askDnfHeartbeats == 0 && l.Confine == "" {
+			asking, cancel := context.WithTimeout(ctx, 2*time.Minute)
+			redHat = system.NeedsRestarting(asking)
+			cancel()
+		}
+		_, err := os.Stat(flag)
+		required := redHat || err == nil
+		l.post(ctx, func() { l.upkeep.report.RebootRequired = &required })
+		backoff.Sleep(ctx, l.store.Get().Heartbeat())
+	}
+}
+
+func (l *loop) followUpgrade(now time.Time) {
+	u, folder := &l.upkeep, upgrade.In(l.StateDir)
+	progress := folder.Progress()
+	if u.settled = progress.ID == "" || progress.Ended; progress.Ended {
+		u.report.Upgraded, u.report.Failure = progress.ID, text.Line(l.output.Mask(progress.Failure), 600)
+	}
+	if u.settled {
+		return
+	}
+	l.wakeBy(now.Add(upgradePoll))
+	if progress.OnTrial && !u.linkedAt.IsZero() && now.Sub(u.linkedAt) >= trialHeartbeats*l.store.Get().Heartbeat() {
+		if err := folder.Confirm(); err != nil {
+			l.Log.Error("cannot confirm the upgrade, so it will be undone", "error", err)
+		}
+	}
+}
+
+func (l *loop) startUpgrade(order agentproto.Upgrading) {
+	l.upkeep.begun = order.ID
+	l.save() // The way back keeps a copy.
+	job := upgrade.Job{
+		Upgrading: order, Folder: upgrade.In(l.StateDir), Package: l.upkeep.report.Package, Commands: l.commands(), Fetch: l.link.FetchPackage,
+		Patience: agentproto.UpgradePatience(host.Duration(l.store.Get().Heartbeat())).Std(),
+	}
+	l.workers.Go(func() {
+		err := job.Start(l.ctx)
+		l.post(l.ctx, func() {
+			if l.upkeep.settled = false; err != nil {
+				l.Log.Error("cannot upgrade", "version", order.Version, "error", err)
+				l.upkeep.report.Upgraded, l.upkeep.report.Failure = order.ID, text.Line(err.Error(), 600)
+			}
+		})
+	})
+}

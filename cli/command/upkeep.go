@@ -1,0 +1,182 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/cli/internal/view"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
+)
+
+func (a *app) reboot() *cobra.Command {
+	var options v1.ActionRequest
+	cmd := a.onObject(fleetKinds, "reboot KIND/NAME", `Drain and reboot machines, within the budget
+
+Each is drained, rebooted by Linode and returned to service before its place
+goes to the next. With maxUnavailable 0, an extra machine stands in meanwhile.
+A machine that does not come back keeps its place, so no more are rebooted.`, `
+  skein reboot deployment/web --wait
+  skein reboot deployment/web --cancel
+  skein reboot machine/web-x7k2p --force`, func(ctx context.Context, ref v1.Ref) error {
+		if !options.Cancel {
+			if err := a.confirm(ctx, "Reboot %s?", ref); err != nil {
+				return err
+			}
+		}
+		return a.tend(ctx, v1.ActionReboot, v1.ChoreReboot, options, ref)
+	})
+	cmd.Flags().BoolVar(&options.Cancel, "cancel", false, "reboot no more, and leave any that has not come back to healing")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "reboot one machine now, with no drain and whatever the budget")
+	return a.waiting(a.asking(cmd))
+}
+
+func (a *app) agents() *cobra.Command {
+	var options v1.ActionRequest
+	upgrade := newCommand("upgrade [KIND/NAME]", `Install the servers' agent package on machines, within the budget
+
+Workloads keep running. If a new agent does not connect, its machine puts the
+former one back, and the fleet's upgrade stops. With no object it orders every
+fleet. It exits 1 if it has to pass over a machine.`, `
+  skein agents upgrade deployment/web --wait
+  skein agents upgrade`, between(0, 2), a.online(func(ctx context.Context, args []string) error {
+		if len(args) > 0 {
+			ref, err := fleetKinds.parseOne(args)
+			if err != nil {
+				return err
+			}
+			return a.withNearest(ctx, ref, a.tend(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, options, ref))
+		}
+		owners, err := a.listAll(ctx, ownerKinds, client.Selector{}, false)
+		if err != nil {
+			return err
+		}
+		var fleets []v1.Ref
+		for _, o := range owners {
+			if _, owned := view.Parent(o); !owned && o.GetDeletionTimestamp() == nil {
+				fleets = append(fleets, v1.RefOf(o))
+			}
+		}
+		if len(fleets) == 0 {
+			a.log.Printf("There are no fleets.\n")
+		}
+		return a.tend(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, options, fleets...)
+	}))
+	upgrade.ValidArgsFunction = a.completeObjects(fleetKinds)
+	upgrade.Flags().BoolVar(&options.Cancel, "cancel", false, "start no more upgrades")
+	return group("agents", "Upgrade the machines' agents", "  skein agents upgrade --wait", a.waiting(upgrade))
+}
+
+// tend orders a chore on each target, and then waits for each.
+func (a *app) tend(ctx context.Context, verb v1.Action, chore v1.Chore, options v1.ActionRequest, targets ...v1.Ref) error {
+	var goals []*choreGoal
+	var skipped []string
+	for _, target := range targets {
+		result, err := a.objects(target.Kind).Act(ctx, target.Name, verb, options)
+		if err != nil {
+			return err
+		}
+		a.out.Printf("%s\n", result.Message)
+		skipped = append(skipped, result.Skipped...)
+		goals = append(goals, &choreGoal{chore: chore, target: target, fleet: result.Owner.Ref, cancelling: options.Cancel, before: map[string]string{}})
+	}
+	var failures []error
+	if len(skipped) > 0 {
+		failures = append(failures, fmt.Errorf("passed over %s", strings.Join(skipped, "\npassed over ")))
+	}
+	for _, g := range goals {
+		if a.wait && ctx.Err() == nil {
+			failures = append(failures, a.awaitChore(ctx, g))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (a *app) awaitChore(ctx context.Context, g *choreGoal) error {
+	if err := a.follow(ctx, g); err != nil || g.cancelling {
+		return err
+	}
+	// The watches of two kinds keep no order between them, so the fleet is asked afresh.
+	o, err := a.objects(g.fleet.Kind).Get(ctx, g.fleet.Name)
+	if err != nil {
+		return err
+	}
+	if stop := o.(v1.Owner).OwnerStatus().UpgradeStop; stop != nil && g.chore == v1.ChoreUpgrade {
+		return fmt.Errorf("%s: %s", g.fleet, stop.Message)
+	} else if len(g.dropped) > 0 {
+		return fmt.Errorf("%s: the order was cancelled for %s", g.target, view.Names(g.dropped, 5))
+	}
+	a.out.Printf("%s is %s\n", g.target, a.out.Style(terminal.Good, "done"))
+	return nil
+}
+
+// choreGoal is reached when no machine of the target has the chore ordered or under way.
+type choreGoal struct {
+	chore         v1.Chore
+	target, fleet v1.Ref
+	cancelling    bool
+	// before has, for each machine that was seen waiting, what its turn will change.
+	before  map[string]string
+	left    int
+	dropped []string
+}
+
+func (g *choreGoal) hint() string { return "skein describe " + g.target.String() }
+
+func (g *choreGoal) sources() map[string]client.Selector {
+	return map[string]client.Selector{g.fleet.Kind: byName(g.fleet.Name), v1.KindMachine: {Labels: ownerLabels[g.fleet.Kind] + "=" + g.fleet.Name}}
+}
+
+func (g *choreGoal) mark(m *v1.Machine) string {
+	if g.chore == v1.ChoreUpgrade {
+		return m.Status.Agent.Version
+	}
+	return fmt.Sprint(m.Status.Upkeep.RebootedAt)
+}
+
+func (g *choreGoal) reached(seen mirror) (bool, error) {
+	othersLeft, standIn := false, false
+	g.left, g.dropped = 0, nil
+	for o := range maps.Values(seen) {
+		m, ok := o.(*v1.Machine)
+		if !ok {
+			continue
+		}
+		standIn = standIn || m.Annotations["skein.dev/borrowed"] != ""
+		pending := m.Status.Upkeep.Pending(g.chore)
+		before, known := g.before[m.Name]
+		switch ours := v1.RefOf(m) == g.target || m.Labels[ownerLabels[g.target.Kind]] == g.target.Name; {
+		case !ours:
+			othersLeft = othersLeft || pending
+		case pending:
+			if i := slices.IndexFunc(m.Status.Waiting, func(w v1.Wait) bool { return w.Reason == "RebootOverdue" }); i >= 0 && !g.cancelling {
+				return false, fmt.Errorf("%s: %s", v1.RefOf(m), note(m.Status.Waiting[i], time.Now()).Text)
+			}
+			if g.left++; !known && (m.Status.Upkeep.Turn == nil || m.Status.Upkeep.Turn.Chore != g.chore) {
+				g.before[m.Name] = g.mark(m)
+			} else if !known {
+				g.before[m.Name] = "begun"
+			}
+		case known && before == g.mark(m) && m.Status.Removal == nil && !m.Status.Instance.Gone:
+			g.dropped = append(g.dropped, m.Name)
+		}
+	}
+	slices.Sort(g.dropped)
+	return g.left == 0 && (!standIn || othersLeft || g.chore != v1.ChoreReboot), nil
+}
+
+func (g *choreGoal) tasks(seen mirror, now time.Time) []terminal.Task {
+	task := terminal.Task{Name: g.target.String(), Total: len(g.before), Done: len(g.before) - g.left, Summary: view.Count(g.left, "machine") + " left"}
+	if fleet := seen[g.fleet]; fleet != nil {
+		task.Notes = notes(fleet, now)
+	}
+	return []terminal.Task{task}
+}

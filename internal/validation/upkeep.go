@@ -1,0 +1,48 @@
+package validation
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func (r *report) upkeep(at *field.Path, u *v1.Upkeep) {
+	if u == nil {
+		return
+	}
+	r.notNegative(at.Child("maxLifetime"), u.MaxLifetime)
+	if u.Reboot != "" {
+		oneOf(r, at.Child("reboot"), u.Reboot, v1.RebootNever, v1.RebootWhenRequired)
+	}
+	if u.Agent != "" {
+		oneOf(r, at.Child("agent"), u.Agent, v1.AgentManual, v1.AgentAuto)
+	}
+	if len(u.Windows) > maxSchedules {
+		r.invalid(at.Child("windows"), "has %d entries; the most is %d", len(u.Windows), maxSchedules)
+		return
+	}
+	for i, w := range u.Windows {
+		r.window(at.Child("windows").Index(i), w)
+	}
+}
+
+func upkeepWarnings(o v1.Object) (warnings []string) {
+	owner, ok := o.(v1.Owner)
+	if !ok || len(o.GetOwnerReferences()) > 0 {
+		return nil
+	}
+	u := v1.UpkeepOf(owner)
+	if life := u.MaxLifetime.Std(); life > 0 && life < 24*time.Hour {
+		// A machine outlives maxLifetime while its successor starts, so it begins another hour, and lives at least a minute.
+		warnings = append(warnings, fmt.Sprintf("%s: spec.upkeep.maxLifetime is only %s, and Linode bills each instance for whole hours, so the fleet can cost up to %.1f times as much",
+			v1.RefOf(o), u.MaxLifetime, (math.Floor(life.Hours())+1)/max(life, time.Minute).Hours()))
+	}
+	if len(u.Windows) > 0 && u.MaxLifetime == 0 && u.Reboot != v1.RebootWhenRequired && u.Agent != v1.AgentAuto {
+		warnings = append(warnings, fmt.Sprintf("%s: spec.upkeep.windows binds only maxLifetime, reboot and agent, and none is set; rollouts and healing ignore it", v1.RefOf(o)))
+	}
+	return warnings
+}

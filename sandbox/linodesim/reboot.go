@@ -1,0 +1,28 @@
+package linodesim
+
+// rebootInstance answers at once, and the job runs afterwards. No source says
+// what a second call does meanwhile, so it is either refused or queued.
+func (s *Sim) rebootInstance(r *request, in *instance) reply {
+	switch {
+	case in.Status == StatusRebooting && s.opts.Switches.RebootsQueue:
+		s.after(s.opts.BootTime+s.opts.Lag, func() { s.reboot(in) })
+	case in.Status != StatusRunning && in.Status != StatusOffline:
+		return busy()
+	case !r.ignored():
+		s.reboot(in)
+	}
+	return ok(object{})
+}
+
+func (s *Sim) reboot(in *instance) {
+	if in.Status == StatusDeleting {
+		return
+	}
+	s.ledger.Reboots = append(s.ledger.Reboots, in.change())
+	s.setStatus(in, StatusRebooting)
+	s.after(s.opts.BootTime, func() {
+		if in.Status == StatusRebooting {
+			s.setStatus(in, StatusRunning)
+		}
+	})
+}
