@@ -54,6 +54,12 @@ func newCloud(t *testing.T, options cloudOptions) *cloud {
 }
 
 func (c *cloud) Boot(in linodesim.Instance) {
+	if h := c.host(in.ID); h != nil {
+		if err := h.powerOn(); err != nil {
+			c.t.Error(err)
+		}
+		return
+	}
 	h := &host{t: c.t, name: in.Label, ip: in.PublicIPv4, privateIP: in.PrivateIP, userData: in.UserData}
 	c.mu.Lock()
 	h.image = c.images[in.Image]

@@ -13,15 +13,17 @@ type novelty struct {
 	// names is what the refusal must name.
 	names             string
 	manifest, command string
+	// old is set for a command that then exits 1, saying this of the first release's agents.
+	old string
 }
 
 // novelties are refused until the level rises, and accepted afterwards. The
 // deployment web, the Secret database and the bundle site exist by then.
 var novelties = []novelty{
 	{names: "spec.upkeep", manifest: deployment(`upkeep: {maxLifetime: 720h}`, "")},
-	{names: "exec", command: "exec deployment/web --max-failures 1 -- true"},
-	{names: "reboot", command: "reboot deployment/web --cancel"},
-	{names: "upgrade", command: "agents upgrade deployment/web --cancel"},
+	{names: "exec", command: "exec deployment/web -- true", old: "AgentTooOld"},
+	{names: "--cancel", command: "reboot deployment/web --cancel"},
+	{names: "upgrade", command: "agents upgrade deployment/web", old: "dpkg -i"},
 	{names: "fallbackTypes", manifest: strings.Replace(template(""), "image:", "fallbackTypes: [g6-standard-1], image:", 1)},
 	{names: "spec.autoscale", manifest: strings.Replace(deployment(`autoscale: {min: 0, max: 1, schedules: [{name: leap, cron: "0 0 29 2 *", for: 1s, min: 1}]}`, ""), "novel", "scaled", 1)},
 	{names: "config.groups", manifest: template(`config: {bundle: site, groups: [web]}`)},
@@ -70,6 +72,10 @@ func (c *cluster) refusesNovelties(servers string) {
 func (c *cluster) acceptsNovelties() {
 	c.t.Helper()
 	for _, n := range novelties {
-		c.Must(says(c.try(n), 0))
+		if n.old != "" {
+			c.Must(says(c.try(n), 1, n.old))
+		} else {
+			c.Must(says(c.try(n), 0))
+		}
 	}
 }
