@@ -172,6 +172,7 @@ func (m *meter) samples(a *answer, metric int) []float64 {
 		return values
 	}
 	if len(values) == 1 { // It earns a second machine, which will bear it out or not.
+		lacks(names[0], fmt.Sprintf("its number is over %d times the target with no peer to confirm it, so it counts as twice the target", absurd))
 		return []float64{2 * a.Target}
 	}
 	bound := absurd * max(a.Target, slices.Sorted(slices.Values(values))[(len(values)-1)/2])

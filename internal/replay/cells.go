@@ -12,7 +12,9 @@ import (
 var (
 	// timeLike matches the start of anything meant as a time, even in a form that is refused.
 	timeLike = regexp.MustCompile(`^(\d+([-/.,;:|\t"]|\s*$)|\d{1,2}[ -][A-Za-z]{3}|[A-Za-z]{3,9} \d{1,2},? \d{4})`)
-	unixTime = regexp.MustCompile(`^\d+(\.\d+)?$`)
+	// wholeTime tells a first row that has no value from a title.
+	wholeTime = regexp.MustCompile(`^(\d{9,}|[-\d./]+[T ]\d+:[-+\d:.Z]+)$`)
+	unixTime  = regexp.MustCompile(`^\d+(\.\d+)?$`)
 	// A spreadsheet's own count of days is about 46,000.
 	dayCount = regexp.MustCompile(`^[2-6]\d{4}\.\d*[1-9]\d*$`)
 

@@ -128,7 +128,7 @@ func split(data []byte) ([]record, error) {
 		if untimed {
 			r.time = ""
 		}
-		if len(records) > 0 || len(cells) > 1 && timeLike.MatchString(r.time) {
+		if len(records) > 0 || len(cells) > 1 && timeLike.MatchString(r.time) || wholeTime.MatchString(r.time) {
 			records = append(records, r)
 		}
 	}

@@ -57,6 +57,7 @@ type Fault struct {
 
 	Op     Op     // empty: the kind's own operation, or else all
 	Region string // only creates in, and calls about an instance in, this region
+	Type   string // only creates of this plan
 	Page   int    // only this page of a listing
 
 	Skip       int // matching calls to let pass first
@@ -141,6 +142,7 @@ func (s *Sim) pickFault(r *request) Fault {
 func (f Fault) matches(r *request) bool {
 	return (f.Op == "" || f.Op == r.endpoint.op) &&
 		(f.Region == "" || f.Region == r.region) &&
+		(f.Type == "" || f.Type == r.plan) &&
 		(f.Page == 0 || f.Page == r.queryInt("page", 1))
 }
 

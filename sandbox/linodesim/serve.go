@@ -19,6 +19,7 @@ type request struct {
 	endpoint endpoint
 	body     []byte
 	who      Credential
+	plan     string // of a create
 	region   string // of a create, or of the instance in the path
 	fault    Fault  // zero if none applies
 	entry    int    // its place in the ledger's calls
@@ -75,7 +76,7 @@ func (s *Sim) serve(w http.ResponseWriter, raw *http.Request, e endpoint) {
 
 // admit records a call, checks its token and budget, and picks its fault.
 func (s *Sim) admit(r *request, header http.Header) (reply, time.Duration) {
-	var named struct{ Label, Region string }
+	var named struct{ Type, Label, Region string }
 	if len(r.body) > 0 {
 		_ = json.Unmarshal(r.body, &named) // the handler reports a bad body
 	}
@@ -84,7 +85,7 @@ func (s *Sim) admit(r *request, header http.Header) (reply, time.Duration) {
 	defer s.mu.Unlock()
 	token, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 	who, known := s.tokens[token]
-	r.who, r.region, r.entry = who, named.Region, len(s.ledger.Calls)
+	r.who, r.plan, r.region, r.entry = who, named.Type, named.Region, len(s.ledger.Calls)
 	call := Call{Time: time.Now(), Op: r.endpoint.op, Path: r.URL.RequestURI(), UserID: who.UserID, Label: named.Label}
 	if in := s.find(r.pathID("id")); in != nil {
 		call.InstanceID, call.Label, r.region = in.ID, in.Label, in.Region

@@ -17,10 +17,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/skein-fleet/skein/sandbox/linodesim"
+	"github.com/skein-fleet/skein/sandbox/loadsim"
 )
 
 // Options configures a Rig. Only Dir must be set.
@@ -50,6 +52,9 @@ type Rig struct {
 	TokenFile   string // the Linode token that the servers read
 	Linode      *linodesim.Sim
 	LinodeURL   string
+	// Load answers Prometheus queries at LoadURL.
+	Load    *loadsim.Load
+	LoadURL string
 
 	opts      Options
 	programs  map[string]string
@@ -128,9 +133,20 @@ func (r *Rig) startLinode() error {
 		return fmt.Errorf("start the Linode simulator: %w", err)
 	}
 	r.Linode, r.LinodeURL = linodesim.New(opts), "http://"+listener.Addr().String()
-	r.api = &http.Server{Handler: r.Linode, ReadHeaderTimeout: time.Minute}
+	r.Load, r.LoadURL = &loadsim.Load{}, r.LinodeURL+loadPath
+	r.api = &http.Server{Handler: http.HandlerFunc(r.serveStandIns), ReadHeaderTimeout: time.Minute}
 	go func() { _ = r.api.Serve(listener) }()
 	return nil
+}
+
+const loadPath = "/prometheus"
+
+func (r *Rig) serveStandIns(w http.ResponseWriter, req *http.Request) {
+	if strings.HasPrefix(req.URL.Path, loadPath+"/") {
+		http.StripPrefix(loadPath, r.Load).ServeHTTP(w, req)
+	} else {
+		r.Linode.ServeHTTP(w, req)
+	}
 }
 
 // Close kills every process of the rig and waits for them. It leaves Dir.

@@ -43,6 +43,7 @@ var leastRank = map[string]int{
 	"GET " + objects + "/{plural}/{name}":           viewer,
 	"GET " + objects + "/{plural}/{name}/scale":     viewer,
 	"GET " + objects + "/{plural}/{name}/revisions": viewer,
+	"GET " + ops + "/autoscale":                     viewer,
 	"GET " + ops + "/costs":                         viewer,
 	"GET " + ops + "/cluster":                       viewer,
 	"GET " + ops + "/discovery/prometheus":          viewer,

@@ -233,7 +233,7 @@ func withinBudget(r state.Reader, now time.Time, m *v1.Machine) error {
 }
 
 // release lowers replicas too, or the fleet would pay for a replacement. If it
-// has one already, or is about to replace the machine anyway, replicas stay.
+// has one already, is about to replace the machine anyway, or is autoscaled, replicas stay.
 func release(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 	message := "is being released; its instance keeps running, and is still billed"
 	if err := removeMachine(d, env, m, v1.Removal{Reason: "Released", Release: true}, true); err != nil || m.Status.Removal != nil {
@@ -241,7 +241,7 @@ func release(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 	}
 	owner := state.OwnerOf(d, state.FleetOf(m))
 	staying := slices.DeleteFunc(state.Machines.InFleet(d, v1.RefOf(owner)), func(m *v1.Machine) bool { return !lifecycle.Active(m) || lifecycle.Borrowed(m) })
-	if !lifecycle.Active(m) || lifecycle.Borrowed(m) || len(staying) >= int(*owner.SetSpec().Replicas) {
+	if !lifecycle.Active(m) || lifecycle.Borrowed(m) || len(staying) >= int(*owner.SetSpec().Replicas) || v1.AutoscaleOf(owner) != nil {
 		return fmt.Sprintf("%s; %s keeps its %s", message, v1.RefOf(owner), explain.Count(int(*owner.SetSpec().Replicas), "replica")), nil
 	}
 	owner, err := resize(d, env, owner, -1)
@@ -249,6 +249,9 @@ func release(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 }
 
 func resize(d *state.Draft, env Env, stored v1.Owner, by int32) (v1.Owner, error) {
+	if a := v1.AutoscaleOf(stored); a != nil && *stored.SetSpec().Replicas+by > a.Max {
+		return stored, Conflict("%s is at its spec.autoscale.max of %d; raise that first", v1.RefOf(stored), a.Max)
+	}
 	owner := state.CopyOwner(stored)
 	owner.SetSpec().Replicas = new(max(0, *owner.SetSpec().Replicas+by))
 	return owner, revision.Save(d, owner, historyCopy(d, v1.RefOf(owner)), "", env.Now)

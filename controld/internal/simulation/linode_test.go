@@ -26,7 +26,7 @@ type linode struct {
 	groups    []cloud.Group
 	lastID    int
 
-	full      map[string]bool // regions without capacity
+	full      map[string]bool // regions and types without capacity
 	downUntil time.Time
 	linger    time.Duration
 	latency   time.Duration
@@ -143,6 +143,8 @@ func (w *world) perform(job leader.Job) (r cloud.Result) {
 	switch call.Op {
 	case cloud.OpCreate:
 		return w.create(job)
+	case cloud.OpCatalog:
+		r.Catalog = catalog
 	case cloud.OpList:
 		return w.list(call.Page)
 	case cloud.OpFind:
@@ -200,7 +202,7 @@ func (w *world) create(job leader.Job) cloud.Result {
 	switch {
 	case l.rate.Limit > 0 && l.rate.Remaining == 0:
 		r = failure(cloud.RateLimited)
-	case l.full[spec.Region]:
+	case l.full[spec.Region], l.full[spec.Type]:
 		r = failure(cloud.NoCapacity)
 	case spec.GroupID != 0 && (l.members(spec.GroupID) >= groupLimit || !slices.ContainsFunc(l.groups, func(g cloud.Group) bool { return g.ID == spec.GroupID })):
 		r = failure(cloud.Invalid)
@@ -211,7 +213,7 @@ func (w *world) create(job leader.Job) cloud.Result {
 	default:
 		l.lastID++
 		in := &instance{uid: job.UID, group: spec.GroupID, createdAt: w.now, Instance: cloud.Instance{
-			ID: l.lastID, Label: job.Call.Label, Status: "provisioning", Region: spec.Region, Image: spec.Image, Tags: spec.Tags,
+			ID: l.lastID, Label: job.Call.Label, Status: "provisioning", Region: spec.Region, Type: spec.Type, Image: spec.Image, Tags: spec.Tags,
 			Created: w.now, PrivateIP: fmt.Sprint("192.168.128.", l.lastID),
 		}}
 		w.logf("Linode creates %d (%s, %s)", in.ID, in.Label, in.Image)

@@ -69,6 +69,11 @@ type manifest struct {
 	GB    int32
 	// Watches names a fleet for discovery.
 	Watches string
+	// Metric is "prometheus", "exec" or "both". Budget is maxMonthlyCost.
+	Metric             string
+	Min, Max, Budget   int32
+	Billed, Predictive bool
+	Fallback           []string
 }
 
 func newManifest() manifest {
@@ -147,6 +152,7 @@ func (m manifest) objects() []v1.Object {
 		}
 	}
 	m.slots(owner)
+	m.autoscale(owner)
 	objects := slices.Concat([]v1.Object{owner}, m.provider(&spec.Template.Spec), m.config(&spec.Template.Spec))
 	for _, o := range objects {
 		validation.Default(o)
@@ -155,7 +161,7 @@ func (m manifest) objects() []v1.Object {
 }
 
 func (m manifest) provider(spec *v1.TemplateSpec) []v1.Object {
-	value := &v1.Linode{LinodeSettings: v1.LinodeSettings{Type: "small", Image: m.Image, Tags: m.Tags, AntiAffinity: &m.Spread, PrivateIP: new(true)}}
+	value := &v1.Linode{LinodeSettings: v1.LinodeSettings{Type: "small", FallbackTypes: m.Fallback, Image: m.Image, Tags: m.Tags, AntiAffinity: &m.Spread, PrivateIP: new(true)}}
 	if m.Balancer != 0 {
 		value.NodeBalancers = []v1.NodeBalancer{{ID: int(m.Balancer), ConfigID: 1, Port: 80, DrainDelay: new(v1.Duration(drainDelay))}}
 	}

@@ -67,6 +67,7 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		}
 	}
 	for _, c := range changes {
+		w.checkResize(c)
 		if cluster, ok := c.New.(*state.Cluster); ok {
 			if strings.Contains(cluster.Frozen, "older than its fleet") && !w.checks.everRestored() {
 				w.stuck("nothing was restored, and yet the cluster is frozen: %s", cluster.Frozen)

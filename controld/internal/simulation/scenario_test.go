@@ -157,7 +157,7 @@ func (s *scenario) command(verb string, args []string) {
 	case "verbose":
 		s.verbose = true
 	default:
-		if !s.inspect(verb, target, args) && !s.stage(verb, args, instance) {
+		if !s.inspect(verb, target, args) && !s.stage(verb, args, instance) && !s.feed(verb, args, instance) {
 			s.force(target, v1.Action(verb), force)
 		}
 	}
@@ -201,6 +201,9 @@ func runs(m *v1.Machine) string {
 	}
 	if slot := m.Labels[v1.LabelSlot]; slot != "" {
 		what += " as " + slot
+	}
+	if m.Status.Instance.Type != "" {
+		what += " on " + m.Type()
 	}
 	if m.Labels[v1.LabelPool] != "" {
 		what += " in " + m.Spec.FailureDomain

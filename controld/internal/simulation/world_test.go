@@ -43,6 +43,7 @@ type world struct {
 
 	control
 	linode linode
+	demand load
 	checks checks
 }
 

@@ -63,6 +63,7 @@ func faultCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&op, "op", "", fmt.Sprintf("strike only this operation: %v", linodesim.Ops()))
 	flags.StringVar(&fault.Region, "region", "", "strike only instances in this region")
+	flags.StringVar(&fault.Type, "type", "", "strike only creates of this plan, such as g6-standard-1")
 	flags.IntVar(&fault.Page, "page", 0, "strike only this page of a listing")
 	flags.IntVar(&fault.Count, "count", 0, "end after this many calls")
 	flags.StringVar(&ratio, "ratio", "", "strike only some calls, such as 3/4")
@@ -77,6 +78,12 @@ func faultCommand() *cobra.Command {
 
 func ledgerCommand() *cobra.Command {
 	cmd := actionCommand(control.Action{Name: control.ShowLedger, Help: "Show the instances that the simulated Linode really holds"})
+	addDirFlag(cmd)
+	return cmd
+}
+
+func loadCommand() *cobra.Command {
+	cmd := actionCommand(control.Action{Name: control.SetLoad, Target: "NUMBER|NaN|empty|down", Help: "Set what the sandbox's stand-in for Prometheus answers, and show its URL"})
 	addDirFlag(cmd)
 	return cmd
 }

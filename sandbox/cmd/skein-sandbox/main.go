@@ -33,6 +33,6 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(upCommand(), demoCommand(), faultCommand(), ledgerCommand())
+	root.AddCommand(upCommand(), demoCommand(), faultCommand(), loadCommand(), ledgerCommand())
 	return root
 }

@@ -15,6 +15,9 @@ import (
 // ShowLedger is the action that reports what the simulator holds and has seen.
 const ShowLedger = "ledger"
 
+// SetLoad is the action that sets what Prometheus queries answer.
+const SetLoad = "load"
+
 // Action is a one-off change to a running sandbox.
 type Action struct {
 	Name   string
@@ -61,6 +64,9 @@ func perform(ctx context.Context, r *rig.Rig, request Request) (string, error) {
 	}
 	if request.Action == ShowLedger {
 		return describeLedger(r.Linode), nil
+	}
+	if request.Action == SetLoad {
+		return fmt.Sprintf("The load is %s, for any query of a prometheus metric with url: %s", request.Target, r.LoadURL), r.Load.Set(request.Target)
 	}
 	for _, action := range Actions() {
 		if action.Name == request.Action {

@@ -1,12 +1,14 @@
 package demo
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/skein-fleet/skein/sandbox/linodesim"
+	"github.com/skein-fleet/skein/sandbox/rig"
 )
 
 const web = "machinedeployment/web"
@@ -21,6 +23,7 @@ var chapters = []struct {
 	{"Roll to a new image, one machine at a time", roll},
 	{"Dry-run a config change, then apply it in place", reconfigure},
 	{"Lose a machine and have it replaced", heal},
+	{"Follow a load, and hold still when its metric breaks", followLoad},
 	{"Delete the fleet", tearDown},
 }
 
@@ -92,9 +95,33 @@ func heal(s *stage) {
 	s.expectDrained(victim.ID)
 }
 
+func followLoad(s *stage) {
+	load := func(value string) {
+		s.say("\n$ skein-sandbox load %s", value)
+		s.do(func() error { return s.rig.Load.Set(value) })
+	}
+	s.fleet.LoadURL = s.rig.LoadURL
+	s.say("web.yaml now has autoscale, between 2 and 6 machines at 100 requests each.")
+	s.apply()
+	load("350")
+	s.expectLedger(10, 6, 4)
+	s.skein("rollout status " + web)
+	load("empty")
+	s.await(func() error {
+		if out, _ := s.rig.Command(s.ctx, rig.CLI, "events").Output(); !strings.Contains(string(out), "MetricMissing") {
+			return errors.New("no Event names the missing metric")
+		}
+		return nil
+	})
+	s.expectLedger(10, 6, 4)
+	load("120")
+	s.expectLedger(10, 8, 4)
+	s.skeinGrep("events", "scaled(out|in)|metric")
+}
+
 func tearDown(s *stage) {
 	s.skein("delete " + web + " --wait")
-	s.expectLedger(8, 8, 3)
+	s.expectLedger(10, 10, 4)
 }
 
 // expectLedger waits until Linode has seen exactly these changes through.

@@ -30,6 +30,8 @@ type fleet struct {
 	Image        string
 	ReplaceAfter string
 	Page         string
+	// LoadURL turns autoscaling on.
+	LoadURL string
 }
 
 // stage runs commands and shows them. After the first failure it does nothing,

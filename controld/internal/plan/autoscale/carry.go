@@ -13,9 +13,9 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Carry writes a decision into the roster's copy of the owner, and reports
+// carry writes a decision into the roster's copy of the owner, and reports
 // whether that is worth storing. Steps is how long drain steps are known to take.
-func Carry(r *roster.Roster, d autoscale.Decision, steps time.Duration) (notes plan.Notes, changed bool) {
+func carry(r *roster.Roster, d autoscale.Decision, steps time.Duration) (notes plan.Notes, changed bool) {
 	was, status, size := r.Status.Autoscale, d.Status(r.Now), max(r.Replicas, d.Size)
 	var leaving roster.Members
 	if d.Size <= r.Replicas {
@@ -25,15 +25,15 @@ func Carry(r *roster.Roster, d autoscale.Decision, steps time.Duration) (notes p
 		in := scaleIn(r, d.Size, leaving, steps)
 		size, leaving, r.Status.Domains = r.Replicas-in.fewer, append(leaving, in.leaving...), in.domains
 	}
-	if size == r.Replicas && !news(was, &status, d.History != nil) {
+	if size == r.Replicas && !news(was, &status) {
 		return notes, false
 	}
 	for _, m := range leaving {
 		status.Leaving = append(status.Leaving, m.Name)
 	}
 	r.Status.Autoscale = &status
-	if autoscale.MetricMissing == d.Reason && (was == nil || was.Reason != status.Reason) {
-		notes.Warn(r.Owner, reason.MetricMissing, "%s; the fleet does not shrink meanwhile", d.Why)
+	if why := missing(&status); why != "" && missing(was) == "" {
+		notes.Warn(r.Owner, reason.MetricMissing, "%s", why)
 	}
 	switch {
 	case size > r.Replicas:
@@ -50,7 +50,7 @@ func Carry(r *roster.Roster, d autoscale.Decision, steps time.Duration) (notes p
 }
 
 // news reports whether a status says more than that the readings have moved.
-func news(was, now *v1.AutoscaleStatus, hourly bool) bool {
+func news(was, now *v1.AutoscaleStatus) bool {
 	switch {
 	case was == nil || was.Desired != now.Desired:
 		return true
@@ -60,8 +60,8 @@ func news(was, now *v1.AutoscaleStatus, hourly bool) bool {
 	same := func(a, b v1.MetricStatus) bool {
 		return a.Name == b.Name && a.Target == b.Target && a.Missing == b.Missing && (a.Value == nil) == (b.Value == nil)
 	}
-	// With a history, the hourly write is that of its point.
-	return hourly || !now.At.Truncate(time.Hour).Equal(was.At.Truncate(time.Hour)) || was.Reason != now.Reason || !slices.EqualFunc(was.Metrics, now.Metrics, same)
+	// The hourly write shares its entry with the point of history.
+	return !now.At.Truncate(time.Hour).Equal(was.At.Truncate(time.Hour)) || was.Reason != now.Reason || !slices.EqualFunc(was.Metrics, now.Metrics, same)
 }
 
 // resize changes replicas without that counting as a rollout's progress.
@@ -89,15 +89,25 @@ func Waits(r *roster.Roster) (waits explain.Waits) {
 	if s == nil || r.Owner.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	missing := slices.IndexFunc(s.Metrics, func(m v1.MetricStatus) bool { return m.Missing != "" })
-	if missing >= 0 && !autoscale.Measuring.Is(s.Reason) {
-		waits.Trouble(reason.MetricMissing, fmt.Sprintf("%s: %s; the fleet does not shrink meanwhile", s.Metrics[missing].Name, s.Metrics[missing].Missing), "the metric can be read again, or you correct or remove it")
+	if why := missing(s); why != "" {
+		waits.Trouble(reason.MetricMissing, why, "the metric can be read again, or you correct or remove it")
 	}
 	if autoscale.ByCost.Is(s.Reason) {
 		waits.Trouble(reason.MaxMonthlyCost, s.Message, "the load falls, or you raise spec.autoscale.maxMonthlyCost")
 	}
-	if spare := roster.Spare(r.Owner); spare > 0 && missing < 0 && *v1.AutoscaleOf(r.Owner).ScaleIn.UseBilledHour {
+	if spare := roster.Spare(r.Owner); spare > 0 && missing(s) == "" && *v1.AutoscaleOf(r.Owner).ScaleIn.UseBilledHour {
 		waits.Wait(reason.BilledHour, fmt.Sprintf("%s beyond the %d needed, and paid for to the end of an hour", explain.Count(spare, "machine"), s.Desired), "each one's hour is nearly over; they stay if the load returns")
 	}
 	return waits
+}
+
+// missing names the first metric that is missing, unless it is only late. S may be nil.
+func missing(s *v1.AutoscaleStatus) string {
+	if s == nil || autoscale.Measuring.Is(s.Reason) {
+		return ""
+	}
+	if i := slices.IndexFunc(s.Metrics, func(m v1.MetricStatus) bool { return m.Missing != "" }); i >= 0 {
+		return s.Metrics[i].Name + ": " + s.Metrics[i].Missing + "; the fleet does not shrink meanwhile"
+	}
+	return ""
 }

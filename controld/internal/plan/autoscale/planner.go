@@ -100,7 +100,7 @@ func (p *planner) plan(d *state.Draft, w *plan.World, name string) (next plan.Ne
 		state.Rhythms.Put(d, &state.Rhythm{Key: state.Key{Name: ref.String()}, Metrics: revision.Hash(spec.Metrics), From: decision.History.From, Needs: decision.History.Needs})
 	}
 	p.board.post(ref, new(decision.Status(w.Now)))
-	if notes, changed := Carry(r, decision, m.steps); changed {
+	if notes, changed := carry(r, decision, m.steps); changed {
 		state.PutObject(d, r.Owner)
 		notes.Emit(d, w.Now)
 		next.Wake = append(next.Wake, plan.FleetSubject(ref))

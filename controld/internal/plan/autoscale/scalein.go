@@ -47,18 +47,18 @@ func scaleIn(r *roster.Roster, desired int, chosen roster.Members, steps time.Du
 
 // due returns the members that may go now, those least missed first.
 func due(r *roster.Roster, d *roster.Domain, members roster.Members, steps time.Duration) roster.Members {
-	// A rollout's machines go first: they would otherwise be replaced only to be removed.
-	rolling := !held(r) && members.Any((*roster.Member).Movable)
+	canary, superseded := awaitsCanary(r), func(m *roster.Member) bool { return m.Superseded }
+	// A rollout's machines go first, and at once: they would otherwise be replaced only to be removed.
+	rolling := !held(r) && !canary && members.Any(superseded)
 	drain, billed := autoscale.DrainTime(&d.Target.Template.Spec, steps), *v1.AutoscaleOf(r.Owner).ScaleIn.UseBilledHour
-	canary := awaitsCanary(r)
 	members = members.Filter(func(m *roster.Member) bool {
 		switch found := m.Status.Instance.FoundAt; {
 		case m.Pinned(), canary && m.OnTarget():
 			return false
-		case found == nil, rolling && m.Superseded && !canary:
+		case rolling:
+			return m.Superseded
+		case found == nil:
 			return true
-		case rolling && !m.Stale() && members.Any(func(m *roster.Member) bool { return m.Superseded }):
-			return false
 		default:
 			return !billed || autoscale.HourEnding(found.Time, r.Now, drain, r.Heartbeat)
 		}

@@ -1,0 +1,120 @@
+package replay
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/skein-fleet/skein/internal/validation"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func fleet(a v1.Autoscale) Setup {
+	a.Max = 20
+	d := &v1.MachineDeployment{Spec: v1.MachineDeploymentSpec{Autoscale: &a}}
+	if a.Metrics == nil {
+		a.Metrics = []v1.Metric{{Prometheus: &v1.PrometheusMetric{PerMachine: 10}}}
+	}
+	validation.Default(d)
+	return Setup{Spec: &d.Spec, Boot: 3 * time.Minute}
+}
+
+func read(t *testing.T, csv string) Trace {
+	t.Helper()
+	trace, err := Read(strings.NewReader(csv), time.UTC)
+	if err != nil {
+		t.Fatalf("%q: %v", csv, err)
+	}
+	return trace
+}
+
+func TestLivesAndTheirScore(t *testing.T) {
+	trace := read(t, "0,10\n600,25\n900,10\n7100,20\n7200,0")
+	lives := Run(fleet(v1.Autoscale{}), trace)
+	want := []Life{{0, 0, 3480}, {600, 780, 4080}, {600, 780, 7200}, {7100, 7200, 7200}}
+	if !slices.Equal(lives, want) {
+		t.Errorf("%v, want %v", lives, want)
+	}
+	score := Judge(trace, 10, lives)
+	if score.BilledHours != 5 || score.ShortSeconds != 280 || math.Abs(score.ShortfallHours*3600-370) > 1e-6 || score.PeakReady != 3 {
+		t.Errorf("%+v", score)
+	}
+}
+
+func TestEveryKindOfMetricSettles(t *testing.T) {
+	trace := read(t, "0,410\n20000,410")
+	for _, m := range []v1.Metric{{CPU: &v1.Utilisation{Target: 60}}, {Exec: &v1.ExecMetric{Target: 60}}, {Prometheus: &v1.PrometheusMetric{PerMachine: 60}}} {
+		lives := Run(fleet(v1.Autoscale{Metrics: []v1.Metric{m}}), trace)
+		if len(lives) != 7 || slices.ContainsFunc(lives, func(l Life) bool { return l.Deleted < 20000 }) {
+			t.Errorf("%+v: %v", m, lives)
+		}
+	}
+}
+
+func TestNoRowIsSeenBeforeItsTime(t *testing.T) {
+	random, trace := rand.New(rand.NewPCG(1, 1)), Trace{}
+	for i := range 500 {
+		trace = append(trace, Row{At: time.Unix(int64(i*605), 0), Value: 100 * random.Float64()})
+	}
+	const cut = 400 * 605
+	until := func(trace Trace) (past []Life) {
+		for _, l := range Run(fleet(v1.Autoscale{Predictive: true}), trace) {
+			if l.Created < cut {
+				past = append(past, Life{l.Created, min(l.Ready, cut), min(l.Deleted, cut)})
+			}
+		}
+		return past
+	}
+	before := until(trace)
+	for i := 400; i < 500; i++ {
+		trace[i].Value = 200
+	}
+	if !reflect.DeepEqual(before, until(trace)) {
+		t.Error("later rows changed what came before them")
+	}
+}
+
+func TestATraceReadsTheSameHoweverItIsSaved(t *testing.T) {
+	for _, csv := range []string{
+		"timestamp,value\n2026-01-02 03:04:00,1234.5\n2026-01-02 03:05:00,7\n",
+		"\ufeffLoad of 2026\r\n\r\nZeit;Wert\r\n02.01.2026 03:04;1.234,5\r\n;\r\n02.01.2026 03:05;7\r\n",
+		"2026 report,\n1767323040,\"1,234.5\"\n1767323100000,7.0,\n",
+		"# newest first\n2026-01-02T04:05:00+01:00\t7\n2026-01-02T03:04:00.000Z\t1.2345e3",
+		",time,value\n,2026/01/02 3:04 AM, 1234.5\n,2026/01/02 3:05 AM, 7",
+	} {
+		trace := read(t, csv)
+		if got := fmt.Sprint(len(trace), trace[0].At.Unix(), trace[0].Value, trace[1].At.Unix(), trace[1].Value); got != "2 1767323040 1234.5 1767323100 7" {
+			t.Errorf("%q reads as %s", csv, got)
+		}
+	}
+	if gaps := read(t, "t,v\n1767323040,\n1767323100,NaN\n1767323160,1").Gaps(); !slices.Equal(gaps, []int{2, 3}) {
+		t.Errorf("the gaps are on lines %v", gaps)
+	}
+}
+
+func TestABadTraceGetsItsLineAndCause(t *testing.T) {
+	for csv, want := range map[string]string{
+		"":                           "at least two rows",
+		"0,1\n60,-2":                 "line 2: the value \"-2\" is negative",
+		"0,1\n60,3 rps":              "line 2: the value \"3 rps\" is not a number",
+		"0,1\n60,Inf":                "line 2: the value",
+		"0,1\n60,1,5":                "line 2: has more than",
+		"0;1,234\n60;5":              "line 1: in \"1,234\" the mark may",
+		"0,1\n120,1\n60,1":           "line 3: its time is before that of line 2",
+		"0,1\n0,2\n60,1":             "line 2: line 1 has the same time",
+		"t,v\n01/02/2026 03:04,1":    "line 2: \"01/02/2026 03:04\" is not a time",
+		"46024.125,1\n46024.25,1":    "line 1: \"46024.125\" is not a time",
+		"0,1\n,5\n60,1":              "line 2: \"\" is not a time",
+		"0,1\n60,1\nTotal,2":         "line 3: \"Total\" is not a time",
+		"2020-01-01,1\n2026-01-01,1": "line 2: the trace must last",
+	} {
+		if _, err := Read(strings.NewReader(csv), time.UTC); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v, want %s", csv, err, want)
+		}
+	}
+}
