@@ -93,7 +93,7 @@ func TestWhatMachinesSay(t *testing.T) {
 		{"absurd", busy, 3, "10 1e9 10", 3, "m2: its number is over"},
 		{"absurd, of two", busy, 2, "101 10", 2, "m1: its number is over"},
 		{"only large", busy, 2, "100 10", 11, ""},
-		{"absurd and alone", busy, 1, "1e300", 2, "no peer"},
+		{"absurd and alone", busy, 1, "1e100", 2, "no peer"},
 		{"borne out by peers", busy, 2, "150 150", 30, ""},
 	} {
 		l := measure(Fleet{Spec: spec(c.metric), Now: monday, Size: c.size, Machines: machines(c.machines)}, beat)

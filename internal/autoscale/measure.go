@@ -124,8 +124,9 @@ func (m *meter) average(a *answer, metric int) {
 	}
 	mean := 0.0
 	for _, v := range values {
-		mean += v / float64(len(values))
+		mean += v
 	}
+	mean /= float64(len(values))
 	a.Value = &mean
 	fewest, most := min(len(values), capacity), max(capacity, m.roles[Serving]+m.roles[Draining])
 	over := most
@@ -148,7 +149,7 @@ func (m *meter) average(a *answer, metric int) {
 func (m *meter) samples(a *answer, metric int) []float64 {
 	limit, warmup := 100.0, max(m.Spec.Warmup.Std(), m.heartbeat) // The others' samples must have seen it join.
 	if m.Spec.Metrics[metric].Exec != nil {
-		limit = math.MaxFloat64
+		limit = 1e200 // Their sum must be finite.
 	}
 	values, names := make([]float64, 0, len(m.Machines)), make([]string, 0, len(m.Machines))
 	lacks := func(name, why string) {

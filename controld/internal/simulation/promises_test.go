@@ -95,13 +95,13 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 			w.stuck("%s is called Ready, and was last heard %s ago", m.Name, w.now.Sub(a.heardAt))
 		}
 		if old.Status.Removal == nil && m.Status.Removal != nil {
-			w.checkVictim(old, m)
+			w.checkVictim(before, old, m)
 			w.checkNeeded(before, m)
 		} else if old.Status.Removal != nil && m.Status.Removal == nil {
 			w.broken(3, "%s was chosen for removal, and then unchosen", m.Name)
 		}
 		if u := m.Status.Update; u != nil && u.DrainFirst && old.Status.Update == nil {
-			w.checkFloor(old)
+			w.checkFloor(before, old)
 		}
 		if r := m.Status.Removal; r != nil {
 			w.checks.released[string(m.UID)] = r.Release
@@ -234,6 +234,10 @@ func (w *world) checkSurge(before state.View, m *v1.Machine) {
 			rolling = rolling || in.Image != m.Spec.ProviderSpec.Value.Image && state.MachineByUID(before, in.uid) != nil
 		}
 	}
+	// The autoscaler may have lowered replicas later in the same entry.
+	if was := state.OwnerOf(before, v1.RefOf(owner)); v1.AutoscaleOf(was) != nil && *was.SetSpec().Replicas > *owner.SetSpec().Replicas {
+		owner = was
+	}
 	surge, _ := budget(owner)
 	if limit := int(*owner.SetSpec().Replicas) + surge; rolling && len(held) > limit {
 		w.broken(5, "creating %s makes %d instances, and the budget is %d", m.Name, len(held), limit)
@@ -241,8 +245,13 @@ func (w *world) checkSurge(before state.View, m *v1.Machine) {
 }
 
 // checkFloor is the other half of promise 5.
-func (w *world) checkFloor(victim *v1.Machine) {
+func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 	owner := state.OwnerOf(w.view(), state.FleetOf(victim))
+	// The autoscaler may have raised replicas later in the same entry.
+	if was := state.OwnerOf(before, v1.RefOf(owner)); v1.AutoscaleOf(was) != nil && *was.SetSpec().Replicas < *owner.SetSpec().Replicas {
+		owner = state.CopyOwner(owner)
+		owner.SetSpec().Replicas = was.SetSpec().Replicas
+	}
 	if from, ok := lifecycle.AvailableFrom(victim, owner.SetSpec()); !ok || from.After(w.now) {
 		return
 	}
@@ -269,7 +278,7 @@ func (w *world) checkFloor(victim *v1.Machine) {
 }
 
 // checkVictim is promise 6: a machine goes only for a cause that is real.
-func (w *world) checkVictim(old, m *v1.Machine) {
+func (w *world) checkVictim(before state.View, old, m *v1.Machine) {
 	in, cause := w.linode.find(m.Status.Instance.ID), m.Status.Removal.Reason
 	if cause == "Deleted" || cause == "Released" {
 		return
@@ -294,7 +303,7 @@ func (w *world) checkVictim(old, m *v1.Machine) {
 			w.broken(6, "%s has worked, and was removed for %s", m.Name, cause)
 		}
 	default:
-		w.checkFloor(old)
+		w.checkFloor(before, old)
 	}
 }
 

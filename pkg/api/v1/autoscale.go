@@ -116,7 +116,7 @@ type AutoscaleStatus struct {
 	At metav1.Time `json:"at"`
 	// Metrics follow the order of the spec.
 	Metrics []MetricStatus `json:"metrics,omitempty"`
-	// Leaving names the machines that the last scale-in chose.
+	// Leaving names the machines that were chosen by a scale-in, as of at.
 	Leaving []string `json:"leaving,omitempty"`
 }
 

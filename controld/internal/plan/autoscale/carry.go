@@ -25,10 +25,11 @@ func carry(r *roster.Roster, d autoscale.Decision, steps time.Duration) (notes p
 		in := scaleIn(r, d.Size, leaving, steps)
 		size, leaving, r.Status.Domains = r.Replicas-in.fewer, append(leaving, in.leaving...), in.domains
 	}
-	if size == r.Replicas && !news(was, &status) {
+	reprieved := r.Members.Any(func(m *roster.Member) bool { return m.Leaving && m.Counted() && !slices.Contains(leaving, m) })
+	if size == r.Replicas && !reprieved && !news(was, &status) {
 		return notes, false
 	}
-	for _, m := range leaving {
+	for _, m := range slices.Concat(leaving, r.Members.Filter(func(m *roster.Member) bool { return m.Leaving && m.Status.Removal != nil })) {
 		status.Leaving = append(status.Leaving, m.Name)
 	}
 	r.Status.Autoscale = &status

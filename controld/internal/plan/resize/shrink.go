@@ -98,9 +98,7 @@ func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
 		old = old[:min(len(old), max(0, stale-(r.Replicas-c.Canary)))]
 	}
 	for _, m := range old {
-		if o.Causes[m] = reason.Rollout; m.Leaving { // Nothing takes its place, so its drain is no progress.
-			o.Causes[m] = reason.ScaleDown
-		}
+		o.Causes[m] = reason.Rollout
 	}
 }
 

@@ -51,9 +51,9 @@ func draining(m *roster.Member) bool {
 	return running && m.Started() && !explain.Has(s.Waiting, reason.DrainTimedOut)
 }
 
-// scaledIn reports whether the autoscaler is removing a machine in the course of a rollout.
+// scaledIn reports whether the autoscaler is removing a machine in the course of a rollout. Nothing takes its place.
 func scaledIn(r *roster.Roster, m *roster.Member) bool {
-	return r.Status.Autoscale != nil && m.Status.Removal != nil && reason.ScaleDown.Is(m.Status.Removal.Reason) && r.Members.Any((*roster.Member).Movable)
+	return m.Leaving && m.Status.Removal != nil && r.Members.Any((*roster.Member).Movable)
 }
 
 // HasWork is false if all that is left is not the rollout's to do: machines that

@@ -132,7 +132,7 @@ func (r *Roster) Set(m *Member, machine *v1.Machine) {
 	// A machine that keeps its earlier template still gets `converge` and rolled Secrets.
 	runsAgain := have.Converge < r.History.Converge && (!m.Outdated || !m.Superseded && m.Spec.Config != nil)
 	m.Behind = runsAgain || !m.Outdated && have.InPlace != want.InPlace
-	m.Leaving = r.Status.Autoscale != nil && slices.Contains(r.Status.Autoscale.Leaving, machine.Name) && m.Active()
+	m.Leaving = r.Status.Autoscale != nil && slices.Contains(r.Status.Autoscale.Leaving, machine.Name)
 	m.TooOld = false
 	if r.demanding && m.Behind && !m.Outdated {
 		report := r.SeenOf(machine).Report
