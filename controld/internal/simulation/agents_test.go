@@ -23,6 +23,7 @@ const (
 
 // agent is the model of one machine's agent and workload.
 type agent struct {
+	guest
 	enrolled bool
 	orders   agentproto.Orders
 	report   agentproto.Report
@@ -76,7 +77,7 @@ func (w *world) heartbeats() {
 // speak is the agent's link: it enrols if need be, takes its orders, and reports.
 func (w *world) speak(in *instance) {
 	a := in.agent
-	if a == nil || a.cut || w.suffers(a, cuts) || in.deleting || w.leader == nil {
+	if a == nil || a.cut || a.down || a.away || w.suffers(a, cuts) || in.deleting || w.leader == nil {
 		return
 	}
 	key := strconv.Itoa(in.ID)
@@ -107,6 +108,7 @@ func (w *world) speak(in *instance) {
 	if w.tendSlot(in, &report); report.Ready {
 		a.healthyAt = w.now
 	}
+	w.tendGuest(in, &report)
 	a.toldReady, a.heardAt = report.Ready, w.now
 	w.tell(leader.Heard{UID: in.uid, At: w.now, Report: &report})
 }
@@ -127,7 +129,7 @@ func (w *world) pushOrders(changes []state.Change) {
 // differ spares the run a visit to the agent for writes that change no order.
 func differ(c state.Change, m *v1.Machine) bool {
 	old, _ := c.Old.(*v1.Machine)
-	return old == nil || old.Generation != m.Generation || old.Status.Instance.ID == 0 || old.Status.ResumeID != m.Status.ResumeID ||
+	return old == nil || old.Generation != m.Generation || old.Status.Instance.ID == 0 || old.Status.Upkeep.Turn != m.Status.Upkeep.Turn || old.Status.ResumeID != m.Status.ResumeID ||
 		!reflect.DeepEqual(old.Status.Drain, m.Status.Drain)
 }
 

@@ -49,7 +49,7 @@ func (w *world) passesChecks(a *agent) bool {
 // listens reports whether an instance's service answers.
 func (w *world) listens(in *instance) bool {
 	a := in.agent
-	return a != nil && in.Status == "running" && a.report.Revision != "" && w.passesChecks(a) && !w.suffers(a, downs)
+	return a != nil && !a.down && in.Status == "running" && a.report.Revision != "" && w.passesChecks(a) && !w.suffers(a, downs)
 }
 
 type ailment string

@@ -165,6 +165,8 @@ func (w *world) perform(job leader.Job) (r cloud.Result) {
 		}
 		w.change(in, call)
 		r.Instance = in.Instance
+	case cloud.OpReboot:
+		return w.reboot(call)
 	case cloud.OpEnsureGroup, cloud.OpDeleteGroup:
 		return l.group(call)
 	case cloud.OpListNodes, cloud.OpAddNode, cloud.OpSetNodeMode, cloud.OpRemoveNode:

@@ -67,6 +67,9 @@ type manifest struct {
 	// Slots is "names", "volume" or "all". GB is the size of each volume.
 	Slots string
 	GB    int32
+	// Lifetime is in seconds. Window is a cron line's minutes.
+	Lifetime              int32
+	Reboot, Agent, Window string
 	// Watches names a fleet for discovery.
 	Watches string
 	// Metric is "prometheus", "exec" or "both". Budget is maxMonthlyCost.
@@ -152,6 +155,7 @@ func (m manifest) objects() []v1.Object {
 		}
 	}
 	m.slots(owner)
+	m.upkeep(owner)
 	m.autoscale(owner)
 	objects := slices.Concat([]v1.Object{owner}, m.provider(&spec.Template.Spec), m.config(&spec.Template.Spec))
 	for _, o := range objects {

@@ -103,6 +103,7 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		if u := m.Status.Update; u != nil && u.DrainFirst && old.Status.Update == nil {
 			w.checkFloor(before, old)
 		}
+		w.checkUpkeep(before, old, m)
 		if r := m.Status.Removal; r != nil {
 			w.checks.released[string(m.UID)] = r.Release
 			if r.CommittedAt != nil || r.Force && m.Status.Instance.ID == 0 {
@@ -258,7 +259,7 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 	serving, parked := 0, 0
 	for _, m := range w.fleet(v1.RefOf(owner)) {
 		s := &m.Status
-		leaving := s.Removal != nil || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
+		leaving := s.Removal != nil || lifecycle.Rebooting(m) && !s.Upkeep.Turn.Force || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
 		// What Skein cannot know yet, such as a death a moment ago, is not held against it.
 		// What only an earlier leader was told is no excuse.
 		if a := w.checks.agents[s.Instance.ID]; a != nil && !leaving && a.toldReady && !a.heardAt.Before(w.leader.since) || w.checks.everRestored() && s.ReadySince != nil {
@@ -340,7 +341,7 @@ func (w *world) checkExplained() {
 		}
 	}
 	for _, m := range w.machines() {
-		if m.Status.ReadySince == nil || m.Status.Update != nil {
+		if m.Status.ReadySince == nil || m.Status.Update != nil || lifecycle.Tended(m) {
 			explained(m, m.Status.Waiting)
 		}
 	}

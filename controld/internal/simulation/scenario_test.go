@@ -157,7 +157,7 @@ func (s *scenario) command(verb string, args []string) {
 	case "verbose":
 		s.verbose = true
 	default:
-		if !s.inspect(verb, target, args) && !s.stage(verb, args, instance) && !s.feed(verb, args, instance) {
+		if !s.tend(verb, target, args) && !s.inspect(verb, target, args) && !s.stage(verb, args, instance) && !s.feed(verb, args, instance) {
 			s.force(target, v1.Action(verb), force)
 		}
 	}

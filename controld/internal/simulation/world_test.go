@@ -17,7 +17,7 @@ const heartbeat = 10 * time.Second
 
 var (
 	epoch    = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	settings = plan.Settings{Heartbeat: heartbeat, Inventory: time.Minute, MaxMachines: 1000}
+	settings = plan.Settings{Heartbeat: heartbeat, Inventory: time.Minute, MaxMachines: 1000, Agents: agentOnOffer}
 )
 
 // world is one run: a clock, the committed state, and all that acts on it.
@@ -41,6 +41,7 @@ type world struct {
 	// watch sees every committed change.
 	watch func(state.Change)
 
+	upkeepFaults
 	control
 	linode linode
 	demand load

@@ -151,6 +151,8 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 	case g.r.Assumed:
 	case m.Tended(), !has && *lane >= c.Parallel:
 		return NoPlace
+	case c.Origin != Rollout && !c.CatchUp && *lane > c.Parallel:
+		return NoPlace // Many can have a place that a rollout owes them, and no other change may use those.
 	case g.r.Now.Sub(g.r.SeenOf(m.Machine).HeardAt) > g.r.Heartbeat*3/2:
 		return Unheard // It may be lost already, and the change would get the blame.
 	case c.Drains && !g.spares(m, floor):

@@ -61,7 +61,7 @@ func advanceReboot(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
 	switch ref := v1.RefOf(p.M); {
 	case !overdue(p, t.AskedAt.Time):
 		p.Wait(reason.Rebooting, what, "it serves again")
-	case t.Cancelled:
+	case t.Cancelled && !p.Seen.Busy && overdue(p, p.Seen.RebootAt): // A repeat may be on its way.
 		return true
 	default:
 		p.Trouble(reason.RebootOverdue, what+"; it holds its place, and is not replaced",

@@ -49,7 +49,10 @@ func Survey(r *roster.Roster, braked bool) Agenda {
 	a.pass(ordered, reason.UpkeepHeld, "silent", "each is heard again or replaced, or you reboot it with --force", (*roster.Member).Silent)
 	a.pass(ordered, reason.Untagged, "without the cluster's tag", "you put the tag back", func(m *roster.Member) bool { return m.Status.Instance.Untagged })
 	a.pass(automatic, reason.Protected, "protected or in standby", "you unprotect or activate them", (*roster.Member).Pinned)
-	a.pass(automatic, reason.UpkeepHeld, "not serving", "each serves again, or is replaced", func(m *roster.Member) bool { return !m.Ready() })
+	a.pass(automatic, reason.UpkeepHeld, "not serving", "each serves again, or is replaced", func(m *roster.Member) bool {
+		_, serves := lifecycle.AvailableFrom(m.Machine, r.Spec)
+		return !serves
+	})
 	if automatic.any() && !a.held(r, automatic, braked) {
 		a.limitExpiry(r, automatic)
 		a.take(automatic)
