@@ -6,6 +6,7 @@ package gate
 import (
 	"fmt"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
@@ -149,7 +150,7 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 	floor := g.floor(c)
 	switch {
 	case g.r.Assumed:
-	case m.Tended(), !has && *lane >= c.Parallel:
+	case m.Tended() && (c.Origin != Rollout || !mayNeedCure(m)), !has && *lane >= c.Parallel:
 		return NoPlace
 	case c.Origin != Rollout && !c.CatchUp && *lane > c.Parallel:
 		return NoPlace // Many can have a place that a rollout owes them, and no other change may use those.
@@ -164,6 +165,11 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 	}
 	g.takeOut(m)
 	return Admitted
+}
+
+// mayNeedCure is true of a machine that is back from a reboot and fails to serve. A change may be what it lacks.
+func mayNeedCure(m *roster.Member) bool {
+	return m.Status.Upkeep.Turn.BackAt != nil && explain.Has(m.Status.Waiting, reason.RebootOverdue)
 }
 
 // spares reports whether enough machines serve without m.

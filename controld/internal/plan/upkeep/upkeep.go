@@ -157,7 +157,7 @@ func (a *Agenda) held(r *roster.Roster, d due, braked bool) bool {
 		a.Wait(reason.WindowShut, join(parts), "the next window opens at "+explain.Clock(changes))
 	case braked:
 		a.Wait(reason.UpkeepHeld, join(parts), "replacement is no longer stopped")
-	case r.Members.Any(func(m *roster.Member) bool { return m.Movable() || m.InTurn() }):
+	case r.Members.Any(func(m *roster.Member) bool { return m.Movable() || m.InTurn() || m.Ready() && m.Lingers() }):
 		a.Wait(reason.UpkeepHeld, join(parts), "the rollout ends")
 	default:
 		return false
