@@ -14,6 +14,7 @@ var (
 	timeLike = regexp.MustCompile(`^(\d+([-/.,;:|\t"]|\s*$)|\d{1,2}[ -][A-Za-z]{3}|[A-Za-z]{3,9} \d{1,2},? \d{4})`)
 	// wholeTime tells a first row that has no value from a title.
 	wholeTime = regexp.MustCompile(`^(\d{9,}|[-\d./]+[T ]\d+:[-+\d:.Z]+)$`)
+	lineEnd   = regexp.MustCompile(`\r\n?`)
 	unixTime  = regexp.MustCompile(`^\d+(\.\d+)?$`)
 	// A spreadsheet's own count of days is about 46,000.
 	dayCount = regexp.MustCompile(`^[2-6]\d{4}\.\d*[1-9]\d*$`)

@@ -85,6 +85,7 @@ func TestATraceReadsTheSameHoweverItIsSaved(t *testing.T) {
 		"\ufeffLoad of 2026\r\n\r\nZeit;Wert\r\n02.01.2026 03:04;1.234,5\r\n;\r\n02.01.2026 03:05;7\r\n",
 		"2026 report,\n1767323040,\"1,234.5\"\n1767323100000,7.0,\n",
 		"# newest first\n2026-01-02T04:05:00+01:00\t7\n2026-01-02T03:04:00.000Z\t1.2345e3",
+		"value,time,note\r1234.5,2026-01-02 03:04,busy\r7,2026-01-02 03:05,\r",
 		",time,value\n,2026/01/02 3:04 AM, 1234.5\n,2026/01/02 3:05 AM, 7",
 	} {
 		trace := read(t, csv)
@@ -102,6 +103,7 @@ func TestABadTraceGetsItsLineAndCause(t *testing.T) {
 		"":                           "at least two rows",
 		"0,1\n60,-2":                 "line 2: the value \"-2\" is negative",
 		"0,1\n60,3 rps":              "line 2: the value \"3 rps\" is not a number",
+		"1767323040\n1767323100":     "line 1: no row has a value",
 		"0,1\n60,Inf":                "line 2: the value",
 		"0,1\n60,1,5":                "line 2: has more than",
 		"0;1,234\n60;5":              "line 1: in \"1,234\" the mark may",

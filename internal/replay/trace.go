@@ -49,7 +49,7 @@ func (t Trace) Gaps() (lines []int) {
 type record struct {
 	line        int
 	time, value string
-	// extra is true if more cells follow. With semicolons, a point may set off thousands.
+	// extra is true if more numbers follow. With semicolons, a point may set off thousands.
 	extra, semicolons bool
 }
 
@@ -65,7 +65,7 @@ func Read(in io.Reader, zone *time.Location) (Trace, error) {
 	if data, err = text.Decode(data); err != nil {
 		return nil, err
 	}
-	records, err := split(data)
+	records, err := split(lineEnd.ReplaceAll(data, []byte("\n")))
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +80,9 @@ func Read(in io.Reader, zone *time.Location) (Trace, error) {
 			return nil, fmt.Errorf("line %d: %w", r.line, err)
 		}
 		trace = append(trace, row)
+	}
+	if len(trace) > 0 && len(trace.Gaps()) == len(trace) {
+		return nil, fmt.Errorf("line %d: no row has a value; put the load in the column after the time", trace[0].line)
 	}
 	return trace, trace.order()
 }
@@ -121,7 +124,12 @@ func split(data []byte) ([]record, error) {
 		if cells = slices.DeleteFunc(cells, func(c string) bool { return c == "" }); len(cells) == 0 {
 			continue
 		}
-		r := record{time: cells[0], extra: len(cells) > 2, semicolons: reader.Comma == ';'}
+		if len(cells) > 1 && wholeTime.MatchString(cells[1]) && !wholeTime.MatchString(cells[0]) && !unixTime.MatchString(cells[1]) {
+			cells[0], cells[1] = cells[1], cells[0]
+		}
+		// A further column may hold a remark, but not another number.
+		extra := slices.ContainsFunc(cells[min(2, len(cells)):], func(c string) bool { return decimalPoint.pattern.MatchString(c) || decimalComma.pattern.MatchString(c) })
+		r := record{time: cells[0], extra: extra, semicolons: reader.Comma == ';'}
 		if r.line, _ = reader.FieldPos(0); len(cells) > 1 {
 			r.value = cells[1]
 		}

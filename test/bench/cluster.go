@@ -23,11 +23,15 @@ type cluster struct {
 }
 
 func (b *bench) start(servers int, linode linodesim.Options) *cluster {
+	return b.startBeating(servers, linode, 10*time.Second)
+}
+
+func (b *bench) startBeating(servers int, linode linodesim.Options, heartbeat time.Duration) *cluster {
 	dir := must(os.MkdirTemp("", "skein-bench-"))
 	b.cleanups = append(b.cleanups, func() { os.RemoveAll(dir) })
 	r := must(rig.Start(b.ctx, rig.Options{
 		Dir: dir, BinDir: must(filepath.Abs(*binDir)), Servers: servers, Linode: linode,
-		Heartbeat: 10 * time.Second, Inventory: time.Minute, Config: "maxMachines: 20000",
+		Heartbeat: heartbeat, Inventory: time.Minute, Config: "maxMachines: 20000",
 	}))
 	b.cleanups = append(b.cleanups, r.Close)
 	api := must(client.Load(r.AdminConfig))

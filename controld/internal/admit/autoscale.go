@@ -30,6 +30,14 @@ func leaveSizeToAutoscaler(old, o v1.Owner) {
 	spec.Replicas = new(min(max(*cmp.Or(spec.Replicas, a.Min), *a.Min), a.Max))
 }
 
+// greatestSize returns the most replicas that a fleet may have, and the field that says so.
+func greatestSize(o v1.Owner) (int32, *field.Path) {
+	if a := v1.AutoscaleOf(o); a != nil {
+		return a.Max, specPath.Child("autoscale", "max")
+	}
+	return *o.SetSpec().Replicas, specPath.Child("replicas")
+}
+
 // MayScale refuses to set the size of a fleet that sets its own.
 func MayScale(o v1.Owner) error {
 	if a := v1.AutoscaleOf(o); a != nil {

@@ -132,16 +132,16 @@ func (c *slotChange) checkVolume(at *field.Path, want v1.Volume) {
 
 // checkWatched keeps each watched fleet within what its watchers are sent.
 func checkWatched(r state.Reader, o v1.Owner) (errs []*field.Error) {
-	if replicas := *o.SetSpec().Replicas; replicas > host.MaxWatched {
+	if most, path := greatestSize(o); most > host.MaxWatched {
 		if watcher := members.Watcher(r, o.GetName()); watcher != nil {
-			errs = append(errs, field.Forbidden(specPath.Child("replicas"), fmt.Sprintf("%s watches this fleet, which may then have at most %d machines; split it", v1.RefOf(watcher), host.MaxWatched)))
+			errs = append(errs, field.Forbidden(path, fmt.Sprintf("%s watches this fleet, which may then have at most %d machines; split it", v1.RefOf(watcher), host.MaxWatched)))
 		}
 	}
 	for i, d := range o.SetSpec().Template.Spec.Discovery {
 		for _, watched := range members.Named(r, d.Fleet) {
-			if replicas := *watched.SetSpec().Replicas; replicas > host.MaxWatched && d.Fleet != o.GetName() {
+			if replicas, _ := greatestSize(watched); replicas > host.MaxWatched && d.Fleet != o.GetName() {
 				errs = append(errs, field.Forbidden(templatePath.Child("discovery").Index(i).Child("fleet"),
-					fmt.Sprintf("%s has %d replicas, and a watched fleet has at most %d; split it", v1.RefOf(watched), replicas, host.MaxWatched)))
+					fmt.Sprintf("%s may have %d replicas, and a watched fleet has at most %d; split it", v1.RefOf(watched), replicas, host.MaxWatched)))
 			}
 		}
 	}

@@ -173,6 +173,8 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 		}
 		if c == nil {
 			a.bundle, a.secret = "", ""
+		} else if a.bundle == "" { // Its last run was of this very config, which was withdrawn meanwhile.
+			a.bundle, a.secret = bundleName(c.Bundle.Digest), secretIn(o)
 		}
 		w.checkSecret(in, o)
 		w.reassess(in)

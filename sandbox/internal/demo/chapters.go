@@ -116,7 +116,7 @@ func followLoad(s *stage) {
 	s.expectLedger(10, 6, 4)
 	load("120")
 	s.expectLedger(10, 8, 4)
-	s.skeinGrep("events", "scaled(out|in)|metric")
+	s.skeinGrep("events", "scaled(out|in)|missing")
 }
 
 func tearDown(s *stage) {
