@@ -49,15 +49,15 @@ func (c *Client) Ask(ctx context.Context, r state.Reader, q v1.PrometheusQuery) 
 	value, warnings, _, err := promv1.NewAPI(call).Query(ctx, q.Query, now)
 	switch {
 	case call.err != nil:
-		return 0, errors.New("Prometheus cannot be asked: " + outbound.Explain(call.err))
+		return 0, errors.New("the server cannot be asked: " + outbound.Explain(call.err))
 	case call.status == http.StatusBadRequest, call.status == http.StatusUnprocessableEntity:
-		return 0, fmt.Errorf("Prometheus refused the query (%d); try it in Prometheus's own page", call.status)
+		return 0, fmt.Errorf("the server refused the query (%d); try it in Prometheus's own page", call.status)
 	case call.status/100 != 2:
-		return 0, errors.New("Prometheus cannot be asked: " + outbound.ExplainStatus(call.status))
+		return 0, errors.New("the server cannot be asked: " + outbound.ExplainStatus(call.status))
 	case err != nil:
 		return 0, errors.New("the answer is not a result from Prometheus's API; check the URL")
 	case len(warnings) > 0:
-		return 0, errors.New("Prometheus warns that the result may be partial; try the query in its own page")
+		return 0, errors.New("the server warns that the result may be partial; try the query in Prometheus's own page")
 	}
 	return single(value, now)
 }

@@ -148,13 +148,13 @@ func (w *world) checkResize(c state.Change) {
 }
 
 func (s *scenario) feed(verb string, args []string, instance func() *instance) bool {
-	switch {
-	case verb == "load":
+	switch verb {
+	case "load":
 		total, _ := strconv.ParseFloat(args[0], 64)
 		s.setLoad(total)
-	case verb == "query":
+	case "query":
 		s.breakMetric(strings.TrimPrefix(args[0], "works"), nil)
-	case verb == "samples":
+	case "samples":
 		s.breakMetric(strings.TrimPrefix(args[1], "work"), instance())
 	default:
 		return false
