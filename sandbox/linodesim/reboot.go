@@ -1,10 +1,10 @@
 package linodesim
 
-// rebootInstance answers at once, and the job runs afterwards. No source says
-// what a second call does meanwhile, so it is either refused or queued.
+// rebootInstance answers at once. A reboot waits for the jobs that the instance
+// has queued, so a second call reboots it again.
 func (s *Sim) rebootInstance(r *request, in *instance) reply {
 	switch {
-	case in.Status == StatusRebooting && s.opts.Switches.RebootsQueue:
+	case in.Status == StatusRebooting:
 		s.after(s.opts.BootTime+s.opts.Lag, func() { s.reboot(in) })
 	case in.Status != StatusRunning && in.Status != StatusOffline:
 		return busy()

@@ -15,7 +15,6 @@ type Switches struct {
 	OtherRefusals        bool // a full region or group, a lock, a bad login, an expired token and interfaces get another status and text
 	UniqueNodeAddresses  bool // a NodeBalancer port refuses a second node with the same address
 	NodesFollowInstance  bool // deleting an instance removes its NodeBalancer nodes
-	RebootsQueue         bool // a reboot during another is queued, not refused
 	AttachNeedsScopes    bool // attaching a firewall or VPC needs firewall:read_write or vpc:read_write
 
 	VPCInterfaceNeedsFirewall bool // a VPC interface, like a public one, is refused without a firewall or a default
@@ -43,7 +42,6 @@ func Flipped() Switches {
 		OtherRefusals:        true,
 		UniqueNodeAddresses:  true,
 		NodesFollowInstance:  true,
-		RebootsQueue:         true,
 		AttachNeedsScopes:    true,
 
 		VPCInterfaceNeedsFirewall: true,

@@ -151,6 +151,9 @@ func (a *fakeAgent) session(ctx context.Context, endpoint string) bool {
 		if message, err = agentproto.Read[agentproto.FromServer](reader); message.Cluster != nil {
 			beating.Do(func() { go beat(conn, message.Cluster.Heartbeat.Std()) })
 		}
+		if message.Task != nil {
+			err = agentproto.Write(conn, agentproto.FromAgent{Piece: &agentproto.Piece{ID: message.Task.ID, Done: true}})
+		}
 		if message.Orders != nil {
 			if err = a.obey(ctx, endpoint, message.Orders); err == nil {
 				err = agentproto.Write(conn, agentproto.FromAgent{Report: &a.report})
@@ -179,8 +182,9 @@ func (a *fakeAgent) obey(ctx context.Context, endpoint string, orders *agentprot
 		a.report.Drain = &agentproto.StepsReport{ID: orders.Drain.ID, Done: true}
 	}
 	if len(orders.Discovery) > 0 {
-		a.report.Capabilities, a.report.Discovery = agentproto.Capabilities(), &agentproto.DiscoveryReport{Written: true}
+		a.report.Discovery = &agentproto.DiscoveryReport{Written: true}
 	}
+	a.report.Capabilities = agentproto.Capabilities()
 	a.report.Version, a.report.Revision, a.report.Ready = "load", orders.Revision, true
 	return nil
 }

@@ -35,7 +35,7 @@ type group struct {
 var groups = []group{
 	{"small", smallFleet}, {"creates", unlimitedCreates}, {"limited", limitedCreates}, {"bundle", largeBundle},
 	{"refused", refusedInput}, {"large", largeFleet}, {"failover", failover}, {"large-failover", largeFailover}, {"go", goBenchmarks},
-	{"slots", slots}, {"discovery", discovery}, {"autoscale", autoscaling}, {"load-steps", loadSteps},
+	{"slots", slots}, {"discovery", discovery}, {"autoscale", autoscaling}, {"load-steps", loadSteps}, {"exec", execEverywhere},
 }
 
 // bench is one group's run.

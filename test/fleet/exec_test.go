@@ -87,6 +87,14 @@ func TestExecAnswersForEveryMachine(t *testing.T) {
 	c.Must(mentions(stdout.String(), "Interrupted: its agent is told"))
 	sleeping(false)
 
+	revoked := c.Background(harness.Invocation{
+		Args: execArgs("deployment/web", sleeper), Env: []string{"SKEIN_CONFIG=" + c.WriteFile("ops", c.MustSkein("user", "add", "ops", "--role", "operator"))},
+	})
+	sleeping(true)
+	c.skein("user revoke ops")
+	c.expect(revoked(), 1, "4 of 4 machines did not exit 0")
+	sleeping(false)
+
 	// With its servers gone, a command runs to its end, and nobody claims to know how it went.
 	wait := c.Background(harness.Invocation{Args: execArgs("deployment/web", "echo $$ >pid; until test -e go; do sleep 0.1; done; touch finished")})
 	sleeping(true)

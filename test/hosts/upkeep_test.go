@@ -47,10 +47,10 @@ func TestHostUpkeepFailsNoRequest(t *testing.T) {
 	wantText(t, server.run("skein logs --unit nginx "+name), "Started nginx.service")
 	server.run("systemd-run --unit follow -p StandardOutput=file:/root/followed -E HOME=/root skein logs -f --unit clock " + name)
 	hosts[0].run("systemd-run --unit clock sh -c 'while sleep 0.5; do date +%s.%N; done'")
-	server.await("grep -q 'date\\[' followed")
+	server.await("cat followed >&2; grep -q ']: [0-9]' followed")
 	t.Logf("a line took %s s to reach the terminal", server.run(`tail -n0 -f followed | { read -r line; awk "BEGIN {print $(date +%s.%N) - ${line##* }}"; } || true`))
 	server.run("systemctl stop follow")
-	hosts[0].await("! pgrep journalctl")
+	hosts[0].await("! grep -sx journalctl /proc/[0-9]*/comm | grep .")
 
 	server.run("skein reboot deployment/web --wait")
 	server.run("skein exec machine/" + name + " -- touch /run/reboot-required")

@@ -1,0 +1,36 @@
+//go:build hosts
+
+package fleet
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/skein-fleet/skein/sandbox/rig"
+	"github.com/skein-fleet/skein/test/harness"
+)
+
+func TestHostTheArm64ProgramsKeepAFleet(t *testing.T) {
+	built, wrappers := t.TempDir(), t.TempDir()
+	build := exec.Command("make", "-s", "-C", harness.Root(t), "build", "BIN="+built)
+	build.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	for _, name := range []string{rig.CLI, rig.Controld, rig.AgentBin} {
+		script := "#!/bin/sh\nexec qemu-aarch64 '" + filepath.Join(built, name) + "' \"$@\"\n"
+		if err := os.WriteFile(filepath.Join(wrappers, name), []byte(script), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c := start(t, harness.Options{BinDir: wrappers, Heartbeat: 2 * time.Second})
+	m := c.settle(owner{Replicas: 1})[0]
+	c.skein("exec deployment/web -- echo hello", "1 machine, exit 0", "hello")
+	c.skein("rollout restart deployment/web --wait")
+	c.awaitGone(m)
+	c.ledger(2, 1)
+	c.expectEveryDeleteDrained()
+}
