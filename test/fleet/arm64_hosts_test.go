@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,15 @@ import (
 	"github.com/skein-fleet/skein/test/harness"
 )
 
+// underQemu runs an arm64 program, which may start itself again, as the server does. The rule for that
+// belongs to a user namespace of its own, which needs Linux 6.7, and leaves the host's rules alone.
+const underQemu = `#!/bin/sh
+exec unshare --user --map-root-user --mount sh -ec '
+  mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
+  printf %%s ":arm64:M:18:\\xb7\\x00::$(command -v qemu-aarch64):" >/proc/sys/fs/binfmt_misc/register
+  exec "$@"' - '%s' "$@"
+`
+
 func TestHostTheArm64ProgramsKeepAFleet(t *testing.T) {
 	built, wrappers := t.TempDir(), t.TempDir()
 	build := exec.Command("make", "-s", "-C", harness.Root(t), "build", "BIN="+built)
@@ -21,7 +31,7 @@ func TestHostTheArm64ProgramsKeepAFleet(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	for _, name := range []string{rig.CLI, rig.Controld, rig.AgentBin} {
-		script := "#!/bin/sh\nexec qemu-aarch64 '" + filepath.Join(built, name) + "' \"$@\"\n"
+		script := fmt.Sprintf(underQemu, filepath.Join(built, name))
 		if err := os.WriteFile(filepath.Join(wrappers, name), []byte(script), 0o700); err != nil {
 			t.Fatal(err)
 		}
