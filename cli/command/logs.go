@@ -68,7 +68,7 @@ func (a *app) followLogs(ctx context.Context, machine string, options client.Log
 		}
 		return a.out.Err() == nil
 	})
-	if ctx.Err() != nil { // Ctrl-C is how it is meant to end.
+	if errors.Is(err, context.Canceled) { // Ctrl-C is how it is meant to end.
 		return nil
 	}
 	return err

@@ -45,11 +45,13 @@ func TestHostUpkeepFailsNoRequest(t *testing.T) {
 
 	name := machineOf(server, hosts[0]).Name
 	wantText(t, server.run("skein logs --unit nginx "+name), "Started nginx.service")
-	server.run("systemd-run --unit follow -p StandardOutput=file:/root/followed -E HOME=/root skein logs -f --unit clock " + name)
-	hosts[0].run("systemd-run --unit clock sh -c 'while sleep 0.5; do date +%s.%N; done'")
-	server.await("cat followed >&2; grep -q ']: [0-9]' followed")
-	t.Logf("a line took %s s to reach the terminal", server.run(`tail -n0 -f followed | { read -r line; awk "BEGIN {print $(date +%s.%N) - ${line##* }}"; } || true`))
-	server.run("systemctl stop follow")
+	hosts[0].run("systemd-run --unit clock sh -c 'while sleep 0.3; do date +%s%3N; done'")
+	// The first lines may be older than the command, so only later ones are timed.
+	delays := server.run(`{ timeout 8 skein logs -f --unit clock "$1" || test $? = 124; } | while read -r line; do
+		case ${line##* } in [0-9]*) echo $(($(date +%s%3N) - ${line##* }));; esac; done | tail -n 10 | sort -n | xargs`, name)
+	if t.Logf("lines took these ms to reach the terminal: %s", delays); len(strings.Fields(delays)) != 10 {
+		t.Error("want ten lines")
+	}
 	hosts[0].await("! grep -sx journalctl /proc/[0-9]*/comm | grep .")
 
 	server.run("skein reboot deployment/web --wait")

@@ -69,9 +69,9 @@ func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (mes
 		case !agent.Upkeep:
 			why := fmt.Sprintf("%s: an agent of the first release can neither upgrade itself nor confirm a reboot, until %s", reason.AgentTooOld, upkeep.ByHand)
 			obstacles[why] = append(obstacles[why], m.Name)
-		case chore == v1.ChoreUpgrade && agent.Version == env.Settings.Offer().Version:
-		case chore == v1.ChoreUpgrade && upkeep.Obstacle(agent, env.Settings.Offer()) != "":
-			why := fmt.Sprintf("%s: %s", reason.NoAgentPackage, upkeep.Obstacle(agent, env.Settings.Offer()))
+		case chore == v1.ChoreUpgrade && agent.Version == env.Offer().Version:
+		case chore == v1.ChoreUpgrade && upkeep.Obstacle(agent, env.Offer()) != "":
+			why := fmt.Sprintf("%s: %s", reason.NoAgentPackage, upkeep.Obstacle(agent, env.Offer()))
 			obstacles[why] = append(obstacles[why], m.Name)
 		default:
 			u.RebootOrdered, u.UpgradeOrdered = u.RebootOrdered || chore == v1.ChoreReboot, u.UpgradeOrdered || chore == v1.ChoreUpgrade
@@ -88,9 +88,9 @@ func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (mes
 	case chore == v1.ChoreReboot:
 		return count + " will be drained and rebooted, as the budget allows", skipped, nil
 	case ordered+len(skipped) == 0:
-		return "every agent is at " + env.Settings.Offer().Version + " already", nil, nil
+		return "every agent is at " + env.Offer().Version + " already", nil, nil
 	default:
-		return count + " will get agent " + env.Settings.Offer().Version + ", as the budget allows", skipped, nil
+		return count + " will get agent " + env.Offer().Version + ", as the budget allows", skipped, nil
 	}
 }
 

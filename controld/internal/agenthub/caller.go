@@ -97,7 +97,7 @@ func (w *way) lose() {
 	}
 }
 
-// ErrAbandoned, as the cause of a context's end, leaves a command running.
+// ErrAbandoned leaves a command running, if it is the cause of a context's end.
 var ErrAbandoned = errors.New("the server is stopping")
 
 // Do runs a task on a machine's agent, and gives each piece to take. The end of
