@@ -77,9 +77,7 @@ func (a *app) readFleet(ctx context.Context) (view.Fleet, error) {
 		cluster.Quorum = false
 		objects, err = a.listAll(ctx, fleetKinds, client.Selector{}, true)
 	}
-	for _, slot := range a.slots(ctx, !cluster.Quorum) {
-		objects = append(objects, slot)
-	}
+	objects = slices.Concat(objects, a.listNewer(ctx, v1.KindSlot, !cluster.Quorum), a.listNewer(ctx, v1.KindNotifier, !cluster.Quorum))
 	if cluster.Quorum {
 		a.freshen(ctx, objects...)
 	}
@@ -87,13 +85,18 @@ func (a *app) readFleet(ctx context.Context) (view.Fleet, error) {
 	return view.Summarize(cluster, objects, costs, priced), err
 }
 
-// slots returns none if the servers are too old to have any.
-func (a *app) slots(ctx context.Context, stale bool) (slots []*v1.Slot) {
-	list, err := a.listAll(ctx, kinds{v1.KindSlot}, client.Selector{}, stale)
+// listNewer returns none if the servers are too old to know the kind.
+func (a *app) listNewer(ctx context.Context, kind string, stale bool) []v1.Object {
+	list, err := a.listAll(ctx, kinds{kind}, client.Selector{}, stale)
 	if _, tooOld := errors.AsType[*client.TooOldError](err); err != nil && !tooOld && !apierrors.IsNotFound(err) {
-		a.warn("slots are left out: " + err.Error())
+		resource, _ := v1.FindResource(kind)
+		a.warn(resource.Plural + " are left out: " + err.Error())
 	}
-	for _, o := range list {
+	return list
+}
+
+func (a *app) slots(ctx context.Context, stale bool) (slots []*v1.Slot) {
+	for _, o := range a.listNewer(ctx, v1.KindSlot, stale) {
 		slots = append(slots, o.(*v1.Slot))
 	}
 	return slots
@@ -137,6 +140,13 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 	}
 	for _, slot := range d.Slots {
 		family[v1.RefOf(slot)] = true
+	}
+	if ref.Kind == v1.KindSecret {
+		for _, o := range a.listNewer(ctx, v1.KindNotifier, false) {
+			if slices.ContainsFunc(o.(*v1.Notifier).Spec.Secrets(), func(k v1.SecretKey) bool { return k.Name == ref.Name }) {
+				d.UsedBy = append(d.UsedBy, v1.RefOf(o))
+			}
+		}
 	}
 	// Parents come before their children in the list.
 	for _, o := range others {

@@ -26,7 +26,7 @@ var (
 	ownerKinds   = kinds{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet}
 	machineKinds = kinds{v1.KindMachine}
 	fleetKinds   = slices.Concat(ownerKinds, machineKinds)
-	allKinds     = slices.Concat(fleetKinds, kinds{v1.KindSlot, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret, v1.KindConfigRun, v1.KindEvent})
+	allKinds     = slices.Concat(fleetKinds, kinds{v1.KindSlot, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret, v1.KindNotifier, v1.KindConfigRun, v1.KindEvent})
 )
 
 func (k kinds) names() []string {

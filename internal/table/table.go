@@ -75,6 +75,8 @@ func cells(o v1.Object, now time.Time) []cell {
 		return machineCells(o, name, age)
 	case *v1.Slot:
 		return slotCells(o, name, age)
+	case *v1.Notifier:
+		return notifierCells(o, name, age, now)
 	case *v1.MachineClass:
 		l := linode(o.Spec.ProviderSpec)
 		return []cell{name, plain("Type", l.Type), plain("Image", l.Image), plain("Region", l.Region), age, wide("Tags", strings.Join(l.Tags, ","))}

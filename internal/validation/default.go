@@ -40,6 +40,8 @@ func Default(o v1.Object) (warnings []string) {
 		if target, ok := v1.FindResource(o.Spec.Target.Kind); ok {
 			o.Spec.Target.Kind = target.Kind
 		}
+	case *v1.Notifier:
+		defaultNotifier(&o.Spec)
 	case *v1.Secret:
 		defaultSecret(o)
 	}

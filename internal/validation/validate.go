@@ -24,6 +24,7 @@ const (
 
 var (
 	namePattern   = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
+	fleetPattern  = regexp.MustCompile(`^[-a-z0-9*?^\[\]]{1,100}$`)
 	digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 )
 
@@ -39,6 +40,8 @@ func Validate(o v1.Object) field.ErrorList {
 		r.class(spec, &o.Spec)
 	case *v1.ConfigBundle:
 		r.bundle(spec, &o.Spec)
+	case *v1.Notifier:
+		r.notifier(spec, &o.Spec)
 	case *v1.ConfigRun:
 		r.run(spec, &o.Spec)
 	case *v1.Secret:

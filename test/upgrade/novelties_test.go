@@ -20,6 +20,9 @@ type novelty struct {
 // novelties are refused until the level rises, and accepted afterwards. The
 // deployment web, the Secret database and the bundle site exist by then.
 var novelties = []novelty{
+	{names: "Notifier", manifest: `{apiVersion: skein.dev/v1, kind: Notifier, metadata: {name: ops}, spec: {url: {secret: {name: hooks, key: url}}, events: [Scaling], fleets: [none]}}
+---
+{apiVersion: skein.dev/v1, kind: Secret, metadata: {name: hooks}, stringData: {url: "http://receiver.invalid/"}}`},
 	{names: "spec.upkeep", manifest: deployment(`upkeep: {maxLifetime: 720h}`, "")},
 	{names: "exec", command: "exec deployment/web -- true", old: "AgentTooOld"},
 	{names: "--cancel", command: "reboot deployment/web --cancel"},

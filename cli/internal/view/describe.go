@@ -56,6 +56,8 @@ func Describe(p *terminal.Printer, d Description, now time.Time, wide bool) {
 		conditions(p, o.Status.Conditions, now)
 	case *v1.Slot:
 		describeSlot(p, o, now)
+	case *v1.Notifier:
+		describeNotifier(p, o, now)
 	case *v1.ConfigRun:
 		heading(p, "Results")
 		Run(p, o, wide)

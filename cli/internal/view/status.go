@@ -73,6 +73,10 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 			f.addMachine(o)
 		case *v1.Slot:
 			f.addSlot(o)
+		case *v1.Notifier:
+			for _, w := range o.Status.Waiting {
+				f.addTrouble(o, w)
+			}
 		}
 	}
 	slices.SortStableFunc(f.Owners, func(a, b OwnerSummary) int { return cmp.Compare(urgency(b.State), urgency(a.State)) })

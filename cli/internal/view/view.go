@@ -52,6 +52,8 @@ func Waits(o v1.Object) []v1.Wait {
 		return o.OwnerStatus().Waiting
 	case *v1.Machine:
 		return o.Status.Waiting
+	case *v1.Notifier:
+		return o.Status.Waiting
 	case *v1.Slot:
 		return o.Status.Waiting
 	}

@@ -98,6 +98,7 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 			a.owner(i, owner)
 		}
 	}
+	a.checkNotifiers()
 	a.users()
 	if now := replicasWanted(d); now > wanted && now > env.MaxMachines && len(a.Sources) > 0 {
 		a.errs.Add(a.largestGrowth(), field.Forbidden(specPath.Child("replicas"),
@@ -222,6 +223,8 @@ func (a *application) leaf(i int, written v1.Object) {
 		}
 		secret := &v1.Secret{TypeMeta: o.TypeMeta, ObjectMeta: a.meta(i, o), Data: data, Status: v1.SecretStatus{Keys: slices.Sorted(maps.Keys(data))}}
 		a.store(i, secret, old != nil && same(old.Data, data))
+	case *v1.Notifier:
+		a.notifier(i, o)
 	case *v1.Machine:
 		a.machine(i, o)
 	case *v1.Slot:

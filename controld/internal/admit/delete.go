@@ -43,6 +43,8 @@ func userOf(r state.Reader, o v1.Object) string {
 		return ""
 	case *v1.Secret:
 		return secretUser(r, func(f v1.SecretFile) bool { return f.Name == o.Name })
+	case *v1.Notifier:
+		return ""
 	case *v1.ConfigBundle:
 		uses = revision.BundleOf
 	}

@@ -53,6 +53,8 @@ func declared(o v1.Object) map[string]any {
 		parts["spec"] = o.Spec
 	case *v1.ConfigBundle:
 		parts["spec"] = o.Spec
+	case *v1.Notifier:
+		parts["spec"] = o.Spec
 	case *v1.Machine:
 		parts["spec"] = o.Spec
 	case *v1.Secret:

@@ -40,7 +40,7 @@ func missingKey(r state.Reader, path *field.Path, name, key string) *field.Error
 // each fleet that asks for one.
 func (a *application) secretChanged(i int, old, updated *v1.Secret) {
 	if user := secretUser(a.d, func(f v1.SecretFile) bool { _, kept := updated.Data[f.Key]; return f.Name == old.Name && !kept }); user != "" {
-		a.errs.Add(i, field.Forbidden(field.NewPath("data"), "it drops a key that "+user+" still uses; take the key out of that template first"))
+		a.errs.Add(i, field.Forbidden(field.NewPath("data"), "it drops a key that "+user+" still uses; take the key out of its spec first"))
 		return
 	}
 	for _, stored := range state.Fleets(a.d) {
@@ -84,7 +84,7 @@ func differs(f v1.SecretFile, old, updated *v1.Secret) bool {
 	return f.Name == old.Name && !bytes.Equal(old.Data[f.Key], updated.Data[f.Key])
 }
 
-// secretUser names a fleet or machine that has a matching secret file, or is empty.
+// secretUser names a fleet, machine or notifier that reads a matching value, or is empty.
 func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
 	uses := func(c *v1.Config) bool { return c != nil && slices.ContainsFunc(c.Secrets, matches) }
 	for _, owner := range state.Fleets(r) {
@@ -102,5 +102,5 @@ func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
 			return v1.RefOf(m).String()
 		}
 	}
-	return ""
+	return notifierUsing(r, matches)
 }

@@ -31,6 +31,8 @@ func (s *Server) act(r *request) error {
 	action := v1.Action(r.PathValue("action"))
 	if action == v1.ActionAdopt {
 		return s.adopt(r, options.InstanceID)
+	} else if action == v1.ActionTest {
+		return s.testNotifier(r)
 	} else if !slices.Contains(actions, action) {
 		return errNoRoute
 	} else if admit.Chores[action] != "" && state.LevelOf(r.view) == level.First {

@@ -155,7 +155,7 @@ func (d deletion) allows(o v1.Object) error {
 
 func hasNoDependents(o v1.Object) bool {
 	switch o.(type) {
-	case *v1.Secret, *v1.MachineClass, *v1.ConfigBundle, *v1.ConfigRun:
+	case *v1.Secret, *v1.MachineClass, *v1.ConfigBundle, *v1.ConfigRun, *v1.Notifier:
 		return true
 	}
 	return false

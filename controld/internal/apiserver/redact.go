@@ -21,6 +21,7 @@ var shown = map[string]func(v1.Object, v1.Role) v1.Object{
 	v1.KindConfigBundle:      showWhole,
 	v1.KindConfigRun:         showWhole,
 	v1.KindEvent:             showWhole,
+	v1.KindNotifier:          showWhole, // Its URL and key are in Secrets.
 	v1.KindSlot:              showWhole,
 }
 

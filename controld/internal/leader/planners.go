@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/gossipkey"
 	"github.com/skein-fleet/skein/controld/internal/plan/inventory"
 	"github.com/skein-fleet/skein/controld/internal/plan/machine"
+	"github.com/skein-fleet/skein/controld/internal/plan/notify"
 	"github.com/skein-fleet/skein/controld/internal/plan/placement"
 	"github.com/skein-fleet/skein/controld/internal/plan/slot"
 	"github.com/skein-fleet/skein/controld/internal/plan/tidy"
@@ -30,5 +31,6 @@ func planners(board *autoscale.Board) []plan.Planner {
 		placement.Planner(),
 		balancer.Planner(),
 		tidy.Planner(),
+		notify.Planner(),
 	}, slot.Planners()...)
 }

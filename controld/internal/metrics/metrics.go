@@ -113,6 +113,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		g.fleet(view, owner)
 	}
 	g.slots(view)
+	g.notifiers(view)
 	g.upkeep(view)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/effects"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -83,6 +84,7 @@ func Save(d *state.Draft, owner v1.Owner, h *state.History, note string, now tim
 		h.Current().Template, h.Current().Class = rev.Template, rev.Class
 	} else {
 		push(h, rev, note, now)
+		h.Current().Returning = h.Current().Completed && state.LevelOf(d) > level.First
 	}
 	owner.SetGeneration(owner.GetGeneration() + 1)
 	state.PutObject(d, owner)

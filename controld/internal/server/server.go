@@ -83,7 +83,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, s.runGossip, s.runQueries} {
+	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, s.runGossip, s.runQueries, s.runCourier} {
 		workers.Go(func() { run(working) })
 	}
 	go network.Serve()

@@ -122,16 +122,23 @@ func (d *Draft) Entry() *Entry {
 // MaxEvents is how many Events are kept.
 const MaxEvents = 5000
 
+// EventName is the name of the Event with this number.
+func EventName(number int) string { return fmt.Sprintf("%010d", number) }
+
+// LastEvent returns the number of the newest Event, or zero.
+func LastEvent(r Reader) int {
+	if last, ok := must(r.reader().Last(Events.name, byName.Name)).(*v1.Event); ok {
+		return must(strconv.Atoi(last.Name))
+	}
+	return 0
+}
+
 // Emit adds an Event and drops the one that is MaxEvents older.
 func (d *Draft) Emit(now time.Time, e v1.Event) {
-	number := 1
-	if last, ok := must(d.txn.Last(Events.name, byName.Name)).(*v1.Event); ok {
-		number += must(strconv.Atoi(last.Name))
-	}
-	name := func(n int) string { return fmt.Sprintf("%010d", n) }
+	number := LastEvent(d) + 1
 	e.TypeMeta = v1.TypeOf(v1.KindEvent)
-	e.ObjectMeta = metav1.ObjectMeta{Name: name(number), CreationTimestamp: metav1.NewTime(now)}
+	e.ObjectMeta = metav1.ObjectMeta{Name: EventName(number), CreationTimestamp: metav1.NewTime(now)}
 	e.Message = text.Line(e.Message, 1000)
 	Events.Put(d, &e)
-	Events.Delete(d, name(number-MaxEvents))
+	Events.Delete(d, EventName(number-MaxEvents))
 }

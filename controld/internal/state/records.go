@@ -179,6 +179,11 @@ type Revision struct {
 	Completed bool      `json:"completed,omitempty"`
 	// Failed says why its rollout stopped, if it never completed.
 	Failed string `json:"failed,omitempty" level:"2"`
+	// Returning is set on a revision that completed before, until it has done so again.
+	Returning bool `json:"returning,omitempty" level:"2"`
+	// User made it current, and Message is what they said of that.
+	User    string `json:"user,omitempty" level:"2"`
+	Message string `json:"message,omitempty" level:"2"`
 	// Changes is how it differed from the revision that it followed.
 	Changes []v1.FieldChange `json:"changes,omitempty"`
 

@@ -30,6 +30,7 @@ var (
 	Runs        = table[v1.ConfigRun](v1.KindConfigRun)
 	Events      = table[v1.Event](v1.KindEvent)
 	Slots       = table[v1.Slot](v1.KindSlot, byFleet).since(2)
+	Notifiers   = table[v1.Notifier](v1.KindNotifier).since(2)
 
 	Clusters   = table[Cluster]("cluster")
 	Servers    = table[Server]("server")
@@ -40,6 +41,8 @@ var (
 	Blobs      = table[Blob]("blob")
 	Histories  = table[History]("history")
 	Rhythms    = table[Rhythm]("rhythm").since(2)
+	Outboxes   = table[Outbox]("outbox").since(2)
+	Letters    = table[Letter]("letter").since(2)
 	positions  = table[position]("position")
 )
 

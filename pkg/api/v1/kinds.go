@@ -32,6 +32,7 @@ const (
 	KindConfigRun         = "ConfigRun"
 	KindEvent             = "Event"
 	KindSlot              = "Slot"
+	KindNotifier          = "Notifier"
 )
 
 // Labels and annotations that have a meaning to Skein.
@@ -131,6 +132,7 @@ var resources = []Resource{
 	{KindConfigRun, "configruns", []string{"cr", "run", "runs"}, false, false, func() Object { return new(ConfigRun) }},
 	{KindEvent, "events", []string{"ev"}, false, false, func() Object { return new(Event) }},
 	{KindSlot, "slots", nil, false, false, func() Object { return new(Slot) }},
+	{KindNotifier, "notifiers", nil, true, false, func() Object { return new(Notifier) }},
 }
 
 // Resources lists every kind.

@@ -79,6 +79,7 @@ func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {
 
 func (p *pass) run() plan.Next {
 	r := p.r
+	p.announce()
 	if r.Slotted {
 		p.assignSlots()
 	}

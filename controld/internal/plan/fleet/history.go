@@ -12,14 +12,33 @@ import (
 	"github.com/skein-fleet/skein/internal/level"
 )
 
+// announce says that a revision has become the current one.
+func (p *pass) announce() {
+	current := p.r.History.Current()
+	if p.stored.OwnerStatus().Revision == current.Number {
+		return
+	}
+	words := fmt.Sprintf("revision %d is rolling out", current.Number)
+	if current.Note != "" {
+		words += " (" + current.Note + ")"
+	}
+	if current.User != "" {
+		words += ", by " + current.User
+	}
+	if current.Message != "" {
+		words += ": " + current.Message
+	}
+	p.Note(p.r.Owner, "RolloutStarted", "%s", words)
+}
+
 // record writes to the history how the current revision has fared.
 func (p *pass) record() {
 	r, h := p.r, new(*p.r.History)
 	current := *h.Current()
 	if p.course.Complete {
 		h.Converged = h.Converge
-		if !current.Completed && r.Replicas > 0 {
-			current.Completed, current.Failed = true, ""
+		if (!current.Completed || current.Returning) && r.Replicas > 0 {
+			current.Completed, current.Returning, current.Failed = true, false, ""
 			p.Note(r.Owner, "RolloutComplete", "revision %d has reached every machine that it can", current.Number)
 		}
 	} else if p.course.Stopped != nil && !current.Completed && current.Failed == "" && state.LevelOf(p.d) > level.First {
@@ -33,7 +52,7 @@ func (p *pass) record() {
 		h.FormerSecrets = orders.StillHeld(h.FormerSecrets, slices.Collect(maps.Keys(counts)))
 	}
 	was := r.History
-	if current.Completed == was.Current().Completed && current.Failed == was.Current().Failed && h.Converged == was.Converged && len(h.FormerSecrets) == len(was.FormerSecrets) {
+	if current.Completed == was.Current().Completed && current.Returning == was.Current().Returning && current.Failed == was.Current().Failed && h.Converged == was.Converged && len(h.FormerSecrets) == len(was.FormerSecrets) {
 		return
 	}
 	h.Revisions = slices.Clone(h.Revisions)

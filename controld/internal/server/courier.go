@@ -1,0 +1,28 @@
+package server
+
+import (
+	"context"
+	"sync"
+
+	"github.com/skein-fleet/skein/controld/internal/courier"
+)
+
+// runCourier delivers notifications for as long as each term of this server lasts.
+func (s *server) runCourier(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed, loop := s.node.Changed(), s.node.Loop()
+		term, end := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		if loop != nil {
+			running.Go(func() { courier.Run(term, s.store, loop.Update) })
+		}
+		for ; ctx.Err() == nil && s.node.Loop() == loop; changed = s.node.Changed() {
+			select {
+			case <-ctx.Done():
+			case <-changed:
+			}
+		}
+		end()
+		running.Wait()
+	}
+}
