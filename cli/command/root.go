@@ -107,7 +107,7 @@ plan --detailed-exitcode exit 2.`
 	section("Look", a.status(), a.get(), a.describe(), a.events(), a.logs(), a.inventory(), a.doctor())
 	section("Roll out", a.rollout(), a.dryRun(), a.converge())
 	section("Tend machines", a.exec(), a.ssh(), a.reboot(), a.agents(), a.replace(), a.standby(), a.activate(), a.protect(true), a.protect(false), a.adopt(), a.release())
-	section("Administer", a.cluster(), a.user(), a.notifier())
+	section("Administer", a.cluster(), a.user(), a.whoAmI(), a.audit(), a.notifier())
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == "completion" {

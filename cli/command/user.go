@@ -3,6 +3,8 @@ package command
 import (
 	"cmp"
 	"context"
+	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,22 +14,27 @@ import (
 )
 
 func (a *app) user() *cobra.Command {
-	return group("user", "Add, list and revoke users", `
+	return group("user", "Add, list, renew and revoke users", `
   skein user add ci --role planner > ci.config
-  skein user list`, a.userAdd(), a.userList(), a.userRevoke())
+  skein user list`, a.userAdd(), a.userList(), a.userRenew(), a.userRevoke())
 }
 
 func (a *app) userAdd() *cobra.Command {
 	var ttl duration
+	var scope patterns
 	role := choice{allowed: []string{string(v1.RoleViewer), string(v1.RolePlanner), string(v1.RoleOperator), string(v1.RoleAdmin)}}
 	cmd := newCommand("add NAME --role ROLE", `Add a user and print their config file
 
 The file holds their credential and is printed only once. Each role includes
 the ones before it: a viewer reads; a planner also plans and dry-runs, which
 executes code on machines; an operator changes the fleet and so is root on it;
-an admin also manages servers, users and snapshots.`, `
-  skein user add ci --role planner --ttl 720h > ci.config`, between(1, 1), a.online(func(ctx context.Context, args []string) error {
-		user, err := a.client.AddUser(ctx, v1.UserRequest{Name: args[0], Role: v1.Role(role.value), TTL: ttl.Duration})
+an admin also manages servers, users and snapshots.
+
+A user with a scope sees and changes only the objects whose names match it,
+and all that those own. An admin cannot have one.`, `
+  skein user add ci --role planner --ttl 720h > ci.config
+  skein user add shop --role operator --scope 'shop,shop-*' > shop.config`, between(1, 1), a.online(func(ctx context.Context, args []string) error {
+		user, err := a.client.AddUser(ctx, v1.UserRequest{Name: args[0], Role: v1.Role(role.value), TTL: ttl.Duration, Scope: scope})
 		if err != nil {
 			return err
 		}
@@ -38,7 +45,60 @@ an admin also manages servers, users and snapshots.`, `
 	role.addTo(cmd, "role", "", "what the user may do")
 	_ = cmd.MarkFlagRequired("role")
 	cmd.Flags().Var(&ttl, "ttl", "how long the credential lasts; by default, until it is revoked")
+	cmd.Flags().Var(&scope, "scope", "limit the user to the names that match these patterns")
 	return cmd
+}
+
+// patterns is a list that keeps its empty entries, so that an unset variable is refused and grants nothing.
+type patterns []string
+
+func (*patterns) Type() string     { return "GLOB[,GLOB]" }
+func (p *patterns) String() string { return strings.Join(*p, ",") }
+
+func (p *patterns) Set(value string) error {
+	for pattern := range strings.SplitSeq(value, ",") {
+		if pattern = strings.TrimSpace(pattern); pattern == "" {
+			return errors.New("a pattern is empty; give names such as shop-*, or leave the flag out for the whole cluster")
+		}
+		*p = append(*p, pattern)
+	}
+	return nil
+}
+
+func (a *app) userRenew() *cobra.Command {
+	var ttl duration
+	grace := duration{v1.Duration(24 * time.Hour)}
+	cmd := newCommand("renew NAME", `Give a user a new credential, and print their config file
+
+The role and scope stay. The old credential works until the grace ends, so that
+a pipeline can swap without a failed run. For one that has leaked, give --grace 0s.`, `
+  skein user renew ci > ci.config`, between(1, 1), a.online(func(ctx context.Context, args []string) error {
+		user, err := a.client.RenewUser(ctx, args[0], v1.RenewRequest{TTL: ttl.Duration, Grace: &grace.Duration})
+		if err != nil {
+			return withNearestOf(ctx, args[0], a.userNames, err)
+		}
+		old := "no longer works"
+		if user.GraceUntil != nil {
+			old = "works until " + user.GraceUntil.UTC().Format(time.RFC3339)
+		}
+		a.out.Printf("%s", user.Config)
+		a.log.Printf("Renewed user %s. The old config %s. The new one is a secret, and cannot be printed again.\n", user.Name, old)
+		return nil
+	}))
+	cmd.Flags().Var(&ttl, "ttl", "how long the new credential lasts; by default, as long as the last one did")
+	cmd.Flags().Var(&grace, "grace", "how long the old credential goes on working")
+	cmd.ValidArgsFunction = a.completeNames(a.userNames)
+	return cmd
+}
+
+func (a *app) whoAmI() *cobra.Command {
+	return a.reading(newCommand("whoami", "Show this config's user, role, scope and expiry", "  skein whoami", between(0, 0), a.online(func(ctx context.Context, _ []string) error {
+		user, err := a.client.WhoAmI(ctx)
+		if err != nil {
+			return err
+		}
+		return a.show(user, func() { view.User(a.out, user) })
+	})))
 }
 
 func (a *app) userList() *cobra.Command {

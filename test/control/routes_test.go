@@ -44,6 +44,7 @@ var leastRank = map[string]int{
 	"GET " + objects + "/{plural}/{name}/scale":     viewer,
 	"GET " + objects + "/{plural}/{name}/revisions": viewer,
 	"GET " + ops + "/autoscale":                     viewer,
+	"GET " + ops + "/whoami":                        viewer,
 	"GET " + ops + "/costs":                         viewer,
 	"GET " + ops + "/cluster":                       viewer,
 	"GET " + ops + "/discovery/prometheus":          viewer,
@@ -75,6 +76,8 @@ var leastRank = map[string]int{
 	"GET " + ops + "/users":                admin,
 	"POST " + ops + "/users":               admin,
 	"DELETE " + ops + "/users/{name}":      admin,
+	"POST " + ops + "/users/{name}/renew":  admin,
+	"GET " + ops + "/audit":                admin,
 }
 
 // routeTable reads the patterns from the server's source, which is internal to controld.

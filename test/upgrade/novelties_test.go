@@ -27,6 +27,8 @@ var novelties = []novelty{
 	{names: "exec", command: "exec deployment/web -- true", old: "AgentTooOld"},
 	{names: "--cancel", command: "reboot deployment/web --cancel"},
 	{names: "upgrade", command: "agents upgrade deployment/web", old: "dpkg -i"},
+	{names: "--scope", command: "user add shop --role operator --scope shop-*"},
+	{names: "renew", command: "user renew admin"},
 	{names: "fallbackTypes", manifest: strings.Replace(template(""), "image:", "fallbackTypes: [g6-standard-1], image:", 1)},
 	{names: "spec.autoscale", manifest: strings.Replace(deployment(`autoscale: {min: 0, max: 1, schedules: [{name: leap, cron: "0 0 29 2 *", for: 1s, min: 1}]}`, ""), "novel", "scaled", 1)},
 	{names: "config.groups", manifest: template(`config: {bundle: site, groups: [web]}`)},

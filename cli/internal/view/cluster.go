@@ -87,16 +87,3 @@ func Strays(p *terminal.Printer, strays []v1.Stray) {
 	}
 	t.Flush()
 }
-
-// Users prints who may call the API.
-func Users(p *terminal.Printer, users []v1.User, now time.Time) {
-	t := p.Table("", "Name", "Role", "Age", "Expires")
-	for _, u := range users {
-		expires := "never"
-		if u.ExpiresAt != nil {
-			expires = date(u.ExpiresAt.Time, expires)
-		}
-		t.Row(u.Name, u.Role, table.Age(u.CreatedAt.Time, now), expires)
-	}
-	t.Flush()
-}

@@ -4,14 +4,15 @@ package access
 
 import (
 	"crypto/rand"
-	"crypto/subtle"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/scope"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/certs"
@@ -40,9 +41,15 @@ func NewUser(req v1.UserRequest, now time.Time) (*state.User, string, error) {
 		return nil, "", fmt.Errorf("there is no role %.70q; the roles are %v", req.Role, roles)
 	case req.TTL < 0:
 		return nil, "", fmt.Errorf("the ttl %s must not be negative", req.TTL)
+	case req.Scope != nil && req.Role == v1.RoleAdmin:
+		return nil, "", errors.New("an admin cannot have a scope, since they can add users and take backups; give the role operator, or leave out the scope")
+	case req.Scope != nil:
+		if err := scope.Scope(req.Scope).Check(); err != nil {
+			return nil, "", err
+		}
 	}
 	secret := rand.Text()
-	user := &state.User{Key: state.Key{Name: req.Name}, Role: req.Role, TokenHash: Hash(secret), CreatedAt: now}
+	user := &state.User{Key: state.Key{Name: req.Name}, Role: req.Role, Scope: req.Scope, TokenHash: Hash(secret), CreatedAt: now}
 	if req.TTL > 0 {
 		user.ExpiresAt = now.Add(req.TTL.Std())
 	}
@@ -56,9 +63,12 @@ func Expired(u *state.User, now time.Time) bool {
 
 // UserOf returns the user who holds a token, or nil.
 func UserOf(r state.Reader, token string, now time.Time) *state.User {
-	name, secret, _ := strings.Cut(token, "~")
+	name, _, _ := strings.Cut(token, "~")
 	user := state.Users.Get(r, name)
-	if user == nil || Expired(user, now) || subtle.ConstantTimeCompare([]byte(Hash(secret)), []byte(user.TokenHash)) != 1 {
+	if user == nil || Expired(user, now) {
+		return nil
+	}
+	if until, ok := Holds(user, token); !ok || !until.IsZero() && now.After(until) {
 		return nil
 	}
 	return user

@@ -23,7 +23,7 @@ func Delete(d *state.Draft, env Env, o v1.Object, force bool) error {
 	case *v1.Slot:
 		return deleteSlot(d, env, o)
 	case *v1.Event:
-		return Conflict("events are the audit trail and cannot be deleted; the newest %d are kept", state.MaxEvents)
+		return Conflict("events are the audit trail and cannot be deleted; the newest %d are kept, and %d audit entries from before those", state.MaxEvents, state.MaxAudit)
 	}
 	ref := v1.RefOf(o)
 	if user := userOf(d, o); user != "" {
@@ -102,3 +102,6 @@ func removeFleet(d *state.Draft, env Env, stored v1.Owner, how v1.Removal, overr
 	}
 	return nil
 }
+
+// InUse reports whether anything that r holds refers to a class, bundle or Secret.
+func InUse(r state.Reader, o v1.Object) bool { return userOf(r, o) != "" }

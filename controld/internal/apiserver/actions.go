@@ -88,6 +88,9 @@ func (r *request) instance(id int) (cloud.Instance, error) {
 }
 
 func (s *Server) adopt(r *request, id int) error {
+	if r.scope() != nil { // Any instance of the account could be named.
+		return r.needsWholeCluster("adopting an instance")
+	}
 	instance, err := r.instance(id)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -32,10 +33,15 @@ type trial struct {
 
 // try checks a change against Linode, which must not hold up the leader's loop.
 func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
-	t.before = s.Node.Store.Draft()
+	t.before = s.draft(r)
 	t.after = t.before.Fork()
 	if t.Outcome, err = c(t.after, env); err != nil {
 		return t, err
+	}
+	if r.scope() != nil { // What only the whole state can refuse is part of a plan too.
+		if err := r.scope().Confine(s.Node.Store.Draft(), func(d *state.Draft) error { _, err := c(d, env); return err }); err != nil {
+			return t, err
+		}
 	}
 	purchases := admit.Purchases(t.before, t.after, t.Outcome)
 	if len(purchases) == 0 {
@@ -85,6 +91,10 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 			}
 		}
 		return nil
+	})
+	// An unchanged class or bundle lists every fleet that uses it.
+	out.Owners = slices.DeleteFunc(out.Owners, func(o v1.OwnerGeneration) bool {
+		return r.scope() != nil && !r.scope().Reaches(s.Node.Store.View(), o.Ref)
 	})
 	if frozen := state.ClusterOf(r.view).Frozen; frozen != "" {
 		r.warn("the cluster is frozen, so nothing happens until `skein cluster resume`: " + frozen)

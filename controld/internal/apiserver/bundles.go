@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,14 +22,22 @@ const uploadTimeout = 15 * time.Minute
 type upload struct {
 	Digest, User string
 	Size         int64
+	// Scope is the user's, if they have one.
+	Scope string `json:",omitempty" level:"2"`
 }
 
 func (s *Server) recordUpload(ctx context.Context, loop *leader.Loop, u upload) (struct{}, error) {
 	return struct{}{}, loop.Update(ctx, func(d *state.Draft) error {
-		if state.Blobs.Get(d, u.Digest) == nil {
+		record := &state.Blob{Key: state.Key{Name: u.Digest}, Size: u.Size, UploadedAt: time.Now()}
+		if old := state.Blobs.Get(d, u.Digest); old != nil {
+			record.Scopes = old.Scopes
+		} else {
 			audit(d, u.User, state.ClusterOf(d).Ref(), "uploaded bundle "+u.Digest)
 		}
-		state.Blobs.Put(d, &state.Blob{Key: state.Key{Name: u.Digest}, Size: u.Size, UploadedAt: time.Now()})
+		if u.Scope != "" && !slices.Contains(record.Scopes, u.Scope) {
+			record.Scopes = append(slices.Clip(record.Scopes), u.Scope)
+		}
+		state.Blobs.Put(d, record)
 		return nil
 	})
 }
@@ -43,7 +52,7 @@ func (s *Server) findBundles(r *request) error {
 	if !bundle.ValidDigest(content) {
 		return apierrors.NewBadRequest("give content=, as sha256: and 64 hex digits")
 	}
-	digests, err := s.Blobs.Holding(r.Context(), r.view, content)
+	digests, err := s.Blobs.Holding(r.Context(), r.view.Within(nil), content) // keepBundle applies the scope.
 	if err != nil {
 		return err
 	}
@@ -67,7 +76,7 @@ func (s *Server) keepBundle(r *request, digest string) error {
 	if time.Since(stored.UploadedAt) < plan.BlobGrace/2 {
 		return nil
 	}
-	_, err := s.recordBlob(r.Context(), upload{stored.Name, r.user.Name, stored.Size})
+	_, err := s.recordBlob(r.Context(), upload{stored.Name, r.user.Name, stored.Size, r.scope().String()})
 	return err
 }
 
@@ -83,7 +92,7 @@ func (s *Server) putBundle(r *request) error {
 	} else if err != nil {
 		return err
 	}
-	if _, err := s.recordBlob(r.Context(), upload{digest, r.user.Name, size}); err != nil {
+	if _, err := s.recordBlob(r.Context(), upload{digest, r.user.Name, size, r.scope().String()}); err != nil {
 		return err
 	}
 	return reply(r, http.StatusOK, v1.ClusterResult{Message: "bundle " + digest + " is stored"})

@@ -46,7 +46,7 @@ func (s *Server) ready(r *request) error {
 
 func (s *Server) metrics(r *request) error {
 	r.limitAnswer()
-	s.Metrics.ServeHTTP(r.w, r.Request)
+	s.Metrics(r.view).ServeHTTP(r.w, r.Request)
 	return nil
 }
 

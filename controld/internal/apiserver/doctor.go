@@ -20,7 +20,7 @@ func (s *Server) doctor(r *request) error {
 	if err != nil {
 		return err
 	}
-	env, after := s.env(), s.Node.Store.Draft()
+	env, after := s.env(), s.draft(r)
 	env.DryRun = true
 	out, err := c(after, env)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// read is admit.Read, and also refuses what the cluster's level cannot store.
+// read is admit.Read, and also refuses what the user's scope or the cluster's level rules out.
 func (r *request) read(data []byte) (v1.Object, field.ErrorList) {
 	o, warnings, errs := admit.Read(data)
 	r.warn(warnings...)
@@ -22,6 +22,9 @@ func (r *request) read(data []byte) (v1.Object, field.ErrorList) {
 		if stored := state.Objects(v1.RefOf(o).Kind).Get(r.view, o.GetName()); stored != nil {
 			errs = validation.ExcuseStoredSizes(errs, o, stored)
 		}
+	}
+	if len(errs) == 0 {
+		errs = r.scope().Claim(r.view.Within(nil), o)
 	}
 	if len(errs) > 0 {
 		return o, errs
@@ -52,7 +55,7 @@ func (r *request) tooEarly(things ...string) error {
 // whole makes an edit fail rather than be stored in part. What may be lost
 // without harm goes through state.Fit first.
 func (r *request) whole(d *state.Draft, edit func(*state.Draft) error) error {
-	if err := edit(d); err != nil {
+	if err := r.scope().Confine(d, edit); err != nil {
 		return err
 	}
 	return r.tooEarly(d.Dropped()...)

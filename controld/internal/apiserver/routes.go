@@ -27,6 +27,8 @@ type route struct {
 	place   place
 	handle  func(*request) error
 	large   bool
+	// scoped lets scoped users in. See scope.go before setting it.
+	scoped bool
 }
 
 const (
@@ -42,57 +44,68 @@ func (s *Server) routes() []route {
 	at := func(pattern string, role v1.Role, where place, handle func(*request) error) route {
 		return route{pattern: pattern, role: role, place: where, handle: handle}
 	}
+	// open is at, for a route that scoped users may call too.
+	open := func(pattern string, role v1.Role, where place, handle func(*request) error) route {
+		return route{pattern: pattern, role: role, place: where, handle: handle, scoped: true}
+	}
+	large := func(rt route) route {
+		rt.large = true
+		return rt
+	}
 	return []route{
 		at("GET /healthz", anyone, evenAlone, healthy),
 		at("GET /readyz", anyone, evenAlone, s.ready),
-		at("GET /metrics", viewer, evenAlone, s.metrics),
+		open("GET /metrics", viewer, evenAlone, s.metrics),
 
-		at("GET /version", viewer, anyServer, serverVersion),
-		at("GET /api", viewer, anyServer, coreGroup),
-		at("GET /apis", viewer, anyServer, groups),
-		at("GET /apis/"+v1.Group, viewer, anyServer, group),
-		at("GET "+apis, viewer, anyServer, resources),
-		at("GET /openapi/v3", viewer, anyServer, openAPIIndex),
-		at("GET /openapi/v3"+apis, viewer, anyServer, openAPI),
+		open("GET /version", viewer, anyServer, serverVersion),
+		open("GET /api", viewer, anyServer, coreGroup),
+		open("GET /apis", viewer, anyServer, groups),
+		open("GET /apis/"+v1.Group, viewer, anyServer, group),
+		open("GET "+apis, viewer, anyServer, resources),
+		open("GET /openapi/v3", viewer, anyServer, openAPIIndex),
+		open("GET /openapi/v3"+apis, viewer, anyServer, openAPI),
 
-		at("GET "+objects, viewer, anyServer, s.list),
-		at("GET "+object, viewer, anyServer, get),
-		at("GET "+object+"/scale", viewer, anyServer, getScale),
-		at("GET "+object+"/revisions", viewer, anyServer, revisions),
-		at("GET "+ops+"/costs", viewer, onLeader, s.costs),
-		at("GET "+ops+"/autoscale", viewer, onLeader, autoscaled),
-		at("GET "+ops+"/discovery/prometheus", viewer, anyServer, prometheusTargets),
-		at("GET "+ops+"/cluster", viewer, evenAlone, s.clusterStatus),
-		at("GET "+ops+"/cluster/strays", viewer, onLeader, s.strays),
+		open("GET "+objects, viewer, anyServer, s.list),
+		open("GET "+object, viewer, anyServer, get),
+		open("GET "+object+"/scale", viewer, anyServer, getScale),
+		open("GET "+object+"/revisions", viewer, anyServer, revisions),
+		open("GET "+ops+"/costs", viewer, onLeader, s.costs),
+		open("GET "+ops+"/autoscale", viewer, onLeader, autoscaled),
+		open("GET "+ops+"/discovery/prometheus", viewer, anyServer, prometheusTargets),
+		open("GET "+ops+"/cluster", viewer, evenAlone, s.clusterStatus),
+		open("GET "+ops+"/cluster/strays", viewer, onLeader, s.strays),
+		open("GET "+ops+"/whoami", viewer, anyServer, whoAmI),
 
-		at("GET "+apis+"/machines/{name}/logs", planner, anyServer, s.logs),
-		at("GET "+apis+"/machines/{name}/logs/stream", planner, anyServer, s.streamLogs),
-		at("GET "+apis+"/configruns/{name}/diff", planner, anyServer, s.diff),
-		at("POST "+apis+"/configruns", planner, onLeader, s.startRun),
-		at("GET "+ops+"/bundles", planner, anyServer, s.findBundles),
-		at("HEAD "+ops+"/bundles/{digest}", planner, anyServer, s.hasBundle),
-		at("PUT "+ops+"/bundles/{digest}", planner, anyServer, s.putBundle),
-		{"POST " + ops + "/plan", planner, onLeader, s.plan, true},
-		{"POST " + ops + "/doctor", planner, evenAlone, s.doctor, true},
+		open("GET "+apis+"/machines/{name}/logs", planner, anyServer, s.logs),
+		open("GET "+apis+"/machines/{name}/logs/stream", planner, anyServer, s.streamLogs),
+		open("GET "+apis+"/configruns/{name}/diff", planner, anyServer, s.diff),
+		open("POST "+apis+"/configruns", planner, onLeader, s.startRun),
+		open("GET "+ops+"/bundles", planner, anyServer, s.findBundles),
+		open("HEAD "+ops+"/bundles/{digest}", planner, anyServer, s.hasBundle),
+		open("PUT "+ops+"/bundles/{digest}", planner, anyServer, s.putBundle),
+		large(open("POST "+ops+"/plan", planner, onLeader, s.plan)),
+		large(open("POST "+ops+"/doctor", planner, evenAlone, s.doctor)),
 
-		{"POST " + ops + "/apply", operator, onLeader, s.apply, true},
-		at("POST "+objects, operator, onLeader, s.create),
-		at("PUT "+object, operator, onLeader, s.replace),
-		at("PATCH "+object, operator, onLeader, s.patch),
-		at("DELETE "+object, operator, onLeader, s.delete),
-		at("PUT "+object+"/scale", operator, onLeader, s.scale),
-		at("PATCH "+object+"/scale", operator, onLeader, s.scale),
-		at("POST "+object+"/{action}", operator, onLeader, s.act),
-		at("POST "+object+"/exec", operator, anyServer, s.execOn),
-		at("POST "+ops+"/exec", operator, anyServer, s.execSelected),
+		large(open("POST "+ops+"/apply", operator, onLeader, s.apply)),
+		open("POST "+objects, operator, onLeader, s.create),
+		open("PUT "+object, operator, onLeader, s.replace),
+		open("PATCH "+object, operator, onLeader, s.patch),
+		open("DELETE "+object, operator, onLeader, s.delete),
+		open("PUT "+object+"/scale", operator, onLeader, s.scale),
+		open("PATCH "+object+"/scale", operator, onLeader, s.scale),
+		open("POST "+object+"/{action}", operator, onLeader, s.act),
+		open("POST "+object+"/exec", operator, anyServer, s.execOn),
+		open("POST "+ops+"/exec", operator, anyServer, s.execSelected),
 
 		at("POST "+ops+"/cluster/{operation}", admin, onLeader, s.operate),
 		at("GET "+ops+"/cluster/snapshot", admin, anyServer, s.snapshot),
 		at("GET "+ops+"/users", admin, anyServer, listUsers),
 		at("POST "+ops+"/users", admin, onLeader, s.addUser),
 		at("DELETE "+ops+"/users/{name}", admin, onLeader, revokeUser),
+		at("POST "+ops+"/users/{name}/renew", admin, onLeader, s.renewUser),
+		at("GET "+ops+"/audit", admin, anyServer, listAudit),
 
-		at("/", viewer, evenAlone, func(*request) error { return errNoRoute }),
+		open("/", viewer, evenAlone, func(*request) error { return errNoRoute }),
 	}
 }
 

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"errors"
 	"net/http"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,7 +35,8 @@ func getScale(r *request) error {
 }
 
 func autoscaled(r *request) error {
-	return reply(r, http.StatusOK, v1.Items[v1.FleetAutoscale]{Items: r.loop.Autoscaled()})
+	fleets := slices.DeleteFunc(slices.Clone(r.loop.Autoscaled()), func(f v1.FleetAutoscale) bool { return state.OwnerOf(r.view, f.Ref) == nil })
+	return reply(r, http.StatusOK, v1.Items[v1.FleetAutoscale]{Items: fleets})
 }
 
 func (s *Server) scale(r *request) error {

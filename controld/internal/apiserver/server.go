@@ -37,7 +37,7 @@ type Options struct {
 	Hub     *agenthub.Hub
 	Boot    *agenthub.Boot
 	Blobs   *blob.Replicator
-	Metrics http.Handler
+	Metrics func(state.View) http.Handler
 	Doctor  *checkup.Examiner
 	Token   *checkup.TokenWatch
 }
@@ -91,7 +91,7 @@ type request struct {
 	*http.Request
 	w    http.ResponseWriter
 	user *state.User
-	// view is the state that the user was checked against.
+	// view is the state that the user was checked against, less what is outside their scope.
 	view state.View
 	// current is false if no quorum confirmed the view.
 	current bool
@@ -137,7 +137,7 @@ func (s *Server) front(r *request, rt route) (err error) {
 		return err
 	}
 	if rt.place != onLeader {
-		return rt.handle(r)
+		return r.run(rt)
 	}
 	if err := r.readBody(rt); err != nil {
 		return err
@@ -169,7 +169,7 @@ func (s *Server) sync(r *request, rt route) error {
 func (s *Server) lead(r *request, rt route, loop *leader.Loop) error {
 	r.loop, r.view = loop, s.Node.Store.View()
 	r.w.Header().Del("Warning") // From an earlier try.
-	return rt.handle(r)
+	return r.run(rt)
 }
 
 func addresses(view state.View, port func(state.Ports) int) (list []string) {

@@ -50,6 +50,9 @@ func (s *Server) strays(r *request) error {
 		return err
 	}
 	list.Items = append(list.Items, more...)
+	if r.scope() != nil { // What no record claims is in no scope.
+		list.Items = slices.DeleteFunc(list.Items, func(s v1.Stray) bool { return s.Problem != v1.StrayMissing })
+	}
 	return reply(r, http.StatusOK, list)
 }
 

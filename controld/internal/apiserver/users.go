@@ -12,12 +12,16 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/access"
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
+func bearer(req *http.Request) string {
+	return strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")
+}
+
 func authenticate(r state.Reader, req *http.Request) (*state.User, error) {
-	token, _ := strings.CutPrefix(req.Header.Get("Authorization"), "Bearer ")
-	if user := access.UserOf(r, token, time.Now()); user != nil {
+	if user := access.UserOf(r, bearer(req), time.Now()); user != nil {
 		return user, nil
 	}
 	return nil, apierrors.NewUnauthorized("the credential is missing, revoked, expired or from before a restore; ask an admin for a new config (`skein user add`)")
@@ -32,11 +36,29 @@ func authorise(r state.Reader, req *http.Request, needed v1.Role) (*state.User, 
 }
 
 func describeUser(u *state.User) v1.User {
-	user := v1.User{Name: u.Name, Role: u.Role, CreatedAt: metav1.NewTime(u.CreatedAt)}
+	user := v1.User{Name: u.Name, Role: u.Role, Scope: u.Scope, CreatedAt: metav1.NewTime(u.CreatedAt)}
 	if !u.ExpiresAt.IsZero() {
 		user.ExpiresAt = new(metav1.NewTime(u.ExpiresAt))
 	}
+	for _, former := range u.Former {
+		if former.Until.After(time.Now()) && (user.GraceUntil == nil || former.Until.After(user.GraceUntil.Time)) {
+			user.GraceUntil = new(metav1.NewTime(former.Until))
+		}
+	}
 	return user
+}
+
+func whoAmI(r *request) error {
+	user := describeUser(r.user)
+	if until, _ := access.Holds(r.user, bearer(r.Request)); !until.Equal(r.user.ExpiresAt) {
+		user.ExpiresAt = new(metav1.NewTime(until))
+		r.warn("this credential has been renewed; ask an admin for the new config before it ends")
+	}
+	return reply(r, http.StatusOK, user)
+}
+
+func noSuchUser(name string) error {
+	return admit.Refuse(http.StatusNotFound, metav1.StatusReasonNotFound, "there is no user %q; see `skein user list`", name)
 }
 
 func userRef(name string) v1.Ref { return v1.Ref{Kind: "User", Name: name} }
@@ -60,10 +82,14 @@ func (s *Server) addUser(r *request) error {
 	}
 	err = r.update(func(d *state.Draft) error {
 		if old := state.Users.Get(d, user.Name); old != nil && !access.Expired(old, time.Now()) {
-			return admit.Refuse(http.StatusConflict, metav1.StatusReasonAlreadyExists, "user %s exists; to give them a new config, `skein user revoke %[1]s` first", user.Name)
+			return admit.Refuse(http.StatusConflict, metav1.StatusReasonAlreadyExists, "user %s exists; give them a new config with `skein user renew %[1]s`, or for another role or scope, `skein user revoke %[1]s` first", user.Name)
 		}
 		state.Users.Put(d, user)
-		audit(d, r.user.Name, userRef(user.Name), "added user "+user.Name+" as "+string(user.Role))
+		what := "added user " + user.Name + " as " + string(user.Role)
+		if user.Scope != nil {
+			what += " of " + strings.Join(user.Scope, ",")
+		}
+		audit(d, r.user.Name, userRef(user.Name), what)
 		return nil
 	})
 	if err != nil {
@@ -74,12 +100,42 @@ func (s *Server) addUser(r *request) error {
 	return reply(r, http.StatusCreated, added)
 }
 
+func (s *Server) renewUser(r *request) error {
+	if state.LevelOf(r.view) == level.First {
+		return r.tooEarly("`skein user renew`")
+	}
+	wanted, err := decode[v1.RenewRequest](r)
+	if err != nil {
+		return err
+	}
+	var renewed v1.User
+	err = r.update(func(d *state.Draft) error {
+		old := state.Users.Get(d, r.PathValue("name"))
+		if old == nil {
+			return noSuchUser(r.PathValue("name"))
+		}
+		user, token, err := access.Renew(old, wanted, time.Now())
+		if err != nil {
+			return apierrors.NewBadRequest(err.Error())
+		}
+		state.Users.Put(d, user)
+		audit(d, r.user.Name, userRef(user.Name), "renewed user "+user.Name)
+		renewed = describeUser(user)
+		renewed.Config = string(access.Kubeconfig(state.ClusterOf(d), &s.Node.Self, user.Name, token))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return reply(r, http.StatusOK, renewed)
+}
+
 func revokeUser(r *request) error {
 	name := r.PathValue("name")
 	err := r.update(func(d *state.Draft) error {
 		user := state.Users.Get(d, name)
 		if user == nil {
-			return admit.Refuse(http.StatusNotFound, metav1.StatusReasonNotFound, "there is no user %q; see `skein user list`", name)
+			return noSuchUser(name)
 		}
 		state.Users.Delete(d, name)
 		if !slices.ContainsFunc(state.Users.List(d), func(u *state.User) bool { return u.Role == v1.RoleAdmin && !access.Expired(u, time.Now()) }) {

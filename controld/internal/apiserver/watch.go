@@ -34,6 +34,9 @@ type watcher struct {
 func (s *Server) watch(r *request, kind string, matches func(v1.Object) bool) error {
 	query := r.URL.Query()
 	w := &watcher{request: r, kind: kind, matches: matches}
+	if shows := r.scope().Filter(); shows != nil { // The feed holds everyone's changes.
+		w.matches = func(o v1.Object) bool { return shows(s.Node.Store.View(), o) && matches(o) }
+	}
 	if query.Get("resourceVersionMatch") == string(metav1.ResourceVersionMatchExact) {
 		return badOption("a watch takes only resourceVersionMatch=NotOlderThan")
 	}

@@ -1,9 +1,15 @@
 package metrics
 
-import v1 "github.com/skein-fleet/skein/pkg/api/v1"
+import (
+	"github.com/skein-fleet/skein/controld/internal/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
 
-func (g gauges) autoscale(fleets []v1.FleetAutoscale) {
+func (g gauges) autoscale(view state.View, fleets []v1.FleetAutoscale) {
 	for _, f := range fleets {
+		if state.OwnerOf(view, f.Ref) == nil {
+			continue
+		}
 		fleet := f.String()
 		g.add("autoscale_desired", "The size that the autoscaler calls for, and what sets it.", float64(f.Desired), "fleet", fleet, "reason", f.Reason)
 		for _, m := range f.Metrics {

@@ -46,15 +46,20 @@ func (c Calls) Count(op cloud.Op, result cloud.Result) {
 	c.counter.WithLabelValues(string(op), outcome).Inc()
 }
 
-// Handler reads the node's state at each scrape.
-func Handler(node *cluster.Node, calls Calls, tokenExpiry func() time.Time) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(calls.counter, calls.panics, collector{node, tokenExpiry}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
+// Handler reads the node at each scrape. It reports the fleets that a view holds.
+func Handler(node *cluster.Node, calls Calls, tokenExpiry func() time.Time) func(state.View) http.Handler {
+	process := prometheus.NewRegistry()
+	process.MustRegister(calls.counter, calls.panics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return func(view state.View) http.Handler {
+		seen := prometheus.NewRegistry()
+		seen.MustRegister(collector{node, view, tokenExpiry})
+		return promhttp.HandlerFor(prometheus.Gatherers{process, seen}, promhttp.HandlerOpts{DisableCompression: true})
+	}
 }
 
 type collector struct {
 	node        *cluster.Node
+	view        state.View
 	tokenExpiry func() time.Time
 }
 
@@ -79,7 +84,7 @@ func one(holds bool) float64 {
 }
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	g, n, view := gauges(ch), c.node, c.node.Store.View()
+	g, n, view := gauges(ch), c.node, c.view
 	g.add("build_info", "The version that this server runs.", 1, "version", version.String())
 	g.add("raft_leader", "1 if this server leads.", one(n.Loop() != nil))
 	g.add("raft_has_leader", "1 if this server knows of a leader.", one(n.LeaderID() != ""))
@@ -100,7 +105,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		g.add("linode_token_expiry_timestamp_seconds", "When this server's Linode token expires, if it does and may see that.", float64(at.Unix()))
 	}
 	if loop := n.Loop(); loop != nil {
-		g.autoscale(loop.Autoscaled())
+		g.autoscale(view, loop.Autoscaled())
 		for kind, rate := range loop.Rates() {
 			if time.Now().After(rate.Reset) {
 				rate.Remaining = rate.Limit

@@ -36,6 +36,7 @@ type Draft struct {
 	base, version uint64
 	changes       []Change
 	dropped       []string
+	only          Filter
 }
 
 func newDraft(db *memdb.MemDB, version uint64) *Draft {
@@ -73,7 +74,7 @@ func (d *Draft) delete(table, name string) {
 }
 
 func write(txn *memdb.Txn, w Write) Change {
-	old := Table[Record]{w.Table}.Get(View{txn}, w.Name)
+	old := Table[Record]{w.Table}.Get(View{txn: txn}, w.Name)
 	if w.Record != nil {
 		must(w, txn.Insert(w.Table, w.Record))
 	} else if old != nil {
@@ -86,7 +87,7 @@ func write(txn *memdb.Txn, w Write) Change {
 func (d *Draft) Fork() *Draft {
 	d.txn.Commit()
 	fork := newDraft(d.db.Snapshot(), d.version)
-	d.txn = d.db.Txn(true)
+	d.txn, fork.only = d.db.Txn(true), d.only
 	return fork
 }
 
@@ -133,12 +134,13 @@ func LastEvent(r Reader) int {
 	return 0
 }
 
-// Emit adds an Event and drops the one that is MaxEvents older.
+// Emit adds an Event and drops the one that is MaxEvents older, unless that is an audit entry.
 func (d *Draft) Emit(now time.Time, e v1.Event) {
 	number := LastEvent(d) + 1
 	e.TypeMeta = v1.TypeOf(v1.KindEvent)
 	e.ObjectMeta = metav1.ObjectMeta{Name: EventName(number), CreationTimestamp: metav1.NewTime(now)}
 	e.Message = text.Line(e.Message, 1000)
+	e.Fleet = d.fleetOfEvent(e.InvolvedObject)
 	Events.Put(d, &e)
-	Events.Delete(d, EventName(number-MaxEvents))
+	d.expire(EventName(number - MaxEvents))
 }

@@ -78,6 +78,16 @@ type User struct {
 	TokenHash string    `json:"tokenHash"`
 	CreatedAt time.Time `json:"createdAt"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	// Scope is nil for a user of the whole cluster.
+	Scope     []string      `json:"scope,omitempty" level:"2"`
+	RenewedAt time.Time     `json:"renewedAt,omitzero" level:"2"`
+	Former    []FormerToken `json:"former,omitempty" level:"2"`
+}
+
+// FormerToken still works for a while after a renewal.
+type FormerToken struct {
+	Hash  string    `json:"hash"`
+	Until time.Time `json:"until"`
 }
 
 // JoinToken admits one server. It is keyed by the hash of its secret.
@@ -115,6 +125,8 @@ type Blob struct {
 	Key
 	Size       int64     `json:"size"`
 	UploadedAt time.Time `json:"uploadedAt"`
+	// Scopes are those of the scoped users who have shown that they have it.
+	Scopes []string `json:"scopes,omitempty" level:"2"`
 }
 
 // History is what Skein keeps about a fleet beyond its objects. A fleet is a

@@ -49,18 +49,18 @@ func NewStore() *Store {
 }
 
 // View returns the state as it is now.
-func (s *Store) View() View { return View{s.db.Load().Txn(false)} }
+func (s *Store) View() View { return View{txn: s.db.Load().Txn(false)} }
 
 // Draft returns a private copy of the state as it is now.
 func (s *Store) Draft() *Draft {
 	db := s.db.Load().Snapshot()
-	return newDraft(db, View{db.Txn(false)}.Version())
+	return newDraft(db, View{txn: db.Txn(false)}.Version())
 }
 
 // Apply makes the entry at a Raft index take effect. One goroutine calls it.
 func (s *Store) Apply(index uint64, e *Entry) error {
 	txn := s.db.Load().Txn(true)
-	at := position{Index: index, Version: View{txn}.Version()}
+	at := position{Index: index, Version: View{txn: txn}.Version()}
 	changes := make([]Change, 0, len(e.Writes))
 	err := ErrStale
 	if e.Base == at.Version {

@@ -107,22 +107,31 @@ func Objects(kind string) Table[v1.Object] { return Table[v1.Object]{kind} }
 func (t Table[T]) Get(r Reader, name string) T { return t.first(r, byName, name) }
 
 func (t Table[T]) first(r Reader, index *memdb.IndexSchema, key string) T {
-	record, _ := must(r.reader().First(t.name, index.Name, key)).(T)
-	return record
+	if record, ok := must(r.reader().First(t.name, index.Name, key)).(T); ok && shows(r, record) {
+		return record
+	}
+	return *new(T)
 }
 
 // List returns every record, sorted by name.
-func (t Table[T]) List(r Reader) []T { return t.collect(must(r.reader().Get(t.name, byName.Name))) }
+func (t Table[T]) List(r Reader) []T { return t.collect(r, must(r.reader().Get(t.name, byName.Name))) }
 
 // InFleet returns the records of one fleet, sorted by name.
 func (t Table[T]) InFleet(r Reader, fleet v1.Ref) []T {
-	return t.collect(must(r.reader().Get(t.name, byFleet.Name, fleetKey(fleet))))
+	return t.collect(r, must(r.reader().Get(t.name, byFleet.Name, fleetKey(fleet))))
 }
 
-func (Table[T]) collect(it memdb.ResultIterator) []T {
+func (Table[T]) collect(r Reader, it memdb.ResultIterator) []T {
 	var records []T
+	var whole Reader
+	only := r.filter()
+	if only != nil {
+		whole = View{txn: r.reader()}
+	}
 	for raw := it.Next(); raw != nil; raw = it.Next() {
-		records = append(records, raw.(T))
+		if record := raw.(T); only == nil || only(whole, record) {
+			records = append(records, record)
+		}
 	}
 	return records
 }

@@ -7,10 +7,16 @@ import (
 )
 
 // Reader is a View or a Draft.
-type Reader interface{ reader() *memdb.Txn }
+type Reader interface {
+	reader() *memdb.Txn
+	filter() Filter
+}
 
 // View is the state at one moment. It never changes.
-type View struct{ txn *memdb.Txn }
+type View struct {
+	txn  *memdb.Txn
+	only Filter
+}
 
 func (v View) reader() *memdb.Txn { return v.txn }
 

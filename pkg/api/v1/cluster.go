@@ -25,6 +25,8 @@ type ClusterStatus struct {
 	// Frozen says why the cluster is frozen, and is empty if it is not.
 	Frozen   string   `json:"frozen,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Backups is nil if none are scheduled.
+	Backups *BackupStatus `json:"backups,omitempty" level:"2"`
 }
 
 // ServerStatus describes one server.
@@ -101,6 +103,8 @@ type UserRequest struct {
 	Role Role   `json:"role"`
 	// TTL is the credential's life. Zero means that it lasts until revoked.
 	TTL Duration `json:"ttl,omitempty"`
+	// Scope limits the user to the objects whose names match one of these patterns, and all that those own.
+	Scope []string `json:"scope,omitzero" level:"2"`
 }
 
 // User is someone who may call the API.
@@ -109,6 +113,10 @@ type User struct {
 	Role      Role         `json:"role"`
 	CreatedAt metav1.Time  `json:"createdAt"`
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
-	// Config is the user's kubeconfig file. It is given once, when the user is added.
+	// Scope is empty for a user of the whole cluster.
+	Scope []string `json:"scope,omitempty" level:"2"`
+	// GraceUntil is when the last of their earlier credentials ends, after a renewal.
+	GraceUntil *metav1.Time `json:"graceUntil,omitempty" level:"2"`
+	// Config is the user's kubeconfig file. It is given once, when the user is added or renewed.
 	Config string `json:"config,omitempty"`
 }

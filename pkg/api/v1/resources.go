@@ -107,6 +107,8 @@ type Event struct {
 	InvolvedObject Ref `json:"involvedObject"`
 	// User is who did it. Only audit events have one.
 	User string `json:"user,omitempty"`
+	// Fleet is the top-level owner that the object belonged to, if it is of a kind that can have one.
+	Fleet Ref `json:"fleet,omitzero" level:"2"`
 }
 
 // The types of Event.
