@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"strings"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -25,10 +26,13 @@ type app struct {
 	out, log       *terminal.Printer
 
 	configPath string
-	output     choice
+	output     output
+	until      choice
 	yes        bool
 	wait       bool
 	timeout    duration
+	// deadline is when the timeout ends, counted from the first wait.
+	deadline time.Time
 
 	client *client.Client
 
@@ -40,7 +44,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 	return &app{
 		stdin: stdin, stdout: stdout, stderr: stderr,
 		out: terminal.New(stdout), log: terminal.New(stderr),
-		output: choice{allowed: []string{"json", "yaml", "wide"}},
+		until:  choice{allowed: []string{"canary", "ready"}},
 		warned: map[string]bool{},
 	}
 }

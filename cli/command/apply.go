@@ -29,7 +29,10 @@ cluster or on Linode, such as whether a region exists, is left to plan.`, `
 }
 
 func (a *app) apply() *cobra.Command {
-	var maxDeletes count
+	var (
+		maxDeletes count
+		flags      requestFlags
+	)
 	cmd := a.onChange("apply -f FILE|DIR|-", `Create or change objects from manifests, all or none
 
 A folder is read with its subfolders, less hidden ones and those that bundles
@@ -38,14 +41,21 @@ plan and asks.
 
 With --wait it returns when every applied owner, and every user of an applied
 class or bundle, has exactly its replicas, all up to date and available. It
-exits 1 if a rollout stalls or rolls back, and keeps waiting through a pause.`, `
+exits 1 if a rollout stalls or rolls back, and keeps waiting through a pause
+or an analysis. With --until canary it returns once each canary is in place.`, `
   skein apply -f web.yaml --wait
-  skein apply -f fleet/ --max-deletes 3 --wait --timeout 30m`, func(ctx context.Context, c *change) error {
+  skein apply -f fleet/ --max-deletes 3 --wait --timeout 30m
+  skein apply -f fleet/ --set spec.template.spec.config.facts.version=1.4.2 --message "Fix the cart" --prune -l app=shop`, func(ctx context.Context, c *change) error {
 		if maxDeletes.set {
 			c.request.MaxDeletes = new(int(maxDeletes.value))
 		}
+		if err := a.fillRequest(c, flags); err != nil {
+			return err
+		}
 		return a.applyChange(ctx, c)
 	})
+	flags.addTo(cmd)
+	a.until.addTo(cmd, "until", "", "wait, but only until this point; --wait alone means ready")
 	cmd.Flags().Var(&maxDeletes, "max-deletes", "refuse a change that deletes or replaces more machines than this")
 	return a.asking(a.waiting(cmd))
 }
@@ -76,10 +86,13 @@ func (a *app) applyChange(ctx context.Context, c *change) error {
 	for _, item := range result.Items {
 		a.out.Printf("%s %s\n", item.Ref, item.Action)
 	}
-	if !a.wait {
+	if a.showPruned(result.Pruned); !a.wait {
 		return nil
 	}
-	return a.awaitReady(ctx, past, result.Owners...)
+	if err := a.awaitReady(ctx, past, result.Owners...); err != nil || a.until.value == "canary" {
+		return err
+	}
+	return a.finishPrune(ctx, result.Pruned)
 }
 
 // approve shows a destructive plan to someone at a terminal, and holds the apply to it.
@@ -98,9 +111,11 @@ func (a *app) approve(ctx context.Context, c *change) error {
 	}
 	// The fleet may change while the question is open.
 	c.request.MaxDeletes = &deletes
-	if deletes == 0 {
+	if deletes == 0 && len(plan.Pruned) == 0 {
 		return nil
 	}
-	view.Plan(a.log, plan, false)
+	if view.Plan(a.log, plan, false); deletes == 0 {
+		return a.confirm(ctx, "\nThis prunes %s. Apply?", view.Count(len(plan.Pruned), "object"))
+	}
 	return a.confirm(ctx, "\nThis deletes %s and any data on them. Apply?", view.Count(deletes, "instance"))
 }

@@ -28,11 +28,19 @@ func filesFlag(cmd *cobra.Command, files *[]string) {
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
 }
 
-func (a *app) readManifests(ctx context.Context, paths []string) (*manifest.Set, error) {
+func (a *app) readManifests(ctx context.Context, paths []string, sets ...string) (*manifest.Set, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no manifest given; add -f FILE, -f DIR, or -f - for stdin")
 	}
-	set, err := interruptible(ctx, func() (*manifest.Set, error) { return manifest.Read(paths, a.stdin) })
+	var overrides []manifest.Override
+	for _, arg := range sets {
+		o, err := manifest.ParseOverride(arg)
+		if err != nil {
+			return nil, err
+		}
+		overrides = append(overrides, o)
+	}
+	set, err := interruptible(ctx, func() (*manifest.Set, error) { return manifest.Read(paths, a.stdin, overrides...) })
 	if err != nil {
 		return nil, err
 	}
@@ -44,9 +52,9 @@ func (a *app) readManifests(ctx context.Context, paths []string) (*manifest.Set,
 
 // onChange makes a command that takes manifests. Arguments count as files, so that -f *.yaml works.
 func (a *app) onChange(use, help, example string, run func(ctx context.Context, c *change) error) *cobra.Command {
-	var files []string
+	var files, sets []string
 	cmd := newCommand(use, help, example, between(0, many), func(ctx context.Context, args []string) error {
-		set, err := a.readManifests(ctx, slices.Concat(files, args))
+		set, err := a.readManifests(ctx, slices.Concat(files, args), sets...)
 		if err != nil {
 			return err
 		}
@@ -59,6 +67,7 @@ func (a *app) onChange(use, help, example string, run func(ctx context.Context, 
 	})
 	cmd.ValidArgsFunction = nil
 	filesFlag(cmd, &files)
+	cmd.Flags().StringArrayVar(&sets, "set", nil, "set a field, in one object or in all whose kind has it; this `[KIND/NAME:]PATH=VALUE` may be repeated")
 	return cmd
 }
 

@@ -189,7 +189,7 @@ pre-drain.hook.skein.dev/, and after the drain while it has one under
 pre-terminate.hook.skein.dev/. KEY- removes an annotation.`, `
   skein annotate machine/web-x7k2p pre-terminate.hook.skein.dev/backup=ops
   skein annotate machine/web-x7k2p pre-terminate.hook.skein.dev/backup-`, between(2, many), func(ctx context.Context, args []string) error {
-		ref, annotations, err := parseAnnotate(args)
+		ref, annotations, err := parseKeyValues(args)
 		if err != nil {
 			return err
 		}
@@ -207,8 +207,8 @@ pre-terminate.hook.skein.dev/. KEY- removes an annotation.`, `
 	return cmd
 }
 
-// parseAnnotate gives nil as the value of a key to remove.
-func parseAnnotate(args []string) (v1.Ref, map[string]*string, error) {
+// parseKeyValues gives nil as the value of a key to remove.
+func parseKeyValues(args []string) (v1.Ref, map[string]*string, error) {
 	split := 2
 	if strings.Contains(args[0], "/") {
 		split = 1

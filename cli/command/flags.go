@@ -76,12 +76,6 @@ func (c *count) Set(value string) error {
 	return nil
 }
 
-// reading adds -o.
-func (a *app) reading(cmd *cobra.Command) *cobra.Command {
-	a.output.addTo(cmd, "output", "o", "output format")
-	return cmd
-}
-
 // asking adds --yes.
 func (a *app) asking(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask, even on a terminal")
@@ -98,7 +92,7 @@ func (a *app) timed(cmd *cobra.Command) *cobra.Command {
 func (a *app) waiting(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&a.wait, "wait", false, "show progress and return when the change is complete")
 	cmd.PreRun = func(*cobra.Command, []string) {
-		if a.timeout.Duration > 0 && !a.wait {
+		if a.wait = a.wait || a.until.value != ""; a.timeout.Duration > 0 && !a.wait {
 			a.warn("--timeout does nothing without --wait")
 		}
 	}
@@ -108,7 +102,9 @@ func (a *app) waiting(cmd *cobra.Command) *cobra.Command {
 func (a *app) wide() bool { return a.output.value == "wide" }
 
 // encoded reports whether the output is for a program.
-func (a *app) encoded() bool { return a.output.value == "json" || a.output.value == "yaml" }
+func (a *app) encoded() bool {
+	return slices.Contains([]string{"json", "yaml", "name", "jsonpath"}, a.output.value)
+}
 
 // show prints value as JSON or YAML if asked to, and otherwise calls draw.
 func (a *app) show(value any, draw func()) error {
@@ -122,9 +118,14 @@ func (a *app) show(value any, draw func()) error {
 func (a *app) encode(value any) error {
 	var data []byte
 	var err error
-	if a.output.value == "yaml" {
+	switch a.output.value {
+	case "yaml":
 		data, err = yaml.Marshal(value)
-	} else {
+	case "name":
+		data = names(value)
+	case "jsonpath":
+		data, err = evaluate(a.output.path, value)
+	default:
 		data, err = json.MarshalIndent(value, "", "  ")
 		data = append(data, '\n')
 	}

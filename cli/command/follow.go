@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,8 @@ type update struct {
 func (a *app) follow(ctx context.Context, g goal) error {
 	var deadline <-chan time.Time
 	if a.timeout.Duration > 0 {
-		deadline = time.After(a.timeout.Std())
+		a.deadline = cmp.Or(a.deadline, time.Now().Add(a.timeout.Std()))
+		deadline = time.After(time.Until(a.deadline))
 	}
 	sources := g.sources()
 	updates, stop := a.watchAll(ctx, sources)

@@ -24,6 +24,7 @@ func (a *app) get() *cobra.Command {
 With -o yaml, the output can be edited and applied.`, `
   skein get machines -l skein.dev/deployment=web
   skein get deployment web -o yaml
+  skein get deployment web -o jsonpath='{.status.readyReplicas}'
   skein get machines -w`, between(1, 2), func(ctx context.Context, args []string) error {
 		ref, err := parseGet(args)
 		if err != nil {
@@ -60,7 +61,7 @@ With -o yaml, the output can be edited and applied.`, `
 	cmd.Flags().StringVarP(&selector.Labels, "selector", "l", "", "select by `labels`, such as role=web")
 	cmd.Flags().StringVar(&selector.Fields, "field-selector", "", "select by `fields`, such as status.phase=Failed")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep printing changes")
-	return a.reading(cmd)
+	return a.reading(cmd, "name", jsonPathFormat)
 }
 
 // parseGet leaves the name empty if only a kind is given.

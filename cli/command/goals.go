@@ -66,16 +66,26 @@ func trueCondition(o v1.Owner, kind string) *metav1.Condition {
 type readyGoal struct {
 	owners []v1.OwnerGeneration
 	past   rollbacks
+	// atCanary, if not nil, lets a canary do, and gathers the owners that are at theirs.
+	atCanary map[v1.Ref]bool
 }
 
 func (a *app) awaitReady(ctx context.Context, past rollbacks, owners ...v1.OwnerGeneration) error {
 	if len(owners) == 0 {
 		return nil
 	}
-	if err := a.follow(ctx, readyGoal{owners, past}); err != nil {
+	g := readyGoal{owners: owners, past: past}
+	if a.until.value == "canary" {
+		g.atCanary = map[v1.Ref]bool{}
+	}
+	if err := a.follow(ctx, g); err != nil {
 		return err
 	}
 	for _, o := range owners {
+		if g.atCanary[o.Ref] {
+			a.out.Printf("%s has its canary in place; follow it with: skein rollout status %[1]s\n", o.Ref)
+			continue
+		}
 		a.out.Printf("%s is %s\n", o.Ref, a.out.Style(terminal.Good, "ready"))
 	}
 	return nil
@@ -127,10 +137,14 @@ func (g readyGoal) ready(want v1.OwnerGeneration, seen mirror) (bool, error) {
 	if want.Revision != 0 && status.Revision != want.Revision {
 		return false, fmt.Errorf("%s: revision %d was superseded by revision %d before it was ready\nSee: skein rollout history %[1]s", want.Ref, want.Revision, status.Revision)
 	}
-	if trueCondition(o, v1.ConditionReady) != nil {
+	if delete(g.atCanary, want.Ref); trueCondition(o, v1.ConditionReady) != nil {
 		return true, nil
 	}
 	c := meta.FindStatusCondition(status.Conditions, v1.ConditionProgressing)
+	if g.atCanary != nil && hasCanary(o) && (c == nil || c.Status != metav1.ConditionFalse) {
+		g.atCanary[want.Ref] = true
+		return true, nil
+	}
 	if c != nil && c.Reason == v1.ProgressComplete && status.Rollout != nil {
 		return false, fmt.Errorf("%s has reached every machine that it may touch, and left some behind:%s\nSee: skein describe %[1]s", want.Ref, otherWaits(status, ""))
 	}
@@ -138,6 +152,11 @@ func (g readyGoal) ready(want v1.OwnerGeneration, seen mirror) (bool, error) {
 		return false, nil
 	}
 	return false, fmt.Errorf("%s has stalled (%s): %s%s\nSee: skein describe %[1]s", want.Ref, c.Reason, c.Message, otherWaits(status, c.Reason))
+}
+
+func hasCanary(o v1.Owner) bool {
+	paused, rollout := trueCondition(o, v1.ConditionPaused), o.OwnerStatus().Rollout
+	return paused != nil && paused.Reason == "CanaryPaused" || rollout != nil && rollout.CanaryPassed
 }
 
 // otherWaits gives a line to each wait but the one that has been told.
@@ -167,7 +186,7 @@ func (g readyGoal) tasks(seen mirror, now time.Time) []terminal.Task {
 		if s.DeletingReplicas > 0 {
 			task.Summary += fmt.Sprintf(", %d leaving", s.DeletingReplicas)
 		}
-		if c := trueCondition(o, v1.ConditionPaused); c != nil && !slices.ContainsFunc(s.Waiting, func(w v1.Wait) bool { return w.Reason == c.Reason }) {
+		if c := trueCondition(o, v1.ConditionPaused); c != nil && !table.Analysing(o) && !slices.ContainsFunc(s.Waiting, func(w v1.Wait) bool { return w.Reason == c.Reason }) {
 			task.Notes = append(task.Notes, note(v1.Wait{Reason: c.Reason, Message: "the rollout is paused", Since: c.LastTransitionTime, Until: "you run `skein rollout resume " + want.String() + "`"}, now))
 		}
 		tasks = append(tasks, task)

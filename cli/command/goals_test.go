@@ -34,7 +34,7 @@ func TestAWaitEndsOnlyOnNewsOfItsOwnChange(t *testing.T) {
 			kind, status, _ := strings.Cut(condition, "=")
 			d.Status.Conditions = append(d.Status.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionStatus(status), Message: "revision 2 was rolled back", LastTransitionTime: then})
 		}
-		done, err := readyGoal{[]v1.OwnerGeneration{{Ref: ref, Generation: 2}}, c.past}.reached(mirror{ref: d})
+		done, err := readyGoal{owners: []v1.OwnerGeneration{{Ref: ref, Generation: 2}}, past: c.past}.reached(mirror{ref: d})
 		if done != c.done || (err != nil) != (c.fails != "") || err != nil && !strings.Contains(err.Error(), c.fails) {
 			t.Errorf("%s: done=%v, %v", name, done, err)
 		}

@@ -174,7 +174,7 @@ func uses(o v1.Owner, ref v1.Ref) bool {
 	case v1.KindConfigBundle:
 		return spec.Config != nil && spec.Config.Bundle == ref.Name
 	case v1.KindSecret:
-		for _, token := range v1.AutoscaleOf(o).Secrets() {
+		for _, token := range v1.QueryTokens(o) {
 			if token.Name == ref.Name {
 				return true
 			}

@@ -18,6 +18,7 @@ type planOutput struct {
 type planOptions struct {
 	detailed, skipDryRuns bool
 	sample                count
+	requestFlags
 }
 
 func (a *app) plan() *cobra.Command {
@@ -29,13 +30,18 @@ changed in place or deleted, the peak count and the monthly cost. For changed
 configuration it also asks the real machines for a dry run, and exits 1 if one
 fails. Nothing is applied.`, `
   skein plan -f web.yaml
+  skein plan -f fleet/ --prune -l app=shop -o markdown
   skein plan -f fleet/ --sample 5 --detailed-exitcode -o json`, func(ctx context.Context, c *change) error {
+		if err := a.fillRequest(c, options.requestFlags); err != nil {
+			return err
+		}
 		return a.planChange(ctx, c, options)
 	})
+	options.addTo(cmd)
 	cmd.Flags().BoolVar(&options.detailed, "detailed-exitcode", false, "exit 2 if there are changes")
 	cmd.Flags().BoolVar(&options.skipDryRuns, "no-dry-run", false, "do not try changed configuration on machines")
 	cmd.Flags().Var(&options.sample, "sample", "dry-run on only this many machines of each owner")
-	return a.reading(a.timed(cmd))
+	return a.reading(a.timed(cmd), "markdown")
 }
 
 func (a *app) planChange(ctx context.Context, c *change, options planOptions) error {
@@ -49,7 +55,9 @@ func (a *app) planChange(ctx context.Context, c *change, options planOptions) er
 	if err != nil {
 		return err
 	}
-	if !a.encoded() {
+	markdown := a.output.value == "markdown"
+	drawn := !a.encoded() && !markdown
+	if drawn {
 		view.Plan(a.out, plan, a.wide())
 	}
 	out := planOutput{Plan: plan}
@@ -64,12 +72,14 @@ func (a *app) planChange(ctx context.Context, c *change, options planOptions) er
 			return err
 		}
 		out.DryRuns = append(out.DryRuns, run)
-		if !a.encoded() {
+		if drawn {
 			a.out.Printf("\n%s\n", a.out.Style(terminal.Heading, "Dry run on "+owner.String()))
 			view.Run(a.out, run, a.wide())
 		}
 	}
-	if a.encoded() {
+	if markdown {
+		view.Markdown(a.out, plan, out.DryRuns, options.message)
+	} else if a.encoded() {
 		if err := a.encode(out); err != nil {
 			return err
 		}

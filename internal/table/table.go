@@ -143,12 +143,20 @@ func OwnerState(o v1.Owner) string {
 		return v1.ConditionRolledBack
 	case meta.IsStatusConditionFalse(status.Conditions, v1.ConditionProgressing):
 		return "Stalled"
+	case Analysing(o):
+		return "Analysing"
 	case is(v1.ConditionPaused):
 		return v1.ConditionPaused
 	case is(v1.ConditionReady):
 		return v1.ConditionReady
 	}
 	return "Progressing"
+}
+
+// Analysing reports whether a canary is being judged, so that its pause needs no operator.
+func Analysing(o v1.Owner) bool {
+	rollout, spec := o.OwnerStatus().Rollout, o.RolloutSpec()
+	return rollout != nil && rollout.Analysis != nil && rollout.Analysis.Verdict == v1.VerdictRunning && spec != nil && (spec.Paused == nil || !*spec.Paused)
 }
 
 func machineCells(m *v1.Machine, name, age cell) []cell {

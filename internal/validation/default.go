@@ -23,6 +23,7 @@ func Default(o v1.Object) (warnings []string) {
 	switch o := o.(type) {
 	case v1.Owner:
 		defaultOwner(o)
+		defaultAnalysis(v1.AnalysisOf(o))
 		spec := &o.SetSpec().Template.Spec
 		if defaultProvider(&spec.ProviderSpec, &spec.ProviderConfig) {
 			renamed = "spec.template.spec.providerConfig"

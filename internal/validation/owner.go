@@ -71,6 +71,7 @@ func (r *report) rollout(at *field.Path, spec *v1.MachineDeploymentSpec) (mayBeU
 	at = at.Child("strategy")
 	oneOf(r, at.Child("type"), spec.Strategy.Type, v1.StrategyRollingUpdate, v1.StrategyOnDelete)
 	r.between(at.Child("canary"), int(spec.Strategy.Canary), 0, maxReplicas)
+	r.analysis(at, &spec.Strategy)
 	at = at.Child("rollingUpdate")
 	noSurge := r.budget(at.Child("maxSurge"), spec.Strategy.RollingUpdate.MaxSurge, 999)
 	noUnavailable := r.budget(at.Child("maxUnavailable"), spec.Strategy.RollingUpdate.MaxUnavailable, 100)

@@ -27,15 +27,9 @@ func TestHostPrometheusScalesAFleet(t *testing.T) {
 		}
 	}))
 	t.Cleanup(target.Close)
-	web, err := net.Listen("tcp", "127.0.0.1:0")
-	c.Must(err)
-	web.Close()
-	config := c.WriteFile("prometheus.yaml", fmt.Sprintf("global: {scrape_interval: 1s}\nscrape_configs: [{job_name: jobs, static_configs: [{targets: [%q]}]}]", target.Listener.Addr()))
-	prometheus := exec.CommandContext(t.Context(), "prometheus", "--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", web.Addr().String())
-	c.Must(prometheus.Start())
-	t.Cleanup(func() { _ = prometheus.Wait() })
+	url := c.prometheusOf(target)
 	ask := func(query string) {
-		c.Apply(autoscaled("max: 5", fmt.Sprintf(`{prometheus: {url: "http://%s", query: %q, perMachine: 10}}`, web.Addr(), query)))
+		c.Apply(autoscaled("max: 5", fmt.Sprintf(`{prometheus: {url: %q, query: %q, perMachine: 10}}`, url, query)))
 	}
 
 	ask("jobs_waiting")
@@ -51,4 +45,17 @@ func TestHostPrometheusScalesAFleet(t *testing.T) {
 	waiting.Store(2)
 	c.eventually(c.LedgerIs(3, 2))
 	c.expectEveryDeleteDrained()
+}
+
+// prometheusOf starts a Prometheus that scrapes a target each second, and returns its URL.
+func (c cluster) prometheusOf(target *httptest.Server) string {
+	t := c.t
+	web, err := net.Listen("tcp", "127.0.0.1:0")
+	c.Must(err)
+	web.Close()
+	config := c.WriteFile("prometheus.yaml", fmt.Sprintf("global: {scrape_interval: 1s}\nscrape_configs: [{job_name: jobs, static_configs: [{targets: [%q]}]}]", target.Listener.Addr()))
+	prometheus := exec.CommandContext(t.Context(), "prometheus", "--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", web.Addr().String())
+	c.Must(prometheus.Start())
+	t.Cleanup(func() { _ = prometheus.Wait() })
+	return "http://" + web.Addr().String()
 }

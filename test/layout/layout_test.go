@@ -74,7 +74,7 @@ var layers = []string{
 	"lifecycle revision explain",
 	"orders names price members",
 	"plan",
-	"plan/rewind plan/roster plan/balancer plan/dryrun plan/gossipkey plan/tidy plan/notify",
+	"plan/rewind plan/roster plan/balancer plan/dryrun plan/gossipkey plan/tidy plan/notify plan/analysis",
 	"plan/placement plan/discovery",
 	"plan/instance",
 	"plan/gate plan/health plan/share plan/owned plan/inventory",

@@ -20,6 +20,9 @@ type novelty struct {
 // novelties are refused until the level rises, and accepted afterwards. The
 // deployment web, the Secret database and the bundle site exist by then.
 var novelties = []novelty{
+	{names: "strategy.analysis", manifest: deployment(`strategy: {canary: 1, analysis: {checks: [{name: up, min: 1, prometheus: {url: "http://prometheus.invalid", query: up}}]}}`, "")},
+	{names: "--message", command: "apply -f - --message why", manifest: template("")},
+	{names: "--prune", command: "apply -f - --prune -l app=none", manifest: template("")},
 	{names: "Notifier", manifest: `{apiVersion: skein.dev/v1, kind: Notifier, metadata: {name: ops}, spec: {url: {secret: {name: hooks, key: url}}, events: [Scaling], fleets: [none]}}
 ---
 {apiVersion: skein.dev/v1, kind: Secret, metadata: {name: hooks}, stringData: {url: "http://receiver.invalid/"}}`},

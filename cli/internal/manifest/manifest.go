@@ -26,6 +26,8 @@ type Document struct {
 	File string
 
 	lines map[string]int
+	// origins has the --set behind each path that one gave.
+	origins map[string]string
 }
 
 // Set is everything that one command read.
@@ -79,6 +81,11 @@ func (d *Document) Problem(field, message string) Problem {
 		field = strings.Replace(field, ".providerSpec", ".providerConfig", 1)
 	}
 	key := dotted.Replace(field)
+	for set := key; set != ""; set = set[:max(0, strings.LastIndexByte(set, '.'))] {
+		if place := d.origins[set]; place != "" {
+			return Problem{File: "--set " + place, Field: field, Message: message}
+		}
+	}
 	for key != "" && d.lines[key] == 0 {
 		key = key[:max(0, strings.LastIndexByte(key, '.'))]
 	}

@@ -24,13 +24,17 @@ type reader struct {
 	// The totals count against the limits of one apply. Aliases make output larger than input.
 	input, output, objects int
 	overLimit              bool
+	overrides              []Override
+	// reached says of each override whether some object has its path.
+	reached []bool
 }
 
 func newReader() *reader { return &reader{seen: map[v1.Ref]*Document{}} }
 
 // Read reads files, folders, and "-" for stdin. Its error is of type Problems.
-func Read(paths []string, stdin io.Reader) (*Set, error) {
+func Read(paths []string, stdin io.Reader, overrides ...Override) (*Set, error) {
 	r := newReader()
+	r.overrides, r.reached = overrides, make([]bool, len(overrides))
 	for _, path := range paths {
 		if path == "-" {
 			r.stream(stdinName, stdin)
@@ -53,6 +57,11 @@ func Read(paths []string, stdin io.Reader) (*Set, error) {
 	}
 	if len(r.problems) == 0 && len(r.set.Documents) == 0 {
 		r.fail(strings.Join(paths, ", "), errors.New("no objects found; in a folder, manifests end in .yaml, .yml or .json"))
+	}
+	for i, o := range overrides {
+		if !r.reached[i] && len(r.set.Documents) == r.objects && r.objects > 0 {
+			r.problems = append(r.problems, o.problem(o.unmatched(r.set.Documents)))
+		}
 	}
 	if len(r.problems) > 0 {
 		r.problems.sort()
@@ -153,6 +162,7 @@ func member(n *yaml.Node, key string) *yaml.Node {
 }
 
 func (r *reader) object(file string, n *yaml.Node) {
+	n, origins := r.override(n)
 	c := &converter{lines: map[string]int{"": n.Line}}
 	err := c.value(n, "", 1)
 	r.output += max(len(c.out), c.steps)
@@ -160,7 +170,7 @@ func (r *reader) object(file string, n *yaml.Node) {
 		r.fail(file, err)
 		return
 	}
-	d := &Document{File: file, JSON: c.out, lines: c.lines}
+	d := &Document{File: file, JSON: c.out, lines: c.lines, origins: origins}
 	object, warnings, errs := validation.Read(d.JSON)
 	for _, err := range errs {
 		r.problems = append(r.problems, d.Problem(err.Field, err.ErrorBody()))

@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"strings"
+	"time"
 
 	"github.com/charmbracelet/x/ansi"
 )
@@ -24,7 +25,7 @@ type Note struct {
 	Trouble bool
 }
 
-// Progress shows tasks: as bars redrawn in place on a terminal, and as a line for each change in a pipe.
+// Progress shows tasks: as bars redrawn in place on a terminal, and as a line with the time for each change in a pipe.
 type Progress struct {
 	printer *Printer
 	drawn   int
@@ -105,7 +106,7 @@ func (g *Progress) log(tasks []Task) {
 		for _, text := range texts {
 			line := Sprintf("%s: %s\n", task.Name, text)
 			if !g.last[line] {
-				g.printer.write(string(line))
+				g.printer.write(time.Now().Format(time.TimeOnly) + " " + string(line))
 			}
 			shown[line] = true
 		}

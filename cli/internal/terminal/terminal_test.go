@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -24,7 +25,7 @@ func TestAPipeGetsOneLineForEachChange(t *testing.T) {
 		progress.Show(Task{Name: "web", Summary: step[0], Notes: []Note{{Text: "booting", Age: step[1]}}})
 	}
 	progress.Clear()
-	if want := "web: 0/2\nweb: booting\nweb: 1/2\n"; out.String() != want {
+	if want := "T web: 0/2\nT web: booting\nT web: 1/2\n"; regexp.MustCompile(`\d\d:\d\d:\d\d`).ReplaceAllString(out.String(), "T") != want {
 		t.Errorf("got %q", out.String())
 	}
 }

@@ -19,11 +19,16 @@ type Totals struct {
 	Objects, Create, Replace, InPlace, Delete int
 }
 
-// Total sums a plan. Objects counts those that are created or changed.
+// Total sums a plan. Objects counts those that are created, changed or pruned.
 func Total(plan v1.Plan) Totals {
 	var t Totals
 	for _, item := range plan.Items {
 		if item.Action != v1.Unchanged {
+			t.Objects++
+		}
+	}
+	for _, pruned := range plan.Pruned {
+		if pruned.UsedBy == "" {
 			t.Objects++
 		}
 	}
@@ -54,6 +59,13 @@ func Plan(p *terminal.Printer, plan v1.Plan, wide bool) {
 				fieldChange(p, "    ", change)
 			}
 		}
+	}
+	for _, pruned := range plan.Pruned {
+		when := ""
+		if pruned.UsedBy != "" {
+			when = " once " + pruned.UsedBy + " no longer uses it"
+		}
+		p.Printf("%s %s will be pruned%s\n", p.Style(terminal.Bad, "-"), pruned.Ref, when)
 	}
 	for _, owner := range plan.Owners {
 		ownerPlan(p, owner, shown[owner.Ref], wide)
@@ -195,6 +207,9 @@ func Verdict(run *v1.ConfigRun) (failed, pending bool) {
 func History(p *terminal.Printer, revisions []v1.Revision, now time.Time) {
 	for _, r := range revisions {
 		facts := []string{table.Age(r.CreatedAt.Time, now) + " ago"}
+		if r.User != "" {
+			facts[0] += " by " + r.User
+		}
 		if r.Current {
 			facts = append(facts, "current")
 		}
@@ -208,6 +223,9 @@ func History(p *terminal.Printer, revisions []v1.Revision, now time.Time) {
 			facts = append(facts, r.Note)
 		}
 		p.Paragraph("", "    ", terminal.Sprintf("%s: %s", p.Style(terminal.Heading, fmt.Sprintf("Revision %d", r.Number)), strings.Join(facts, ", ")))
+		if r.Message != "" {
+			p.Paragraph("  ", "    ", terminal.Sprintf("message: %s", r.Message))
+		}
 		for _, change := range r.Changes {
 			fieldChange(p, "  ", change)
 		}

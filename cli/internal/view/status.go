@@ -87,7 +87,7 @@ func urgency(state string) int {
 	switch state {
 	case v1.ConditionReady:
 		return 0
-	case "Progressing", "Deleting", v1.ConditionPaused:
+	case "Progressing", "Analysing", "Deleting", v1.ConditionPaused:
 		return 1
 	}
 	return 2

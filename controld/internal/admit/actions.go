@@ -3,6 +3,7 @@ package admit
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,6 +70,9 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 	case v1.ActionResume:
 		resume(d, env, owner)
 		message = "resumed"
+		if rollout := owner.OwnerStatus().Rollout; rollout != nil && rollout.Analysis != nil {
+			message += "; its canary's analysis: " + strings.ToLower(string(rollout.Analysis.Verdict))
+		}
 	case v1.ActionRestart:
 		h.Restart, note, message = int64(d.Version()), "restart", "restarted: every machine will be replaced"
 	case v1.ActionConverge:
@@ -107,18 +111,29 @@ func goOn(r state.Reader, env Env, status *v1.OwnerStatus) {
 // a passed deadline, failed starts, or a machine that failed after a change.
 func resume(d *state.Draft, env Env, owner v1.Owner) {
 	status := owner.OwnerStatus()
-	if spec := owner.RolloutSpec(); spec != nil {
-		spec.Paused = nil
-	}
 	goOn(d, env, status)
 	status.FailedStarts = nil
-	if status.Rollout != nil && lifecycle.Condition(status.Conditions, v1.ConditionPaused).Reason == string(reason.CanaryPaused) {
-		status.Rollout.CanaryPassed = true
+	passCanary(owner)
+	if spec := owner.RolloutSpec(); spec != nil {
+		spec.Paused = nil
 	}
 	for _, m := range state.Machines.InFleet(d, v1.RefOf(owner)) {
 		if u := m.Status.Update; u != nil && u.Failed && m.Status.Removal == nil {
 			state.Machines.Put(d, lifecycle.BeginUpdate(m, int64(d.Version()), u.CatchUp, env.Now))
 		}
+	}
+}
+
+// passCanary lets a rollout past its canary. The end of an operator's own pause does not overrule an analysis.
+func passCanary(owner v1.Owner) {
+	status := owner.OwnerStatus()
+	switch rollout := status.Rollout; {
+	case rollout == nil || rollout.CanaryPassed:
+	case rollout.Analysis == nil:
+		rollout.CanaryPassed = reason.CanaryPaused.Is(lifecycle.Condition(status.Conditions, v1.ConditionPaused).Reason)
+	case !revision.IsSet(owner.RolloutSpec().Paused):
+		rollout.Analysis = new(*rollout.Analysis)
+		rollout.CanaryPassed, rollout.Analysis.Verdict = true, v1.VerdictOverruled
 	}
 }
 

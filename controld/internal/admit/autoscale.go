@@ -53,6 +53,11 @@ func missingToken(r state.Reader, o v1.Owner) *field.Error {
 			return err
 		}
 	}
+	for i, key := range v1.AnalysisOf(o).Secrets() {
+		if err := missingKey(r, specPath.Child("strategy", "analysis", "checks").Index(i).Child("prometheus", "secret"), key.Name, key.Key); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -15,7 +15,7 @@ import (
 // Preview describes what an apply, already made on the draft after, would lead
 // to. Catalog may be nil.
 func Preview(before state.Reader, after *state.Draft, env Env, out Outcome, catalog *cloud.Catalog) v1.Plan {
-	preview := v1.Plan{Items: slices.Clone(out.Items)}
+	preview := v1.Plan{Items: slices.Clone(out.Items), Pruned: out.Pruned}
 	for i := range preview.Items {
 		if preview.Items[i].Action == v1.Configured {
 			preview.Items[i].Fields = Diff(out.Before[i], out.After[i])
@@ -26,13 +26,18 @@ func Preview(before state.Reader, after *state.Draft, env Env, out Outcome, cata
 		fleets = append(fleets, owner.Ref)
 	}
 	for _, owner := range state.Fleets(after) {
-		if ref := v1.RefOf(owner); rewrites(out, owner.SetSpec().Template.Spec.Config) && !slices.Contains(fleets, ref) {
+		if ref := v1.RefOf(owner); rewrites(out, owner.SetSpec().Template.Spec.Config) && !slices.Contains(fleets, ref) && owner.GetDeletionTimestamp() == nil {
 			fleets = append(fleets, ref)
 		}
 	}
 	for _, ref := range fleets {
 		if state.HistoryOf(after, ref) != nil {
 			preview.Owners = append(preview.Owners, previewFleet(before, after, env, out, ref, catalog))
+		}
+	}
+	for _, pruned := range out.Pruned {
+		if state.OwnerOf(before, pruned.Ref) != nil {
+			preview.Owners = append(preview.Owners, previewPruned(before, pruned, catalog))
 		}
 	}
 	return preview
@@ -82,7 +87,15 @@ func previewFleet(before state.Reader, after *state.Draft, env Env, out Outcome,
 		if revision.IsSet(spec.Paused) {
 			p.Notes = append(p.Notes, "the rollout is paused, so nothing moves until `skein rollout resume`")
 		} else if canary := spec.Strategy.Canary; canary > 0 && canary < *spec.Replicas && !current.Completed {
-			p.Notes = append(p.Notes, fmt.Sprintf("the rollout pauses after a canary of %s", explain.Count(int(canary), "machine")))
+			note := "the rollout pauses after a canary of " + explain.Count(int(canary), "machine")
+			if a := spec.Strategy.Analysis; a != nil {
+				note += fmt.Sprintf(", and goes on by itself if it passes %s for %s", explain.Count(len(a.Checks), "check"), a.For)
+			}
+			p.Notes = append(p.Notes, note)
+		} else if spec.Strategy.Analysis != nil && current.Completed {
+			p.Notes = append(p.Notes, "there is no canary to judge, since this revision has completed before")
+		} else if spec.Strategy.Analysis != nil {
+			p.Notes = append(p.Notes, "there is no canary to judge, since the fleet is no larger than its canary")
 		}
 	}
 	targets := Targets(after, ref)
@@ -106,6 +119,9 @@ func CheckDeletes(after *state.Draft, env Env, out Outcome, limit int) error {
 			p := projection.Project(after, env.Settings, owner.Ref, env.Now)
 			total += len(p.Delete) + len(p.Replace) + len(newlyExpired(out, after, owner.Ref, p.Machines, env.Now))
 		}
+	}
+	for _, pruned := range out.Pruned {
+		total += len(pruned.Machines)
 	}
 	if total > limit {
 		return Conflict("this would delete or replace %s, and --max-deletes allows %d; nothing was applied; see `skein plan`", explain.Count(total, "machine"), limit)

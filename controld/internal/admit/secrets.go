@@ -91,7 +91,7 @@ func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
 		if uses(owner.SetSpec().Template.Spec.Config) {
 			return v1.RefOf(owner).String()
 		}
-		for _, token := range v1.AutoscaleOf(owner).Secrets() {
+		for _, token := range v1.QueryTokens(owner) {
 			if matches(v1.SecretFile{Name: token.Name, Key: token.Key}) {
 				return v1.RefOf(owner).String()
 			}

@@ -87,7 +87,12 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 		}
 		for i, item := range out.Items {
 			if item.Action != v1.Unchanged {
-				audit(d, r.user.Name, item.Ref, item.Action+" "+item.String()+changedFields(out.Before[i], out.After[i]))
+				audit(d, r.user.Name, item.Ref, item.Action+" "+item.String()+changedFields(out.Before[i], out.After[i])+remark(r.message))
+			}
+		}
+		for _, pruned := range out.Pruned {
+			if pruned.UsedBy == "" {
+				audit(d, r.user.Name, pruned.Ref, "pruned "+pruned.String()+remark(r.message))
 			}
 		}
 		return nil
@@ -100,6 +105,13 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 		r.warn("the cluster is frozen, so nothing happens until `skein cluster resume`: " + frozen)
 	}
 	return out, err
+}
+
+func remark(message string) string {
+	if message == "" {
+		return ""
+	}
+	return " (" + message + ")"
 }
 
 // changedFields names fields and not their values, which a viewer may not be allowed.

@@ -7,9 +7,12 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -58,6 +61,17 @@ func readApply(r *request) (change, error) {
 	if err != nil {
 		return nil, err
 	}
+	selector, err := labels.Parse(body.Prune)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("prune: %v; write a selector such as app=shop", err))
+	}
+	if len(body.Message) > v1.MaxMessageBytes {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("the message has %d bytes, and the most is %d; shorten it", len(body.Message), v1.MaxMessageBytes))
+	}
+	if err := r.tooEarly(level.Beyond(body.ApplyRequest, state.LevelOf(r.view))...); err != nil {
+		return nil, err
+	}
+	r.message = text.Line(body.Message, v1.MaxMessageBytes)
 	var objects []v1.Object
 	var mistakes admit.Mistakes
 	for i, item := range body.Items {
@@ -74,6 +88,9 @@ func readApply(r *request) (change, error) {
 	}
 	return func(d *state.Draft, env admit.Env) (admit.Outcome, error) {
 		out, err := admit.Apply(d, env, objects, admit.Declare)
+		if err == nil && body.Prune != "" {
+			err = admit.Prune(d, env, &out, selector)
+		}
 		if err == nil && body.MaxDeletes != nil && !env.DryRun {
 			err = admit.CheckDeletes(d, env, out, *body.MaxDeletes)
 		}

@@ -100,6 +100,8 @@ type request struct {
 	loop *leader.Loop
 	// behind names the servers that keep the cluster's level down.
 	behind func() []string
+	// message is what the user said of their change.
+	message string
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, rt route, via func(*request, route) error) {
@@ -240,7 +242,11 @@ func (r *request) update(edit func(*state.Draft) error) error {
 		if _, err := authenticate(d, r.Request); err != nil {
 			return err
 		}
-		return r.whole(d, edit)
+		if err := r.whole(d, edit); err != nil {
+			return err
+		}
+		admit.Sign(d, r.user.Name, r.message)
+		return nil
 	})
 }
 

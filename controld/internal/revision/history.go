@@ -99,7 +99,7 @@ func push(h *state.History, rev state.Revision, note string, now time.Time) {
 	}
 	// A return to an earlier revision takes its place, as in Kubernetes.
 	if i := slices.IndexFunc(h.Revisions, func(r state.Revision) bool { return r.Hash == rev.Hash }); i >= 0 {
-		rev.Completed = h.Revisions[i].Completed
+		rev.Completed, rev.User, rev.Message = h.Revisions[i].Completed, h.Revisions[i].User, h.Revisions[i].Message
 		h.Revisions = slices.Delete(h.Revisions, i, i+1)
 	}
 	h.Revisions = append(h.Revisions, rev)

@@ -2,11 +2,13 @@ package server
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/analysis"
 	"github.com/skein-fleet/skein/controld/internal/promquery"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/autoscale"
@@ -53,6 +55,7 @@ func (s *server) runQueries(ctx context.Context) {
 func queriesOf(view state.View) map[plan.Subject]v1.PrometheusQuery {
 	queries := map[plan.Subject]v1.PrometheusQuery{}
 	for _, fleet := range state.Fleets(view) {
+		maps.Copy(queries, analysis.Queries(view, fleet))
 		if a := v1.AutoscaleOf(fleet); a != nil {
 			for _, m := range a.Metrics {
 				if m.Prometheus != nil {

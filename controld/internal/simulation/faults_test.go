@@ -80,9 +80,14 @@ func storm(w *world) {
 		m.OnTimeout, m.Report = pick(w, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete), w.chance(0.1)
 		if size = min(size, 5); upgrading {
 			m.Secret = ""
+		} else if m.Canary > 0 {
+			m.Analysis = []string{"well", "", "errors", "nothing"}[m.Replicas%4]
 		}
 		fleets = append(fleets, &m)
 		w.declare(&m, fleets)
+	}
+	if !upgrading && fleets[0].AutoRollback {
+		w.subscribe()
 	}
 	w.run(pick(w, time.Second, time.Minute))
 

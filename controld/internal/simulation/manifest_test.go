@@ -70,6 +70,7 @@ type manifest struct {
 	// Lifetime is in seconds. Window is a cron line's minutes.
 	Lifetime              int32
 	Reboot, Agent, Window string
+	Analysis              string
 	// Watches names a fleet for discovery.
 	Watches string
 	// Metric is "prometheus", "exec" or "both". Budget is maxMonthlyCost.
@@ -157,6 +158,7 @@ func (m manifest) objects() []v1.Object {
 	m.slots(owner)
 	m.upkeep(owner)
 	m.autoscale(owner)
+	m.analysis(owner)
 	objects := slices.Concat([]v1.Object{owner}, m.provider(&spec.Template.Spec), m.config(&spec.Template.Spec))
 	for _, o := range objects {
 		validation.Default(o)

@@ -63,6 +63,7 @@ func newWorld(seed uint64) *world {
 	w.checks.start()
 	w.startControl()
 	w.every(heartbeat, w.heartbeats)
+	w.every(heartbeat, func() { w.answerChecks(w.store.View()) })
 	return w
 }
 

@@ -193,7 +193,7 @@ type Revision struct {
 	Failed string `json:"failed,omitempty" level:"2"`
 	// Returning is set on a revision that completed before, until it has done so again.
 	Returning bool `json:"returning,omitempty" level:"2"`
-	// User made it current, and Message is what they said of that.
+	// User last applied it or returned to it. Message is the last that was given for it.
 	User    string `json:"user,omitempty" level:"2"`
 	Message string `json:"message,omitempty" level:"2"`
 	// Changes is how it differed from the revision that it followed.

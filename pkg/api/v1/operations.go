@@ -11,6 +11,22 @@ type ApplyRequest struct {
 	Items []json.RawMessage `json:"items"`
 	// MaxDeletes refuses a change that deletes or replaces more machines.
 	MaxDeletes *int `json:"maxDeletes,omitempty"`
+	// Message is kept with each revision that the apply makes. It is no part of them.
+	Message string `json:"message,omitempty" level:"2"`
+	// Prune is a label selector. What matches it and is not among the items is deleted.
+	Prune string `json:"prune,omitempty" level:"2"`
+}
+
+// MaxMessageBytes bounds ApplyRequest.Message.
+const MaxMessageBytes = 4096
+
+// Pruned is an object that an apply deletes, or would, because its items lack it.
+type Pruned struct {
+	Ref `json:",inline"`
+	// Machines are those that go with it, each through its drain.
+	Machines []string `json:"machines,omitempty"`
+	// UsedBy, if set, names what still needs it. It then stays, for a later apply to prune.
+	UsedBy string `json:"usedBy,omitempty"`
 }
 
 // ApplyResult is what an apply did.
@@ -18,6 +34,7 @@ type ApplyResult struct {
 	Items []Applied `json:"items"`
 	// Owners lists the applied owners, and the users of applied classes and bundles.
 	Owners []OwnerGeneration `json:"owners,omitempty"`
+	Pruned []Pruned          `json:"pruned,omitempty" level:"2"`
 }
 
 // Applied is what an apply did, or would do, to one object.
@@ -66,6 +83,7 @@ const (
 type Plan struct {
 	Items  []Applied   `json:"items"`
 	Owners []OwnerPlan `json:"owners,omitempty"`
+	Pruned []Pruned    `json:"pruned,omitempty" level:"2"`
 }
 
 // OwnerPlan is what an apply would do to the machines of one top-level owner,
@@ -173,6 +191,9 @@ type Revision struct {
 	Completed bool `json:"completed,omitempty"`
 	// Failed says why its rollout stopped, if it never completed.
 	Failed string `json:"failed,omitempty"`
+	// User last applied it or returned to it. Message is the last that was given for it.
+	User    string `json:"user,omitempty" level:"2"`
+	Message string `json:"message,omitempty" level:"2"`
 	// Note says how it came about, such as "undo to revision 2".
 	Note    string        `json:"note,omitempty"`
 	Changes []FieldChange `json:"changes,omitempty"`

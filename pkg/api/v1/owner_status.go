@@ -67,8 +67,10 @@ type RolloutStatus struct {
 	Domain string `json:"domain,omitempty"`
 	// Rebalancing is true once machines have had to move between failure domains.
 	Rebalancing bool `json:"rebalancing,omitempty"`
-	// CanaryPassed is true once the operator has resumed after the canary.
+	// CanaryPassed is true once an operator or an analysis has let the rollout go on after the canary.
 	CanaryPassed bool `json:"canaryPassed,omitempty"`
+	// Analysis is how the canary fares.
+	Analysis *AnalysisStatus `json:"analysis,omitempty" level:"2"`
 	// Stalled is true once progressDeadline has passed.
 	Stalled bool `json:"stalled,omitempty"`
 	// Blame says which machine failed after the change reached it. It stops the rollout.

@@ -104,8 +104,10 @@ type Strategy struct {
 	Type StrategyType `json:"type,omitempty"`
 	// RollingUpdate holds the budgets.
 	RollingUpdate RollingUpdate `json:"rollingUpdate,omitzero"`
-	// Canary pauses a rollout after this many machines, until `skein rollout resume`.
+	// Canary pauses a rollout after this many machines, until `skein rollout resume` or a passed analysis.
 	Canary int32 `json:"canary,omitempty"`
+	// Analysis judges the canary, and resumes or stops the rollout with no operator.
+	Analysis *Analysis `json:"analysis,omitempty" level:"2"`
 	// AutoRollback returns to the last good revision when a rollout stalls.
 	AutoRollback bool `json:"autoRollback,omitempty"`
 }

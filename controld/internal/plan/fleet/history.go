@@ -22,7 +22,7 @@ func (p *pass) announce() {
 	if current.Note != "" {
 		words += " (" + current.Note + ")"
 	}
-	if current.User != "" {
+	if current.User != "" && p.r.History.RolledBack == "" {
 		words += ", by " + current.User
 	}
 	if current.Message != "" {

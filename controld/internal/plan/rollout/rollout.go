@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/blame"
@@ -59,7 +58,7 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 	}
 	if spec != nil {
 		// The clock runs only while the rollout is free to move.
-		c.timeProgress(r, c.Paused != "" || c.Doubt || trial.Excused || r.LinodeErr != nil, spec.ProgressDeadline.Std())
+		c.timeProgress(r, c.Paused != "" || failedAnalysis(c.Status) || c.Doubt || trial.Excused || r.LinodeErr != nil, spec.ProgressDeadline.Std())
 	}
 	c.findStop(r)
 	if good := revision.LastGood(r.History); c.Stopped != nil && r.Strategy.AutoRollback && !paused && good != r.History.Current() {
@@ -104,24 +103,6 @@ func stuck(m *roster.Member) bool {
 	})
 }
 
-// holdCanary limits the current revision to its canary, and pauses once that is in place.
-func (c *Course) holdCanary(r *roster.Roster) {
-	size := int(r.Strategy.Canary)
-	if size == 0 || size >= r.Replicas || c.Status.CanaryPassed || r.History.Current().Completed || !r.Members.Any((*roster.Member).Movable) {
-		return
-	}
-	c.Canary = size
-	was := reason.CanaryPaused.Is(lifecycle.Condition(r.Status.Conditions, v1.ConditionPaused).Reason)
-	if r.Members.Count((*roster.Member).Witness) < size || !was && r.Members.Count((*roster.Member).Counted) > r.Replicas {
-		return
-	}
-	c.Paused, c.Pause = reason.CanaryPaused, fmt.Sprintf("the canary of %s runs revision %d", explain.Count(size, "machine"), r.Status.Revision)
-	if !was {
-		c.Note(r.Owner, reason.CanaryPaused, "%s", c.Pause)
-	}
-	c.Wait(reason.CanaryPaused, c.Pause, "you run "+resume(r)+" or `skein rollout undo "+r.Ref.String()+"`")
-}
-
 func (c *Course) findStop(r *roster.Roster) {
 	stop := func(why reason.Reason, message, until string) {
 		c.Trouble(why, message, until)
@@ -141,6 +122,8 @@ func (c *Course) findStop(r *roster.Roster) {
 			"you apply a fix, undo the rollout, or try again with "+resume(r))
 	case c.Status.Blame != "":
 		stop(reason.MachineFailed, c.Status.Blame, "you apply a fix, undo the rollout, or, if the change was not the cause, run "+resume(r))
+	case failedAnalysis(c.Status):
+		stop(reason.AnalysisFailed, c.Status.Analysis.Message, "you apply a fix, run `skein rollout undo "+r.Ref.String()+"`, or overrule the check with "+resume(r))
 	case starts != nil && starts.Rounds >= health.MaxFailedRounds:
 		stop(reason.CreatesStopped, fmt.Sprintf("%d rounds of new machines failed; the last: %s", starts.Rounds, starts.Message),
 			"you fix the template, or fix the cause and run "+resume(r))
@@ -183,7 +166,7 @@ func Safe(r *roster.Roster) *state.Revision {
 		good = &r.History.Revisions[len(r.History.Revisions)-2]
 	}
 	// If all that serves runs the current revision, and that broke nothing, it is the one known to work.
-	unblamed := r.Status.Rollout == nil || r.Status.Rollout.Blame == ""
+	unblamed := r.Status.Rollout == nil || r.Status.Rollout.Blame == "" && !failedAnalysis(r.Status.Rollout)
 	if good == nil || good == current || !earlier && unblamed && r.Members.Any((*roster.Member).Witness) {
 		return current
 	}

@@ -1,0 +1,121 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
+)
+
+// maxSecretBytes is what fits an object once it is in base64.
+const maxSecretBytes = v1.MaxObjectBytes / 4 * 3
+
+func (a *app) create() *cobra.Command {
+	var (
+		files, literals []string
+		overwrite       bool
+	)
+	const example = `
+  skein create secret tls --from-file cert=site.pem --from-file key=site.key
+  skein create secret db --from-literal user=shop --from-file password=- --overwrite`
+	secret := newCommand("secret NAME --from-file KEY=FILE --from-literal KEY=VALUE", `Make a Secret from files and values
+
+A file's bytes are kept exactly, with any final newline. Without KEY=, its name
+is the key, and - reads stdin. Others on this computer can see a literal while
+the command runs.`, example, between(1, 2), func(ctx context.Context, args []string) error {
+		if len(args) == 2 && args[0] != "generic" { // That is kubectl's word for this kind of Secret.
+			return errors.New("give one name, and each value with --from-file or --from-literal")
+		}
+		data, err := interruptible(ctx, func() (map[string][]byte, error) { return a.secretData(files, literals) })
+		if err != nil {
+			return err
+		}
+		if err := a.connect(); err != nil {
+			return err
+		}
+		return a.createSecret(ctx, args[len(args)-1], data, overwrite)
+	})
+	secret.Flags().StringArrayVar(&files, "from-file", nil, "take a value from a file; this `[KEY=]FILE` may be repeated")
+	secret.Flags().StringArrayVar(&literals, "from-literal", nil, "take a value as written; this `KEY=VALUE` may be repeated")
+	secret.Flags().BoolVar(&overwrite, "overwrite", false, "if the Secret exists, replace all its values")
+	return group("create", "Make an object without a manifest", example, secret)
+}
+
+func (a *app) createSecret(ctx context.Context, name string, data map[string][]byte, overwrite bool) error {
+	secrets, secret, did := client.For[*v1.Secret](a.client), &v1.Secret{Data: data}, v1.Created
+	secret.Name = name
+	_, err := secrets.Create(ctx, secret)
+	if apierrors.IsAlreadyExists(err) && !overwrite {
+		return fmt.Errorf("secret/%s already exists; add --overwrite to replace its values", name)
+	} else if apierrors.IsAlreadyExists(err) {
+		if secret, err = secrets.Get(ctx, name); err == nil {
+			secret.Data, did = data, v1.Configured
+			_, err = secrets.Update(ctx, secret)
+		}
+	}
+	if err == nil {
+		a.out.Printf("secret/%s %s\n", name, did)
+	}
+	return err
+}
+
+func (a *app) secretData(files, literals []string) (map[string][]byte, error) {
+	data, size := map[string][]byte{}, 0
+	add := func(key string, value []byte) error {
+		if _, twice := data[key]; twice {
+			return fmt.Errorf("the key %q is given twice; keep one", key)
+		}
+		if data[key], size = value, size+len(value); size > maxSecretBytes {
+			return fmt.Errorf("with %q the values are over 768 KiB, the most that a Secret holds; put large files in a ConfigBundle", key)
+		}
+		return nil
+	}
+	for _, literal := range literals {
+		key, value, ok := strings.Cut(literal, "=")
+		if !ok {
+			return nil, errors.New("--from-literal needs KEY=VALUE")
+		}
+		if err := add(key, []byte(value)); err != nil {
+			return nil, err
+		}
+	}
+	for _, file := range files {
+		key, path, named := strings.Cut(file, "=")
+		if !named {
+			key, path = filepath.Base(file), file
+		}
+		value, err := a.readValue(path)
+		if err != nil {
+			return nil, fmt.Errorf("--from-file: %w; name a file that you can read", err)
+		}
+		if err := add(key, value); err != nil {
+			return nil, err
+		}
+	}
+	if len(data) == 0 {
+		return nil, errors.New("give a value with --from-file KEY=FILE or --from-literal KEY=VALUE")
+	}
+	return data, nil
+}
+
+func (a *app) readValue(path string) ([]byte, error) {
+	in := a.stdin
+	if path != "-" {
+		f, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		in = f
+	}
+	return io.ReadAll(io.LimitReader(in, maxSecretBytes+1))
+}

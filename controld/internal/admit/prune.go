@@ -1,0 +1,73 @@
+package admit
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan/slot"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// prunable are the kinds that manifests declare, users before what they use. Slots are never among them.
+var prunable = []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindNotifier, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
+
+// Prune deletes what matches a selector and is not among an apply's items, as
+// Delete would. It leaves what is still in use, and says by what.
+func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector) error {
+	if len(out.Items) == 0 || selector.Empty() {
+		return Conflict("prune needs a selector and at least one object to keep; nothing was changed")
+	}
+	applied := map[v1.Ref]bool{}
+	for _, item := range out.Items {
+		applied[item.Ref] = true
+	}
+	for _, kind := range prunable {
+		for _, o := range state.Objects(kind).List(d) {
+			p := v1.Pruned{Ref: v1.RefOf(o)}
+			if applied[p.Ref] || len(o.GetOwnerReferences()) > 0 || !selector.Matches(labels.Set(o.GetLabels())) {
+				continue
+			}
+			if _, isOwner := o.(v1.Owner); !isOwner {
+				p.UsedBy = userOf(d, o)
+			}
+			for _, m := range state.Machines.InFleet(d, p.Ref) {
+				if m.Status.Removal == nil && m.Spec.Protected {
+					return Conflict("%s would be pruned, and %s is protected; nothing was applied; run `skein unprotect %[2]s`, or put %[1]s back in the files", p.Ref, v1.RefOf(m))
+				} else if m.Status.Removal == nil && !lifecycle.Borrowed(m) {
+					p.Machines = append(p.Machines, m.Name)
+				}
+			}
+			if out.Pruned = append(out.Pruned, p); p.UsedBy == "" {
+				if err := Delete(d, env, o, false); err != nil {
+					return err
+				}
+			}
+			// A changed class or Secret may have touched it, but nobody should wait for it to be ready.
+			if i := slices.IndexFunc(out.Owners, func(e v1.OwnerGeneration) bool { return e.Ref == p.Ref }); i >= 0 {
+				out.Owners, out.Sources = slices.Delete(out.Owners, i, i+1), slices.Delete(out.Sources, i, i+1)
+			}
+		}
+	}
+	return nil
+}
+
+// previewPruned is the plan of a fleet that is pruned.
+func previewPruned(before state.Reader, pruned v1.Pruned, catalog *cloud.Catalog) v1.OwnerPlan {
+	machines := state.Machines.InFleet(before, pruned.Ref)
+	p := v1.OwnerPlan{Ref: pruned.Ref, Delete: pruned.Machines, Before: len(machines), Peak: len(machines),
+		MonthlyCostBefore: MonthlyCost(machines, catalog), MonthlyCostAfter: MonthlyCost(nil, catalog)}
+	if n := len(p.Delete); n > 0 {
+		p.Paces = []v1.Pace{{Change: v1.ChangeDelete, Machines: n, AtOnce: n}}
+	}
+	for _, s := range state.Slots.InFleet(before, p.Ref) {
+		gigabytes, addresses := slot.Owns(s)
+		p.RetainedSlots = append(p.RetainedSlots, s.Name)
+		p.MonthlyCostBefore = plus(p.MonthlyCostBefore, catalog, s.Spec.Region, gigabytes, addresses)
+		p.MonthlyCostAfter = plus(p.MonthlyCostAfter, catalog, s.Spec.Region, gigabytes, addresses)
+	}
+	return p
+}

@@ -1,0 +1,50 @@
+package validation
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/internal/canaryquery"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func defaultAnalysis(a *v1.Analysis) {
+	if a != nil {
+		orElse(&a.For, v1.Duration(5*time.Minute))
+	}
+}
+
+func (r *report) analysis(strategy *field.Path, s *v1.Strategy) {
+	a, at := s.Analysis, strategy.Child("analysis")
+	if a == nil {
+		return
+	}
+	if s.Canary == 0 {
+		r.required(strategy.Child("canary"), "analysis judges a canary; say how many machines that is, such as canary: 1")
+	}
+	r.positive(at.Child("for"), a.For)
+	if len(a.Checks) == 0 {
+		r.required(at.Child("checks"), "give a check: a name, a prometheus query, and a min or a max")
+	} else if len(a.Checks) > maxMetrics {
+		r.invalid(at.Child("checks"), "has %d entries; the most is %d", len(a.Checks), maxMetrics)
+		return
+	}
+	for i, c := range a.Checks {
+		at := at.Child("checks").Index(i)
+		r.name(at.Child("name"), c.Name, maxName)
+		if slices.ContainsFunc(a.Checks[:i], func(other v1.AnalysisCheck) bool { return other.Name == c.Name }) {
+			r.invalid(at.Child("name"), "another check is already named %s", quote(c.Name))
+		}
+		r.prometheus(at.Child("prometheus"), c.Prometheus)
+		if _, err := canaryquery.Expand(c.Prometheus.Query, nil, nil); err != nil {
+			r.invalid(at.Child("prometheus", "query"), "%s", err)
+		}
+		if c.Min == nil && c.Max == nil {
+			r.required(at.Child("max"), "give a max, a min or both; without a limit the check could never fail")
+		} else if c.Min != nil && c.Max != nil && *c.Min > *c.Max {
+			r.invalid(at.Child("min"), "is above max (%v), so the check could never pass", *c.Max)
+		}
+	}
+}
