@@ -143,7 +143,7 @@ func (w *world) checkQuiet() {
 	w.run(2 * time.Minute)
 	watch := w.watch
 	w.watch = func(c state.Change) {
-		if _, ok := c.Record().(v1.Object); ok {
+		if _, ok := c.Record().(v1.Object); ok && c.Table != v1.KindNotifier { // Word of a trouble's end may come late.
 			w.stuck("a settled cluster writes %+v", c.Record())
 		}
 	}
