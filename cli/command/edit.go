@@ -89,7 +89,7 @@ outlive it; deleting an empty slot deletes its volumes, address and DNS record.`
 		}
 		var fleet, rest []v1.Ref
 		for _, ref := range refs {
-			if slices.Contains(fleetKinds, ref.Kind) {
+			if slices.Contains(fleetKinds, ref.Kind) || ref.Kind == v1.KindNotifier { // Users go before what they use.
 				fleet = append(fleet, ref)
 			} else {
 				rest = append(rest, ref)

@@ -89,7 +89,7 @@ func (c cluster) runJob(name string, context map[string]string) (out string) {
 			}
 		}
 	}
-	content, err := os.ReadFile(filepath.Join(harness.Root(c.t), "examples/github-actions/deploy.yml"))
+	content, err := os.ReadFile(filepath.Join(harness.Root(c.t), "examples/github-actions/.github/workflows/deploy.yml"))
 	c.Must(err)
 	c.Must(yaml.Unmarshal(content, &workflow))
 	for _, step := range workflow.Jobs[name].Steps {

@@ -30,6 +30,10 @@ func under(path string, folders ...string) bool {
 
 func TestImportRules(t *testing.T) {
 	pure := []string{"internal/autoscale", "internal/window", "controld/internal/price", "controld/internal/plan", "controld/internal/revision", "controld/internal/lifecycle", "controld/internal/orders", "controld/internal/admit", "controld/internal/cloud", "controld/internal/state"}
+	excused := map[string]string{
+		"controld/internal/admit": "net/http",                       // Only for status codes.
+		"cli/command":             "k8s.io/client-go/util/jsonpath", // It brings in none of the client.
+	}
 	programs := []string{"agent", "cli", "controld"}
 	packages := map[string]map[string][]string{"Deps": list(t, "Deps"), "Imports": list(t, "Imports")}
 	for _, rule := range []struct {
@@ -55,8 +59,7 @@ func TestImportRules(t *testing.T) {
 				}
 				checked++
 				for _, imported := range imports {
-					// admit takes only status codes from net/http.
-					if under(imported, rule.ban...) && (pkg != "controld/internal/admit" || imported != "net/http") {
+					if under(imported, rule.ban...) && excused[pkg] != imported {
 						t.Errorf("%s depends on %s", pkg, imported)
 					}
 				}

@@ -129,7 +129,7 @@ func TestAPanicOverAMachineStopsItsFleetAndAnyOtherIsToldOnce(t *testing.T) {
 	}
 	b.step(0)
 	b.step(panicRetry)
-	if events := state.Events.List(b.d); !b.waits(reason.PlannerFailed) || len(events) != 2 {
+	if events := warnings(b.d); !b.waits(reason.PlannerFailed) || len(events) != 2 {
 		t.Fatalf("halted: %t; events: %v", b.waits(reason.PlannerFailed), events)
 	}
 	cursed = false

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -47,7 +48,7 @@ func TestAPanicStopsOnlyItsOwnFleet(t *testing.T) {
 		t.Fatalf("%d panics; the fleets have %d and %d machines; halted: %t", len(panics), size("cursed"), size("sound"), halted())
 	}
 	now, d = now.Add(panicRetry), d.Fork()
-	if core.Step(d, now, nil); len(core.TakePanics()) != 0 || !halted() || len(state.Events.List(d)) != 1 {
+	if core.Step(d, now, nil); len(core.TakePanics()) != 0 || !halted() || len(warnings(d)) != 1 {
 		t.Fatalf("the same panic was told of again, or forgotten: %v", state.Events.List(d))
 	}
 	cursed, d = false, d.Fork()
@@ -55,4 +56,8 @@ func TestAPanicStopsOnlyItsOwnFleet(t *testing.T) {
 	if size("cursed") != 2 || halted() {
 		t.Errorf("once the fault is gone, the fleet has %d machines; halted: %t", size("cursed"), halted())
 	}
+}
+
+func warnings(r state.Reader) []*v1.Event {
+	return slices.DeleteFunc(state.Events.List(r), func(e *v1.Event) bool { return e.Type != v1.EventWarning })
 }
