@@ -47,6 +47,24 @@ timing:
   # The life of server and agent certificates, which renew themselves.
   certificates: 720h
 
+# Scheduled backups are off until dir or s3 is set. Whichever server leads takes
+# them, so give every server the same.
+backups:
+  every: 1h
+  # How many of this cluster's backups stay.
+  keep: 48
+  # A folder that the user skein can write. For any other than this one, give
+  # the unit a drop-in with ReadWritePaths=.
+  #dir: /var/backups/skein
+  # Or a bucket.
+  s3:
+    #endpoint: us-ord-1.linodeobjects.com
+    #bucket: example-backups
+    #prefix: skein
+    # It has aws_access_key_id and aws_secret_access_key, and the user skein can read it.
+    #credentialsFile: /etc/skein/s3-credentials
+    #region: auto
+
 # A guard against a costly typo: the most machines that the cluster may hold.
 maxMachines: 1000
 

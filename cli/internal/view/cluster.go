@@ -40,7 +40,13 @@ func quorumLine(c v1.ClusterStatus) string {
 
 // Cluster prints the servers and what is wrong with them.
 func Cluster(p *terminal.Printer, c v1.ClusterStatus, wide bool) {
-	p.Printf("Cluster: %s (instances are tagged %s)\nServers: %s\n\n", c.ID, c.Tag, quorumLine(c))
+	p.Printf("Cluster: %s (instances are tagged %s)\nServers: %s\n", c.ID, c.Tag, quorumLine(c))
+	if b := c.Backups; b != nil && b.Last != nil {
+		p.Printf("Backups: every %s to %s; the last was %s ago, by %s, with key %s\n", b.Every, b.Target, table.Age(b.Last.At.Time, time.Now()), b.Last.Server, b.Last.KeyID)
+	} else if b != nil {
+		p.Printf("Backups: every %s to %s; none yet\n", b.Every, b.Target)
+	}
+	p.Printf("\n")
 	headings := []string{"Name", "Address", "Role", "Healthy", "Lag", "Agents", "Version"}
 	if wide {
 		headings = append(headings, "Index", "Certificate-expires", "ID")

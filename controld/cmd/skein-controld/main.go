@@ -33,7 +33,7 @@ func newRoot() *cobra.Command {
 		Version: version.String(), SilenceUsage: true, SilenceErrors: true,
 	}
 	path := root.PersistentFlags().String("config", config.DefaultPath, "the server's config `file`")
-	root.AddCommand(initCommand(path), joinCommand(path), runCommand(path), restoreCommand(path), recoverCommand(path), adminCommand(path))
+	root.AddCommand(initCommand(path), joinCommand(path), runCommand(path), restoreCommand(path), verifyCommand(path), recoverCommand(path), adminCommand(path))
 	return root
 }
 

@@ -78,18 +78,21 @@ func restoreCommand(path *string) *cobra.Command {
 		Example: "  skein-controld restore --snapshot skein.snap --key-file cluster.key --admin-config admin.yaml",
 	}
 	first, adminConfig := firstConfigFlags(cmd, path), adminConfigFlag(cmd)
-	snapshot := required(cmd, "snapshot", "the `file` that 'skein cluster snapshot' wrote")
-	keyFile := required(cmd, "key-file", "a copy of a server's cluster.key `file`")
+	flags := addBackupFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		out, err := adminConfig()
 		if err != nil {
 			return err
 		}
 		return first.with(func(cfg *config.Config) error {
-			machines, err := setup.Restore(cfg, *snapshot, *keyFile, out)
+			file, err := flags.locate(cfg.Backups.S3)
+			if err != nil {
+				return err
+			}
+			machines, err := setup.Restore(cmd.Context(), cfg, file, *flags.keyFile, out)
 			if err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "Restored %s. The new admin's config is %s; every earlier one is void.\n%s\nIt starts frozen: check `skein cluster strays`, then run `skein cluster resume`.\n",
-					explain.Count(machines, "machine"), out, startAdvice)
+				fmt.Fprintf(cmd.OutOrStdout(), "Restored %s from %s. The new admin's config is %s; every earlier one is void.\n%s\nIt starts frozen: check `skein cluster strays`, then run `skein cluster resume`.\n",
+					explain.Count(machines, "machine"), file, out, startAdvice)
 			}
 			return err
 		})

@@ -12,7 +12,6 @@ import (
 	"reflect"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/blob"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
@@ -97,7 +96,7 @@ func (h *Hub) bundle(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer file.Close()
-	http.ServeContent(w, r, "", time.Time{}, file)
+	blob.Send(w, file)
 	return nil
 }
 

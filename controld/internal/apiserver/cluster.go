@@ -17,6 +17,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/access"
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
+	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/snapshot"
 	"github.com/skein-fleet/skein/controld/internal/state"
@@ -85,6 +86,14 @@ func (s *Server) clusterStatus(r *request) error {
 	}
 	if warning := s.Token.Warning(); warning != "" {
 		warn("%s", warning)
+	}
+	if record := state.BackupOf(r.view); record != nil {
+		if status.Backups = new(record.At(time.Now())); status.Backups.Failure != "" {
+			warn("%s", explain.BackupFailure(*status.Backups))
+		}
+		if status.Backups.Overdue {
+			warn("%s", explain.BackupOverdue(*status.Backups))
+		}
 	}
 	if c.NextGossipKey != nil {
 		warn("the gossip key is being rotated; that ends once every connected agent has the new one")
@@ -186,11 +195,8 @@ func (s *Server) transferLeader(ctx context.Context, name string, record func(wh
 
 func (s *Server) snapshot(r *request) error {
 	const trailer = "Skein-Sha256"
-	// A damaged bundle would otherwise come to light only at the restore.
-	for _, b := range state.Blobs.List(r.view) {
-		if err := s.Blobs.Mend(r.Context(), b.Name); err != nil {
-			return admit.Conflict("bundle %s is missing or damaged here, and no other server gave it (%v); start the other servers, or apply its ConfigBundle again", b.Name, err)
-		}
+	if err := s.Blobs.MendAll(r.Context(), r.view); err != nil {
+		return admit.Conflict("%v", err)
 	}
 	s.Node.Log.Info("took a snapshot", "user", r.user.Name)
 	r.w.Header().Set("Content-Type", "application/octet-stream")

@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"os"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -21,7 +20,7 @@ const copyTimeout = 10 * time.Minute
 
 // Replicator keeps this server's bundles in step with the cluster's.
 type Replicator struct {
-	dir     Dir
+	dir     *Dir
 	node    *cluster.Node
 	log     *slog.Logger
 	fetches singleflight.Group
@@ -32,7 +31,7 @@ type Replicator struct {
 type pull struct{ Digest, From string }
 
 // NewReplicator also serves bundles to the other servers.
-func NewReplicator(dir Dir, node *cluster.Node) *Replicator {
+func NewReplicator(dir *Dir, node *cluster.Node) *Replicator {
 	r := &Replicator{dir: dir, node: node, log: node.Log, added: make(chan struct{}, 1)}
 	node.Network.Mux.HandleFunc("GET /bundles/{digest}", func(w http.ResponseWriter, req *http.Request) {
 		file, err := dir.Open(req.PathValue("digest"))
@@ -41,7 +40,7 @@ func NewReplicator(dir Dir, node *cluster.Node) *Replicator {
 			return
 		}
 		defer file.Close()
-		http.ServeContent(w, req, "", time.Time{}, file)
+		Send(w, file)
 	})
 	peer.Handle(node.Network, "/pull-bundle", func(ctx context.Context, p pull) (struct{}, error) {
 		return struct{}{}, r.fetchFrom(ctx, p.From, p.Digest)
@@ -50,7 +49,8 @@ func NewReplicator(dir Dir, node *cluster.Node) *Replicator {
 		news := changes == nil
 		for _, c := range changes {
 			_, isBlob := c.Record().(*state.Blob)
-			news = news || isBlob
+			_, isCluster := c.Record().(*state.Cluster) // Its level may have risen.
+			news = news || isBlob || isCluster
 		}
 		if news {
 			select {
@@ -60,6 +60,14 @@ func NewReplicator(dir Dir, node *cluster.Node) *Replicator {
 		}
 	})
 	return r
+}
+
+// Send answers a request with a bundle.
+func Send(w http.ResponseWriter, packed io.Reader) {
+	w.Header().Set("Content-Type", "application/octet-stream")
+	if _, err := io.Copy(w, packed); err != nil {
+		panic(http.ErrAbortHandler) // The status may have gone out; a broken stream is how to say so.
+	}
 }
 
 // Upload returns once a majority of the voters has the bundle on disk.
@@ -81,7 +89,7 @@ func (r *Replicator) Upload(ctx context.Context, digest string, body io.Reader) 
 }
 
 // Open fetches the bundle from another server first if this one lacks it.
-func (r *Replicator) Open(ctx context.Context, digest string) (*os.File, error) {
+func (r *Replicator) Open(ctx context.Context, digest string) (io.ReadCloser, error) {
 	if file, err := r.dir.Open(digest); err == nil {
 		return file, nil
 	}
@@ -110,6 +118,16 @@ func (r *Replicator) Mend(ctx context.Context, digest string) error {
 		return err
 	}
 	return file.Close()
+}
+
+// MendAll comes before a backup, in which a damaged bundle would come to light only at the restore.
+func (r *Replicator) MendAll(ctx context.Context, view state.View) error {
+	for _, b := range state.Blobs.List(view) {
+		if err := r.Mend(ctx, b.Name); err != nil {
+			return fmt.Errorf("bundle %s is missing or damaged here, and no other server gave it (%w); start the other servers, or apply its ConfigBundle again", b.Name, err)
+		}
+	}
+	return nil
 }
 
 func (r *Replicator) fetchFrom(ctx context.Context, id, digest string) error {
@@ -153,6 +171,9 @@ func (r *Replicator) catchUp(ctx context.Context, view state.View) {
 		} else if ctx.Err() == nil {
 			r.log.Warn("cannot fetch a bundle yet", "digest", b.Name, "error", err)
 		}
+	}
+	if err := r.dir.Reseal(); err != nil {
+		r.log.Warn("cannot seal a bundle yet", "error", err)
 	}
 	if err := r.dir.sweep(time.Now().Add(-plan.BlobGrace), func(digest string) bool { return state.Blobs.Get(view, digest) != nil }); err != nil {
 		r.log.Warn("cannot remove an unused bundle", "error", err)

@@ -7,6 +7,7 @@ package checkup
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -129,6 +130,9 @@ func (e *Examiner) report(ctx context.Context, q *cloud.Question) (doctor.Report
 		"timing.heartbeat": cfg.Timing.Heartbeat.String(), "timing.inventory": cfg.Timing.Inventory.String(),
 		"timing.certificates": cfg.Timing.Certificates.String(), "linode.url": cfg.Linode.URL, "linode.timeout": cfg.Linode.Timeout.String(),
 	}}
+	if report.Settings["backups"] = ""; cfg.Backups.Target() != "" {
+		report.Settings["backups"] = fmt.Sprintf("%d every %s to %s", cfg.Backups.Keep, cfg.Backups.Every, cfg.Backups.Target())
+	}
 	if u, err := url.Parse(cfg.Linode.URL); err == nil {
 		report.Simulated = u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 	}

@@ -36,6 +36,7 @@ type Config struct {
 	Peers          []string    `json:"peers"`
 	Linode         Linode      `json:"linode"`
 	Timing         Timing      `json:"timing"`
+	Backups        Backups     `json:"backups"`
 	MaxMachines    int         `json:"maxMachines"`
 	LogLevel       slog.Level  `json:"logLevel"`
 }
@@ -56,7 +57,7 @@ type Timing struct {
 
 func defaults() *Config {
 	return &Config{
-		DataDir: "/var/lib/skein", Bind: "0.0.0.0", AgentPackages: "/usr/share/skein/agent", MaxMachines: 1000,
+		DataDir: "/var/lib/skein", Bind: "0.0.0.0", AgentPackages: "/usr/share/skein/agent", MaxMachines: 1000, Backups: defaultBackups,
 		Ports:  state.Ports{API: 7440, Agent: 7441, Raft: 7442, Gossip: 7443},
 		Linode: Linode{Timeout: v1.Duration(30 * time.Second)},
 		Timing: Timing{Heartbeat: v1.Duration(10 * time.Second), Inventory: v1.Duration(time.Minute), Certificates: v1.Duration(720 * time.Hour)},
@@ -84,7 +85,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	if len(problems) > 0 {
 		return nil, fmt.Errorf("%s: %s", path, strings.Join(problems, "; "))
 	}
-	for _, p := range []*string{&c.DataDir, &c.Linode.TokenFile, &c.AgentPackages} {
+	for _, p := range []*string{&c.DataDir, &c.Linode.TokenFile, &c.AgentPackages, &c.Backups.Dir, &c.Backups.S3.CredentialsFile} {
 		if *p != "" && !filepath.IsAbs(*p) {
 			*p = filepath.Join(filepath.Dir(path), *p)
 		}
@@ -140,6 +141,7 @@ func (c *Config) check() (problems []string) {
 	need(c.Timing.Certificates.Std() >= 2*time.Second, "timing.certificates: must be at least 2s")
 	need(c.Linode.Timeout >= shortest, "linode.timeout: must be at least %s", shortest)
 	need(c.MaxMachines > 0, "maxMachines: must be at least 1")
+	c.Backups.check(need)
 	return problems
 }
 

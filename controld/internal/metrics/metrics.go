@@ -117,6 +117,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	for _, owner := range state.Fleets(view) {
 		g.fleet(view, owner)
 	}
+	g.backups(view)
+	g.rotation(view)
 	g.slots(view)
 	g.notifiers(view)
 	g.upkeep(view)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/agenthub"
 	"github.com/skein-fleet/skein/controld/internal/apiserver"
+	"github.com/skein-fleet/skein/controld/internal/backup"
 	"github.com/skein-fleet/skein/controld/internal/blob"
 	"github.com/skein-fleet/skein/controld/internal/checkup"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
@@ -68,9 +69,11 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	if err != nil {
 		return err
 	}
-	blobs := blob.NewReplicator(blob.Dir(s.dir.Path(datadir.Bundles)), s.node)
+	bundles := blob.NewDir(s.dir.Path(datadir.Bundles), s.dir.Key, s.store)
+	blobs := blob.NewReplicator(bundles, s.node)
 	s.hub = agenthub.New(s.node, cfg, blobs, s.boot)
 	setup.Serve(s.node)
+	backups := backup.NewSchedule(cfg, s.node, blobs)
 	token := checkup.NewTokenWatch(cfg.Name, s.linode.Do)
 	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), apiserver.New(ctx, apiserver.Options{
 		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry),
@@ -83,7 +86,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, s.runGossip, s.runQueries, s.runCourier} {
+	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, s.runGossip, s.runQueries, s.runCourier} {
 		workers.Go(func() { run(working) })
 	}
 	go network.Serve()

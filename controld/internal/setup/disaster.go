@@ -3,14 +3,16 @@ package setup
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
-	"os"
 	"slices"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/backup"
 	"github.com/skein-fleet/skein/controld/internal/blob"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/config"
@@ -19,42 +21,59 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/snapshot"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/bundle"
 )
 
 func announce(d *state.Draft, reason, message string) {
 	d.Emit(time.Now(), v1.Event{Type: v1.EventWarning, InvolvedObject: state.ClusterOf(d).Ref(), Reason: reason, Message: message})
 }
 
-// Restore makes a frozen cluster of one from a backup, and returns how many machines it has.
-func Restore(cfg *config.Config, snapshotFile, keyFile, adminConfig string) (int, error) {
+func readBackup(ctx context.Context, file backup.File, key *state.ClusterKey, putBlob func(string, io.Reader) error) (*state.Store, error) {
+	content, err := file.Open(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	defer content.Close()
+	store, err := snapshot.Read(content, key, putBlob)
+	if errors.Is(err, state.ErrUnsealed) {
+		return nil, fmt.Errorf("%s: %w; a backup needs the key of its time, and this one is key %s", file, err, key.ID())
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return store, nil
+}
+
+// Verify reads all of a backup, and writes nothing.
+func Verify(ctx context.Context, file backup.File, keyFile string) (*state.ClusterKey, *state.Store, error) {
 	key, err := datadir.ReadKey(keyFile)
 	if err != nil {
-		return 0, err
+		return nil, nil, err
 	}
-	read := func(putBlob func(string, io.Reader) error) (*state.Store, error) {
-		file, err := os.Open(snapshotFile)
-		if err != nil {
-			return nil, err
+	store, err := readBackup(ctx, file, key, func(digest string, r io.Reader) error {
+		hash := sha256.New()
+		_, err := io.Copy(hash, r)
+		if err == nil && bundle.Digest(hash) != digest {
+			err = errors.New("it was damaged before the backup was taken")
 		}
-		defer file.Close()
-		store, err := snapshot.Read(file, key, putBlob)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w; nothing was restored", snapshotFile, err)
-		}
-		return store, nil
-	}
-	// All of it is checked before anything is written.
-	store, err := read(func(string, io.Reader) error { return nil })
+		return err
+	})
+	return key, store, err
+}
+
+// Restore makes a frozen cluster of one from a backup, and returns how many machines it has.
+func Restore(ctx context.Context, cfg *config.Config, file backup.File, keyFile, adminConfig string) (int, error) {
+	key, store, err := Verify(ctx, file, keyFile)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("%w; nothing was restored", err)
 	}
 	if err := mayReplace(adminConfig, state.ClusterOf(store.View()).CACert); err != nil {
 		return 0, err
 	}
 	return len(state.Machines.List(store.View())), fill(cfg, func(dir *datadir.Dir) error {
 		if len(state.Blobs.List(store.View())) > 0 {
-			_, err := read(func(digest string, r io.Reader) error {
-				_, err := blob.Dir(dir.Path(datadir.Bundles)).Put(digest, r)
+			bundles := blob.NewDir(dir.Path(datadir.Bundles), key, store)
+			_, err := readBackup(ctx, file, key, func(digest string, r io.Reader) error {
+				_, err := bundles.Put(digest, r)
 				return err
 			})
 			if err != nil {
@@ -67,6 +86,10 @@ func Restore(cfg *config.Config, snapshotFile, keyFile, adminConfig string) (int
 			empty(d, state.Servers)
 			empty(d, state.Users)
 			empty(d, state.JoinTokens)
+			empty(d, state.Backups)
+			if r := state.Rotating(d); r != nil && r.Status.Of == v1.RotatedKey { // This server has only the backup's key.
+				empty(d, state.Rotations)
+			}
 			announce(d, "Restored", "restored from a snapshot on server "+cfg.Name+"; every earlier user credential is void")
 		})
 	})

@@ -1,4 +1,5 @@
-// Package snapshot owns the file format of Raft snapshots and of backups.
+// Package snapshot owns the file format of Raft snapshots, of backups and of
+// the bundles in a data folder.
 //
 // A file is a header line and then sections: the state, and in a backup each
 // bundle. A section is a run of frames and ends with an empty one. Each frame is

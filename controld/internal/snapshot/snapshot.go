@@ -21,7 +21,7 @@ func Write(w io.Writer, key *state.ClusterKey, view state.View, openBlob func(di
 	if _, err := w.Write(line); err != nil {
 		return err
 	}
-	out := &frameWriter{frames{key: key, previous: line}, w}
+	out := &frameWriter{frames{key: key.Now(), previous: line}, w}
 	if err := out.section(view.Save); err != nil || openBlob == nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func Read(r io.Reader, key *state.ClusterKey, putBlob func(digest string, r io.R
 	if format > level.Newest {
 		return nil, &state.FormatError{What: "the snapshot", Found: format}
 	}
-	in := &frameReader{frames: frames{key: key, previous: bytes.Clone(line)}, r: buffered}
+	in := &frameReader{frames: frames{key: key.Now(), previous: bytes.Clone(line)}, r: buffered}
 	var store *state.Store
 	err := in.section(func(r io.Reader) (err error) {
 		store, err = state.Load(r)

@@ -13,14 +13,14 @@ import (
 var alarms = []reason.Reason{
 	reason.RolledBack, reason.FailedStart, reason.UpgradeFailed, reason.NotificationsDropped,
 	"DrainWaived", "CutOff", "SecondAgent", "SecondEnrolment",
-	"StrayInstance", "PlacementGroupKept", "AgentAhead", "Restored", "Recovered",
+	"StrayInstance", "PlacementGroupKept", "AgentAhead", "Restored", "Recovered", reason.BackupFailed, reason.BackupOverdue,
 }
 
 // clusterAlarms count only if they involve the cluster, since a fleet has a wait for them.
 var clusterAlarms = []reason.Reason{reason.PlannerFailed}
 
 // allClear gives, for an Event that ends an alarm, the alarm's reason.
-var allClear = map[reason.Reason]reason.Reason{}
+var allClear = map[reason.Reason]reason.Reason{reason.BackupsResumed: reason.BackupFailed, reason.BackupCaughtUp: reason.BackupOverdue}
 
 var milestones = []reason.Reason{"RolloutStarted", reason.CanaryPaused, "AnalysisPassed", "RolloutComplete", reason.RolledBack}
 
