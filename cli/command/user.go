@@ -16,7 +16,7 @@ import (
 func (a *app) user() *cobra.Command {
 	return group("user", "Add, list, renew and revoke users", `
   skein user add ci --role planner > ci.config
-  skein user list`, a.userAdd(), a.userList(), a.userRenew(), a.userRevoke())
+  skein user list`, a.userAdd(), a.userList(), a.userRenew(), a.userRefresh(), a.userRevoke())
 }
 
 func (a *app) userAdd() *cobra.Command {

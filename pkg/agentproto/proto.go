@@ -19,7 +19,8 @@ const (
 	// expired one, and answers with an EnrolResponse for the same key.
 	PathRenew = "/v1/renew"
 	// PathLink takes a GET with "Connection: Upgrade" and "Upgrade: " + Upgrade,
-	// and answers 101. It answers 401 to an expired certificate.
+	// and answers 101. It answers 401 to a certificate that has expired or
+	// whose CA is being replaced; a renewal then brings the new CA.
 	PathLink = "/v1/link"
 	// PathBundles, followed by a digest, serves a bundle that the agent's orders name.
 	PathBundles = "/v1/bundles/"

@@ -73,14 +73,18 @@ type CA struct {
 
 // NewCA makes a CA and returns its certificate and key in DER form.
 func NewCA(clusterID string, now time.Time) (certDER, keyDER []byte, err error) {
+	return newCA("Skein cluster "+clusterID, 0, now)
+}
+
+func newCA(name string, intermediates int, now time.Time) (certDER, keyDER []byte, err error) {
 	key, err := NewKey()
 	if err != nil {
 		return nil, nil, err
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "Skein cluster " + clusterID},
+		Subject:   pkix.Name{CommonName: name},
 		NotBefore: now.Add(-clockSlack), NotAfter: now.Add(caLife),
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
+		IsCA: true, BasicConstraintsValid: true, MaxPathLen: intermediates, MaxPathLenZero: intermediates == 0,
 		KeyUsage: x509.KeyUsageCertSign,
 	}
 	if certDER, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key); err != nil {

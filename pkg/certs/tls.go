@@ -17,19 +17,12 @@ func ClientConfig(ca *x509.Certificate) *tls.Config {
 }
 
 // PinnedConfig is ClientConfig for someone who has only the CA's fingerprint.
-// Servers send the CA after their own certificate.
+// Servers send the CA after their own certificate. It also trusts that CA's successors.
 func PinnedConfig(fingerprint string) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS13,
 		ServerName:         ServerName,
 		InsecureSkipVerify: true, // VerifyConnection checks the chain against the pinned CA.
-		VerifyConnection: func(cs tls.ConnectionState) error {
-			ca := cs.PeerCertificates[len(cs.PeerCertificates)-1]
-			if Fingerprint(ca.Raw) != fingerprint {
-				return ErrWrongCA
-			}
-			_, err := cs.PeerCertificates[0].Verify(x509.VerifyOptions{Roots: ClientConfig(ca).RootCAs, DNSName: ServerName})
-			return err
-		},
+		VerifyConnection:   func(cs tls.ConnectionState) error { return verifyPinned(fingerprint, cs.PeerCertificates) },
 	}
 }

@@ -33,6 +33,8 @@ type Client struct {
 	limits    limits
 	// level is the cluster's, as last seen. It only ever rises.
 	level atomic.Int64
+	// outdated is set when a server turns out to have a later CA, until the user is warned.
+	outdated atomic.Bool
 }
 
 // limits bound one call. Together they keep a failing call under 15 s.
@@ -62,7 +64,7 @@ func New(config Config) (*Client, error) {
 	if config.Token == "" {
 		return nil, errors.New("the user has no token")
 	}
-	return &Client{
+	c := &Client{
 		token:   config.Token,
 		servers: newServerList(net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))),
 		limits:  limits{retry: 8 * time.Second, retryUnanswered: 3 * time.Second, answer: 14 * time.Second, slowAnswer: 30 * time.Minute},
@@ -75,7 +77,9 @@ func New(config Config) (*Client, error) {
 			HTTP2:               &http.HTTP2Config{SendPingTimeout: suspect / 2, PingTimeout: suspect},
 			IdleConnTimeout:     30 * time.Second,
 		},
-	}, nil
+	}
+	certs.Following(c.transport.TLSClientConfig, func() { c.outdated.Store(true) })
+	return c, nil
 }
 
 // Load returns a client for the kubeconfig file at path, or at DefaultPath if

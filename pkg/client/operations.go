@@ -98,11 +98,14 @@ const (
 	Resume          Operation = "resume"
 	DeleteStrays    Operation = "delete-strays"
 	RotateGossipKey Operation = "rotate-gossip-key"
+	// RotateKey and RotateCA start a rotation, which Cluster then reports on.
+	RotateKey Operation = "rotate-key"
+	RotateCA  Operation = "rotate-ca"
 )
 
 // Operate carries out a cluster operation.
 func (c *Client) Operate(ctx context.Context, op Operation, in v1.ClusterRequest) (v1.ClusterResult, error) {
-	r := request{method: http.MethodPost, path: operationsRoot + "cluster/" + url.PathEscape(string(op)), slow: true}
+	r := request{method: http.MethodPost, path: operationsRoot + "cluster/" + url.PathEscape(string(op)), slow: true, repeatable: in.RequestID != ""}
 	return fetch[v1.ClusterResult](ctx, c, r, in)
 }
 

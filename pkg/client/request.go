@@ -240,6 +240,9 @@ func (c *Client) warn(header http.Header) {
 	if c.OnWarning == nil {
 		return
 	}
+	if c.outdated.Swap(false) {
+		c.OnWarning(outdatedCA)
+	}
 	for _, value := range header.Values("Warning") {
 		warnings, errs := utilnet.ParseWarningHeaders([]string{value})
 		for _, w := range warnings {

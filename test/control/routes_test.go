@@ -44,6 +44,7 @@ var leastRank = map[string]int{
 	"GET " + objects + "/{plural}/{name}/scale":     viewer,
 	"GET " + objects + "/{plural}/{name}/revisions": viewer,
 	"GET " + ops + "/autoscale":                     viewer,
+	"GET " + ops + "/cluster/ca":                    viewer,
 	"GET " + ops + "/whoami":                        viewer,
 	"GET " + ops + "/costs":                         viewer,
 	"GET " + ops + "/cluster":                       viewer,

@@ -32,6 +32,7 @@ var novelties = []novelty{
 	{names: "upgrade", command: "agents upgrade deployment/web", old: "dpkg -i"},
 	{names: "--scope", command: "user add shop --role operator --scope shop-*"},
 	{names: "renew", command: "user renew admin"},
+	{names: "rotate-key", command: "cluster rotate-key"},
 	{names: "fallbackTypes", manifest: strings.Replace(template(""), "image:", "fallbackTypes: [g6-standard-1], image:", 1)},
 	{names: "spec.autoscale", manifest: strings.Replace(deployment(`autoscale: {min: 0, max: 1, schedules: [{name: leap, cron: "0 0 29 2 *", for: 1s, min: 1}]}`, ""), "novel", "scaled", 1)},
 	{names: "config.groups", manifest: template(`config: {bundle: site, groups: [web]}`)},

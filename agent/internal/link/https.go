@@ -77,7 +77,8 @@ func (l *Link) tlsConfig() (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the CA in the state folder: %w", err)
 	}
-	config := certs.ClientConfig(ca)
+	// An agent that was away for a rotation follows it, and is then told to renew.
+	config := certs.Following(certs.ClientConfig(ca), nil)
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		return &tls.Certificate{Certificate: [][]byte{identity.Certificate}, PrivateKey: l.key}, nil
 	}

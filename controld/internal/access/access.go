@@ -75,10 +75,10 @@ func UserOf(r state.Reader, token string, now time.Time) *state.User {
 }
 
 // Kubeconfig returns the config file for a token.
-func Kubeconfig(cluster *state.Cluster, server *state.Server, user, token string) []byte {
+func Kubeconfig(r state.Reader, server *state.Server, user, token string) []byte {
 	return client.Config{
-		Server: "https://" + server.Address(server.Ports.API), Token: token, User: user, Cluster: cluster.Tag(),
-		CA: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cluster.CACert}),
+		Server: "https://" + server.Address(server.Ports.API), Token: token, User: user, Cluster: state.ClusterOf(r).Tag(),
+		CA: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: state.CAToTrust(r)}),
 	}.Marshal()
 }
 

@@ -59,7 +59,7 @@ func (b *Boot) endpoints(view state.View) []string {
 // Token is the join token of the machine with this uid.
 func (b *Boot) Token(uid string) string {
 	return certs.Token{
-		Role: certs.RoleAgent, Endpoints: b.endpoints(b.store.View()), CA: certs.Fingerprint(b.dir.CA.Cert.Raw),
+		Role: certs.RoleAgent, Endpoints: b.endpoints(b.store.View()), CA: certs.Fingerprint(b.dir.Trust().CA.Cert.Raw),
 		ID: uid, Secret: b.dir.Key.JoinSecret(uid),
 	}.Encode()
 }

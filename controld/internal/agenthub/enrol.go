@@ -3,7 +3,6 @@ package agenthub
 import (
 	"context"
 	"crypto"
-	"crypto/subtle"
 	"crypto/x509"
 	"net/http"
 	"time"
@@ -65,14 +64,14 @@ func Bind(d *state.Draft, uid, key, from string, now time.Time) error {
 
 func (h *Hub) enrol(r *http.Request, req agentproto.EnrolRequest) (out agentproto.EnrolResponse, err error) {
 	from := throttle.Host(r)
-	if subtle.ConstantTimeCompare([]byte(req.Secret), []byte(h.node.Dir.Key.JoinSecret(req.UID))) != 1 {
+	if !h.knowsSecret(req) {
 		err = &peer.Error{Code: http.StatusForbidden, Message: "the join secret is wrong; use the token made for this machine"}
 	} else if !h.requests.Allow(req.UID) {
 		return out, errTooMany
 	} else if key, parseErr := x509.ParsePKIXPublicKey(req.PublicKey); parseErr != nil {
 		err = &peer.Error{Code: http.StatusBadRequest, Message: "the public key cannot be read"}
 	} else if _, err = h.bind(r.Context(), binding{req.UID, certs.Fingerprint(req.PublicKey), from}); err == nil {
-		return h.issue(req.UID, key)
+		return h.issue(req.UID, key, nil)
 	}
 	if peer.Refusal(err).Code != http.StatusServiceUnavailable && !h.failures.Allow(from) {
 		err = &peer.Error{Code: http.StatusTooManyRequests, Message: "too many failed enrolments from this address"}
@@ -81,52 +80,64 @@ func (h *Hub) enrol(r *http.Request, req agentproto.EnrolRequest) (out agentprot
 }
 
 func (h *Hub) renew(r *http.Request, _ struct{}) (agentproto.EnrolResponse, error) {
-	m, err := h.authenticate(r, true)
+	m, issuer, err := h.authenticate(r, true)
 	if err != nil {
 		return agentproto.EnrolResponse{}, err
 	}
-	return h.issue(string(m.UID), r.TLS.PeerCertificates[0].PublicKey)
+	return h.issue(string(m.UID), r.TLS.PeerCertificates[0].PublicKey, issuer)
 }
 
-func (h *Hub) issue(uid string, key crypto.PublicKey) (agentproto.EnrolResponse, error) {
-	ca := h.node.Dir.CA
+func (h *Hub) issue(uid string, key crypto.PublicKey, lastIssuer *x509.Certificate) (agentproto.EnrolResponse, error) {
+	ca := h.node.Dir.Trust().ForAgents(lastIssuer)
 	der, err := ca.Issue(certs.Identity{Role: certs.RoleAgent, ID: uid}, key, time.Now(), h.config.Timing.Certificates.Std())
 	return agentproto.EnrolResponse{Certificate: der, CA: ca.Cert.Raw}, err
 }
 
-// authenticate returns the one machine that the caller's certificate speaks for.
-func (h *Hub) authenticate(r *http.Request, mayBeExpired bool) (*v1.Machine, error) {
+var errOutdated = &peer.Error{Code: http.StatusUnauthorized, Message: "the cluster has a new CA; renew the certificate"}
+
+// authenticate returns the one machine that the caller's certificate speaks for, and the CA that signed it.
+func (h *Hub) authenticate(r *http.Request, renewing bool) (m *v1.Machine, issuer *x509.Certificate, err error) {
 	if len(r.TLS.PeerCertificates) == 0 {
-		return nil, &peer.Error{Code: http.StatusUnauthorized, Message: "an agent's certificate is required"}
+		return nil, nil, &peer.Error{Code: http.StatusUnauthorized, Message: "an agent's certificate is required"}
 	}
-	cert := r.TLS.PeerCertificates[0]
-	id, err := h.node.Dir.CA.Verify(cert, certs.RoleAgent)
+	cert, trust := r.TLS.PeerCertificates[0], h.node.Dir.Trust()
+	id, issuer, err := trust.Verify(cert, certs.RoleAgent)
 	if err != nil {
-		return nil, &peer.Error{Code: http.StatusForbidden, Message: err.Error()}
+		return nil, nil, &peer.Error{Code: http.StatusForbidden, Message: err.Error()}
 	}
-	if !h.requests.Allow(id.ID) {
-		return nil, errTooMany
+	// A retired CA's word is worth nothing, but the handshake has proved the key.
+	key, retired := certs.Fingerprint(cert.RawSubjectPublicKeyInfo), !trust.Accepts(issuer)
+	m = state.MachineByUID(h.node.Store.View(), id.ID)
+	switch {
+	case retired && m == nil:
+		return nil, nil, errGone
+	case retired && !boundTo(m, key):
+		return nil, nil, &peer.Error{Code: http.StatusForbidden, Message: "the certificate is from a retired CA, and its key is not this machine's"}
+	case !h.requests.Allow(id.ID):
+		return nil, nil, errTooMany
+	case !renewing && retired:
+		return nil, nil, errOutdated
+	case !renewing && time.Now().After(cert.NotAfter):
+		return nil, nil, &peer.Error{Code: http.StatusUnauthorized, Message: "the certificate has expired; renew it"}
+	case !h.relay.healthy(h.patience()):
+		return nil, nil, &peer.Error{Code: http.StatusServiceUnavailable, Message: "this server cannot reach a leader; try another"}
+	case !boundTo(m, key):
+		m, err = h.rebind(r, id.ID, key)
 	}
-	if !mayBeExpired && time.Now().After(cert.NotAfter) {
-		return nil, &peer.Error{Code: http.StatusUnauthorized, Message: "the certificate has expired; renew it"}
-	}
-	if !h.relay.healthy(h.patience()) {
-		return nil, &peer.Error{Code: http.StatusServiceUnavailable, Message: "this server cannot reach a leader; try another"}
-	}
-	key := certs.Fingerprint(cert.RawSubjectPublicKeyInfo)
-	if m := state.MachineByUID(h.node.Store.View(), id.ID); m != nil && m.Status.Agent != nil && m.Status.Agent.Key == key {
-		return m, nil
-	}
-	// This server may be behind, or restored from before the agent enrolled. The
-	// certificate is proof that it did, so the leader may bind its key again.
-	if _, err := h.bind(r.Context(), binding{id.ID, key, throttle.Host(r)}); err != nil {
+	return m, issuer, err
+}
+
+// rebind is for a server that is behind, or restored from before the agent enrolled.
+// The certificate is proof that it did, so the leader may bind its key again.
+func (h *Hub) rebind(r *http.Request, uid, key string) (*v1.Machine, error) {
+	if _, err := h.bind(r.Context(), binding{uid, key, throttle.Host(r)}); err != nil {
 		return nil, err
 	}
 	view, err := h.node.Sync(r.Context())
 	if err != nil {
 		return nil, err
 	}
-	if m := state.MachineByUID(view, id.ID); m != nil {
+	if m := state.MachineByUID(view, uid); m != nil {
 		return m, nil
 	}
 	return nil, errGone

@@ -77,7 +77,7 @@ func refusing(serve func(http.ResponseWriter, *http.Request) error) http.Handler
 
 // bundle serves only what the machine's own orders name.
 func (h *Hub) bundle(w http.ResponseWriter, r *http.Request) error {
-	m, err := h.authenticate(r, false)
+	m, _, err := h.authenticate(r, false)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package agenthub
 
 import (
 	"bufio"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -30,6 +31,8 @@ type link struct {
 	uid  string
 	from string
 	conn net.Conn
+	// issuer signed the certificate that it was made with.
+	issuer *x509.Certificate
 
 	writing sync.Mutex
 	// Hashes of what was last sent. Only flush uses them.
@@ -49,9 +52,11 @@ type link struct {
 }
 
 func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
-	m, err := h.authenticate(r, false)
+	m, issuer, err := h.authenticate(r, false)
 	if err != nil {
 		return err
+	} else if !h.node.Dir.Trust().ForAgents(issuer).Cert.Equal(issuer) {
+		return errOutdated
 	}
 	if r.Header.Get("Upgrade") != agentproto.Upgrade {
 		return &peer.Error{Code: http.StatusUpgradeRequired, Message: "this server speaks " + agentproto.Upgrade + "; upgrade the servers before the agents"}
@@ -66,7 +71,7 @@ func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	l := &link{hub: h, uid: string(m.UID), from: from, conn: conn}
+	l := &link{hub: h, uid: string(m.UID), from: from, conn: conn, issuer: issuer}
 	// Returning frees the request's buffers and the stack that its handshake grew.
 	go l.serve()
 	return nil

@@ -76,8 +76,8 @@ func (s *Server) clusterStatus(r *request) error {
 	if slices.ContainsFunc(status.Servers, func(server v1.ServerStatus) bool { return server.Healthy && server.Version != version.String() }) {
 		warn("the servers run different versions; finish the upgrade")
 	}
-	if end := s.Node.Dir.CA.Cert.NotAfter; time.Until(end) < 365*24*time.Hour {
-		warn("the cluster's CA expires on %s", end.Format(time.DateOnly))
+	if end := s.Node.Dir.Trust().CA.Cert.NotAfter; time.Until(end) < 365*24*time.Hour {
+		warn("the cluster's CA expires on %s; run `skein cluster rotate-ca`", end.Format(time.DateOnly))
 	}
 	for _, u := range state.Users.List(r.view) {
 		if left := time.Until(u.ExpiresAt); left > 0 && left < expiryWarning && (u.Name == r.user.Name || r.user.Role == v1.RoleAdmin) {
@@ -86,6 +86,14 @@ func (s *Server) clusterStatus(r *request) error {
 	}
 	if warning := s.Token.Warning(); warning != "" {
 		warn("%s", warning)
+	}
+	if last := state.LastRotation(r.view); last != nil {
+		if status.Rotation = new(last.Status); r.scope() != nil {
+			status.Rotation.Waiting = "" // It names anyone's machines.
+		}
+		if last.Status.Phase != v1.RotationDone {
+			warn("%s", explain.Rotation(*status.Rotation))
+		}
 	}
 	if record := state.BackupOf(r.view); record != nil {
 		if status.Backups = new(record.At(time.Now())); status.Backups.Failure != "" {
@@ -148,6 +156,10 @@ func (s *Server) operate(r *request) error {
 				c.GossipKeys = [][]byte{c.GossipKeys[0], c.NextGossipKey}
 			}
 		})
+	case "rotate-key":
+		result, err = s.rotate(r, v1.RotatedKey, options, commit)
+	case "rotate-ca":
+		result, err = s.rotate(r, v1.RotatedCA, options, commit)
 	case "delete-strays":
 		result.Message, err = deleteStrays(r, options.InstanceIDs)
 	case "remove":

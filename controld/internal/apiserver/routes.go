@@ -74,6 +74,7 @@ func (s *Server) routes() []route {
 		open("GET "+ops+"/discovery/prometheus", viewer, anyServer, prometheusTargets),
 		open("GET "+ops+"/cluster", viewer, evenAlone, s.clusterStatus),
 		open("GET "+ops+"/cluster/strays", viewer, onLeader, s.strays),
+		open("GET "+ops+"/cluster/ca", viewer, anyServer, authority),
 		open("GET "+ops+"/whoami", viewer, anyServer, whoAmI),
 
 		open("GET "+apis+"/machines/{name}/logs", planner, anyServer, s.logs),

@@ -24,6 +24,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/rotation"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/throttle"
 	"github.com/skein-fleet/skein/internal/text"
@@ -40,6 +41,7 @@ type Options struct {
 	Metrics func(state.View) http.Handler
 	Doctor  *checkup.Examiner
 	Token   *checkup.TokenWatch
+	Rotator *rotation.Rotator
 }
 
 // Server serves the API.

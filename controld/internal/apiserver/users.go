@@ -96,7 +96,7 @@ func (s *Server) addUser(r *request) error {
 		return err
 	}
 	added := describeUser(user)
-	added.Config = string(access.Kubeconfig(state.ClusterOf(r.view), &s.Node.Self, user.Name, token))
+	added.Config = string(access.Kubeconfig(r.view, &s.Node.Self, user.Name, token))
 	return reply(r, http.StatusCreated, added)
 }
 
@@ -121,7 +121,7 @@ func (s *Server) renewUser(r *request) error {
 		state.Users.Put(d, user)
 		audit(d, r.user.Name, userRef(user.Name), "renewed user "+user.Name)
 		renewed = describeUser(user)
-		renewed.Config = string(access.Kubeconfig(state.ClusterOf(d), &s.Node.Self, user.Name, token))
+		renewed.Config = string(access.Kubeconfig(d, &s.Node.Self, user.Name, token))
 		return nil
 	})
 	if err != nil {

@@ -9,13 +9,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/level"
-	"github.com/skein-fleet/skein/pkg/certs"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // What the folder holds.
@@ -41,6 +42,12 @@ type Identity struct {
 	Lineage string `json:"lineage"`
 	CACert  []byte `json:"caCert"`
 	CAKey   []byte `json:"caKey"`
+
+	Succession []state.Succession `json:"succession,omitempty" level:"2"`
+	// Phase is that of a rotation of the CA, while two are in use.
+	Phase    v1.RotationPhase `json:"phase,omitempty" level:"2"`
+	NextCert []byte           `json:"nextCert,omitempty" level:"2"`
+	NextKey  []byte           `json:"nextKey,omitempty" level:"2"`
 }
 
 // Dir is a data folder.
@@ -48,9 +55,10 @@ type Dir struct {
 	path string
 	lock *os.File
 
-	Key      *state.ClusterKey
+	Key *state.ClusterKey
+	// Identity is as it was at the start. Trust has the CAs as they are now.
 	Identity Identity
-	CA       *certs.CA
+	trust    atomic.Pointer[Trust]
 }
 
 // Path returns the path of something in the folder.
@@ -91,6 +99,9 @@ func Peek(path string) (*Dir, error) {
 	if d.Key, err = ReadKey(d.Path(keyFile)); err != nil {
 		return nil, err
 	}
+	if err := d.readSpares(); err != nil {
+		return nil, err
+	}
 	plain, err := state.Unwrap(d.Key, "the server's identity", sealed)
 	if err == nil {
 		err = json.Unmarshal(plain, &d.Identity)
@@ -98,7 +109,8 @@ func Peek(path string) (*Dir, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; if %s is the right one, copied from another server or your backup, this file is damaged: %s", d.Path(identityFile), err, keyFile, ReplaceAdvice)
 	}
-	d.CA, err = certs.ParseCA(d.Identity.CACert, d.Identity.CAKey)
+	trust, err := newTrust(d.Identity)
+	d.trust.Store(trust)
 	return d, err
 }
 
@@ -129,14 +141,35 @@ func (d *Dir) takeLock() (err error) {
 // Save writes the key and then the identity, which marks the folder initialised.
 func (d *Dir) Save(key *state.ClusterKey, identity Identity) (err error) {
 	d.Key, d.Identity = key, identity
+	if err := d.write(keyFile, key.File()); err != nil {
+		return err
+	}
+	return d.saveIdentity(identity)
+}
+
+func (d *Dir) saveIdentity(identity Identity) error {
+	trust, err := newTrust(identity)
+	if err != nil {
+		return err
+	}
 	plain, err := json.Marshal(identity)
 	if err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(d.Path(keyFile), key.File(), 0o600); err != nil {
+	format := level.First
+	if len(level.Beyond(identity, format)) > 0 {
+		format = level.Newest
+	}
+	if err := d.write(identityFile, state.Wrap(d.Key, format, plain)); err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(d.Path(identityFile), state.Wrap(key, level.First, plain), 0o600); err != nil {
+	d.trust.Store(trust)
+	return nil
+}
+
+// write replaces a file durably.
+func (d *Dir) write(name string, content []byte) error {
+	if err := renameio.WriteFile(d.Path(name), content, 0o600, renameio.WithTempDir(d.path)); err != nil {
 		return err
 	}
 	return d.lock.Sync()
@@ -144,7 +177,7 @@ func (d *Dir) Save(key *state.ClusterKey, identity Identity) (err error) {
 
 // Discard removes what a failed init, join or restore wrote.
 func (d *Dir) Discard() {
-	for _, name := range []string{identityFile, RaftFile, Snapshots, PeersFile, Bundles} {
+	for _, name := range []string{identityFile, spareFile, RaftFile, Snapshots, PeersFile, Bundles} {
 		_ = os.RemoveAll(d.Path(name)) // The first failure is the one worth reporting.
 	}
 }

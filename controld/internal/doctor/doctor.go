@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	clusterChecks = []func(*preflight.Report, Evidence){quorum, freeze, account, settings, clocks, samePackages, backups}
+	clusterChecks = []func(*preflight.Report, Evidence){quorum, freeze, account, settings, clocks, samePackages, backups, rotation}
 	// serverChecks run for each server that answered.
 	serverChecks = []func(*preflight.Report, Evidence, Server){token, linodeClock, packages, endpoints}
 	wantChecks   = []func(*preflight.Report, Evidence, Want){description, userData, defaultFirewall}

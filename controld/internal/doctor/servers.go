@@ -119,3 +119,9 @@ func linodeClock(r *preflight.Report, _ Evidence, s Server) {
 		at.Pass("the clock agrees with Linode's")
 	}
 }
+
+func rotation(r *preflight.Report, e Evidence) {
+	if now := state.Rotating(e.State); now != nil {
+		r.On("servers", "").Warn(fmt.Sprintf("the %s is being rotated, and the old one still works", now.Status.Of), "see what that waits for with `skein cluster status`")
+	}
+}

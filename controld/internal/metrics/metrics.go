@@ -97,7 +97,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	g.add("frozen", "1 while the cluster is frozen.", one(state.ClusterOf(view).Frozen != ""))
 
 	const expiry, expiryHelp = "certificate_expiry_timestamp_seconds", "When a certificate lapses."
-	g.add(expiry, expiryHelp, float64(n.Dir.CA.Cert.NotAfter.Unix()), "certificate", "ca")
+	g.add(expiry, expiryHelp, float64(n.Dir.Trust().CA.Cert.NotAfter.Unix()), "certificate", "ca")
 	if cert, err := n.Credentials.Certificate(); err == nil {
 		g.add(expiry, expiryHelp, float64(cert.Leaf.NotAfter.Unix()), "certificate", "server")
 	}

@@ -3,6 +3,7 @@ package peer
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"sync"
 	"time"
 
@@ -20,6 +21,9 @@ type Credentials struct {
 
 	mu      sync.Mutex
 	current *tls.Certificate
+	// It serves until renewAt, or until the data folder has another trust.
+	trust   *datadir.Trust
+	renewAt time.Time
 }
 
 // NewCredentials issues certificates of the given life that also name hosts.
@@ -31,7 +35,8 @@ func NewCredentials(dir *datadir.Dir, life time.Duration, hosts ...string) *Cred
 func (c *Credentials) Certificate() (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current != nil && time.Now().Before(certs.RenewAt(c.current.Leaf)) {
+	trust, now := c.dir.Trust(), time.Now()
+	if trust == c.trust && now.Round(0).Before(c.renewAt) {
 		return c.current, nil
 	}
 	key, err := certs.NewKey()
@@ -39,7 +44,7 @@ func (c *Credentials) Certificate() (*tls.Certificate, error) {
 		return nil, err
 	}
 	id := certs.Identity{Role: certs.RoleServer, ID: c.dir.Identity.ID, Lineage: c.dir.Identity.Lineage}
-	der, err := c.dir.CA.Issue(id, key.Public(), time.Now(), c.life, c.hosts...)
+	der, err := trust.CA.Issue(id, key.Public(), now, c.life, c.hosts...)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +52,14 @@ func (c *Credentials) Certificate() (*tls.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.current = &tls.Certificate{Certificate: [][]byte{der, c.dir.CA.Cert.Raw}, PrivateKey: key, Leaf: leaf}
+	chain, err := trust.Chain(now)
+	if err != nil {
+		return nil, err
+	}
+	c.current, c.trust, c.renewAt = &tls.Certificate{Certificate: append([][]byte{der}, chain...), PrivateKey: key, Leaf: leaf}, trust, certs.RenewAt(leaf)
+	if fresh := now.Add(time.Minute); trust.Next != nil && fresh.Before(c.renewAt) { // A client whose clock is ahead needs most of the bridge's life.
+		c.renewAt = fresh
+	}
 	return c.current, nil
 }
 
@@ -62,7 +74,15 @@ func (c *Credentials) ServerConfig(auth tls.ClientAuthType, protocols ...string)
 
 // ClientConfig is for calling another server.
 func (c *Credentials) ClientConfig() *tls.Config {
-	config := certs.ClientConfig(c.dir.CA.Cert)
+	trust := c.dir.Trust()
+	config := certs.ClientConfig(trust.CA.Cert)
+	config.RootCAs = trust.Roots()
+	config.VerifyConnection = func(cs tls.ConnectionState) error {
+		if !trust.Accepts(trust.Issuer(cs.PeerCertificates[0])) { // Servers need no bridge, which outlasts the old CA.
+			return errors.New("its certificate is from a retired CA")
+		}
+		return nil
+	}
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.Certificate() }
 	return config
 }

@@ -8,6 +8,7 @@ package peer
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -98,7 +99,7 @@ func (n *Network) route(conn *tls.Conn) {
 	} else if conn.ConnectionState().NegotiatedProtocol != raftProtocol {
 		n.web.offer(conn)
 	} else if from := n.identify(conn); n.refusal(from) == nil {
-		n.raft.offer(&memberConn{Conn: conn, id: from.id, removed: n.removed})
+		n.raft.offer(&memberConn{conn, func() bool { return n.refusal(from) != nil }})
 	} else {
 		conn.Close()
 	}
@@ -107,6 +108,7 @@ func (n *Network) route(conn *tls.Conn) {
 // caller is the server at the other end of a connection, or why it is none.
 type caller struct {
 	id      string
+	issuer  *x509.Certificate
 	refused *Error
 }
 
@@ -119,22 +121,28 @@ func (n *Network) identify(conn *tls.Conn) caller {
 	if len(chain) == 0 {
 		return caller{refused: &Error{http.StatusUnauthorized, "a server's certificate is required"}}
 	}
-	id, err := n.dir.CA.Verify(chain[0], certs.RoleServer)
+	trust := n.dir.Trust()
+	id, issuer, err := trust.Verify(chain[0], certs.RoleServer)
 	switch {
 	case err != nil:
 		return caller{refused: &Error{http.StatusForbidden, err.Error()}}
+	case !trust.Accepts(issuer):
+		return caller{refused: &Error{http.StatusForbidden, "the certificate is from a retired CA; remove that server and join it afresh"}}
 	case time.Now().After(chain[0].NotAfter):
 		return caller{refused: &Error{StatusAskAgain, "the certificate has expired; check the clocks of both servers"}}
 	case id.Lineage != n.dir.Identity.Lineage:
 		return caller{refused: &Error{http.StatusForbidden, "the cluster was restored or recovered without one of these two servers; wipe that one and join it again"}}
 	}
-	return caller{id: id.ID}
+	return caller{id: id.ID, issuer: issuer}
 }
 
 // refusal is nil if the caller is a member now.
 func (n *Network) refusal(from caller) *Error {
 	if from.refused == nil && n.removed(from.id) {
 		return &Error{http.StatusGone, "this server was removed from the cluster; to add it again, move its data folder away and run `skein-controld join`"}
+	}
+	if from.refused == nil && !n.dir.Trust().Accepts(from.issuer) {
+		return &Error{StatusAskAgain, "the CA has changed since this connection was made"}
 	}
 	return from.refused
 }
@@ -164,11 +172,12 @@ func (n *Network) dial(ctx context.Context, target, protocol string) (net.Conn, 
 	defer cancel()
 	config := n.credentials.ClientConfig()
 	config.NextProtos = []string{protocol}
+	verify := config.VerifyConnection
 	config.VerifyConnection = func(cs tls.ConnectionState) error {
 		if id := certs.IdentityOf(cs.PeerCertificates[0]); want != "" && id.ID != want {
 			return errors.New("another server has that address now")
 		}
-		return nil
+		return verify(cs)
 	}
 	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
 	if err != nil {
@@ -176,6 +185,9 @@ func (n *Network) dial(ctx context.Context, target, protocol string) (net.Conn, 
 	}
 	return conn, nil
 }
+
+// Redial has the next calls made with a new certificate.
+func (n *Network) Redial() { n.client.CloseIdleConnections() }
 
 // Close stops listening and drops every HTTP connection.
 func (n *Network) Close() {
@@ -201,13 +213,12 @@ func (s stream) Dial(id raft.ServerAddress, timeout time.Duration) (net.Conn, er
 
 type memberConn struct {
 	net.Conn
-	id      string
-	removed func(string) bool
+	refused func() bool
 }
 
 func (c *memberConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if c.removed(c.id) {
+	if c.refused() {
 		return 0, net.ErrClosed
 	}
 	return n, err

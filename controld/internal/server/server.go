@@ -25,6 +25,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/linode"
 	"github.com/skein-fleet/skein/controld/internal/metrics"
 	"github.com/skein-fleet/skein/controld/internal/peer"
+	"github.com/skein-fleet/skein/controld/internal/rotation"
 	"github.com/skein-fleet/skein/controld/internal/setup"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/service"
@@ -73,11 +74,11 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	blobs := blob.NewReplicator(bundles, s.node)
 	s.hub = agenthub.New(s.node, cfg, blobs, s.boot)
 	setup.Serve(s.node)
-	backups := backup.NewSchedule(cfg, s.node, blobs)
+	backups, rotator := backup.NewSchedule(cfg, s.node, blobs), rotation.New(s.node, s.hub, bundles)
 	token := checkup.NewTokenWatch(cfg.Name, s.linode.Do)
 	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), apiserver.New(ctx, apiserver.Options{
 		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry),
-		Doctor: checkup.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token,
+		Doctor: checkup.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token, Rotator: rotator,
 	}))
 	agents := s.httpServer(credentials.ServerConfig(tls.RequestClientCert, "http/1.1"), s.hub.Handler())
 	agents.ReadTimeout, agents.WriteTimeout = 30*time.Second, 15*time.Minute
@@ -86,7 +87,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, s.runGossip, s.runQueries, s.runCourier} {
+	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, rotator.Run, s.runGossip, s.runQueries, s.runCourier} {
 		workers.Go(func() { run(working) })
 	}
 	go network.Serve()

@@ -30,7 +30,7 @@ func NewAdmin(ctx context.Context, cfg *config.Config, name, adminConfig string)
 	if err != nil {
 		return err
 	}
-	if err := mayReplace(adminConfig, dir.Identity.CACert); err != nil {
+	if err := mayReplace(adminConfig, dir.Identity); err != nil {
 		return err
 	}
 	address := cfg.Listen(cfg.Ports.Raft)
@@ -51,7 +51,7 @@ func serveNewAdmin(node *cluster.Node) {
 		if err != nil {
 			return nil, &peer.Error{Code: http.StatusBadRequest, Message: err.Error()}
 		}
-		return access.Kubeconfig(state.ClusterOf(node.Store.View()), &req.Server, admin.Name, token), loop.Update(ctx, func(d *state.Draft) error {
+		return access.Kubeconfig(node.Store.View(), &req.Server, admin.Name, token), loop.Update(ctx, func(d *state.Draft) error {
 			by := "root@" + req.Server.Title
 			state.Users.Put(d, admin)
 			d.Emit(time.Now(), v1.Event{Type: v1.EventWarning, Reason: "Audit", InvolvedObject: v1.Ref{Kind: "User", Name: admin.Name}, User: by,

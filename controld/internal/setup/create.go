@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -84,7 +85,7 @@ func Init(cfg *config.Config, adminConfig string) (string, error) {
 		if c.CACert, c.CAKey, err = certs.NewCA(c.ID, time.Now()); err != nil {
 			return err
 		}
-		if err := mayReplace(adminConfig, c.CACert); err != nil {
+		if err := mayReplace(adminConfig, datadir.Identity{CACert: c.CACert}); err != nil {
 			return err
 		}
 		return found(cfg, dir, state.NewClusterKey(), state.NewStore(), c, adminConfig, func(*state.Draft) {})
@@ -107,20 +108,24 @@ func found(cfg *config.Config, dir *datadir.Dir, key *state.ClusterKey, store *s
 	if err != nil {
 		return err
 	}
-	if err := writeAdminConfig(adminConfig, access.Kubeconfig(c, &self, admin.Name, token)); err != nil {
+	if err := writeAdminConfig(adminConfig, access.Kubeconfig(store.View(), &self, admin.Name, token)); err != nil {
 		return err
 	}
-	return dir.Save(key, datadir.Identity{ID: self.Name, Lineage: newID(), CACert: c.CACert, CAKey: c.CAKey})
+	return dir.Save(key, datadir.Identity{ID: self.Name, Lineage: newID()}.Trusting(c, state.Rotating(store.View())))
 }
 
 // mayReplace allows a new admin config in the place of nothing, or of a config
-// for the cluster with this CA.
-func mayReplace(path string, ca []byte) error {
+// for the cluster that has, or had, the CA in it.
+func mayReplace(path string, cluster datadir.Identity) error {
+	own := [][]byte{cluster.CACert, cluster.NextCert}
+	for _, s := range cluster.Succession {
+		own = append(own, s.Former)
+	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	old, _ := client.LoadConfig(path) // What cannot be read has no CA.
-	if block, _ := pem.Decode(old.CA); block == nil || !bytes.Equal(block.Bytes, ca) {
+	if block, _ := pem.Decode(old.CA); block == nil || !slices.ContainsFunc(own, func(ca []byte) bool { return bytes.Equal(block.Bytes, ca) }) {
 		return fmt.Errorf("%s exists, and may be the only way into another cluster; give another path with --admin-config", path)
 	}
 	return nil

@@ -66,7 +66,7 @@ func Restore(ctx context.Context, cfg *config.Config, file backup.File, keyFile,
 	if err != nil {
 		return 0, fmt.Errorf("%w; nothing was restored", err)
 	}
-	if err := mayReplace(adminConfig, state.ClusterOf(store.View()).CACert); err != nil {
+	if err := mayReplace(adminConfig, datadir.Identity{}.Trusting(state.ClusterOf(store.View()), state.Rotating(store.View()))); err != nil {
 		return 0, err
 	}
 	return len(state.Machines.List(store.View())), fill(cfg, func(dir *datadir.Dir) error {

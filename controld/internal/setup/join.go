@@ -17,6 +17,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/datadir"
+	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/peer"
 	"github.com/skein-fleet/skein/controld/internal/state"
@@ -98,9 +99,11 @@ func askToJoin(ctx context.Context, token certs.Token, req joinRequest) (joinAns
 func Serve(node *cluster.Node) {
 	admit := cluster.LeaderCall(node, "/admit-server", func(ctx context.Context, loop *leader.Loop, req joinRequest) (joinAnswer, error) {
 		req.Server.Name = access.Hash(req.Nonce)[:12]
-		answer := joinAnswer{Key: node.Dir.Key.File(), Identity: node.Dir.Identity, Peers: map[string]string{}}
-		answer.Identity.ID = req.Server.Name
-		return answer, loop.Update(ctx, func(d *state.Draft) error {
+		answer := joinAnswer{Peers: map[string]string{}}
+		err := loop.Update(ctx, func(d *state.Draft) error {
+			// These are read here, where no rotation can be under way.
+			answer.Key, answer.Identity = node.Dir.Key.File(), node.Dir.Trust().Identity
+			answer.Identity.ID = req.Server.Name
 			for _, s := range state.Servers.List(d) {
 				if s.Name != req.Server.Name {
 					answer.Peers[s.Name] = s.Address(s.Ports.Raft)
@@ -108,6 +111,7 @@ func Serve(node *cluster.Node) {
 			}
 			return admitServer(d, req, time.Now())
 		})
+		return answer, err
 	})
 	attempts := throttle.New(1, 20)
 	join := peer.Handler(maxJoinBytes, func(r *http.Request, req joinRequest) (joinAnswer, error) {
@@ -133,6 +137,8 @@ func admitServer(d *state.Draft, req joinRequest, now time.Time) error {
 		return refuse("the join token has expired or is unknown; make a new one with `skein cluster token`")
 	case max(req.Level, level.First) < state.LevelOf(d):
 		return refuse("the cluster is at level %d, and this skein-controld reads only level %d; upgrade it, and join with the same token", state.LevelOf(d), max(req.Level, level.First))
+	case state.Rotating(d) != nil:
+		return refuse("%s; join with the same token once it is done", explain.Rotation(state.Rotating(d).Status))
 	case token.UsedBy == server.Name && state.Servers.Get(d, server.Name) != nil:
 		return nil
 	case token.UsedBy != "":

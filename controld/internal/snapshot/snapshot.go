@@ -74,3 +74,11 @@ func Read(r io.Reader, key *state.ClusterKey, putBlob func(digest string, r io.R
 	}
 	return store, nil
 }
+
+// Opens reports whether a key is the one that sealed a snapshot, by its first frame.
+func Opens(r io.Reader, key *state.ClusterKey) bool {
+	buffered := bufio.NewReader(r)
+	line, _ := buffered.ReadSlice('\n')
+	_, err := (&frameReader{frames: frames{key: key, previous: bytes.Clone(line)}, r: buffered}).frame()
+	return err == nil
+}

@@ -39,6 +39,8 @@ type Cluster struct {
 	Removed []string `json:"removed,omitempty"`
 	// Level is what every member has announced that it reads. Ask LevelOf.
 	Level int `json:"level,omitempty" level:"2"`
+	// Succession leads from each earlier CA to the next, oldest first.
+	Succession []Succession `json:"succession,omitempty" level:"2"`
 }
 
 const singleton = "only"

@@ -15,6 +15,12 @@ type Rotation struct {
 // GetName implements Record.
 func (*Rotation) GetName() string { return singleton }
 
+// Succession is a former CA's certificate, and its endorsement of the next.
+type Succession struct {
+	Former      []byte `json:"former"`
+	Endorsement []byte `json:"endorsement"`
+}
+
 // FormerJoin lets a machine enrol with a secret that an earlier cluster key gave
 // it. It is keyed by the machine's uid.
 type FormerJoin struct {

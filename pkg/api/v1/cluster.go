@@ -27,6 +27,8 @@ type ClusterStatus struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Backups is nil if none are scheduled.
 	Backups *BackupStatus `json:"backups,omitempty" level:"2"`
+	// Rotation is the latest change of the cluster key or the CA, finished or not.
+	Rotation *RotationStatus `json:"rotation,omitempty" level:"2"`
 }
 
 // ServerStatus describes one server.
@@ -56,6 +58,13 @@ type ClusterRequest struct {
 	TTL Duration `json:"ttl,omitempty"`
 	// InstanceIDs are the strays to delete.
 	InstanceIDs []int `json:"instanceIDs,omitempty"`
+	// RequestID lets the start of a rotation be sent again without starting another.
+	RequestID string `json:"requestID,omitempty" level:"2"`
+	// Hold starts a rotation of the CA that keeps both working until a request with Finish.
+	Hold   bool `json:"hold,omitempty" level:"2"`
+	Finish bool `json:"finish,omitempty" level:"2"`
+	// Force is Finish, and also gives up on the agents that the rotation waits for.
+	Force bool `json:"force,omitempty" level:"2"`
 }
 
 // ClusterResult is what a cluster operation did.
@@ -63,6 +72,8 @@ type ClusterResult struct {
 	Message string `json:"message"`
 	// Token is a single-use server join token.
 	Token string `json:"token,omitempty"`
+	// Rotation is the one that was started or let go on.
+	Rotation *RotationStatus `json:"rotation,omitempty" level:"2"`
 }
 
 // Stray is a difference between the cluster's machines and Linode.

@@ -40,6 +40,11 @@ func Tidy(d *state.Draft, now time.Time) {
 			state.JoinTokens.Delete(d, t.Name)
 		}
 	}
+	for _, j := range state.FormerJoins.List(d) {
+		if m := state.MachineByUID(d, j.Name); m == nil || m.Status.Agent != nil {
+			state.FormerJoins.Delete(d, j.Name)
+		}
+	}
 	done := slices.DeleteFunc(state.Runs.List(d), func(r *v1.ConfigRun) bool { return r.Status.CompletedAt == nil })
 	slices.SortStableFunc(done, func(a, b *v1.ConfigRun) int { return b.Status.CompletedAt.Compare(a.Status.CompletedAt.Time) })
 	for i, run := range done {

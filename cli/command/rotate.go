@@ -1,0 +1,146 @@
+package command
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
+)
+
+func (a *app) rotateKey() *cobra.Command {
+	return a.timed(newCommand("rotate-key", `Change the key that encrypts the servers' data and the backups
+
+Every server must be running. It returns once no server needs the old key, and
+waits for no agent. Older backups still need the old key, so check that you have
+a copy first: the servers keep none.`, "  skein cluster rotate-key", between(0, 0), a.online(func(ctx context.Context, _ []string) error {
+		r, err := a.rotate(ctx, client.RotateKey, v1.ClusterRequest{}, true)
+		if err == nil {
+			a.out.Printf(`The cluster key is now %s, on every server.
+Copy cluster.key from a server's data folder to a safe place now: no later backup opens without it.
+Keep your copy of the old key, %s, for as long as you keep a backup from before now.
+`, r.To, r.From)
+		}
+		return err
+	})))
+}
+
+func (a *app) rotateCA() *cobra.Command {
+	var request v1.ClusterRequest
+	cmd := newCommand("rotate-ca", `Replace the CA that vouches for servers and agents
+
+Every server must be running. Each agent renews its certificate, and the old CA
+is retired once all have. An agent that is away is waited for, and named.
+
+skein goes on working with its old config. kubectl and Prometheus need the new
+CA: to give it to them with no gap, start with --hold.`, `
+  skein cluster rotate-ca --wait
+  skein cluster rotate-ca --hold --wait
+  skein cluster rotate-ca --finish --wait`, between(0, 0), a.online(func(ctx context.Context, _ []string) error {
+		const across = "Run `skein user refresh` with each config, and give Prometheus the output of `skein cluster ca`."
+		switch r, err := a.rotate(ctx, client.RotateCA, request, a.wait); {
+		case err != nil:
+			return err
+		case !a.wait:
+			a.out.Printf("The CA is being rotated to %s; `skein cluster status` says so until it is done.\n", r.To)
+		case r.Held:
+			a.out.Printf("Every agent has the new CA, %s, and both CAs work.\n%s\nThen run `skein cluster rotate-ca --finish`.\n", r.To, across)
+		default:
+			a.out.Printf("The CA is now %s, and %s is retired.\n%s\nUnless backups are scheduled, take one now: agents would not trust a cluster restored from an older one.\n", r.To, r.From, across)
+		}
+		return nil
+	}))
+	cmd.Flags().BoolVar(&request.Hold, "hold", false, "keep both CAs working until --finish")
+	cmd.Flags().BoolVar(&request.Finish, "finish", false, "end the hold of the rotation that is under way")
+	cmd.Flags().BoolVar(&request.Force, "force", false, "end that rotation without the agents that it waits for; one of the first release is then cut off")
+	cmd.MarkFlagsMutuallyExclusive("hold", "finish")
+	cmd.MarkFlagsMutuallyExclusive("hold", "force")
+	return a.waiting(cmd)
+}
+
+func (a *app) rotate(ctx context.Context, op client.Operation, request v1.ClusterRequest, wait bool) (r v1.RotationStatus, err error) {
+	if err := a.client.Require(ctx, 2, "`skein cluster "+string(op)+"`"); err != nil {
+		return r, err
+	}
+	if !request.Finish && !request.Force {
+		request.RequestID = rand.Text()
+	}
+	result, err := a.client.Operate(ctx, op, request)
+	if err != nil {
+		return r, err
+	}
+	if r = *result.Rotation; !wait {
+		return r, nil
+	}
+	return a.awaitRotation(ctx, r)
+}
+
+// awaitRotation rides out an election or an outage, as the rotation does.
+func (a *app) awaitRotation(ctx context.Context, r v1.RotationStatus) (v1.RotationStatus, error) {
+	began, said, saidAt := time.Now(), "", time.Time{}
+	for r.Phase != v1.RotationDone && !r.Held {
+		line := "Phase " + string(r.Phase)
+		if r.Waiting != "" {
+			line += ": waiting for " + r.Waiting
+		}
+		if line != said && time.Since(saidAt) > 2*time.Second {
+			a.log.Printf("%s\n", line)
+			said, saidAt = line, time.Now()
+		}
+		if a.timeout.Duration > 0 && time.Since(began) > a.timeout.Std() {
+			return r, fmt.Errorf("timed out after %s, and the rotation goes on. %s", a.timeout.Duration, line)
+		}
+		select {
+		case <-ctx.Done():
+			return r, ctx.Err()
+		case <-time.After(min(100*time.Millisecond+time.Since(began)/10, time.Second)):
+		}
+		status, err := a.client.Cluster(ctx)
+		switch _, down := errors.AsType[*client.UnavailableError](err); {
+		case down, err == nil && !status.Quorum:
+			r.Waiting = "the servers to have a quorum"
+		case err != nil:
+			return r, err
+		case status.Rotation == nil || status.Rotation.ID != r.ID:
+			return r, errors.New("another rotation has followed this one; see `skein cluster status`")
+		default:
+			r = *status.Rotation
+		}
+	}
+	return r, nil
+}
+
+func (a *app) clusterCA() *cobra.Command {
+	return newCommand("ca", "Print the CA certificate that clients should trust, in PEM", "  skein cluster ca > skein-ca.pem", between(0, 0), a.online(func(ctx context.Context, _ []string) error {
+		ca, err := a.client.CA(ctx)
+		if err == nil {
+			a.out.Data(ca)
+		}
+		return err
+	}))
+}
+
+func (a *app) userRefresh() *cobra.Command {
+	return newCommand("refresh", `Put the cluster's present CA into this config file
+
+Any user can run it, after skein cluster rotate-ca. The credential stays.`, "  skein user refresh", between(0, 0), func(ctx context.Context, _ []string) (err error) {
+		path := a.configPath
+		if path == "" {
+			if path, err = client.DefaultPath(); err != nil {
+				return err
+			}
+		}
+		changed, err := client.RefreshConfig(ctx, path)
+		if changed {
+			a.out.Printf("%s now has the cluster's new CA\n", path)
+		} else if err == nil {
+			a.out.Printf("%s already has the cluster's CA\n", path)
+		}
+		return err
+	})
+}

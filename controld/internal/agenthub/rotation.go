@@ -1,0 +1,51 @@
+package agenthub
+
+import (
+	"crypto/subtle"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/pkg/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/certs"
+)
+
+// knowsSecret reports whether a request has the join secret that its machine's
+// user data holds, which an earlier cluster key may have made.
+func (h *Hub) knowsSecret(req agentproto.EnrolRequest) bool {
+	same := func(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+	// The keys come first: one is dropped only after the state has what it made.
+	if slices.ContainsFunc(h.node.Dir.Key.Ring(), func(k *state.ClusterKey) bool { return same(req.Secret, k.JoinSecret(req.UID)) }) {
+		return true
+	}
+	view := h.node.Store.View()
+	if former := state.FormerJoins.Get(view, req.UID); former != nil {
+		return slices.ContainsFunc(former.Hashes, func(hash string) bool { return same(hash, certs.Fingerprint([]byte(req.Secret))) })
+	}
+	// Its enrolment was recorded before a rotation, and the answer lost. Only it can use the certificate.
+	return state.LastRotation(view) != nil && boundTo(state.MachineByUID(view, req.UID), certs.Fingerprint(req.PublicKey))
+}
+
+func boundTo(m *v1.Machine, key string) bool {
+	return m != nil && m.Status.Agent != nil && m.Status.Agent.Key == key
+}
+
+// MoveAgents ends up to limit links that were made with an outdated certificate.
+// Their agents return at once, and are told to renew. With patience, a link
+// that carries a command is left for later. It also lists the machines whose
+// links show that they have the CA that they should.
+func (h *Hub) MoveAgents(limit int, patience bool) (moved []string, dropped int) {
+	wanted := h.node.Dir.Trust().ForAgents(nil).Cert
+	for _, l := range h.all() {
+		l.mu.Lock()
+		busy := patience && len(l.tasks) > 0
+		l.mu.Unlock()
+		if wanted.Equal(l.issuer) {
+			moved = append(moved, l.uid)
+		} else if dropped < limit && !busy {
+			dropped++
+			l.drop()
+		}
+	}
+	return moved, dropped
+}
