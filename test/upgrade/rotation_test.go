@@ -24,7 +24,7 @@ func TestTheFirstReleasesAgentsAndDataGoThroughBothRotations(t *testing.T) {
 	c.install(c.this, s)
 	c.use(c.first, rig.CLI)
 	c.grow(4)
-	c.MustSkein("converge", "deployment/web", "--wait")
 	c.stillHas(before)
+	c.MustSkein("converge", "deployment/web", "--wait")
 	c.Must(c.LedgerIs(4, 0)())
 }
