@@ -73,10 +73,10 @@ type CA struct {
 
 // NewCA makes a CA and returns its certificate and key in DER form.
 func NewCA(clusterID string, now time.Time) (certDER, keyDER []byte, err error) {
-	return newCA("Skein cluster "+clusterID, 0, now)
+	return makeCA("Skein cluster "+clusterID, 0, now)
 }
 
-func newCA(name string, intermediates int, now time.Time) (certDER, keyDER []byte, err error) {
+func makeCA(name string, intermediates int, now time.Time) (certDER, keyDER []byte, err error) {
 	key, err := NewKey()
 	if err != nil {
 		return nil, nil, err

@@ -17,7 +17,7 @@ import (
 // NewSuccessor is NewCA for a CA that replaces another.
 func NewSuccessor(clusterID string, now time.Time) (certDER, keyDER []byte, err error) {
 	// OpenSSL would take an endorsement between two CAs of one name for a root.
-	return newCA("Skein cluster "+clusterID+" "+rand.Text()[:8], 1, now)
+	return makeCA("Skein cluster "+clusterID+" "+rand.Text()[:8], 1, now)
 }
 
 // Endorse returns a DER certificate by which ca vouches for another CA.

@@ -27,12 +27,14 @@ func (b *bench) start(servers int, linode linodesim.Options) *cluster {
 }
 
 func (b *bench) startBeating(servers int, linode linodesim.Options, heartbeat time.Duration) *cluster {
-	dir := must(os.MkdirTemp("", "skein-bench-"))
-	b.cleanups = append(b.cleanups, func() { os.RemoveAll(dir) })
-	r := must(rig.Start(b.ctx, rig.Options{
-		Dir: dir, BinDir: must(filepath.Abs(*binDir)), Servers: servers, Linode: linode,
-		Heartbeat: heartbeat, Inventory: time.Minute, Config: "maxMachines: 20000",
-	}))
+	return b.startWith(rig.Options{Servers: servers, Linode: linode, Heartbeat: heartbeat})
+}
+
+func (b *bench) startWith(opts rig.Options) *cluster {
+	opts.Dir, opts.BinDir = must(os.MkdirTemp("", "skein-bench-")), must(filepath.Abs(*binDir))
+	opts.Inventory, opts.Config = time.Minute, "maxMachines: 20000\n"+opts.Config
+	b.cleanups = append(b.cleanups, func() { os.RemoveAll(opts.Dir) })
+	r := must(rig.Start(b.ctx, opts))
 	b.cleanups = append(b.cleanups, r.Close)
 	api := must(client.Load(r.AdminConfig))
 	return &cluster{b, r, api, client.For[*v1.MachineDeployment](api)}

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -74,6 +75,8 @@ type fakeAgent struct {
 	report agentproto.Report
 }
 
+var errRenew = errors.New("the certificate must be renewed")
+
 // request opens a connection, as a real agent does for each of these.
 func (a *fakeAgent) request(ctx context.Context, endpoint, method, path string, body []byte) (net.Conn, *bufio.Reader, *http.Response, error) {
 	conn, err := (&tls.Dialer{Config: a.tls, NetDialer: &net.Dialer{Timeout: 30 * time.Second}}).DialContext(ctx, "tcp", endpoint)
@@ -89,7 +92,9 @@ func (a *fakeAgent) request(ctx context.Context, endpoint, method, path string, 
 	if err = req.Write(conn); err == nil {
 		resp, err = http.ReadResponse(reader, req) //nolint:bodyclose // Closing the connection does.
 	}
-	if err == nil && resp.StatusCode > http.StatusOK {
+	if err == nil && resp.StatusCode == http.StatusUnauthorized {
+		err = errRenew
+	} else if err == nil && resp.StatusCode > http.StatusOK {
 		err = fmt.Errorf("%s: %s", path, resp.Status)
 	}
 	if err != nil {
@@ -108,28 +113,32 @@ func (a *fakeAgent) fetch(ctx context.Context, endpoint, method, path string, bo
 	return err
 }
 
-func (a *fakeAgent) enrol(ctx context.Context, endpoint string) error {
+// obtain enrols or renews, and then trusts the CA that it was given.
+func (a *fakeAgent) obtain(ctx context.Context, endpoint, path string) error {
 	key := must(x509.MarshalPKIXPublicKey(a.cert.PrivateKey.(crypto.Signer).Public()))
 	var body bytes.Buffer
 	var answer agentproto.EnrolResponse
-	err := a.fetch(ctx, endpoint, http.MethodPost, agentproto.PathEnrol, must(json.Marshal(agentproto.EnrolRequest{UID: a.token.ID, Secret: a.token.Secret, PublicKey: key})), &body)
+	err := a.fetch(ctx, endpoint, http.MethodPost, path, must(json.Marshal(agentproto.EnrolRequest{UID: a.token.ID, Secret: a.token.Secret, PublicKey: key})), &body)
 	if err == nil {
 		err = json.Unmarshal(body.Bytes(), &answer)
 	}
 	if err == nil {
 		a.cert.Certificate = [][]byte{answer.Certificate}
+		a.tls = certs.ClientConfig(must(x509.ParseCertificate(answer.CA)))
 		a.tls.Certificates = []tls.Certificate{a.cert}
 	}
 	return err
 }
 
-// session reports whether it got as far as a link.
+// session reports whether it got as far as a link, or a renewal.
 func (a *fakeAgent) session(ctx context.Context, endpoint string) bool {
-	if a.cert.Certificate == nil && a.enrol(ctx, endpoint) != nil {
+	if a.cert.Certificate == nil && a.obtain(ctx, endpoint, agentproto.PathEnrol) != nil {
 		return false
 	}
 	conn, reader, _, err := a.request(ctx, endpoint, http.MethodGet, agentproto.PathLink, nil) //nolint:bodyclose // Closing the connection does.
-	if err != nil {
+	if errors.Is(err, errRenew) {
+		return a.obtain(ctx, endpoint, agentproto.PathRenew) == nil
+	} else if err != nil {
 		return false
 	}
 	ctx, hangUp := context.WithCancel(ctx)

@@ -36,6 +36,7 @@ var groups = []group{
 	{"small", smallFleet}, {"creates", unlimitedCreates}, {"limited", limitedCreates}, {"bundle", largeBundle},
 	{"refused", refusedInput}, {"large", largeFleet}, {"failover", failover}, {"large-failover", largeFailover}, {"go", goBenchmarks},
 	{"slots", slots}, {"discovery", discovery}, {"autoscale", autoscaling}, {"load-steps", loadSteps}, {"exec", execEverywhere},
+	{"rotations", keysAndScopes}, {"backups", scheduledBackups},
 }
 
 // bench is one group's run.
