@@ -55,7 +55,7 @@ or an analysis. With --until canary it returns once each canary is in place.`, `
 		return a.applyChange(ctx, c)
 	})
 	flags.addTo(cmd)
-	a.until.addTo(cmd, "until", "", "wait, but only until this point; --wait alone means ready")
+	a.until.addTo(cmd, "until", "wait, but only until this point; --wait alone means ready")
 	cmd.Flags().Var(&maxDeletes, "max-deletes", "refuse a change that deletes or replaces more machines than this")
 	return a.asking(a.waiting(cmd))
 }

@@ -31,8 +31,8 @@ func (c *choice) Set(value string) error {
 	return nil
 }
 
-func (c *choice) addTo(cmd *cobra.Command, name, short, usage string) {
-	cmd.Flags().VarP(c, name, short, usage)
+func (c *choice) addTo(cmd *cobra.Command, name, usage string) {
+	cmd.Flags().Var(c, name, usage)
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.allowed, cobra.ShellCompDirectiveNoFileComp))
 }
 

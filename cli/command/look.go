@@ -212,7 +212,7 @@ target file for file_sd_configs. Machines without an address are left out.`, `
 		}
 		return a.encode(view.Ansible(hosts))
 	}))
-	format.addTo(cmd, "format", "", "who will read the output")
+	format.addTo(cmd, "format", "who will read the output")
 	cmd.Flags().Var(&port, "port", "the port that Prometheus scrapes")
 	cmd.Flags().BoolVar(&private, "private", false, "use private addresses")
 	cmd.Flags().StringVarP(&selector.Labels, "selector", "l", "", "select machines by `labels`, such as role=web")

@@ -56,7 +56,7 @@ keys and ssh's config apply, and the exit code is ssh's. Skein holds no key.`, `
 		return a.handOver(ctx, "ssh", argv)
 	})
 	cmd.ValidArgsFunction = a.completeObjects(machineKinds)
-	kind.addTo(cmd, "address", "", "which of the machine's addresses to use")
+	kind.addTo(cmd, "address", "which of the machine's addresses to use")
 	cmd.Flags().StringVar(&user, "user", "", "the `name` to log in as; by default ssh decides")
 	return cmd
 }

@@ -42,7 +42,7 @@ and all that those own. An admin cannot have one.`, `
 		a.log.Printf("Added user %s as %s. The config file is a secret, and cannot be printed again.\n", user.Name, user.Role)
 		return nil
 	}))
-	role.addTo(cmd, "role", "", "what the user may do")
+	role.addTo(cmd, "role", "what the user may do")
 	_ = cmd.MarkFlagRequired("role")
 	cmd.Flags().Var(&ttl, "ttl", "how long the credential lasts; by default, until it is revoked")
 	cmd.Flags().Var(&scope, "scope", "limit the user to the names that match these patterns")

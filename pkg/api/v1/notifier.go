@@ -26,7 +26,7 @@ type NotifierSpec struct {
 	SigningKey *SecretValue `json:"signingKey,omitempty"`
 	// Events lists any of Trouble, Rollouts and Scaling. Default: Trouble and Rollouts.
 	Events []Topic `json:"events,omitempty"`
-	// Fleets lists patterns for the names of fleets, such as shop-*. Default: all. Trouble with the cluster itself is always sent.
+	// Fleets lists patterns for the names of fleets, such as shop-*. Default: all, with the cluster's own trouble. A freeze is always sent.
 	Fleets []string `json:"fleets,omitempty"`
 }
 

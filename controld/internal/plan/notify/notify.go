@@ -22,13 +22,11 @@ type planner struct {
 	episodes episodes
 	// read is the last Event considered. An outbox stores that only when it has cause to be written.
 	read int
-	// departed has the fleets of the machines and slots removed since the last pass.
-	departed map[v1.Ref]v1.Ref
 }
 
 // Planner fills every notifier's backlog.
 func Planner() plan.Planner {
-	p := &planner{episodes: episodes{}, departed: map[v1.Ref]v1.Ref{}}
+	p := &planner{episodes: episodes{}}
 	return plan.Planner{Kind: subject.Kind, Plan: p.plan, Concerns: p.concerns, All: func(state.Reader) []string { return []string{""} }}
 }
 
@@ -40,10 +38,6 @@ func (p *planner) concerns(c state.Change) []plan.Subject {
 		news = c.New != nil && (sent || slices.Contains(stops, reason.Reason(record.Reason)))
 	case *v1.Notifier:
 		news = true
-	case *v1.Machine, *v1.Slot:
-		if news = c.New == nil; news {
-			p.departed[v1.RefOf(record.(v1.Object))] = state.FleetOf(record.(v1.Object))
-		}
 	}
 	if news || !slices.Equal(troubleReasons(c.Old), troubleReasons(c.New)) {
 		return []plan.Subject{subject}
@@ -52,7 +46,6 @@ func (p *planner) concerns(c state.Change) []plan.Subject {
 }
 
 func (p *planner) plan(d *state.Draft, w *plan.World, _ string) (next plan.Next) {
-	defer clear(p.departed)
 	for _, box := range state.Outboxes.List(d) {
 		if open(d, box.Name) == nil {
 			for place := box.First; place < box.Next; place++ {
@@ -136,9 +129,11 @@ func (p *pass) tellEvent(e *v1.Event) bool {
 	if !wanted {
 		return false
 	}
-	about, message := e.InvolvedObject, e.Message
-	fleet, known := p.fleetOf(about)
-	if !known && len(p.notifier.Spec.Fleets) > 0 || !follows(&p.notifier.Spec, fleet) {
+	about, fleet, message := e.InvolvedObject, e.Fleet, e.Message
+	if isFleet(about) {
+		fleet = about
+	}
+	if !follows(&p.notifier.Spec, fleet) {
 		return false
 	}
 	if about != fleet && about != state.ClusterOf(p.d).Ref() {
@@ -152,24 +147,10 @@ func (p *pass) tellEvent(e *v1.Event) bool {
 	return true
 }
 
-func (p *pass) fleetOf(about v1.Ref) (fleet v1.Ref, known bool) {
-	if isFleet(about) {
-		return about, true
-	}
-	if about.Kind != v1.KindMachine && about.Kind != v1.KindSlot {
-		return v1.Ref{}, true
-	}
-	if o := state.Objects(about.Kind).Get(p.d, about.Name); o != nil {
-		return state.FleetOf(o), true
-	}
-	fleet, known = p.departed[about]
-	return fleet, known
-}
-
 func (p *pass) tellTroubles(present []standing) {
 	spec := &p.notifier.Spec
 	wanted := func(t state.Trouble) bool {
-		return slices.Contains(spec.Events, v1.TopicTrouble) && follows(spec, t.Fleet)
+		return slices.Contains(spec.Events, v1.TopicTrouble) && (follows(spec, t.Fleet) || reason.Frozen.Is(t.Reason))
 	}
 	var still []state.Trouble
 	for _, t := range p.Open {

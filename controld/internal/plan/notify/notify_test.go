@@ -117,10 +117,9 @@ func TestEachTopicGetsItsEvents(t *testing.T) {
 		for topic := range strings.FieldsSeq(topics) {
 			list = append(list, v1.Topic(topic))
 		}
-		s := newStage(t, list, "w*")
+		s := newStage(t, list)
 		for _, why := range []string{"Audit", "RolloutStarted", "AnalysisFailed", "RolledBack", "ScaledOut", "PlannerFailed"} {
 			s.event(fleet("web"), why)
-			s.event(fleet("db"), why)
 		}
 		s.event(s.machine("web-1", "web"), "SpillOver")
 		s.event(state.ClusterOf(s.d).Ref(), "StrayInstance")
@@ -168,11 +167,14 @@ func TestAFlappingTroubleStaysOpen(t *testing.T) {
 	}
 }
 
-func TestAFreezeIsOneTrouble(t *testing.T) {
+func TestANotifierOfSomeFleetsHearsOnlyOfThemAndOfAFreeze(t *testing.T) {
 	s := newStage(t, trouble, "db")
 	state.Clusters.Put(s.d, &state.Cluster{ID: "c", Level: 2, Frozen: "it was restored"})
 	s.waits("db", "Frozen")
 	s.waits("web", "Silent")
+	s.event(s.machine("web-1", "web"), "FailedStart")
+	s.event(fleet("web"), "RolledBack")
+	s.event(state.ClusterOf(s.d).Ref(), "AgentAhead")
 	s.expect("trouble  Frozen")
 }
 

@@ -51,9 +51,10 @@ func classify(e *v1.Event, topics []v1.Topic) (v1.NotificationType, reason.Reaso
 		(e.Type == v1.EventWarning || isFleet(e.InvolvedObject)) // SpillOver is also why a machine is removed.
 }
 
-// follows reports whether a notifier asks for a fleet's news. All get the cluster's own.
+// follows reports whether a notifier asks for a fleet's news. The cluster's own has
+// no fleet, and may name any machine, so it goes only to one that asks for all.
 func follows(spec *v1.NotifierSpec, fleet v1.Ref) bool {
-	return fleet.Name == "" || len(spec.Fleets) == 0 || slices.ContainsFunc(spec.Fleets, func(pattern string) bool {
+	return len(spec.Fleets) == 0 || slices.ContainsFunc(spec.Fleets, func(pattern string) bool {
 		matches, _ := path.Match(pattern, fleet.Name) // Validation refuses a bad pattern.
 		return matches
 	})
