@@ -26,11 +26,13 @@ const (
 	CapabilityDiscovery Capability = "discovery"
 	// CapabilityGauges covers Gauges. Without it, an agent sends no samples, which holds back only a scale-in.
 	CapabilityGauges Capability = "gauges"
+	// CapabilityReach covers OnCall and Reach. Without it, an agent stays in the pool, and is asked about nobody.
+	CapabilityReach Capability = "reach"
 )
 
 // Capabilities returns, sorted, all that an agent of this release announces.
 func Capabilities() []Capability {
-	return []Capability{CapabilityDiscovery, CapabilityGauges, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilitySecretAccess, CapabilitySlots, CapabilityTasks, CapabilityUpkeep}
+	return []Capability{CapabilityDiscovery, CapabilityGauges, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilityReach, CapabilitySecretAccess, CapabilitySlots, CapabilityTasks, CapabilityUpkeep}
 }
 
 // Lacking returns, sorted, the capabilities that o needs and that the agent

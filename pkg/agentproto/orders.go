@@ -119,6 +119,8 @@ type Report struct {
 	DryRuns map[string]host.Result `json:"dryRuns,omitempty"`
 	// GossipKeys names the gossip keys in use, as gossip.KeyringID gives it.
 	GossipKeys string `json:"gossipKeys,omitempty"`
+	// GossipPort is set if the agent could not have the port that it was given.
+	GossipPort int `json:"gossipPort,omitempty" level:"2"`
 
 	// Upkeep is sent by every agent that has CapabilityUpkeep.
 	Upkeep *UpkeepReport `json:"upkeep,omitempty" level:"2"`

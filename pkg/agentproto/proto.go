@@ -90,6 +90,8 @@ type Gossip struct {
 	Port int `json:"port"`
 	// Advertise is the address that peers reach this machine on.
 	Advertise string `json:"advertise"`
+	// OnCall keeps the agent out of the pool: it gossips only to answer a Question, or another member.
+	OnCall bool `json:"onCall,omitempty" level:"2"`
 }
 
 // Question asks for text that is never stored in the cluster.
@@ -98,6 +100,19 @@ type Question struct {
 	// Diff names the dry run whose values and diffs are wanted. If it is empty,
 	// the question is for recent config, readiness and drain output.
 	Diff string `json:"diff,omitempty"`
+	// Reach, if set, asks instead which of these machines answer on their gossip ports.
+	Reach *Reach `json:"reach,omitempty" level:"2"`
+}
+
+// MaxReach is the most machines that one Question names.
+const MaxReach = 32
+
+// Reach names machines that no server hears.
+type Reach struct {
+	// Machines are gossip addresses, as host:port, by uid.
+	Machines map[string]string `json:"machines"`
+	// Servers are agent ports, by server id, to pass on to them.
+	Servers map[string]string `json:"servers"`
 }
 
 // Answer replies to a Question.
@@ -105,4 +120,6 @@ type Answer struct {
 	ID    uint64 `json:"id"`
 	Text  string `json:"text,omitempty"`
 	Error string `json:"error,omitempty"`
+	// Reached are the uids of those that answered.
+	Reached []string `json:"reached,omitempty" level:"2"`
 }

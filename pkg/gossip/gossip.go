@@ -1,15 +1,19 @@
-// Package gossip owns the encrypted memberlist pool that servers and agents share.
+// Package gossip owns what servers and agents say to each other on the gossip
+// port, encrypted by memberlist: who seems alive, and where the servers are. It
+// is only ever a hint: it grants nothing, and everything else must work without it.
 //
-// The pool says who seems alive and where the servers are. It is only ever a
-// hint: it grants nothing, and everything else must work without it.
+// Members of a pool watch each other all the time, at a cost that grows with the
+// pool. A member that is on call joins none, and costs nothing until it is asked.
 package gossip
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -31,6 +35,8 @@ type Config struct {
 	Keys [][]byte
 	// Seeds are members to join, as host:port. They may be down, and may include this one.
 	Seeds []string
+	// OnCall keeps the member out of every pool. It only makes and answers calls to Reach and Announce.
+	OnCall bool
 	// Heartbeat scales every timer. A dead member is noticed in three or four.
 	Heartbeat time.Duration
 	// Server is set on servers.
@@ -50,16 +56,19 @@ type ServerMeta struct {
 
 // Pool is one membership of the pool. Its methods are safe for concurrent use.
 type Pool struct {
-	list    *memberlist.Memberlist
-	members *members
-	log     *slog.Logger
-	stop    context.CancelFunc
+	list      *memberlist.Memberlist
+	members   *members
+	log       *slog.Logger
+	stop      context.CancelFunc
+	addr      netip.AddrPort
+	heartbeat time.Duration
 	// newSeeds wakes the loop that rejoins.
 	newSeeds chan struct{}
 
 	mu      sync.Mutex
 	keyring *memberlist.Keyring
 	seeds   []string
+	asking  map[uint64]chan struct{}
 }
 
 // Start listens, and joins the seeds in the background for as long as it takes.
@@ -94,13 +103,22 @@ func start(cfg Config, wrap func(memberlist.NodeAwareTransport) memberlist.NodeA
 	}
 	known := newMembers(cfg)
 	conf.Delegate, conf.Events, conf.Conflict = known, known, known
+	if cfg.OnCall {
+		// Under its own name it would answer the probes of a pool that it was once in, and stay there.
+		conf.Name, conf.Alive = rand.Text(), aloof{}
+		conf.ProbeInterval, conf.GossipInterval, conf.PushPullInterval = time.Hour, 0, 0
+	}
 	network, err := listen(cfg.Bind, cfg.Port, conf.Logger)
 	if err != nil {
 		return nil, err
 	}
 	conf.Transport = wrap(network)
 	conf.BindPort, conf.AdvertisePort = network.GetAutoBindPort(), network.GetAutoBindPort()
-	list, err := memberlist.Create(conf)
+	ip, port, err := network.FinalAdvertiseAddr(conf.AdvertiseAddr, conf.AdvertisePort)
+	var list *memberlist.Memberlist
+	if err == nil {
+		list, err = memberlist.Create(conf)
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), network.Shutdown())
 	}
@@ -108,11 +126,21 @@ func start(cfg Config, wrap func(memberlist.NodeAwareTransport) memberlist.NodeA
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool{
 		list: list, members: known, log: cfg.Log, stop: stop, newSeeds: make(chan struct{}, 1),
-		keyring: conf.Keyring, seeds: slices.Clone(cfg.Seeds),
+		keyring: conf.Keyring, seeds: slices.Clone(cfg.Seeds), asking: map[uint64]chan struct{}{},
+		addr: (&net.UDPAddr{IP: ip, Port: port}).AddrPort(), heartbeat: cfg.Heartbeat,
 	}
-	go p.stayJoined(ctx, cfg.Heartbeat)
+	p.addr = netip.AddrPortFrom(p.addr.Addr().Unmap(), p.addr.Port())
+	known.pool.Store(p)
+	if !cfg.OnCall {
+		go p.stayJoined(ctx)
+	}
 	return p, nil
 }
+
+// aloof admits nobody to a member's list, not even itself, so no pool learns of it.
+type aloof struct{}
+
+func (aloof) NotifyAlive(*memberlist.Node) error { return errors.New("this member is on call") }
 
 // timers equals memberlist's WAN probing at a heartbeat of 10s. A dead member
 // is suspected within about one heartbeat, and given two more to object.
@@ -135,12 +163,15 @@ func timers(heartbeat time.Duration) *memberlist.Config {
 }
 
 // Addr is the host:port that peers reach this member on.
-func (p *Pool) Addr() string { return p.members.ownAddr() }
+func (p *Pool) Addr() string { return p.addr.String() }
 
 // Alive returns the sorted names of the members not known to be dead, this one included.
 func (p *Pool) Alive() []string { return p.members.names() }
 
-// Servers returns the servers among Alive, by id.
+// Sees reports whether name is among Alive.
+func (p *Pool) Sees(name string) bool { return p.members.sees(name) }
+
+// Servers returns the servers among Alive, and those lately announced, by id.
 func (p *Pool) Servers() map[string]ServerMeta { return p.members.servers() }
 
 // Close frees the port. It says no goodbye, so peers go on vouching for a

@@ -203,33 +203,3 @@ func TestKeyringIDDependsOnTheSetAndTheFirstKey(t *testing.T) {
 		t.Error("the id does not follow the keys")
 	}
 }
-
-// BenchmarkTraffic gives the payload that a settled member sends. The pool runs
-// at a heartbeat of 1s, and the figure is scaled to the default of 10s.
-func BenchmarkTraffic(b *testing.B) {
-	for _, size := range []int{20, 200} {
-		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			var pool []testMember
-			for i := range size {
-				pool = append(pool, join(b, Config{Name: fmt.Sprintf("%036d", i), Heartbeat: time.Second}, pool[:min(i, 3)]...))
-				// All at once, the joins can starve this one process, whose members then suspect each other without end.
-				time.Sleep(150 * time.Millisecond)
-			}
-			await(b, "every member", func() bool {
-				return !slices.ContainsFunc(pool, func(m testMember) bool { return len(m.Alive()) < size })
-			})
-			time.Sleep(10 * time.Second) // News of the joins is still being repeated.
-			sent := func() (total int64) {
-				for _, m := range pool {
-					total += m.wire.bytes.Swap(0)
-				}
-				return total
-			}
-			sent()
-			for b.Loop() {
-				time.Sleep(24 * time.Second)
-			}
-			b.ReportMetric(float64(sent())/float64(size)/b.Elapsed().Seconds()/10, "B/member/s")
-		})
-	}
-}

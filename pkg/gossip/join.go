@@ -5,13 +5,13 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"sync"
 	"time"
 )
 
 const (
-	// rejoinEvery is how many heartbeats a joined member lets pass between
-	// looks for seeds that it cannot see.
-	rejoinEvery = 3
+	// rejoinAtLeastEvery is the most heartbeats that joins back off to.
+	rejoinAtLeastEvery = 8
 	// joinAtOnce bounds the seeds tried in one round.
 	joinAtOnce = 3
 )
@@ -32,20 +32,26 @@ func (p *Pool) SetSeeds(seeds []string) {
 
 // stayJoined heals splits. memberlist forgets dead peers, so the two sides of
 // a long partition would never meet again by themselves.
-func (p *Pool) stayJoined(ctx context.Context, heartbeat time.Duration) {
-	for round := 0; ; round++ {
-		if outside := p.members.outside(); outside || round%rejoinEvery == 0 {
-			for _, addr := range p.seedsToJoin(ctx, outside) {
-				// A seed that is down takes a whole timeout, and must not hold up the others.
-				go p.join(addr)
-			}
+func (p *Pool) stayJoined(ctx context.Context) {
+	for wait := p.heartbeat; ; {
+		// Each join exchanges the whole list, so one round ends before the next begins.
+		var joins sync.WaitGroup
+		seeds := p.seedsToJoin(ctx, p.members.outside())
+		for _, addr := range seeds {
+			// A seed that is down takes a whole timeout, and must not hold up the others.
+			joins.Go(func() { p.join(addr) })
+		}
+		joins.Wait()
+		if len(seeds) == 0 {
+			wait = p.heartbeat
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-p.newSeeds:
-			round = -1
-		case <-time.After(heartbeat/2 + rand.N(heartbeat)):
+			wait = p.heartbeat
+		case <-time.After(wait/2 + rand.N(wait)):
+			wait = min(2*wait, rejoinAtLeastEvery*p.heartbeat)
 		}
 	}
 }

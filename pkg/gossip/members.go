@@ -6,10 +6,14 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 )
+
+// An announced server is remembered for so many heartbeats, and only so many are.
+const hearsayHeartbeats, maxHearsay = 30, 16
 
 // members follows memberlist's events. It keeps copies, because the nodes that
 // memberlist hands out change under their reader.
@@ -18,9 +22,12 @@ type members struct {
 	meta     []byte
 	onChange func(name string, alive bool)
 	log      *slog.Logger
+	// pool takes notes, once it has started.
+	pool atomic.Pointer[Pool]
 
-	mu    sync.Mutex
-	alive map[string]member
+	mu      sync.Mutex
+	alive   map[string]member
+	hearsay map[string]announced
 	// contested is set when the pool knows our name at another address.
 	contested bool
 	warned    time.Time
@@ -31,8 +38,13 @@ type member struct {
 	server *ServerMeta
 }
 
+type announced struct {
+	ServerMeta
+	until time.Time
+}
+
 func newMembers(cfg Config) *members {
-	m := &members{self: cfg.Name, onChange: cfg.OnChange, log: cfg.Log, alive: map[string]member{}}
+	m := &members{self: cfg.Name, onChange: cfg.OnChange, log: cfg.Log, alive: map[string]member{}, hearsay: map[string]announced{}}
 	if m.onChange == nil {
 		m.onChange = func(string, bool) {}
 	}
@@ -84,8 +96,24 @@ func (m *members) NodeMeta(limit int) []byte {
 	return m.meta
 }
 
-// The pool carries no messages or state of Skein's own.
-func (*members) NotifyMsg([]byte)                {}
+func (m *members) NotifyMsg(message []byte) {
+	if p := m.pool.Load(); p != nil {
+		p.receive(message)
+	}
+}
+
+func (m *members) hearOf(servers map[string]ServerMeta, until time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.hearsay, func(_ string, a announced) bool { return time.Now().After(a.until) })
+	for id, meta := range servers {
+		if _, known := m.hearsay[id]; id != m.self && (known || len(m.hearsay) < maxHearsay) {
+			m.hearsay[id] = announced{meta, until}
+		}
+	}
+}
+
+// The pool spreads no state of Skein's own.
 func (*members) GetBroadcasts(int, int) [][]byte { return nil }
 func (*members) LocalState(bool) []byte          { return nil }
 func (*members) MergeRemoteState([]byte, bool)   {}
@@ -105,13 +133,19 @@ func (m *members) servers() map[string]ServerMeta {
 			servers[name] = *entry.server
 		}
 	}
+	for id, a := range m.hearsay {
+		if _, seen := servers[id]; !seen && time.Now().Before(a.until) {
+			servers[id] = a.ServerMeta
+		}
+	}
 	return servers
 }
 
-func (m *members) ownAddr() string {
+func (m *members) sees(name string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.alive[m.self].addr
+	_, ok := m.alive[name]
+	return ok
 }
 
 func (m *members) addrs() map[string]bool {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -30,10 +31,15 @@ func (b *bench) startBeating(servers int, linode linodesim.Options, heartbeat ti
 	return b.startWith(rig.Options{Servers: servers, Linode: linode, Heartbeat: heartbeat})
 }
 
+func (b *bench) folder() string {
+	dir := must(os.MkdirTemp("", "skein-bench-"))
+	b.cleanups = append(b.cleanups, func() { os.RemoveAll(dir) })
+	return dir
+}
+
 func (b *bench) startWith(opts rig.Options) *cluster {
-	opts.Dir, opts.BinDir = must(os.MkdirTemp("", "skein-bench-")), must(filepath.Abs(*binDir))
-	opts.Inventory, opts.Config = time.Minute, "maxMachines: 20000\n"+opts.Config
-	b.cleanups = append(b.cleanups, func() { os.RemoveAll(opts.Dir) })
+	opts.Dir, opts.BinDir = b.folder(), cmp.Or(opts.BinDir, *binDir)
+	opts.Inventory, opts.Config = cmp.Or(opts.Inventory, time.Minute), "maxMachines: 20000\n"+opts.Config
 	r := must(rig.Start(b.ctx, opts))
 	b.cleanups = append(b.cleanups, r.Close)
 	api := must(client.Load(r.AdminConfig))
@@ -43,9 +49,14 @@ func (b *bench) startWith(opts rig.Options) *cluster {
 // startWithLoad answers each instance with the load generator, not an agent process.
 func (b *bench) startWithLoad(servers int) (*cluster, *load) {
 	agents := newLoad(b.ctx)
-	c := b.start(servers, linodesim.Options{Backend: agents})
+	return b.startOn(agents, rig.Options{Servers: servers}), agents
+}
+
+func (b *bench) startOn(agents *load, options rig.Options) *cluster {
+	options.Linode.Backend, options.Heartbeat = agents, 10*time.Second
+	c := b.startWith(options)
 	b.cleanups = append(b.cleanups, agents.close)
-	return c, agents
+	return c
 }
 
 func (c *cluster) server() usage { return usageOf(c.Servers()[0].PID()) }

@@ -19,7 +19,7 @@ func execEverywhere(b *bench) {
 	b.atMost(fmt.Sprintf("`exec -- true` on %d real agents over three servers, median", *execAgents), run(c), 1, "%.2f s")
 	c.Close()
 
-	c, _ = b.grow(*large)
+	c = b.grow(*large).cluster
 	before := c.server()
 	b.atMost(fmt.Sprintf("`exec -- true` on %d agents, median", *large), run(c), 10, "%.1f s")
 	b.atMost("The same three times, rise in RSS", c.server().peak-before.rss, 100, "%.0f MiB")

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"time"
-
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/client"
 )
 
 func failover(b *bench) {
@@ -60,13 +57,6 @@ func largeFailover(b *bench) {
 
 	b.pause(35 * time.Second) // Long enough for the new leader to notice any that it has not heard.
 	c.awaitReady()
-	silent := 0.0
-	for _, e := range must(client.For[*v1.Event](c.api).List(b.ctx, client.Selector{})).Items {
-		if e.Reason == "AgentSilent" {
-			silent++
-		}
-	}
-	ledger := c.Linode.Ledger()
-	b.atMost(name+", taken for silent", silent, 0, "%.0f")
-	b.atMost(name+", replaced", float64(len(ledger.Creates)-*large+len(ledger.Deletes)), 0, "%.0f")
+	b.atMost(name+", taken for silent", c.takenForSilent(), 0, "%.0f")
+	b.atMost(name+", replaced", c.replaced(*large), 0, "%.0f")
 }

@@ -9,39 +9,77 @@ import (
 	"github.com/skein-fleet/skein/sandbox/linodesim"
 )
 
-// grow takes a new server from nothing to a Ready fleet.
-func (b *bench) grow(size int) (*cluster, usage) {
-	c, _ := b.startWithLoad(1)
+// grown is a new server that has taken a fleet from nothing to Ready.
+type grown struct {
+	*cluster
+	agents *load
+	took   float64
+	usage
+}
+
+func (b *bench) grow(size int) grown {
+	c, agents := b.startWithLoad(1)
 	took := seconds(func() {
 		c.apply(size, "")
 		c.awaitReady()
 	})
-	u := c.server()
-	b.note(fmt.Sprintf("0 → %d ready on one server", size), "%.0f s, %.1f CPU s, %.0f MiB peak", took, u.cpu, u.peak)
-	return c, u
+	return grown{c, agents, took, c.server()}
+}
+
+func (g grown) end() {
+	g.agents.close()
+	g.Close()
+}
+
+// tenfold returns the last large fleet, still running.
+func (b *bench) tenfold() grown {
+	var tenths, wholes []grown
+	for run := range *runs {
+		if run > 0 {
+			wholes[run-1].end()
+		}
+		tenth := b.grow(*large / 10)
+		if run == 0 {
+			for _, args := range [][]string{{"get", "machines"}, {"status"}, {"plan", "-f", tenth.manifest(*large/10, "debian13", "")}} {
+				took := median(5, func() float64 { return seconds(func() { tenth.run("skein", args...) }) })
+				b.atMost(fmt.Sprintf("`skein %s` with %d machines", args[0], *large/10), took*1000, 200, "%.0f ms")
+			}
+		}
+		tenth.end()
+		tenths, wholes = append(tenths, tenth), append(wholes, b.grow(*large))
+	}
+	middle := func(figure func(run int) float64) float64 {
+		run := -1
+		return median(*runs, func() float64 { run++; return figure(run) })
+	}
+	for i, g := range [][]grown{tenths, wholes} {
+		b.note(fmt.Sprintf("0 → %d ready on one server, median of %d", []int{*large / 10, *large}[i], *runs), "%.0f s, %.1f CPU s, %.0f MiB peak",
+			middle(func(i int) float64 { return g[i].took }), middle(func(i int) float64 { return g[i].cpu }), middle(func(i int) float64 { return g[i].peak }))
+	}
+	b.atMost("Ten times the machines, CPU", middle(func(i int) float64 { return wholes[i].cpu / tenths[i].cpu }), 10.5, "%.1f×")
+	b.atMost("Ten times the machines, peak RSS", middle(func(i int) float64 { return wholes[i].peak / tenths[i].peak }), 12, "%.1f×")
+	return wholes[*runs-1]
 }
 
 func largeFleet(b *bench) {
-	c, tenth := b.grow(*large / 10)
-	for _, args := range [][]string{{"get", "machines"}, {"status"}, {"plan", "-f", c.manifest(*large/10, "debian13", "")}} {
-		took := median(5, func() float64 { return seconds(func() { c.run("skein", args...) }) })
-		b.atMost(fmt.Sprintf("`skein %s` with %d machines", args[0], *large/10), took*1000, 200, "%.0f ms")
-	}
-	c.Close()
-
-	c, whole := b.grow(*large)
-	b.atMost("Ten times the machines, CPU", whole.cpu/tenth.cpu, 12, "%.1f×")
-	b.atMost("Ten times the machines, peak RSS", whole.peak/tenth.peak, 12, "%.1f×")
+	const few = 200
+	small, whole := b.grow(few), b.tenfold()
+	c := whole.cluster
+	amongFew, amongMany := small.watchShare(small.agents, few), c.watchShare(whole.agents, *large)
 
 	// A heartbeat and an inventory pass first, after which nothing is news.
 	b.pause(15 * time.Second)
 	before, index, lists := c.server(), c.raftIndex(), c.Linode.Ledger().Count(linodesim.OpList)
 	b.pause(time.Minute)
 	settled, name := c.server(), fmt.Sprintf("%d connected agents, settled", *large)
-	b.atMost(name+", RSS", settled.rss, 700, "%.0f MiB")
-	b.atMost(name+", share of a core", settled.percentSince(before), 15, "%.1f%%")
+	b.atMost(name+", RSS", settled.rss, 350, "%.0f MiB")
+	b.atMost(name+", share of a core", settled.percentSince(before), 8, "%.1f%%")
 	b.atMost(name+", Raft writes in a minute", float64(c.raftIndex()-index), 0, "%.0f")
 	b.atMost(name+", listing pages in a minute", float64(c.Linode.Ledger().Count(linodesim.OpList)-lists), float64((*large+499)/500), "%.0f")
+	one, other, name := amongFew(), amongMany(), fmt.Sprintf("An agent among %d and among %d", few, *large)
+	b.note(name, "%.1f and %.1f MiB; gossip of %.0f and %.0f bytes a second", one.rss, other.rss, one.bytesPerSecond, other.bytesPerSecond)
+	b.atMost(name+", RSS", other.rss/one.rss, 1.5, "%.2f×")
+	b.atMost(name+", gossip", max(1, other.bytesPerSecond)/max(1, one.bytesPerSecond), 1.5, "%.2f×")
 	b.atMost(fmt.Sprintf("Change sent → create reaches Linode with %d machines, median", *large), c.reactionTime(*large), 50, "%.0f ms")
 
 	server, backup := c.Servers()[0], filepath.Join(c.Dir, "backup")

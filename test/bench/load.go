@@ -28,9 +28,13 @@ import (
 // load plays an agent for each instance: it enrols, keeps a mutual-TLS link,
 // sends heartbeats, downloads bundles, and does what it is told at once.
 type load struct {
-	ctx   context.Context
-	close context.CancelFunc
-	stops sync.Map // instance id to context.CancelFunc
+	ctx    context.Context
+	close  context.CancelFunc
+	stops  sync.Map // instance id to context.CancelFunc
+	booted sync.Map // instance id to linodesim.Instance
+	conns  sync.Map // of each open link
+	// instead, if set, takes the next instance that boots.
+	instead atomic.Pointer[chan linodesim.Instance]
 	// linked counts open links; links, all that were ever opened.
 	linked, links atomic.Int64
 	// onMembers, if set before any instance boots, gets each list that an agent is sent. It is
@@ -47,12 +51,34 @@ func newLoad(ctx context.Context) *load {
 func (*load) SetNodes(linodesim.BalancerPort, []linodesim.Node) {}
 
 func (l *load) Stop(in linodesim.Instance) {
+	l.booted.Delete(in.ID)
 	if stop, ok := l.stops.LoadAndDelete(in.ID); ok {
 		stop.(context.CancelFunc)()
 	}
 }
 
+// instances returns any few that have booted.
+func (l *load) instances(count int) (some []linodesim.Instance) {
+	l.booted.Range(func(_, in any) bool {
+		some = append(some, in.(linodesim.Instance))
+		return len(some) < count
+	})
+	return some
+}
+
+func (l *load) hangUpAll() {
+	l.conns.Range(func(conn, _ any) bool {
+		conn.(*tls.Conn).NetConn().Close()
+		return true
+	})
+}
+
 func (l *load) Boot(in linodesim.Instance) {
+	if taker := l.instead.Swap(nil); taker != nil {
+		*taker <- in
+		return
+	}
+	l.booted.Store(in.ID, in)
 	ctx, stop := context.WithCancel(l.ctx)
 	l.stops.Store(in.ID, stop)
 	token := must(certs.ParseToken([]byte(rig.JoinLine(in.UserData)), certs.RoleAgent))
@@ -79,7 +105,7 @@ var errRenew = errors.New("the certificate must be renewed")
 
 // request opens a connection, as a real agent does for each of these.
 func (a *fakeAgent) request(ctx context.Context, endpoint, method, path string, body []byte) (net.Conn, *bufio.Reader, *http.Response, error) {
-	conn, err := (&tls.Dialer{Config: a.tls, NetDialer: &net.Dialer{Timeout: 30 * time.Second}}).DialContext(ctx, "tcp", endpoint)
+	conn, err := (&tls.Dialer{Config: a.tls, NetDialer: &net.Dialer{Timeout: 5 * time.Second}}).DialContext(ctx, "tcp", endpoint)
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -144,6 +170,8 @@ func (a *fakeAgent) session(ctx context.Context, endpoint string) bool {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { conn.Close() })
+	a.conns.Store(conn, nil)
+	defer a.conns.Delete(conn)
 	a.links.Add(1)
 	a.linked.Add(1)
 	defer a.linked.Add(-1)
@@ -159,6 +187,9 @@ func (a *fakeAgent) session(ctx context.Context, endpoint string) bool {
 		var message agentproto.FromServer
 		if message, err = agentproto.Read[agentproto.FromServer](reader); message.Cluster != nil {
 			beating.Do(func() { go beat(conn, message.Cluster.Heartbeat.Std()) })
+		}
+		if message.Question != nil {
+			err = agentproto.Write(conn, agentproto.FromAgent{Answer: &agentproto.Answer{ID: message.Question.ID}})
 		}
 		if message.Task != nil {
 			err = agentproto.Write(conn, agentproto.FromAgent{Piece: &agentproto.Piece{ID: message.Task.ID, Done: true}})
@@ -193,7 +224,7 @@ func (a *fakeAgent) obey(ctx context.Context, endpoint string, orders *agentprot
 	if len(orders.Discovery) > 0 {
 		a.report.Discovery = &agentproto.DiscoveryReport{Written: true}
 	}
-	a.report.Capabilities = agentproto.Capabilities()
+	a.report.Capabilities, a.report.Upkeep = agentproto.Capabilities(), &agentproto.UpkeepReport{Boot: "load"}
 	a.report.Version, a.report.Revision, a.report.Ready = "load", orders.Revision, true
 	return nil
 }

@@ -3,7 +3,7 @@
 //
 // Servers run with real Raft, fsync and TLS and their default timing. Fleets
 // over a hundred machines use a load generator that speaks the agent protocol
-// over real connections but leaves gossip out; gossip is measured apart.
+// over real connections. It exits 1 if a target is missed.
 package main
 
 import (
@@ -20,10 +20,13 @@ import (
 )
 
 var (
-	only     = flag.String("only", "", "run only the groups whose name matches this `regexp`")
-	churnFor = flag.Duration("churn", 20*time.Minute, "how long the churn group runs")
-	large    = flag.Int("large", 10000, "how many machines a large fleet has")
-	binDir   = flag.String("bin", "bin", "the `folder` of the built programs")
+	only        = flag.String("only", "", "run only the groups whose name matches this `regexp`")
+	churnFor    = flag.Duration("churn", 20*time.Minute, "how long the churn group runs")
+	large       = flag.Int("large", 10000, "how many machines a large fleet has")
+	runs        = flag.Int("runs", 5, "how many times a large fleet is grown, for the median")
+	sandboxSize = flag.Int("sandbox", 200, "how many real agents the sandbox group has")
+	starvedSize = flag.Int("starved", 80, "how many real agents the starved group has")
+	binDir      = flag.String("bin", "bin", "the `folder` of the built programs")
 )
 
 // group is measures that share a set-up.
@@ -37,6 +40,7 @@ var groups = []group{
 	{"refused", refusedInput}, {"large", largeFleet}, {"failover", failover}, {"large-failover", largeFailover}, {"go", goBenchmarks},
 	{"slots", slots}, {"discovery", discovery}, {"autoscale", autoscaling}, {"load-steps", loadSteps}, {"exec", execEverywhere},
 	{"rotations", keysAndScopes}, {"backups", scheduledBackups},
+	{"sandbox", fullSandbox}, {"starved", starved}, {"nanode", nanode},
 }
 
 // bench is one group's run.
@@ -122,7 +126,7 @@ func main() {
 	for _, r := range append([]row{{"Measure", "Target", "Result", ""}, {"---", "---", "---", "---"}}, rows...) {
 		fmt.Fprintf(table, "| %s\t| %s\t| %s\t| %s\t|\n", r.measure, r.target, r.result, r.verdict)
 	}
-	if table.Flush() != nil || slices.ContainsFunc(rows, func(r row) bool { return r.verdict == "FAILED" }) {
+	if table.Flush() != nil || slices.ContainsFunc(rows, func(r row) bool { return r.verdict == "FAILED" || r.verdict == "MISSED" }) {
 		os.Exit(1)
 	}
 }

@@ -39,6 +39,7 @@ type loop struct {
 	// from disk may be out of date, and lack their Secrets.
 	instructed bool
 	gossipKeys string
+	gossipPort int
 
 	checks        checks
 	drain, resume sequence
@@ -58,7 +59,7 @@ func (l *loop) run() error {
 		l.stop()
 	})
 	l.workers.Go(func() {
-		l.peers.run(l.ctx, func(keys string) { l.post(l.ctx, func() { l.gossipKeys = keys }) })
+		l.peers.run(l.ctx, func(keys string, port int) { l.post(l.ctx, func() { l.gossipKeys, l.gossipPort = keys, port }) })
 	})
 	l.peers.follow(l.store.Get())
 	l.workers.Go(l.awaitCloudInit)
@@ -185,8 +186,10 @@ func (l *loop) hear(event link.Event) {
 	if message.Task != nil {
 		l.tasks.Handle(l.ctx, *message.Task, l.commands())
 	}
-	if message.Question != nil {
-		l.link.Answer(l.answer(*message.Question))
+	if q := message.Question; q != nil && q.Reach != nil {
+		l.workers.Go(func() { l.link.Answer(l.peers.reach(l.ctx, q.ID, *q.Reach)) })
+	} else if q != nil {
+		l.link.Answer(l.answer(*q))
 	}
 }
 

@@ -3,24 +3,32 @@ package daemon
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/state"
+	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/gossip"
 )
 
 // gossipRetryHeartbeats is the wait before another try at listening.
 const gossipRetryHeartbeats = 6
 
-// peers keeps the agent in the gossip pool. It has a goroutine of its own, so
+// maxReaching bounds the machines being tried at once, for all servers together.
+const maxReaching = 16 * agentproto.MaxReach
+
+// peers keeps the agent's gossip port open. It has a goroutine of its own, so
 // that nothing else waits on it.
 type peers struct {
 	base   gossip.Config
 	log    *slog.Logger
 	wanted chan gossip.Config
 	pool   atomic.Pointer[gossip.Pool]
+	// reaching counts the machines being tried.
+	reaching atomic.Int64
 }
 
 func newPeers(uid string, options Options) *peers {
@@ -36,7 +44,7 @@ func (p *peers) follow(s state.State) {
 	wanted := p.base
 	if given := s.Cluster.Gossip; !s.Gone {
 		wanted.Keys, wanted.Seeds, wanted.Port, wanted.Advertise = given.Keys, given.Seeds, given.Port, given.Advertise
-		wanted.Heartbeat = s.Heartbeat()
+		wanted.Heartbeat, wanted.OnCall = s.Heartbeat(), given.OnCall
 	}
 	select {
 	case <-p.wanted:
@@ -56,9 +64,45 @@ func (p *peers) servers() []string {
 	return endpoints
 }
 
-// run calls using with the keyring's id after each change. An agent that
+// reach answers a question about other machines.
+func (p *peers) reach(ctx context.Context, id uint64, q agentproto.Reach) agentproto.Answer {
+	pool, count := p.pool.Load(), int64(len(q.Machines))
+	defer p.reaching.Add(-count)
+	if p.reaching.Add(count) > maxReaching {
+		return agentproto.Answer{ID: id, Error: "busy with earlier questions"}
+	}
+	answer, servers := agentproto.Answer{ID: id}, map[string]gossip.ServerMeta{}
+	for id, endpoint := range q.Servers {
+		servers[id] = gossip.ServerMeta{Agent: endpoint}
+	}
+	var mu sync.Mutex
+	var tries sync.WaitGroup
+	for uid, address := range q.Machines {
+		tries.Go(func() {
+			if addr, err := netip.ParseAddrPort(address); err == nil && pool != nil && pool.Reach(ctx, uid, addr, servers) {
+				mu.Lock()
+				defer mu.Unlock()
+				answer.Reached = append(answer.Reached, uid)
+			}
+		})
+	}
+	tries.Wait()
+	return answer
+}
+
+// otherPort is the port in use, if it is not the one given.
+func (p *peers) otherPort(given int) int {
+	if pool := p.pool.Load(); pool != nil {
+		if addr, err := netip.ParseAddrPort(pool.Addr()); err == nil && int(addr.Port()) != given {
+			return int(addr.Port())
+		}
+	}
+	return 0
+}
+
+// run calls using with the keyring's id and otherPort after each change. An agent that
 // cannot gossip reports the keys too, or it would hold up their rotation.
-func (p *peers) run(ctx context.Context, using func(keys string)) {
+func (p *peers) run(ctx context.Context, using func(keys string, port int)) {
 	defer p.leave()
 	var current gossip.Config
 	var retry <-chan time.Time
@@ -73,7 +117,7 @@ func (p *peers) run(ctx context.Context, using func(keys string)) {
 			if reflect.DeepEqual(wanted, current) {
 				continue
 			}
-			if len(wanted.Keys) == 0 || wanted.Port != current.Port || wanted.Advertise != current.Advertise || wanted.Heartbeat != current.Heartbeat {
+			if len(wanted.Keys) == 0 || wanted.Port != current.Port || wanted.Advertise != current.Advertise || wanted.Heartbeat != current.Heartbeat || wanted.OnCall != current.OnCall {
 				p.leave()
 			}
 			current = wanted
@@ -83,7 +127,7 @@ func (p *peers) run(ctx context.Context, using func(keys string)) {
 			p.log.Log(ctx, level, "gossip is off, so peers cannot vouch for this machine; all else works", "error", err)
 			retry = time.After(gossipRetryHeartbeats * current.Heartbeat)
 		}
-		using(gossip.KeyringID(current.Keys))
+		using(gossip.KeyringID(current.Keys), p.otherPort(current.Port))
 	}
 }
 

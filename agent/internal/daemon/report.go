@@ -21,6 +21,7 @@ func (l *loop) report() agentproto.Report {
 		Drain:        l.drainReport(),
 		Resume:       l.stepsReport(&l.resume, orders.Resume, l.checks.shownResume),
 		GossipKeys:   l.gossipKeys,
+		GossipPort:   l.gossipPort,
 		Upkeep:       new(l.upkeep.report),
 		Slot:         l.slotReport(),
 		Discovery:    l.listsReport(),

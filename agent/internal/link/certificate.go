@@ -88,7 +88,7 @@ func (l *Link) renew(ctx context.Context, server string) error {
 func (l *Link) renewInTime(ctx context.Context) {
 	// It looks at the clock each heartbeat, since a long timer would miss a
 	// suspend or a step of the clock.
-	for wait := time.Duration(0); backoff.Sleep(ctx, wait); {
+	for wait, failures := time.Duration(0), 0; backoff.Sleep(ctx, wait); {
 		wait = l.heartbeat()
 		current := l.Store.Get()
 		cert, err := x509.ParseCertificate(current.Identity.Certificate)
@@ -101,8 +101,11 @@ func (l *Link) renewInTime(ctx context.Context) {
 		}
 		if err := l.anyServer(ctx, "", func(server string) error { return l.renew(ctx, server) }); err != nil {
 			l.Log.Debug("cannot renew the certificate yet", "error", err)
+			failures++
+			wait = backoff.Delay(failures, wait, goneHeartbeats*wait)
 			continue
 		}
+		failures = 0
 		// A clock that is far ahead finds every new certificate due at once.
 		wait = max(wait, cert.NotAfter.Sub(certs.RenewAt(cert))/4)
 	}

@@ -137,7 +137,7 @@ func (l *Link) Run(ctx context.Context) error {
 	renewing.Go(func() { l.renewInTime(ctx) })
 
 	last := ""
-	for failures := 0; ctx.Err() == nil; failures++ {
+	for failures := 1; ctx.Err() == nil; failures++ {
 		var began time.Time
 		err := l.anyServer(ctx, last, func(server string) error {
 			stream, err := l.open(ctx, server)
@@ -148,9 +148,10 @@ func (l *Link) Run(ctx context.Context) error {
 			l.converse(ctx, server, stream)
 			return nil
 		})
-		// A server that accepts and hangs up at once must not be called in a tight loop.
-		if err == nil && time.Since(began) > min(l.heartbeat(), time.Second) {
-			failures = 0
+		// A server that accepts, and then hangs up or falls silent, must not be called in a tight
+		// loop. Even the first try waits a little, since all of its agents lost it at once.
+		if err == nil && time.Since(began) > l.silence()+l.heartbeat() {
+			failures = 1
 		}
 		l.pause(ctx, failures, err)
 	}

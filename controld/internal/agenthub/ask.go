@@ -50,6 +50,10 @@ func (h *Hub) askHere(ctx context.Context, q question) (agentproto.Answer, error
 	if l == nil {
 		return agentproto.Answer{}, errNoLink
 	}
+	return l.ask(ctx, agentproto.Question{Diff: q.Diff})
+}
+
+func (l *link) ask(ctx context.Context, q agentproto.Question) (agentproto.Answer, error) {
 	id, answer := rand.Uint64(), make(chan agentproto.Answer, 1)
 	l.mu.Lock()
 	if l.questions == nil {
@@ -62,7 +66,8 @@ func (h *Hub) askHere(ctx context.Context, q question) (agentproto.Answer, error
 		defer l.mu.Unlock()
 		delete(l.questions, id)
 	}()
-	go l.send(agentproto.FromServer{Question: &agentproto.Question{ID: id, Diff: q.Diff}})
+	q.ID = id
+	go l.send(agentproto.FromServer{Question: &q})
 	select {
 	case a := <-answer:
 		return a, nil

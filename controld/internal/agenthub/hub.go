@@ -18,8 +18,11 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/orders"
 	"github.com/skein-fleet/skein/controld/internal/peer"
+	"github.com/skein-fleet/skein/controld/internal/pressure"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/throttle"
+	"github.com/skein-fleet/skein/controld/internal/witness"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -37,17 +40,22 @@ type Hub struct {
 	relay              relay
 	clones             cloneGuard
 	rolls              rolls
+	pushes             pushQueue
+	meter              *pressure.Meter
+	// Unheard is kept by the leader.
+	Unheard witness.List
 
 	mu    sync.Mutex
 	links map[string]*link // by machine uid
 }
 
 // New registers the hub's calls between servers. Run must follow.
-func New(node *cluster.Node, cfg *config.Config, blobs *blob.Replicator, boot *Boot) *Hub {
-	h := &Hub{node: node, config: cfg, blobs: blobs, boot: boot, links: map[string]*link{}, failures: throttle.New(1, 10), requests: throttle.New(20, 100)}
+func New(node *cluster.Node, cfg *config.Config, blobs *blob.Replicator, boot *Boot, meter *pressure.Meter) *Hub {
+	h := &Hub{node: node, config: cfg, blobs: blobs, boot: boot, meter: meter, links: map[string]*link{}, failures: throttle.New(1, 10), requests: throttle.New(20, 100)}
 	h.bind = cluster.LeaderCall(node, "/bind-key", bindKey)
 	h.clones.start(node, cfg.Timing.Heartbeat.Std())
-	h.relay.start(node, &h.clones)
+	h.relay.start(node, &h.clones, &h.Unheard)
+	peer.Handle(node.Network, reachPath, h.reachHere)
 	peer.Handle(node.Network, "/ask-agent", h.askHere)
 	node.Network.HandleTunnel(tunnelPath, h.serveTunnel)
 	node.Store.Listen(h.stateChanged)
@@ -56,9 +64,9 @@ func New(node *cluster.Node, cfg *config.Config, blobs *blob.Replicator, boot *B
 
 // Handler serves the agent port.
 func (h *Hub) Handler() http.Handler {
-	const maxEnrolBytes = 4 << 10
+	const maxEnrolBytes, maxEnrolling = 4 << 10, 512
 	mux := http.NewServeMux()
-	mux.Handle("POST "+agentproto.PathEnrol, peer.Handler(maxEnrolBytes, h.enrol))
+	mux.Handle("POST "+agentproto.PathEnrol, pressure.AtMost(maxEnrolling, peer.Handler(maxEnrolBytes, h.enrol)))
 	mux.Handle("POST "+agentproto.PathRenew, peer.Handler(maxEnrolBytes, h.renew))
 	mux.Handle("GET "+agentproto.PathLink, refusing(h.link))
 	mux.Handle("GET "+agentproto.PathBundles+"{digest}", refusing(h.bundle))
@@ -172,6 +180,8 @@ func (h *Hub) clusterMessage(view state.View, m *v1.Machine) *agentproto.Cluster
 	message := &agentproto.Cluster{Endpoints: h.boot.endpoints(view), Heartbeat: h.config.Timing.Heartbeat, Frozen: c.Frozen != ""}
 	if address := m.Status.Instance.PublicIPv4; address != "" {
 		message.Gossip = agentproto.Gossip{Keys: c.GossipKeys, Port: h.config.Ports.Gossip, Advertise: address}
+		// A leader of the first release would know only of those in the pool.
+		message.Gossip.OnCall = state.LevelOf(view) > level.First
 		for _, s := range state.Servers.List(view) {
 			message.Gossip.Seeds = append(message.Gossip.Seeds, s.Address(s.Ports.Gossip))
 		}

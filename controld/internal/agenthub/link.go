@@ -71,7 +71,7 @@ func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	l := &link{hub: h, uid: string(m.UID), from: from, conn: conn, issuer: issuer}
+	l := &link{hub: h, uid: string(m.UID), from: from, conn: conn, issuer: issuer, heardAt: time.Now()}
 	// Returning frees the request's buffers and the stack that its handshake grew.
 	go l.serve()
 	return nil
@@ -81,7 +81,7 @@ func (l *link) serve() {
 	h := l.hub
 	defer l.conn.Close()
 	defer l.loseTasks()
-	_ = l.conn.SetDeadline(time.Now().Add(writeTimeout)) // A dead connection fails the write too.
+	_ = l.conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // A dead connection fails the write too.
 	if _, err := io.WriteString(l.conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+agentproto.Upgrade+"\r\n\r\n"); err != nil {
 		return
 	}
@@ -115,7 +115,6 @@ func (l *link) drop() {
 func (l *link) read() error {
 	reader, limiter := bufio.NewReaderSize(l.conn, 512), rate.NewLimiter(messagesPerSecond, messageBurst)
 	for {
-		_ = l.conn.SetReadDeadline(time.Now().Add(l.hub.config.Settings().Silence()))
 		message, err := agentproto.Read[agentproto.FromAgent](reader)
 		if err != nil {
 			return err
@@ -152,29 +151,6 @@ func (l *link) send(message agentproto.FromServer) {
 	_ = l.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
 	if agentproto.Write(l.conn, message) != nil {
 		l.drop()
-	}
-}
-
-// nudge has the agent's orders sent if they have changed. It never blocks.
-func (l *link) nudge() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.dirty = true; !l.flushing {
-		l.flushing = true
-		go l.flush()
-	}
-}
-
-func (l *link) flush() {
-	for {
-		l.mu.Lock()
-		l.flushing, l.dirty = l.dirty, false
-		again := l.flushing
-		l.mu.Unlock()
-		if !again {
-			return
-		}
-		l.push()
 	}
 }
 

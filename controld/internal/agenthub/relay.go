@@ -8,6 +8,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/witness"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
@@ -35,13 +36,14 @@ type news struct {
 	SampleAge time.Duration       `json:"sampleAge,omitempty" level:"2"`
 }
 
-func (r *relay) start(node *cluster.Node, clones *cloneGuard) {
+func (r *relay) start(node *cluster.Node, clones *cloneGuard, unheard *witness.List) {
 	r.pending, r.urgent = map[*link]bool{}, make(chan struct{}, 1)
 	r.send = cluster.LeaderCall(node, "/agent-news", func(_ context.Context, loop *leader.Loop, batch []news) (struct{}, error) {
 		events, now := make([]leader.Event, 0, len(batch)), time.Now()
 		for _, n := range batch {
 			if at := now.Add(-n.Age); clones.believes(n, at) {
 				events = append(events, leader.Heard{UID: n.UID, At: at, Report: n.Report})
+				unheard.Heard(n.UID, at, n.Report.GossipPort)
 				if len(n.Samples) > 0 {
 					events = append(events, leader.Sampled{UID: n.UID, At: now.Add(-n.SampleAge), Samples: n.Samples})
 				}
@@ -97,23 +99,35 @@ func (r *relay) healthy(patience time.Duration) bool {
 // patience is how long this server keeps its agents without a leader: long
 // enough for an election, and short enough that they find another server before
 // a leader that it is cut off from gives up on them.
-func (h *Hub) patience() time.Duration { return max(h.config.Timing.Heartbeat.Std(), 3*time.Second) }
+//
+// Time that it was starved of is added: dropping them all would starve it further.
+func (h *Hub) patience() time.Duration {
+	usual := max(h.config.Timing.Heartbeat.Std(), 3*time.Second)
+	return usual + min(h.meter.Lost(), 2*usual)
+}
 
 // Run relays until ctx ends, and then drops every link.
 func (h *Hub) Run(ctx context.Context) {
 	defer h.dropAll()
 	tick := time.NewTicker(min(h.config.Timing.Heartbeat.Std()/4, time.Second))
 	defer tick.Stop()
-	for everything := true; ctx.Err() == nil; {
-		changed := h.node.Changed()
+	for everything, sweptAt := true, time.Now(); ctx.Err() == nil; {
+		changed, urgent := h.node.Changed(), h.relay.urgent
 		if everything = !h.relayOnce(ctx, everything); everything && !h.relay.healthy(h.patience()) {
 			h.dropAll()
+		}
+		if everything { // The next try is a large one, which no agent may hurry.
+			urgent = nil
+		}
+		if time.Since(sweptAt) > h.config.Timing.Heartbeat.Std()/2 {
+			sweptAt = time.Now()
+			h.dropSilent(sweptAt)
 		}
 		select {
 		case <-ctx.Done():
 		case <-changed:
 			everything = true
-		case <-h.relay.urgent:
+		case <-urgent:
 		case <-tick.C:
 		}
 	}
@@ -139,6 +153,19 @@ func (h *Hub) relayOnce(ctx context.Context, everything bool) bool {
 	defer h.relay.mu.Unlock()
 	h.relay.okAt = time.Now()
 	return true
+}
+
+// dropSilent spares those whose words this server may have had no time to read.
+func (h *Hub) dropSilent(now time.Time) {
+	patience := h.config.Settings().Silence() + h.meter.Lost()
+	for _, l := range h.all() {
+		l.mu.Lock()
+		silent := now.Sub(l.heardAt) > patience
+		l.mu.Unlock()
+		if silent {
+			l.drop()
+		}
+	}
 }
 
 func (h *Hub) dropAll() {

@@ -12,7 +12,7 @@ import (
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
-// Event is Heard, Sampled, Measured, Vouched, Done or Ask.
+// Event is Heard, Sampled, Measured, Vouched, Starved, Done or Ask.
 type Event interface{ event() }
 
 // Heard says that an agent spoke. A heartbeat repeats its last report, so one
@@ -42,6 +42,9 @@ type Vouched struct {
 	Alive bool
 }
 
+// Starved says that this server has lacked the time to hear its agents.
+type Starved struct{}
+
 // Done is the result of a Job.
 type Done struct {
 	ID     uint64
@@ -58,6 +61,7 @@ func (Heard) event()    {}
 func (Sampled) event()  {}
 func (Measured) event() {}
 func (Vouched) event()  {}
+func (Starved) event()  {}
 func (Done) event()     {}
 func (Ask) event()      {}
 
@@ -98,6 +102,8 @@ func (c *Core) handle(e Event) {
 			seen.Vouched = e.Alive
 			c.notify(plan.Subject{Kind: plan.OfMachine, Name: e.UID})
 		}
+	case Starved:
+		c.world.Since = c.world.Now
 	case Ask:
 		job := newJob(plan.Request{Call: e.Call, For: plan.Subject{Kind: "ask", Name: strconv.FormatUint(e.Ticket, 10)}})
 		job.Ticket = e.Ticket

@@ -47,9 +47,10 @@ func (c Calls) Count(op cloud.Op, result cloud.Result) {
 }
 
 // Handler reads the node at each scrape. It reports the fleets that a view holds.
-func Handler(node *cluster.Node, calls Calls, tokenExpiry func() time.Time) func(state.View) http.Handler {
+func Handler(node *cluster.Node, calls Calls, tokenExpiry func() time.Time, more ...prometheus.Collector) func(state.View) http.Handler {
 	process := prometheus.NewRegistry()
 	process.MustRegister(calls.counter, calls.panics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	process.MustRegister(more...)
 	return func(view state.View) http.Handler {
 		seen := prometheus.NewRegistry()
 		seen.MustRegister(collector{node, view, tokenExpiry})

@@ -5,60 +5,32 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/gossip"
 )
 
-// machineSeeds is how many machines a server also joins through, so that agents
-// hear of it even if every server has moved.
-const machineSeeds = 3
-
-// gossiper passes the pool's opinion of each member to the leader's loop.
-type gossiper struct {
-	pool atomic.Pointer[gossip.Pool]
-
-	mu    sync.Mutex
-	alive map[string]bool
-	loop  *leader.Loop
+// meetingPlaces returns the few machines through which servers find each other, and
+// the pool, even if every one of them has moved. All servers choose the same.
+func meetingPlaces(view state.View, suits func(*v1.Machine) bool) []*v1.Machine {
+	machines := slices.DeleteFunc(state.Machines.List(view), func(m *v1.Machine) bool {
+		return m.Status.Agent == nil || m.Status.Instance.PublicIPv4 == "" || lifecycle.Silent(m) || !suits(m)
+	})
+	return machines[:min(3, len(machines))]
 }
 
-func (g *gossiper) changed(name string, alive bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.alive == nil {
-		g.alive = map[string]bool{}
-	}
-	if g.alive[name] = true; !alive {
-		delete(g.alive, name)
-	}
-	if g.loop != nil {
-		g.loop.Tell(leader.Vouched{UID: name, Alive: alive})
-	}
-}
-
-// tell brings a new term's loop up to date, and keeps it so.
-func (g *gossiper) tell(loop *leader.Loop) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.loop = loop
-	for name := range g.alive {
-		loop.Tell(leader.Vouched{UID: name, Alive: true})
-	}
-}
+// inPool reports whether a machine's agent may be of the first release, or has yet to be put on call.
+func inPool(m *v1.Machine) bool { return !m.Status.Agent.Upkeep }
 
 // hints lists Raft addresses that other servers may have moved to.
 func (s *server) hints() []string {
 	hints := slices.Clone(s.config.Peers)
-	if pool := s.gossip.pool.Load(); pool != nil {
+	if pool := s.pool.Load(); pool != nil {
 		for id, meta := range pool.Servers() {
-			if state.Servers.Get(s.store.View(), id) != nil && id != s.dir.Identity.ID {
+			if state.Servers.Get(s.store.View(), id) != nil && id != s.dir.Identity.ID && meta.Raft != "" {
 				hints = append(hints, meta.Raft)
 			}
 		}
@@ -88,9 +60,13 @@ func (s *server) runGossip(ctx context.Context) {
 		case <-time.After(s.config.Timing.Inventory.Std()):
 		}
 	}
-	if pool := s.gossip.pool.Load(); pool != nil {
+	if pool := s.pool.Load(); pool != nil {
 		pool.Close()
 	}
+}
+
+func portsOf(s *state.Server) gossip.ServerMeta {
+	return gossip.ServerMeta{Agent: s.Address(s.Ports.Agent), Raft: s.Address(s.Ports.Raft)}
 }
 
 func concernsGossip(c state.Change) bool {
@@ -113,23 +89,20 @@ func (s *server) syncGossip() error {
 			seeds = append(seeds, other.Address(other.Ports.Gossip))
 		}
 	}
-	gossiping := slices.DeleteFunc(state.Machines.List(view), func(m *v1.Machine) bool {
-		return m.Status.Agent == nil || m.Status.Instance.PublicIPv4 == "" || lifecycle.Silent(m)
-	})
-	for _, m := range gossiping[:min(machineSeeds, len(gossiping))] {
+	for _, m := range meetingPlaces(view, inPool) {
 		seeds = append(seeds, net.JoinHostPort(m.Status.Instance.PublicIPv4, strconv.Itoa(self.Ports.Gossip)))
 	}
-	if pool := s.gossip.pool.Load(); pool != nil {
+	if pool := s.pool.Load(); pool != nil {
 		pool.SetSeeds(seeds)
 		return pool.SetKeys(c.GossipKeys)
 	}
 	pool, err := gossip.Start(gossip.Config{
 		Name: self.Name, Bind: s.config.Bind, Advertise: self.Host, Port: self.Ports.Gossip, Keys: c.GossipKeys, Seeds: seeds,
-		Heartbeat: s.config.Timing.Heartbeat.Std(), OnChange: s.gossip.changed, Log: s.log,
-		Server: &gossip.ServerMeta{Agent: self.Address(self.Ports.Agent), Raft: self.Address(self.Ports.Raft)},
+		Heartbeat: s.config.Timing.Heartbeat.Std(), Log: s.log,
+		Server: new(portsOf(self)),
 	})
 	if err == nil {
-		s.gossip.pool.Store(pool)
+		s.pool.Store(pool)
 	}
 	return err
 }

@@ -31,7 +31,6 @@ func (s *server) newLoop(commit func(*state.Entry) error) *leader.Loop {
 	settings := s.config.Settings()
 	settings.Agents = s.boot.Offer
 	loop := leader.NewLoop(settings, leader.Edge{Store: s.store, Commit: commit, Call: s.call, Panicked: s.calls.Panicked, Log: s.log, Doubt: !s.node.Inherited()})
-	s.gossip.tell(loop)
 	return loop
 }
 

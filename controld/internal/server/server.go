@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,13 +23,16 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/datadir"
+	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/linode"
 	"github.com/skein-fleet/skein/controld/internal/metrics"
 	"github.com/skein-fleet/skein/controld/internal/peer"
+	"github.com/skein-fleet/skein/controld/internal/pressure"
 	"github.com/skein-fleet/skein/controld/internal/rotation"
 	"github.com/skein-fleet/skein/controld/internal/setup"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/service"
+	"github.com/skein-fleet/skein/pkg/gossip"
 	"github.com/skein-fleet/skein/pkg/version"
 )
 
@@ -42,7 +46,9 @@ type server struct {
 	boot   *agenthub.Boot
 	node   *cluster.Node
 	hub    *agenthub.Hub
-	gossip gossiper
+	pool   atomic.Pointer[gossip.Pool]
+	meter  *pressure.Meter
+	gate   *pressure.Gate
 }
 
 // Run serves until ctx ends, and then stops cleanly. After an error the process
@@ -60,6 +66,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	if err != nil {
 		return err
 	}
+	s.meter, s.gate = pressure.NewMeter(cfg.Timing.Heartbeat.Std(), s.starved), pressure.NewGate(listeners.agent)
 	credentials := peer.NewCredentials(s.dir, cfg.Timing.Certificates.Std(), cfg.Advertise)
 	network := peer.NewNetwork(listeners.raft, s.dir, credentials, s.removed, log)
 	s.boot = agenthub.NewBoot(cfg, s.dir, s.store)
@@ -72,27 +79,27 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	}
 	bundles := blob.NewDir(s.dir.Path(datadir.Bundles), s.dir.Key, s.store)
 	blobs := blob.NewReplicator(bundles, s.node)
-	s.hub = agenthub.New(s.node, cfg, blobs, s.boot)
+	s.hub = agenthub.New(s.node, cfg, blobs, s.boot, s.meter)
 	setup.Serve(s.node)
 	backups, rotator := backup.NewSchedule(cfg, s.node, blobs), rotation.New(s.node, s.hub, bundles)
 	token := checkup.NewTokenWatch(cfg.Name, s.linode.Do)
 	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), apiserver.New(ctx, apiserver.Options{
-		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry),
+		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry, metrics.Pressure(s.meter, s.gate)...),
 		Doctor: checkup.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token, Rotator: rotator,
 	}))
 	agents := s.httpServer(credentials.ServerConfig(tls.RequestClientCert, "http/1.1"), s.hub.Handler())
-	agents.ReadTimeout, agents.WriteTimeout = 30*time.Second, 15*time.Minute
+	agents.ReadTimeout, agents.WriteTimeout, agents.ConnState = 30*time.Second, 15*time.Minute, pressure.Admit
 
 	// The workers outlast ctx, to see requests in hand through the handover.
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, rotator.Run, s.runGossip, s.runQueries, s.runCourier} {
+	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, rotator.Run, s.meter.Run, s.runGossip, s.runInquiries, s.runQueries, s.runCourier} {
 		workers.Go(func() { run(working) })
 	}
 	go network.Serve()
-	go api.Serve(tls.NewListener(listeners.api, api.TLSConfig))         //nolint:errcheck // It ends only when closed.
-	go agents.Serve(tls.NewListener(listeners.agent, agents.TLSConfig)) //nolint:errcheck // Likewise.
+	go api.Serve(tls.NewListener(listeners.api, api.TLSConfig)) //nolint:errcheck // It ends only when closed.
+	go agents.Serve(s.gate.Listener(agents.TLSConfig))          //nolint:errcheck // Likewise.
 	go func() {
 		if warning := s.boot.Warning(); warning != "" {
 			log.Warn(warning)
@@ -140,6 +147,16 @@ func (s *server) httpServer(config *tls.Config, handler http.Handler) *http.Serv
 		Handler: handler, TLSConfig: config, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 		HTTP2:    &http.HTTP2Config{SendPingTimeout: time.Minute, WriteByteTimeout: 30 * time.Second},
+	}
+}
+
+// starved gives every machine its full time to be heard again.
+func (s *server) starved(first bool) {
+	if loop := s.node.Loop(); loop != nil {
+		loop.Tell(leader.Starved{})
+	}
+	if first {
+		s.log.Warn("this server is short of CPU, or was paused; until that passes it takes no agent for silent")
 	}
 }
 

@@ -1,0 +1,151 @@
+package pressure
+
+import (
+	"container/list"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxPending bounds the connections that have yet to make a request.
+	maxPending = 1024
+	// maxWait is well under the two seconds after which an agent may hang up,
+	// so that no handshake is made for a caller that has gone.
+	maxWait = time.Second
+)
+
+var errBusy = errors.New("too busy for a handshake")
+
+// Gate lets only a few TLS handshakes compete with a server's other work. The
+// rest wait briefly, and are then closed before they have cost any cryptography.
+type Gate struct {
+	inner net.Listener
+	// turns are held from a caller's hello until the answer is ready. That takes
+	// only this server's CPU, so a slow caller cannot keep one.
+	turns chan struct{}
+	shed  atomic.Uint64
+
+	mu      sync.Mutex
+	pending list.List // of *gated, oldest first
+}
+
+// NewGate guards a listener.
+func NewGate(inner net.Listener) *Gate {
+	return &Gate{inner: inner, turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))}
+}
+
+// Shed counts the connections that were turned away.
+func (g *Gate) Shed() uint64 { return g.shed.Load() }
+
+// Listener serves TLS through the gate. Its server must call Admit.
+func (g *Gate) Listener(config *tls.Config) net.Listener {
+	config = config.Clone()
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		return nil, hello.Conn.(*gated).awaitTurn()
+	}
+	return tls.NewListener(gateListener{g.inner, g}, config)
+}
+
+type gateListener struct {
+	net.Listener
+	gate *Gate
+}
+
+func (l gateListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	g := l.gate
+	c := &gated{Conn: conn, gate: g}
+	g.mu.Lock()
+	c.place = g.pending.PushBack(c)
+	oldest, full := g.pending.Front().Value.(*gated), g.pending.Len() > maxPending
+	g.mu.Unlock()
+	if full { // The oldest goes, so that idle connections cannot keep out live ones.
+		g.shed.Add(1)
+		oldest.Close()
+	}
+	return c, nil
+}
+
+type gated struct {
+	net.Conn
+	gate          *Gate
+	place         *list.Element
+	hasTurn, left atomic.Bool
+}
+
+func (c *gated) awaitTurn() error {
+	if c.left.Load() {
+		return errBusy
+	}
+	select {
+	case c.gate.turns <- struct{}{}:
+	case <-time.After(maxWait):
+		if !c.left.Load() {
+			c.gate.shed.Add(1)
+		}
+		c.Close()
+		return errBusy
+	}
+	// Whatever else is ready to run goes first.
+	runtime.Gosched()
+	if c.hasTurn.Store(true); c.left.Load() {
+		c.endTurn()
+		return errBusy
+	}
+	return nil
+}
+
+func (c *gated) endTurn() {
+	if c.hasTurn.Swap(false) {
+		<-c.gate.turns
+	}
+}
+
+// Write ends the turn, since the first is the answer to the hello.
+func (c *gated) Write(p []byte) (int, error) {
+	c.endTurn()
+	return c.Conn.Write(p)
+}
+
+func (c *gated) leave() {
+	if !c.left.Swap(true) {
+		c.gate.mu.Lock()
+		defer c.gate.mu.Unlock()
+		c.gate.pending.Remove(c.place)
+	}
+}
+
+func (c *gated) Close() error {
+	c.leave()
+	c.endTurn()
+	return c.Conn.Close()
+}
+
+// Admit is an http.Server's ConnState. A connection stops being pending with its first request.
+func Admit(conn net.Conn, state http.ConnState) {
+	if state == http.StateActive {
+		conn.(*tls.Conn).NetConn().(*gated).leave()
+	}
+}
+
+// AtMost answers 503 while so many requests are in hand.
+func AtMost(limit int64, next http.Handler) http.Handler {
+	var inHand atomic.Int64
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer inHand.Add(-1)
+		if inHand.Add(1) > limit {
+			http.Error(w, "this server is busy; try again", http.StatusServiceUnavailable)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

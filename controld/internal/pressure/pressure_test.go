@@ -1,0 +1,93 @@
+package pressure
+
+import (
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+)
+
+func TestTheMeterCountsDelaysForThreeHeartbeats(t *testing.T) {
+	m, now := NewMeter(10*time.Second, nil), time.Now()
+	for _, step := range []struct{ slept, late, lost time.Duration }{
+		{1, 0, 0}, {1, 4, 4}, {1, 0, 4}, {1, 7, 11}, {25, 0, 7}, {6, 0, 0}, {1, 60, 60},
+	} {
+		m.due = now.Add(step.slept * time.Second)
+		now = m.due.Add(step.late * time.Second)
+		if late := m.woke(now); late != (step.late > 0) || m.Lost() != step.lost*time.Second {
+			t.Fatalf("%+v: late is %v, with %s lost", step, late, m.Lost())
+		}
+	}
+	if m.due = time.Now().Add(-time.Minute); m.Lost() < 2*time.Minute || m.Total() != 71*time.Second {
+		t.Errorf("before waking from a pause, %s is lost, of %s", m.Lost(), m.Total())
+	}
+}
+
+func gatedServer(t *testing.T) (*Gate, func() error) {
+	model := httptest.NewTLSServer(nil)
+	t.Cleanup(model.Close)
+	inner, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	g, server := NewGate(inner), &http.Server{Handler: http.NotFoundHandler(), ConnState: Admit}
+	go server.Serve(g.Listener(&tls.Config{Certificates: model.TLS.Certificates}))
+	t.Cleanup(func() { server.Close() })
+	return g, func() error {
+		defer model.Client().CloseIdleConnections()
+		response, err := model.Client().Get("https://" + inner.Addr().String())
+		if err == nil {
+			response.Body.Close()
+		}
+		return err
+	}
+}
+
+func TestAHandshakeThatGetsNoTurnIsShed(t *testing.T) {
+	g, call := gatedServer(t)
+	for range cap(g.turns) {
+		g.turns <- struct{}{}
+	}
+	if err := call(); err == nil || g.Shed() != 1 {
+		t.Fatalf("%d were shed, and the call gave %v", g.Shed(), err)
+	}
+	<-g.turns
+	for range 3 { // Each gives its turn back.
+		if err := call(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestIdleConnectionsKeepNobodyOut(t *testing.T) {
+	g, call := gatedServer(t)
+	for range maxPending + 10 {
+		conn, err := net.Dial("tcp", g.inner.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+	}
+	if err := call(); err != nil || g.Shed() != 11 {
+		t.Errorf("%d were shed, and the call gave %v", g.Shed(), err)
+	}
+}
+
+func TestRequestsPastTheLimitAreRefused(t *testing.T) {
+	var handler http.Handler
+	status := func() int {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, nil)
+		return w.Code
+	}
+	handler = AtMost(1, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		if got := status(); got != http.StatusServiceUnavailable {
+			t.Errorf("a second request got %d", got)
+		}
+	}))
+	if first, later := status(), status(); first != http.StatusOK || later != http.StatusOK {
+		t.Errorf("lone requests got %d and %d", first, later)
+	}
+}

@@ -1,0 +1,135 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/witness"
+	"github.com/skein-fleet/skein/pkg/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/gossip"
+)
+
+// announcePerRound bounds the absent machines that are only told where the servers are.
+const announcePerRound = 2048
+
+// runInquiries looks for whoever is missing: the leader for its machines, and
+// a server without a leader for the other servers. One round ends before the next begins.
+func (s *server) runInquiries(ctx context.Context) {
+	heartbeat := s.config.Timing.Heartbeat.Std()
+	var term *leader.Loop
+	for shed := s.gate.Shed(); ctx.Err() == nil; {
+		changed, loop := s.node.Changed(), s.node.Loop()
+		if loop != nil && loop != term {
+			s.hub.Unheard.Reset()
+		}
+		if term = loop; loop != nil {
+			// While agents are being turned away, calling more of them would not help.
+			busy := s.gate.Shed() != shed
+			shed = s.gate.Shed()
+			s.inquire(ctx, loop, busy)
+		} else if s.node.LeaderID() == "" {
+			s.seekServers(ctx)
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(heartbeat / 2):
+		}
+	}
+}
+
+// gossipAddress takes zero for the usual port.
+func (s *server) gossipAddress(m *v1.Machine, port int) netip.AddrPort {
+	ip, _ := netip.ParseAddr(m.Status.Instance.PublicIPv4) // Without one, nobody reaches it.
+	return netip.AddrPortFrom(ip, uint16(cmp.Or(port, s.config.Ports.Gossip)))
+}
+
+func (s *server) seekServers(ctx context.Context) {
+	pool, self := s.pool.Load(), &s.node.Self
+	if pool == nil {
+		return
+	}
+	var tries sync.WaitGroup
+	for _, m := range meetingPlaces(s.store.View(), func(m *v1.Machine) bool { return !inPool(m) }) {
+		tries.Go(func() {
+			pool.Reach(ctx, string(m.UID), s.gossipAddress(m, 0), map[string]gossip.ServerMeta{self.Name: portsOf(self)})
+		})
+	}
+	tries.Wait()
+}
+
+func (s *server) inquire(ctx context.Context, loop *leader.Loop, busy bool) {
+	view, pool, list := s.store.View(), s.pool.Load(), &s.hub.Unheard
+	var enrolled []string
+	for _, m := range state.Machines.List(view) {
+		if m.Status.Agent != nil {
+			enrolled = append(enrolled, string(m.UID))
+		}
+	}
+	absent := list.Round(enrolled, time.Now(), s.config.Timing.Heartbeat.Std())
+	tellVerdicts(loop, list)
+	if len(absent) == 0 || s.meter.Lost() >= s.config.Timing.Heartbeat.Std() {
+		return
+	}
+	servers := map[string]gossip.ServerMeta{}
+	for _, server := range state.Servers.List(view) {
+		servers[server.Name] = portsOf(server)
+	}
+	servers[s.node.Self.Name] = portsOf(&s.node.Self)
+	due := map[string]netip.AddrPort{}
+	for i, a := range absent {
+		addr := s.gossipAddress(state.MachineByUID(view, a.UID), a.Port)
+		if a.Due {
+			due[a.UID] = addr
+		} else if pool != nil && !busy && i < announcePerRound && addr.IsValid() {
+			pool.Announce(a.UID, addr, servers)
+		}
+	}
+	var batches sync.WaitGroup
+	for uids := range slices.Chunk(slices.Collect(maps.Keys(due)), agentproto.MaxReach) {
+		batches.Go(func() { s.askAbout(ctx, uids, due, servers) })
+	}
+	batches.Wait()
+	tellVerdicts(loop, list)
+}
+
+// askAbout tries the machines from here, and through their peers.
+func (s *server) askAbout(ctx context.Context, uids []string, addrs map[string]netip.AddrPort, servers map[string]gossip.ServerMeta) {
+	pool, list := s.pool.Load(), &s.hub.Unheard
+	q := agentproto.Reach{Machines: map[string]string{}, Servers: map[string]string{}}
+	for id, server := range servers {
+		q.Servers[id] = server.Agent
+	}
+	direct := make([]bool, len(uids))
+	var tries sync.WaitGroup
+	for i, uid := range uids {
+		if q.Machines[uid] = addrs[uid].String(); pool != nil && addrs[uid].IsValid() {
+			tries.Go(func() { direct[i] = pool.Reach(ctx, uid, addrs[uid], servers) || pool.Sees(uid) })
+		}
+	}
+	reached, err := s.hub.Reach(ctx, q)
+	tries.Wait()
+	for i, uid := range uids {
+		if alive := direct[i] || slices.Contains(reached, uid); alive || err == nil {
+			list.Answer(uid, alive)
+		}
+	}
+}
+
+func tellVerdicts(loop *leader.Loop, list *witness.List) {
+	var events []leader.Event
+	for uid, alive := range list.Verdicts() {
+		events = append(events, leader.Vouched{UID: uid, Alive: alive})
+	}
+	if len(events) > 0 {
+		loop.Tell(events...)
+	}
+}
