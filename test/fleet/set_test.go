@@ -183,7 +183,12 @@ func TestEveryExampleApplies(t *testing.T) {
 		t.Fatal("found no examples")
 	}
 	for _, file := range append(top, nested...) {
-		if name := strings.TrimSuffix(filepath.Base(file), ".yaml"); strings.HasPrefix(name, "nginx-") {
+		name := strings.TrimSuffix(filepath.Base(file), ".yaml")
+		if name == "postgresql" { // It needs real volumes, and a host test runs it.
+			c.MustSkein("validate", "-f", file)
+			continue
+		}
+		if strings.HasPrefix(name, "nginx-") {
 			// These install packages, which the sandbox does not let them do.
 			c.MustSkein("apply", "-f", file)
 			c.says("deployment/"+name, "ConfigFailed", "--allow-host-changes")

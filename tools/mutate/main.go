@@ -29,7 +29,7 @@ const (
 )
 
 var (
-	deciding = []string{root + "plan/...", root + "lifecycle", root + "orders", root + "revision", root + "leader"}
+	deciding = []string{root + "plan/...", root + "lifecycle", root + "orders", root + "revision", root + "leader", "./internal/autoscale"}
 	// edges do the I/O, and only tests of the built programs reach them.
 	edges = []string{"leader/loop.go"}
 

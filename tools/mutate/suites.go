@@ -46,11 +46,13 @@ type suite struct {
 // build compiles the tests over the planted files, and returns them, quickest first.
 func build(dir string, packages []goPackage, sample []mutant) (suites []suite, err error) {
 	files := map[string][]byte{}
-	compile := []string{"test", "-c", "-vet=off", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, simulation}
+	program := filepath.Join(dir, "simulation.test")
+	programs := map[string]string{program: simulation}
 	for _, p := range packages {
 		files[filepath.Join(p.Dir, "planted.go")] = fmt.Appendf(nil, switchFile, p.Name)
 		if len(p.TestGoFiles)+len(p.XTestGoFiles) > 0 {
-			compile, suites = append(compile, p.Dir), append(suites, suite{p.Dir, []string{filepath.Join(dir, filepath.Base(p.Dir)+".test")}})
+			own := filepath.Join(dir, strconv.Itoa(len(suites))+".test")
+			programs[own], suites = p.Dir, append(suites, suite{p.Dir, []string{own}})
 		}
 	}
 	for _, m := range sample {
@@ -63,10 +65,11 @@ func build(dir string, packages []goPackage, sample []mutant) (suites []suite, e
 	if err := writeOverlay(dir, files); err != nil {
 		return nil, err
 	}
-	if out, err := exec.Command("go", compile...).CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("compile the tests: %w\n%s", err, out)
+	for to, from := range programs {
+		if out, err := exec.Command("go", "test", "-c", "-vet=off", "-overlay", filepath.Join(dir, "overlay.json"), "-o", to, from).CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("compile the tests of %s: %w\n%s", from, err, out)
+		}
 	}
-	program := filepath.Join(dir, "simulation.test")
 	return append(suites,
 		suite{simulation, []string{program, "-test.run=Scenarios"}},
 		suite{simulation, []string{program, "-test.skip=Scenarios", "-seeds=" + strconv.Itoa(*seeds)}},

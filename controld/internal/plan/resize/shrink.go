@@ -113,10 +113,12 @@ func Shrink(r *roster.Roster, g *gate.Gate) (d roster.Decision) {
 		}
 		// Outside a rollout nothing is gained by going short.
 		change := gate.Change{Origin: gate.Order, Removes: true, CreateFirst: true}
-		if m.Outgoing == reason.Rollout {
+		switch m.Outgoing {
+		case reason.Rollout:
 			change = gate.Change{Origin: gate.Rollout, Removes: true}
-		} else if m.Outgoing == reason.Expired {
+		case reason.Expired:
 			change.Origin = gate.Upkeep
+		default:
 		}
 		if answer := g.Admit(m, change); answer == gate.Admitted {
 			d.Remove(r, m, m.Outgoing, removalCauses[m.Outgoing])
