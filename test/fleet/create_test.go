@@ -111,13 +111,17 @@ func TestCreatesKeepToTheRateLimitAndCostFewCalls(t *testing.T) {
 	limits := linodesim.Limits{Create: linodesim.Limit{Calls: 15, Window: time.Second}}
 	underBothAnswers(t, harness.Options{Inventory: time.Minute, Linode: linodesim.Options{Limits: limits}}, func(c cluster) {
 		const n = 50
-		c.apply(owner{Kind: set, Replicas: n, Image: brokenImage})
-		c.apply(owner{Kind: set, Name: "small", Replicas: 1})
+		// Checking a new template costs a few calls, however many machines it has.
+		c.apply(owner{Kind: set, Image: brokenImage})
+		c.apply(owner{Kind: set, Name: "small"})
+		checks := len(c.Linode.Ledger().Calls)
+		c.skein(fmt.Sprint("scale machineset/web --replicas ", n))
+		c.skein("scale machineset/small --replicas 1")
 		c.eventually(c.LedgerIs(n+1, 0))
 		c.skein("rollout status machineset/small")
 		made := c.Linode.Ledger()
 		c.Must(atMost("429s", made.RateLimited, 2))
-		c.Must(atMost("calls for the creates", len(made.Calls), n*12/10))
+		c.Must(atMost("calls for the creates", len(made.Calls)-checks, n*12/10))
 
 		c.skein("delete machineset/web --wait")
 		c.ledger(n+1, n)
@@ -158,6 +162,8 @@ func TestEachRefusalShowsLinodesReason(t *testing.T) {
 			return c.useToken(linodesim.Credential{Token: "reader", Scopes: []string{"linodes:read_only"}})
 		})
 		web.Name, web.Replicas, web.Value = "walled", 1, "firewallID: 7"
+		// An apply that cannot check the firewall goes ahead.
+		defer c.Linode.Inject(linodesim.Fault{Kind: linodesim.Outage, Op: linodesim.OpFirewall})()
 		c.apply(web)
 		c.says(web.ref(), "InvalidField", "firewall")
 		c.Linode.AddFirewall(7)

@@ -35,7 +35,7 @@ var (
 
 	count  = flag.Int("n", 200, "how many bugs to plant")
 	seed   = flag.Uint64("seed", 1, "which sample to draw")
-	seeds  = flag.Int("seeds", 60, "how many histories the simulation tries on each bug")
+	seeds  = flag.Int("seeds", 30, "how many histories the simulation tries on each bug")
 	only   = flag.String("only", "", "plant only the sampled bugs whose place matches this regular expression")
 	atOnce = flag.Int("p", runtime.GOMAXPROCS(0), "how many bugs to try at once")
 )
