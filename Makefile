@@ -13,7 +13,7 @@ LDFLAGS  := -s -w -X github.com/skein-fleet/skein/pkg/version.version=$(VERSION)
 # Not every shell expands the tilde in PREFIX=~/.local.
 INSTALL_DIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-.PHONY: build install packages demo generate lint typecheck test test-hosts test-live soak mutate bench fuzz clean
+.PHONY: build install packages demo generate lint typecheck test test-hosts test-live screenshot soak mutate bench fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o "$(BIN)/" $(PROGRAMS)
@@ -34,9 +34,10 @@ generate:
 lint:
 	$(GOLANGCI_LINT) run ./...
 
-# Needs a mypy that can import the current ansible-core.
+# Needs a mypy that can import the current ansible-core, and tsc.
 typecheck:
 	find agent examples packaging -name '*.py' -exec mypy {} +
+	tsc --allowJs --checkJs --noEmit --strict --target es2020 --lib es2020,dom,dom.iterable cli/internal/dashboard/assets/*.js
 
 test:
 ifneq ($(shell command -v $(firstword $(shell go env CC))),)
@@ -50,6 +51,11 @@ endif
 # Needs root, and the programs that .ci/run installs.
 test-hosts:
 	go test -tags hosts -count=1 -timeout 30m -run '^TestHost' ./...
+
+# Needs Chromium.
+screenshot:
+	go test -tags hosts -count=1 -run TestHostDashboardShowsTroubleAndRollouts ./test/dashboard -screenshots "$(CURDIR)/$(DIST)/screenshots"
+	cp "$(DIST)/screenshots/fleet.png" docs/dashboard.png
 
 # Spends money: see docs/linode.md.
 test-live:

@@ -33,6 +33,7 @@ func TestImportRules(t *testing.T) {
 	excused := map[string]string{
 		"controld/internal/admit": "net/http",                       // Only for status codes.
 		"cli/command":             "k8s.io/client-go/util/jsonpath", // It brings in none of the client.
+		"cli/internal/dashboard":  "net/http",                       // Only to serve the browser.
 	}
 	programs := []string{"agent", "cli", "controld"}
 	packages := map[string]map[string][]string{"Deps": list(t, "Deps"), "Imports": list(t, "Imports")}

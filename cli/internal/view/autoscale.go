@@ -56,5 +56,5 @@ func rangeLine(r *v1.AutoscaleRange) terminal.Styled {
 	if r.MonthlyCostMin == nil || r.MonthlyCostMax == nil {
 		return terminal.Sprintf("%d to %d machines", r.Min, r.Max)
 	}
-	return terminal.Sprintf("%d to %d machines, %s to %s a month", r.Min, r.Max, dollars(*r.MonthlyCostMin), dollars(*r.MonthlyCostMax))
+	return terminal.Sprintf("%d to %d machines, %s to %s a month", r.Min, r.Max, Dollars(*r.MonthlyCostMin), Dollars(*r.MonthlyCostMax))
 }

@@ -10,7 +10,8 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-func clusterAlarms(c v1.ClusterStatus) []string {
+// ClusterAlarms says what is wrong with the servers.
+func ClusterAlarms(c v1.ClusterStatus) []string {
 	var alarms []string
 	if !c.Quorum {
 		alarms = append(alarms, "The servers have no quorum. Machines keep running, but nothing can change, and what is shown may be old. Start the servers that are down.")
@@ -21,7 +22,8 @@ func clusterAlarms(c v1.ClusterStatus) []string {
 	return append(alarms, c.Warnings...)
 }
 
-func quorumLine(c v1.ClusterStatus) string {
+// QuorumLine sums up the servers.
+func QuorumLine(c v1.ClusterStatus) string {
 	healthy, leader := 0, "no leader"
 	for _, s := range c.Servers {
 		if s.Healthy {
@@ -40,7 +42,7 @@ func quorumLine(c v1.ClusterStatus) string {
 
 // Cluster prints the servers and what is wrong with them.
 func Cluster(p *terminal.Printer, c v1.ClusterStatus, wide bool) {
-	p.Printf("Cluster: %s (instances are tagged %s)\nServers: %s\n", c.ID, c.Tag, quorumLine(c))
+	p.Printf("Cluster: %s (instances are tagged %s)\nServers: %s\n", c.ID, c.Tag, QuorumLine(c))
 	if b := c.Backups; b != nil && b.Last != nil {
 		p.Printf("Backups: every %s to %s; the last was %s ago, by %s, with key %s\n", b.Every, b.Target, table.Age(b.Last.At.Time, time.Now()), b.Last.Server, b.Last.KeyID)
 	} else if b != nil {
@@ -66,7 +68,7 @@ func Cluster(p *terminal.Printer, c v1.ClusterStatus, wide bool) {
 		t.Row(row[:len(headings)]...)
 	}
 	t.Flush()
-	for i, alarm := range clusterAlarms(c) {
+	for i, alarm := range ClusterAlarms(c) {
 		if i == 0 {
 			p.Printf("\n")
 		}

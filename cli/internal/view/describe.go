@@ -160,7 +160,7 @@ func (t tree) draw(o v1.Object, branch, indent string) {
 		s := o.OwnerStatus()
 		t.p.Paragraph(branch, under, terminal.Sprintf("%s  %d/%d ready  %s", v1.RefOf(o), s.ReadyReplicas, Desired(o), state(t.p, table.OwnerState(o))))
 	case *v1.Machine:
-		t.p.Paragraph(branch, under, terminal.Sprintf("%s  %s  %s", v1.RefOf(o), state(t.p, machineState(o)), cmp.Or(o.Status.Instance.PublicIPv4, table.None)))
+		t.p.Paragraph(branch, under, terminal.Sprintf("%s  %s  %s", v1.RefOf(o), state(t.p, MachineState(o)), cmp.Or(o.Status.Instance.PublicIPv4, table.None)))
 		if f := o.Status.Failure; f != nil && !slices.ContainsFunc(Waits(o), func(w v1.Wait) bool { return w.Message == f.Message }) {
 			t.p.Paragraph(under, under+"  ", terminal.Sprintf("%s: %s", t.p.Style(terminal.Bad, f.Reason), f.Message))
 		}
@@ -197,7 +197,7 @@ func (t tree) fold(all []v1.Object) (shown []v1.Object, folded int) {
 	alike := map[string]int{}
 	for _, o := range all {
 		if m, ok := o.(*v1.Machine); ok {
-			key := machineState(m)
+			key := MachineState(m)
 			for _, w := range m.Status.Waiting {
 				key += " " + w.Reason
 			}
@@ -211,7 +211,8 @@ func (t tree) fold(all []v1.Object) (shown []v1.Object, folded int) {
 	return shown, folded
 }
 
-func machineState(m *v1.Machine) string {
+// MachineState is a machine's phase, or for a running one whether it is Ready.
+func MachineState(m *v1.Machine) string {
 	switch {
 	case m.Status.Phase != v1.PhaseRunning:
 		return string(cmp.Or(m.Status.Phase, v1.PhasePending))

@@ -156,14 +156,14 @@ func limit(wide bool, n int) int {
 }
 
 func costChange(before, after float64) string {
-	if dollars(before) == dollars(after) {
-		return dollars(after) + " a month, unchanged"
+	if Dollars(before) == Dollars(after) {
+		return Dollars(after) + " a month, unchanged"
 	}
-	difference := "+" + dollars(after-before)
+	difference := "+" + Dollars(after-before)
 	if after < before {
-		difference = "-" + dollars(before-after)
+		difference = "-" + Dollars(before-after)
 	}
-	return fmt.Sprintf("%s → %s a month (%s)", dollars(before), dollars(after), difference)
+	return fmt.Sprintf("%s → %s a month (%s)", Dollars(before), Dollars(after), difference)
 }
 
 // Run prints a dry run's groups, in the server's order: odd ones first.

@@ -54,7 +54,7 @@ func (r Replay) Draw(p *terminal.Printer) {
 	r.chart(p)
 	cost := Count(r.BilledHours, "billed hour")
 	if r.Cost != nil {
-		cost += ", about " + dollars(*r.Cost)
+		cost += ", about " + Dollars(*r.Cost)
 	}
 	p.Printf("\nCost:     %s; staying at the peak of %d would bill %.0f\n", cost, r.PeakReady, float64(r.PeakReady)*math.Ceil(r.Seconds/3600))
 	p.Printf("Short:    for %s (%.1f%% of the time), by %.1f machine-hours in all\n", span(r.ShortSeconds), 100*r.ShortSeconds/r.Seconds, r.ShortfallHours)

@@ -159,14 +159,14 @@ func (f *Fleet) addMachine(m *v1.Machine) {
 	ready := meta.FindStatusCondition(m.Status.Conditions, v1.ConditionReady)
 	if failure := m.Status.Failure; failure != nil {
 		f.addTrouble(m, v1.Wait{Reason: failure.Reason, Message: failure.Message, Since: metav1.Time(failure.At)})
-	} else if ready != nil && machineState(m) == "NotReady" && m.Status.StartedAt != nil && m.Status.Update == nil {
+	} else if ready != nil && MachineState(m) == "NotReady" && m.Status.StartedAt != nil && m.Status.Update == nil {
 		f.addTrouble(m, v1.Wait{Reason: ready.Reason, Message: ready.Message, Since: ready.LastTransitionTime})
 	}
 }
 
 // Status prints the fleet on one screen, trouble first.
 func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
-	if alarms := clusterAlarms(f.Cluster); len(alarms)+len(f.Trouble) > 0 {
+	if alarms := ClusterAlarms(f.Cluster); len(alarms)+len(f.Trouble) > 0 {
 		p.Printf("%s\n", p.Style(terminal.Heading, "Trouble"))
 		for _, alarm := range alarms {
 			p.Paragraph("  ", "    ", p.Style(terminal.Bad, alarm))
@@ -181,10 +181,10 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 		}
 		p.Printf("\n")
 	}
-	p.Paragraph("Servers:  ", "          ", terminal.Sprintf("%s", quorumLine(f.Cluster)))
-	p.Paragraph("Machines: ", "          ", terminal.Sprintf("%s", phaseLine(f.Phases)))
+	p.Paragraph("Servers:  ", "          ", terminal.Sprintf("%s", QuorumLine(f.Cluster)))
+	p.Paragraph("Machines: ", "          ", terminal.Sprintf("%s", PhaseLine(f.Phases)))
 	if f.MonthlyCost != nil {
-		p.Printf("Cost:     %s a month\n", dollars(*f.MonthlyCost))
+		p.Printf("Cost:     %s a month\n", Dollars(*f.MonthlyCost))
 	} else {
 		p.Printf("Cost:     unknown for now\n")
 	}
@@ -198,7 +198,7 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 	for _, o := range f.Owners {
 		cost := table.None
 		if o.MonthlyCost != nil {
-			cost = dollars(*o.MonthlyCost)
+			cost = Dollars(*o.MonthlyCost)
 		}
 		t.Row(o.Ref, state(p, o.State), fmt.Sprintf("%d/%d", o.Ready, o.Desired), o.UpToDate, o.Drifted, cost)
 	}
@@ -215,7 +215,8 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 	}
 }
 
-func phaseLine(phases map[v1.Phase]int) string {
+// PhaseLine sums up machines by phase.
+func PhaseLine(phases map[v1.Phase]int) string {
 	var parts []string
 	for _, phase := range []v1.Phase{v1.PhaseRunning, v1.PhasePending, v1.PhaseProvisioning, v1.PhaseJoining, v1.PhaseStandby, v1.PhaseDraining, v1.PhaseDeleting, v1.PhaseFailed} {
 		if n := phases[phase]; n > 0 {

@@ -30,7 +30,8 @@ func Names(names []string, limit int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }
 
-func dollars(amount float64) string {
+// Dollars returns an amount with cents only if it has any.
+func Dollars(amount float64) string {
 	if cents := math.Round(amount * 100); math.Mod(cents, 100) == 0 {
 		return fmt.Sprintf("$%.0f", amount)
 	}
@@ -70,7 +71,10 @@ func Parent(o metav1.Object) (v1.Ref, bool) {
 }
 
 // state colours a phase, an outcome or an owner's state.
-func state(p *terminal.Printer, word string) terminal.Styled {
+func state(p *terminal.Printer, word string) terminal.Styled { return p.Style(Tone(word), word) }
+
+// Tone says how good a phase, an outcome or an owner's state is.
+func Tone(word string) terminal.Tone {
 	tone := terminal.Caution
 	switch word {
 	case "Ready", "Running", "Clean":
@@ -78,7 +82,7 @@ func state(p *terminal.Printer, word string) terminal.Styled {
 	case "Failed", "Stalled", "Unreachable", "Busy", v1.ConditionRolledBack, v1.ConditionReplacementStopped:
 		tone = terminal.Bad
 	}
-	return p.Style(tone, word)
+	return tone
 }
 
 func heading(p *terminal.Printer, title string) {

@@ -78,7 +78,7 @@ func stayUp(cmd *cobra.Command, r *rig.Rig, unconfined bool) error {
 	notes := cmd.ErrOrStderr()
 	fmt.Fprintf(notes, "The sandbox is up, with data and logs in %s.\n%s %s\n\nIn another terminal:\n\n", r.Dir, warning, limits)
 	fmt.Fprintf(cmd.OutOrStdout(), "export SKEIN_CONFIG=%s\n", shellWord(r.AdminConfig))
-	fmt.Fprintln(notes, "\nThen try `skein cluster status` or `skein-sandbox fault --help`. Ctrl-C ends it all.")
+	fmt.Fprintln(notes, "\nThen run `skein ui` to watch it in a browser, or try `skein cluster status` or\n`skein-sandbox fault --help`. Ctrl-C ends it all.")
 	<-cmd.Context().Done()
 	return nil
 }

@@ -1,0 +1,133 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/cli/internal/live"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
+)
+
+// order is one use of an action. Its object is nil for the cluster.
+type order struct {
+	client *client.Client
+	state  *live.Snapshot
+	object v1.Object
+	// number is the replicas of a scale, or the revision of an undo.
+	number int32
+}
+
+type action struct {
+	name, label string
+	// command is the equal command, with KIND/NAME and N to fill in.
+	command string
+	role    v1.Role
+	// destructive ones delete instances, or take them out of service.
+	destructive bool
+	// offered says when its button shows. Nil is always.
+	offered func(order) bool
+	effect  func(context.Context, order) (effect, error)
+	send    func(context.Context, order) (string, error)
+}
+
+func actionsOf(o v1.Object) []action {
+	switch o.(type) {
+	case nil:
+		return clusterActions()
+	case v1.Owner:
+		return fleetActions()
+	case *v1.Machine:
+		return machineActions()
+	}
+	return nil
+}
+
+func fleetActions() []action {
+	held := func(o order) bool {
+		s := o.object.(v1.Owner).OwnerStatus()
+		return meta.IsStatusConditionTrue(s.Conditions, v1.ConditionPaused) || meta.IsStatusConditionFalse(s.Conditions, v1.ConditionProgressing) ||
+			meta.IsStatusConditionTrue(s.Conditions, v1.ConditionReplacementStopped)
+	}
+	configured := func(o order) bool { return o.object.(v1.Owner).SetSpec().Template.Spec.Config != nil }
+	const operator = v1.RoleOperator
+	return []action{
+		{"scale", "Scale", "scale KIND/NAME --replicas N", operator, true, func(o order) bool { return v1.AutoscaleOf(o.object.(v1.Owner)) == nil }, scaleEffect, scale},
+		{"pause", "Pause", "rollout pause KIND/NAME", operator, false, func(o order) bool { return !held(o) && o.object.(v1.Owner).RolloutSpec() != nil },
+			says("The rollout holds where it is. Scaling and healing go on."), post(v1.ActionPause)},
+		{"resume", "Resume", "rollout resume KIND/NAME", operator, true, held, resumeEffect, post(v1.ActionResume)},
+		{"restart", "Restart", "rollout restart KIND/NAME", operator, true, nil, restartEffect, post(v1.ActionRestart)},
+		// Its buttons are in the history.
+		{"undo", "Undo", "rollout undo KIND/NAME --to-revision N", operator, true, func(order) bool { return false }, undoEffect, post(v1.ActionUndo)},
+		{"dry-run", "Dry run", "dry-run KIND/NAME", v1.RolePlanner, false, configured, says("Each machine runs its current bundle without applying it, and reports what would change."), startDryRun},
+		{"converge", "Converge", "converge KIND/NAME", operator, false, configured, says("Machines apply the current bundle again, in place, stopping at the first failure."), post(v1.ActionConverge)},
+		{"reboot", "Reboot", "reboot KIND/NAME", operator, true, nil, rebootEffect, post(v1.ActionReboot)},
+		{"upgrade-agents", "Upgrade agents", "agents upgrade KIND/NAME", operator, false, nil, says("Machines install the servers' agent package, within the budget. Workloads keep running."), post(v1.ActionUpgradeAgents)},
+		{"delete", "Delete", "delete KIND/NAME", operator, true, nil, deleteEffect, remove},
+	}
+}
+
+func machineActions() []action {
+	spec := func(o order) v1.MachineSpec { return o.object.(*v1.Machine).Spec }
+	const operator = v1.RoleOperator
+	return []action{
+		{"standby", "Standby", "standby KIND/NAME", operator, true, func(o order) bool { return !spec(o).Standby }, standbyEffect, post(v1.ActionStandby)},
+		{"activate", "Activate", "activate KIND/NAME", operator, false, func(o order) bool { return spec(o).Standby }, says("The machine runs its resumeSteps and returns to service."), post(v1.ActionActivate)},
+		{"protect", "Protect", "protect KIND/NAME", operator, false, func(o order) bool { return !spec(o).Protected }, says("No scale-down, rollout or health check removes the machine; one that needs to waits."), protect(true)},
+		{"unprotect", "Unprotect", "unprotect KIND/NAME", operator, false, func(o order) bool { return spec(o).Protected }, says("The machine can be removed again, and at once if something waits for that."), protect(false)},
+		{"reboot", "Reboot", "reboot KIND/NAME", operator, true, nil, rebootEffect, post(v1.ActionReboot)},
+		{"replace", "Replace", "replace KIND/NAME", operator, true, nil, replaceEffect, post(v1.ActionReplace)},
+	}
+}
+
+func clusterActions() []action {
+	return []action{
+		{"freeze", "Freeze", "cluster freeze", v1.RoleAdmin, false, func(o order) bool { return o.state.Cluster.Frozen == "" },
+			says("All Linode writes and agent orders stop, and so does healing. Machines keep running."), operate(client.Freeze)},
+		{"resume", "Resume", "cluster resume", v1.RoleAdmin, true, func(o order) bool { return o.state.Cluster.Frozen != "" }, thawEffect, operate(client.Resume)},
+	}
+}
+
+func post(verb v1.Action) func(context.Context, order) (string, error) {
+	return func(ctx context.Context, o order) (string, error) {
+		result, err := objects(o.client, o.object).Act(ctx, o.object.GetName(), verb, v1.ActionRequest{ToRevision: int64(o.number)})
+		for _, skipped := range first(result.Skipped, 5) {
+			result.Message += "; passed over " + skipped
+		}
+		return result.Message, err
+	}
+}
+
+func operate(op client.Operation) func(context.Context, order) (string, error) {
+	return func(ctx context.Context, o order) (string, error) {
+		result, err := o.client.Operate(ctx, op, v1.ClusterRequest{})
+		return result.Message, err
+	}
+}
+
+func protect(on bool) func(context.Context, order) (string, error) {
+	return func(ctx context.Context, o order) (string, error) {
+		_, err := objects(o.client, o.object).Patch(ctx, o.object.GetName(), map[string]map[string]bool{"spec": {"protected": on}})
+		return v1.RefOf(o.object).String() + map[bool]string{true: " protected", false: " unprotected"}[on], err
+	}
+}
+
+func scale(ctx context.Context, o order) (string, error) {
+	_, err := objects(o.client, o.object).Scale(ctx, o.object.GetName(), o.number)
+	return fmt.Sprintf("%s scaled to %d", v1.RefOf(o.object), o.number), err
+}
+
+func remove(ctx context.Context, o order) (string, error) {
+	return v1.RefOf(o.object).String() + " is being deleted", objects(o.client, o.object).Delete(ctx, o.object.GetName(), client.DeleteOptions{})
+}
+
+func startDryRun(ctx context.Context, o order) (string, error) {
+	ref := v1.RefOf(o.object)
+	prefix := strings.TrimRight(fmt.Sprintf("%.40s", ref.Name), "-") + "-"
+	_, err := client.For[*v1.ConfigRun](o.client).Create(ctx, &v1.ConfigRun{ObjectMeta: metav1.ObjectMeta{GenerateName: prefix}, Spec: v1.ConfigRunSpec{Target: ref}})
+	return "A dry run of " + ref.String() + " has started", err
+}

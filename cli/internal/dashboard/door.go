@@ -1,0 +1,89 @@
+package dashboard
+
+import (
+	"crypto/rand"
+	"crypto/subtle"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+)
+
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+// door decides which requests come from the user's own browser.
+type door struct {
+	// port is as browsers write it in Host and Origin.
+	port     string
+	cookie   http.Cookie
+	signedIn func(next string)
+
+	mu     sync.Mutex
+	secret string
+}
+
+func newDoor(port int, signedIn func(string)) *door {
+	// Browsers share cookies among ports, so each dashboard names its own.
+	cookie := http.Cookie{Name: fmt.Sprint("skein-", port), Value: rand.Text(), Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode}
+	d := &door{cookie: cookie, signedIn: signedIn, secret: rand.Text()}
+	if port != 80 {
+		d.port = fmt.Sprint(":", port)
+	}
+	return d
+}
+
+func (d *door) link() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return "http://127.0.0.1" + d.port + "/?secret=" + d.secret
+}
+
+func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+
+func (d *door) redeem(secret string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !same(secret, d.secret) {
+		return false
+	}
+	d.secret = rand.Text()
+	return true
+}
+
+// foreign reports whether another site made the request. One may only link to a page.
+func foreign(r *http.Request) bool {
+	if origin := r.Header.Get("Origin"); origin != "" || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return origin != "http://"+r.Host
+	}
+	return strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
+}
+
+func (d *door) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", policy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "same-origin") // With no-referrer, forms would send no Origin.
+		h.Set("Cross-Origin-Opener-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		cookie, err := r.Cookie(d.cookie.Name)
+		known := err == nil && same(cookie.Value, d.cookie.Value)
+		secret := r.URL.Query().Get("secret")
+		switch {
+		case r.Host != "127.0.0.1"+d.port && r.Host != "localhost"+d.port:
+			http.Error(w, "This dashboard answers only as 127.0.0.1"+d.port+". A tunnel needs the same port at both ends.", http.StatusForbidden)
+		case foreign(r):
+			http.Error(w, "This request did not come from the dashboard's own pages, so nothing was done.", http.StatusForbidden)
+		case secret != "" && known:
+			http.Redirect(w, r, "/", http.StatusSeeOther)
+		case secret != "" && r.Method == http.MethodGet && d.redeem(secret):
+			http.SetCookie(w, &d.cookie)
+			http.Redirect(w, r, "/", http.StatusSeeOther)
+			d.signedIn(d.link())
+		case known:
+			next.ServeHTTP(w, r)
+		default:
+			http.Error(w, "This browser is not signed in, and each link works only once.\nOpen the newest link in the terminal where `skein ui` runs.", http.StatusUnauthorized)
+		}
+	})
+}

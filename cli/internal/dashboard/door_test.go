@@ -1,0 +1,57 @@
+package dashboard
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+)
+
+func TestTheDoor(t *testing.T) {
+	var next []string
+	d := newDoor(8800, func(link string) { next = append(next, link) })
+	handler := d.guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	send := func(method, url string, headers ...string) *httptest.ResponseRecorder {
+		r, w := httptest.NewRequest(method, url, nil), httptest.NewRecorder()
+		for i := 0; i < len(headers); i += 2 {
+			r.Header.Set(headers[i], headers[i+1])
+		}
+		handler.ServeHTTP(w, r)
+		if !strings.HasPrefix(w.Header().Get("Content-Security-Policy"), "default-src 'none'") {
+			t.Errorf("%s %s has no policy", method, url)
+		}
+		return w
+	}
+	link := d.link()
+	cookie := send("GET", link).Result().Cookies()[0]
+	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || strings.Contains(link, cookie.Value) || len(next) != 1 {
+		t.Fatalf("the cookie is %v, and the next links are %v", cookie, next)
+	}
+	const own = "http://127.0.0.1:8800"
+	with := func(headers ...string) []string { return append(headers, "Cookie", cookie.Name+"="+cookie.Value) }
+	for _, c := range []struct {
+		name, method, url string
+		headers           []string
+		want              int
+	}{
+		{"a used link", "GET", link, nil, 401},
+		{"a used link in its own browser", "GET", link, with(), 303},
+		{"the next link", "GET", next[0], nil, 303},
+		{"no cookie", "GET", own + "/assets/live.js", nil, 401},
+		{"a wrong cookie", "GET", own, []string{"Cookie", cookie.Name + "=x"}, 401},
+		{"a page", "GET", own, with(), 200},
+		{"another host", "GET", "http://rebound.invalid:8800/", with(), 403},
+		{"another origin", "GET", own, with("Origin", "http://127.0.0.1:9000"), 403},
+		{"another port's script tag", "GET", own, with("Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "script"), 403},
+		{"another port's link", "GET", own, with("Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "document"), 200},
+		{"an action", "POST", own, with("Origin", own), 200},
+		{"an action without a cookie", "POST", own, []string{"Origin", own}, 401},
+		{"an action without an origin", "POST", own, with(), 403},
+		{"an action from a null origin", "POST", own, with("Origin", "null"), 403},
+		{"an action from another port", "POST", own, with("Origin", "http://127.0.0.1:9000"), 403},
+	} {
+		if got := send(c.method, c.url, c.headers...).Code; got != c.want {
+			t.Errorf("%s got %d, want %d", c.name, got, c.want)
+		}
+	}
+}

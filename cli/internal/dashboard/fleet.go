@@ -1,0 +1,205 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skein-fleet/skein/cli/internal/live"
+	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/cli/internal/view"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
+)
+
+// maxCells bounds one block of the grid. Those left out are the least urgent.
+const maxCells = 250
+
+type block struct {
+	Revision, Detail string
+	Machines         []*v1.Machine
+	Current          bool
+	Total            int
+	States           string
+	newest           time.Time
+}
+
+type regionRow struct {
+	Name   string
+	Blocks []*block
+	Spill  *v1.Spill
+}
+
+type dryRun struct {
+	*v1.ConfigRun
+	Text string
+}
+
+type fleetData struct {
+	view.OwnerSummary
+	Status       *v1.OwnerStatus
+	Trouble      []view.Trouble
+	Actions      []offer
+	MayUndo      bool
+	Regions      []regionRow
+	Charts       []chart
+	Bounds       *v1.Autoscale
+	Analysis     *v1.Analysis
+	Revisions    []v1.Revision
+	RevisionsErr error
+	Slots        []*v1.Slot
+	MoreSlots    int
+	Upkeep       v1.Upkeep
+	Chores       map[string]int
+	Runs         []dryRun
+	Events       []*v1.Event
+}
+
+func (d *Dashboard) fleet(r *request, o v1.Owner) fleetData {
+	s, ref := r.state, v1.RefOf(o)
+	machines := s.Machines(ref)
+	data := fleetData{
+		OwnerSummary: s.Summary(ref), Status: o.OwnerStatus(), Actions: offers(s, o), MayUndo: may(s.User, v1.RoleOperator),
+		Regions: grid(s, o, machines), Charts: charts(d.mirror.History(ref)), Bounds: v1.AutoscaleOf(o), Analysis: v1.AnalysisOf(o),
+		Upkeep: v1.UpkeepOf(o), Chores: chores(machines),
+		Events: first(s.Events(func(e *v1.Event) bool { return fleetOfEvent(s, e) == ref }), 12),
+	}
+	slots := live.All(s, v1.KindSlot, func(slot *v1.Slot) bool { return slot.Name == v1.SlotName(ref.Name, slot.Spec.Ordinal) })
+	slices.SortFunc(slots, func(a, b *v1.Slot) int { return a.Spec.Ordinal - b.Spec.Ordinal })
+	data.Slots = first(slots, pageSize)
+	data.MoreSlots = len(slots) - len(data.Slots)
+	data.Trouble = troubleOf(s, o, machines, slots)
+	data.Revisions, data.RevisionsErr = d.history(r, o)
+	runs := live.All(s, v1.KindConfigRun, func(run *v1.ConfigRun) bool { return s.FleetOf(run.Spec.Target) == ref })
+	slices.SortStableFunc(runs, func(a, b *v1.ConfigRun) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	for _, run := range first(runs, 3) {
+		data.Runs = append(data.Runs, dryRun{run, printed(func(p *terminal.Printer) { view.Run(p, run, false) })})
+	}
+	return data
+}
+
+// troubleOf sums up one fleet alone, since the cluster's summary folds the machines of several.
+func troubleOf(s *live.Snapshot, fleet v1.Owner, machines []*v1.Machine, slots []*v1.Slot) []view.Trouble {
+	var family []v1.Object
+	for _, kind := range []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet} {
+		family = append(family, live.All(s, kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
+	}
+	for _, m := range machines {
+		family = append(family, m)
+	}
+	for _, slot := range slots {
+		family = append(family, slot)
+	}
+	return first(view.Summarize(s.Cluster, family, nil, false).Trouble, pageSize)
+}
+
+// history returns an owner's revisions, newest first.
+func (d *Dashboard) history(r *request, o v1.Owner) ([]v1.Revision, error) {
+	if !r.state.Cluster.Quorum || r.state.Err != nil {
+		return nil, refusal{message: "The history needs a quorum of servers.", heading: "No quorum", status: 503}
+	}
+	key := fmt.Sprint(o.GetUID(), o.GetGeneration(), o.OwnerStatus().Revision, r.state.Summary(v1.RefOf(o)).State)
+	return d.revisions.get(key, 10*time.Second, func() ([]v1.Revision, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), 2*time.Second)
+		defer cancel()
+		list, err := objects(d.client, o).Revisions(ctx, o.GetName())
+		slices.Reverse(list)
+		return list, err
+	})
+}
+
+func objects(c *client.Client, like v1.Object) client.Objects[v1.Object] {
+	resource, _ := v1.FindResource(v1.RefOf(like).Kind)
+	return c.Kind(resource)
+}
+
+// grid groups machines by region, and then by the template that they run.
+func grid(s *live.Snapshot, o v1.Owner, machines []*v1.Machine) (rows []regionRow) {
+	byUrgency(machines)
+	regions := map[string]map[[2]string]*block{}
+	for _, m := range machines {
+		name, key := region(m), [2]string{m.Status.Revision.Instance, m.Status.Revision.InPlace}
+		if regions[name] == nil {
+			regions[name] = map[[2]string]*block{}
+		}
+		b := regions[name][key]
+		if b == nil {
+			b = newBlock(s, m)
+			regions[name][key] = b
+		}
+		b.Machines = append(b.Machines, m)
+		if m.CreationTimestamp.After(b.newest) {
+			b.newest = m.CreationTimestamp.Time
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(regions)) {
+		row := regionRow{Name: name, Blocks: slices.SortedFunc(maps.Values(regions[name]), func(a, b *block) int {
+			return cmp.Or(b.newest.Compare(a.newest), cmp.Compare(a.Machines[0].Name, b.Machines[0].Name))
+		})}
+		for _, b := range row.Blocks {
+			b.Total, b.States, b.Machines = len(b.Machines), states(b.Machines), first(b.Machines, maxCells)
+		}
+		for _, domain := range o.OwnerStatus().Domains {
+			if domain.Name == name {
+				row.Spill = domain.Spill
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func newBlock(s *live.Snapshot, m *v1.Machine) *block {
+	b := &block{Revision: fmt.Sprintf("Template %.5s-%.4s", m.Status.Revision.Instance, m.Status.Revision.InPlace)}
+	// A set holds one template, unless it stands alone and its own has changed.
+	parent, _ := view.Parent(m)
+	if set, ok := s.Get(parent).(*v1.MachineSet); ok {
+		_, owned := view.Parent(set)
+		current, staying := set.Status.UpToDateReplicas, set.Status.Replicas-set.Status.DeletingReplicas
+		if staying == 0 {
+			b.Revision = "Leaving"
+		} else if current > 0 && (owned || current == staying) {
+			b.Revision, b.Current = fmt.Sprint("Revision ", set.Status.Revision), true
+		} else if current == 0 {
+			b.Revision = "Earlier revision"
+		}
+	}
+	if l := m.Spec.ProviderSpec.Value; l != nil {
+		b.Detail = l.Type + " · " + l.Image
+	}
+	return b
+}
+
+func states(machines []*v1.Machine) string {
+	counts := map[string]int{}
+	for _, m := range machines {
+		counts[view.MachineState(m)]++
+	}
+	var parts []string
+	for _, state := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[state], " ", state))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func chores(machines []*v1.Machine) map[string]int {
+	counts := map[string]int{}
+	for _, m := range machines {
+		if u := m.Status.Upkeep; u.Pending(v1.ChoreReboot) {
+			counts["To be rebooted"]++
+		} else if u.RebootRequired {
+			counts["Asking for a reboot"]++
+		}
+		if m.Status.Upkeep.Pending(v1.ChoreUpgrade) {
+			counts["To get a new agent"]++
+		}
+		if a := m.Status.Agent; a != nil && a.Version != "" {
+			counts["Agent "+a.Version]++
+		}
+	}
+	return counts
+}

@@ -1,0 +1,150 @@
+package dashboard
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/skein-fleet/skein/cli/internal/live"
+	"github.com/skein-fleet/skein/cli/internal/view"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+type fleetRow struct {
+	view.OwnerSummary
+	Rolling bool
+}
+
+type overviewData struct {
+	Status         view.Fleet
+	Trouble        []view.Trouble
+	Fleets         []fleetRow
+	Pager          pager
+	Ready, Desired int
+	Stale          bool
+	Healthy        int
+	Retained       []*v1.Slot
+	Events         []*v1.Event
+}
+
+func (d *Dashboard) overview(r *request) (page, error) {
+	s := r.state
+	data := overviewData{Status: s.Status, Stale: s.Err != nil, Trouble: first(s.Status.Trouble, pageSize)}
+	var rows []fleetRow
+	for _, o := range s.Status.Owners {
+		data.Ready, data.Desired = data.Ready+int(o.Ready), data.Desired+o.Desired
+		rows = append(rows, fleetRow{o, s.Get(o.Ref).(v1.Owner).OwnerStatus().Rollout != nil})
+	}
+	data.Fleets, data.Pager = paged(rows, r.URL)
+	for _, server := range s.Cluster.Servers {
+		if server.Healthy {
+			data.Healthy++
+		}
+	}
+	data.Retained = live.All(s, v1.KindSlot, func(slot *v1.Slot) bool { return slot.Spec.Retained })
+	data.Events = first(s.Events(func(e *v1.Event) bool { return e.Reason != "Audit" }), 6)
+	return page{Title: "Overview", Section: "overview", Refresh: fromMirror, template: "overview", Data: data}, nil
+}
+
+// matches reports whether each word of a search is in some field.
+func matches(search string, fields ...string) bool {
+	text := strings.ToLower(strings.Join(fields, " "))
+	return !slices.ContainsFunc(strings.Fields(strings.ToLower(search)), func(word string) bool { return !strings.Contains(text, word) })
+}
+
+// byUrgency puts the machines that need a look first.
+func byUrgency(machines []*v1.Machine) {
+	ranks := map[string][]*v1.Machine{}
+	for _, m := range machines {
+		t := tone(view.MachineState(m))
+		ranks[t] = append(ranks[t], m)
+	}
+	copy(machines, slices.Concat(ranks["bad"], ranks["busy"], ranks["idle"], ranks["good"]))
+}
+
+// filter is a drop-down list.
+type filter struct {
+	Name, Label, Chosen string
+	Options             []string
+}
+
+type machineRow struct {
+	*v1.Machine
+	Fleet v1.Ref
+}
+
+type machinesData struct {
+	Search   string
+	Filters  []filter
+	Fleets   []view.OwnerSummary
+	Machines []machineRow
+	Pager    pager
+}
+
+func (d *Dashboard) machines(r *request) (page, error) {
+	s, query := r.state, r.URL.Query()
+	data := machinesData{Search: query.Get("q"), Filters: []filter{{Name: "fleet", Label: "Fleet"}, {Name: "state", Label: "State"}, {Name: "region", Label: "Region"}}}
+	seen := []map[string]bool{{}, {}, {}}
+	found := live.All(s, v1.KindMachine, func(m *v1.Machine) bool {
+		parent, _ := view.Parent(m)
+		values, keep := []string{s.FleetOf(parent).String(), view.MachineState(m), region(m)}, true
+		for i, f := range data.Filters {
+			seen[i][values[i]] = true
+			keep = keep && cmp.Or(query.Get(f.Name), values[i]) == values[i]
+		}
+		return keep && (data.Search == "" || matches(data.Search, append(values, searchable(m)...)...))
+	})
+	for i, f := range data.Filters {
+		chosen := query.Get(f.Name)
+		seen[i][chosen] = true
+		delete(seen[i], "")
+		data.Filters[i].Chosen, data.Filters[i].Options = chosen, slices.Sorted(maps.Keys(seen[i]))
+	}
+	for _, o := range s.Status.Owners {
+		if data.Search != "" && matches(data.Search, o.String()) {
+			data.Fleets = append(data.Fleets, o)
+		}
+	}
+	byUrgency(found)
+	found, data.Pager = paged(found, r.URL)
+	for _, m := range found {
+		data.Machines = append(data.Machines, machineRow{m, s.FleetOf(v1.RefOf(m))})
+	}
+	return page{Title: "Machines", Section: "machines", Refresh: fromMirror, template: "machines", Data: data}, nil
+}
+
+func searchable(m *v1.Machine) []string {
+	i := m.Status.Instance
+	fields := []string{m.Name, m.Type(), m.Status.ProviderID, i.Label, i.PublicIPv4, i.PrivateIP, i.VPCAddress, i.IPv6, labels.Set(m.Labels).String()}
+	for _, w := range m.Status.Waiting {
+		fields = append(fields, w.Reason)
+	}
+	return fields
+}
+
+type eventsData struct {
+	Query  url.Values
+	Events []*v1.Event
+	Pager  pager
+}
+
+func fleetOfEvent(s *live.Snapshot, e *v1.Event) v1.Ref {
+	if e.Fleet.Name != "" {
+		return e.Fleet
+	}
+	return s.FleetOf(e.InvolvedObject)
+}
+
+func (d *Dashboard) events(r *request) (page, error) {
+	data := eventsData{Query: r.URL.Query()}
+	kind, fleet, search := data.Query.Get("type"), data.Query.Get("fleet"), data.Query.Get("q")
+	data.Events, data.Pager = paged(r.state.Events(func(e *v1.Event) bool {
+		return cmp.Or(kind, e.Type) == e.Type && (fleet == "" || fleet == fleetOfEvent(r.state, e).String()) &&
+			(search == "" || matches(search, e.Reason, e.Message, e.User, e.InvolvedObject.String()))
+	}), r.URL)
+	return page{Title: "Events", Section: "events", Refresh: fromMirror, template: "events-page", Data: data}, nil
+}

@@ -1,0 +1,67 @@
+package dashboard
+
+import (
+	"io/fs"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/skein-fleet/skein/cli/internal/live"
+	"github.com/skein-fleet/skein/docs"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func TestAdviceComesFromTheManual(t *testing.T) {
+	advice := readAdvice(docs.Troubleshooting)
+	if len(advice) < 50 || advice["UpdateFailed"] == "" || advice["UpdateFailed"] != advice["ConfigFailed"] {
+		t.Errorf("%d reasons have advice, and UpdateFailed has %q", len(advice), advice["UpdateFailed"])
+	}
+	for reason, text := range advice {
+		if strings.Contains(text, "](") {
+			t.Errorf("the advice for %s has Markdown: %s", reason, text)
+		}
+	}
+}
+
+func TestAnUndoShowsTheNetChange(t *testing.T) {
+	got := reverted([]v1.Revision{
+		{Changes: []v1.FieldChange{{Path: "type", Old: "a", New: "b"}, {Path: "image", Old: "x", New: "y"}}},
+		{Changes: []v1.FieldChange{{Path: "type", Old: "b", New: "c"}, {Path: "image", Old: "y", New: "x"}}},
+	})
+	if want := []v1.FieldChange{{Path: "type", Old: "c", New: "a"}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAChartHasAGapWhereAValueIsMissing(t *testing.T) {
+	at := func(s int64) time.Time { return time.Unix(s, 0) }
+	samples := []live.Sample{{At: at(0), Cost: new(0.0)}, {At: at(2)}, {At: at(4), Cost: new(10.0)}}
+	if c := charts(samples)[1]; c.Line != "M0.0 79.0H100.0M200.0 7.0H300.0" || c.Now != "$10" {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestAnyPageNumberGivesAPage(t *testing.T) {
+	for _, c := range []struct {
+		query       string
+		total, want int
+	}{{"", 0, 0}, {"page=x", 250, 100}, {"page=-1", 250, 100}, {"page=3", 250, 50}, {"page=99999999999999999999", 250, 50}} {
+		if got, _ := paged(make([]int, c.total), &url.URL{RawQuery: c.query}); len(got) != c.want {
+			t.Errorf("%q of %d has %d rows, want %d", c.query, c.total, len(got), c.want)
+		}
+	}
+}
+
+func TestTheAssetsAreSmall(t *testing.T) {
+	names, _ := fs.Glob(files, "assets/*")
+	total := 0
+	for _, name := range names {
+		data, _ := files.ReadFile(name)
+		total += len(data)
+	}
+	if total == 0 || total > 200_000 {
+		t.Errorf("the assets take %d bytes", total)
+	}
+}

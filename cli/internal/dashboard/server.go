@@ -1,0 +1,75 @@
+// Package dashboard serves `skein ui`: pages rendered from a live.Mirror, and
+// day-two actions sent through pkg/client with the user's own rights.
+//
+// Every page works without script. The one script asks for the page again and
+// lays the differences over it.
+package dashboard
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"html/template"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/skein-fleet/skein/cli/internal/live"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
+)
+
+//go:embed assets templates
+var files embed.FS
+
+// callTimeout bounds a page's own calls to the cluster.
+const callTimeout = 15 * time.Second
+
+// Dashboard is an http.Handler for one loopback port.
+type Dashboard struct {
+	http.Handler
+	client    *client.Client
+	mirror    *live.Mirror
+	door      *door
+	templates *template.Template
+	revisions memo[[]v1.Revision]
+	budgets   memo[[]budget]
+	notices   memo[string]
+}
+
+// New returns a dashboard. Each time its link is used, it gives signedIn the next.
+func New(c *client.Client, mirror *live.Mirror, port int, signedIn func(next string)) *Dashboard {
+	d := &Dashboard{client: c, mirror: mirror, door: newDoor(port, signedIn), templates: parseTemplates()}
+	mux := http.NewServeMux()
+	for pattern, build := range map[string]builder{
+		"GET /{$}":                   d.overview,
+		"GET /machines":              d.machines,
+		"GET /events":                d.events,
+		"GET /cluster":               d.cluster,
+		"GET /strays":                d.strays,
+		"GET /audit":                 d.audit,
+		"GET /{kind}/{name}":         d.object,
+		"GET /machine/{name}/logs":   d.logs,
+		"GET /{kind}/{name}/do/{do}": d.confirm,
+		"GET /":                      func(*request) (page, error) { return page{}, notFound("There is no such page.") },
+	} {
+		mux.Handle(pattern, d.page(build))
+	}
+	mux.Handle("POST /{kind}/{name}/do/{do}", d.page(d.perform))
+	mux.Handle("GET /assets/{file}", http.FileServerFS(files))
+	d.Handler = d.door.guard(mux)
+	return d
+}
+
+// Link returns the address that lets one browser in.
+func (d *Dashboard) Link() string { return d.door.link() }
+
+// Serve answers until ctx ends.
+func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{Handler: d, ReadHeaderTimeout: 10 * time.Second}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,197 @@
+// Package live keeps a copy of what a user may see of a cluster, with one watch
+// for each kind however many readers it has, and a short history for charts.
+package live
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
+)
+
+const (
+	pollEvery   = 2 * time.Second
+	callTimeout = 5 * time.Second
+)
+
+// kinds are in the order in which `skein status` reads them.
+var kinds = []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindMachine, v1.KindSlot, v1.KindNotifier, v1.KindConfigRun, v1.KindEvent}
+
+// Mirror follows a cluster. It is safe for concurrent use.
+type Mirror struct {
+	client *client.Client
+
+	mu       sync.Mutex
+	version  uint64
+	tables   map[string]*table
+	polled   Polled
+	history  map[v1.Ref][]Sample
+	snapshot *Snapshot
+}
+
+type table struct {
+	objects map[string]v1.Object
+	// sorted is nil after a change.
+	sorted []v1.Object
+	loaded bool
+	// err is why it has not loaded.
+	err error
+}
+
+// Polled is what cannot be watched.
+type Polled struct {
+	Cluster v1.ClusterStatus
+	User    v1.User
+	// Err is why the latest poll failed, and HeardAt is when one last worked.
+	Err     error
+	HeardAt time.Time
+
+	costs     []v1.Cost
+	priced    bool
+	autoscale []v1.FleetAutoscale
+}
+
+func newMirror(c *client.Client) *Mirror {
+	m := &Mirror{client: c, tables: map[string]*table{}}
+	for _, kind := range kinds {
+		m.tables[kind] = &table{objects: map[string]v1.Object{}}
+	}
+	return m
+}
+
+// Start follows the cluster until ctx ends.
+func Start(ctx context.Context, c *client.Client) *Mirror {
+	m := newMirror(c)
+	for _, kind := range kinds {
+		go m.watch(ctx, kind)
+	}
+	go func() {
+		for ctx.Err() == nil {
+			m.poll(ctx)
+			m.sample(time.Now())
+			pause(ctx)
+		}
+	}()
+	return m
+}
+
+func pause(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(pollEvery):
+	}
+}
+
+func (m *Mirror) change(kind string, edit func(*table)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	edit(m.tables[kind])
+	m.tables[kind].sorted = nil
+	m.version++
+}
+
+func (m *Mirror) watch(ctx context.Context, kind string) {
+	resource, _ := v1.FindResource(kind)
+	objects := m.client.Kind(resource)
+	first, synced := map[string]v1.Object{}, false
+	for c, err := range objects.Watch(ctx, client.Selector{}) {
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			if !synced {
+				m.loadStale(ctx, kind, objects)
+			}
+			pause(ctx)
+		case c.Type == client.Synced:
+			synced = true
+			m.change(kind, func(t *table) { *t = table{objects: first, loaded: true} })
+		case !synced:
+			first[c.Object.GetName()] = c.Object
+		case c.Type == client.Deleted:
+			m.change(kind, func(t *table) { delete(t.objects, c.Object.GetName()) })
+		default:
+			m.change(kind, func(t *table) { t.objects[c.Object.GetName()] = c.Object })
+		}
+	}
+}
+
+// loadStale shows what one server last knew, for no watch starts without quorum.
+func (m *Mirror) loadStale(ctx context.Context, kind string, objects client.Objects[v1.Object]) {
+	list, err := objects.Stale().List(ctx, client.Selector{})
+	if tooOld(err) {
+		err = nil
+	}
+	m.change(kind, func(t *table) {
+		if t.err = err; err != nil {
+			return
+		}
+		*t = table{objects: map[string]v1.Object{}, loaded: true}
+		for _, o := range list.Items {
+			t.objects[o.GetName()] = o
+		}
+	})
+}
+
+func tooOld(err error) bool {
+	_, old := errors.AsType[*client.TooOldError](err)
+	return old || apierrors.IsNotFound(err)
+}
+
+func (m *Mirror) poll(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	p := m.Snapshot().Polled
+	cluster, err := m.client.Cluster(ctx)
+	if p.Err = err; err == nil {
+		p.Cluster, p.HeardAt = cluster, time.Now()
+	}
+	if err == nil && cluster.Quorum {
+		if p.User.Role == "" {
+			// Servers of the first release name no role, and still refuse what it lacks.
+			if p.User, err = m.client.WhoAmI(ctx); tooOld(err) {
+				p.User.Role = v1.RoleAdmin
+			}
+		}
+		p.autoscale, _ = m.client.Autoscale(ctx) // Without them, the stored readings show.
+		p.costs, err = m.client.Costs(ctx)
+		p.priced = err == nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.polled = p
+	m.version++
+}
+
+// Snapshot returns the present state, which must not be changed.
+func (m *Mirror) Snapshot() *Snapshot {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.snapshot != nil && m.snapshot.Version == m.version {
+		return m.snapshot
+	}
+	s := &Snapshot{Version: m.version, Polled: m.polled, Loaded: !m.polled.HeardAt.IsZero(), lists: map[string][]v1.Object{}}
+	for _, kind := range kinds {
+		t := m.tables[kind]
+		if t.sorted == nil {
+			t.sorted = slices.SortedFunc(maps.Values(t.objects), byName)
+		}
+		s.lists[kind], s.Loaded = t.sorted, s.Loaded && t.loaded
+		if !t.loaded {
+			s.LoadErr = cmp.Or(s.LoadErr, t.err)
+		}
+	}
+	s.summarize()
+	m.snapshot = s
+	return s
+}
+
+func byName(a, b v1.Object) int { return cmp.Compare(a.GetName(), b.GetName()) }

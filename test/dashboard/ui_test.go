@@ -1,0 +1,147 @@
+package dashboard
+
+import (
+	"bufio"
+	"fmt"
+	"html"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/skein-fleet/skein/pkg/client"
+	"github.com/skein-fleet/skein/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// ui is a running `skein ui`.
+type ui struct {
+	t     testing.TB
+	base  string
+	links *bufio.Scanner
+	http  *http.Client
+	stop  func()
+}
+
+// startUI starts the command and signs in over HTTP, which leaves the next link for a browser.
+func startUI(t testing.TB, config string) *ui {
+	cmd := exec.Command(filepath.Join(harness.BinDir(t), "skein"), "ui", "--no-browser", "--config", config)
+	cmd.Env = append(os.Environ(), "XDG_CACHE_HOME="+t.TempDir())
+	out, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	jar, _ := cookiejar.New(nil)
+	u := &ui{t: t, links: bufio.NewScanner(out), http: &http.Client{Jar: jar}, stop: func() { cmd.Process.Signal(os.Interrupt); cmd.Wait() }}
+	t.Cleanup(u.stop)
+	base, query, _ := strings.Cut(u.link(), "/?")
+	u.base = base
+	u.shows("/?"+query, "Skein")
+	return u
+}
+
+func (u *ui) link() string {
+	if !u.links.Scan() {
+		u.t.Fatal("skein ui printed no link")
+	}
+	return u.links.Text()
+}
+
+// send gets a page or, with a form, posts it as the page would.
+func (u *ui) send(path string, form url.Values) (int, string) {
+	req, _ := http.NewRequest("GET", u.base+path, nil)
+	if form != nil {
+		req, _ = http.NewRequest("POST", u.base+path, strings.NewReader(form.Encode()))
+		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		req.Header.Set("Origin", u.base)
+	}
+	resp, err := u.http.Do(req)
+	if err != nil {
+		u.t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	body, _ := io.ReadAll(resp.Body)
+	return resp.StatusCode, string(body)
+}
+
+var tags = regexp.MustCompile(`<[^>]*>`)
+
+func (u *ui) shows(path string, words ...string) (body string) {
+	u.t.Helper()
+	harness.Eventually(u.t, func() error {
+		_, body = u.send(path, nil)
+		text := html.UnescapeString(tags.ReplaceAllString(body, ""))
+		for _, word := range words {
+			if !strings.Contains(text, word) {
+				return fmt.Errorf("%s lacks %q:\n%s", path, word, text)
+			}
+		}
+		return nil
+	})
+	return body
+}
+
+func deployment(name string, replicas int, spec, template string) string {
+	return fmt.Sprintf(`
+apiVersion: skein.dev/v1
+kind: MachineDeployment
+metadata: {name: %s}
+spec:
+  replicas: %d
+  %s
+  template:
+    spec:
+      providerSpec: {value: {region: us-ord, type: g6-nanode-1, image: linode/debian12}}
+      %s
+`, name, replicas, spec, template)
+}
+
+func TestTheDashboardHasItsUsersRightsAndNoMore(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	c.Apply(deployment("shop-web", 1, "", "")+"---"+deployment("blog", 0, "", ""), "--wait", "--message", "<b>bold</b>")
+	user := func(name string, flags ...string) *ui {
+		return startUI(t, c.WriteFile(name, c.MustSkein(append([]string{"user", "add", name}, flags...)...)))
+	}
+	viewer, team := user("viewer", "--role", "viewer"), user("team", "--role", "operator", "--scope", "shop-*")
+
+	if page := viewer.shows("/deployment/shop-web", "Revision 1", "<b>bold</b>"); strings.Contains(page, "/do/") || strings.Contains(page, "<b>") {
+		t.Errorf("a viewer's page has an action, or a message became markup:\n%s", page)
+	}
+	if status, _ := viewer.send("/deployment/shop-web/do/delete", url.Values{}); status != http.StatusForbidden {
+		t.Errorf("a viewer's delete got %d", status)
+	}
+	config, err := client.LoadConfig(filepath.Join(c.WorkDir, "team"))
+	c.Must(err)
+	for _, path := range []string{"/", "/machines", "/events", "/cluster", "/strays"} {
+		if page := team.shows(path, "team · operator · shop-*"); strings.Contains(page, "blog") || strings.Contains(page, config.Token) {
+			t.Errorf("%s shows another team's fleet, or the token:\n%s", path, page)
+		}
+	}
+	team.shows("/deployment/blog", "outside your scope")
+
+	const scale = "/deployment/shop-web/do/scale"
+	page := team.shows(scale+"?n=0", "From 1 to 0", "deletes 1 machine", "From $5 a month to $0 a month", "skein scale machinedeployment/shop-web --replicas 0")
+	basis := regexp.MustCompile(`name="basis" value="([^"]*)"`).FindStringSubmatch(page)[1]
+	for _, n := range []string{"", "-1", "1.5", "99999999999"} {
+		if status, _ := team.send(scale, url.Values{"basis": {basis}, "n": {n}}); status != http.StatusBadRequest {
+			t.Errorf("a scale to %q got %d", n, status)
+		}
+	}
+	c.MustSkein("scale", "deployment/shop-web", "--replicas", "2", "--wait")
+	team.shows("/deployment/shop-web", "2 of 2")
+	if status, _ := team.send(scale, url.Values{"basis": {basis}, "n": {"0"}}); status != http.StatusConflict {
+		t.Errorf("a scale whose effect was outdated got %d", status)
+	}
+	c.Must(c.LedgerIs(2, 0)())
+
+	c.MustSkein("user", "revoke", "team")
+	team.shows("/deployment/shop-web", "Your access has ended")
+}
