@@ -14,11 +14,14 @@ import (
 )
 
 func (a *app) rotateKey() *cobra.Command {
-	return a.timed(newCommand("rotate-key", `Change the key that encrypts the servers' data and the backups
+	return a.asking(a.timed(newCommand("rotate-key", `Change the key that encrypts the servers' data and the backups
 
 Every server must be running. It returns once no server needs the old key, and
 waits for no agent. Older backups still need the old key, so check that you have
 a copy first: the servers keep none.`, "  skein cluster rotate-key", between(0, 0), a.online(func(ctx context.Context, _ []string) error {
+		if err := a.confirm(ctx, "Older backups need the present cluster.key, and the servers will keep no copy. Do you have one?"); err != nil {
+			return err
+		}
 		r, err := a.rotate(ctx, client.RotateKey, v1.ClusterRequest{}, true)
 		if err == nil {
 			a.out.Printf(`The cluster key is now %s, on every server.
@@ -27,7 +30,7 @@ Keep your copy of the old key, %s, for as long as you keep a backup from before 
 `, r.To, r.From)
 		}
 		return err
-	})))
+	}))))
 }
 
 func (a *app) rotateCA() *cobra.Command {

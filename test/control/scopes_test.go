@@ -140,12 +140,13 @@ func TestAScopedUserGetsAtNothingByNamingIt(t *testing.T) {
 	set := c.Machines(v1.LabelDeployment + "=bank")[0].Labels[v1.LabelSet]
 
 	for manifest, want := range map[string]string{
-		fleetOf("shop-2", 0, "bank", ""):                                                                                                  "machineclass/bank does not exist; apply",
-		fleetOf("shop-2", 0, "shop", "config: {bundle: bank}"):                                                                            "configbundle/bank does not exist; apply",
-		fleetOf("shop-2", 0, "shop", "config: {bundle: shop, secrets: [{name: bank, key: key, path: p}]}"):                                "secret/bank does not exist; apply",
-		fleetOf("shop-2", 0, "shop", "discovery: [{fleet: bank, path: p}]"):                                                               "bank is outside your scope",
-		"{apiVersion: skein.dev/v1, kind: Notifier, metadata: {name: shop}, spec: {url: {secret: {name: shop, key: key}}}}":               "only fleets in your scope",
-		fleetOf("bank", 0, "shop", ""):                                                                                                    "outside your scope",
+		fleetOf("shop-2", 0, "bank", ""):                                                                                                                       "machineclass/bank does not exist; apply",
+		fleetOf("shop-2", 0, "shop", "config: {bundle: bank}"):                                                                                                 "configbundle/bank does not exist; apply",
+		fleetOf("shop-2", 0, "shop", "config: {bundle: shop, secrets: [{name: bank, key: key, path: p}]}"):                                                     "secret/bank does not exist; apply",
+		fleetOf("shop-2", 0, "shop", "discovery: [{fleet: bank, path: p}]"):                                                                                    "bank is outside your scope",
+		"{apiVersion: skein.dev/v1, kind: Notifier, metadata: {name: shop}, spec: {url: {secret: {name: shop, key: key}}}}":                                    "only fleets in your scope",
+		strings.Replace(fleetOf("shop-2", 0, "shop", ""), "template: {", "template: {metadata: {labels: {skein.dev/pool: bank, skein.dev/slot: bank-0}}, ", 1): "skein.dev/",
+		fleetOf("bank", 0, "shop", ""): "outside your scope",
 		strings.Replace(fleetOf(set, 0, "shop", ""), "MachineDeployment", "MachineSet", 1):                                                "not free",
 		"{apiVersion: skein.dev/v1, kind: ConfigBundle, metadata: {name: shop-2}, spec: {engine: exec, digest: '" + theirs.digest + "'}}": "no bundle with this digest",
 	} {
@@ -165,6 +166,13 @@ func TestAScopedUserGetsAtNothingByNamingIt(t *testing.T) {
 		c.expect(results[i], min(i, 1), want)
 		c.Must(equal("names the other fleet", strings.Contains(results[i].String(), "/other"), false))
 	}
+
+	// A selector that matches everything prunes only what is the shop's alone.
+	c.expect(apply("{apiVersion: skein.dev/v1, kind: Secret, metadata: {name: shop-old}, stringData: {a: b}}"), 0)
+	pruned := apply(c.team("shop"), "--prune", "-l", "!absent")
+	c.expect(pruned, 0, "secret/shop-old")
+	c.Must(equal("names another's", strings.Contains(pruned.String(), "bank") || strings.Contains(pruned.String(), "/other"), false))
+	c.skein("get deployment/other")
 
 	// A machine's events stay its team's once it has gone.
 	mine := c.Machines(v1.LabelDeployment + "=shop")[0].Name

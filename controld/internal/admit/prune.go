@@ -12,12 +12,16 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
+// Unnamed stands for an object that does not exist for the user.
+const Unnamed = "an object outside your scope"
+
 // prunable are the kinds that manifests declare, users before what they use. Slots are never among them.
 var prunable = []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindNotifier, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
 
 // Prune deletes what matches a selector and is not among an apply's items, as
-// Delete would. It leaves what is still in use, and says by what.
-func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector) error {
+// Delete would. It leaves what is still in use, and says by what. Only, if not
+// nil, is the user's scope, outside which it neither deletes nor names anything.
+func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only state.Filter) error {
 	if len(out.Items) == 0 || selector.Empty() {
 		return Conflict("prune needs a selector and at least one object to keep; nothing was changed")
 	}
@@ -26,13 +30,15 @@ func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector) erro
 		applied[item.Ref] = true
 	}
 	for _, kind := range prunable {
-		for _, o := range state.Objects(kind).List(d) {
+		for _, o := range state.Objects(kind).List(d.Within(only)) {
 			p := v1.Pruned{Ref: v1.RefOf(o)}
 			if applied[p.Ref] || len(o.GetOwnerReferences()) > 0 || !selector.Matches(labels.Set(o.GetLabels())) {
 				continue
 			}
 			if _, isOwner := o.(v1.Owner); !isOwner {
-				p.UsedBy = userOf(d, o)
+				if p.UsedBy = userOf(d.Within(only), o); p.UsedBy == "" && only != nil && InUse(d.Within(nil), o) {
+					p.UsedBy = Unnamed
+				}
 			}
 			for _, m := range state.Machines.InFleet(d, p.Ref) {
 				if m.Status.Removal == nil && m.Spec.Protected {

@@ -89,7 +89,7 @@ func readApply(r *request) (change, error) {
 	return func(d *state.Draft, env admit.Env) (admit.Outcome, error) {
 		out, err := admit.Apply(d, env, objects, admit.Declare)
 		if err == nil && body.Prune != "" {
-			err = admit.Prune(d, env, &out, selector)
+			err = admit.Prune(d, env, &out, selector, r.scope().Filter())
 		}
 		if err == nil && body.MaxDeletes != nil && !env.DryRun {
 			err = admit.CheckDeletes(d, env, out, *body.MaxDeletes)

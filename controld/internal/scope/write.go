@@ -102,7 +102,7 @@ func (s Scope) anonymous(whole state.Reader, err error) error {
 			parts := reference.FindStringSubmatch(word)
 			if resource, ok := v1.FindResource(parts[1]); ok {
 				if o := state.Objects(resource.Kind).Get(whole, parts[2]); o != nil && !s.Shows(whole, o) {
-					return "an object outside your scope"
+					return admit.Unnamed
 				}
 			}
 			return word
