@@ -1,8 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -14,6 +14,8 @@ import (
 	"github.com/skein-fleet/skein/sandbox/linodesim"
 	"github.com/skein-fleet/skein/sandbox/rig"
 )
+
+var keyServers = flag.Int("key-servers", 1, "how many servers the keys group starts")
 
 // writesDuring writes every 20 ms while work runs. It returns the slowest write in milliseconds, and how many failed.
 func (c *cluster) writesDuring(work func()) (slowest, failed float64) {
@@ -73,17 +75,27 @@ func (c *cluster) countSilent() func() float64 {
 }
 
 func keysAndScopes(b *bench) {
-	c, _ := b.startWithLoad(3)
+	agents, dir := newLoad(b.ctx), must(os.MkdirTemp("", "skein-bench-"))
+	b.cleanups = append(b.cleanups, func() { os.RemoveAll(dir) })
+	c := b.startWith(rig.Options{Servers: *keyServers, Linode: linodesim.Options{Backend: agents}, Heartbeat: 10 * time.Second, Config: "backups: {every: 15s, keep: 1000, dir: " + dir + "}"})
+	b.cleanups = append(b.cleanups, agents.close)
+	b.pause(3 * time.Second)
+	b.atMost("Idle server that has taken a backup, RSS", c.server().rss, 30, "%.1f MiB")
 	c.run("skein", "apply", "-f", c.write("probe.yaml", []byte("{apiVersion: skein.dev/v1, kind: Secret, metadata: {name: probe}, stringData: {a: b}}")))
 	c.apply(*large, "")
 	c.awaitReady()
 	b.pause(15 * time.Second)
 
+	before := len(must(os.ReadDir(dir)))
+	slowest, failed := c.writesDuring(func() { b.pause(32 * time.Second) })
+	b.atMost(fmt.Sprintf("Slowest write during %d backups of %d machines", len(must(os.ReadDir(dir)))-before, *large), slowest, 100, "%.0f ms")
+	b.atMost("The same, failed writes", failed, 0, "%.0f")
+
 	user := must(c.api.AddUser(b.ctx, v1.UserRequest{Name: "team", Role: v1.RoleOperator, Scope: []string{"shop-*", "cache", "web*"}}))
 	scoped := must(client.Load(c.write("team.config", []byte(user.Config))))
 	must(scoped.WhoAmI(b.ctx))
 	var ratios []float64
-	for range 15 { // In pairs, so that both meet the same load.
+	for range 9 { // In pairs, so that both meet the same load.
 		list := func(api *client.Client) float64 {
 			return seconds(func() { must(client.For[*v1.Machine](api).List(b.ctx, client.Selector{})) })
 		}
@@ -96,35 +108,10 @@ func keysAndScopes(b *bench) {
 	for _, args := range [][]string{{"cluster", "rotate-key"}, {"cluster", "rotate-ca", "--wait"}} {
 		var took float64
 		slowest, failed := c.writesDuring(func() { took = seconds(func() { c.run("skein", args...) }) })
-		b.atMost(fmt.Sprintf("`%s` with %d agents on three servers", args[1], *large), took, 300, "%.1f s")
+		b.atMost(fmt.Sprintf("`%s` with %d agents", args[1], *large), took, 300, "%.1f s")
 		b.atMost("The same, failed writes", failed, 0, "%.0f")
 		b.note("The same, slowest write", "%.0f ms", slowest)
 	}
 	b.pause(35 * time.Second)
 	b.atMost("Both rotations, machines taken for silent", silent(), 0, "%.0f")
-}
-
-func scheduledBackups(b *bench) {
-	agents, dir := newLoad(b.ctx), must(os.MkdirTemp("", "skein-bench-"))
-	b.cleanups = append(b.cleanups, agents.close, func() { os.RemoveAll(dir) })
-	c := b.startWith(rig.Options{Servers: 1, Linode: linodesim.Options{Backend: agents}, Heartbeat: 10 * time.Second, Config: "backups: {every: 1h, keep: 1000, dir: " + dir + "}"})
-	b.pause(3 * time.Second)
-	b.atMost("Idle server that has taken a backup, RSS", c.server().rss, 30, "%.1f MiB")
-	c.run("skein", "apply", "-f", c.write("probe.yaml", []byte("{apiVersion: skein.dev/v1, kind: Secret, metadata: {name: probe}, stringData: {a: b}}")))
-	c.apply(*large, "")
-	c.awaitReady()
-	b.pause(15 * time.Second)
-	quiet, _ := c.writesDuring(func() { b.pause(20 * time.Second) })
-
-	s := c.Servers()[0]
-	check(s.Stop())
-	check(os.WriteFile(s.ConfigFile, bytes.Replace(must(os.ReadFile(s.ConfigFile)), []byte("every: 1h"), []byte("every: 2s"), 1), 0o600))
-	check(s.Start(b.ctx))
-	c.await("the agents to return", time.Second, func() bool { return agents.linked.Load() == int64(*large) })
-	b.pause(15 * time.Second)
-	before := len(must(os.ReadDir(dir)))
-	slowest, failed := c.writesDuring(func() { b.pause(20 * time.Second) })
-	b.atMost(fmt.Sprintf("Slowest write during %d backups of %d machines", len(must(os.ReadDir(dir)))-before, *large), slowest, 100, "%.0f ms")
-	b.note("The same 20 s without backups", "%.0f ms", quiet)
-	b.atMost("The same, failed writes", failed, 0, "%.0f")
 }

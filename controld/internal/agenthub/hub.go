@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/time/rate"
+
 	"github.com/skein-fleet/skein/controld/internal/blob"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/config"
@@ -40,6 +42,7 @@ type Hub struct {
 	relay              relay
 	clones             cloneGuard
 	rolls              rolls
+	renewals           *rate.Limiter
 	pushes             pushQueue
 	meter              *pressure.Meter
 	// Unheard is kept by the leader.
@@ -52,6 +55,7 @@ type Hub struct {
 // New registers the hub's calls between servers. Run must follow.
 func New(node *cluster.Node, cfg *config.Config, blobs *blob.Replicator, boot *Boot, meter *pressure.Meter) *Hub {
 	h := &Hub{node: node, config: cfg, blobs: blobs, boot: boot, meter: meter, links: map[string]*link{}, failures: throttle.New(1, 10), requests: throttle.New(20, 100)}
+	h.renewals = newRenewals()
 	h.bind = cluster.LeaderCall(node, "/bind-key", bindKey)
 	h.clones.start(node, cfg.Timing.Heartbeat.Std())
 	h.relay.start(node, &h.clones, &h.Unheard)

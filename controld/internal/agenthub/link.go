@@ -55,7 +55,7 @@ func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
 	m, issuer, err := h.authenticate(r, false)
 	if err != nil {
 		return err
-	} else if !h.node.Dir.Trust().ForAgents(issuer).Cert.Equal(issuer) {
+	} else if !h.node.Dir.Trust().ForAgents(issuer).Cert.Equal(issuer) && h.renewals.Allow() {
 		return errOutdated
 	}
 	if r.Header.Get("Upgrade") != agentproto.Upgrade {

@@ -4,6 +4,8 @@ import (
 	"crypto/subtle"
 	"slices"
 
+	"golang.org/x/time/rate"
+
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -30,11 +32,15 @@ func boundTo(m *v1.Machine, key string) bool {
 	return m != nil && m.Status.Agent != nil && m.Status.Agent.Key == key
 }
 
+// newRenewals bounds the agents that a server turns away to renew while their CA still counts.
+// When a whole fleet reconnects, that would triple its handshakes; the rest are moved later.
+func newRenewals() *rate.Limiter { return rate.NewLimiter(200, 200) }
+
 // MoveAgents ends up to limit links that were made with an outdated certificate.
 // Their agents return at once, and are told to renew. With patience, a link
 // that carries a command is left for later. It also lists the machines whose
 // links show that they have the CA that they should.
-func (h *Hub) MoveAgents(limit int, patience bool) (moved []string, dropped int) {
+func (h *Hub) MoveAgents(limit int, patience bool) (moved, dropped []string) {
 	wanted := h.node.Dir.Trust().ForAgents(nil).Cert
 	for _, l := range h.all() {
 		l.mu.Lock()
@@ -42,8 +48,8 @@ func (h *Hub) MoveAgents(limit int, patience bool) (moved []string, dropped int)
 		l.mu.Unlock()
 		if wanted.Equal(l.issuer) {
 			moved = append(moved, l.uid)
-		} else if dropped < limit && !busy {
-			dropped++
+		} else if len(dropped) < limit && !busy {
+			dropped = append(dropped, l.uid)
 			l.drop()
 		}
 	}

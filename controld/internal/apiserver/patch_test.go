@@ -26,7 +26,7 @@ func patchRoute(kind types.PatchType, patch string) (o v1.Object, allocated uint
 		runtime.ReadMemStats(&after)
 		allocated = after.TotalAlloc - before.TotalAlloc
 	}()
-	r := &request{Request: httptest.NewRequest(http.MethodPatch, "/", strings.NewReader(patch)), w: httptest.NewRecorder(), view: state.NewStore().View(), behind: func() []string { return nil }}
+	r := &request{Request: httptest.NewRequest(http.MethodPatch, "/", strings.NewReader(patch)), w: httptest.NewRecorder(), user: &state.User{}, view: state.NewStore().View(), behind: func() []string { return nil }}
 	r.Header.Set("Content-Type", string(kind))
 	if err := r.readBody(route{}); err != nil {
 		return nil, 0, err

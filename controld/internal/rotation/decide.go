@@ -19,6 +19,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,13 +69,21 @@ func awaited(r state.Reader, rotation *state.Rotation, c confirmations) (what st
 	const otherwise = "; replace any that will not, or go on without them with `skein cluster rotate-ca --force`"
 	switch {
 	case len(enrolled) > 0:
-		return fmt.Sprintf("%s to connect and take the new CA (%s)%s", explain.Count(len(enrolled), "agent"), explain.Names(enrolled), otherwise), false
+		return fmt.Sprintf("%s to connect and take the new CA (%s)%s", explain.Count(len(enrolled), "agent"), some(enrolled), otherwise), false
 	case len(booting) > 0:
-		return fmt.Sprintf("%s to enrol (%s)%s", explain.Count(len(booting), "machine"), explain.Names(booting), otherwise), false
+		return fmt.Sprintf("%s to enrol (%s)%s", explain.Count(len(booting), "machine"), some(booting), otherwise), false
 	case rotation.Status.Hold:
 		return "`skein cluster rotate-ca --finish`; until then both CAs work", true
 	}
 	return "", false
+}
+
+func some(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return strings.Join(names[:most], ", ") + " and more"
+	}
+	return explain.Names(names)
 }
 
 // advance records what a rotation waits for, or takes it to its next phase.

@@ -57,12 +57,12 @@ func (r *Rotator) Run(ctx context.Context) {
 		}
 	})
 	var last step
-	var agents map[string]bool
+	var agents migration
 	for {
 		changed, rotation := r.node.Changed(), state.Rotating(r.node.Store.View())
 		var next <-chan time.Time
 		if stepOf(rotation) != last {
-			last, agents = stepOf(rotation), map[string]bool{}
+			last, agents = stepOf(rotation), newMigration()
 		}
 		if rotation != nil && r.node.Loop() != nil {
 			next = time.After(r.round(ctx, last, agents))
@@ -78,18 +78,17 @@ func (r *Rotator) Run(ctx context.Context) {
 }
 
 // round asks for a step, adds to the agents that have confirmed, and returns how long to wait.
-func (r *Rotator) round(ctx context.Context, asked step, agents map[string]bool) time.Duration {
-	answers, failures := askAll(ctx, r, stepPath, r.carryOut, asked)
-	wait := idleRound
+func (r *Rotator) round(ctx context.Context, asked step, agents migration) time.Duration {
+	room := agents.room(len(state.Servers.List(r.node.Store.View())), time.Now())
+	answers, failures := askAll(ctx, r, stepPath, r.carryOut, request{asked, room})
 	for _, answer := range answers {
-		for _, uid := range answer.Moved {
-			agents[uid] = true
-		}
-		if answer.Moving > 0 {
-			wait = busyRound
-		}
+		agents.note(answer, time.Now())
 	}
-	c, view, loop := confirmations{failures, agents}, r.node.Store.View(), r.node.Loop()
+	wait := idleRound
+	if len(agents.away) > 0 {
+		wait = busyRound
+	}
+	c, view, loop := confirmations{failures, agents.moved}, r.node.Store.View(), r.node.Loop()
 	rotation := state.Rotating(view)
 	if loop == nil || stepOf(rotation) != asked {
 		return wait

@@ -68,17 +68,20 @@ func stepOf(r *state.Rotation) step {
 	return step{r.Status.ID, r.Status.Phase}
 }
 
-// confirmation says that a server has carried a step out.
-type confirmation struct {
-	// Moved lists the agents that are linked to it with the new CA, and Moving counts those just sent to get it.
-	Moved  []string `json:"moved,omitempty"`
-	Moving int      `json:"moving,omitempty"`
+// request asks a server for a step. Room is how many of its agents it may send to renew.
+type request struct {
+	Step step `json:"step"`
+	Room int  `json:"room,omitempty"`
 }
 
-// agentsAtOnce paces the agents of one server. Each costs three handshakes.
-const agentsAtOnce = 40
+// confirmation says that a server has carried a step out.
+type confirmation struct {
+	// Moved lists the agents that are linked to it with the new CA, and Moving those just sent to get it.
+	Moved  []string `json:"moved,omitempty"`
+	Moving []string `json:"moving,omitempty"`
+}
 
-func (r *Rotator) carryOut(ctx context.Context, asked step) (c confirmation, err error) {
+func (r *Rotator) carryOut(ctx context.Context, asked request) (c confirmation, err error) {
 	if _, err := r.node.Sync(ctx); err != nil {
 		return c, err
 	}
@@ -86,7 +89,7 @@ func (r *Rotator) carryOut(ctx context.Context, asked step) (c confirmation, err
 	defer r.mu.Unlock()
 	view := r.node.Store.View()
 	rotation := state.Rotating(view)
-	if rotation == nil || stepOf(rotation) != asked {
+	if rotation == nil || stepOf(rotation) != asked.Step {
 		return c, errors.New("the rotation has moved on")
 	} else if rotation.Status.Of == v1.RotatedKey {
 		return c, r.changeKey(rotation.Status)
@@ -94,9 +97,9 @@ func (r *Rotator) carryOut(ctx context.Context, asked step) (c confirmation, err
 	if err := r.node.Dir.Follow(view); err != nil {
 		return c, err
 	}
-	switch asked.Phase {
+	switch asked.Step.Phase {
 	case v1.RotationMove:
-		c.Moved, c.Moving = r.hub.MoveAgents(agentsAtOnce, true)
+		c.Moved, c.Moving = r.hub.MoveAgents(asked.Room, true)
 	case v1.RotationSwitch, v1.RotationRetire:
 		r.hub.MoveAgents(math.MaxInt, false) // There are none, unless it was forced.
 		r.node.Network.Redial()

@@ -1,0 +1,21 @@
+package rotation
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+func TestAgentsAreSentOnlyAsFastAsTheyReturn(t *testing.T) {
+	m, now := newMigration(), time.Now()
+	var sent []string
+	for i := range m.room(1, now) {
+		sent = append(sent, fmt.Sprint(i))
+	}
+	m.note(confirmation{Moving: sent}, now)
+	none := m.room(3, now)
+	m.note(confirmation{Moved: sent[:30]}, now)
+	if some, later := m.room(3, now), m.room(3, now.Add(time.Minute)); none != 0 || some != 10 || later != agentsAtOnce/3 {
+		t.Errorf("room for %d, then %d, and %d once the rest count as absent", none, some, later)
+	}
+}
