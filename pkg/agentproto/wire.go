@@ -2,10 +2,12 @@ package agentproto
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/skein-fleet/skein/internal/limits"
 )
@@ -24,7 +26,22 @@ var ErrTooLarge = errors.New("message is over the size limit")
 type Message interface{ FromAgent | FromServer }
 
 // Write sends one message in a single write.
-func Write[M Message](w io.Writer, m M) error { return json.NewEncoder(w).Encode(m) }
+func Write[M Message](w io.Writer, m M) error {
+	if m == *new(M) {
+		_, err := w.Write(heartbeat)
+		return err
+	}
+	return json.NewEncoder(w).Encode(m)
+}
+
+// heartbeat is the empty message. Nearly all are, so it goes past the JSON coder.
+var heartbeat = []byte("{}\n")
+
+// UntilBeat is the wait for an agent's next heartbeat. It ends on a fortieth of
+// the period by the wall clock, so that a server wakes once for many agents.
+func UntilBeat(now time.Time, period time.Duration) time.Duration {
+	return now.Add(period).Round(period / 40).Sub(now)
+}
 
 // Read returns the next message. Unlike a Scanner it keeps no large buffer
 // between messages, which matters with thousands of links.
@@ -37,6 +54,9 @@ func Read[M Message](r *bufio.Reader) (M, error) {
 	var line []byte
 	for {
 		part, err := r.ReadSlice('\n')
+		if line == nil && bytes.Equal(part, heartbeat) {
+			return *new(M), nil
+		}
 		if line = append(line, part...); len(line) > limit {
 			return m, ErrTooLarge
 		}

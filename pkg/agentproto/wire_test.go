@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestOnlyAnAgentIsHeldToOneMiB(t *testing.T) {
@@ -44,5 +45,15 @@ func survivesTheWire[M Message](t *testing.T, line string) {
 	again, readErr := Read[M](bufio.NewReader(bytes.NewReader(first.Bytes())))
 	if err := errors.Join(writeErr, readErr, Write(&second, again)); err != nil || first.String() != second.String() {
 		t.Errorf("%s became %s: %v", &first, &second, err)
+	}
+}
+
+func TestHeartbeatsKeepTheirPeriodAndFallTogether(t *testing.T) {
+	const period, slot = 10 * time.Second, 250 * time.Millisecond
+	for _, late := range []time.Duration{0, time.Millisecond, 100 * time.Millisecond, -100 * time.Millisecond} {
+		now := time.Unix(1e9, 0).Add(3*slot + late)
+		if wait := UntilBeat(now, period); wait != period-late {
+			t.Errorf("%s late, it waits %s", late, wait)
+		}
 	}
 }

@@ -204,7 +204,8 @@ func (a *fakeAgent) session(ctx context.Context, endpoint string) bool {
 }
 
 func beat(conn net.Conn, every time.Duration) {
-	for range time.Tick(every) {
+	for {
+		time.Sleep(agentproto.UntilBeat(time.Now(), every))
 		if agentproto.Write(conn, agentproto.FromAgent{}) != nil {
 			return
 		}

@@ -92,6 +92,8 @@ func (l *Link) learn(cluster agentproto.Cluster, retime chan<- struct{}) {
 	}
 }
 
+func (l *Link) untilBeat() time.Duration { return agentproto.UntilBeat(time.Now(), l.heartbeat()) }
+
 func (l *Link) send(ctx context.Context, stream io.Writer, retime <-chan struct{}) error {
 	// Each server numbers its own questions, so old answers would be misread.
 	for len(l.answers) > 0 {
@@ -102,15 +104,16 @@ func (l *Link) send(ctx context.Context, stream io.Writer, retime <-chan struct{
 	}
 	sent := l.latestReport()
 	err := agentproto.Write(stream, agentproto.FromAgent{Report: sent})
-	beat := time.NewTicker(l.heartbeat())
+	beat := time.NewTimer(l.untilBeat())
 	defer beat.Stop()
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-retime:
-			beat.Reset(l.heartbeat())
+			beat.Reset(l.untilBeat())
 		case <-beat.C:
+			beat.Reset(l.untilBeat())
 			err = agentproto.Write(stream, agentproto.FromAgent{})
 		case answer := <-l.answers:
 			err = agentproto.Write(stream, agentproto.FromAgent{Answer: &answer})

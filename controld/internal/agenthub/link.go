@@ -1,13 +1,14 @@
 package agenthub
 
 import (
-	"bufio"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -31,6 +32,9 @@ type link struct {
 	uid  string
 	from string
 	conn net.Conn
+	// Only listen uses these.
+	socket  syscall.RawConn
+	limiter *rate.Limiter
 	// issuer signed the certificate that it was made with.
 	issuer *x509.Certificate
 
@@ -49,6 +53,8 @@ type link struct {
 	questions       map[uint64]chan agentproto.Answer
 	tasks           map[uint64]*task
 	ended           bool
+	// stranger is true while from is not among the instance's addresses on record.
+	stranger bool
 }
 
 func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
@@ -71,7 +77,7 @@ func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	l := &link{hub: h, uid: string(m.UID), from: from, conn: conn, issuer: issuer, heardAt: time.Now()}
+	l := &link{hub: h, uid: string(m.UID), from: from, conn: conn, issuer: issuer, heardAt: time.Now(), limiter: rate.NewLimiter(messagesPerSecond, messageBurst)}
 	// Returning frees the request's buffers and the stack that its handshake grew.
 	go l.serve()
 	return nil
@@ -79,10 +85,13 @@ func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
 
 func (l *link) serve() {
 	h := l.hub
-	defer l.conn.Close()
-	defer l.loseTasks()
 	_ = l.conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // A dead connection fails the write too.
-	if _, err := io.WriteString(l.conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+agentproto.Upgrade+"\r\n\r\n"); err != nil {
+	_, err := io.WriteString(l.conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+agentproto.Upgrade+"\r\n\r\n")
+	if err == nil {
+		l.socket, err = socketOf(l.conn.(*tls.Conn))
+	}
+	if err != nil {
+		l.end(err)
 		return
 	}
 	l.push() // The first message must be this one, so it goes before the link can be found.
@@ -94,8 +103,14 @@ func (l *link) serve() {
 		old.drop()
 	}
 	l.nudge()
+	go l.listen()
+}
 
-	if err := l.read(); errors.Is(err, agentproto.ErrTooLarge) {
+func (l *link) end(err error) {
+	h := l.hub
+	defer l.conn.Close()
+	defer l.loseTasks()
+	if errors.Is(err, agentproto.ErrTooLarge) {
 		h.node.Log.Warn("dropped an agent's link", "machine", l.uid, "error", err)
 	}
 	h.mu.Lock()
@@ -112,36 +127,28 @@ func (l *link) drop() {
 	}
 }
 
-func (l *link) read() error {
-	reader, limiter := bufio.NewReaderSize(l.conn, 512), rate.NewLimiter(messagesPerSecond, messageBurst)
-	for {
-		message, err := agentproto.Read[agentproto.FromAgent](reader)
-		if err != nil {
-			return err
+func (l *link) take(message agentproto.FromAgent) {
+	l.mu.Lock()
+	l.heardAt = time.Now()
+	if message.Report != nil {
+		l.report = sanitise(message.Report)
+	}
+	if message.Piece != nil {
+		l.takePiece(*message.Piece)
+	}
+	if message.Samples != nil {
+		l.samples, l.sampledAt = sanitiseSamples(message.Samples.List), l.heardAt
+	}
+	if message.Answer != nil {
+		select {
+		case l.questions[message.Answer.ID] <- *message.Answer:
+		default:
 		}
-		l.mu.Lock()
-		l.heardAt = time.Now()
-		if message.Report != nil {
-			l.report = sanitise(message.Report)
-		}
-		if message.Piece != nil {
-			l.takePiece(*message.Piece)
-		}
-		if message.Samples != nil {
-			l.samples, l.sampledAt = sanitiseSamples(message.Samples.List), l.heardAt
-		}
-		if message.Answer != nil {
-			select {
-			case l.questions[message.Answer.ID] <- *message.Answer:
-			default:
-			}
-		}
-		l.mu.Unlock()
-		l.hub.relay.add(l, message.Report != nil || message.Samples != nil)
-		if message == (agentproto.FromAgent{}) {
-			l.send(agentproto.FromServer{})
-		}
-		time.Sleep(limiter.Reserve().Delay())
+	}
+	l.mu.Unlock()
+	l.hub.relay.add(l, message.Report != nil || message.Samples != nil)
+	if message == (agentproto.FromAgent{}) {
+		l.send(agentproto.FromServer{})
 	}
 }
 
@@ -161,6 +168,9 @@ func (l *link) push() {
 		l.drop()
 		return
 	}
+	l.mu.Lock()
+	l.stranger = !ownAddress(m, l.from)
+	l.mu.Unlock()
 	var message agentproto.FromServer
 	cluster := l.hub.clusterMessage(view, m)
 	if hash := revision.Hash(cluster); hash != l.sentCluster {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/witness"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
@@ -68,18 +67,16 @@ func (r *relay) add(l *link, urgent bool) {
 	}
 }
 
-func (r *relay) take(view state.View) []news {
+func (r *relay) take() []news {
 	r.mu.Lock()
 	pending := r.pending
-	r.pending = map[*link]bool{}
+	r.pending = make(map[*link]bool, len(pending))
 	r.mu.Unlock()
-	var batch []news
+	batch := make([]news, 0, len(pending))
 	for l := range pending {
-		// An agent can connect before its instance's addresses are on record.
-		m := state.MachineByUID(view, l.uid)
 		l.mu.Lock()
-		if l.report != nil && m != nil {
-			n := news{UID: l.uid, Age: time.Since(l.heardAt), Report: l.report, Stranger: !ownAddress(m, l.from)}
+		if l.report != nil {
+			n := news{UID: l.uid, Age: time.Since(l.heardAt), Report: l.report, Stranger: l.stranger}
 			if len(l.samples) > 0 { // They go once, since the next are only a heartbeat away.
 				n.Samples, n.SampleAge, l.samples = l.samples, time.Since(l.sampledAt), nil
 			}
@@ -146,7 +143,7 @@ func (h *Hub) relayOnce(ctx context.Context, everything bool) bool {
 			h.relay.add(l, false)
 		}
 	}
-	if _, err := h.relay.send(ctx, h.relay.take(h.node.Store.View())); err != nil {
+	if _, err := h.relay.send(ctx, h.relay.take()); err != nil {
 		return false
 	}
 	h.relay.mu.Lock()

@@ -28,10 +28,14 @@ const (
 // A pass over a fleet costs about a microsecond a machine. A large fleet rests
 // for twenty after each, which keeps the total work in proportion to the fleet,
 // not to its square. News that only changes its summary waits ten times as long.
+// While news keeps coming the rests lengthen, or a slow server would spend ever
+// more of its time on passes. An operator's change never waits for one.
 const (
 	largeFleet     = 200
 	restPerMachine = 20 * time.Microsecond
 	summaryRests   = 10
+	// Each so many passes in a row add one rest, up to summaryRests.
+	passesPerRest = 2
 )
 
 // Core is one term of one leader. It must be dropped if a step's writes fail to commit.
@@ -62,6 +66,12 @@ type Core struct {
 type rest struct {
 	from   time.Time
 	length time.Duration
+	// streak counts the passes in a row that followed closely on the last.
+	streak int
+}
+
+func (r rest) end(rests time.Duration) time.Time {
+	return r.from.Add(r.length * max(rests, time.Duration(min(1+r.streak/passesPerRest, summaryRests))))
 }
 
 // NewCore starts a term.
@@ -142,8 +152,8 @@ func (c *Core) wake(s plan.Subject) { c.wakeAfter(s, 1) }
 func (c *Core) wakeAfter(s plan.Subject, rests time.Duration) {
 	if s.Kind == plan.OfMachine {
 		c.machines.push(s)
-	} else if r, ok := c.rests[s]; ok && c.world.Now.Before(r.from.Add(rests*r.length)) {
-		c.timers.set(s, r.from.Add(rests*r.length))
+	} else if r, ok := c.rests[s]; ok && c.world.Now.Before(r.end(rests)) {
+		c.timers.set(s, r.end(rests))
 	} else {
 		c.others.push(s)
 	}
@@ -187,11 +197,16 @@ func (c *Core) plan(s plan.Subject) {
 		return
 	}
 	next := c.planSafely(c.planners[i], s)
+	last, rested := c.rests[s]
 	if s.Kind != plan.OfMachine {
 		delete(c.rests, s)
 	}
 	if next.Size >= largeFleet {
-		c.rests[s] = rest{c.world.Now, time.Duration(next.Size) * restPerMachine}
+		r := rest{from: c.world.Now, length: time.Duration(next.Size) * restPerMachine}
+		if rested && r.from.Before(last.end(2*summaryRests)) {
+			r.streak = last.streak + 1
+		}
+		c.rests[s] = r
 	}
 	c.follow(s, next)
 	c.absorb()

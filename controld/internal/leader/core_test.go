@@ -83,6 +83,39 @@ func TestALargeFleetGrowsInSmallEntriesAndRestsBetweenPasses(t *testing.T) {
 	}
 }
 
+func TestRestsLengthenOnlyWhileNewsKeepsComing(t *testing.T) {
+	b := newBench(t, 400)
+	passesIn := func(d time.Duration) int {
+		before := b.passes
+		for range d / time.Millisecond {
+			b.wake(plan.FleetSubject(web))
+			b.step(time.Millisecond)
+		}
+		return b.passes - before
+	}
+	const rest = 400 * restPerMachine
+	passesIn(200 * rest)
+	if passes := passesIn(5 * summaryRests * rest); passes != 5 {
+		t.Errorf("%d passes in five of the longest rests", passes)
+	}
+	b.step(time.Second)
+	b.step(time.Second)
+	if passes := passesIn(2 * rest); passes != 2 {
+		t.Errorf("%d passes in two rests after a calm", passes)
+	}
+}
+
+func TestAStarvedLeaderStartsEverySilenceOver(t *testing.T) {
+	b := newBench(t, 1)
+	b.step(0)
+	if b.step(time.Second); b.world.Since.Equal(b.world.Now) {
+		t.Fatal("an ordinary step started them over")
+	}
+	if b.step(time.Second, Starved{}); !b.world.Since.Equal(b.world.Now) {
+		t.Error("the time still counts")
+	}
+}
+
 func TestWhileFrozenOnlyAnOperatorsWriteGoesOut(t *testing.T) {
 	b := newBench(t, 3)
 	first := b.step(0)

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -28,8 +29,8 @@ type Gate struct {
 	inner net.Listener
 	// turns are held from a caller's hello until the answer is ready. That takes
 	// only this server's CPU, so a slow caller cannot keep one.
-	turns chan struct{}
-	shed  atomic.Uint64
+	turns         chan struct{}
+	shed, overrun atomic.Uint64
 
 	mu      sync.Mutex
 	pending list.List // of *gated, oldest first
@@ -42,6 +43,9 @@ func NewGate(inner net.Listener) *Gate {
 
 // Shed counts the connections that were turned away.
 func (g *Gate) Shed() uint64 { return g.shed.Load() }
+
+// Overrun counts the handshakes that got no turn in time. Idle connections do not raise it.
+func (g *Gate) Overrun() uint64 { return g.overrun.Load() }
 
 // Listener serves TLS through the gate. Its server must call Admit.
 func (g *Gate) Listener(config *tls.Config) net.Listener {
@@ -89,7 +93,7 @@ func (c *gated) awaitTurn() error {
 	select {
 	case c.gate.turns <- struct{}{}:
 	case <-time.After(maxWait):
-		if !c.left.Load() {
+		if c.gate.overrun.Add(1); !c.left.Load() {
 			c.gate.shed.Add(1)
 		}
 		c.Close()
@@ -115,6 +119,8 @@ func (c *gated) Write(p []byte) (int, error) {
 	c.endTurn()
 	return c.Conn.Write(p)
 }
+
+func (c *gated) SyscallConn() (syscall.RawConn, error) { return c.Conn.(syscall.Conn).SyscallConn() }
 
 func (c *gated) leave() {
 	if !c.left.Swap(true) {

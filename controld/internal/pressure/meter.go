@@ -1,5 +1,6 @@
 // Package pressure owns how a server behaves when it has more to do than time:
-// it measures the time that the server loses, and sheds new connections first.
+// it measures the time that the server loses, sheds new connections first,
+// and holds spare memory only while it is busy.
 package pressure
 
 import (

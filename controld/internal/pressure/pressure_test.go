@@ -50,7 +50,7 @@ func TestAHandshakeThatGetsNoTurnIsShed(t *testing.T) {
 	for range cap(g.turns) {
 		g.turns <- struct{}{}
 	}
-	if err := call(); err == nil || g.Shed() != 1 {
+	if err := call(); err == nil || g.Shed() != 1 || g.Overrun() != 1 {
 		t.Fatalf("%d were shed, and the call gave %v", g.Shed(), err)
 	}
 	<-g.turns
@@ -70,7 +70,7 @@ func TestIdleConnectionsKeepNobodyOut(t *testing.T) {
 		}
 		defer conn.Close()
 	}
-	if err := call(); err != nil || g.Shed() != 11 {
+	if err := call(); err != nil || g.Shed() != 11 || g.Overrun() != 0 {
 		t.Errorf("%d were shed, and the call gave %v", g.Shed(), err)
 	}
 }
@@ -89,5 +89,22 @@ func TestRequestsPastTheLimitAreRefused(t *testing.T) {
 	}))
 	if first, later := status(), status(); first != http.StatusOK || later != http.StatusOK {
 		t.Errorf("lone requests got %d and %d", first, later)
+	}
+}
+
+func TestOnlyALargeHeapThatAllocatesLittleIsCalm(t *testing.T) {
+	var h habit
+	var total uint64
+	for i, step := range []struct {
+		seconds, liveMiB, mibPerSecond uint64
+		calm                           bool
+	}{{9, 10, 0, false}, {9, 200, 100, false}, {4, 200, 1, false}, {1, 200, 1, true}, {2, 200, 30, true}, {1, 200, 90, false}, {9, 200, 10, false}} {
+		for range step.seconds {
+			total += step.mibPerSecond << 20
+			h.see(step.liveMiB<<20, total)
+		}
+		if h.calm != step.calm {
+			t.Fatalf("step %d: calm is %v", i, h.calm)
+		}
 	}
 }

@@ -22,7 +22,7 @@ func meetingPlaces(view state.View, suits func(*v1.Machine) bool) []*v1.Machine 
 	return machines[:min(3, len(machines))]
 }
 
-// inPool reports whether a machine's agent may be of the first release, or has yet to be put on call.
+// inPool reports whether a machine's agent may be of the first release.
 func inPool(m *v1.Machine) bool { return !m.Status.Agent.Upkeep }
 
 // hints lists Raft addresses that other servers may have moved to.

@@ -25,15 +25,18 @@ const announcePerRound = 2048
 func (s *server) runInquiries(ctx context.Context) {
 	heartbeat := s.config.Timing.Heartbeat.Std()
 	var term *leader.Loop
-	for shed := s.gate.Shed(); ctx.Err() == nil; {
+	for overrun, wasBusy := s.gate.Overrun(), false; ctx.Err() == nil; {
 		changed, loop := s.node.Changed(), s.node.Loop()
 		if loop != nil && loop != term {
 			s.hub.Unheard.Reset()
 		}
+		// Agents that this server turns away are not silent, and calling more of them would not help.
+		busy := s.gate.Overrun() != overrun
+		if busy {
+			s.starved(!wasBusy)
+		}
+		overrun, wasBusy = s.gate.Overrun(), busy
 		if term = loop; loop != nil {
-			// While agents are being turned away, calling more of them would not help.
-			busy := s.gate.Shed() != shed
-			shed = s.gate.Shed()
 			s.inquire(ctx, loop, busy)
 		} else if s.node.LeaderID() == "" {
 			s.seekServers(ctx)
@@ -76,7 +79,7 @@ func (s *server) inquire(ctx context.Context, loop *leader.Loop, busy bool) {
 	}
 	absent := list.Round(enrolled, time.Now(), s.config.Timing.Heartbeat.Std())
 	tellVerdicts(loop, list)
-	if len(absent) == 0 || s.meter.Lost() >= s.config.Timing.Heartbeat.Std() {
+	if len(absent) == 0 || busy || s.meter.Lost() >= s.config.Timing.Heartbeat.Std() {
 		return
 	}
 	servers := map[string]gossip.ServerMeta{}
@@ -89,7 +92,7 @@ func (s *server) inquire(ctx context.Context, loop *leader.Loop, busy bool) {
 		addr := s.gossipAddress(state.MachineByUID(view, a.UID), a.Port)
 		if a.Due {
 			due[a.UID] = addr
-		} else if pool != nil && !busy && i < announcePerRound && addr.IsValid() {
+		} else if pool != nil && i < announcePerRound && addr.IsValid() {
 			pool.Announce(a.UID, addr, servers)
 		}
 	}

@@ -94,7 +94,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, rotator.Run, s.meter.Run, s.runGossip, s.runInquiries, s.runQueries, s.runCourier} {
+	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, rotator.Run, s.meter.Run, pressure.Thrift, s.runGossip, s.runInquiries, s.runQueries, s.runCourier} {
 		workers.Go(func() { run(working) })
 	}
 	go network.Serve()

@@ -30,8 +30,9 @@ import (
 )
 
 // writesPerPass keeps a log entry small enough that the first creates of a
-// large change are not held up by the last.
-const writesPerPass = 200
+// large change are not held up by the last. A larger fleet may write a part
+// of itself, so that the passes which a change takes do not grow with the fleet.
+const writesPerPass, partPerPass = 200, 8
 
 // pass is one pass over a fleet.
 type pass struct {
@@ -73,7 +74,7 @@ func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {
 		status.Revision, status.Rollout, status.FailedStarts = h.Current().Number, nil, nil
 	}
 	r := roster.New(w, owner, h, state.Machines.InFleet(d, ref))
-	r.Room = writesPerPass
+	r.Room = max(writesPerPass, len(r.Members)/partPerPass)
 	return &pass{d: d, r: r, stored: stored, owned: owned.Load(d, r)}
 }
 
