@@ -79,8 +79,6 @@ func keysAndScopes(b *bench) {
 	b.cleanups = append(b.cleanups, func() { os.RemoveAll(dir) })
 	c := b.startWith(rig.Options{Servers: *keyServers, Linode: linodesim.Options{Backend: agents}, Heartbeat: 10 * time.Second, Config: "backups: {every: 15s, keep: 1000, dir: " + dir + "}"})
 	b.cleanups = append(b.cleanups, agents.close)
-	b.pause(3 * time.Second)
-	b.atMost("Idle server that has taken a backup, RSS", c.server().rss, 30, "%.1f MiB")
 	c.run("skein", "apply", "-f", c.write("probe.yaml", []byte("{apiVersion: skein.dev/v1, kind: Secret, metadata: {name: probe}, stringData: {a: b}}")))
 	c.apply(*large, "")
 	c.awaitReady()
@@ -114,4 +112,13 @@ func keysAndScopes(b *bench) {
 	}
 	b.pause(35 * time.Second)
 	b.atMost("Both rotations, machines taken for silent", silent(), 0, "%.0f")
+}
+
+func idleServers(b *bench) {
+	for _, config := range []string{"", "backups: {dir: backups}"} {
+		c := b.startWith(rig.Options{Servers: 1, Heartbeat: 10 * time.Second, Config: config})
+		b.pause(3 * time.Second)
+		b.atMost(fmt.Sprintf("Idle server with %q, RSS", config), c.server().rss, 30, "%.1f MiB")
+		c.Close()
+	}
 }

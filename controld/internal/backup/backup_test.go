@@ -52,7 +52,7 @@ func bucket(t *testing.T, name string, patience time.Duration, meddle func(http.
 		}
 	}))
 	t.Cleanup(server.Close)
-	return must(NewBucket(config.S3{Endpoint: server.URL, Bucket: name, Prefix: "/a/b", CredentialsFile: file(t, "access_key=named\nsecret_key=secret")}, patience))
+	return must(NewBucket(config.S3{Endpoint: server.URL, Bucket: name, Prefix: "/a b/ü+c", CredentialsFile: file(t, "access_key=named\nsecret_key=secret")}, patience))
 }
 
 func content(w io.Writer) error {
@@ -90,6 +90,19 @@ func TestOnlyThisClustersOldestArePrunedAndAFailureLeavesNoFile(t *testing.T) {
 	}
 }
 
+func TestAListingOfSeveralPages(t *testing.T) {
+	b := bucket(t, "backups", time.Minute, func(_ http.ResponseWriter, r *http.Request) bool {
+		r.URL.RawQuery += "&max-keys=2"
+		return false
+	})
+	for hour := range time.Duration(5) {
+		must(b.Save(t.Context(), Name("abc", start.Add(hour*time.Hour)), content))
+	}
+	if got, want := must(Newest(t.Context(), b)), Name("abc", start.Add(4*time.Hour)); got != want {
+		t.Errorf("the newest is %s, want %s", got, want)
+	}
+}
+
 func TestABucketsFailureNamesItsCause(t *testing.T) {
 	for want, b := range map[string]*Bucket{
 		"NoSuchBucket": bucket(t, "wrong", time.Minute, nil),
@@ -99,7 +112,7 @@ func TestABucketsFailureNamesItsCause(t *testing.T) {
 			return true
 		}),
 		"differs from what was written": bucket(t, "backups", time.Minute, func(_ http.ResponseWriter, r *http.Request) bool { return r.Method == http.MethodGet }),
-		"TemporaryRedirect": bucket(t, "backups", time.Minute, func(w http.ResponseWriter, r *http.Request) bool {
+		"307 Temporary Redirect": bucket(t, "backups", time.Minute, func(w http.ResponseWriter, r *http.Request) bool {
 			_, _ = io.Copy(io.Discard, r.Body)
 			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
 			return true
