@@ -33,7 +33,7 @@ func gatedServer(t *testing.T) (*Gate, func() error) {
 		t.Fatal(err)
 	}
 	g, server := NewGate(inner), &http.Server{Handler: http.NotFoundHandler(), ConnState: Admit}
-	go server.Serve(g.Listener(&tls.Config{Certificates: model.TLS.Certificates}))
+	go server.Serve(g.Listener(&tls.Config{Certificates: model.TLS.Certificates})) //nolint:errcheck // It ends when closed.
 	t.Cleanup(func() { server.Close() })
 	return g, func() error {
 		defer model.Client().CloseIdleConnections()

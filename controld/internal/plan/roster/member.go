@@ -104,8 +104,11 @@ func (ms Members) Any(matches func(*Member) bool) bool { return slices.ContainsF
 
 // Filter returns those that match.
 func (ms Members) Filter(matches func(*Member) bool) (found Members) {
-	for _, m := range ms {
+	for i, m := range ms {
 		if matches(m) {
+			if found == nil {
+				found = make(Members, 0, len(ms)-i)
+			}
 			found = append(found, m)
 		}
 	}
@@ -151,8 +154,13 @@ func (ms Members) SortForRemoval(policy v1.DeletePolicy) {
 		keys[i] = k
 	}
 	slices.SortFunc(keys, func(a, b keyed) int {
-		if order := cmp.Or(cmp.Compare(a.missed, b.missed), cmp.Compare(a.born, b.born), cmp.Compare(a.id, b.id)); order != 0 {
-			return order
+		switch {
+		case a.missed != b.missed:
+			return cmp.Compare(a.missed, b.missed)
+		case a.born != b.born:
+			return cmp.Compare(a.born, b.born)
+		case a.id != b.id:
+			return cmp.Compare(a.id, b.id)
 		}
 		return cmp.Compare(a.m.Name, b.m.Name)
 	})

@@ -75,6 +75,9 @@ func New(w *plan.World, owner v1.Owner, h *state.History, machines []*v1.Machine
 	if r.Slotted = v1.SlotsOf(owner) != nil; r.Slotted {
 		machines = slices.SortedStableFunc(slices.Values(machines), func(a, b *v1.Machine) int { return b.Ordinal() - a.Ordinal() })
 	}
+	if len(r.Domains) == 1 {
+		r.Domains[0].Members = make(Members, 0, len(machines))
+	}
 	members := make([]Member, len(machines))
 	for i, m := range machines {
 		r.Add(&members[i], m)
