@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -146,6 +147,12 @@ func (c *Client) RevokeUser(ctx context.Context, name string) (v1.ClusterResult,
 // Metrics returns one server's metrics in Prometheus' text format.
 func (c *Client) Metrics(ctx context.Context) ([]byte, error) {
 	resp, err := c.do(ctx, request{method: http.MethodGet, path: "/metrics"})
+	return resp.data, err
+}
+
+// MetricsOf is Metrics for the server at an address that Cluster gave. Only the leader has some of them.
+func (c *Client) MetricsOf(ctx context.Context, address string) ([]byte, error) {
+	resp, _, err := c.attempt(ctx, address, request{method: http.MethodGet, path: "/metrics"}, time.Now().Add(c.limits.answer))
 	return resp.data, err
 }
 

@@ -134,7 +134,7 @@ func (b *browser) look(name string) {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: v.scheme}}})
 		shot := chromedp.FullScreenshot(100)
 		if name == "fleet" && v.suffix == "" { // The README's.
-			b.do(chromedp.EmulateViewport(v.width, 900))
+			b.do(chromedp.EmulateViewport(v.width, 1110))
 			shot = chromedp.CaptureScreenshot()
 		}
 		picture, shotErr := chromedp.Run(b.ctx, shot)

@@ -11,12 +11,13 @@ import (
 	"github.com/chromedp/chromedp"
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/sandbox/linodesim"
 	"github.com/skein-fleet/skein/test/harness"
 )
 
 func TestHostDashboardShowsTroubleAndRollouts(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Servers: 3})
+	c := harness.Start(t, harness.Options{Servers: 3, Linode: linodesim.Options{Limits: linodesim.LinodeLimits()}})
 	b := open(startUI(t, c.AdminConfig))
 	b.reads("Nothing is wrong", "Nothing is declared yet")
 	b.look("empty")
@@ -51,16 +52,16 @@ spec:
 	b.click("machinepool/edge")
 	b.reads("Revision 2", "Earlier revision", "us-iad", "The checks have held", "Load: prometheus", "More memory for the cache", "+ g6-standard-1")
 	b.look("fleet")
-	b.look("whole-fleet")
 	b.visit("/deployment/db", "Slots", "accepting")
 	b.click("db-0")
 	b.reads("slot/db-0")
 
 	db := c.Machines(v1.LabelDeployment + "=db")[0]
-	b.do(chromedp.KeyEvent("/"), chromedp.KeyEvent(db.Status.Instance.PublicIPv4+" db\r"))
+	// Unlike a keyboard, KeyEvent types the slash though the page has handled it.
+	b.do(chromedp.KeyEvent("/"), chromedp.Evaluate[chromedp.Void](`document.activeElement.select()`), chromedp.KeyEvent(db.Status.Instance.PublicIPv4+" db\r"))
 	b.reads("Machines 1", "NotReady")
 	b.click(db.Name)
-	b.reads("Instance exists", "AgentConnected", db.Status.Instance.PublicIPv4, "not draining")
+	b.reads("exists in us-ord", "AgentConnected", db.Status.Instance.PublicIPv4, "not draining")
 	b.look("machine")
 	b.click("Logs")
 	b.reads("No such file")
@@ -69,6 +70,7 @@ spec:
 	b.visit("/events?fleet=machinepool/edge&q=scaled", "ScaledOut")
 	b.visit("/audit", "pool/edge")
 	b.visit("/strays", "agree")
+	c.MustSkein("cluster", "transfer-leader", c.Followers()[0].Name) // Only the leader knows the budget.
 	b.visit("/cluster", "3 of 3 healthy", "calls left")
 	b.look("cluster")
 

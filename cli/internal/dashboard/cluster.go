@@ -27,11 +27,11 @@ type clusterData struct {
 
 func (d *Dashboard) cluster(r *request) (page, error) {
 	data := clusterData{ClusterStatus: r.state.Cluster, Actions: offers(r.state, nil), BudgetsErr: r.state.Err}
-	if r.state.Err == nil {
+	if leader := slices.IndexFunc(data.Servers, func(s v1.ServerStatus) bool { return s.Leader }); leader >= 0 && r.state.Err == nil {
 		data.Budgets, data.BudgetsErr = d.budgets.get("", 5*time.Second, func() ([]budget, error) {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), 2*time.Second)
 			defer cancel()
-			metrics, err := d.client.Metrics(ctx)
+			metrics, err := d.client.MetricsOf(ctx, data.Servers[leader].Address)
 			return readBudgets(string(metrics)), err
 		})
 	}

@@ -78,6 +78,9 @@ func (d *Dashboard) prepare(r *request) (a action, o order, data confirmData, er
 		}
 		o.number, data.Number, data.Command = int32(n), int32(n), fmt.Sprint(command, " ", n)
 	}
+	if data.Sized {
+		data.Destructive = int(o.number) < view.Desired(o.object.(v1.Owner))
+	}
 	return a, o, data, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -100,7 +101,7 @@ func troubleOf(s *live.Snapshot, fleet v1.Owner, machines []*v1.Machine, slots [
 // history returns an owner's revisions, newest first.
 func (d *Dashboard) history(r *request, o v1.Owner) ([]v1.Revision, error) {
 	if !r.state.Cluster.Quorum || r.state.Err != nil {
-		return nil, refusal{message: "The history needs a quorum of servers.", heading: "No quorum", status: 503}
+		return nil, refusal{message: "The history needs a quorum of servers.", heading: "No quorum", status: http.StatusServiceUnavailable}
 	}
 	key := fmt.Sprint(o.GetUID(), o.GetGeneration(), o.OwnerStatus().Revision, r.state.Summary(v1.RefOf(o)).State)
 	return d.revisions.get(key, 10*time.Second, func() ([]v1.Revision, error) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -72,19 +74,24 @@ func describeMachine(r *request, m *v1.Machine) machineData {
 	}
 	s := m.Status
 	add(m.CreationTimestamp.Time, "Declared", "", false)
-	if at := s.Instance.FoundAt; at != nil {
-		add(at.Time, "Instance exists", s.ProviderID, false)
+	events := first(r.state.Events(func(e *v1.Event) bool { return e.InvolvedObject == ref }), pageSize)
+	// Events expire, and the status outlasts them.
+	told := func(reason string) bool {
+		return slices.ContainsFunc(events, func(e *v1.Event) bool { return e.Reason == reason })
 	}
-	if at := s.StartedAt; at != nil {
-		add(at.Time, "Started", "", false)
+	if at := s.Instance.FoundAt; at != nil && !told("Created") {
+		add(at.Time, "Created", s.ProviderID, false)
 	}
-	if at := s.ReadySince; at != nil {
+	if at := s.ReadySince; at != nil && !told("Ready") {
 		add(at.Time, "Ready", "", false)
+	}
+	if c := meta.FindStatusCondition(s.Conditions, v1.ConditionReady); c != nil && s.StartedAt != nil && view.MachineState(m) == "NotReady" {
+		add(c.LastTransitionTime.Time, "NotReady", c.Reason, true)
 	}
 	if s.Drain != nil && s.Drain.OrderedAt != nil {
 		add(s.Drain.OrderedAt.Time, "Drain ordered", "", false)
 	}
-	for _, e := range slices.Backward(first(r.state.Events(func(e *v1.Event) bool { return e.InvolvedObject == ref }), pageSize)) {
+	for _, e := range slices.Backward(events) {
 		add(e.CreationTimestamp.Time, e.Reason, e.Message, e.Type == v1.EventWarning)
 	}
 	// Events are stamped in whole seconds.
