@@ -80,7 +80,7 @@ func (b *browser) reads(words ...string) {
 		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.readyState == "complete" ? document.body.innerText : ""`))
 		for _, word := range words {
 			if !strings.Contains(text, word) {
-				return fmt.Errorf("the page lacks %q (%v):\n%s", word, err, text)
+				return fmt.Errorf("the page lacks %q (%w):\n%s", word, err, text)
 			}
 		}
 		return err

@@ -39,7 +39,7 @@ func startUI(t testing.TB, config string) *ui {
 		t.Fatal(err)
 	}
 	jar, _ := cookiejar.New(nil)
-	u := &ui{t: t, links: bufio.NewScanner(out), http: &http.Client{Jar: jar}, stop: func() { cmd.Process.Signal(os.Interrupt); cmd.Wait() }}
+	u := &ui{t: t, links: bufio.NewScanner(out), http: &http.Client{Jar: jar}, stop: func() { _ = cmd.Process.Signal(os.Interrupt); _ = cmd.Wait() }}
 	t.Cleanup(u.stop)
 	base, query, _ := strings.Cut(u.link(), "/?")
 	u.base = base
@@ -56,9 +56,9 @@ func (u *ui) link() string {
 
 // send gets a page or, with a form, posts it as the page would.
 func (u *ui) send(path string, form url.Values) (int, string) {
-	req, _ := http.NewRequest("GET", u.base+path, nil)
+	req, _ := http.NewRequest(http.MethodGet, u.base+path, nil)
 	if form != nil {
-		req, _ = http.NewRequest("POST", u.base+path, strings.NewReader(form.Encode()))
+		req, _ = http.NewRequest(http.MethodPost, u.base+path, strings.NewReader(form.Encode()))
 		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 		req.Header.Set("Origin", u.base)
 	}
@@ -144,4 +144,21 @@ func TestTheDashboardHasItsUsersRightsAndNoMore(t *testing.T) {
 
 	c.MustSkein("user", "revoke", "team")
 	team.shows("/deployment/shop-web", "Your access has ended")
+}
+
+func TestPoolsSetsAndAnAbsentServer(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	pool := strings.NewReplacer("MachineDeployment", "MachinePool", "region: us-ord, ", "").Replace(deployment("edge", 0, "failureDomains: [us-ord, us-iad]", ""))
+	c.Apply(pool+"---"+strings.Replace(deployment("jobs", 1, "", ""), "MachineDeployment", "MachineSet", 1), "--wait")
+	u := startUI(t, c.AdminConfig)
+	u.shows("/pool/edge", "This fleet has no machines")
+	u.shows("/pool/edge/do/scale?n=4", "From 0 to 4", "to $20 a month")
+	u.shows("/deployment/edge-us-ord", "machinepool/edge Ready")
+	u.shows("/set/jobs", "Revision 1", "1 Ready")
+	u.shows("/set/jobs/do/scale", "No change")
+
+	c.StopServers(c.Leader())
+	u.shows("/", "No server answers", "when a server last answered", "machineset/jobs")
+	startUI(t, c.AdminConfig).shows("/", "The cluster cannot be read", "connection refused")
 }

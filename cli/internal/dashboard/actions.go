@@ -49,6 +49,10 @@ func actionsOf(o v1.Object) []action {
 
 func fleetActions() []action {
 	held := func(o order) bool {
+		// During a freeze only the spec tells of a pause.
+		if spec := o.object.(v1.Owner).RolloutSpec(); spec != nil && spec.Paused != nil && *spec.Paused {
+			return true
+		}
 		s := o.object.(v1.Owner).OwnerStatus()
 		return meta.IsStatusConditionTrue(s.Conditions, v1.ConditionPaused) || meta.IsStatusConditionFalse(s.Conditions, v1.ConditionProgressing) ||
 			meta.IsStatusConditionTrue(s.Conditions, v1.ConditionReplacementStopped)

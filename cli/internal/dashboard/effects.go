@@ -66,7 +66,7 @@ func scaleEffect(ctx context.Context, o order) (effect, error) {
 	}
 	plan, err := o.client.Plan(ctx, v1.ApplyRequest{Items: []json.RawMessage{data}})
 	i := slices.IndexFunc(plan.Owners, func(p v1.OwnerPlan) bool { return p.Ref == ref })
-	if err != nil || i < 0 {
+	if err != nil || i < 0 || plan.Owners[i].Before == plan.Owners[i].After && int(o.number) == view.Desired(o.object.(v1.Owner)) {
 		return effect{Machines: fmt.Sprintf("The fleet stays at %d.", o.number), Cost: "No change."}, err
 	}
 	p := plan.Owners[i]

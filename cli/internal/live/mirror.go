@@ -41,7 +41,8 @@ type table struct {
 	objects map[string]v1.Object
 	// sorted is nil after a change.
 	sorted []v1.Object
-	loaded bool
+	// A table is loaded once it can be shown, and synced once its watch fills it.
+	loaded, synced bool
 	// err is why it has not loaded.
 	err error
 }
@@ -98,22 +99,25 @@ func (m *Mirror) change(kind string, edit func(*table)) {
 	m.version++
 }
 
-func (m *Mirror) watch(ctx context.Context, kind string) {
+func (m *Mirror) objects(kind string) client.Objects[v1.Object] {
 	resource, _ := v1.FindResource(kind)
-	objects := m.client.Kind(resource)
+	return m.client.Kind(resource)
+}
+
+func (m *Mirror) watch(ctx context.Context, kind string) {
 	first, synced := map[string]v1.Object{}, false
-	for c, err := range objects.Watch(ctx, client.Selector{}) {
+	for c, err := range m.objects(kind).Watch(ctx, client.Selector{}) {
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err != nil:
 			if !synced {
-				m.loadStale(ctx, kind, objects)
+				m.loadStale(ctx, kind)
 			}
 			pause(ctx)
 		case c.Type == client.Synced:
 			synced = true
-			m.change(kind, func(t *table) { *t = table{objects: first, loaded: true} })
+			m.change(kind, func(t *table) { *t = table{objects: first, loaded: true, synced: true} })
 		case !synced:
 			first[c.Object.GetName()] = c.Object
 		case c.Type == client.Deleted:
@@ -125,13 +129,13 @@ func (m *Mirror) watch(ctx context.Context, kind string) {
 }
 
 // loadStale shows what one server last knew, for no watch starts without quorum.
-func (m *Mirror) loadStale(ctx context.Context, kind string, objects client.Objects[v1.Object]) {
-	list, err := objects.Stale().List(ctx, client.Selector{})
+func (m *Mirror) loadStale(ctx context.Context, kind string) {
+	list, err := m.objects(kind).Stale().List(ctx, client.Selector{})
 	if tooOld(err) {
 		err = nil
 	}
 	m.change(kind, func(t *table) {
-		if t.err = err; err != nil {
+		if t.err = err; err != nil || t.synced {
 			return
 		}
 		*t = table{objects: map[string]v1.Object{}, loaded: true}
@@ -153,6 +157,11 @@ func (m *Mirror) poll(ctx context.Context) {
 	cluster, err := m.client.Cluster(ctx)
 	if p.Err = err; err == nil {
 		p.Cluster, p.HeardAt = cluster, time.Now()
+	}
+	if err == nil && !cluster.Quorum && !m.Snapshot().Loaded {
+		for _, kind := range kinds { // The watches would first wait out an election.
+			m.loadStale(ctx, kind)
+		}
 	}
 	if err == nil && cluster.Quorum {
 		if p.User.Role == "" {
