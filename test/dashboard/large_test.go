@@ -27,7 +27,7 @@ func (noAgents) SetNodes(linodesim.BalancerPort, []linodesim.Node) {}
 func BenchmarkLargeFleets(tb *testing.B) {
 	for _, size := range []int{1000, 10000} {
 		tb.Run(strconv.Itoa(size), func(tb *testing.B) {
-			c := harness.Start(tb, harness.Options{Linode: linodesim.Options{Backend: noAgents{}}})
+			c := harness.Start(tb, harness.Options{Config: "maxMachines: 10000", Linode: linodesim.Options{Backend: noAgents{}}})
 			c.Apply(deployment("web", size, "", ""))
 			u := startUI(tb, c.AdminConfig)
 			u.shows("/machines", fmt.Sprint("Machines ", size))
@@ -43,6 +43,9 @@ func BenchmarkLargeFleets(tb *testing.B) {
 				for _, page := range [][2]string{{"overview", "/"}, {"search", "/machines?q=nanode"}, {"fleet", "/deployment/web"}} {
 					b.visit(page[1], "deployment/web")
 					sums[page[0]+"-ms"] += evaluate(`performance.getEntriesByType("navigation")[0].domComplete`)
+					start := time.Now()
+					u.send(page[1], nil)
+					sums[page[0]+"-html-ms"] += float64(time.Since(start).Microseconds()) / 1000
 				}
 				sums["frame-ms"] += evaluate(`(async () => {
 					const start = performance.now();
