@@ -17,7 +17,7 @@ import (
 
 var keyServers = flag.Int("key-servers", 1, "how many servers the keys group starts")
 
-// writesDuring writes every 20 ms while work runs. It returns the slowest write in milliseconds, and how many failed.
+// writesDuring annotates an unused class every 20 ms while work runs. It returns the slowest write in milliseconds, and how many failed.
 func (c *cluster) writesDuring(work func()) (slowest, failed float64) {
 	ctx, stop := context.WithCancel(c.ctx)
 	var writing sync.WaitGroup
@@ -26,7 +26,7 @@ func (c *cluster) writesDuring(work func()) (slowest, failed float64) {
 	writing.Go(func() {
 		for n := 0; ctx.Err() == nil; n++ {
 			began := time.Now()
-			_, err := client.For[*v1.Secret](c.api).Patch(c.ctx, "probe", map[string]v1.TemplateMeta{"metadata": {Annotations: map[string]string{"n": fmt.Sprint(n)}}})
+			_, err := client.For[*v1.MachineClass](c.api).Patch(c.ctx, "probe", map[string]v1.TemplateMeta{"metadata": {Annotations: map[string]string{"n": fmt.Sprint(n)}}})
 			if slowest = max(slowest, time.Since(began).Seconds()*1000); err != nil {
 				failed++
 			}
@@ -79,7 +79,7 @@ func keysAndScopes(b *bench) {
 	b.cleanups = append(b.cleanups, func() { os.RemoveAll(dir) })
 	c := b.startWith(rig.Options{Servers: *keyServers, Linode: linodesim.Options{Backend: agents}, Heartbeat: 10 * time.Second, Config: "backups: {every: 15s, keep: 1000, dir: " + dir + "}"})
 	b.cleanups = append(b.cleanups, agents.close)
-	c.run("skein", "apply", "-f", c.write("probe.yaml", []byte("{apiVersion: skein.dev/v1, kind: Secret, metadata: {name: probe}, stringData: {a: b}}")))
+	c.run("skein", "apply", "-f", c.write("probe.yaml", []byte("{apiVersion: skein.dev/v1, kind: MachineClass, metadata: {name: probe}, spec: {providerSpec: {value: {region: us-ord, type: g6-nanode-1, image: linode/debian12}}}}")))
 	c.apply(*large, "")
 	c.awaitReady()
 	b.pause(15 * time.Second)

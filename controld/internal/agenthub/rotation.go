@@ -3,6 +3,7 @@ package agenthub
 import (
 	"crypto/subtle"
 	"slices"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -34,7 +35,7 @@ func boundTo(m *v1.Machine, key string) bool {
 
 // newRenewals bounds the agents that a server turns away to renew while their CA still counts.
 // When a whole fleet reconnects, that would triple its handshakes; the rest are moved later.
-func newRenewals() *rate.Limiter { return rate.NewLimiter(200, 200) }
+func newRenewals() *rate.Limiter { return rate.NewLimiter(300, 300) }
 
 // MoveAgents ends up to limit links that were made with an outdated certificate.
 // Their agents return at once, and are told to renew. With patience, a link
@@ -42,16 +43,25 @@ func newRenewals() *rate.Limiter { return rate.NewLimiter(200, 200) }
 // links show that they have the CA that they should.
 func (h *Hub) MoveAgents(limit int, patience bool) (moved, dropped []string) {
 	wanted := h.node.Dir.Trust().ForAgents(nil).Cert
+	type candidate struct {
+		*link
+		heardAt time.Time
+	}
+	var outdated []candidate
 	for _, l := range h.all() {
 		l.mu.Lock()
-		busy := patience && len(l.tasks) > 0
-		l.mu.Unlock()
 		if wanted.Equal(l.issuer) {
 			moved = append(moved, l.uid)
-		} else if len(dropped) < limit && !busy {
-			dropped = append(dropped, l.uid)
-			l.drop()
+		} else if !patience || len(l.tasks) == 0 {
+			outdated = append(outdated, candidate{l, l.heardAt})
 		}
+		l.mu.Unlock()
+	}
+	// Those heard last have the longest to return before they count as silent.
+	slices.SortFunc(outdated, func(a, b candidate) int { return b.heardAt.Compare(a.heardAt) })
+	for _, c := range outdated[:min(limit, len(outdated))] {
+		dropped = append(dropped, c.uid)
+		c.drop()
 	}
 	return moved, dropped
 }

@@ -9,6 +9,8 @@ const (
 	// agentsAtOnce bounds the agents that are without a link because they were sent to
 	// renew. So the pace follows what the servers can bear: each costs three handshakes.
 	agentsAtOnce = 120
+	// None is sent while another has been away this long, since a third missed heartbeat makes it silent.
+	slowReturn = 5 * time.Second
 	// One that has not returned after this long is absent, and no longer holds up the rest.
 	returnWithin = 20 * time.Second
 )
@@ -34,5 +36,10 @@ func (m migration) note(c confirmation, now time.Time) {
 // room is how many more agents each server may send.
 func (m migration) room(servers int, now time.Time) int {
 	maps.DeleteFunc(m.away, func(uid string, sent time.Time) bool { return m.moved[uid] || now.Sub(sent) > returnWithin })
+	for _, sent := range m.away {
+		if now.Sub(sent) > slowReturn {
+			return 0
+		}
+	}
 	return max(0, agentsAtOnce-len(m.away)) / servers
 }
