@@ -4,6 +4,7 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -80,7 +81,7 @@ func (b *browser) reads(words ...string) {
 		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.readyState == "complete" ? document.body.innerText : ""`))
 		for _, word := range words {
 			if !strings.Contains(text, word) {
-				return fmt.Errorf("the page lacks %q (%w):\n%s", word, err, text)
+				return errors.Join(err, fmt.Errorf("the page lacks %q:\n%s", word, text))
 			}
 		}
 		return err

@@ -58,7 +58,7 @@ spec:
 
 	db := c.Machines(v1.LabelDeployment + "=db")[0]
 	// Unlike a keyboard, KeyEvent types the slash though the page has handled it.
-	b.do(chromedp.KeyEvent("/"), chromedp.Evaluate[chromedp.Void](`document.activeElement.select()`), chromedp.KeyEvent(db.Status.Instance.PublicIPv4+" db\r"))
+	b.do(chromedp.KeyEvent("/"), chromedp.Evaluate[chromedp.Void](`document.activeElement.select()`), chromedp.KeyEvent(db.Status.Instance.PublicIPv4+" "+db.Name+"\r"))
 	b.reads("Machines 1", "NotReady")
 	b.click(db.Name)
 	b.reads("exists in us-ord", "AgentConnected", db.Status.Instance.PublicIPv4, "not draining")
