@@ -51,7 +51,7 @@ func many(n int, format string) string {
 	return strings.Join(parts, ",")
 }
 
-const mostAllocated = 64 << 20
+const mostAllocated = 128 << 20 // The race detector empties pools, so this is loose. A benchmark holds the real limit.
 
 func TestCostlyPatchesAreRefusedCheaply(t *testing.T) {
 	const merge, operations = types.MergePatchType, types.JSONPatchType

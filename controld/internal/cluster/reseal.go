@@ -79,7 +79,7 @@ func (s *storage) lastSealedOtherwise(key *state.ClusterKey) (first, lastOld uin
 			return 0, 0, err
 		}
 		if _, err := state.Unwrap(key, "it", entry.Data); entry.Type == raft.LogCommand && err != nil {
-			return first, index, nil
+			return first, index, nil //nolint:nilerr // An entry that this key cannot open is what is looked for.
 		}
 	}
 	return first, 0, nil

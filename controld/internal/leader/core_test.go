@@ -136,6 +136,10 @@ func TestTheFirstAnswerNamesTheAccount(t *testing.T) {
 	if b.step(0, Done{ID: create.ID, Result: cloud.Result{Account: 7, Instance: cloud.Instance{ID: 1}}}); state.ClusterOf(b.d).Account != 7 {
 		t.Errorf("the account is %d", state.ClusterOf(b.d).Account)
 	}
+	asked := b.step(0, Ask{Ticket: 1, Call: cloud.Call{Op: cloud.OpGet}})
+	if b.step(0, Done{ID: asked[0].ID, Result: cloud.Result{Account: 8}}); state.ClusterOf(b.d).Account != 7 {
+		t.Error("a later answer changed the account")
+	}
 }
 
 func TestAnOldLinksNewsIsIgnored(t *testing.T) {

@@ -2,6 +2,7 @@ package orders
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,5 +64,12 @@ func TestAFormerSecretIsHeldOnlyWhileAMachineHasIt(t *testing.T) {
 		if got != want {
 			t.Errorf("at %d: got %q, want %q", count, got, want)
 		}
+	}
+}
+
+func TestEachCommandIsAGaugeOfItsOwn(t *testing.T) {
+	first, second := Gauge(v1.Metric{Exec: &v1.ExecMetric{Command: []string{"a"}}}), Gauge(v1.Metric{Exec: &v1.ExecMetric{Command: []string{"b"}}})
+	if !slices.Equal(first.Exec, []string{"a"}) || first.ID == second.ID || first.CPU || first.Memory {
+		t.Errorf("got %+v and %+v", first, second)
 	}
 }

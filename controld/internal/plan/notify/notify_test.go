@@ -86,6 +86,9 @@ func (s *stage) waits(name string, reasons ...string) {
 
 func (s *stage) receive(notifier string) (got []string) {
 	for s.step(); Head(s.d, notifier) != nil; s.step() {
+		if len(got) > 100_000 {
+			s.Fatal("a delivered message stays in the backlog")
+		}
 		l := Head(s.d, notifier)
 		line := fmt.Sprint(l.Body.Type, " ", l.Body.Data.Fleet, " ", l.Body.Data.Reason)
 		if l.Body.Data.Count > 0 {
@@ -244,5 +247,14 @@ func TestARepeatedFailureWritesNothingAndADeleteLeavesNothing(t *testing.T) {
 	state.Notifiers.Delete(s.d, "ops")
 	if s.step(); len(state.Letters.List(s.d))+len(state.Outboxes.List(s.d)) > 0 {
 		t.Fatal("records were left")
+	}
+}
+
+func TestAMessageAboutAMachineNamesIt(t *testing.T) {
+	s := newStage(t, []v1.Topic{"Trouble"})
+	s.d.Emit(s.w.Now, v1.Event{Type: v1.EventWarning, InvolvedObject: s.machine("web-a", "web"), Reason: "DrainWaived", Message: "it is lost"})
+	s.step()
+	if l := state.Letters.List(s.d); len(l) != 1 || l[0].Body.Data.Message != "machine/web-a: it is lost" {
+		t.Errorf("got %+v", l)
 	}
 }

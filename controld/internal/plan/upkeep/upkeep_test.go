@@ -105,6 +105,9 @@ func TestADailyWindowOpensOnceWhenTheClocksChange(t *testing.T) {
 		var total time.Duration
 		for at := day; at.Before(day.Add(24 * time.Hour)); {
 			open, until := windowAt(windows, at)
+			if !until.After(at) {
+				t.Fatalf("at %s, the next change is at %s", at, until)
+			}
 			if open {
 				total += until.Sub(at)
 			}
@@ -208,5 +211,14 @@ func TestAdvance(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
+	}
+}
+
+func TestTheAgentsPackageIsRecorded(t *testing.T) {
+	m := &v1.Machine{Status: v1.MachineStatus{Agent: &v1.AgentStatus{Upkeep: true}}}
+	report := &agentproto.UpkeepReport{Boot: "1", Package: "deb"}
+	Observe(&plan.Step{World: &plan.World{}, Seen: &plan.Seen{Report: &agentproto.Report{Upkeep: report}}, M: m})
+	if m.Status.Agent.Package != report.Package {
+		t.Errorf("got %+v", m.Status.Agent)
 	}
 }

@@ -1,0 +1,20 @@
+package autoscale
+
+import (
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
+	"github.com/skein-fleet/skein/internal/autoscale"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func TestALeavingMachineCarriesLoadUntilItIsDrained(t *testing.T) {
+	for drain, want := range map[v1.DrainStatus]autoscale.Role{{}: autoscale.Draining, {Waiver: "lost"}: autoscale.Idle, {AcknowledgedAt: new(metav1.MicroTime)}: autoscale.Idle} {
+		m := &v1.Machine{Status: v1.MachineStatus{StartedAt: new(metav1.MicroTime), Removal: &v1.Removal{}, Drain: &drain}}
+		if got := roleOf(&roster.Member{Machine: m}); got != want {
+			t.Errorf("%+v: got %v", drain, got)
+		}
+	}
+}
