@@ -28,6 +28,7 @@ var exercises = map[string]func(*fixture){
 	"survey tells missing from unknown":     surveyTellsMissingFromUnknown,
 	"volumes go from create to delete":      volumesGoFromCreateToDelete,
 	"addresses outlive instances":           addressesOutliveInstances,
+	"a reboot reaches its instance":         aRebootReachesItsInstance,
 	"records are found by name":             recordsAreFoundByName,
 }
 
@@ -281,4 +282,13 @@ func createsFollowAChangedAccount(f *fixture) {
 		f.sim.Configure(change)
 		f.succeeds(create(fmt.Sprint("web-", i)))
 	}
+}
+
+func aRebootReachesItsInstance(f *fixture) {
+	id := f.sim.AddInstance(linodesim.Instance{Label: "web", Region: "us-ord"}).ID
+	f.succeeds(cloud.Call{Op: cloud.OpReboot, InstanceID: id})
+	if reboots := f.sim.Ledger().Reboots; len(reboots) != 1 || reboots[0].InstanceID != id {
+		f.Errorf("the reboots are %+v", reboots)
+	}
+	f.fails(cloud.Call{Op: cloud.OpReboot, InstanceID: id + 1}, cloud.NotFound)
 }
