@@ -41,8 +41,8 @@ typecheck:
 
 test:
 ifneq ($(shell command -v $(firstword $(shell go env CC))),)
-	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v /simulation$$)
-	go test ./controld/internal/simulation # It shares nothing between goroutines.
+	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v -e /simulation$$ -e /shapes$$)
+	go test ./controld/internal/simulation ./test/shapes # They share nothing between goroutines.
 else
 	@echo "There is no C compiler, so the race detector is off."
 	go test ./...
