@@ -120,6 +120,6 @@ type Answer struct {
 	ID    uint64 `json:"id"`
 	Text  string `json:"text,omitempty"`
 	Error string `json:"error,omitempty"`
-	// Reached are the uids of those that answered.
-	Reached []string `json:"reached,omitempty" level:"2"`
+	// Reached are the uids of those that answered. The pointer keeps the type comparable.
+	Reached *[]string `json:"reached,omitempty" level:"2"`
 }

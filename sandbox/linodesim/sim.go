@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 )
@@ -25,7 +26,7 @@ const (
 // interfaces by default and no default firewall. It answers at once and has no limits.
 type Options struct {
 	Token       string    // DefaultToken if empty
-	TokenScopes []string  // nil grants all
+	TokenScopes string    // separated by commas; empty grants all
 	TokenExpiry time.Time // zero: it lasts until revoked
 	Switches    Switches
 	Kept        KeptOptions
@@ -110,7 +111,11 @@ func New(opts Options) *Sim {
 		subnets:   map[int]*subnet{},
 		balancers: map[BalancerPort]*balancer{},
 	}
-	s.AddToken(Credential{Token: opts.Token, Scopes: opts.TokenScopes, Expiry: opts.TokenExpiry})
+	var scopes []string
+	if opts.TokenScopes != "" {
+		scopes = strings.Split(opts.TokenScopes, ",")
+	}
+	s.AddToken(Credential{Token: opts.Token, Scopes: scopes, Expiry: opts.TokenExpiry})
 	s.route()
 	return s
 }

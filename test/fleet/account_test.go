@@ -25,7 +25,7 @@ func TestTheExampleFleetComesUpOnANewAccount(t *testing.T) {
 
 // The adapter's tests try each combination. Here the token cannot read the account, and must learn from refusals.
 func TestAFleetComesUpUnderEachSettingWithTheLeastScopes(t *testing.T) {
-	least := linodesim.Options{TokenScopes: []string{"linodes:read_write"}}
+	least := linodesim.Options{TokenScopes: "linodes:read_write"}
 	underBothAnswers(t, harness.Options{Linode: least}, func(c cluster) {
 		for i, setting := range []linodesim.InterfaceSetting{linodesim.LegacyByDefault, linodesim.LinodeByDefault, linodesim.LegacyOnly, linodesim.LinodeOnly} {
 			c.Linode.Configure(func(o *linodesim.Options) { o.Interfaces, o.DefaultFirewall = setting, i%2 == 0 })

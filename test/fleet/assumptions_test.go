@@ -17,7 +17,7 @@ func TestWhatLinodeMayRefuseComesUpOrSaysWhy(t *testing.T) {
 	t.Parallel()
 	for name, switches := range linodesim.BothAnswers() {
 		t.Run(name, func(t *testing.T) {
-			c := start(t, harness.Options{Linode: linodesim.Options{Switches: switches, Interfaces: linodesim.LinodeOnly, TokenScopes: []string{"linodes:read_write"}}})
+			c := start(t, harness.Options{Linode: linodesim.Options{Switches: switches, Interfaces: linodesim.LinodeOnly, TokenScopes: "linodes:read_write"}})
 			c.Linode.AddSubnet(9, "us-ord")
 			var tags []string
 			for i := range 17 {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/netip"
@@ -82,7 +83,7 @@ func (p *peers) reach(ctx context.Context, id uint64, q agentproto.Reach) agentp
 			if addr, err := netip.ParseAddrPort(address); err == nil && pool != nil && pool.Reach(ctx, uid, addr, servers) {
 				mu.Lock()
 				defer mu.Unlock()
-				answer.Reached = append(answer.Reached, uid)
+				answer.Reached = new(append(*cmp.Or(answer.Reached, new([]string)), uid))
 			}
 		})
 	}

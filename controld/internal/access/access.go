@@ -44,12 +44,12 @@ func NewUser(req v1.UserRequest, now time.Time) (*state.User, string, error) {
 	case req.Scope != nil && req.Role == v1.RoleAdmin:
 		return nil, "", errors.New("an admin cannot have a scope, since they can add users and take backups; give the role operator, or leave out the scope")
 	case req.Scope != nil:
-		if err := scope.Scope(req.Scope).Check(); err != nil {
+		if err := scope.Scope(req.Scope.List()).Check(); err != nil {
 			return nil, "", err
 		}
 	}
 	secret := rand.Text()
-	user := &state.User{Key: state.Key{Name: req.Name}, Role: req.Role, Scope: req.Scope, TokenHash: Hash(secret), CreatedAt: now}
+	user := &state.User{Key: state.Key{Name: req.Name}, Role: req.Role, Scope: req.Scope.List(), TokenHash: Hash(secret), CreatedAt: now}
 	if req.TTL > 0 {
 		user.ExpiresAt = now.Add(req.TTL.Std())
 	}

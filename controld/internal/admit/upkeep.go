@@ -42,7 +42,9 @@ func tend(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.Acti
 	case req.Force:
 		result.Message, err = forceReboot(d, env, m)
 	default:
-		result.Message, result.Skipped, err = order(d, env, machines, chore)
+		var skipped []string
+		result.Message, skipped, err = order(d, env, machines, chore)
+		result.Skipped = v1.StringsOf(skipped)
 	}
 	if err != nil {
 		return result, err

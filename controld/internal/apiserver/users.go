@@ -36,7 +36,7 @@ func authorise(r state.Reader, req *http.Request, needed v1.Role) (*state.User, 
 }
 
 func describeUser(u *state.User) v1.User {
-	user := v1.User{Name: u.Name, Role: u.Role, Scope: u.Scope, CreatedAt: metav1.NewTime(u.CreatedAt)}
+	user := v1.User{Name: u.Name, Role: u.Role, Scope: v1.StringsOf(u.Scope), CreatedAt: metav1.NewTime(u.CreatedAt)}
 	if !u.ExpiresAt.IsZero() {
 		user.ExpiresAt = new(metav1.NewTime(u.ExpiresAt))
 	}

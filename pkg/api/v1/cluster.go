@@ -115,7 +115,7 @@ type UserRequest struct {
 	// TTL is the credential's life. Zero means that it lasts until revoked.
 	TTL Duration `json:"ttl,omitempty"`
 	// Scope limits the user to the objects whose names match one of these patterns, and all that those own.
-	Scope []string `json:"scope,omitzero" level:"2"`
+	Scope *Strings `json:"scope,omitzero" level:"2"`
 }
 
 // User is someone who may call the API.
@@ -125,7 +125,7 @@ type User struct {
 	CreatedAt metav1.Time  `json:"createdAt"`
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 	// Scope is empty for a user of the whole cluster.
-	Scope []string `json:"scope,omitempty" level:"2"`
+	Scope *Strings `json:"scope,omitempty" level:"2"`
 	// GraceUntil is when the last of their earlier credentials ends, after a renewal.
 	GraceUntil *metav1.Time `json:"graceUntil,omitempty" level:"2"`
 	// Config is the user's kubeconfig file. It is given once, when the user is added or renewed.

@@ -171,7 +171,7 @@ type ActionResult struct {
 	// Owner is the top-level owner that carries the action out.
 	Owner OwnerGeneration `json:"owner,omitzero"`
 	// Skipped names the machines that a reboot or an agent upgrade cannot reach, with the reasons.
-	Skipped []string `json:"skipped,omitempty" level:"2"`
+	Skipped *Strings `json:"skipped,omitempty" level:"2"`
 	// Machine and EnrolCommand are set by adopt. The command holds a secret.
 	Machine      string `json:"machine,omitempty"`
 	EnrolCommand string `json:"enrolCommand,omitempty"`

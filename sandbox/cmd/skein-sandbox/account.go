@@ -44,7 +44,7 @@ func (a *accountFlags) parse(opts *linodesim.Options) (furnish func(*linodesim.S
 	if opts.Interfaces, err = linodesim.ParseInterfaceSetting(a.interfaces); err != nil {
 		return nil, fmt.Errorf("--interfaces: %w", err)
 	}
-	opts.OlderAccount, opts.TokenScopes = true, a.scopes
+	opts.OlderAccount, opts.TokenScopes = true, strings.Join(a.scopes, ",")
 	if a.tokenLife != 0 {
 		opts.TokenExpiry = time.Now().Add(a.tokenLife)
 	}
