@@ -13,7 +13,7 @@ func TestRender(t *testing.T) {
 	for text, want := range map[string]string{
 		"{{range .}}{{.name}} {{.slot}} {{.region}} {{.ready}} {{with .addresses}}{{.public}}{{.private}}{{.vpc}}{{.ipv6}}{{end}}{{end}}": all,
 		"{{range .}}{{.Name}} {{.Slot}} {{.Region}} {{.Ready}} {{with .Addresses}}{{.Public}}{{.Private}}{{.VPC}}{{.IPv6}}{{end}}{{end}}": all,
-		"{{range .}}{{.addresses.inner}}{{end}}":                  `no entry for key "inner"`,
+		"{{range .}}{{.addresses.inner}}{{end}}":                   `no entry for key "inner"`,
 		"{{range 100000}}" + strings.Repeat("x", 1000) + "{{end}}": "larger than 16 MiB",
 	} {
 		got, err := Render(text, members)
