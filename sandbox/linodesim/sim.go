@@ -104,7 +104,7 @@ func New(opts Options) *Sim {
 		labels:    map[accountLabel]int{},
 		held:      map[string]int{},
 		public:    addressPool{next: cmp.Or(opts.FirstAddress, netip.MustParseAddr("127.1.1.1"))},
-		private:   addressPool{next: netip.MustParseAddr("192.168.128.1")},
+		private:   addressPool{next: firstPrivate(opts.FirstAddress)},
 		images:    publicImages(),
 		firewalls: map[int]bool{},
 		names:     map[int]string{},
@@ -173,4 +173,13 @@ func (s *Sim) sleep(d time.Duration) {
 	case <-time.After(d):
 	case <-s.closing:
 	}
+}
+
+// firstPrivate ends as the first public address does, so that simulators on one network can keep apart.
+func firstPrivate(public netip.Addr) netip.Addr {
+	last := byte(1)
+	if public.Is4() {
+		last = public.As4()[3]
+	}
+	return netip.AddrFrom4([4]byte{192, 168, 128, last})
 }
