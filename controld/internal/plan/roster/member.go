@@ -139,7 +139,8 @@ func (ms Members) SortForRemoval(policy v1.DeletePolicy) {
 		m                *Member
 		missed, born, id int64
 	}
-	keys := make([]keyed, len(ms))
+	// A fleet's machines all have slots, or none has.
+	keys, slotted := make([]keyed, len(ms)), len(ms) > 0 && ms[0].Ordinal() >= 0
 	for i, m := range ms {
 		k := keyed{m: m, missed: m.missed()}
 		if policy != v1.DeleteRandom { // Names end in random letters.
@@ -148,8 +149,8 @@ func (ms Members) SortForRemoval(policy v1.DeletePolicy) {
 		if policy == v1.DeleteNewest {
 			k.born, k.id = -k.born, -k.id
 		}
-		if ordinal := m.Ordinal(); ordinal >= 0 {
-			k.born = -int64(ordinal)
+		if slotted {
+			k.born = -int64(m.Ordinal())
 		}
 		keys[i] = k
 	}
