@@ -128,14 +128,7 @@ func (p *pass) advance() bool {
 	r.Status.FailedStarts = healing.FailedStarts
 	p.apply(healing.Decision)
 	p.apply(health.ClearFailed(r))
-	for _, d := range r.Listed() {
-		if r.Slotted {
-			break
-		}
-		spilling := share.SpillOver(r, d)
-		d.Spill = spilling.Spill
-		p.apply(spilling.Decision)
-	}
+	p.spill()
 	p.divide()
 
 	windowShut := p.survey(braked)
@@ -226,6 +219,18 @@ func (p *pass) divide() {
 	p.Add(notes)
 	for d, s := range shares {
 		d.Share, d.Want = s.Share, s.Want
+	}
+}
+
+// spill limits the regions that are full. A slot keeps its region, so it cannot spill.
+func (p *pass) spill() {
+	if p.r.Slotted {
+		return
+	}
+	for _, d := range p.r.Listed() {
+		spilling := share.SpillOver(p.r, d)
+		d.Spill = spilling.Spill
+		p.apply(spilling.Decision)
 	}
 }
 

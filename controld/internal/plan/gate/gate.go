@@ -128,7 +128,7 @@ func (g *Gate) remove(m *roster.Member, c Change) Answer {
 	floor := g.floor(c)
 	// Machines that stay but do not serve yet may never do so. Counting them out
 	// keeps old machines that are briefly unready from going while the new are broken.
-	if !Dispensable(m) && (g.viable <= floor || !g.spares(m, floor)) {
+	if !dispensable(m) && (g.viable <= floor || !g.spares(m, floor)) {
 		g.needed = floor
 		return TooFewServe
 	}
@@ -137,8 +137,8 @@ func (g *Gate) remove(m *roster.Member, c Change) Answer {
 	return Admitted
 }
 
-// Dispensable machines can go whatever the budget: they serve nobody.
-func Dispensable(m *roster.Member) bool {
+// dispensable machines can go whatever the budget: they serve nobody.
+func dispensable(m *roster.Member) bool {
 	return !m.Started() || m.Outgoing == reason.ScaleDown && !m.Ready()
 }
 
