@@ -1,4 +1,5 @@
-// Package docs holds the pages of the manual that a program quotes.
+// Package docs holds the pages of the manual that a program quotes. It is importable only
+// because go:embed cannot reach outside a package's folder, and is no part of the API.
 package docs
 
 import _ "embed"

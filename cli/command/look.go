@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -143,7 +144,7 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 	}
 	if ref.Kind == v1.KindSecret {
 		for _, o := range a.listNewer(ctx, v1.KindNotifier, false) {
-			if slices.ContainsFunc(o.(*v1.Notifier).Spec.Secrets(), func(k v1.SecretKey) bool { return k.Name == ref.Name }) {
+			if slices.ContainsFunc(secretkeys.OfNotifier(o.(*v1.Notifier)), func(k v1.SecretKey) bool { return k.Name == ref.Name }) {
 				d.UsedBy = append(d.UsedBy, v1.RefOf(o))
 			}
 		}
@@ -174,7 +175,7 @@ func uses(o v1.Owner, ref v1.Ref) bool {
 	case v1.KindConfigBundle:
 		return spec.Config != nil && spec.Config.Bundle == ref.Name
 	case v1.KindSecret:
-		for _, token := range v1.QueryTokens(o) {
+		for _, token := range secretkeys.OfQueries(o) {
 			if token.Name == ref.Name {
 				return true
 			}

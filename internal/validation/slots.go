@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	maxSlots                 = 1000
 	minVolumeGB, maxVolumeGB = 10, 16384
 	// maxVolumes is what the smallest plans take, beside their own two disks.
 	maxVolumes    = 6
@@ -52,8 +53,8 @@ func (r *report) slots(at *field.Path, spec *v1.MachineDeploymentSpec) {
 	if spec.Slots == nil {
 		return
 	}
-	if spec.Replicas != nil && *spec.Replicas > v1.MaxSlots {
-		r.invalid(at.Child("replicas"), "a fleet with slots has at most %d machines, not %d", v1.MaxSlots, *spec.Replicas)
+	if spec.Replicas != nil && *spec.Replicas > maxSlots {
+		r.invalid(at.Child("replicas"), "a fleet with slots has at most %d machines, not %d", maxSlots, *spec.Replicas)
 	}
 	if surge := spec.Strategy.RollingUpdate.MaxSurge; surge != nil && strings.TrimSuffix(surge.String(), "%") != "0" {
 		r.forbidden(at.Child("strategy", "rollingUpdate", "maxSurge"), "a slot holds one machine at a time, so there is no surge; remove it, and set maxUnavailable to 1 or more")

@@ -1,7 +1,6 @@
 package linodesim
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 )
@@ -20,14 +19,6 @@ const (
 
 var interfaceSettings = []string{
 	"legacy_config_default_but_linode_allowed", "linode_default_but_legacy_config_allowed", "legacy_config_only", "linode_only",
-}
-
-// ParseInterfaceSetting reads a value of interfaces_for_new_linodes.
-func ParseInterfaceSetting(name string) (InterfaceSetting, error) {
-	if i := slices.Index(interfaceSettings, name); i >= 0 {
-		return InterfaceSetting(i), nil
-	}
-	return 0, fmt.Errorf("unknown interface setting %q: use one of %v", name, interfaceSettings)
 }
 
 // String is the setting as Linode spells it.

@@ -12,8 +12,8 @@ const RegionWithoutMetadata = "xx-legacy"
 // ImageWithoutCloudInit is an image that ignores user data.
 const ImageWithoutCloudInit = "linode/slackware15.0"
 
-// PlanWithoutMonthlyPrice has only an hourly price: $0.06, and $0.0075 for backups.
-const PlanWithoutMonthlyPrice = "g8-dedicated-4-2"
+// planWithoutMonthlyPrice has only an hourly price: $0.06, and $0.0075 for backups.
+const planWithoutMonthlyPrice = "g8-dedicated-4-2"
 
 type region string
 
@@ -89,7 +89,7 @@ var plans = []plan{
 	{"g6-dedicated-32", 32, 65536, 576, 80},
 	{"g7-premium-2", 2, 4096, 43, 5},
 	{"g1-gpu-rtx6000-1", 8, 32768, 1000, 40},
-	{PlanWithoutMonthlyPrice, 2, 4096, 40, 5},
+	{planWithoutMonthlyPrice, 2, 4096, 40, 5},
 }
 
 func findPlan(id string) (plan, bool) {
@@ -118,7 +118,7 @@ func (p plan) render() object {
 func (p plan) prices(monthly float64) object {
 	price := func(factor float64) object {
 		out := object{"monthly": math.Round(monthly*factor*100) / 100, "hourly": math.Round(monthly*factor*15) / 10000}
-		if p.id == PlanWithoutMonthlyPrice {
+		if p.id == planWithoutMonthlyPrice {
 			out["monthly"] = nil
 		}
 		return out

@@ -5,7 +5,6 @@ import "time"
 // KeptOptions configures what outlives instances.
 type KeptOptions struct {
 	VolumeTime     time.Duration // for each create, attach, detach and resize
-	MaxVolumeGB    int           // per account; zero is no limit
 	MaxReservedIPs int           // zero is no limit
 	NoReservedIPs  bool          // the account does not have the feature
 

@@ -103,7 +103,7 @@ func (s *Sim) nodeStatus(b *balancer, n Node) string {
 		return in.nodeStatus
 	case s.newNodeStatus != "" && n.ID > s.newNodesAfter:
 		return s.newNodeStatus
-	case time.Since(n.added) < max(s.opts.NodeCheckTime, s.lagIf(s.opts.Switches.NodesStayUnknown)),
+	case time.Since(n.added) < s.lagIf(s.opts.Switches.NodesStayUnknown),
 		b.Check == "none" && s.opts.Switches.UncheckedNeverUp:
 		return NodeUnknown
 	case b.Check != "none" && n.InstanceID != 0 && (in == nil || in.Status != StatusRunning):

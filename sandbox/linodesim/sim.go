@@ -32,12 +32,11 @@ type Options struct {
 	Kept        KeptOptions
 	Limits      Limits
 
-	Latency       time.Duration // added to every call
-	BootTime      time.Duration // from create to running
-	DeleteTime    time.Duration // how long a deleted instance shows as deleting
-	Lag           time.Duration // used by the switches that delay something; 300ms if zero
-	ClockSkew     time.Duration // how far the clock in response headers runs ahead
-	NodeCheckTime time.Duration // how long a new NodeBalancer node stays unknown
+	Latency    time.Duration // added to every call
+	BootTime   time.Duration // from create to running
+	DeleteTime time.Duration // how long a deleted instance shows as deleting
+	Lag        time.Duration // used by the switches that delay something; 300ms if zero
+	ClockSkew  time.Duration // how far the clock in response headers runs ahead
 
 	Interfaces       InterfaceSetting
 	OlderAccount     bool             // New takes a zero Interfaces as LegacyByDefault, not as LinodeByDefault

@@ -58,19 +58,9 @@ func (s *Sim) listVolumes(r *request) reply {
 
 func (s *Sim) getVolume(_ *request, v *volume) reply { return ok(s.renderVolume(v)) }
 
-// checkSize judges a volume that is to grow from one size to another.
-func (s *Sim) checkSize(account string, from, to int) reply {
-	total := to - from
-	for _, v := range s.kept.volumes {
-		if v.Account == account {
-			total += v.SizeGB
-		}
-	}
-	switch {
-	case to < minVolumeGB || to > maxVolumeGB:
+func checkSize(gigabytes int) reply {
+	if gigabytes < minVolumeGB || gigabytes > maxVolumeGB {
 		return invalid("size", "Must be 10-10240")
-	case s.opts.Kept.MaxVolumeGB > 0 && total > s.opts.Kept.MaxVolumeGB:
-		return s.accountLimit()
 	}
 	return reply{}
 }
@@ -95,7 +85,7 @@ func (s *Sim) createVolume(r *request) reply {
 	case !s.opts.Kept.VolumeLabelsRepeat && slices.ContainsFunc(s.kept.volumes, taken):
 		return invalid("label", "Label must be unique among your volumes")
 	}
-	for _, check := range []reply{s.checkTags(r.who, body.Tags), s.checkSize(r.who.Account, 0, size)} {
+	for _, check := range []reply{s.checkTags(r.who, body.Tags), checkSize(size)} {
 		if check.refused() {
 			return check
 		}
@@ -167,7 +157,7 @@ func (s *Sim) resizeVolume(r *request, v *volume) reply {
 	case body.Size <= v.SizeGB:
 		return invalid("size", "Volumes can only be resized up")
 	}
-	if refusal := s.checkSize(v.Account, v.SizeGB, body.Size); refusal.refused() {
+	if refusal := checkSize(body.Size); refusal.refused() {
 		return refusal
 	}
 	if r.ignored() {

@@ -21,8 +21,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/skein-fleet/skein/sandbox/internal/loadsim"
 	"github.com/skein-fleet/skein/sandbox/linodesim"
-	"github.com/skein-fleet/skein/sandbox/loadsim"
 )
 
 // Options configures a Rig. Only Dir must be set.
@@ -52,8 +52,9 @@ type Rig struct {
 	TokenFile   string // the Linode token that the servers read
 	Linode      *linodesim.Sim
 	LinodeURL   string
-	// Load answers Prometheus queries at LoadURL.
-	Load    *loadsim.Load
+	// Load is the answer to every Prometheus query at LoadURL. It starts at zero. Set
+	// takes a number, "empty" for a result without series, or "down" for a 503.
+	Load    interface{ Set(load string) error }
 	LoadURL string
 
 	opts      Options
@@ -61,6 +62,7 @@ type Rig struct {
 	network   *network
 	processes *supervisor
 	api       *http.Server
+	load      loadsim.Load
 
 	mu      sync.Mutex
 	servers []*Server
@@ -133,7 +135,7 @@ func (r *Rig) startLinode() error {
 		return fmt.Errorf("start the Linode simulator: %w", err)
 	}
 	r.Linode, r.LinodeURL = linodesim.New(opts), "http://"+listener.Addr().String()
-	r.Load, r.LoadURL = &loadsim.Load{}, r.LinodeURL+loadPath
+	r.Load, r.LoadURL = &r.load, r.LinodeURL+loadPath
 	r.api = &http.Server{Handler: http.HandlerFunc(r.serveStandIns), ReadHeaderTimeout: time.Minute}
 	go func() { _ = r.api.Serve(listener) }()
 	return nil
@@ -143,7 +145,7 @@ const loadPath = "/prometheus"
 
 func (r *Rig) serveStandIns(w http.ResponseWriter, req *http.Request) {
 	if strings.HasPrefix(req.URL.Path, loadPath+"/") {
-		http.StripPrefix(loadPath, r.Load).ServeHTTP(w, req)
+		http.StripPrefix(loadPath, &r.load).ServeHTTP(w, req)
 	} else {
 		r.Linode.ServeHTTP(w, req)
 	}

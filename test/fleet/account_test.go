@@ -100,7 +100,7 @@ func TestPlanTellsWhatTheAccountAdds(t *testing.T) {
 	c.Linode.Configure(func(o *linodesim.Options) { o.DefaultFirewall, o.ForcedBackups = true, true })
 	c.skein("plan -f web.yaml", "$14 a month", "includes backups", "default firewall 9000")
 
-	c.WriteFile("web.yaml", edit(owner{Replicas: 2, Value: "firewallID: 9000"}, "g6-nanode-1", linodesim.PlanWithoutMonthlyPrice))
+	c.WriteFile("web.yaml", edit(owner{Replicas: 2, Value: "firewallID: 9000"}, "g6-nanode-1", "g8-dedicated-4-2")) // It has only an hourly price.
 	out := c.skein("plan -f web.yaml", "$98.55 a month", "only an hourly price", "730 hours at $0.06")
 	c.Must(equal("names the default firewall", mentions(out, "default firewall") == nil, false))
 }

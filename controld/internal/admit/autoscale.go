@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/share"
 	"github.com/skein-fleet/skein/controld/internal/price"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -48,13 +49,8 @@ func MayScale(o v1.Owner) error {
 
 // missingToken refuses a query whose Secret is not there.
 func missingToken(r state.Reader, o v1.Owner) *field.Error {
-	for i, key := range v1.AutoscaleOf(o).Secrets() {
-		if err := missingKey(r, specPath.Child("autoscale", "metrics").Index(i).Child("prometheus", "secret"), key.Name, key.Key); err != nil {
-			return err
-		}
-	}
-	for i, key := range v1.AnalysisOf(o).Secrets() {
-		if err := missingKey(r, specPath.Child("strategy", "analysis", "checks").Index(i).Child("prometheus", "secret"), key.Name, key.Key); err != nil {
+	for at, key := range secretkeys.OfQueries(o) {
+		if err := missingKey(r, at, key.Name, key.Key); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/webhook"
+	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -45,7 +46,7 @@ func (a *application) checkNotifiers() {
 // notifierUsing names a notifier that reads a matching value, or is empty.
 func notifierUsing(r state.Reader, matches func(v1.SecretFile) bool) string {
 	for _, n := range state.Notifiers.List(r) {
-		if slices.ContainsFunc(n.Spec.Secrets(), func(k v1.SecretKey) bool { return matches(v1.SecretFile{Name: k.Name, Key: k.Key}) }) {
+		if slices.ContainsFunc(secretkeys.OfNotifier(n), func(k v1.SecretKey) bool { return matches(v1.SecretFile{Name: k.Name, Key: k.Key}) }) {
 			return v1.RefOf(n).String()
 		}
 	}

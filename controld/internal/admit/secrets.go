@@ -10,6 +10,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -91,7 +92,7 @@ func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
 		if uses(owner.SetSpec().Template.Spec.Config) {
 			return v1.RefOf(owner).String()
 		}
-		for _, token := range v1.QueryTokens(owner) {
+		for _, token := range secretkeys.OfQueries(owner) {
 			if matches(v1.SecretFile{Name: token.Name, Key: token.Key}) {
 				return v1.RefOf(owner).String()
 			}

@@ -12,7 +12,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/slot"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -130,18 +129,21 @@ func (c *slotChange) checkVolume(at *field.Path, want v1.Volume) {
 	}
 }
 
+// maxWatched is the most replicas that a watched fleet may have.
+const maxWatched = 1000
+
 // checkWatched keeps each watched fleet within what its watchers are sent.
 func checkWatched(r state.Reader, o v1.Owner) (errs []*field.Error) {
-	if most, path := greatestSize(o); most > host.MaxWatched {
+	if most, path := greatestSize(o); most > maxWatched {
 		if watcher := members.Watcher(r, o.GetName()); watcher != nil {
-			errs = append(errs, field.Forbidden(path, fmt.Sprintf("%s watches this fleet, which may then have at most %d machines; split it", v1.RefOf(watcher), host.MaxWatched)))
+			errs = append(errs, field.Forbidden(path, fmt.Sprintf("%s watches this fleet, which may then have at most %d machines; split it", v1.RefOf(watcher), maxWatched)))
 		}
 	}
 	for i, d := range o.SetSpec().Template.Spec.Discovery {
 		for _, watched := range members.Named(r, d.Fleet) {
-			if replicas, _ := greatestSize(watched); replicas > host.MaxWatched && d.Fleet != o.GetName() {
+			if replicas, _ := greatestSize(watched); replicas > maxWatched && d.Fleet != o.GetName() {
 				errs = append(errs, field.Forbidden(templatePath.Child("discovery").Index(i).Child("fleet"),
-					fmt.Sprintf("%s may have %d replicas, and a watched fleet has at most %d; split it", v1.RefOf(watched), replicas, host.MaxWatched)))
+					fmt.Sprintf("%s may have %d replicas, and a watched fleet has at most %d; split it", v1.RefOf(watched), replicas, maxWatched)))
 			}
 		}
 	}

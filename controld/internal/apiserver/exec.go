@@ -25,7 +25,7 @@ import (
 )
 
 // maxCommands bounds the commands that one server waits for, and so the output that it can hold.
-const maxCommands = 2 * v1.MaxExecParallel
+const maxCommands = 2 * fanout.MaxParallel
 
 // execAudit is the record of one exec, with an entry for each object that it reaches.
 type execAudit struct {

@@ -16,6 +16,9 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
+// maxMessageBytes bounds the message of an apply.
+const maxMessageBytes = 4096
+
 var largeApply sync.Mutex
 
 // thrifty runs large applies one at a time, with the collector working harder. It
@@ -65,13 +68,13 @@ func readApply(r *request) (change, error) {
 	if err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("prune: %v; write a selector such as app=shop", err))
 	}
-	if len(body.Message) > v1.MaxMessageBytes {
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("the message has %d bytes, and the most is %d; shorten it", len(body.Message), v1.MaxMessageBytes))
+	if len(body.Message) > maxMessageBytes {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("the message has %d bytes, and the most is %d; shorten it", len(body.Message), maxMessageBytes))
 	}
 	if err := r.tooEarly(level.Beyond(body.ApplyRequest, state.LevelOf(r.view))...); err != nil {
 		return nil, err
 	}
-	r.message = text.Line(body.Message, v1.MaxMessageBytes)
+	r.message = text.Line(body.Message, maxMessageBytes)
 	var objects []v1.Object
 	var mistakes admit.Mistakes
 	for i, item := range body.Items {

@@ -16,6 +16,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/notify"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/webhook"
+	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -54,7 +55,7 @@ func Run(ctx context.Context, store *state.Store, update Update) {
 // settingsOf changes with a notifier's spec or Secrets, so that a correction is tried at once.
 func settingsOf(view state.View, n *v1.Notifier) string {
 	key := fmt.Sprint(n.UID, " ", n.Generation)
-	for _, ref := range n.Spec.Secrets() {
+	for _, ref := range secretkeys.OfNotifier(n) {
 		if secret := state.Secrets.Get(view, ref.Name); secret != nil {
 			key += fmt.Sprint(" ", secret.Generation)
 		}

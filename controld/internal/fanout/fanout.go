@@ -20,6 +20,13 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
+// The limits of a request.
+const (
+	MaxParallel     = 500
+	maxTimeout      = 24 * time.Hour
+	maxCommandBytes = 16 << 10 // with its arguments
+)
+
 // slack is how long past its timeout an agent has to end a command and say so.
 const slack = 30 * time.Second
 
@@ -34,14 +41,14 @@ func Complete(r v1.ExecRequest) (v1.ExecRequest, error) {
 	switch whole := strings.Join(r.Command, " "); {
 	case len(r.Command) == 0 || r.Command[0] == "":
 		return r, errors.New("command is empty; give a program and its arguments")
-	case len(whole) > v1.MaxExecBytes:
-		return r, fmt.Errorf("command is over %d KiB; ship a long script in a bundle", v1.MaxExecBytes>>10)
+	case len(whole) > maxCommandBytes:
+		return r, fmt.Errorf("command is over %d KiB; ship a long script in a bundle", maxCommandBytes>>10)
 	case strings.ContainsRune(whole, 0):
 		return r, errors.New("command holds a NUL byte, which no program can be given")
-	case r.Parallel < 0 || r.Parallel > v1.MaxExecParallel:
-		return r, fmt.Errorf("parallel must be from 1 to %d", v1.MaxExecParallel)
-	case r.Timeout < 0 || r.Timeout.Std() > v1.MaxExecTimeout:
-		return r, fmt.Errorf("timeout must be above 0 and at most %s", v1.Duration(v1.MaxExecTimeout))
+	case r.Parallel < 0 || r.Parallel > MaxParallel:
+		return r, fmt.Errorf("parallel must be from 1 to %d", MaxParallel)
+	case r.Timeout < 0 || r.Timeout.Std() > maxTimeout:
+		return r, fmt.Errorf("timeout must be above 0 and at most %s", v1.Duration(maxTimeout))
 	case r.MaxFailures != nil && *r.MaxFailures < 0:
 		return r, errors.New("maxFailures must not be negative")
 	}

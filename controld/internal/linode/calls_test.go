@@ -110,7 +110,7 @@ func catalogHasRegionalPrices(f *fixture) {
 	if plan := c.Types["g6-standard-1"]; plan.Instance.In("us-ord") != 12 || plan.Instance.In("id-cgk") != 14.4 || plan.Backups.In("br-gru") != 3.5 {
 		f.Errorf("prices %+v", plan)
 	}
-	if got := c.Types[linodesim.PlanWithoutMonthlyPrice].Instance.In("us-ord"); got != 43.8 {
+	if got := c.Types["g8-dedicated-4-2"].Instance.In("us-ord"); got != 43.8 { // It has only an hourly price.
 		f.Errorf("730 hours at $0.06 cost %v", got)
 	}
 	if !c.Regions["us-ord"].Can(cloud.CanMetadata) || c.Regions[linodesim.RegionWithoutMetadata].Can(cloud.CanMetadata) ||

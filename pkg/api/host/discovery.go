@@ -1,8 +1,5 @@
 package host
 
-// MaxWatched is the most replicas that a watched fleet may have.
-const MaxWatched = 1000
-
 // Discovery keeps a file on each machine that lists the members of a fleet.
 type Discovery struct {
 	// Fleet is the name of a pool, deployment or set. It may be the machine's own.

@@ -1,10 +1,6 @@
 package v1
 
-import (
-	"iter"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // Analysis judges a canary, and then resumes the rollout or stops it.
 type Analysis struct {
@@ -32,17 +28,6 @@ func AnalysisOf(o Owner) *Analysis {
 		return spec.Strategy.Analysis
 	}
 	return nil
-}
-
-// Secrets yields the token of each check that has one, after the check's index. A may be nil.
-func (a *Analysis) Secrets() iter.Seq2[int, SecretKey] {
-	return func(yield func(int, SecretKey) bool) {
-		for i := 0; a != nil && i < len(a.Checks); i++ {
-			if key := a.Checks[i].Prometheus.Secret; key != nil && !yield(i, *key) {
-				return
-			}
-		}
-	}
 }
 
 // AnalysisStatus is how far the judging of a canary has come.
@@ -75,14 +60,3 @@ const (
 	VerdictFailed    Verdict = "Failed"
 	VerdictOverruled Verdict = "Overruled"
 )
-
-// QueryTokens lists the values that an owner's Prometheus queries read.
-func QueryTokens(o Owner) (keys []SecretKey) {
-	for _, key := range AutoscaleOf(o).Secrets() {
-		keys = append(keys, key)
-	}
-	for _, key := range AnalysisOf(o).Secrets() {
-		keys = append(keys, key)
-	}
-	return keys
-}

@@ -1,10 +1,6 @@
 package v1
 
-import (
-	"iter"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // Autoscale has a fleet's size follow its load.
 type Autoscale struct {
@@ -156,15 +152,4 @@ func AutoscaleOf(o Owner) *Autoscale {
 		return nil
 	}
 	return o.RolloutSpec().Autoscale
-}
-
-// Secrets yields the Secrets that metrics name, with each metric's place. A may be nil.
-func (a *Autoscale) Secrets() iter.Seq2[int, SecretKey] {
-	return func(yield func(int, SecretKey) bool) {
-		for i := 0; a != nil && i < len(a.Metrics); i++ {
-			if p := a.Metrics[i].Prometheus; p != nil && p.Secret != nil && !yield(i, *p.Secret) {
-				return
-			}
-		}
-	}
 }

@@ -2,14 +2,10 @@ package v1
 
 import "time"
 
-// The limits and defaults of an ExecRequest.
+// The defaults of an ExecRequest.
 const (
 	DefaultExecParallel = 100
-	MaxExecParallel     = 500
 	DefaultExecTimeout  = 10 * time.Minute
-	MaxExecTimeout      = 24 * time.Hour
-	// MaxExecBytes bounds a command with its arguments.
-	MaxExecBytes = 16 << 10
 )
 
 // ExecRequest runs a program on machines, as the agent's user and with no shell.

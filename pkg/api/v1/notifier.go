@@ -36,14 +36,6 @@ type SecretValue struct {
 	Secret SecretKey `json:"secret"`
 }
 
-// Secrets lists the values that the notifier reads.
-func (s *NotifierSpec) Secrets() []SecretKey {
-	if s.SigningKey == nil {
-		return []SecretKey{s.URL.Secret}
-	}
-	return []SecretKey{s.URL.Secret, s.SigningKey.Secret}
-}
-
 // NotifierFormat names the form of a request's body.
 type NotifierFormat string
 

@@ -11,14 +11,11 @@ type ApplyRequest struct {
 	Items []json.RawMessage `json:"items"`
 	// MaxDeletes refuses a change that deletes or replaces more machines.
 	MaxDeletes *int `json:"maxDeletes,omitempty"`
-	// Message is kept with each revision that the apply makes. It is no part of them.
+	// Message is kept with each revision that the apply makes. It is no part of them, and has at most 4096 bytes.
 	Message string `json:"message,omitempty" level:"2"`
 	// Prune is a label selector. What matches it and is not among the items is deleted.
 	Prune string `json:"prune,omitempty" level:"2"`
 }
-
-// MaxMessageBytes bounds ApplyRequest.Message.
-const MaxMessageBytes = 4096
 
 // Pruned is an object that an apply deletes, or would, because its items lack it.
 type Pruned struct {

@@ -8,9 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// MaxSlots is the most replicas that a fleet with slots may have.
-const MaxSlots = 1000
-
 // Slots says what each of a fleet's slots owns.
 type Slots struct {
 	// Volumes are Block Storage volumes. Each slot has its own.

@@ -41,8 +41,8 @@ func (a *accountFlags) register(cmd *cobra.Command, opts *linodesim.Options) {
 
 // parse checks the flags before anything starts, and returns what applies them.
 func (a *accountFlags) parse(opts *linodesim.Options) (furnish func(*linodesim.Sim), err error) {
-	if opts.Interfaces, err = linodesim.ParseInterfaceSetting(a.interfaces); err != nil {
-		return nil, fmt.Errorf("--interfaces: %w", err)
+	if opts.Interfaces, err = parseInterfaces(a.interfaces); err != nil {
+		return nil, err
 	}
 	opts.OlderAccount, opts.TokenScopes = true, strings.Join(a.scopes, ",")
 	if a.tokenLife != 0 {
@@ -80,6 +80,16 @@ func (a *accountFlags) parse(opts *linodesim.Options) (furnish func(*linodesim.S
 			sim.AddImage(id, true)
 		}
 	}, nil
+}
+
+func parseInterfaces(name string) (linodesim.InterfaceSetting, error) {
+	settings := []linodesim.InterfaceSetting{linodesim.LegacyByDefault, linodesim.LinodeByDefault, linodesim.LegacyOnly, linodesim.LinodeOnly}
+	for _, setting := range settings {
+		if setting.String() == name {
+			return setting, nil
+		}
+	}
+	return 0, fmt.Errorf("--interfaces: unknown interface setting %q: use one of %v", name, settings)
 }
 
 const portOptions = ":udp, :check=connection|http|http_body, and one of :legacy, :ipv6, :vpc=SUBNET_ID"
