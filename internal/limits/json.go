@@ -17,22 +17,33 @@ const MaxValues = 50_000
 // library. The text need not be valid.
 func Measure(data []byte) Extent {
 	e := Extent{Values: 1}
-	depth, inString := 0, false
+	depth := 0
 	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case inString && c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
-		case c == ',':
+		switch data[i] {
+		case '"':
+			i = StringEnd(data, i)
+		case ',':
 			e.Values++
-		case c == '{' || c == '[':
+		case '{', '[':
 			depth++
 			e.Depth, e.Values = max(e.Depth, depth), e.Values+1
-		case c == '}' || c == ']':
+		case '}', ']':
 			depth--
 		}
 	}
 	return e
+}
+
+// StringEnd returns the index of the quote that closes the JSON string which
+// opens at start, or len(data) if none does.
+func StringEnd(data []byte, start int) int {
+	for i := start + 1; i < len(data); i++ {
+		switch data[i] {
+		case '\\':
+			i++
+		case '"':
+			return i
+		}
+	}
+	return len(data)
 }

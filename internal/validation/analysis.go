@@ -1,7 +1,6 @@
 package validation
 
 import (
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -27,16 +26,14 @@ func (r *report) analysis(strategy *field.Path, s *v1.Strategy) {
 	r.positive(at.Child("for"), a.For)
 	if len(a.Checks) == 0 {
 		r.required(at.Child("checks"), "give a check: a name, a prometheus query, and a min or a max")
-	} else if len(a.Checks) > maxMetrics {
-		r.invalid(at.Child("checks"), "has %d entries; the most is %d", len(a.Checks), maxMetrics)
+	} else if r.tooMany(at.Child("checks"), len(a.Checks), maxMetrics) {
 		return
 	}
+	named := map[string]bool{}
 	for i, c := range a.Checks {
 		at := at.Child("checks").Index(i)
 		r.name(at.Child("name"), c.Name, maxName)
-		if slices.ContainsFunc(a.Checks[:i], func(other v1.AnalysisCheck) bool { return other.Name == c.Name }) {
-			r.invalid(at.Child("name"), "another check is already named %s", quote(c.Name))
-		}
+		r.unique(at.Child("name"), "check", c.Name, named)
 		r.prometheus(at.Child("prometheus"), c.Prometheus)
 		if _, err := canaryquery.Expand(c.Prometheus.Query, nil, nil); err != nil {
 			r.invalid(at.Child("prometheus", "query"), "%s", err)

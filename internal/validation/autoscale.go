@@ -57,23 +57,20 @@ func (r *report) autoscale(at *field.Path, spec *v1.MachineDeploymentSpec) {
 	case a.Predictive && len(a.Metrics) == 0:
 		r.forbidden(at.Child("predictive"), "learns from metrics, and there are none; add one, or remove this")
 	}
-	if len(a.Metrics) > maxMetrics {
-		r.invalid(at.Child("metrics"), "has %d entries; the most is %d", len(a.Metrics), maxMetrics)
+	if r.tooMany(at.Child("metrics"), len(a.Metrics), maxMetrics) {
 		return
 	}
 	for i, m := range a.Metrics {
 		r.metric(at.Child("metrics").Index(i), m)
 	}
-	if len(a.Schedules) > maxSchedules {
-		r.invalid(at.Child("schedules"), "has %d entries; the most is %d", len(a.Schedules), maxSchedules)
+	if r.tooMany(at.Child("schedules"), len(a.Schedules), maxSchedules) {
 		return
 	}
+	named := map[string]bool{}
 	for i, s := range a.Schedules {
 		at := at.Child("schedules").Index(i)
 		r.name(at.Child("name"), s.Name, maxName)
-		if slices.ContainsFunc(a.Schedules[:i], func(other v1.Schedule) bool { return other.Name == s.Name }) {
-			r.invalid(at.Child("name"), "another schedule is already named %s", quote(s.Name))
-		}
+		r.unique(at.Child("name"), "schedule", s.Name, named)
 		r.window(at, s.Window)
 		r.floor(at.Child("min"), s.Min, 1, a.Max)
 	}

@@ -17,8 +17,7 @@ const (
 )
 
 func (r *report) discovery(at *field.Path, spec *v1.TemplateSpec) {
-	if len(spec.Discovery) > maxDiscoveries {
-		r.invalid(at, "has %d entries; the most is %d", len(spec.Discovery), maxDiscoveries)
+	if r.tooMany(at, len(spec.Discovery), maxDiscoveries) {
 		return
 	}
 	files := map[string]bool{}

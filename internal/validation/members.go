@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"iter"
+
+	"github.com/skein-fleet/skein/internal/limits"
 )
 
 // members yields the members of a valid JSON object, or the elements of a list with empty keys.
@@ -29,14 +31,11 @@ func members(raw []byte) iter.Seq2[string, []byte] {
 
 // cutValue splits valid JSON at the first comma, colon or closing bracket outside a value.
 func cutValue(data []byte) (value, rest []byte) {
-	depth, inString := 0, false
+	depth := 0
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
-		case inString && c == '\\':
-			i++
 		case c == '"':
-			inString = !inString
-		case inString:
+			i = limits.StringEnd(data, i)
 		case c == '{' || c == '[':
 			depth++
 		case depth > 0 && (c == '}' || c == ']'):

@@ -26,8 +26,7 @@ func (r *report) notifier(at *field.Path, spec *v1.NotifierSpec) {
 	for i, topic := range spec.Events {
 		oneOf(r, at.Child("events").Index(i), topic, v1.TopicTrouble, v1.TopicRollouts, v1.TopicScaling)
 	}
-	if len(spec.Fleets) > maxFleetPatterns {
-		r.invalid(at.Child("fleets"), "has %d entries; the most is %d", len(spec.Fleets), maxFleetPatterns)
+	if r.tooMany(at.Child("fleets"), len(spec.Fleets), maxFleetPatterns) {
 		return
 	}
 	for i, pattern := range spec.Fleets {

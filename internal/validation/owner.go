@@ -104,7 +104,7 @@ func (r *report) domains(at *field.Path, spec *v1.MachinePoolSpec) []string {
 	if len(spec.FailureDomains) == 0 {
 		r.required(at.Child("failureDomains"), "list at least one region, such as [us-ord, us-iad]")
 	}
-	if r.tooMany(at.Child("failureDomains"), len(spec.FailureDomains)) {
+	if r.tooMany(at.Child("failureDomains"), len(spec.FailureDomains), maxListed) {
 		return nil
 	}
 	var regions []string
@@ -117,7 +117,7 @@ func (r *report) domains(at *field.Path, spec *v1.MachinePoolSpec) []string {
 		r.region(at, domain)
 		regions = append(regions, domain)
 	}
-	if r.tooMany(at.Child("weights"), len(spec.Weights)) {
+	if r.tooMany(at.Child("weights"), len(spec.Weights), maxListed) {
 		return regions
 	}
 	for _, domain := range sortedKeys(spec.Weights) {

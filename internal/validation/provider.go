@@ -88,7 +88,7 @@ func (r *report) provider(parent *field.Path, spec, former *v1.ProviderSpec) {
 		r.region(at.Child("region"), l.Region)
 	}
 	r.settings(at, l.LinodeSettings)
-	if r.tooMany(at.Child("regions"), len(l.Regions)) {
+	if r.tooMany(at.Child("regions"), len(l.Regions), maxListed) {
 		return
 	}
 	for _, region := range sortedKeys(l.Regions) {
@@ -139,8 +139,7 @@ func (r *report) settings(at *field.Path, s v1.LinodeSettings) {
 }
 
 func (r *report) fallbackTypes(at *field.Path, s v1.LinodeSettings) {
-	if len(s.FallbackTypes) > maxFallbackTypes {
-		r.invalid(at, "has %d entries; the most is %d", len(s.FallbackTypes), maxFallbackTypes)
+	if r.tooMany(at, len(s.FallbackTypes), maxFallbackTypes) {
 		return
 	}
 	for i, name := range s.FallbackTypes {
@@ -165,7 +164,7 @@ func (r *report) id(at *field.Path, id int) {
 }
 
 func (r *report) tags(at *field.Path, tags []string) {
-	if r.tooMany(at, len(tags)) {
+	if r.tooMany(at, len(tags), maxListed) {
 		return
 	}
 	seen := map[string]bool{}
@@ -183,7 +182,7 @@ func (r *report) tags(at *field.Path, tags []string) {
 }
 
 func (r *report) balancers(at *field.Path, balancers []v1.NodeBalancer) {
-	if r.tooMany(at, len(balancers)) {
+	if r.tooMany(at, len(balancers), maxListed) {
 		return
 	}
 	seen := map[[2]int]bool{}

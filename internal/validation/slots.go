@@ -70,12 +70,15 @@ func (r *report) slots(at *field.Path, spec *v1.MachineDeploymentSpec) {
 		r.between(at.Child("dns", "ttl"), dns.TTL, 1, maxTTL)
 	}
 	volumes := spec.Slots.Volumes
-	if len(volumes) > maxVolumes {
-		r.invalid(at.Child("volumes"), "has %d entries; the most is %d", len(volumes), maxVolumes)
+	if r.tooMany(at.Child("volumes"), len(volumes), maxVolumes) {
 		return
 	}
+	named := map[string]bool{}
 	for i, v := range volumes {
-		r.volume(at.Child("volumes").Index(i), v, volumes[:i])
+		at := at.Child("volumes").Index(i)
+		r.name(at.Child("name"), v.Name, maxVolumeName)
+		r.unique(at.Child("name"), "volume", v.Name, named)
+		r.volume(at, v, volumes[:i])
 	}
 	r.outsideVolumes(field.NewPath("spec", "template", "spec"), &spec.Template.Spec, volumes)
 }
@@ -100,10 +103,6 @@ func (r *report) outsideVolumes(at *field.Path, spec *v1.TemplateSpec, volumes [
 }
 
 func (r *report) volume(at *field.Path, v v1.Volume, earlier []v1.Volume) {
-	r.name(at.Child("name"), v.Name, maxVolumeName)
-	if slices.ContainsFunc(earlier, func(other v1.Volume) bool { return other.Name == v.Name }) {
-		r.invalid(at.Child("name"), "another volume is already named %s", quote(v.Name))
-	}
 	r.between(at.Child("sizeGB"), v.SizeGB, minVolumeGB, maxVolumeGB)
 	if v.MountPath == "" {
 		if v.Filesystem != "" {

@@ -34,13 +34,6 @@ var (
 
 func hasControl(s string) bool { return strings.ContainsFunc(s, unicode.IsControl) }
 
-func (r *report) tooMany(at *field.Path, n int) bool {
-	if n > maxListed {
-		r.invalid(at, "has %d entries; the most is %d", n, maxListed)
-	}
-	return n > maxListed
-}
-
 func (r *report) template(at *field.Path, t *v1.Template) {
 	labelsAt := at.Child("metadata", "labels")
 	r.labels(labelsAt, t.Metadata.Labels)
@@ -81,10 +74,10 @@ func (r *report) exactlyOne(at *field.Path, choices string, set ...bool) {
 }
 
 func (r *report) checks(at *field.Path, checks []v1.Check) {
-	if r.tooMany(at, len(checks)) {
+	if r.tooMany(at, len(checks), maxListed) {
 		return
 	}
-	names := map[string]bool{}
+	named := map[string]bool{}
 	for i, c := range checks {
 		at := at.Index(i)
 		switch {
@@ -92,10 +85,9 @@ func (r *report) checks(at *field.Path, checks []v1.Check) {
 			r.required(at.Child("name"), "name the check, so that status can say which one fails")
 		case len(c.Name) > maxName || hasControl(c.Name):
 			r.invalid(at.Child("name"), "must be one line of at most %d characters", maxName)
-		case names[c.Name]:
-			r.invalid(at.Child("name"), "another check is already named %s", quote(c.Name))
+		default:
+			r.unique(at.Child("name"), "check", c.Name, named)
 		}
-		names[c.Name] = true
 		r.exactlyOne(at, "systemdUnit, http, tcp and exec", c.SystemdUnit != "", c.HTTP != nil, c.TCP != nil, c.Exec != nil)
 		r.unit(at.Child("systemdUnit"), c.SystemdUnit)
 		if c.HTTP != nil {
@@ -121,7 +113,7 @@ func (r *report) checks(at *field.Path, checks []v1.Check) {
 
 // headers quotes no value, since one may be a token.
 func (r *report) headers(at *field.Path, headers map[string]string) {
-	if r.tooMany(at, len(headers)) {
+	if r.tooMany(at, len(headers), maxListed) {
 		return
 	}
 	seen := map[string]bool{}
@@ -144,7 +136,7 @@ func (r *report) headers(at *field.Path, headers map[string]string) {
 }
 
 func (r *report) steps(at *field.Path, steps []v1.Step) {
-	if r.tooMany(at, len(steps)) {
+	if r.tooMany(at, len(steps), maxListed) {
 		return
 	}
 	for i, s := range steps {
@@ -190,7 +182,7 @@ func (r *report) config(at *field.Path, c *v1.Config) {
 	if c.Resolved != nil {
 		r.forbidden(at.Child("resolved"), "Skein writes this field; remove it")
 	}
-	if r.tooMany(at.Child("secrets"), len(c.Secrets)) {
+	if r.tooMany(at.Child("secrets"), len(c.Secrets), maxListed) {
 		return
 	}
 	files := map[string]bool{}
@@ -220,7 +212,7 @@ func (r *report) account(at *field.Path, name, kind string) {
 }
 
 func (r *report) groups(at *field.Path, groups []string) {
-	if r.tooMany(at, len(groups)) {
+	if r.tooMany(at, len(groups), maxListed) {
 		return
 	}
 	for i, name := range groups {

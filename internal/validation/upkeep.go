@@ -21,8 +21,7 @@ func (r *report) upkeep(at *field.Path, u *v1.Upkeep) {
 	if u.Agent != "" {
 		oneOf(r, at.Child("agent"), u.Agent, v1.AgentManual, v1.AgentAuto)
 	}
-	if len(u.Windows) > maxSchedules {
-		r.invalid(at.Child("windows"), "has %d entries; the most is %d", len(u.Windows), maxSchedules)
+	if r.tooMany(at.Child("windows"), len(u.Windows), maxSchedules) {
 		return
 	}
 	for i, w := range u.Windows {

@@ -82,6 +82,21 @@ func (r *report) name(at *field.Path, name string, limit int) {
 	}
 }
 
+// unique refuses a name that an earlier entry of its list has, and adds it to named.
+func (r *report) unique(at *field.Path, what, name string, named map[string]bool) {
+	if named[name] {
+		r.invalid(at, "another %s is already named %s", what, quote(name))
+	}
+	named[name] = true
+}
+
+func (r *report) tooMany(at *field.Path, entries, most int) bool {
+	if entries > most {
+		r.invalid(at, "has %d entries; the most is %d", entries, most)
+	}
+	return entries > most
+}
+
 const keyRule = "a key is up to 63 letters, digits, '-', '_' and '.', starts and ends with a letter or digit, and may follow a prefix such as example.com/"
 
 func (r *report) labels(at *field.Path, labels map[string]string) {

@@ -16,6 +16,7 @@ import (
 	"github.com/skein-fleet/skein/pkg/client"
 	"github.com/skein-fleet/skein/sandbox/rig"
 	"github.com/skein-fleet/skein/test/harness"
+	"github.com/skein-fleet/skein/test/internal/fixture"
 )
 
 func TestMain(m *testing.M) {
@@ -41,26 +42,13 @@ func start(t *testing.T, opts harness.Options) cluster {
 }
 
 const (
-	password = "correct-horse-battery"
+	password = fixture.Password
 	userData = "private-boot-script"
 )
 
-// web is a deployment that uses a Secret, user data and a bundle. Each run of
-// the bundle leaves the file "applied" in the machine's folder.
+// web is a deployment that uses a Secret, user data and a bundle.
 func (c cluster) web(replicas int) string {
-	c.WriteFile("site/apply", "#!/bin/sh\n: >\"$SKEIN_STATE_DIR/applied\"\n")
-	c.WriteFile("site/check", "#!/bin/sh\n")
-	return fmt.Sprintf(`
-apiVersion: skein.dev/v1
-kind: Secret
-metadata: {name: database}
-stringData: {password: %s}
----
-apiVersion: skein.dev/v1
-kind: ConfigBundle
-metadata: {name: site}
-spec: {engine: exec, path: site}
----
+	return fixture.Site(c.Cluster) + fmt.Sprintf(`
 apiVersion: skein.dev/v1
 kind: MachineDeployment
 metadata: {name: web}
@@ -73,7 +61,7 @@ spec:
       config:
         bundle: site
         secrets: [{name: database, key: password, path: %s/password}]
-`, password, replicas, userData, c.Dir)
+`, replicas, userData, c.Dir)
 }
 
 // settle applies web, waits until it is ready, and returns its machines, oldest first.
@@ -122,7 +110,7 @@ func (c cluster) as(config, line string) harness.Result {
 // controld runs skein-controld to its end with a server's config.
 func (c cluster) controld(s *rig.Server, args ...string) harness.Result {
 	c.t.Helper()
-	return c.Run(harness.Invocation{Program: rig.Controld, Args: append(args, "--config", s.ConfigFile), Env: []string{"SKEIN_CONFIG=" + c.AdminConfig}})
+	return c.Run(fixture.Controld(c.Cluster, s, args...))
 }
 
 func (c cluster) expect(r harness.Result, code int, want ...string) string {
@@ -133,16 +121,7 @@ func (c cluster) expect(r harness.Result, code int, want ...string) string {
 	return r.Stdout
 }
 
-// mentions ignores how the text is wrapped.
-func mentions(text string, want ...string) error {
-	flat := strings.Join(strings.Fields(text), " ")
-	for _, w := range want {
-		if !strings.Contains(flat, w) {
-			return fmt.Errorf("no %q in:\n%.3000s", w, text)
-		}
-	}
-	return nil
-}
+var mentions = fixture.Mentions
 
 func equal[T comparable](what string, got, want T) error {
 	if got != want {

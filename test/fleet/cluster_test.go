@@ -16,6 +16,7 @@ import (
 	"github.com/skein-fleet/skein/pkg/client"
 	"github.com/skein-fleet/skein/sandbox/linodesim"
 	"github.com/skein-fleet/skein/test/harness"
+	"github.com/skein-fleet/skein/test/internal/fixture"
 )
 
 func TestMain(m *testing.M) {
@@ -95,15 +96,9 @@ func (c cluster) expect(r harness.Result, code int, want ...string) string {
 	return out
 }
 
-// mentions ignores how the text is wrapped.
+// mentions ignores how the text is wrapped, and the lines of a tree.
 func mentions(text string, want ...string) error {
-	flat := strings.Join(strings.Fields(strings.ReplaceAll(text, "│", "")), " ")
-	for _, w := range want {
-		if !strings.Contains(flat, w) {
-			return fmt.Errorf("no %q in:\n%s", w, text)
-		}
-	}
-	return nil
+	return fixture.Mentions(strings.ReplaceAll(text, "│", ""), want...)
 }
 
 func (c cluster) eventually(check func() error) {

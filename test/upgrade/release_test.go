@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/sandbox/linodesim"
 	"github.com/skein-fleet/skein/sandbox/rig"
 	"github.com/skein-fleet/skein/test/harness"
+	"github.com/skein-fleet/skein/test/internal/fixture"
 )
 
 const (
@@ -126,40 +126,22 @@ func (c *cluster) awaitLevel(want int) {
 
 func (c *cluster) controld(s *rig.Server, args ...string) harness.Result {
 	c.t.Helper()
-	return c.Run(harness.Invocation{Program: rig.Controld, Args: append(args, "--config", s.ConfigFile), Env: []string{"SKEIN_CONFIG=" + c.AdminConfig}})
+	return c.Run(fixture.Controld(c.Cluster, s, args...))
 }
 
 // says ignores how the output is wrapped.
 func says(r harness.Result, code int, want ...string) error {
-	flat := strings.Join(strings.Fields(r.Stdout+r.Stderr), " ")
-	for _, w := range want {
-		if !strings.Contains(flat, w) {
-			return fmt.Errorf("no %q in: %v", w, r)
-		}
-	}
 	if r.Code != code {
 		return fmt.Errorf("want exit %d, got %v", code, r)
 	}
-	return nil
+	return fixture.Mentions(r.Stdout+r.Stderr, want...)
 }
 
-const password = "correct-horse-battery"
+const password = fixture.Password
 
 // web is a deployment of the first release's, with a Secret and a bundle.
 func (c *cluster) web(replicas int) string {
-	c.WriteFile("site/apply", "#!/bin/sh\n")
-	c.WriteFile("site/check", "#!/bin/sh\n")
-	return fmt.Sprintf(`
-apiVersion: skein.dev/v1
-kind: Secret
-metadata: {name: database}
-stringData: {password: %s}
----
-apiVersion: skein.dev/v1
-kind: ConfigBundle
-metadata: {name: site}
-spec: {engine: exec, path: site}
----
+	return fixture.Site(c.Cluster) + fmt.Sprintf(`
 apiVersion: skein.dev/v1
 kind: MachineDeployment
 metadata: {name: web}
@@ -173,7 +155,7 @@ spec:
       config:
         bundle: site
         secrets: [{name: database, key: password, path: password}]
-`, password, replicas)
+`, replicas)
 }
 
 // revisions names each machine with all that would replace or move it.

@@ -51,8 +51,6 @@ func many(n int, format string) string {
 	return strings.Join(parts, ",")
 }
 
-const mostAllocated = 128 << 20 // The race detector empties pools, so this is loose. A benchmark holds the real limit.
-
 func TestCostlyPatchesAreRefusedCheaply(t *testing.T) {
 	const merge, operations = types.MergePatchType, types.JSONPatchType
 	for name, c := range map[string]struct {

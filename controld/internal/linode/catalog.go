@@ -3,7 +3,6 @@ package linode
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/linode/linodego/v2"
@@ -51,20 +50,4 @@ func (c *Client) catalog(ctx context.Context, s *session) (*cloud.Catalog, error
 		catalog.Images[i.ID] = cloud.Image{CloudInit: slices.Contains(i.Capabilities, "cloud-init"), Public: i.IsPublic, Vendor: i.Vendor}
 	}
 	return catalog, nil
-}
-
-func toPrice(base *linodego.LinodePrice, regional []linodego.LinodeRegionPrice) cloud.Price {
-	price := cloud.Price{ByRegion: map[string]cloud.Charge{}}
-	if base != nil {
-		price.Charge = toCharge(base.Hourly, base.Monthly)
-	}
-	for _, r := range regional {
-		price.ByRegion[r.ID] = toCharge(r.Hourly, r.Monthly)
-	}
-	return price
-}
-
-// toCharge rounds away the error of linodego's float32.
-func toCharge(hourly, monthly float32) cloud.Charge {
-	return cloud.Charge{Hourly: math.Round(float64(hourly)*1e5) / 1e5, Monthly: math.Round(float64(monthly)*100) / 100}
 }

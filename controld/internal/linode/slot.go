@@ -102,28 +102,3 @@ func (c *Client) createRecord(ctx context.Context, r cloud.Record) ([]cloud.Reco
 func toRecord(domainID int, r *linodego.DomainRecord) cloud.Record {
 	return cloud.Record{DomainID: domainID, ID: r.ID, Type: string(r.Type), Name: strings.ToLower(r.Name), Target: r.Target, TTL: r.TTLSec}
 }
-
-// prices leaves out what Linode does not tell, as on an account without reserved addresses.
-func (c *Client) prices(ctx context.Context, s *session) (prices cloud.Prices) {
-	volumes := look(ctx, s, "", func(ctx context.Context) ([]linodego.VolumeType, error) {
-		return c.api.ListVolumeTypes(ctx, listing(0, nil))
-	})
-	if len(volumes.Value) > 0 {
-		t := volumes.Value[0]
-		prices.VolumeGB = &cloud.Price{Charge: cloud.Charge{Hourly: t.Price.Hourly, Monthly: t.Price.Monthly}, ByRegion: map[string]cloud.Charge{}}
-		for _, r := range t.RegionPrices {
-			prices.VolumeGB.ByRegion[r.ID] = cloud.Charge{Hourly: r.Hourly, Monthly: r.Monthly}
-		}
-	}
-	addresses := look(ctx, s, "", func(ctx context.Context) ([]linodego.ReservedIPType, error) {
-		return c.api.ListReservedIPTypes(ctx, listing(0, nil))
-	})
-	if len(addresses.Value) > 0 {
-		t := addresses.Value[0]
-		prices.Address = &cloud.Price{Charge: cloud.Charge{Hourly: t.Price.Hourly, Monthly: t.Price.Monthly}, ByRegion: map[string]cloud.Charge{}}
-		for _, r := range t.RegionPrices {
-			prices.Address.ByRegion[r.ID] = cloud.Charge{Hourly: r.Hourly, Monthly: r.Monthly}
-		}
-	}
-	return prices
-}
