@@ -1,248 +1,107 @@
 package command
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	"sigs.k8s.io/yaml"
 
-	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/cli/internal/manifest"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/client"
 )
 
-func (a *app) scale() *cobra.Command {
-	var replicas count
-	cmd := a.onObject(ownerKinds, "scale KIND/NAME --replicas N", `Set the number of machines
+var declaredKinds = slices.Concat(ownerKinds, kinds{v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret, v1.KindNotifier})
 
-Machines that are not ready go first, and each is drained before it is deleted.
-A later apply keeps this number if its manifest leaves replicas out.`, `
-  skein scale deployment/web --replicas 5 --wait`, func(ctx context.Context, ref v1.Ref) error {
-		return a.scaleTo(ctx, ref, replicas.value)
-	})
-	cmd.Flags().Var(&replicas, "replicas", "the number of machines")
-	_ = cmd.MarkFlagRequired("replicas")
-	return a.asking(a.waiting(cmd))
+// serversOwn is a merge patch that takes out what a manifest does not set.
+const serversOwn = `{"status": null, "metadata": {"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null}}`
+
+func (a *app) edit() *cobra.Command {
+	return a.asking(a.onObject(declaredKinds, "edit KIND/NAME", `Change an object in your editor
+
+It runs $SKEIN_EDITOR, $KUBE_EDITOR, $VISUAL or $EDITOR, and sends only the
+fields that you changed. On a terminal, a change that deletes or replaces
+machines shows its plan and asks. If the edit is refused, its file is kept.`, `
+  skein edit deployment/web`, a.editObject))
 }
 
-func (a *app) scaleTo(ctx context.Context, ref v1.Ref, replicas int32) error {
-	owners := a.objects(ref.Kind)
-	if a.interactive() {
-		live, err := owners.Get(ctx, ref.Name)
-		// An autoscaled fleet refuses, so there is nothing to ask.
-		if owner, ok := live.(v1.Owner); err == nil && ok && v1.AutoscaleOf(owner) == nil && int(replicas) < view.Desired(owner) {
-			err = a.confirm(ctx, "This deletes %s of %s. Scale down?", view.Count(view.Desired(owner)-int(replicas), "machine"), ref)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	past, err := a.pastRollbacks(ctx)
+func (a *app) editObject(ctx context.Context, ref v1.Ref) error {
+	live, err := a.objects(ref.Kind).Get(ctx, ref.Name)
 	if err != nil {
 		return err
 	}
-	if _, err := owners.Scale(ctx, ref.Name, replicas); err != nil {
-		return err
-	}
-	a.out.Printf("%s scaled to %d\n", ref, replicas)
-	if !a.wait {
-		return nil
-	}
-	return a.awaitCurrent(ctx, ref, past)
-}
-
-// awaitCurrent waits for an owner to be ready as it is now declared.
-func (a *app) awaitCurrent(ctx context.Context, ref v1.Ref, past rollbacks) error {
-	o, err := a.objects(ref.Kind).Get(ctx, ref.Name)
+	before, err := json.Marshal(live)
 	if err != nil {
 		return err
 	}
-	return a.awaitReady(ctx, past, v1.OwnerGeneration{Ref: ref, Generation: o.GetGeneration()})
-}
-
-func (a *app) delete() *cobra.Command {
-	var (
-		files   []string
-		options client.DeleteOptions
-	)
-	cmd := newCommand("delete KIND/NAME... | -f FILE|DIR|-", `Delete objects, draining their machines first
-
-An owner or machine stays listed until its instances are gone. A deleted
-machine is replaced by its set. A class, bundle or Secret that is in use cannot
-be deleted; with --wait, owners named beside it are deleted first. A fleet's slots
-outlive it; deleting an empty slot deletes its volumes, address and DNS record.`, `
-  skein delete deployment/web --wait
-  skein delete machine/web-x7k2p --force
-  skein delete -f fleet/ --wait`, between(0, many), func(ctx context.Context, args []string) error {
-		refs, err := a.deleteTargets(ctx, args, files)
-		if err != nil {
-			return err
-		}
-		if err := a.connect(); err != nil {
-			return err
-		}
-		if err := a.confirmDelete(ctx, refs, options.Force); err != nil {
-			return err
-		}
-		var fleet, rest []v1.Ref
-		for _, ref := range refs {
-			if slices.Contains(fleetKinds, ref.Kind) || ref.Kind == v1.KindNotifier { // Users go before what they use.
-				fleet = append(fleet, ref)
-			} else {
-				rest = append(rest, ref)
-			}
-		}
-		if err := a.deleteAll(ctx, fleet, options); err != nil {
-			return err
-		}
-		return a.deleteAll(ctx, rest, options)
-	})
-	cmd.ValidArgsFunction = a.completeObjects(allKinds)
-	filesFlag(cmd, &files)
-	cmd.Flags().BoolVar(&options.Force, "force", false, "skip drains, hooks and protection")
-	return a.asking(a.waiting(cmd))
-}
-
-func (a *app) deleteTargets(ctx context.Context, args, files []string) ([]v1.Ref, error) {
-	switch {
-	case len(files) > 0 && len(args) > 0:
-		return nil, errors.New("give KIND/NAME or -f, not both; to skip the drain, write --force in full")
-	case len(args) > 0:
-		return allKinds.parse(args)
-	case len(files) == 0:
-		return nil, errors.New("say what to delete: KIND/NAME, or -f FILE")
+	if before, err = jsonpatch.MergePatch(before, []byte(serversOwn)); err != nil {
+		return err
 	}
-	set, err := a.readManifests(ctx, files)
+	shown, err := yaml.JSONToYAML(before)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var refs []v1.Ref
-	for _, d := range set.Documents {
-		refs = append(refs, v1.RefOf(d.Object))
-	}
-	return refs, nil
-}
-
-func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, force bool) error {
-	if !a.interactive() {
-		return nil
-	}
-	var names []string
-	for _, ref := range refs {
-		o, err := a.objects(ref.Kind).Get(ctx, ref.Name)
-		if err != nil {
-			return a.withNearest(ctx, ref, err)
-		}
-		name := ref.String()
-		if owner, ok := o.(v1.Owner); ok {
-			name += " and its " + view.Count(int(owner.OwnerStatus().Replicas), "machine")
-		}
-		if slot, ok := o.(*v1.Slot); ok && len(slot.Status.Volumes) > 0 {
-			name += " with all the data on its " + view.Count(len(slot.Status.Volumes), "volume")
-		}
-		names = append(names, name)
-	}
-	if force {
-		return a.confirm(ctx, "Delete %s at once, without draining?", view.Names(names, 10))
-	}
-	return a.confirm(ctx, "Delete %s?", view.Names(names, 10))
-}
-
-// deleteAll goes on past an object that is refused, so that a repeated delete finishes the job.
-func (a *app) deleteAll(ctx context.Context, refs []v1.Ref, options client.DeleteOptions) error {
-	var going []v1.Ref
-	var errs []error
-	for _, ref := range refs {
-		err := a.objects(ref.Kind).Delete(ctx, ref.Name, options)
-		_, down := errors.AsType[*client.UnavailableError](err)
-		switch {
-		case down || ctx.Err() != nil:
-			return errors.Join(append(errs, err, ctx.Err())...)
-		case err != nil:
-			errs = append(errs, a.withNearest(ctx, ref, err))
-		case slices.Contains(fleetKinds, ref.Kind) || ref.Kind == v1.KindSlot:
-			a.out.Printf("%s is being deleted\n", ref)
-			going = append(going, ref)
-		default:
-			a.out.Printf("%s deleted\n", ref)
-		}
-	}
-	if a.wait && len(going) > 0 {
-		if err := a.follow(ctx, newGoneGoal(going)); err != nil {
-			return errors.Join(append(errs, err)...)
-		}
-		for _, ref := range going {
-			a.out.Printf("%s deleted\n", ref)
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (a *app) annotate() *cobra.Command {
-	cmd := newCommand("annotate KIND/NAME KEY=VALUE|KEY-...", `Set or remove annotations, such as delete hooks
-
-A machine's delete waits before the drain while it has an annotation under
-pre-drain.hook.skein.dev/, and after the drain while it has one under
-pre-terminate.hook.skein.dev/. KEY- removes an annotation.`, `
-  skein annotate machine/web-x7k2p pre-terminate.hook.skein.dev/backup=ops
-  skein annotate machine/web-x7k2p pre-terminate.hook.skein.dev/backup-`, between(2, many), func(ctx context.Context, args []string) error {
-		ref, annotations, err := parseKeyValues(args)
-		if err != nil {
-			return err
-		}
-		if err := a.connect(); err != nil {
-			return err
-		}
-		patch := map[string]map[string]map[string]*string{"metadata": {"annotations": annotations}}
-		if _, err := a.objects(ref.Kind).Patch(ctx, ref.Name, patch); err != nil {
-			return a.withNearest(ctx, ref, err)
-		}
-		a.out.Printf("%s annotated\n", ref)
-		return nil
-	})
-	cmd.ValidArgsFunction = a.completeObjects(allKinds)
-	return cmd
-}
-
-// parseKeyValues gives nil as the value of a key to remove.
-func parseKeyValues(args []string) (v1.Ref, map[string]*string, error) {
-	split := 2
-	if strings.Contains(args[0], "/") {
-		split = 1
-	}
-	if len(args) == split {
-		return v1.Ref{}, nil, errors.New("give the object's name, then KEY=VALUE to set or KEY- to remove")
-	}
-	ref, err := allKinds.parseOne(args[:split])
+	f, err := os.CreateTemp("", "skein-edit-*.yaml")
 	if err != nil {
-		return ref, nil, err
+		return err
 	}
-	annotations := map[string]*string{}
-	for _, arg := range args[split:] {
-		if key, value, ok := strings.Cut(arg, "="); ok && key != "" {
-			annotations[key] = &value
-		} else if key, ok := strings.CutSuffix(arg, "-"); ok && key != "" {
-			annotations[key] = nil
-		} else {
-			return ref, nil, fmt.Errorf("%q is neither KEY=VALUE, which sets, nor KEY-, which removes", arg)
-		}
+	_, err = f.Write(shown)
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = a.runEditor(f.Name())
 	}
-	return ref, annotations, nil
-}
-
-func (a *app) protect(on bool) *cobra.Command {
-	verb, help := "unprotect", "Let a protected machine be removed again"
-	if on {
-		verb, help = "protect", "Keep a machine from every automatic removal\n\nNo scale-down, rollout or health check removes it; one that needs to waits."
-	}
-	return a.onObject(machineKinds, verb+" machine/NAME", help, "  skein "+verb+" machine/web-x7k2p", func(ctx context.Context, ref v1.Ref) error {
-		if _, err := a.objects(ref.Kind).Patch(ctx, ref.Name, map[string]map[string]bool{"spec": {"protected": on}}); err != nil {
+	if saved, _ := os.ReadFile(f.Name()); err == nil && (bytes.Equal(saved, shown) || len(bytes.TrimSpace(saved)) == 0) {
+		a.out.Printf("%s unchanged\n", ref)
+	} else if err == nil {
+		// A Ctrl-C in the editor was meant for the editor.
+		if err := a.sendEdit(context.WithoutCancel(ctx), ref, before, f.Name()); err != nil {
+			a.log.Printf("Your edit is kept in %s; correct it, and run: skein apply -f %[1]s\n", f.Name())
 			return err
 		}
-		a.out.Printf("%s %sed\n", ref, verb)
-		return nil
-	})
+	}
+	return errors.Join(err, os.Remove(f.Name()))
+}
+
+func (a *app) runEditor(file string) error {
+	editor := cmp.Or(os.Getenv("SKEIN_EDITOR"), os.Getenv("KUBE_EDITOR"), os.Getenv("VISUAL"), os.Getenv("EDITOR"))
+	cmd := exec.Command("sh", "-c", cmp.Or(editor, "vi")+` "$1"`, "sh", file) // The variable may hold arguments.
+	if runtime.GOOS == "windows" {
+		cmd = exec.Command("cmd", "/C", cmp.Or(editor, "notepad"), file)
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.stdin, a.stdout, a.stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("the editor failed (%w), so nothing was changed; set $EDITOR to one that works", err)
+	}
+	return nil
+}
+
+func (a *app) sendEdit(ctx context.Context, ref v1.Ref, before []byte, file string) error {
+	set, err := manifest.Read([]string{file}, nil)
+	if err != nil {
+		return err
+	}
+	d := set.Documents[0]
+	if len(set.Documents) > 1 || v1.RefOf(d.Object) != ref {
+		return fmt.Errorf("the file must hold %s and nothing else; an object cannot be renamed", ref)
+	}
+	patch, err := jsonpatch.CreateMergePatch(before, d.JSON)
+	if err != nil {
+		return err
+	}
+	if err := a.approve(ctx, &change{Set: set, request: v1.ApplyRequest{Items: []json.RawMessage{d.JSON}}}); err != nil {
+		return set.Locate(err)
+	}
+	if _, err := a.objects(ref.Kind).Patch(ctx, ref.Name, json.RawMessage(patch)); err != nil {
+		return err
+	}
+	a.out.Printf("%s edited\n", ref)
+	return nil
 }

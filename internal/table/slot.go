@@ -7,8 +7,8 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// SlotState sums up a slot in one word.
-func SlotState(s *v1.Slot) string {
+// slotState sums up a slot in one word.
+func slotState(s *v1.Slot) string {
 	switch {
 	case s.DeletionTimestamp != nil:
 		return "Deleting"
@@ -44,7 +44,7 @@ func slotCells(s *v1.Slot, name, age cell) []cell {
 		waiting = s.Status.Waiting[0].Reason
 	}
 	return []cell{
-		name, plain("Status", SlotState(s)), plain("Machine", s.Status.Machine), plain("Region", s.Spec.Region), plain("Volumes", strings.Join(volumes, ",")),
+		name, plain("Status", slotState(s)), plain("Machine", s.Status.Machine), plain("Region", s.Spec.Region), plain("Volumes", strings.Join(volumes, ",")),
 		plain("Address", address), plain("Monthly", cost), age, plain("Waiting", waiting), wide("Volume-IDs", strings.Join(ids, ",")), wide("DNS", record),
 	}
 }

@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
-	"github.com/skein-fleet/skein/internal/table"
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -164,70 +161,4 @@ func costChange(before, after float64) string {
 		difference = "-" + Dollars(before-after)
 	}
 	return fmt.Sprintf("%s → %s a month (%s)", Dollars(before), Dollars(after), difference)
-}
-
-// Run prints a dry run's groups, in the server's order: odd ones first.
-func Run(p *terminal.Printer, run *v1.ConfigRun, wide bool) {
-	if run.Status.Total == 0 {
-		p.Printf("%s has no machines to ask.\n", run.Spec.Target)
-	}
-	for _, g := range run.Status.Groups {
-		verdict := state(p, string(g.Outcome))
-		if n := len(g.Changes) + g.Omitted; n > 0 {
-			verdict = terminal.Sprintf("%s, %s", verdict, Count(n, "change"))
-		}
-		if g.Message != "" {
-			verdict = terminal.Sprintf("%s: %s", verdict, g.Message)
-		}
-		p.Paragraph("", "    ", terminal.Sprintf("%s: %s", p.Style(terminal.Heading, Count(len(g.Machines), "machine")), verdict))
-		for _, change := range g.Changes {
-			line := terminal.Sprintf("%s", strings.TrimSpace(change.Resource+" "+change.Property))
-			if change.Applied {
-				line = terminal.Sprintf("%s %s", line, p.Style(terminal.Bad, "(really changed during the dry run)"))
-			}
-			p.Paragraph("  ~ ", "    ", line)
-		}
-		if g.Omitted > 0 {
-			p.Printf("  and %d more\n", g.Omitted)
-		}
-		p.Paragraph("  ", "     ", terminal.Sprintf("on %s", Names(g.Machines, limit(wide, 5))))
-	}
-}
-
-// Verdict reports whether any machine failed to give an answer, and whether any has changes.
-func Verdict(run *v1.ConfigRun) (failed, pending bool) {
-	failed = slices.ContainsFunc(run.Status.Groups, func(g v1.ResultGroup) bool {
-		return g.Outcome != host.OutcomeClean && g.Outcome != host.OutcomePending
-	})
-	pending = slices.ContainsFunc(run.Status.Groups, func(g v1.ResultGroup) bool { return g.Outcome == host.OutcomePending })
-	return failed, pending
-}
-
-// History prints an owner's revisions and what changed in each.
-func History(p *terminal.Printer, revisions []v1.Revision, now time.Time) {
-	for _, r := range revisions {
-		facts := []string{table.Age(r.CreatedAt.Time, now) + " ago"}
-		if r.User != "" {
-			facts[0] += " by " + r.User
-		}
-		if r.Current {
-			facts = append(facts, "current")
-		}
-		if r.Completed {
-			facts = append(facts, "completed")
-		}
-		if r.Failed != "" {
-			facts = append(facts, "failed ("+r.Failed+")")
-		}
-		if r.Note != "" {
-			facts = append(facts, r.Note)
-		}
-		p.Paragraph("", "    ", terminal.Sprintf("%s: %s", p.Style(terminal.Heading, fmt.Sprintf("Revision %d", r.Number)), strings.Join(facts, ", ")))
-		if r.Message != "" {
-			p.Paragraph("  ", "    ", terminal.Sprintf("message: %s", r.Message))
-		}
-		for _, change := range r.Changes {
-			fieldChange(p, "  ", change)
-		}
-	}
 }

@@ -37,7 +37,7 @@ func Purchases(before, after state.Reader, out Outcome) (purchases []Purchase) {
 	for j, owner := range out.Owners {
 		old := Targets(before, owner.Ref)
 		for k, target := range Targets(after, owner.Ref) {
-			p := Purchase{Item: out.Sources[j], Value: target.Value(), Path: ValuePath, RegionPath: ValuePath.Child("region")}
+			p := Purchase{Item: out.Sources[j], Value: target.Value(), Path: valuePath, RegionPath: valuePath.Child("region")}
 			if i := slices.IndexFunc(old, func(t revision.Target) bool { return t.Hashes.Instance == target.Hashes.Instance }); i >= 0 {
 				if p.Running = old[i].Value(); same(preflight.Ask(p.Running), preflight.Ask(p.Value)) && same(p.Running.FallbackTypes, p.Value.FallbackTypes) {
 					continue

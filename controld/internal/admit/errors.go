@@ -75,8 +75,8 @@ func Find(r state.Reader, ref v1.Ref) (v1.Object, error) {
 	return nil, err
 }
 
-// Suggestion offers the name nearest to one that does not exist, or is empty.
-func Suggestion(r state.Reader, ref v1.Ref) string {
+// suggestion offers the name nearest to one that does not exist, or is empty.
+func suggestion(r state.Reader, ref v1.Ref) string {
 	var names []string
 	for _, o := range state.Objects(ref.Kind).List(r) {
 		names = append(names, o.GetName())

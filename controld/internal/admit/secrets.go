@@ -29,7 +29,7 @@ func missingSecret(r state.Reader, config *v1.Config) *field.Error {
 func missingKey(r state.Reader, path *field.Path, name, key string) *field.Error {
 	ref, secret := v1.Ref{Kind: v1.KindSecret, Name: name}, state.Secrets.Get(r, name)
 	if secret == nil {
-		return field.Invalid(path.Child("name"), name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, Suggestion(r, ref)))
+		return field.Invalid(path.Child("name"), name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, suggestion(r, ref)))
 	}
 	if _, ok := secret.Data[key]; !ok {
 		return field.Invalid(path.Child("key"), key, fmt.Sprintf("%s has no key %q; it has %v", ref, key, secret.Status.Keys))

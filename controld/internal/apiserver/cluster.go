@@ -21,35 +21,11 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/snapshot"
 	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/controld/internal/throttle"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/gossip"
 	"github.com/skein-fleet/skein/pkg/version"
 )
-
-func healthy(r *request) error {
-	_, _ = io.WriteString(r.w, "ok\n")
-	return nil
-}
-
-func (s *Server) ready(r *request) error {
-	if !s.probes.Allow(throttle.Host(r.Request)) {
-		return errTooMany
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), time.Second)
-	defer cancel()
-	if _, err := s.Node.Sync(ctx); err != nil {
-		return cluster.ErrNoQuorum
-	}
-	return healthy(r)
-}
-
-func (s *Server) metrics(r *request) error {
-	r.limitAnswer()
-	s.Metrics(r.view).ServeHTTP(r.w, r.Request)
-	return nil
-}
 
 func (s *Server) clusterStatus(r *request) error {
 	c := state.ClusterOf(r.view)

@@ -112,8 +112,8 @@ func (t *Trust) ForAgents(issuer *x509.Certificate) *certs.CA {
 	return t.CA
 }
 
-// BridgeLife is how long the old CA can pass for the new one, after the last server has stopped using it.
-const BridgeLife = time.Hour
+// bridgeLife is how long the old CA can pass for the new one, after the last server has stopped using it.
+const bridgeLife = time.Hour
 
 // Chain returns what follows a server's own certificate. The first release
 // takes the last one for the CA.
@@ -122,7 +122,7 @@ func (t *Trust) Chain(now time.Time) (chain [][]byte, err error) {
 		chain = append(chain, s.Former, s.Endorsement)
 	}
 	if t.Next != nil {
-		bridge, err := t.Next.Endorse(t.CA.Cert, now, now.Add(BridgeLife))
+		bridge, err := t.Next.Endorse(t.CA.Cert, now, now.Add(bridgeLife))
 		if err != nil {
 			return nil, err
 		}

@@ -2,9 +2,9 @@
 // `skein doctor`. It does no I/O: package checkup gathers the Evidence.
 //
 // To add a check of the cluster, of each server or of each fleet, or a scope that
-// the token needs, add a function to the matching list below. One that should also stop an apply belongs in
-// package preflight, all of whose findings appear here. A check that lacks its
-// facts reports unknown.
+// the token needs, add a function to the matching list below. One that should also
+// stop an apply belongs in package preflight, all of whose findings appear here.
+// A check that lacks its facts reports unknown.
 package doctor
 
 import (

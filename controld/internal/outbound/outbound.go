@@ -17,8 +17,8 @@ import (
 	"github.com/skein-fleet/skein/internal/weburl"
 )
 
-// MaxAnswer bounds an answer's body.
-const MaxAnswer = 1 << 20
+// maxAnswer bounds an answer's body.
+const maxAnswer = 1 << 20
 
 // NewClient returns a client whose requests end only with their contexts.
 func NewClient() *http.Client {
@@ -45,7 +45,7 @@ type bounded struct{ *http.Transport }
 func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
 	answer, err := b.Transport.RoundTrip(r)
 	if err == nil {
-		answer.Body = http.MaxBytesReader(nil, answer.Body, MaxAnswer)
+		answer.Body = http.MaxBytesReader(nil, answer.Body, maxAnswer)
 	}
 	return answer, err
 }

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// PerRound bounds the machines asked about at once.
-	PerRound = 256
+	// perRound bounds the machines asked about at once.
+	perRound = 256
 	// unheardAfter is in heartbeats, and one short of silence, to have an answer by then.
 	unheardAfter = 2
 	missesToLose = 2
@@ -89,7 +89,7 @@ func (l *List) Round(enrolled []string, now time.Time, heartbeat time.Duration) 
 	}
 	maps.DeleteFunc(l.machines, func(_ string, e *entry) bool { return e.round != l.round })
 	slices.SortStableFunc(absent, func(a, b Absent) int { return l.machines[a.UID].askedAt.Compare(l.machines[b.UID].askedAt) })
-	for i, due := 0, 0; i < len(absent) && due < PerRound; i++ {
+	for i, due := 0, 0; i < len(absent) && due < perRound; i++ {
 		e := l.machines[absent[i].UID]
 		// One miss is followed up at once.
 		if e.misses == 1 || now.Sub(e.askedAt) >= time.Duration(min(e.asked, slowest))*heartbeat {

@@ -55,7 +55,7 @@ func TestAMachineIsVouchedForUntilTwoInquiriesInARowFail(t *testing.T) {
 func TestAFleetThatFallsSilentIsAskedAboutAPartAtATime(t *testing.T) {
 	var l List
 	var fleet []string
-	for i := range 4 * PerRound {
+	for i := range 4 * perRound {
 		fleet = append(fleet, fmt.Sprint(i))
 	}
 	asked := map[string]bool{}
@@ -66,7 +66,7 @@ func TestAFleetThatFallsSilentIsAskedAboutAPartAtATime(t *testing.T) {
 				l.Answer(a.UID, false)
 			}
 		}
-		if len(asked) != round*PerRound {
+		if len(asked) != round*perRound {
 			t.Fatalf("%d were asked about in %d rounds", len(asked), round)
 		}
 	}

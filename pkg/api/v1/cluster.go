@@ -118,6 +118,14 @@ type UserRequest struct {
 	Scope *Strings `json:"scope,omitzero" level:"2"`
 }
 
+// RenewRequest gives a user a new credential, with the same role and scope.
+type RenewRequest struct {
+	// TTL is the new credential's life. Zero means as long as the last one's.
+	TTL Duration `json:"ttl,omitempty"`
+	// Grace is how long the earlier credentials go on working. Default 24h.
+	Grace *Duration `json:"grace,omitempty"`
+}
+
 // User is someone who may call the API.
 type User struct {
 	Name      string       `json:"name"`

@@ -14,8 +14,8 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// ValuePath is where an owner's template describes its instances.
-var ValuePath = templatePath.Child("providerSpec", "value")
+// valuePath is where an owner's template describes its instances.
+var valuePath = templatePath.Child("providerSpec", "value")
 
 func historyCopy(r state.Reader, ref v1.Ref) *state.History {
 	if h := state.HistoryOf(r, ref); h != nil {
@@ -50,11 +50,11 @@ func (a *application) save(i int, o v1.Owner) {
 		if missing.Kind == v1.KindMachineClass {
 			path = templatePath.Child("providerSpec", "valueFrom", "machineClass", "name")
 		}
-		a.errs.Add(i, field.Invalid(path, missing.Name, missing.Error()+Suggestion(a.d, missing.Ref)+"; apply it first, or in the same apply"))
+		a.errs.Add(i, field.Invalid(path, missing.Name, missing.Error()+suggestion(a.d, missing.Ref)+"; apply it first, or in the same apply"))
 		return
 	}
 	a.touch(i, o)
-	resolved, path := &h.Current().Template.Spec, ValuePath
+	resolved, path := &h.Current().Template.Spec, valuePath
 	if a.Items[i].Kind == v1.KindMachineClass {
 		path = specPath.Child("providerSpec", "value")
 	}

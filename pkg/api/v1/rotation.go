@@ -2,42 +2,6 @@ package v1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// RenewRequest gives a user a new credential, with the same role and scope.
-type RenewRequest struct {
-	// TTL is the new credential's life. Zero means as long as the last one's.
-	TTL Duration `json:"ttl,omitempty"`
-	// Grace is how long the earlier credentials go on working. Default 24h.
-	Grace *Duration `json:"grace,omitempty"`
-}
-
-// BackupStatus says how scheduled backups go.
-type BackupStatus struct {
-	// Every is the time between backups.
-	Every Duration `json:"every"`
-	// Target is the folder or the s3:// address that they go to.
-	Target string `json:"target"`
-	// Since is when the schedule began.
-	Since metav1.Time `json:"since"`
-	// Last is the newest backup that was written and verified.
-	Last *Backup `json:"last,omitempty"`
-	// Failure is why the latest try failed, and is empty after a success.
-	Failure string `json:"failure,omitempty"`
-	// Overdue is set when two intervals have passed without a backup.
-	Overdue bool `json:"overdue,omitempty"`
-}
-
-// Backup describes one scheduled backup.
-type Backup struct {
-	// Name is the file's, within the target.
-	Name string      `json:"name"`
-	At   metav1.Time `json:"at"`
-	Size int64       `json:"size"`
-	// Server is the one that wrote it, and so holds it if the target is a folder.
-	Server string `json:"server"`
-	// KeyID names the cluster key that opens it.
-	KeyID string `json:"keyID"`
-}
-
 // RotationStatus describes a change of the cluster key or of the CA.
 type RotationStatus struct {
 	// ID is the RequestID that started it.

@@ -1,0 +1,131 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skein-fleet/skein/cli/internal/view"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
+)
+
+func (a *app) delete() *cobra.Command {
+	var (
+		files   []string
+		options client.DeleteOptions
+	)
+	cmd := newCommand("delete KIND/NAME... | -f FILE|DIR|-", `Delete objects, draining their machines first
+
+An owner or machine stays listed until its instances are gone. A deleted
+machine is replaced by its set. A class, bundle or Secret that is in use cannot
+be deleted; with --wait, owners named beside it are deleted first. A fleet's slots
+outlive it; deleting an empty slot deletes its volumes, address and DNS record.`, `
+  skein delete deployment/web --wait
+  skein delete machine/web-x7k2p --force
+  skein delete -f fleet/ --wait`, between(0, many), func(ctx context.Context, args []string) error {
+		refs, err := a.deleteTargets(ctx, args, files)
+		if err != nil {
+			return err
+		}
+		if err := a.connect(); err != nil {
+			return err
+		}
+		if err := a.confirmDelete(ctx, refs, options.Force); err != nil {
+			return err
+		}
+		var fleet, rest []v1.Ref
+		for _, ref := range refs {
+			if slices.Contains(fleetKinds, ref.Kind) || ref.Kind == v1.KindNotifier { // Users go before what they use.
+				fleet = append(fleet, ref)
+			} else {
+				rest = append(rest, ref)
+			}
+		}
+		if err := a.deleteAll(ctx, fleet, options); err != nil {
+			return err
+		}
+		return a.deleteAll(ctx, rest, options)
+	})
+	cmd.ValidArgsFunction = a.completeObjects(allKinds)
+	filesFlag(cmd, &files)
+	cmd.Flags().BoolVar(&options.Force, "force", false, "skip drains, hooks and protection")
+	return a.asking(a.waiting(cmd))
+}
+
+func (a *app) deleteTargets(ctx context.Context, args, files []string) ([]v1.Ref, error) {
+	switch {
+	case len(files) > 0 && len(args) > 0:
+		return nil, errors.New("give KIND/NAME or -f, not both; to skip the drain, write --force in full")
+	case len(args) > 0:
+		return allKinds.parse(args)
+	case len(files) == 0:
+		return nil, errors.New("say what to delete: KIND/NAME, or -f FILE")
+	}
+	set, err := a.readManifests(ctx, files)
+	if err != nil {
+		return nil, err
+	}
+	var refs []v1.Ref
+	for _, d := range set.Documents {
+		refs = append(refs, v1.RefOf(d.Object))
+	}
+	return refs, nil
+}
+
+func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, force bool) error {
+	if !a.interactive() {
+		return nil
+	}
+	var names []string
+	for _, ref := range refs {
+		o, err := a.objects(ref.Kind).Get(ctx, ref.Name)
+		if err != nil {
+			return a.withNearest(ctx, ref, err)
+		}
+		name := ref.String()
+		if owner, ok := o.(v1.Owner); ok {
+			name += " and its " + view.Count(int(owner.OwnerStatus().Replicas), "machine")
+		}
+		if slot, ok := o.(*v1.Slot); ok && len(slot.Status.Volumes) > 0 {
+			name += " with all the data on its " + view.Count(len(slot.Status.Volumes), "volume")
+		}
+		names = append(names, name)
+	}
+	if force {
+		return a.confirm(ctx, "Delete %s at once, without draining?", view.Names(names, 10))
+	}
+	return a.confirm(ctx, "Delete %s?", view.Names(names, 10))
+}
+
+// deleteAll goes on past an object that is refused, so that a repeated delete finishes the job.
+func (a *app) deleteAll(ctx context.Context, refs []v1.Ref, options client.DeleteOptions) error {
+	var going []v1.Ref
+	var errs []error
+	for _, ref := range refs {
+		err := a.objects(ref.Kind).Delete(ctx, ref.Name, options)
+		_, down := errors.AsType[*client.UnavailableError](err)
+		switch {
+		case down || ctx.Err() != nil:
+			return errors.Join(append(errs, err, ctx.Err())...)
+		case err != nil:
+			errs = append(errs, a.withNearest(ctx, ref, err))
+		case slices.Contains(fleetKinds, ref.Kind) || ref.Kind == v1.KindSlot:
+			a.out.Printf("%s is being deleted\n", ref)
+			going = append(going, ref)
+		default:
+			a.out.Printf("%s deleted\n", ref)
+		}
+	}
+	if a.wait && len(going) > 0 {
+		if err := a.follow(ctx, newGoneGoal(going)); err != nil {
+			return errors.Join(append(errs, err)...)
+		}
+		for _, ref := range going {
+			a.out.Printf("%s deleted\n", ref)
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,81 @@
+package command
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skein-fleet/skein/cli/internal/view"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func (a *app) rollout() *cobra.Command {
+	return group("rollout", "Follow, pause, resume, restart or undo a rollout", `
+  skein rollout status deployment/web
+  skein rollout undo deployment/web`,
+		a.rolloutStatus(), a.rolloutHistory(), a.rolloutUndo(),
+		a.action(action{
+			verb: v1.ActionPause, kinds: ownerKinds,
+			help:    "Hold a rollout where it is\n\nScaling and healing go on.",
+			example: "  skein rollout pause deployment/web",
+		}, new(v1.ActionRequest)),
+		a.waiting(a.action(action{
+			verb: v1.ActionResume, kinds: ownerKinds,
+			help:    "Go on after a pause, a canary or a stall",
+			example: "  skein rollout resume deployment/web --wait",
+		}, new(v1.ActionRequest))),
+		a.waiting(a.action(action{
+			verb: v1.ActionRestart, kinds: ownerKinds,
+			help:     "Replace every machine with a new one, within the budgets",
+			example:  "  skein rollout restart pool/web --wait",
+			question: "This replaces every machine of %s. Restart?",
+		}, new(v1.ActionRequest))))
+}
+
+func (a *app) rolloutStatus() *cobra.Command {
+	return a.reading(a.timed(a.onObject(ownerKinds, "status KIND/NAME", `Follow a rollout to its end, and say what it waits for
+
+It exits 1 if the rollout stalls or has been rolled back, and keeps waiting
+through a pause. With -o json or yaml it prints the object at the end.`, `
+  skein rollout status deployment/web --timeout 30m`, func(ctx context.Context, ref v1.Ref) error {
+		if !a.encoded() {
+			return a.awaitCurrent(ctx, ref, rollbacks{})
+		}
+		o, err := a.objects(ref.Kind).Get(ctx, ref.Name)
+		if err != nil {
+			return err
+		}
+		outcome := a.follow(ctx, readyGoal{owners: []v1.OwnerGeneration{{Ref: ref, Generation: o.GetGeneration()}}})
+		if o, err = a.objects(ref.Kind).Stale().Get(ctx, ref.Name); err == nil {
+			err = a.encode(o)
+		}
+		if outcome != nil {
+			return outcome
+		}
+		return err
+	})))
+}
+
+func (a *app) rolloutHistory() *cobra.Command {
+	return a.reading(a.onObject(ownerKinds, "history KIND/NAME", "List the revisions, and what changed in each", `
+  skein rollout history deployment/web`, func(ctx context.Context, ref v1.Ref) error {
+		revisions, err := a.objects(ref.Kind).Revisions(ctx, ref.Name)
+		if err != nil {
+			return err
+		}
+		return a.show(items(revisions), func() { view.History(a.out, revisions, time.Now()) })
+	}))
+}
+
+func (a *app) rolloutUndo() *cobra.Command {
+	options := new(v1.ActionRequest)
+	cmd := a.action(action{
+		verb: v1.ActionUndo, kinds: ownerKinds,
+		help:     "Return to an earlier revision\n\nIt restores the class and the bundle as that revision pinned them. Change\nyour manifest too, or its next apply rolls forward again.",
+		example:  "  skein rollout undo deployment/web\n  skein rollout undo deployment/web --to-revision 3 --wait",
+		question: "This may replace the machines of %s. Undo?",
+	}, options)
+	cmd.Flags().Int64Var(&options.ToRevision, "to-revision", 0, "the `number` of the revision; by default, the one before")
+	return a.waiting(cmd)
+}

@@ -1,0 +1,98 @@
+package validation
+
+import (
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+const (
+	maxHeaderName  = 100
+	maxHeaderValue = 4096
+)
+
+func (r *report) checks(at *field.Path, checks []v1.Check) {
+	if r.tooMany(at, len(checks), maxListed) {
+		return
+	}
+	named := map[string]bool{}
+	for i, c := range checks {
+		at := at.Index(i)
+		switch {
+		case c.Name == "":
+			r.required(at.Child("name"), "name the check, so that status can say which one fails")
+		case len(c.Name) > maxName || hasControl(c.Name):
+			r.invalid(at.Child("name"), "must be one line of at most %d characters", maxName)
+		default:
+			r.unique(at.Child("name"), "check", c.Name, named)
+		}
+		r.exactlyOne(at, "systemdUnit, http, tcp and exec", c.SystemdUnit != "", c.HTTP != nil, c.TCP != nil, c.Exec != nil)
+		r.unit(at.Child("systemdUnit"), c.SystemdUnit)
+		if c.HTTP != nil {
+			r.port(at.Child("http", "port"), c.HTTP.Port)
+			if _, err := url.ParseRequestURI(c.HTTP.Path); err != nil || !strings.HasPrefix(c.HTTP.Path, "/") {
+				r.invalid(at.Child("http", "path"), "%s must be a URL path that starts with /", quote(c.HTTP.Path))
+			}
+			if c.HTTP.Headers != nil {
+				r.headers(at.Child("http", "headers"), *c.HTTP.Headers)
+			}
+		}
+		if c.TCP != nil {
+			r.port(at.Child("tcp", "port"), c.TCP.Port)
+		}
+		if c.Exec != nil {
+			r.command(at.Child("exec"), c.Exec)
+		}
+		r.positive(at.Child("period"), c.Period)
+		r.positive(at.Child("timeout"), c.Timeout)
+		r.between(at.Child("failureThreshold"), c.FailureThreshold, 1, 10000)
+	}
+}
+
+// headers quotes no value, since one may be a token.
+func (r *report) headers(at *field.Path, headers map[string]string) {
+	if r.tooMany(at, len(headers), maxListed) {
+		return
+	}
+	seen := map[string]bool{}
+	for _, name := range sortedKeys(headers) {
+		value, lower := headers[name], strings.ToLower(name)
+		switch {
+		case len(name) > maxHeaderName || !httpguts.ValidHeaderFieldName(name):
+			r.invalid(at.Key(name), "a header's name is up to %d letters, digits and '-', such as X-Forwarded-Proto", maxHeaderName)
+		case seen[lower]:
+			r.invalid(at.Key(name), "this header is already given, in other capitals; keep only one")
+		case lower == "content-length" || lower == "transfer-encoding" || lower == "trailer":
+			r.forbidden(at.Key(name), "a check sends no body; remove this header")
+		case len(value) > maxHeaderValue || hasControl(value):
+			r.invalid(at.Key(name), "must be one line of at most %d bytes", maxHeaderValue)
+		case lower == "host" && (value == "" || !httpguts.ValidHostHeader(value)):
+			r.invalid(at.Key(name), "must be a host's name in ASCII, such as shop.example, with no scheme or path")
+		}
+		seen[lower] = true
+	}
+}
+
+func (r *report) steps(at *field.Path, steps []v1.Step) {
+	if r.tooMany(at, len(steps), maxListed) {
+		return
+	}
+	for i, s := range steps {
+		at := at.Index(i)
+		r.exactlyOne(at, "exec, waitConnections, stopUnit and startUnit", s.Exec != nil, s.WaitConnections != nil, s.StopUnit != "", s.StartUnit != "")
+		if s.Exec != nil {
+			r.command(at.Child("exec"), s.Exec)
+		}
+		if s.WaitConnections != nil {
+			r.port(at.Child("waitConnections", "port"), s.WaitConnections.Port)
+		}
+		r.unit(at.Child("stopUnit"), s.StopUnit)
+		r.unit(at.Child("startUnit"), s.StartUnit)
+	}
+}
+
+func (r *report) port(at *field.Path, port int) { r.between(at, port, 1, 65535) }
