@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxPending bounds the connections that have yet to make a request.
+	// maxPending bounds the connections in each of a gate's two queues.
 	maxPending = 1024
 	// maxWait is well under the two seconds after which an agent may hang up,
 	// so that no handshake is made for a caller that has gone.
@@ -32,8 +32,11 @@ type Gate struct {
 	turns         chan struct{}
 	shed, overrun atomic.Uint64
 
-	mu      sync.Mutex
-	pending list.List // of *gated, oldest first
+	mu sync.Mutex
+	// A connection is fresh until its turn, and answered from then until its first
+	// request. In one queue, a crowd of newcomers would push out the handshakes that
+	// are paid for, and none would finish. Both hold *gated, oldest first.
+	fresh, answered list.List
 }
 
 // NewGate guards a listener.
@@ -66,46 +69,80 @@ func (l gateListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := l.gate
-	c := &gated{Conn: conn, gate: g}
-	g.mu.Lock()
-	c.place = g.pending.PushBack(c)
-	oldest, full := g.pending.Front().Value.(*gated), g.pending.Len() > maxPending
-	g.mu.Unlock()
-	if full { // The oldest goes, so that idle connections cannot keep out live ones.
-		g.shed.Add(1)
-		oldest.Close()
-	}
+	c := &gated{Conn: conn, gate: l.gate, left: make(chan struct{})}
+	c.join(&l.gate.fresh)
 	return c, nil
 }
 
 type gated struct {
 	net.Conn
-	gate          *Gate
-	place         *list.Element
-	hasTurn, left atomic.Bool
+	gate    *Gate
+	hasTurn atomic.Bool
+	// left is closed once it is in no queue, for good.
+	left chan struct{}
+
+	// The gate's mutex guards these.
+	queue *list.List
+	place *list.Element
+}
+
+// join moves to the back of a queue, and reports false if it has been shed meanwhile.
+func (c *gated) join(queue *list.List) bool {
+	g := c.gate
+	g.mu.Lock()
+	select {
+	case <-c.left:
+		g.mu.Unlock()
+		return false
+	default:
+	}
+	if c.queue != nil {
+		c.queue.Remove(c.place)
+	}
+	c.queue, c.place = queue, queue.PushBack(c)
+	oldest, full := queue.Front().Value.(*gated), queue.Len() > maxPending
+	g.mu.Unlock()
+	if full { // The oldest goes, so that idle connections cannot keep out live ones.
+		oldest.shed()
+	}
+	return true
+}
+
+// leave reports whether it was in a queue.
+func (c *gated) leave() bool {
+	c.gate.mu.Lock()
+	defer c.gate.mu.Unlock()
+	if c.queue == nil {
+		return false
+	}
+	c.queue.Remove(c.place)
+	c.queue, c.place = nil, nil
+	close(c.left)
+	return true
+}
+
+func (c *gated) shed() {
+	if c.leave() {
+		c.gate.shed.Add(1)
+		c.Close()
+	}
 }
 
 func (c *gated) awaitTurn() error {
-	if c.left.Load() {
-		return errBusy
-	}
 	select {
 	case c.gate.turns <- struct{}{}:
-	case <-time.After(maxWait):
-		if c.gate.overrun.Add(1); !c.left.Load() {
-			c.gate.shed.Add(1)
+		c.hasTurn.Store(true)
+		if c.join(&c.gate.answered) {
+			runtime.Gosched() // Whatever else is ready to run goes first.
+			return nil
 		}
-		c.Close()
-		return errBusy
-	}
-	// Whatever else is ready to run goes first.
-	runtime.Gosched()
-	if c.hasTurn.Store(true); c.left.Load() {
 		c.endTurn()
-		return errBusy
+	case <-c.left:
+	case <-time.After(maxWait):
+		c.shed()
 	}
-	return nil
+	c.gate.overrun.Add(1)
+	return errBusy
 }
 
 func (c *gated) endTurn() {
@@ -121,14 +158,6 @@ func (c *gated) Write(p []byte) (int, error) {
 }
 
 func (c *gated) SyscallConn() (syscall.RawConn, error) { return c.Conn.(syscall.Conn).SyscallConn() }
-
-func (c *gated) leave() {
-	if !c.left.Swap(true) {
-		c.gate.mu.Lock()
-		defer c.gate.mu.Unlock()
-		c.gate.pending.Remove(c.place)
-	}
-}
 
 func (c *gated) Close() error {
 	c.leave()

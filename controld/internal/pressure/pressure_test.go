@@ -1,7 +1,9 @@
 package pressure
 
 import (
+	"bufio"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -106,5 +108,50 @@ func TestOnlyALargeHeapThatAllocatesLittleIsCalm(t *testing.T) {
 		if h.calm != step.calm {
 			t.Fatalf("step %d: calm is %v", i, h.calm)
 		}
+	}
+}
+
+// hesitant holds back all that a caller sends after its hello.
+type hesitant struct {
+	net.Conn
+	answered, goOn chan struct{}
+	writes         int
+}
+
+func (h *hesitant) Write(p []byte) (int, error) {
+	if h.writes++; h.writes == 2 {
+		close(h.answered)
+		<-h.goOn
+	}
+	return h.Conn.Write(p)
+}
+
+func TestACrowdDoesNotPushOutAHandshakeThatIsPaidFor(t *testing.T) {
+	g, call := gatedServer(t)
+	dial := func() net.Conn {
+		conn, err := net.Dial("tcp", g.inner.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { conn.Close() })
+		return conn
+	}
+	slow, status := &hesitant{Conn: dial(), answered: make(chan struct{}), goOn: make(chan struct{})}, make(chan string)
+	go func() {
+		conn := tls.Client(slow, &tls.Config{InsecureSkipVerify: true})
+		fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
+		line, _ := bufio.NewReader(conn).ReadString('\n')
+		status <- line
+	}()
+	<-slow.answered
+	for range maxPending + 10 {
+		dial()
+	}
+	if err := call(); err != nil { // It is accepted after the crowd.
+		t.Fatal(err)
+	}
+	close(slow.goOn)
+	if got := <-status; got != "HTTP/1.0 404 Not Found\r\n" {
+		t.Errorf("the slow caller got %q", got)
 	}
 }
