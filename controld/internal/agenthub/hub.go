@@ -146,28 +146,27 @@ func (h *Hub) all() []*link {
 func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 	h.membersChanged(changes)
 	everyone := changes == nil
+	var secrets []string
 	for _, c := range changes {
 		h.upkeepChanged(view, c)
 		switch record := c.Record().(type) {
 		case *v1.Machine:
-			if l := h.find(string(record.UID)); l != nil {
-				l.nudge()
-			}
+			h.nudge(record)
 			if c.New == nil {
 				h.clones.forget(string(record.UID))
 			}
 		case *v1.Slot:
 			if m := state.Machines.Get(view, record.Status.Machine); m != nil {
-				if l := h.find(string(m.UID)); l != nil {
-					l.nudge()
-				}
+				h.nudge(m)
 			}
+		case *v1.Secret:
+			secrets = append(secrets, record.Name)
 		case v1.Owner:
 			old, _ := c.Old.(v1.Owner)
 			everyone = everyone || old != nil && !reflect.DeepEqual(orders.Gauges(old), orders.Gauges(record))
 		case *v1.ConfigRun:
 			everyone = everyone || c.Old == nil || c.New != nil && record.Status.CompletedAt != nil
-		case *v1.Secret, *state.Cluster, *state.Server:
+		case *state.Cluster, *state.Server:
 			everyone = true
 		}
 	}
@@ -175,6 +174,18 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 		for _, l := range h.all() {
 			l.nudge()
 		}
+	} else if len(secrets) > 0 {
+		for m := range state.Machines.All(view) {
+			if orders.Uses(m, secrets) {
+				h.nudge(m)
+			}
+		}
+	}
+}
+
+func (h *Hub) nudge(m *v1.Machine) {
+	if l := h.find(string(m.UID)); l != nil {
+		l.nudge()
 	}
 }
 

@@ -29,6 +29,12 @@ func Secrets(r state.Reader, m *v1.Machine) (files []agentproto.SecretFile) {
 	return files
 }
 
+// Uses reports whether a machine is given a file from any of these Secrets.
+func Uses(m *v1.Machine, secrets []string) bool {
+	c := m.Spec.Config
+	return c != nil && slices.ContainsFunc(c.Secrets, func(file v1.SecretFile) bool { return slices.Contains(secrets, file.Name) })
+}
+
 func secretFile(file v1.SecretFile, data []byte) agentproto.SecretFile {
 	return agentproto.SecretFile{Path: file.Path, Data: data, Owner: file.Owner, Group: file.Group, Mode: file.Mode, Roll: file.OnChange == v1.OnChangeRoll}
 }

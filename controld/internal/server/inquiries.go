@@ -71,10 +71,11 @@ func (s *server) seekServers(ctx context.Context) {
 
 func (s *server) inquire(ctx context.Context, loop *leader.Loop, busy bool) {
 	view, pool, list := s.store.View(), s.pool.Load(), &s.hub.Unheard
-	var enrolled []string
-	for _, m := range state.Machines.List(view) {
-		if m.Status.Agent != nil {
-			enrolled = append(enrolled, string(m.UID))
+	enrolled := func(yield func(string) bool) {
+		for m := range state.Machines.All(view) {
+			if m.Status.Agent != nil && !yield(string(m.UID)) {
+				return
+			}
 		}
 	}
 	absent := list.Round(enrolled, time.Now(), s.config.Timing.Heartbeat.Std())

@@ -8,6 +8,8 @@ package state
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 
 	memdb "github.com/hashicorp/go-memdb"
 
@@ -114,26 +116,31 @@ func (t Table[T]) first(r Reader, index *memdb.IndexSchema, key string) T {
 }
 
 // List returns every record, sorted by name.
-func (t Table[T]) List(r Reader) []T { return t.collect(r, must(r.reader().Get(t.name, byName.Name))) }
+func (t Table[T]) List(r Reader) []T { return slices.Collect(t.All(r)) }
+
+// All is List without the copy. A draft must not be written to meanwhile.
+func (t Table[T]) All(r Reader) iter.Seq[T] {
+	return t.each(r, must(r.reader().Get(t.name, byName.Name)))
+}
 
 // InFleet returns the records of one fleet, sorted by name.
 func (t Table[T]) InFleet(r Reader, fleet v1.Ref) []T {
-	return t.collect(r, must(r.reader().Get(t.name, byFleet.Name, fleetKey(fleet))))
+	return slices.Collect(t.each(r, must(r.reader().Get(t.name, byFleet.Name, fleetKey(fleet)))))
 }
 
-func (Table[T]) collect(r Reader, it memdb.ResultIterator) []T {
-	var records []T
+func (Table[T]) each(r Reader, it memdb.ResultIterator) iter.Seq[T] {
 	var whole Reader
 	only := r.filter()
 	if only != nil {
 		whole = View{txn: r.reader()}
 	}
-	for raw := it.Next(); raw != nil; raw = it.Next() {
-		if record := raw.(T); only == nil || only(whole, record) {
-			records = append(records, record)
+	return func(yield func(T) bool) {
+		for raw := it.Next(); raw != nil; raw = it.Next() {
+			if record := raw.(T); (only == nil || only(whole, record)) && !yield(record) {
+				return
+			}
 		}
 	}
-	return records
 }
 
 // Put stores a record, which the caller must not change afterwards. It sets an

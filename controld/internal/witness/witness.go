@@ -7,6 +7,7 @@
 package witness
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -76,12 +77,12 @@ type Absent struct {
 }
 
 // Round forgets all but the enrolled machines, and returns the absent ones, those longest unasked first.
-func (l *List) Round(enrolled []string, now time.Time, heartbeat time.Duration) []Absent {
+func (l *List) Round(enrolled iter.Seq[string], now time.Time, heartbeat time.Duration) []Absent {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.round++
 	var absent []Absent
-	for _, uid := range enrolled {
+	for uid := range enrolled {
 		e := l.entry(uid)
 		if e.round = l.round; now.Sub(e.heardAt) >= unheardAfter*heartbeat {
 			absent = append(absent, Absent{UID: uid, Port: e.port})

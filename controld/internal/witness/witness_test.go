@@ -3,6 +3,7 @@ package witness
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"testing"
 	"time"
 )
@@ -32,7 +33,7 @@ func TestAMachineIsVouchedForUntilTwoInquiriesInARowFail(t *testing.T) {
 		{10 * beat, true, "heard", "map[]"},
 		{12 * beat, true, "missed", "map[]"},
 	} {
-		absent := l.Round([]string{"m"}, start.Add(step.at), beat)
+		absent := l.Round(slices.Values([]string{"m"}), start.Add(step.at), beat)
 		if step.then == "heard" {
 			l.Heard("m", start.Add(step.at), 0)
 		}
@@ -47,7 +48,7 @@ func TestAMachineIsVouchedForUntilTwoInquiriesInARowFail(t *testing.T) {
 	if !l.Verdicts()["m"] {
 		t.Error("a new term was not told")
 	}
-	if l.Round(nil, start, beat); len(l.machines) > 0 {
+	if l.Round(slices.Values([]string{}), start, beat); len(l.machines) > 0 {
 		t.Error("a machine that is gone is remembered")
 	}
 }
@@ -60,7 +61,7 @@ func TestAFleetThatFallsSilentIsAskedAboutAPartAtATime(t *testing.T) {
 	}
 	asked := map[string]bool{}
 	for round := 1; round <= 4; round++ {
-		for _, a := range l.Round(fleet, start.Add(time.Duration(round)*beat), beat) {
+		for _, a := range l.Round(slices.Values(fleet), start.Add(time.Duration(round)*beat), beat) {
 			if a.Due {
 				asked[a.UID] = true
 				l.Answer(a.UID, false)
