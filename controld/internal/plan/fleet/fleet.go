@@ -156,8 +156,9 @@ func (p *pass) disturb(braked, windowShut bool) {
 	for m, cause := range outgoing.Causes {
 		m.Outgoing = cause
 	}
-	for _, m := range r.Members {
-		if m.Borrowed && m.Active() && !m.Pinned() && !inplace.Drains(r, c) && !upkeep.Drains(r) {
+	standIns := r.Members.Filter(func(m *roster.Member) bool { return m.Borrowed && m.Active() && !m.Pinned() })
+	if len(standIns) > 0 && !inplace.Drains(r, c) && !upkeep.Drains(r) {
+		for _, m := range standIns {
 			m.Outgoing = reason.Returned
 		}
 	}

@@ -23,8 +23,11 @@ type Leftovers struct {
 // LeftOver names the machines that the rollout has not reached, and will not for now.
 func LeftOver(r *roster.Roster) (l Leftovers) {
 	if n := r.Members.Count(func(m *roster.Member) bool {
+		if m.Available {
+			return false
+		}
 		_, serves := lifecycle.AvailableFrom(m.Machine, r.Spec)
-		return !m.Available && serves
+		return serves
 	}); n > 0 {
 		l.Wait(reason.MinReadySeconds, explain.Count(n, "machine")+" Ready but not yet available", fmt.Sprintf("each is confirmed to have served for %d s", r.Spec.MinReadySeconds))
 	}

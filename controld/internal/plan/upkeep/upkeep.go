@@ -97,7 +97,7 @@ func (a *Agenda) find(r *roster.Roster) (ordered, automatic due) {
 		outdated := policy.Agent == v1.AgentAuto && !u.UpgradeOrdered && r.Status.UpgradeStop == nil && older(agent.Version, r.Offer().Version)
 		watched := policy.Reboot == v1.RebootWhenRequired && !u.RebootOrdered
 		switch {
-		case !agent.Upkeep && (outdated || watched):
+		case (outdated || watched) && !agent.Upkeep:
 			tooOld = append(tooOld, m)
 		case outdated && Obstacle(agent, r.Offer()) != "":
 			unpackaged = append(unpackaged, m)
