@@ -46,30 +46,31 @@ func UntilBeat(now time.Time, period time.Duration) time.Duration {
 // Read returns the next message. Unlike a Scanner it keeps no large buffer
 // between messages, which matters with thousands of links.
 func Read[M Message](r *bufio.Reader) (M, error) {
-	var m M
+	var none M
 	limit := maxOrderBytes
-	if _, fromAgent := any(m).(FromAgent); fromAgent {
+	if _, fromAgent := any(none).(FromAgent); fromAgent {
 		limit = MaxMessageBytes
 	}
 	var line []byte
 	for {
 		part, err := r.ReadSlice('\n')
 		if line == nil && bytes.Equal(part, heartbeat) {
-			return *new(M), nil
+			return none, nil
 		}
 		if line = append(line, part...); len(line) > limit {
-			return m, ErrTooLarge
+			return none, ErrTooLarge
 		}
 		if err == nil {
 			break
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
-			return m, err
+			return none, err
 		}
 	}
 	if limit == MaxMessageBytes && limits.Measure(line).Values > limits.MaxValues {
-		return m, ErrTooLarge
+		return none, ErrTooLarge
 	}
+	var m M // It is on the heap, which a heartbeat is spared.
 	if err := json.Unmarshal(line, &m); err != nil {
 		return m, fmt.Errorf("malformed message: %w", err)
 	}

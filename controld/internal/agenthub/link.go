@@ -77,6 +77,8 @@ func (h *Hub) link(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	// The connection would keep the parsed certificate, a sixth of a server's heap, and never read it again.
+	clear(r.TLS.PeerCertificates)
 	l := &link{hub: h, uid: string(m.UID), from: from, conn: conn, issuer: issuer, heardAt: time.Now(), limiter: rate.NewLimiter(messagesPerSecond, messageBurst)}
 	// Returning frees the request's buffers and the stack that its handshake grew.
 	go l.serve()

@@ -51,7 +51,9 @@ func (l *link) readAll() error {
 			return err
 		}
 		l.take(message)
-		time.Sleep(l.limiter.Reserve().Delay())
+		if !l.limiter.Allow() {
+			time.Sleep(l.limiter.Reserve().Delay())
+		}
 		// With its deadline past, TLS gives only what it has already read from the socket.
 		_ = l.conn.SetReadDeadline(time.Unix(1, 0))
 		_, err = reader.Peek(1)

@@ -12,7 +12,7 @@ const (
 	// Below largeHeap there is too little to save.
 	largeHeap = 64 << 20
 	// The collector lets the heap grow by these percentages.
-	busyGrowth, calmGrowth = 100, 15
+	busyGrowth, calmGrowth = 100, 30
 	// calmAfter is how many seconds of little allocation make a server calm.
 	calmAfter = 5
 )

@@ -128,6 +128,7 @@ func Load(r io.Reader) (*Store, error) {
 	txn := s.db.Load().Txn(true)
 	err := decodeWrites(json.NewDecoder(r), func(w Write) {
 		if w.Record != nil {
+			s.likeness.share(View{txn: txn}, w.Record)
 			write(txn, w)
 		}
 	})

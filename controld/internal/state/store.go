@@ -31,6 +31,8 @@ type Write struct {
 // Store holds the committed state.
 type Store struct {
 	db atomic.Pointer[memdb.MemDB]
+	// Only the applying goroutine uses it.
+	likeness likeness
 
 	mu        sync.Mutex
 	listeners []func(View, []Change)
@@ -66,6 +68,7 @@ func (s *Store) Apply(index uint64, e *Entry) error {
 	if e.Base == at.Version {
 		err = nil
 		for _, w := range e.Writes {
+			s.likeness.share(View{txn: txn}, w.Record)
 			// A record that one draft both made and deleted never existed.
 			if c := write(txn, w); c.Record() != nil {
 				changes = append(changes, c)

@@ -73,8 +73,8 @@ func (inv *inventory) answered(d *state.Draft, w *plan.World, a plan.Answer) (ne
 	if a.Account != cluster.Account {
 		inv.account = a.Account
 	}
-	for _, instance := range a.Instances {
-		if cloud.HasTag(instance.Tags, cluster.Tag()) { // Linode's filter may match loosely.
+	for i := range a.Instances {
+		if instance := &a.Instances[i]; cloud.HasTag(instance.Tags, cluster.Tag()) { // Linode's filter may match loosely.
 			inv.listed[instance.ID] = true
 			inv.note(d, w, &next, instance, a.AskedAt)
 		}
@@ -138,7 +138,7 @@ func (inv *inventory) acceptAccount(d *state.Draft, w *plan.World) bool {
 }
 
 // note files one listed instance: with its machine, as late, or as a stray.
-func (inv *inventory) note(d *state.Draft, w *plan.World, next *plan.Next, instance cloud.Instance, askedAt time.Time) {
+func (inv *inventory) note(d *state.Draft, w *plan.World, next *plan.Next, instance *cloud.Instance, askedAt time.Time) {
 	uid, ours := w.ByID[instance.ID]
 	if !ours {
 		uid = w.ByLabel[instance.Label]
@@ -150,11 +150,11 @@ func (inv *inventory) note(d *state.Draft, w *plan.World, next *plan.Next, insta
 	switch seen := w.Seen[uid]; {
 	case ours:
 		// A listing also confirms a write, whatever it shows.
-		news := seen.Instance == nil || !reflect.DeepEqual(*seen.Instance, instance) || seen.InstanceAt.Before(seen.Retag.At)
-		if seen.Saw(instance, askedAt, w.Now); news {
+		news := seen.Instance == nil || !reflect.DeepEqual(seen.Instance, instance) || seen.InstanceAt.Before(seen.Retag.At)
+		if seen.Saw(*instance, askedAt, w.Now); news {
 			next.Wake = append(next.Wake, plan.Subject{Kind: plan.OfMachine, Name: uid})
 		}
-	case buried(d, w, instance):
+	case buried(d, w, *instance):
 		// Listings can be stale, so ask again before deleting.
 		next.Requests = append(next.Requests, plan.Request{
 			Call: cloud.Call{Op: cloud.OpGet, InstanceID: instance.ID}, For: plan.Subject{Kind: "late", Name: strconv.Itoa(instance.ID)}, Answered: deleteIfLate,
