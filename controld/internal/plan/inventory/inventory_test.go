@@ -16,7 +16,7 @@ func TestAListingWakesAMachineOnlyForNews(t *testing.T) {
 	var woken []int
 	for _, status := range []string{"running", "running", "offline"} {
 		var next plan.Next
-		inv.note(d, w, &next, cloud.Instance{ID: 1, Status: status}, w.Now)
+		inv.note(d, w, &next, &cloud.Instance{ID: 1, Status: status}, w.Now)
 		woken = append(woken, len(next.Wake))
 	}
 	if !slices.Equal(woken, []int{1, 0, 1}) {
