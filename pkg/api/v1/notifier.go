@@ -55,9 +55,6 @@ const (
 	TopicScaling  Topic = "Scaling"
 )
 
-// MaxBacklog is how many undelivered messages a notifier keeps. Past it the oldest are dropped.
-const MaxBacklog = 1000
-
 // NotifierStatus says how delivery goes.
 type NotifierStatus struct {
 	// Backlog counts the messages that wait to be delivered.

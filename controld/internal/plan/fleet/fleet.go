@@ -21,7 +21,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/resize"
 	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
-	"github.com/skein-fleet/skein/controld/internal/plan/share"
 	"github.com/skein-fleet/skein/controld/internal/plan/upkeep"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
@@ -42,6 +41,7 @@ type pass struct {
 	r      *roster.Roster
 	stored v1.Owner
 	owned  *owned.Objects
+	layout layout
 	course rollout.Course
 }
 
@@ -75,19 +75,21 @@ func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {
 	}
 	r := roster.New(w, owner, h, state.Machines.InFleet(d, ref))
 	r.Room = max(writesPerPass, len(r.Members)/partPerPass)
-	return &pass{d: d, r: r, stored: stored, owned: owned.Load(d, r)}
+	p := &pass{d: d, r: r, stored: stored, owned: owned.Load(d, r)}
+	if p.layout = (byWeight{p}); r.Slotted {
+		p.layout = bySlot{p}
+	}
+	return p
 }
 
 func (p *pass) run() plan.Next {
 	r := p.r
 	p.announce()
-	if r.Slotted {
-		p.assignSlots()
-	}
+	p.layout.assign()
 	switch cluster := state.ClusterOf(p.d); {
 	case cluster.Frozen != "":
 		p.Frozen(cluster.Frozen)
-		p.divide()
+		p.layout.divide()
 		if r.Status.Rollout != nil { // progressDeadline does not run meanwhile.
 			r.Status.Rollout = new(*r.Status.Rollout)
 			r.Status.Rollout.ProgressAt = metav1.MicroTime{}
@@ -128,8 +130,8 @@ func (p *pass) advance() bool {
 	r.Status.FailedStarts = healing.FailedStarts
 	p.apply(healing.Decision)
 	p.apply(health.ClearFailed(r))
-	p.spill()
-	p.divide()
+	p.layout.spill()
+	p.layout.divide()
 
 	windowShut := p.survey(braked)
 	p.course = rollout.Decide(r, trial, braked)
@@ -150,7 +152,7 @@ func (p *pass) advance() bool {
 // disturb lets through the gate what it admits, and creates what is lacking.
 func (p *pass) disturb(braked, windowShut bool) {
 	r, c := p.r, p.course
-	outgoing := p.chooseOutgoing()
+	outgoing := p.layout.outgoing()
 	p.Add(outgoing.Notes)
 	c.Status.Rebalancing = outgoing.Rebalancing
 	for m, cause := range outgoing.Causes {
@@ -172,7 +174,7 @@ func (p *pass) disturb(braked, windowShut bool) {
 	}
 	p.apply(turns.Decision)
 	p.apply(inplace.Leave(r, g))
-	p.remount(g)
+	p.layout.remount(g)
 	chores := upkeep.Choose(r, g)
 	p.apply(chores.Decision)
 	growth := resize.Grow(r, c, cmp.Or(turns.Borrow, chores.Borrow))
@@ -184,7 +186,7 @@ func (p *pass) disturb(braked, windowShut bool) {
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.AnnotationBorrowed, "true")
 			p.Note(m, "Borrowed", "it stands in while machines are drained for their turns")
 		}
-		p.fill(m, create.Domain)
+		p.layout.fill(m, create.Domain)
 		r.Add(&roster.Member{}, m)
 		r.Room--
 		state.Machines.Put(p.d, m)
@@ -210,29 +212,6 @@ func (p *pass) brake() health.Brake {
 		p.set(v1.ConditionReplacementStopped, true, "TooManyUnhealthy", b.Why)
 	}
 	return b
-}
-
-func (p *pass) divide() {
-	if p.r.Slotted {
-		return
-	}
-	shares, notes := share.Divide(p.r)
-	p.Add(notes)
-	for d, s := range shares {
-		d.Share, d.Want = s.Share, s.Want
-	}
-}
-
-// spill limits the regions that are full. A slot keeps its region, so it cannot spill.
-func (p *pass) spill() {
-	if p.r.Slotted {
-		return
-	}
-	for _, d := range p.r.Listed() {
-		spilling := share.SpillOver(p.r, d)
-		d.Spill = spilling.Spill
-		p.apply(spilling.Decision)
-	}
 }
 
 // seat returns how many placement groups the fleet has.

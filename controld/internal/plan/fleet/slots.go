@@ -10,8 +10,14 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// assignSlots takes the place of dividing by weight: a slot keeps its region.
-func (p *pass) assignSlots() {
+// bySlot is the layout of a stateful fleet.
+type bySlot struct{ *pass }
+
+// A slot keeps its region, so assign settles what these would.
+func (bySlot) spill()  {}
+func (bySlot) divide() {}
+
+func (p bySlot) assign() {
 	r := p.r
 	shares, _ := share.Divide(r) // Its notes are about spill-over.
 	for d, s := range shares {
@@ -30,18 +36,12 @@ func (p *pass) assignSlots() {
 	p.apply(a.Decision)
 }
 
-func (p *pass) chooseOutgoing() resize.Outgoing {
-	if !p.r.Slotted {
-		return resize.ChooseOutgoing(p.r, p.course)
-	}
+func (p bySlot) outgoing() resize.Outgoing {
 	causes, notes := slot.Outgoing(p.r, resize.Replaced(p.r, p.course))
 	return resize.Outgoing{Notes: notes, Causes: causes}
 }
 
-func (p *pass) remount(g *gate.Gate) {
-	if !p.r.Slotted {
-		return
-	}
+func (p bySlot) remount(g *gate.Gate) {
 	turns := slot.Remount(p.r, g, int64(p.d.Version()))
 	p.apply(turns)
 	for _, e := range turns.Edits {
@@ -52,10 +52,8 @@ func (p *pass) remount(g *gate.Gate) {
 	}
 }
 
-// fill gives a new machine its domain's lowest vacant slot, if the fleet has slots.
-func (p *pass) fill(m *v1.Machine, d *roster.Domain) {
-	if p.r.Slotted {
-		state.Slots.Put(p.d, slot.Fill(d.Vacant[0], m))
-		d.Vacant = d.Vacant[1:]
-	}
+// fill gives a new machine its domain's lowest vacant slot.
+func (p bySlot) fill(m *v1.Machine, d *roster.Domain) {
+	state.Slots.Put(p.d, slot.Fill(d.Vacant[0], m))
+	d.Vacant = d.Vacant[1:]
 }

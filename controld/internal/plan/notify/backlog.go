@@ -14,6 +14,9 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
+// maxBacklog is how many undelivered messages a notifier keeps. Past it the oldest are dropped.
+const maxBacklog = 1000
+
 // NewID makes a message's id. It is random, since a restore would repeat a count.
 func NewID(random *rand.Rand) string {
 	return fmt.Sprintf("msg_%016x%016x", random.Uint64(), random.Uint64())
@@ -36,10 +39,10 @@ func open(d *state.Draft, name string) *backlog {
 }
 
 func (b *backlog) push(id string, now time.Time, n v1.Notification) {
-	if b.Next-b.First >= v1.MaxBacklog {
+	if b.Next-b.First >= maxBacklog {
 		if b.Lost == 0 {
 			var events explain.Events
-			events.Warn(b.notifier, reason.NotificationsDropped, "its backlog of %d messages is full, so the oldest are dropped; see `skein describe %s`", v1.MaxBacklog, v1.RefOf(b.notifier))
+			events.Warn(b.notifier, reason.NotificationsDropped, "its backlog of %d messages is full, so the oldest are dropped; see `skein describe %s`", maxBacklog, v1.RefOf(b.notifier))
 			events.Emit(b.d, now)
 		}
 		b.pop()

@@ -91,7 +91,7 @@ func (p *pass) run(present []standing, last int) {
 		p.Event, p.Generation = last, p.notifier.Generation
 	}
 	p.tellTroubles(present)
-	if lost := p.Lost; lost > 0 && p.Next-p.First < v1.MaxBacklog {
+	if lost := p.Lost; lost > 0 && p.Next-p.First < maxBacklog {
 		p.Lost = 0
 		p.send(p.news(v1.NotifyTrouble, v1.Ref{}, string(reason.NotificationsDropped),
 			fmt.Sprintf("%s could not be delivered and did not fit the backlog; see `skein events` and `skein status`", explain.Count(int(lost), "message"))))

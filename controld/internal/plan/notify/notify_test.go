@@ -218,18 +218,18 @@ func TestAFullBacklogDropsTheOldestAndSaysSo(t *testing.T) {
 	s.event(fleet("f0"), "RolloutComplete")
 	s.step()
 	inFlight := Head(s.d, "ops")
-	for i := range v1.MaxBacklog + 4 {
+	for i := range maxBacklog + 4 {
 		s.event(fleet(fmt.Sprint("f", i+1)), "RolloutComplete")
 	}
 	s.step()
 	Delivered(s.d, s.w.Now, "ops", inFlight)
-	if status := state.Notifiers.Get(s.d, "ops").Status; status.Backlog != v1.MaxBacklog || status.Dropped != 5 {
+	if status := state.Notifiers.Get(s.d, "ops").Status; status.Backlog != maxBacklog || status.Dropped != 5 {
 		t.Fatalf("%+v", status)
 	}
 	if got := s.receive("other"); !slices.Equal(got, []string{"trouble  NotificationsDropped"}) {
 		t.Fatal(got)
 	}
-	if got := s.receive("ops"); len(got) != v1.MaxBacklog+1 || got[0] != "rollout f5 RolloutComplete" || got[v1.MaxBacklog] != "trouble  NotificationsDropped" {
+	if got := s.receive("ops"); len(got) != maxBacklog+1 || got[0] != "rollout f5 RolloutComplete" || got[maxBacklog] != "trouble  NotificationsDropped" {
 		t.Fatal(len(got), got[0], got[len(got)-1])
 	}
 }
