@@ -141,7 +141,7 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 	case s.Instance.ID == 0 || s.Instance.Gone:
 		return "NoInstance", "the machine has no instance", true
 	case s.Agent == nil:
-		return reason.NotEnrolled, "the agent has not enrolled", true
+		return string(reason.NotEnrolled), "the agent has not enrolled", true
 	case lifecycle.Silent(p.M):
 		return string(reason.Silent), "the agent has stopped sending heartbeats", true
 	case s.Drain != nil || s.ResumeID != "":
@@ -160,7 +160,7 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 	case starting && report.Revision != orders.Revision(p.M):
 		return "Starting", "the readiness checks have yet to run", true
 	case !report.Ready:
-		return reason.CheckFailing, cmp.Or(report.NotReady, "the readiness checks have yet to pass"), true
+		return string(reason.CheckFailing), cmp.Or(report.NotReady, "the readiness checks have yet to pass"), true
 	}
 	return "", "", true
 }
