@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"bytes"
+	"errors"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -126,12 +128,27 @@ func (x *fixture) size(image string) (n int) {
 	return n
 }
 
+// reload makes the records as a server holds them: decoded, not made by a planner.
+func (x *fixture) reload() {
+	store := state.NewStore()
+	var saved bytes.Buffer
+	err := errors.Join(store.Apply(1, x.d.Entry()), store.View().Save(&saved))
+	if err == nil {
+		store, err = state.Load(&saved)
+	}
+	if err != nil {
+		x.Fatal(err)
+	}
+	x.d = store.Draft()
+}
+
 func BenchmarkPlanningTenThousandMachines(b *testing.B) {
 	x := newFixture(b, v1.KindMachineDeployment, func(o v1.Owner) { o.SetSpec().Replicas = new(int32(10000)) })
 	for range 10000 {
 		x.add("")
 	}
 	x.plan()
+	x.reload()
 	for _, name := range []string{"settled", "rolling"} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

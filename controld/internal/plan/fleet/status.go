@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/autoscale"
 	"github.com/skein-fleet/skein/controld/internal/plan/owned"
 	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
+	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -41,9 +42,11 @@ func (p *pass) report() {
 	}
 	p.explainLinode(deleting)
 	p.Waits = append(p.Waits, autoscale.Waits(r)...)
+	edited := r.Owner.GetGeneration() != p.stored.OwnerStatus().ObservedGeneration
+	said := func(m *roster.Member) bool { return explain.Has(m.Status.Waiting, reason.AgentTooOld) }
 	for _, m := range r.Members {
 		// A machine says for itself that its agent is too old, and no write tells it when to.
-		if said := explain.Has(m.Status.Waiting, reason.AgentTooOld); m.TooOld && !said || said && r.Owner.GetGeneration() != p.stored.OwnerStatus().ObservedGeneration {
+		if m.TooOld && !said(m) || edited && said(m) {
 			p.Wake = append(p.Wake, plan.MachineSubject(m.Machine))
 		}
 	}

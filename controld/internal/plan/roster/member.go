@@ -28,10 +28,34 @@ type Member struct {
 	Chore v1.Chore
 	// Outgoing is why it goes as soon as the gate allows.
 	Outgoing reason.Reason
+
+	known facts
+}
+
+// facts are what nearly every decision asks of a record. They are kept in the
+// member, since going back to each record is most of a large fleet's pass.
+type facts struct {
+	of                                                    *v1.Machine
+	active, started, ready, pinned, tended, lingers, turn bool
+}
+
+func (m *Member) facts() *facts {
+	if m.known.of != m.Machine {
+		m.learn()
+	}
+	return &m.known
+}
+
+func (m *Member) learn() {
+	s := &m.Status
+	m.known = facts{
+		of: m.Machine, active: lifecycle.Active(m.Machine), started: s.StartedAt != nil, ready: s.ReadySince != nil, pinned: lifecycle.Pinned(m.Machine),
+		tended: lifecycle.Tended(m.Machine), lingers: lifecycle.Lingers(m.Machine), turn: s.Update != nil,
+	}
 }
 
 // Active machines are neither leaving nor given up on.
-func (m *Member) Active() bool { return lifecycle.Active(m.Machine) }
+func (m *Member) Active() bool { return m.facts().active }
 
 // Counted machines are active, and are among the replicas.
 func (m *Member) Counted() bool { return m.Active() && !m.Borrowed }
@@ -40,16 +64,16 @@ func (m *Member) Counted() bool { return m.Active() && !m.Borrowed }
 func (m *Member) Kept() bool { return m.Counted() && m.Outgoing == "" }
 
 // Started machines have been Ready.
-func (m *Member) Started() bool { return m.Status.StartedAt != nil }
+func (m *Member) Started() bool { return m.facts().started }
 
 // Ready machines pass their checks.
-func (m *Member) Ready() bool { return m.Status.ReadySince != nil }
+func (m *Member) Ready() bool { return m.facts().ready }
 
 // Silent machines are on record as unheard.
 func (m *Member) Silent() bool { return !m.Ready() && lifecycle.Silent(m.Machine) }
 
 // Pinned machines are never removed automatically.
-func (m *Member) Pinned() bool { return lifecycle.Pinned(m.Machine) }
+func (m *Member) Pinned() bool { return m.facts().pinned }
 
 // Stale machines are outdated or behind.
 func (m *Member) Stale() bool { return m.Counted() && (m.Outdated || m.Behind) }
@@ -58,7 +82,7 @@ func (m *Member) Stale() bool { return m.Counted() && (m.Outdated || m.Behind) }
 func (m *Member) OnTarget() bool { return m.Counted() && !m.Outdated && !m.Behind }
 
 // UpToDate machines are on target, and their turn is over.
-func (m *Member) UpToDate() bool { return m.OnTarget() && m.Status.Update == nil }
+func (m *Member) UpToDate() bool { return m.OnTarget() && !m.facts().turn }
 
 // Witness machines show that the current revision works.
 func (m *Member) Witness() bool { return m.Available && m.UpToDate() }
@@ -69,10 +93,10 @@ func (m *Member) Settled() bool {
 }
 
 // Tended machines are in a turn of upkeep.
-func (m *Member) Tended() bool { return lifecycle.Tended(m.Machine) }
+func (m *Member) Tended() bool { return m.facts().tended }
 
 // Lingers reports whether it has yet to leave a NodeBalancer that its spec has dropped.
-func (m *Member) Lingers() bool { return lifecycle.Lingers(m.Machine) }
+func (m *Member) Lingers() bool { return m.facts().lingers }
 
 // Movable machines are stale, and the rollout can reach them.
 func (m *Member) Movable() bool {
@@ -81,9 +105,8 @@ func (m *Member) Movable() bool {
 
 // InTurn machines are being changed while they would otherwise serve.
 func (m *Member) InTurn() bool {
-	u := m.Status.Update
 	abandoned := m.Superseded || m.Behind && m.Silent()
-	return u != nil && !u.CatchUp && m.Active() && !m.Spec.Standby && !abandoned
+	return m.facts().turn && !m.Status.Update.CatchUp && m.Active() && !m.Spec.Standby && !abandoned
 }
 
 // Members is a list of machines.

@@ -129,6 +129,7 @@ func (r *Roster) Add(m *Member, machine *v1.Machine) {
 // Set gives a member a new record.
 func (r *Roster) Set(m *Member, machine *v1.Machine) {
 	m.Machine, m.Borrowed, m.Available = machine, lifecycle.Borrowed(machine), r.available(machine)
+	m.learn()
 	have, want := &m.Status.Revision, &m.Domain.Target.Hashes
 	m.Outdated = have.Instance != want.Instance
 	m.Superseded = m.Outdated && r.Rolls() && !m.Pinned()
