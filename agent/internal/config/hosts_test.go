@@ -19,11 +19,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/skein-fleet/skein/agent/internal/backoff"
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/fakeserver"
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/system"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )

@@ -14,10 +14,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/skein-fleet/skein/agent/internal/backoff"
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/engine"
 	"github.com/skein-fleet/skein/agent/internal/output"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )

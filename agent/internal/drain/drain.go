@@ -12,10 +12,10 @@ import (
 	"net"
 	"time"
 
-	"github.com/skein-fleet/skein/agent/internal/backoff"
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/system"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )

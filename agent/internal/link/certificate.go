@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/skein-fleet/skein/agent/internal/backoff"
 	"github.com/skein-fleet/skein/agent/internal/state"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/certs"
 )
