@@ -1,26 +1,15 @@
 package daemon
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"time"
 
-	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/discovery"
-	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/secret"
-	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
-)
-
-const (
-	// An onChange waits until its files have been still for reloadQuiet, but no longer than reloadLatest.
-	reloadQuiet, reloadLatest = 500 * time.Millisecond, 1500 * time.Millisecond
-	reloadTimeout             = time.Minute
 )
 
 // lists is the state of the discovery files.
@@ -31,14 +20,6 @@ type lists struct {
 	stale, writing bool
 	writtenAt      time.Time
 	outcome        discovery.Outcome
-
-	reloading bool
-	// firstAt and lastAt are the changes that the next onChange is for.
-	firstAt, lastAt time.Time
-	failed          []string
-	failure         error
-	failures        int
-	retryAt         time.Time
 }
 
 func (l *loop) learnMembers(m *agentproto.Members) {
@@ -79,22 +60,7 @@ func (l *loop) reconcileLists(now time.Time) {
 	if !s.writing && (s.stale || s.outcome.Problem != "" && l.due(s.writtenAt.Add(l.store.Get().Heartbeat()), now)) {
 		l.writeLists(orders)
 	}
-	// A reload could start what a drain has stopped, or what a run has yet to set up.
-	atRest := l.orders().Drain == nil && l.orders().Resume == nil && l.runs.active != applying && (l.orders().Config == nil || l.work.Converged)
-	argv := l.work.Lists.Owed(orders, s.failed)
-	if argv == nil {
-		s.failed, s.failure, s.failures, s.firstAt = nil, nil, 0, time.Time{}
-	}
-	if argv == nil || s.reloading || !atRest {
-		return
-	}
-	at := s.lastAt.Add(reloadQuiet)
-	if latest := s.firstAt.Add(reloadLatest); latest.Before(at) {
-		at = latest
-	}
-	if l.due(at, now) && (!slices.Equal(argv, s.failed) || l.due(s.retryAt, now)) {
-		l.reload(argv)
-	}
+	l.reconcileReloads(now)
 }
 
 func (l *loop) writeLists(orders []host.Discovery) {
@@ -113,33 +79,11 @@ func (l *loop) writeLists(orders []host.Discovery) {
 			unread := l.orders().Config != nil && l.work.Apply.ID == "" && !l.work.WasReady
 			var changed bool
 			if l.work.Lists, changed = l.work.Lists.After(orders, outcome.Files, unread); changed {
-				s.firstAt, s.lastAt, l.work.ListsAt = cmp.Or(s.firstAt, s.writtenAt), s.writtenAt, s.writtenAt.Truncate(time.Second)
+				l.reloads.noteChange(s.writtenAt)
+				l.work.ListsAt = s.writtenAt.Truncate(time.Second)
 			}
 		})
 	}()
-}
-
-func (l *loop) reload(argv []string) {
-	s, before, commands := &l.lists, l.work.Lists, l.commands()
-	s.reloading, s.firstAt = true, time.Time{}
-	l.workers.Go(func() {
-		ctx, cancel := command.WithTimeout(l.ctx, reloadTimeout)
-		defer cancel()
-		err := commands.Run(ctx, command.Command{Argv: argv, LogAs: output.Config})
-		l.post(l.ctx, func() {
-			if s.reloading = false; err == nil {
-				l.work.Lists = l.work.Lists.Paid(l.orders().Discovery, argv, before)
-				return
-			}
-			if !command.SameFailure(err, s.failure) {
-				l.Log.Warn("a discovery file's onChange failed", "error", err)
-				s.failure = err
-			}
-			heartbeat := l.store.Get().Heartbeat()
-			s.failures++
-			s.failed, s.retryAt = argv, time.Now().Add(backoff.Delay(s.failures, heartbeat/4, maxRetryHeartbeats*heartbeat))
-		})
-	})
 }
 
 func (l *loop) listsReport() *agentproto.DiscoveryReport {
@@ -148,8 +92,8 @@ func (l *loop) listsReport() *agentproto.DiscoveryReport {
 		return nil
 	}
 	report := &agentproto.DiscoveryReport{Written: l.work.Lists.Written(orders), Message: s.outcome.Problem, Absent: s.outcome.Absent}
-	if report.Message == "" && s.failure != nil {
-		report.Message, report.OnChange = fmt.Sprintf("onChange (%s) failed: %v", s.failed[0], s.failure), true
+	if failure := l.reloads.failure(); report.Message == "" && failure != "" {
+		report.Message, report.OnChange = failure, true
 	}
 	return report
 }

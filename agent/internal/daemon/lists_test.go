@@ -47,3 +47,23 @@ func TestListsOnlyEverGiveWayToNewerOnes(t *testing.T) {
 	r.restart()
 	r.awaitFile("reloads", "m19;new;")
 }
+
+func TestFailingOnChangesEachBackOffAndHoldUpNoOther(t *testing.T) {
+	r := newRig(t)
+	r.Order(func(o *orders) {
+		for _, script := range []string{"echo >>tries; exit 1", "echo >>tries; exit 2", "echo done >>sound"} {
+			o.Discovery = append(o.Discovery, host.Discovery{Fleet: "db", Path: fmt.Sprint("peers", len(o.Discovery)), Template: "{{len .}}", OnChange: shell(script)})
+		}
+	})
+	r.run()
+	r.AwaitReport("no file yet", func(got report) bool { return strings.Contains(got.NotReady, "discovery") })
+	r.List(agentproto.Members{Epoch: 1, Index: 1, Fleet: "db"})
+	r.awaitFile("tries", "\n\n")
+	r.AwaitBeats(10)
+	// Waits that double from a quarter of a heartbeat leave room for seven tries of each.
+	if tries := len(r.read("tries")); tries > 20 {
+		t.Fatalf("%d tries in ten heartbeats", tries)
+	}
+	r.awaitFile("sound", "done")
+	r.AwaitReport("the first failure", func(got report) bool { return strings.Contains(got.Discovery.Message, "exit status 1") })
+}

@@ -49,6 +49,7 @@ type loop struct {
 	upkeep        upkeep
 	volumes       volumes
 	lists         lists
+	reloads       reloads
 	gauges        gauges
 }
 

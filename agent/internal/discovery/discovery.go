@@ -34,14 +34,14 @@ func (f Files) Written(orders []host.Discovery) bool {
 	return !slices.ContainsFunc(orders, func(d host.Discovery) bool { return f[d.Path].Order != orderOf(d) })
 }
 
-// Owed returns an onChange that has yet to run, or nil. Failed goes last, so that it holds up no other.
-func (f Files) Owed(orders []host.Discovery, failed []string) (argv []string) {
+// Owed returns each onChange that has yet to run, once however many files share it.
+func (f Files) Owed(orders []host.Discovery) (owed [][]string) {
 	for _, d := range orders {
-		if f[d.Path].Owed && len(d.OnChange) > 0 && (argv == nil || slices.Equal(argv, failed)) {
-			argv = d.OnChange
+		if f[d.Path].Owed && len(d.OnChange) > 0 && !slices.ContainsFunc(owed, func(argv []string) bool { return slices.Equal(argv, d.OnChange) }) {
+			owed = append(owed, d.OnChange)
 		}
 	}
-	return argv
+	return owed
 }
 
 // Paid returns the files after a run of argv that began when they were as in before.
