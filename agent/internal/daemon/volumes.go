@@ -10,11 +10,16 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/agent/internal/volume"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
-// devicePoll is how soon a device that is on its way is looked for again.
-const devicePoll = 200 * time.Millisecond
+const (
+	// A device that is on its way is looked for again after devicePoll, and then ever more slowly, up to slowestPoll.
+	devicePoll, slowestPoll = 200 * time.Millisecond, 2 * time.Second
+	// volumeRetry is the first wait after a failure. Later ones grow to a heartbeat.
+	volumeRetry = time.Second
+)
 
 // volumes is the state of the slot's volumes.
 type volumes struct {
@@ -24,6 +29,22 @@ type volumes struct {
 	done   volume.Order
 	doneAt time.Time
 	report agentproto.SlotReport
+	// repeats counts the passes in a row that had that order and fared alike, and rest is the wait after the last.
+	repeats int
+	rest    time.Duration
+}
+
+func (v *volumes) note(order volume.Order, report agentproto.SlotReport, heartbeat time.Duration) {
+	alike := report.Failing == v.report.Failing && (report.Message == "") == (v.report.Message == "")
+	if v.repeats++; !alike || !reflect.DeepEqual(order, v.done) {
+		v.repeats = 1
+	}
+	v.busy, v.done, v.doneAt, v.report, v.rest = false, order, time.Now(), report, heartbeat
+	if report.Failing {
+		v.rest = backoff.Delay(v.repeats, volumeRetry, heartbeat)
+	} else if report.Message != "" {
+		v.rest = backoff.Delay(v.repeats, devicePoll, slowestPoll)
+	}
 }
 
 func (v *volumes) unchecked() bool { return v.busy && v.doneAt.IsZero() }
@@ -56,16 +77,9 @@ func (l *loop) reconcileVolumes(now time.Time) {
 		return
 	}
 	if reflect.DeepEqual(order, v.done) {
-		wait := l.store.Get().Heartbeat()
-		switch {
-		case v.report.Failing:
-			wait = min(wait, 2*time.Second)
-		case v.report.Message != "":
-			wait = devicePoll
-		case l.orders().Drain != nil && !order.Unmount: // An operator may be at work on a machine in standby.
-			return
-		}
-		if !l.due(v.doneAt.Add(wait), now) {
+		// An operator may be at work on a machine in standby.
+		leftAlone := v.report.Message == "" && l.orders().Drain != nil && !order.Unmount
+		if leftAlone || !l.due(v.doneAt.Add(v.rest), now) {
 			return
 		}
 	}
@@ -80,7 +94,7 @@ func (l *loop) reconcileVolumes(now time.Time) {
 			if report.Message != v.report.Message && report.Message != "" {
 				l.Log.Info(report.Message)
 			}
-			v.busy, v.done, v.doneAt, v.report = false, order, time.Now(), report
+			v.note(order, report, l.store.Get().Heartbeat())
 		})
 	})
 }
