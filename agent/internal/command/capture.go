@@ -51,7 +51,7 @@ func (c *capture) keep(line string) {
 func (c *capture) tail() string {
 	var lines []string
 	for _, line := range c.last {
-		lines = append(lines, text.Line(c.log.Mask(line), tailLineBytes))
+		lines = append(lines, text.Line(c.log.Clean(line), tailLineBytes))
 	}
 	return strings.Join(lines, " | ")
 }

@@ -89,7 +89,7 @@ func (l *loop) followUpgrade(now time.Time) {
 	u, folder := &l.upkeep, upgrade.In(l.StateDir)
 	progress := folder.Progress()
 	if u.settled = progress.ID == "" || progress.Ended; progress.Ended {
-		u.report.Upgraded, u.report.Failure = progress.ID, text.Line(l.output.Mask(progress.Failure), 600)
+		u.report.Upgraded, u.report.Failure = progress.ID, text.Line(l.output.Clean(progress.Failure), 600)
 	}
 	if u.settled {
 		return

@@ -55,7 +55,7 @@ func (f *Findings) detail(format string, args ...any) {
 	if !f.job.Diff || f.diffFull {
 		return
 	}
-	added := text.Clean(f.job.Commands.Log.Mask(strings.TrimSuffix(fmt.Sprintf(format, args...), "\n"))) + "\n"
+	added := f.job.Commands.Log.Clean(strings.TrimSuffix(fmt.Sprintf(format, args...), "\n")) + "\n"
 	if room := maxDiffBytes - f.diff.Len(); len(added) > room {
 		added = strings.ToValidUTF8(added[:room], "") + "\n… the rest is left out\n"
 		f.diffFull = true
@@ -114,7 +114,7 @@ func rank(c host.Change) int {
 
 // tidy makes one safe line, without the paths that differ between machines.
 func (f *Findings) tidy(s string, limit int) string {
-	s = f.job.Commands.Log.Mask(s)
+	s = f.job.Commands.Log.Clean(s)
 	if f.job.Dir != "" {
 		s = strings.ReplaceAll(s, f.job.Dir+"/", "")
 	}

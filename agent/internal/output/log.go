@@ -52,7 +52,7 @@ type line struct {
 
 // Printf adds one or more lines.
 func (l *Log) Printf(source Source, format string, args ...any) {
-	message := text.Clean(l.Mask(fmt.Sprintf(format, args...)))
+	message := l.Clean(fmt.Sprintf(format, args...))
 	now := time.Now().UTC().Format(time.RFC3339)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -138,6 +138,16 @@ func (l *Log) Mask(s string) string {
 		s = strings.ReplaceAll(s, secret, "[secret]")
 	}
 	return s
+}
+
+// Clean is text.Clean with the contents of Secrets masked. It masks again
+// afterwards, since dropping characters can put one together, as in UTF-16.
+func (l *Log) Clean(s string) string {
+	masked := l.Mask(s)
+	if cleaned := text.Clean(masked); cleaned != masked {
+		return l.Mask(cleaned)
+	}
+	return masked
 }
 
 // TrimCut drops from the end of a text that was cut short what could be the start of a Secret.

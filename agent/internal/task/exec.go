@@ -7,7 +7,6 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/output"
-	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
@@ -21,7 +20,7 @@ func run(ctx context.Context, e agentproto.Exec, commands command.Runner) agentp
 		Truncated: stdout.cut || stderr.cut,
 	}
 	if piece.ExitCode < 0 {
-		piece.Error, piece.TimedOut = commands.Log.Mask(err.Error()), errors.Is(ctx.Err(), context.DeadlineExceeded)
+		piece.Error, piece.TimedOut = commands.Log.Clean(err.Error()), errors.Is(ctx.Err(), context.DeadlineExceeded)
 	}
 	return piece
 }
@@ -40,7 +39,7 @@ func (h *head) Write(p []byte) (int, error) {
 
 func (h *head) masked(log *output.Log) string {
 	// Masks are longer than the shortest Secrets, and so are the marks for bytes that are not text.
-	s := log.Mask(text.Clean(log.Mask(string(h.kept))))
+	s := log.Clean(string(h.kept))
 	if len(s) > agentproto.MaxPieceBytes {
 		s, h.cut = strings.ToValidUTF8(s[:agentproto.MaxPieceBytes], ""), true
 	}

@@ -47,7 +47,7 @@ func readJournal(ctx context.Context, logs agentproto.Logs, commands command.Run
 	go func() {
 		defer close(lines)
 		err = commands.Run(ctx, command.Command{Argv: argv, Probe: true, Stdout: func(line string) {
-			if line = commands.Log.Mask(text.Clean(commands.Log.Mask(line))); len(line) > journalLineBytes {
+			if line = commands.Log.Clean(line); len(line) > journalLineBytes {
 				line = text.Line(line, journalLineBytes)
 			}
 			lines <- line + "\n"
