@@ -181,3 +181,29 @@ func TestEachTroubleIsToldOnceAndSoIsItsEnd(t *testing.T) {
 		t.Errorf("told %q, want %q", told, want)
 	}
 }
+
+// Each try would add a file that nothing can delete.
+func TestABackupThatWasSavedIsNotTakenAgainBecausePruningFailed(t *testing.T) {
+	b := &state.Backup{Status: v1.BackupStatus{Every: v1.Duration(time.Hour)}}
+	began := start.Add(300 * time.Millisecond)
+	wantDue := func(rotation *state.Rotation, want time.Duration) {
+		t.Helper()
+		if got := max(0, dueAt(b, rotation, b.TriedAt).Sub(b.TriedAt)); got != want {
+			t.Errorf("due after %s, want %s", got, want)
+		}
+	}
+	// The stored time of a backup has only whole seconds.
+	pruningFailed := outcome{began: began, saved: &v1.Backup{At: metav1.NewTime(start)}, err: io.EOF}
+	pruningFailed.enter(b)
+	wantDue(nil, time.Hour)
+	wantDue(&state.Rotation{Status: v1.RotationStatus{ID: "r", FinishedAt: &metav1.Time{}}}, 0)
+	outcome{began: began.Add(time.Hour), err: io.EOF}.enter(b)
+	wantDue(nil, time.Minute)
+
+	// What a leader without a schedule has missed, the next makes up for.
+	pruningFailed.enter(b)
+	(&Schedule{config: &config.Config{}}).unconfigured(b)
+	if now := began.Add(2 * time.Minute); dueAt(b, nil, now).After(now) {
+		t.Error("it is not due after a leader that took none")
+	}
+}

@@ -18,12 +18,18 @@ func dueAt(b *state.Backup, rotation *state.Rotation, now time.Time) time.Time {
 	switch {
 	case b.TriedAt.After(now.Add(wait)): // An earlier leader's clock was ahead.
 		return now
-	case b.Status.Failure != "":
+	case b.Status.Failure != "" && !lastTrySaved(b):
 		wait = min(wait, retryAfter)
 	case rotation != nil && rotation.Status.FinishedAt != nil && b.RotationID != rotation.Status.ID:
 		return now
 	}
 	return b.TriedAt.Add(wait)
+}
+
+// lastTrySaved is true even if the pruning failed. That is no reason to try
+// sooner, since each try would add one more file that cannot be deleted.
+func lastTrySaved(b *state.Backup) bool {
+	return b.Status.Last != nil && b.Status.Last.At.Unix() == b.TriedAt.Unix()
 }
 
 // news returns the Events for a change of status: one as each trouble begins, and one as it ends.

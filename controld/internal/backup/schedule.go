@@ -155,6 +155,9 @@ func (s *Schedule) standIn(ctx context.Context, loop *leader.Loop) {
 }
 
 func (s *Schedule) unconfigured(b *state.Backup) {
+	if lastTrySaved(b) { // Or the next leader would take this for a failure to prune.
+		b.TriedAt = time.Time{}
+	}
 	b.Status.Failure = "server " + s.config.Name + " leads, and its config has no backups; give every server the same"
 }
 
