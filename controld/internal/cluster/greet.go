@@ -13,6 +13,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/peer"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/version"
@@ -94,7 +95,7 @@ func (n *Node) hear(h hello) bool {
 }
 
 func (n *Node) greetPeers(ctx context.Context) {
-	reachable := map[string]bool{}
+	reachable, hurried := map[string]bool{}, 0
 	for {
 		failures := n.greet(ctx)
 		if ctx.Err() != nil {
@@ -109,8 +110,11 @@ func (n *Node) greetPeers(ctx context.Context) {
 			}
 		}
 		wait := greetEvery
-		if n.reconcile(ctx) {
-			wait /= 20
+		if n.reconcile(ctx) { // A server that is slow to catch up must not keep everyone hurrying.
+			hurried++
+			wait = min(wait, backoff.Delay(hurried, greetEvery/20, greetEvery))
+		} else {
+			hurried = 0
 		}
 		select {
 		case <-ctx.Done():

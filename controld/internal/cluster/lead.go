@@ -11,10 +11,14 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/peer"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/backoff"
 )
 
 // Patience is how long a request waits for the cluster to have a leader.
 const Patience = 6 * time.Second
+
+// A request that found no leader asks again after firstAsk, and ever more slowly until the leader changes.
+const firstAsk, slowestAsk = 15 * time.Millisecond, 250 * time.Millisecond
 
 var (
 	// ErrNoQuorum means that a request reached no leader, so it changed nothing.
@@ -118,7 +122,7 @@ func (n *Node) commit(term uint64, e *state.Entry) error {
 func (n *Node) OnLeader(ctx context.Context, local func(*leader.Loop) error, remote func(ctx context.Context, id string) error) error {
 	patience := time.NewTimer(Patience)
 	defer patience.Stop()
-	for {
+	for failures := 1; ; failures++ {
 		changed, err := n.Changed(), leader.ErrNotLeading
 		if loop := n.Loop(); loop != nil {
 			err = local(loop)
@@ -130,7 +134,8 @@ func (n *Node) OnLeader(ctx context.Context, local func(*leader.Loop) error, rem
 		}
 		select {
 		case <-changed:
-		case <-time.After(20 * time.Millisecond):
+			failures = 0
+		case <-time.After(backoff.Delay(failures, firstAsk, slowestAsk)):
 		case <-patience.C:
 			return ErrNoQuorum
 		case <-ctx.Done():

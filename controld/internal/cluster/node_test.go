@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -205,5 +207,43 @@ func TestToleranceAndSuccessor(t *testing.T) {
 	}
 	if _, err := Successor(servers[:3]); err == nil || Tolerance(servers[:3]) != -1 {
 		t.Errorf("got %v, and a tolerance of %d", err, Tolerance(servers[:3]))
+	}
+}
+
+func TestARequestBacksOffUntilTheLeaderChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := &Node{changed: make(chan struct{})}
+		n.term.Store(&term{loop: new(leader.Loop)})
+		const changeAt = 3 * time.Second
+		time.AfterFunc(changeAt, n.announce)
+		began, tries, soonAfter := time.Now(), 0, 0
+		err := n.OnLeader(t.Context(), func(*leader.Loop) error {
+			if tries++; time.Since(began) >= changeAt && time.Since(began) <= changeAt+20*time.Millisecond {
+				soonAfter++
+			}
+			return leader.ErrNotLeading
+		}, nil)
+		if !errors.Is(err, ErrNoQuorum) || tries > 60 || soonAfter < 2 {
+			t.Errorf("%d tries, %d of them right after the change, ended with %v", tries, soonAfter, err)
+		}
+	})
+}
+
+func TestGreetingsSlowDownForAServerThatNeverCatchesUp(t *testing.T) {
+	t.Parallel()
+	members := startCluster(t, 3)
+	first := write(t, members...)
+	lagging := others(members, first)[0]
+	must(t, lagging.raft.Shutdown().Error()) // It still answers greetings.
+	for range caughtUp + 1 {
+		first = write(t, others(members, lagging)...)
+	}
+	must(t, first.raft.DemoteVoter(raft.ServerID(lagging.Self.Name), 0, 0).Error())
+	greeted := map[time.Time]bool{}
+	for end := time.Now().Add(4 * time.Second); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		greeted[lagging.members.all()[first.Self.Name].at] = true
+	}
+	if len(greeted) > 25 {
+		t.Errorf("it was greeted %d times in four seconds", len(greeted))
 	}
 }
