@@ -8,11 +8,14 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/peer"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/backoff"
 )
 
 const (
 	// A round follows quickly while agents are moving, and slowly while nothing is.
 	busyRound, idleRound = 500 * time.Millisecond, time.Second
+	// slowestRound is what the rest grows to while a server fails, since a try can mean a Raft snapshot.
+	slowestRound = 5 * time.Second
 	// patience only bounds one question. A server that needs longer goes on, and is asked again.
 	patience = 10 * time.Second
 )
@@ -58,14 +61,16 @@ func (r *Rotator) Run(ctx context.Context) {
 	})
 	var last step
 	var agents migration
+	var rounds pace
 	for {
 		changed, rotation := r.node.Changed(), state.Rotating(r.node.Store.View())
 		var next <-chan time.Time
 		if stepOf(rotation) != last {
-			last, agents = stepOf(rotation), newMigration()
+			last, agents, rounds = stepOf(rotation), newMigration(), pace{}
 		}
 		if rotation != nil && r.node.Loop() != nil {
-			next = time.After(r.round(ctx, last, agents))
+			failed := r.round(ctx, last, agents)
+			next = time.After(rounds.rest(failed, len(agents.away) > 0))
 		}
 		select {
 		case <-ctx.Done():
@@ -77,24 +82,36 @@ func (r *Rotator) Run(ctx context.Context) {
 	}
 }
 
-// round asks for a step, adds to the agents that have confirmed, and returns how long to wait.
-func (r *Rotator) round(ctx context.Context, asked step, agents migration) time.Duration {
+// pace spaces out the rounds of one step.
+type pace struct{ failures int }
+
+func (p *pace) rest(failed, agentsAway bool) time.Duration {
+	if p.failures++; !failed {
+		p.failures = 0
+	}
+	if agentsAway {
+		return busyRound
+	}
+	return max(idleRound, backoff.Delay(p.failures, idleRound, slowestRound))
+}
+
+// round asks for a step, adds to the agents that have confirmed, and reports whether anything failed.
+func (r *Rotator) round(ctx context.Context, asked step, agents migration) (failed bool) {
 	room := agents.room(len(state.Servers.List(r.node.Store.View())), time.Now())
 	answers, failures := askAll(ctx, r, stepPath, r.carryOut, request{asked, room})
 	for _, answer := range answers {
 		agents.note(answer, time.Now())
 	}
-	wait := idleRound
-	if len(agents.away) > 0 {
-		wait = busyRound
+	for _, err := range failures {
+		failed = failed || err != nil
 	}
 	c, view, loop := confirmations{failures, agents.moved}, r.node.Store.View(), r.node.Loop()
 	rotation := state.Rotating(view)
 	if loop == nil || stepOf(rotation) != asked {
-		return wait
+		return failed
 	}
 	if what, _ := awaited(view, rotation, c); what != "" && what == rotation.Status.Waiting {
-		return wait
+		return failed
 	}
 	err := loop.Update(ctx, func(d *state.Draft) error {
 		if stepOf(state.Rotating(d)) != asked {
@@ -105,5 +122,5 @@ func (r *Rotator) round(ctx context.Context, asked step, agents migration) time.
 	if err != nil && ctx.Err() == nil {
 		r.node.Log.Warn("cannot take the rotation further yet", "error", err)
 	}
-	return wait
+	return failed || err != nil
 }
