@@ -40,3 +40,21 @@ func TestAWaitEndsOnlyOnNewsOfItsOwnChange(t *testing.T) {
 		}
 	}
 }
+
+func TestAWaitForAMachineThatIsOnlyReportedSaysWhy(t *testing.T) {
+	ref := v1.Ref{Kind: v1.KindMachineDeployment, Name: "web"}
+	seen := mirror{ref: &v1.MachineDeployment{Status: v1.OwnerStatus{
+		Conditions: []metav1.Condition{
+			{Type: v1.ConditionReady, Status: metav1.ConditionFalse},
+			{Type: v1.ConditionProgressing, Status: metav1.ConditionTrue, Reason: v1.ProgressComplete},
+		},
+		Waiting: []v1.Wait{{Reason: "Silent", Trouble: true, Message: "web-1: no heartbeats", Until: "it recovers, or you replace it; Skein will not, because health.action is Report"}},
+	}}}
+	g := readyGoal{owners: []v1.OwnerGeneration{{Ref: ref}}}
+	if done, err := g.reached(seen); done || err != nil {
+		t.Errorf("done=%v, %v", done, err)
+	}
+	if got := pendingText(g, seen, 0); !strings.Contains(got, "Silent: web-1: no heartbeats; until it recovers") || !strings.Contains(got, "health.action is Report") {
+		t.Errorf("it says %q", got)
+	}
+}
