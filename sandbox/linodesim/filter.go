@@ -21,6 +21,13 @@ func textField[T any](get func(T) string) field[T] {
 	return field[T]{values: func(item T) []string { return []string{get(item)} }}
 }
 
+func tagField[T any](s *Sim, tags func(T) []string) field[T] {
+	if s.opts.Switches.LooseTagFilter {
+		return field[T]{values: tags, equal: containsFold}
+	}
+	return field[T]{values: tags, equal: strings.EqualFold}
+}
+
 // filterError is worded as Linode words it.
 type filterError string
 
@@ -157,10 +164,6 @@ func containsFold(have, want string) bool {
 }
 
 func (s *Sim) instanceFields() fields[*instance] {
-	tags := field[*instance]{values: func(in *instance) []string { return in.Tags }, equal: strings.EqualFold}
-	if s.opts.Switches.LooseTagFilter {
-		tags.equal = containsFold
-	}
 	label := textField(func(in *instance) string { return in.Label })
 	if s.opts.Switches.LabelsIgnoreCase {
 		label.equal = strings.EqualFold
@@ -170,7 +173,7 @@ func (s *Sim) instanceFields() fields[*instance] {
 	return fields[*instance]{
 		"id":     id,
 		"label":  label,
-		"tags":   tags,
+		"tags":   tagField(s, func(in *instance) []string { return in.Tags }),
 		"region": textField(func(in *instance) string { return in.Region }),
 		"image":  textField(func(in *instance) string { return in.Image }),
 		"group":  textField(func(*instance) string { return "" }),

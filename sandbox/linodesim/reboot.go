@@ -2,13 +2,13 @@ package linodesim
 
 // rebootInstance answers at once. A reboot waits for the jobs that the instance
 // has queued, so a second call reboots it again.
-func (s *Sim) rebootInstance(r *request, in *instance) reply {
+func (s *Sim) rebootInstance(_ *request, in *instance) reply {
 	switch {
 	case in.Status == StatusRebooting:
 		s.after(s.opts.BootTime+s.opts.Lag, func() { s.reboot(in) })
 	case in.Status != StatusRunning && in.Status != StatusOffline:
 		return busy()
-	case !r.ignored():
+	default:
 		s.reboot(in)
 	}
 	return ok(object{})

@@ -37,10 +37,8 @@ func (s *Sim) DeleteReservedIP(address string) error {
 }
 
 func (s *Sim) findReserved(address string) *ReservedIP {
-	if i := slices.IndexFunc(s.kept.reserved, func(ip *ReservedIP) bool { return ip.Address == address }); i >= 0 {
-		return s.kept.reserved[i]
-	}
-	return nil
+	ip, _ := findIn(s.kept.reserved, func(ip *ReservedIP) bool { return ip.Address == address })
+	return ip
 }
 
 // unreserve leaves an address that is in use with its instance, as an ordinary one.

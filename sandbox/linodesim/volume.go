@@ -79,10 +79,8 @@ func (s *Sim) DeleteVolume(id int) error {
 }
 
 func (s *Sim) findVolume(id int) *volume {
-	if i := slices.IndexFunc(s.kept.volumes, func(v *volume) bool { return v.ID == id }); i >= 0 {
-		return s.kept.volumes[i]
-	}
-	return nil
+	v, _ := findIn(s.kept.volumes, func(v *volume) bool { return v.ID == id })
+	return v
 }
 
 func (s *Sim) removeVolume(v *volume) {

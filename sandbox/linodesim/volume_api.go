@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -39,13 +38,6 @@ func (s *Sim) renderVolume(v *volume) object {
 		out["linode_label"] = in.Label
 	}
 	return out
-}
-
-func tagField[T any](s *Sim, tags func(T) []string) field[T] {
-	if s.opts.Switches.LooseTagFilter {
-		return field[T]{values: tags, equal: containsFold}
-	}
-	return field[T]{values: tags, equal: strings.EqualFold}
 }
 
 func (s *Sim) listVolumes(r *request) reply {

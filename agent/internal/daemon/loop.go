@@ -126,6 +126,14 @@ func (l *loop) reconcile(now time.Time) {
 	l.link.Report(l.report())
 }
 
+// due reports whether the time has come, and otherwise wakes the loop for it.
+func (l *loop) due(at, now time.Time) bool {
+	if at.After(now) {
+		l.wakeBy(at)
+	}
+	return !at.After(now)
+}
+
 func (l *loop) wakeBy(t time.Time) {
 	if l.wakeAt.IsZero() || t.Before(l.wakeAt) {
 		l.wakeAt = t

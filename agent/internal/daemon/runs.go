@@ -85,14 +85,6 @@ func (l *loop) reconcileRuns(now time.Time) {
 	}
 }
 
-// due reports whether the time has come, and otherwise wakes the loop for it.
-func (l *loop) due(at, now time.Time) bool {
-	if at.After(now) {
-		l.wakeBy(at)
-	}
-	return !at.After(now)
-}
-
 func (r *runs) nextDrift(every host.Duration, now time.Time) time.Time {
 	if r.driftEvery != every {
 		r.driftEvery, r.driftAt = every, now.Add(backoff.Jitter(every.Std()))

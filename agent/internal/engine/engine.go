@@ -8,10 +8,7 @@ package engine
 import (
 	"context"
 	"fmt"
-	"maps"
-	"strconv"
 
-	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 
@@ -20,22 +17,6 @@ type Engine interface {
 	// Run adds what it sees to found. It returns nil if the run succeeded, with
 	// or without changes, and otherwise an error that holds no values.
 	Run(ctx context.Context, job Job, found *Findings) error
-}
-
-// Job is one run of a bundle.
-type Job struct {
-	Commands command.Runner
-	Bundle   host.BundleSpec
-	// Dir is the unpacked bundle.
-	Dir string
-	// Scratch is a private, empty folder that is removed after the run.
-	Scratch string
-	Facts   map[string]string
-	// Groups are the Ansible groups that the machine is in.
-	Groups []string
-	DryRun bool
-	// Diff asks for values and diffs.
-	Diff bool
 }
 
 // BusyError says that something else is configuring the machine, and that
@@ -58,15 +39,4 @@ func (s *Set) Get(name host.Engine) (Engine, error) {
 		return programs{}, nil
 	}
 	return nil, fmt.Errorf("this agent does not know the engine %q; upgrade skein-agent", name)
-}
-
-// variables are the job's facts and the machine's identity, which wins.
-func (j Job) variables() map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, j.Facts)
-	maps.Copy(all, j.Commands.Slot)
-	all["skein_machine"] = j.Commands.Machine
-	all["skein_instance_id"] = strconv.Itoa(j.Commands.InstanceID)
-	all["skein_region"] = j.Commands.Region
-	return all
 }

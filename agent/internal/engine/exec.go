@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/output"
@@ -47,13 +46,4 @@ func (programs) Run(ctx context.Context, job Job, found *Findings) error {
 		found.change("changes that check does not name", "", false)
 	}
 	return nil
-}
-
-// FactEnvironment gives each fact to a bundle's program as SKEIN_FACT_NAME.
-func (j Job) FactEnvironment() []string {
-	var env []string
-	for name, value := range j.Facts {
-		env = append(env, "SKEIN_FACT_"+strings.ToUpper(name)+"="+value)
-	}
-	return env
 }

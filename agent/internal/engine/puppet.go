@@ -112,15 +112,6 @@ func puppetSwitch(name string, on bool) string {
 	return "--no-" + name
 }
 
-// file returns the full path of something that the bundle must hold.
-func (j Job) file(name, field string) (string, error) {
-	path := filepath.Join(j.Dir, name)
-	if _, err := os.Stat(path); err != nil || !filepath.IsLocal(name) {
-		return "", fmt.Errorf("the bundle has no %s; add it, or set %s in the ConfigBundle", name, field)
-	}
-	return path, nil
-}
-
 // checkLock yields to a Puppet agent in mid-run, which `puppet apply` would not.
 func (p *puppet) checkLock(ctx context.Context, job Job) error {
 	if p.lockFile == "" {

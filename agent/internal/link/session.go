@@ -95,7 +95,7 @@ func (l *Link) learn(cluster agentproto.Cluster, retime chan<- struct{}) {
 func (l *Link) untilBeat() time.Duration { return agentproto.UntilBeat(time.Now(), l.heartbeat()) }
 
 func (l *Link) send(ctx context.Context, stream io.Writer, retime <-chan struct{}) error {
-	// Each server numbers its own questions, so old answers would be misread.
+	// Nobody waits any longer for answers to the last link's questions.
 	for len(l.answers) > 0 {
 		<-l.answers
 	}
