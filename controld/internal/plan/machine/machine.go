@@ -72,8 +72,10 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 			p.Frozen(p.Cluster.Frozen)
 		}
 	case removal == nil:
-		instance.Provision(p, attachments)
-		serve(p)
+		// Provision may choose it for removal, and serve would then end that drain.
+		if instance.Provision(p, attachments); p.M.Status.Removal == nil {
+			serve(p)
+		}
 	case removal.Release:
 		instance.Release(p)
 	default:
