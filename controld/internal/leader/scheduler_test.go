@@ -73,3 +73,78 @@ func TestA429StopsItsKindOfCallUntilTheReset(t *testing.T) {
 		t.Errorf("%d calls went and the next look is at %s", len(jobs), next.WakeAt)
 	}
 }
+
+func TestWhatAnAnswerSaysOfTheLimit(t *testing.T) {
+	window := func(remaining int, reset time.Duration) cloud.Result {
+		return cloud.Result{Rate: cloud.Rate{Limit: 10, Remaining: remaining, Reset: start.Add(reset)}}
+	}
+	refused := func(reset time.Duration) cloud.Result {
+		return cloud.Result{Err: &cloud.Error{Fault: cloud.RateLimited}, Rate: cloud.Rate{Reset: start.Add(reset)}}
+	}
+	lost := cloud.Result{Err: &cloud.Error{Fault: cloud.Outage}}
+	for name, c := range map[string]struct {
+		answers []cloud.Result
+		calls   int
+		// told is the end of the pause that fleets tell of.
+		told time.Duration
+	}{
+		"a lost answer uses a call up":    {[]cloud.Result{window(5, time.Minute/4), lost}, 4, 0},
+		"and lifts no limit":              {[]cloud.Result{lost}, 1, 0},
+		"a reset that wobbles":            {[]cloud.Result{window(2, 9*time.Second), window(5, 10*time.Second-1)}, 2, 0},
+		"a later window":                  {[]cloud.Result{window(2, 9*time.Second), window(5, 10*time.Second)}, 5, 0},
+		"one that follows a past window":  {[]cloud.Result{window(2, 0), window(5, time.Second/2)}, 5, 0},
+		"a limit where there was none":    {[]cloud.Result{{}, window(3, time.Second)}, 3, 0},
+		"a 429 where there was none":      {[]cloud.Result{{}, refused(0)}, 0, 0},
+		"a short refusal":                 {[]cloud.Result{refused(longRefusal - 1)}, 0, 0},
+		"a long one":                      {[]cloud.Result{refused(longRefusal)}, 0, longRefusal},
+		"whose end wobbles":               {[]cloud.Result{refused(5 * time.Second), refused(6 * time.Second)}, 0, 5 * time.Second},
+		"or moves":                        {[]cloud.Result{refused(5 * time.Second), refused(7 * time.Second)}, 0, 7 * time.Second},
+		"a spent window that ends soon":   {[]cloud.Result{window(0, longPause-1)}, 0, 0},
+		"a spent window that is far away": {[]cloud.Result{window(0, longPause)}, 0, longPause},
+	} {
+		var s scheduler
+		s.lanes[laneCreate].unlimited = true
+		s.wantMany(cloud.OpCreate, "first", len(c.answers))
+		out, _ := s.dispatch(start, always)
+		s.lanes[laneCreate].unlimited = false
+		for i, answer := range c.answers {
+			s.finish(out[i].ID, answer, start)
+		}
+		s.wantMany(cloud.OpCreate, "web", 10)
+		want := plan.Throttle{}
+		if c.told > 0 {
+			want = plan.Throttle{Calls: "create", Until: start.Add(c.told)}
+		}
+		if jobs, _ := s.dispatch(start, always); len(jobs) != c.calls || s.throttle(start) != want {
+			t.Errorf("%s: %d calls went, and the pause is %+v", name, len(jobs), s.throttle(start))
+		}
+	}
+}
+
+func TestAnUnansweredFirstCallHoldsUpTheNextForASecond(t *testing.T) {
+	var s scheduler
+	s.wantMany(cloud.OpCreate, "web", 3)
+	_, next := s.dispatch(start, always)
+	if jobs, _ := s.dispatch(next.WakeAt, always); !next.WakeAt.Equal(start.Add(time.Second)) || len(jobs) != 1 {
+		t.Errorf("at %s, %d calls went", next.WakeAt, len(jobs))
+	}
+}
+
+func TestOnlyASubjectsLastWishGoesOut(t *testing.T) {
+	var s scheduler
+	s.wantMany(cloud.OpCreate, "web", 2)
+	s.drop(plan.Subject{Kind: "web", Name: "1"})
+	s.wantMany(cloud.OpFind, "web", 1)
+	jobs, _ := s.dispatch(start, always)
+	if len(jobs) != 1 || jobs[0].Call.Op != cloud.OpFind || s.lanes[laneCreate].out > 0 {
+		t.Fatalf("got %+v", jobs)
+	}
+	s.wantMany(cloud.OpGet, "web", 1)
+	if jobs, _ := s.dispatch(start, always); len(jobs) > 0 {
+		t.Errorf("a second call went while the first was out: %+v", jobs)
+	}
+	s.finish(jobs[0].ID, cloud.Result{}, start)
+	if s.finish(jobs[0].ID, cloud.Result{}, start) != nil {
+		t.Error("one call had two answers")
+	}
+}
