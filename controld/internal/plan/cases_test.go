@@ -64,6 +64,8 @@ func TestCases(t *testing.T) {
 }
 
 func play(t *testing.T, commands string) string {
+	// A pass that never ends would stop the leader. No case takes a thousandth of this.
+	defer time.AfterFunc(time.Minute, func() { panic("a pass does not end:\n" + commands) }).Stop()
 	defer func() {
 		if r := recover(); r != nil {
 			t.Errorf("%s\npanic: %v", commands, r)
@@ -109,7 +111,11 @@ func (s *stage) act(verb string, args []string) bool {
 		s.out.Reset()
 		s.out.WriteString(before)
 	case "project":
+		s.commit()
 		p := projection.Project(s.d, s.w.Settings, s.ref, s.w.Now)
+		if len(s.d.Changes()) > 0 {
+			panic("a projection wrote to the state")
+		}
 		s.say("%d now, %d at the peak, %d after; create %d, replace %v, in place %v, delete %v", p.Before, p.Peak, p.After, p.Create, p.Replace, p.InPlace, p.Delete)
 	case "owned":
 		for _, d := range state.Deployments.InFleet(s.d, s.ref) {
@@ -210,7 +216,10 @@ func (s *stage) tend() plan.Next {
 func (s *stage) records() map[string]state.Record {
 	all := map[string]state.Record{"cluster": state.ClusterOf(s.d)}
 	if owner := state.OwnerOf(s.d, s.ref); owner != nil {
-		all["web"], all["history"] = owner, state.HistoryOf(s.d, s.ref)
+		all["web"] = owner
+	}
+	if h := state.HistoryOf(s.d, s.ref); h != nil {
+		all["history"] = h
 	}
 	for _, m := range state.Machines.List(s.d) {
 		all[m.Name] = m
@@ -275,13 +284,22 @@ func (s *stage) tell(decide func() plan.Next) {
 }
 
 // drawn matches the names that end in random letters.
-var drawn = regexp.MustCompile(`(web-|drain-|skein-c-)[a-z0-9]{5}[a-z0-9-]*`)
+var drawn = regexp.MustCompile(`(web-|drain-|skein-c-)[a-z0-9]{4}[a-z0-9-]+`)
 
 func describe(m *v1.Machine) string {
 	v := lifecycle.Provider(m)
 	words := []string{"create", v.Image, "in", v.Region, m.Labels[v1.LabelSlot]}
 	for _, check := range m.Spec.Readiness {
 		words = append(words, "checking "+check.Name)
+	}
+	for _, tag := range v.Tags {
+		words = append(words, "tagged "+tag)
+	}
+	if tier := m.Labels["tier"]; tier != "" {
+		words = append(words, "in tier "+tier)
+	}
+	if n := m.Status.Revision.Converge; n > 0 {
+		words = append(words, fmt.Sprint("converged to ", n))
 	}
 	if lifecycle.Borrowed(m) {
 		words = append(words, "as a stand-in")

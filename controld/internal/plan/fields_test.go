@@ -180,6 +180,10 @@ func (f fields) add(path string, v reflect.Value) {
 		for i, item := range v.Seq2() {
 			f.add(fmt.Sprint(path, ".", i), item)
 		}
+	case reflect.Map:
+		for key, item := range v.Seq2() {
+			f.add(fmt.Sprint(path, ".", key), item)
+		}
 	case reflect.Struct:
 		f.addStruct(path, v)
 	default:
@@ -209,8 +213,8 @@ func (f fields) addStruct(path string, v reflect.Value) {
 }
 
 // routine matches what is told otherwise, what follows from the rest, and what the simulation checks at every step.
-var routine = regexp.MustCompile(`^(Kind|APIVersion|Name|UID|ResourceVersion|ObservedGeneration|\w+Timestamp|OwnerReferences.*|Labels|Waiting.*|\w*Replicas|Revision|` +
-	`Available|Rollout|.*Readiness.*\.(FailureThreshold|Period|Timeout)|Revisions.*\.(Hash|Changes.*|CreatedAt|Template.*)|Revision\.(Live|Labels)|ProviderID|Label|Tag|Fleet.*|Create\.(Region|Image|Tags|Hostname)|Balancer\..*|Autoscale\.(At|Metrics.*)|Metrics|.*\.(Message|Label))$`)
+var routine = regexp.MustCompile(`^(Kind|APIVersion|Name|UID|ResourceVersion|ObservedGeneration|\w+Timestamp|OwnerReferences.*|Labels\.skein.*|Waiting.*|\w*Replicas|Revision|` +
+	`Available|Rollout|.*Readiness.*\.(FailureThreshold|Period|Timeout)|Revisions.*\.(Hash|Changes.*|CreatedAt|Template.*)|Revision\.(Live|Labels)|Label|Tag|Fleet.*|Create\.(Region|Image|Tags|Hostname)|Balancer\..*|Autoscale\.(At|Metrics.*)|Metrics|.*\.(Message|Label))$`)
 
 // long matches hashes, and words that an Event repeats.
 var long = regexp.MustCompile(`(InPlace|Converge|ReadyRevision|Blame|Revisions.*Failed)$`)

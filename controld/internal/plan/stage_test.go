@@ -147,7 +147,9 @@ func (s *stage) arrange(verb string, words []string) {
 	case "after":
 		s.pass(must(time.ParseDuration(words[0])))
 	case "forget":
-		state.Machines.Delete(s.d, words[0])
+		for name := range strings.SplitSeq(words[0], ",") {
+			state.Machines.Delete(s.d, name)
+		}
 	default:
 		if strings.HasPrefix(verb, "web-") {
 			state.Slots.Put(s.d, edited(state.Slots.Get(s.d, verb), words))
