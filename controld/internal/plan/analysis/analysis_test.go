@@ -6,7 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/autoscale"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -108,5 +111,28 @@ func TestMissingDataIsTroubleOnlyAfterAWhile(t *testing.T) {
 		if w := trial.Waits[0]; w.Reason != step.reason || w.Trouble != (step.reason != "Analysing") {
 			t.Fatalf("after %d s: %+v", trial.seconds, w)
 		}
+	}
+}
+
+func TestAQueryComparesTheCanaryWithTheOthersThatServe(t *testing.T) {
+	trial, d := newTrial(), state.NewStore().Draft()
+	owner := trial.owner
+	owner.TypeMeta, owner.Name = v1.TypeOf(v1.KindMachineDeployment), "web"
+	owner.Spec.Strategy.Analysis.Checks[0].Prometheus.Query = "{{canary}} {{others}}"
+	trial.judge()
+	ready := v1.MachineStatus{ReadySince: plan.Stamp(trial.w.Now)}
+	for name, m := range map[string]*v1.Machine{
+		"a": {Status: ready}, "b": {Status: ready}, "ill": {}, "standby": {Spec: v1.MachineSpec{Standby: true}, Status: ready},
+		"leaving": {Status: v1.MachineStatus{ReadySince: ready.ReadySince, Removal: &v1.Removal{}}},
+	} {
+		m.Name, m.UID, m.Labels = name, types.UID(name), map[string]string{v1.LabelDeployment: "web"}
+		state.Machines.Put(d, m)
+	}
+	owner.Status.Rollout = &v1.RolloutStatus{Analysis: trial.Status}
+	if got := Queries(d, owner)[trial.Awaits[0]].Query; got != "(a) (b)" {
+		t.Errorf("got %q", got)
+	}
+	if trial.Status.Verdict = v1.VerdictFailed; Queries(d, owner) != nil {
+		t.Error("it goes on asking after the verdict")
 	}
 }

@@ -18,3 +18,21 @@ func TestALeavingMachineCarriesLoadUntilItIsDrained(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAMachineThatServesAsItIsCarriesLoad(t *testing.T) {
+	at := new(metav1.MicroTime)
+	for name, c := range map[string]struct {
+		status v1.MachineStatus
+		want   autoscale.Role
+	}{
+		"ready":                  {v1.MachineStatus{StartedAt: at, ReadySince: at}, autoscale.Serving},
+		"unready":                {v1.MachineStatus{StartedAt: at}, autoscale.Idle},
+		"in its turn":            {v1.MachineStatus{StartedAt: at, ReadySince: at, Update: &v1.UpdateStatus{}}, autoscale.Idle},
+		"draining for a turn":    {v1.MachineStatus{StartedAt: at, Drain: &v1.DrainStatus{}}, autoscale.Idle},
+		"leaving before a start": {v1.MachineStatus{Removal: &v1.Removal{}, Drain: &v1.DrainStatus{}}, autoscale.Idle},
+	} {
+		if got := roleOf(&roster.Member{Machine: &v1.Machine{Status: c.status}}); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}

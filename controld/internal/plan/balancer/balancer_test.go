@@ -61,3 +61,32 @@ func TestAChangedDrainDelayReachesANode(t *testing.T) {
 		t.Errorf("got %+v", m.Status.Nodes)
 	}
 }
+
+func TestListingsKeepToTwoASecondAfterABurst(t *testing.T) {
+	d, w, p := state.NewStore().Draft(), newWorld(), Planner()
+	r, made := p.Plan(d, w, "1/2").Requests[0], 0
+	for ; made < 100; made++ {
+		if goes, at := r.Paced(w, &r, 0); !goes {
+			if made != listingBurst+1 || at.Sub(w.Now) != time.Second/2 {
+				t.Errorf("after %d listings, the next waits %s", made, at.Sub(w.Now))
+			}
+			return
+		}
+		r.Answered(d, w, plan.Answer{Request: &r, AskedAt: w.Now})
+	}
+	t.Error("no listing had to wait")
+}
+
+func TestOldWritesAndUnusedPortsAreForgotten(t *testing.T) {
+	d, w, p := state.NewStore().Draft(), newWorld(), Planner()
+	r := p.Plan(d, w, "1/2").Requests[0]
+	writes := map[string]plan.Write{"recent": {At: w.Now.Add(-plan.WriteMemory)}, "old": {At: w.Now.Add(-plan.WriteMemory - 1)}}
+	w.Ports[lifecycle.PortOf(front)].Writes = writes
+	if r.Answered(d, w, plan.Answer{Request: &r, AskedAt: w.Now}); len(writes) != 1 || writes["recent"].At.IsZero() {
+		t.Errorf("kept %v", writes)
+	}
+	w.Now = w.Now.Add(time.Hour)
+	if p.Plan(d, w, ""); len(w.Ports) > 0 {
+		t.Errorf("kept %v", w.Ports)
+	}
+}

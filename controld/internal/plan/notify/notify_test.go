@@ -258,3 +258,31 @@ func TestAMessageAboutAMachineNamesIt(t *testing.T) {
 		t.Errorf("got %+v", l)
 	}
 }
+
+func TestAnHourOfCalmClearsARecordOfFlapping(t *testing.T) {
+	for calm, ends := range map[int]bool{1800: false, 3700: true} {
+		s := newStage(t, trouble)
+		for range 10 {
+			s.waits("web", "CheckFailing")
+			s.pass(1)
+			s.waits("web")
+			s.pass(1)
+		}
+		s.pass(calm)
+		s.waits("web", "CheckFailing")
+		s.receive("ops")
+		s.waits("web")
+		s.pass(5)
+		if got := s.receive("ops"); (len(got) == 1) != ends {
+			t.Errorf("after %d s of calm, five more bring %q", calm, got)
+		}
+	}
+}
+
+func TestASlotsTroubleIsItsFleets(t *testing.T) {
+	s := newStage(t, trouble)
+	slot := &v1.Slot{TypeMeta: v1.TypeOf(v1.KindSlot), ObjectMeta: metav1.ObjectMeta{Name: "web-0", Labels: map[string]string{v1.LabelDeployment: "web"}}}
+	slot.Status.Waiting = []v1.Wait{{Reason: "VolumeMissing", Trouble: true}}
+	state.Slots.Put(s.d, slot)
+	s.expect("trouble web VolumeMissing")
+}

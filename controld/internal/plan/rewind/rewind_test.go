@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/plan"
@@ -92,4 +94,52 @@ func TestCallsWaitForAWholeListingAndPlansOnlyForATry(t *testing.T) {
 	watch.Listed(d, w, cloud.Call{Page: 1}, cloud.Result{Pages: 1})
 	expect("with an agent away", now, true, true)
 	expect("after its time", now.Add(2*w.Heartbeat), false, false)
+}
+
+func TestAnEventExcusesOnlyTheInstanceThatItNames(t *testing.T) {
+	for message, excuses := range map[string]bool{"released instance 5": true, "instance 5, which": true, "instance 5: gone": true, "instance 50 is": false, "instance 59 is": false, "nothing": false} {
+		d, w, _ := started(t)
+		d.Emit(now, v1.Event{Message: message})
+		if forgotten(d, w, cloud.Instance{ID: 5, Label: "web-bbbbb-00000005", Tags: []string{"skein-c"}, Created: now}) == excuses {
+			t.Errorf("%q excuses it: %t", message, !excuses)
+		}
+	}
+}
+
+func TestAClusterWithNoEventsHasForgottenAnyInstance(t *testing.T) {
+	d := state.NewStore().Draft()
+	state.Clusters.Put(d, &state.Cluster{ID: "c"})
+	if !forgotten(d, &plan.World{}, cloud.Instance{ID: 5, Label: "web-bbbbb-00000005", Tags: []string{"skein-c"}}) {
+		t.Error("it took the instance for an old one")
+	}
+}
+
+func TestALoneAgentThatIsAheadIsToldOfOnce(t *testing.T) {
+	for agents, want := range map[string]string{"a": "AgentAhead", "ab": "Frozen", "abc": "Frozen"} {
+		d, w, watch := started(t)
+		state.Machines.Put(d, &v1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "web-a", UID: "a"}})
+		for _, uid := range agents {
+			watch.Heard(d, w, string(uid), &agentproto.Report{Orders: agentproto.Position{Epoch: 1 << 62}})
+		}
+		watch.Conclude(d, w)
+		watch.Conclude(d, w)
+		if events := state.Events.List(d)[1:]; len(events) != 1 || events[0].Reason != want {
+			t.Errorf("agents %s: got %+v", agents, events)
+		}
+	}
+}
+
+func TestOnlyAgentsThatCanAnswerAreAwaited(t *testing.T) {
+	for status, awaited := range map[*v1.MachineStatus]bool{
+		{}: false, {Agent: &v1.AgentStatus{}}: true, {Agent: &v1.AgentStatus{}, Instance: v1.InstanceStatus{Gone: true}}: false,
+	} {
+		d, w, _ := started(t)
+		state.Machines.Put(d, &v1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "web-a", UID: "a"}, Status: *status})
+		watch := Doubt(d, w)
+		watch.Listed(d, w, cloud.Call{Page: 1}, cloud.Result{Pages: 1})
+		before := watch.HoldsCalls(now)
+		if watch.Heard(d, w, "a", &agentproto.Report{}); before != awaited || watch.HoldsCalls(now) {
+			t.Errorf("%+v: calls are held: %t, and once it is heard: %t", *status, before, watch.HoldsCalls(now))
+		}
+	}
 }

@@ -65,3 +65,16 @@ func TestABundleStaysWhileAnythingNeedsIt(t *testing.T) {
 		t.Errorf("kept %s", got)
 	}
 }
+
+func TestAFormerJoinLastsUntilItsMachineEnrolsOrGoes(t *testing.T) {
+	d := state.NewStore().Draft()
+	state.Clusters.Put(d, &state.Cluster{ID: "c", Level: 2})
+	state.Machines.Put(d, &v1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "booting"}})
+	state.Machines.Put(d, &v1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "b", UID: "enrolled"}, Status: v1.MachineStatus{Agent: &v1.AgentStatus{}}})
+	for _, uid := range []string{"booting", "enrolled", "gone"} {
+		state.FormerJoins.Put(d, &state.FormerJoin{Key: state.Key{Name: uid}})
+	}
+	if Tidy(d, time.Time{}); fmt.Sprint(state.FormerJoins.Names(d)) != "[booting]" {
+		t.Errorf("kept %v", state.FormerJoins.Names(d))
+	}
+}
