@@ -317,7 +317,7 @@ func (s *stage) tellWords(subject state.Record) {
 	}
 	for _, c := range s.d.Changes() {
 		if e, ok := c.New.(*v1.Event); ok {
-			add(fmt.Sprintf("%s %s of %s", strings.ToLower(string(e.Type)), e.Reason, e.InvolvedObject.Name), e.Message)
+			add(fmt.Sprintf("%s %s of %s", strings.ToLower(e.Type), e.Reason, e.InvolvedObject.Name), e.Message)
 		}
 	}
 	var waits []v1.Wait
