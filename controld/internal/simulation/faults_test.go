@@ -17,8 +17,10 @@ import (
 )
 
 var (
-	seeds   = flag.Uint64("seeds", 300, "how many seeds to run")
-	oneSeed = flag.Uint64("seed", 0, "run only this seed, and print its whole trace")
+	seeds    = flag.Uint64("seeds", 300, "how many seeds to run")
+	skip     = flag.Uint64("skip", 0, "how many of them to leave out, to resume a long run")
+	patience = flag.Uint64("failures", 5, "how many seeds may fail before a run ends")
+	oneSeed  = flag.Uint64("seed", 0, "run only this seed, and print its whole trace")
 )
 
 // overSeeds runs a story for many seeds, on every core, and stops after a few failures.
@@ -33,10 +35,14 @@ func overSeeds(t *testing.T, count uint64, story func(*world)) {
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // The live heap is tiny.
 	var next, failures atomic.Uint64
+	next.Store(*skip)
 	var wg sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		wg.Go(func() {
-			for seed := next.Add(1); seed <= count && failures.Load() < 5; seed = next.Add(1) {
+			for seed := next.Add(1); seed <= count && failures.Load() < *patience; seed = next.Add(1) {
+				if seed%5000 == 0 {
+					t.Logf("at seed %d of %d", seed, count)
+				}
 				w := newWorld(seed)
 				if failure := w.attempt(15, func() { story(w) }); failure != "" {
 					failures.Add(1)
