@@ -26,6 +26,8 @@ type Step struct {
 	// Removed drops the machine's record, leaving Tombstone if that is set.
 	Removed   bool
 	Tombstone *state.Tombstone
+	// WantsCall is true even if the call must wait. Recovered ends the trouble with the last one.
+	WantsCall, Recovered bool
 	Notes
 }
 
@@ -36,6 +38,7 @@ func NewStep(r state.Reader, w *World, stored *v1.Machine) *Step {
 
 // Ask wants a call for the machine, unless one is already wanted, out, or backing off.
 func (s *Step) Ask(r Request) {
+	s.WantsCall = true
 	if len(s.Requests) == 0 && !s.Seen.Busy && s.Due(s.Seen.RetryAt) {
 		r.Call.InstanceID, r.Queue = s.M.Status.Instance.ID, cmp.Or(r.Queue, s.M.Labels[v1.LabelSet])
 		s.Requests = []Request{r}

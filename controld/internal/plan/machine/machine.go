@@ -42,6 +42,9 @@ func Planner() plan.Planner {
 
 func write(d *state.Draft, stored *v1.Machine, p *plan.Step) plan.Next {
 	p.Emit(d, p.Now)
+	if p.Recovered {
+		p.Seen.Trouble = plan.Trouble{}
+	}
 	if p.Tombstone != nil {
 		state.Tombstones.Put(d, p.Tombstone)
 	}
@@ -82,12 +85,22 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 		observeReady(p)
 		remove(p)
 	}
-	if p.Seen.Err != nil {
-		p.CallFailed(p.Seen.Doing, p.Seen.Err)
-	}
+	explainFailedCall(p)
 	p.M.Status.Phase = lifecycle.Phase(p.M)
 	p.M.Status.Waiting = p.Dated(stored.Status.Waiting, w.Now)
 	return p
+}
+
+// explainFailedCall tells of one only while it matters. A call whose answer was
+// lost may have had its effect, and is then never made again.
+func explainFailedCall(p *plan.Step) {
+	switch {
+	case p.Seen.Err == nil:
+	case p.WantsCall || p.Seen.Busy || len(p.Awaits) > 0 || p.M.Status.Instance.ID == 0 || lifecycle.Rebooting(p.M):
+		p.CallFailed(p.Seen.Doing, p.Seen.Err)
+	default:
+		p.Recovered = true
+	}
 }
 
 // serve keeps a machine that is staying in the service that its spec asks for.
