@@ -2,9 +2,11 @@ package inplace
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
+	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/internal/effects"
 	"github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -15,22 +17,31 @@ import (
 func Spread(r *roster.Roster) (d roster.Decision) {
 	for _, m := range r.Members {
 		target := &m.Domain.Target
-		if m.Status.Revision.Live == target.Hashes.Live || !d.HasRoom(r) {
+		hash := target.Hashes.Live
+		if m.Status.Revision.Live == hash {
 			continue
 		}
-		updated, value := new(*m.Machine), new(*lifecycle.Provider(m.Machine))
+		had := lifecycle.Provider(m.Machine)
+		keeps := (!m.Domain.Listed || had.Region != target.Value().Region) && !slices.Equal(had.NodeBalancers, target.Value().NodeBalancers)
+		if keeps { // So it is still behind if the fleet returns to its region.
+			hash = revision.Hash("all but the NodeBalancers of " + hash)
+		}
+		if m.Status.Revision.Live == hash || !d.HasRoom(r) {
+			continue
+		}
+		updated, value := new(*m.Machine), new(*had)
 		updated.Generation++
 		updated.Spec.TemplateSpec = effects.Take(updated.Spec.TemplateSpec, target.Template.Spec, v1.EffectLive)
 		updated.Spec.ProviderSpec.Value, value.LinodeSettings = value, effects.Take(value.LinodeSettings, target.Value().LinodeSettings, v1.EffectLive)
-		if !m.Domain.Listed || value.Region != target.Value().Region {
-			value.NodeBalancers = lifecycle.Provider(m.Machine).NodeBalancers
+		if keeps {
+			value.NodeBalancers = had.NodeBalancers
 		}
 		updated.Labels = maps.Clone(updated.Labels)
 		for _, key := range updated.Status.Revision.Labels {
 			delete(updated.Labels, key)
 		}
 		maps.Copy(updated.Labels, target.Template.Metadata.Labels)
-		updated.Status.Revision.Live, updated.Status.Revision.Labels = target.Hashes.Live, target.Hashes.Labels
+		updated.Status.Revision.Live, updated.Status.Revision.Labels = hash, target.Hashes.Labels
 		d.Put(m, updated)
 	}
 	return d
