@@ -82,7 +82,7 @@ func (g *Growth) surgeAllowance(r *roster.Roster, c rollout.Course, wanted int) 
 	swapping := r.Members.Any(func(m *roster.Member) bool {
 		rebalanced := m.Status.Removal != nil && reason.Rebalance.Is(m.Status.Removal.Reason)
 		return m.Outdated || m.Outgoing != "" || m.Status.Replace || m.Borrowed || rebalanced
-	}) || c.Held && rollout.Safe(r) != r.History.Current()
+	}) || (c.Held || c.Canary > 0) && rollout.Safe(r) != r.History.Current()
 	limit := r.Replicas + r.Budget.Surge
 	free := max(0, limit-len(r.Members))
 	if !swapping || free >= wanted || r.Slotted { // A vacant slot is room enough.

@@ -110,7 +110,7 @@ func (c *Course) findStop(r *roster.Roster) {
 	}
 	failed := r.Members.Filter(func(m *roster.Member) bool {
 		u := m.Status.Update
-		if u == nil || !u.Failed || !m.Counted() || m.Behind || m.Superseded {
+		if u == nil || !u.Failed || !m.Counted() || m.Behind || m.Doomed() {
 			return false
 		}
 		// One that was broken before says nothing against a change that others run.
@@ -162,8 +162,8 @@ func domain(r *roster.Roster, current string) string {
 func Safe(r *roster.Roster) *state.Revision {
 	current, good := r.History.Current(), revision.LastGood(r.History)
 	earlier := r.Members.Any(func(m *roster.Member) bool { return m.Stale() && m.Started() })
-	if good == nil && len(r.History.Revisions) > 1 && earlier {
-		good = &r.History.Revisions[len(r.History.Revisions)-2]
+	if good == nil && earlier {
+		good = lastStarted(r)
 	}
 	// If all that serves runs the current revision, and that broke nothing, it is the one known to work.
 	unblamed := r.Status.Rollout == nil || r.Status.Rollout.Blame == "" && !failedAnalysis(r.Status.Rollout)
@@ -174,4 +174,19 @@ func Safe(r *roster.Roster) *state.Revision {
 	safe.Template.Metadata, safe.Template.Spec = current.Template.Metadata, effects.Take(good.Template.Spec, current.Template.Spec, v1.EffectLive)
 	safe.Template.Spec.ProviderSpec.Value = revision.KeepLive(&good.Template.Spec, &current.Template.Spec)
 	return &safe
+}
+
+// lastStarted returns the newest earlier revision that a machine has been Ready on, or nil.
+func lastStarted(r *roster.Roster) *state.Revision {
+	for i := len(r.History.Revisions) - 2; i >= 0; i-- {
+		for _, d := range r.Domains {
+			hashes := revision.In(&r.History.Revisions[i], d.Name).Hashes
+			if d.Members.Any(func(m *roster.Member) bool {
+				return m.Stale() && m.Started() && m.Status.Revision.Instance == hashes.Instance && m.Status.Revision.InPlace == hashes.InPlace
+			}) {
+				return &r.History.Revisions[i]
+			}
+		}
+	}
+	return nil
 }
