@@ -144,12 +144,24 @@ func (w *world) differs(in *instance, m manifest) string {
 	return ""
 }
 
+func marks(m *v1.Machine) (out string) {
+	s := &m.Status
+	for i, is := range []bool{s.ReadySince == nil, s.Replace, s.Update != nil, lifecycle.Borrowed(m), lifecycle.Pinned(m)} {
+		if is {
+			out += []string{"not ready, ", "to replace, ", "updating, ", "borrowed, ", "pinned, "}[i]
+		}
+	}
+	return out
+}
+
 func (w *world) describe() (out string) {
 	for _, owner := range state.Fleets(w.view()) {
 		out += fmt.Sprintf("  %s: %+v\n", v1.RefOf(owner), owner.OwnerStatus().Waiting)
 	}
 	for _, m := range w.machines() {
-		out += fmt.Sprintf("  %s: %s, instance %d in %s, %v\n", m.Name, m.Status.Phase, m.Status.Instance.ID, m.Spec.FailureDomain, m.Status.Waiting)
+		s := &m.Status
+		out += fmt.Sprintf("  %s: %s, instance %d in %s, revision %.4s/%.4s/%d, %s%v\n", m.Name, s.Phase, s.Instance.ID, m.Spec.FailureDomain,
+			s.Revision.Instance, s.Revision.InPlace, s.Revision.Converge, marks(m), s.Waiting)
 	}
 	return out
 }

@@ -71,7 +71,7 @@ type Gate struct {
 	counted             bool
 	holders, catchingUp int
 	// serving can be relied on, unheard would be if this leader had heard them,
-	// and viable are serving or outgoing.
+	// and viable are serving, or are to go in their turn.
 	serving, unheard, viable int
 	parked                   int
 	// needed is the floor that last refused a machine.
@@ -203,7 +203,7 @@ func (g *Gate) count() {
 		case m.Outgoing == "" && g.r.Parked(m) && (m.Spec.Standby || !m.OnTarget() || g.r.Proven()):
 			g.parked++ // An unproven revision's own failures must not lower the floor.
 		}
-		if serves || m.Outgoing != "" {
+		if serves || m.Outgoing != "" || m.Superseded && m.Counted() {
 			g.viable++
 		}
 		if g.holds(m) {

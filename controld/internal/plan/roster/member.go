@@ -103,9 +103,12 @@ func (m *Member) Movable() bool {
 	return m.Counted() && (m.Superseded || m.Behind && !m.Spec.Standby && !m.TooOld && !m.Silent())
 }
 
+// Doomed machines are outdated and are to be replaced, so how their last turn went no longer matters.
+func (m *Member) Doomed() bool { return m.Superseded || m.Outdated && m.Status.Replace }
+
 // InTurn machines are being changed while they would otherwise serve.
 func (m *Member) InTurn() bool {
-	abandoned := m.Superseded || m.Behind && m.Silent()
+	abandoned := m.Doomed() || m.Behind && m.Silent()
 	return m.facts().turn && !m.Status.Update.CatchUp && m.Active() && !m.Spec.Standby && !abandoned
 }
 
