@@ -81,9 +81,13 @@ func (s *Spilling) limit(r *roster.Roster, d *roster.Domain, refusal *cloud.Erro
 
 func (s *Spilling) relax(r *roster.Roster, d *roster.Domain) {
 	limit, due := int(d.Spill.Limit), int(r.Stored(d).Share)
-	holds := d.Members.Count(func(m *roster.Member) bool { return m.Counted() && m.Started() })
+	displaces := func(other *roster.Domain) bool {
+		return other.Spill != nil && holds(other) < int(r.Stored(other).Share)
+	}
 	switch {
-	case holds < min(limit, due):
+	case holds(d) < min(limit, due):
+	case limit >= due && slices.ContainsFunc(r.Domains, displaces) && !s.Passed(r.Now, d.Spill.RetryAt.Time):
+		// It would at once be given the other's machines, which it has just refused.
 	case limit >= due:
 		s.Spill = nil
 		s.Note(r.Owner, "SpillEnded", "%s holds its share again", d.Name)
@@ -91,4 +95,8 @@ func (s *Spilling) relax(r *roster.Roster, d *roster.Domain) {
 		s.Spill = new(*d.Spill)
 		s.Spill.Limit++
 	}
+}
+
+func holds(d *roster.Domain) int {
+	return d.Members.Count(func(m *roster.Member) bool { return m.Counted() && m.Started() })
 }
