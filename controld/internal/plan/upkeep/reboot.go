@@ -26,6 +26,10 @@ func observeBoot(p *plan.Step, boot string) {
 		return
 	case t.Boot == "" && p.Seen.RebootAt.Before(t.AskedAt.Time) && !t.AskedAt.Time.Before(p.Since):
 		t.Boot = boot // It was silent when it was forced, and spoke before the call went.
+	case p.Seen.Busy || p.Seen.HeardAt.Before(p.Seen.RebootAt):
+		// It may be back from an earlier reboot, with this one yet to strike.
+		p.Awaits = append(p.Awaits, plan.Subject{Kind: plan.OfAgent, Name: string(p.M.UID)})
+		return
 	default:
 		t.BackAt, s.Upkeep.RebootedAt, s.Upkeep.JustRebooted = plan.Stamp(p.Now), plan.Stamp(p.Now), true
 		if p.M.Spec.Standby && s.Drain != nil { // The boot has started what the drain stopped.
