@@ -158,10 +158,14 @@ func (p *pass) disturb(braked, windowShut bool) {
 	for m, cause := range outgoing.Causes {
 		m.Outgoing = cause
 	}
-	standIns := r.Members.Filter(func(m *roster.Member) bool { return m.Borrowed && m.Active() && !m.Pinned() })
+	standIns := r.Members.Filter(func(m *roster.Member) bool { return m.Borrowed && m.Active() })
 	if len(standIns) > 0 && !inplace.Drains(r, c) && !upkeep.Drains(r) {
 		for _, m := range standIns {
-			m.Outgoing = reason.Returned
+			if m.Pinned() {
+				p.Trouble(reason.Protected, m.Name+" is no longer needed as a stand-in, but is protected, in standby or untagged", "you unprotect, activate, release or delete it")
+			} else {
+				m.Outgoing = reason.Returned
+			}
 		}
 	}
 	g := gate.New(r, gate.Rules{Held: c.Held || c.Doubt, Braked: braked, WindowShut: windowShut})
