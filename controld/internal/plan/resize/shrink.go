@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
@@ -88,7 +89,7 @@ func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
 		case !m.Outdated || c.Held:
 		case m.Status.Instance.ID == 0 && c.Canary == 0:
 			o.Causes[m] = reason.Rollout // It is only a plan, so even OnDelete drops it.
-		case m.Superseded && (m.Domain.Name == c.Status.Domain || r.Slotted):
+		case m.Superseded && (m.Domain.Name == c.Status.Domain || r.Slotted || o.longOut(r, m)):
 			old = append(old, m)
 		}
 	}
@@ -100,6 +101,23 @@ func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
 	for _, m := range old {
 		o.Causes[m] = reason.Rollout
 	}
+}
+
+// longOut reports whether a machine has not served for replaceAfter. If it waited
+// for its region's turn, the regions before it could not spare a machine.
+func (o *Outgoing) longOut(r *roster.Roster, m *roster.Member) bool {
+	if m.Available || !m.Started() || m.Tended() {
+		return false
+	}
+	since := lifecycle.Condition(m.Status.Conditions, v1.ConditionReady).LastTransitionTime.Time
+	if m.Ready() {
+		i := slices.IndexFunc(m.Status.Waiting, func(w v1.Wait) bool { return reason.JoiningBalancer.Is(w.Reason) })
+		if i < 0 {
+			return false
+		}
+		since = m.Status.Waiting[i].Since.Time
+	}
+	return o.Passed(r.Now, plan.Latest(since, r.Since).Add(r.Spec.Health.ReplaceAfter.Std()))
 }
 
 // Shrink removes as many outgoing machines as the gate admits.
