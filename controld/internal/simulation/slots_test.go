@@ -105,6 +105,11 @@ func (w *world) loseVolume() {
 	if v := pick(w, w.linode.volumes...); v != nil {
 		w.logf("volume %d is deleted by hand", v.ID)
 		delete(w.linode.rows, v.slot())
+		for _, in := range w.linode.instances {
+			if in.slot == v.slot() && in.agent != nil {
+				in.agent.failed = true
+			}
+		}
 		w.linode.volumes = slices.DeleteFunc(w.linode.volumes, func(other *volume) bool { return other == v })
 	}
 }
