@@ -77,7 +77,8 @@ func examine(r *roster.Roster, m *roster.Member) (f failure, failed bool) {
 		f.due = plan.Latest(f.at, r.Since).Add(patience)
 	case reported && s.Update.Applied && (!m.Ready() || !lifecycle.InBalancers(m.Machine)):
 		// A service may take a while to return from its change. Meanwhile the machine holds its place.
-		f.at = plan.Latest(seen.RevisionAt, s.Update.Since.Time).Add(patience)
+		resumed := lifecycle.Condition(s.Conditions, v1.ConditionDrained).LastTransitionTime.Time
+		f.at = plan.Latest(seen.RevisionAt, s.Update.Since.Time, resumed).Add(patience)
 		f.due, f.how = f.at, fmt.Sprintf("it has not served for replaceAfter (%s): %s", r.Spec.Health.ReplaceAfter, whyNot(m))
 	default:
 		return f, false
