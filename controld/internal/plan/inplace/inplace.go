@@ -78,12 +78,14 @@ func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) Turns
 	}
 	q.offer(ranks[unsettled])
 	q.offer(ranks[serving])
-	switch blocked := q.answers[gate.TooFewServe] > 0 && len(q.Edits) == 0 && !r.Members.Any((*roster.Member).InTurn); {
+	switch idle := len(q.Edits) == 0 && !r.Members.Any((*roster.Member).InTurn); {
 	case len(ranks[serving]) == 0 || braked || r.Proven():
 		// A change may be the cure for a fleet that is ill, and a proven one can do no harm.
 		q.offer(ranks[unwell])
-	case blocked: // The others wait for these to return, which may take this very change.
+	case idle && q.answers[gate.TooFewServe] > 0: // The others wait for these to return, which may take this very change.
 		q.offer(slices.DeleteFunc(ranks[unwell], r.Parked))
+	case idle && q.answers[gate.NoPlace] > 0: // Or for the place that one has kept since its reboot.
+		q.offer(ranks[unwell].Filter((*roster.Member).Tended))
 	}
 	q.explain()
 	return q.Turns
