@@ -19,10 +19,15 @@ func MarkForRemoval(m *v1.Machine, removal v1.Removal, now time.Time) *v1.Machin
 	} else {
 		m.DeletionTimestamp = new(metav1.NewTime(now))
 		// An earlier drain does not count: the machine may have rebooted since.
-		m.Status.Drain, m.Status.ResumeID = &v1.DrainStatus{ID: "delete-" + string(m.UID[:8])}, ""
+		m.Status.Drain, m.Status.ResumeID = LastDrain(m), ""
 	}
 	m.Status.Removal = &removal
 	return m
+}
+
+// LastDrain is the one that comes before a machine's delete.
+func LastDrain(m *v1.Machine) *v1.DrainStatus {
+	return &v1.DrainStatus{ID: "delete-" + string(m.UID[:8])}
 }
 
 // BeginUpdate returns a copy of m that is ordered to converge on its spec.

@@ -138,6 +138,9 @@ func remove(p *plan.Step) {
 		instance.Abandon(p)
 		return
 	}
+	if s.Drain == nil { // The first release dropped it from a machine whose instance it had not found.
+		s.Drain = lifecycle.LastDrain(p.M)
+	}
 	if s.Removal.CommittedAt == nil {
 		if !clearedForDelete(p) {
 			return
