@@ -39,10 +39,6 @@ func (w *world) checkNeeded(before state.View, m *v1.Machine) {
 	case reason.ScaleDown:
 		// Only a pool, whose regions may be out of balance, can need to shrink at its size.
 		needless = ref.Kind != v1.KindMachinePool && active(before) <= int(*owner.SetSpec().Replicas)
-		// The autoscaler may lower replicas in the very entry that made the machine, which then costs nothing.
-		if was := state.OwnerOf(before, ref); v1.AutoscaleOf(was) != nil && *was.SetSpec().Replicas > *owner.SetSpec().Replicas {
-			needless = needless && state.MachineByUID(before, string(m.UID)) != nil
-		}
 		if m.Ordinal() >= 0 {
 			needless = m.Ordinal() < int(*owner.SetSpec().Replicas)
 		}
@@ -52,7 +48,8 @@ func (w *world) checkNeeded(before state.View, m *v1.Machine) {
 		needless = !lifecycle.Borrowed(m)
 	default:
 	}
-	if needless {
+	// One that is made and dropped in one entry never reaches Linode.
+	if needless && state.MachineByUID(before, string(m.UID)) != nil {
 		w.stuck("%s is removed for %s, and needlessly", m.Name, m.Status.Removal.Reason)
 	}
 }
