@@ -5,12 +5,14 @@ package gate
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Rules are what holds a whole fleet back, beside its budgets. A frozen fleet has no gate.
@@ -156,7 +158,7 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 		return NoPlace // Many can have a place that a rollout owes them, and no other change may use those.
 	case g.r.Now.Sub(g.r.SeenOf(m.Machine).HeardAt) > g.r.Heartbeat*3/2:
 		return Unheard // It may be lost already, and the change would get the blame.
-	case c.Drains && !g.spares(m, floor):
+	case c.Drains && (!g.spares(m, floor) || joining(m) && g.serving < floor):
 		g.needed = floor
 		return TooFewServe
 	}
@@ -170,6 +172,13 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 // mayNeedCure is true of a machine that is back from a reboot and fails to serve. A change may be what it lacks.
 func mayNeedCure(m *roster.Member) bool {
 	return m.Status.Upkeep.Turn.BackAt != nil && explain.Has(m.Status.Waiting, reason.RebootOverdue)
+}
+
+// joining is true of a Ready machine that its NodeBalancers have yet to judge.
+// If they are its first, it still serves as it did without them.
+func joining(m *roster.Member) bool {
+	down := func(w v1.Wait) bool { return w.Trouble && reason.JoiningBalancer.Is(w.Reason) }
+	return m.Ready() && m.Status.Update == nil && !lifecycle.InBalancers(m.Machine) && !slices.ContainsFunc(m.Status.Waiting, down)
 }
 
 // spares reports whether enough machines serve without m.
