@@ -39,7 +39,7 @@ func SpillOver(r *roster.Roster, d *roster.Domain) (s Spilling) {
 // and withdraws those that certainly do not exist.
 func (s *Spilling) withdrawRefused(r *roster.Roster, d *roster.Domain, elsewhere bool) (refusal *cloud.Error) {
 	for _, m := range d.Members {
-		if m.Status.Instance.ID != 0 || !m.Active() {
+		if m.Status.Instance.ID != 0 || !m.Counted() { // A stand-in would only be borrowed here again.
 			continue
 		}
 		err := r.Refusals[m.Labels[v1.LabelSet]].Err
