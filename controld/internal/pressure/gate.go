@@ -139,9 +139,9 @@ func (c *gated) awaitTurn() error {
 		c.endTurn()
 	case <-c.left:
 	case <-time.After(maxWait):
-		c.shed()
 	}
-	c.gate.overrun.Add(1)
+	c.gate.overrun.Add(1) // Before the caller can tell.
+	c.shed()
 	return errBusy
 }
 

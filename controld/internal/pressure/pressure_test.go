@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"crypto/tls"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -34,7 +36,7 @@ func gatedServer(t *testing.T) (*Gate, func() error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	g, server := NewGate(inner), &http.Server{Handler: http.NotFoundHandler(), ConnState: Admit}
+	g, server := NewGate(inner), &http.Server{Handler: http.NotFoundHandler(), ConnState: Admit, ErrorLog: log.New(io.Discard, "", 0)}
 	go server.Serve(g.Listener(&tls.Config{Certificates: model.TLS.Certificates})) //nolint:errcheck // It ends when closed.
 	t.Cleanup(func() { server.Close() })
 	return g, func() error {
