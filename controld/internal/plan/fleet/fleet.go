@@ -159,7 +159,8 @@ func (p *pass) disturb(braked, windowShut bool) {
 		m.Outgoing = cause
 	}
 	standIns := r.Members.Filter(func(m *roster.Member) bool { return m.Borrowed && m.Active() })
-	if len(standIns) > 0 && !inplace.Drains(r, c) && !upkeep.Drains(r) {
+	drains := func() bool { return inplace.Drains(r, c) || upkeep.Drains(r, c.Held || c.Paused != "") }
+	if len(standIns) > 0 && !drains() {
 		for _, m := range standIns {
 			if m.Pinned() {
 				p.Trouble(reason.Protected, m.Name+" is no longer needed as a stand-in, but is protected, in standby or untagged", "you unprotect, activate, release or delete it")
@@ -181,7 +182,11 @@ func (p *pass) disturb(braked, windowShut bool) {
 	p.layout.remount(g)
 	chores := upkeep.Choose(r, g)
 	p.apply(chores.Decision)
-	growth := resize.Grow(r, c, cmp.Or(turns.Borrow, chores.Borrow))
+	borrow := cmp.Or(turns.Borrow, chores.Borrow)
+	if borrow != nil && !drains() { // The next pass would return it.
+		borrow = nil
+	}
+	growth := resize.Grow(r, c, borrow)
 	p.apply(growth.Decision)
 	for _, create := range growth.Creates {
 		m := p.owned.NewMachine(create.Domain, create.Target, create.Converge)

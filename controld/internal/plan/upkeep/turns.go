@@ -19,10 +19,11 @@ type Turns struct {
 }
 
 // Drains reports whether the reboot of a serving machine is under way or to come.
-func Drains(r *roster.Roster) bool {
+// Unless the rollout has halted, a machine that it will replace needs none.
+func Drains(r *roster.Roster, halted bool) bool {
 	return r.Members.Any(func(m *roster.Member) bool {
 		t := m.Status.Upkeep.Turn
-		return !m.Borrowed && (m.Tended() && t.Chore == v1.ChoreReboot && !t.CatchUp || m.Chore == v1.ChoreReboot && m.Ready() && !m.Superseded)
+		return !m.Borrowed && (m.Tended() && t.Chore == v1.ChoreReboot && !t.CatchUp || m.Chore == v1.ChoreReboot && m.Ready() && (!m.Superseded || halted && m.Outgoing == ""))
 	})
 }
 
