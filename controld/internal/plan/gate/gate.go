@@ -254,6 +254,9 @@ func (g *Gate) Starved() bool {
 	return !returning && g.r.Members.Count((*roster.Member).Counted) >= g.r.Replicas
 }
 
+// Short reports whether any answer has been TooFewServe.
+func (g *Gate) Short() bool { return g.needed > 0 }
+
 // ExplainFloor says why the answer was TooFewServe.
 func (g *Gate) ExplainFloor(what, until string) (notes plan.Notes) {
 	if g.unheard > 0 {

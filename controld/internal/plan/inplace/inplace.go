@@ -82,7 +82,8 @@ func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) Turns
 	case len(ranks[serving]) == 0 || braked || r.Proven():
 		// A change may be the cure for a fleet that is ill, and a proven one can do no harm.
 		q.offer(ranks[unwell])
-	case idle && q.answers[gate.TooFewServe] > 0: // The others wait for these to return, which may take this very change.
+	case idle && (q.answers[gate.TooFewServe] > 0 || g.Short() && q.answers[gate.NoPlace] == q.elsewhere):
+		// The others, or a removal that their regions wait for, need these to return, which may take this very change.
 		q.offer(slices.DeleteFunc(ranks[unwell], r.Parked))
 	case idle && q.answers[gate.NoPlace] > 0: // Or for the place that one has kept since its reboot.
 		q.offer(ranks[unwell].Filter((*roster.Member).Tended))
@@ -101,6 +102,8 @@ type queue struct {
 	answers                     map[gate.Answer]int
 	parallel, reached, canaries int
 	witnessed                   bool
+	// elsewhere counts those that have no place because it is another region's turn.
+	elsewhere int
 }
 
 func (q *queue) offer(members roster.Members) {
@@ -118,6 +121,7 @@ func (q *queue) offer(members roster.Members) {
 		case !m.Started():
 		case rank(m) == serving && m.Domain.Name != c.Status.Domain && !r.Assumed:
 			answer = gate.NoPlace
+			q.elsewhere++
 		case !r.Assumed && r.SeenOf(m.Machine).HeardAt.Before(r.History.Current().CreatedAt) && blame.RunsFailed(r, m):
 			answer = gate.Unheard // The failed revision may have cut it off, and then it is replaced.
 		default:
