@@ -15,6 +15,12 @@ func Rebooting(m *v1.Machine) bool {
 	return Tended(m) && t.Chore == v1.ChoreReboot && t.BackAt == nil
 }
 
+// StaysDrained reports whether a machine that is kept has a cause, beside a reboot, to be drained.
+func StaysDrained(m *v1.Machine) bool {
+	u := m.Status.Update
+	return m.Spec.Standby || u != nil && u.DrainFirst && !u.Applied
+}
+
 // Excused reports whether upkeep explains a machine's silence or its failing
 // checks. Healing it would let the same reboot loose on the next machine.
 func Excused(m *v1.Machine) bool {

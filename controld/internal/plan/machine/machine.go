@@ -109,7 +109,7 @@ func serve(p *plan.Step) {
 	recordRun(p)
 	// A forced reboot drains nothing, but ends no drain either.
 	rebooting := lifecycle.Rebooting(p.M) && (!s.Upkeep.Turn.Force || s.Drain != nil)
-	if p.M.Spec.Standby || rebooting || s.Update != nil && s.Update.DrainFirst && !s.Update.Applied {
+	if rebooting || lifecycle.StaysDrained(p.M) {
 		if s.Drain == nil {
 			s.Drain, s.ResumeID = &v1.DrainStatus{ID: "drain-" + names.Suffix(p.Rand)}, ""
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/names"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/instance"
@@ -32,7 +33,7 @@ func observeBoot(p *plan.Step, boot string) {
 		return
 	default:
 		t.BackAt, s.Upkeep.RebootedAt, s.Upkeep.JustRebooted = plan.Stamp(p.Now), plan.Stamp(p.Now), true
-		if p.M.Spec.Standby && s.Drain != nil { // The boot has started what the drain stopped.
+		if lifecycle.StaysDrained(p.M) && s.Drain != nil { // The boot has started what the drain stopped.
 			s.Drain = &v1.DrainStatus{ID: "drain-" + names.Suffix(p.Rand), OrderedAt: s.Drain.OrderedAt}
 		}
 	}
