@@ -36,6 +36,11 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
+	return newLoneRig(t)
+}
+
+// newLoneRig is for a test that changes the environment.
+func newLoneRig(t *testing.T) *rig {
 	r := &rig{Cluster: fakeserver.New(t), t: t}
 	r.server = r.Start()
 	r.options = Options{

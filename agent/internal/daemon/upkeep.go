@@ -28,6 +28,8 @@ type upkeep struct {
 	stopWatch context.CancelFunc
 	// begun is the last upgrade that this process has handed over, or tried to.
 	begun string
+	// starting is true until then. A second upgrade would share its folder.
+	starting bool
 	// linkedAt is zero without a link.
 	linkedAt time.Time
 	// settled is true once the folder is known to hold no upgrade that is under way.
@@ -62,7 +64,7 @@ func (l *loop) reconcileUpkeep(now time.Time) {
 		l.followUpgrade(now)
 	}
 	order, s := l.orders().Upgrade, l.situation()
-	if order != nil && order.ID != u.begun && order.ID != u.report.Upgraded && s.inTouch && !s.frozen && l.runs.active == idle {
+	if order != nil && !u.starting && order.ID != u.begun && order.ID != u.report.Upgraded && s.inTouch && !s.frozen && l.runs.active == idle {
 		l.startUpgrade(*order)
 	}
 }
@@ -103,7 +105,7 @@ func (l *loop) followUpgrade(now time.Time) {
 }
 
 func (l *loop) startUpgrade(order agentproto.Upgrading) {
-	l.upkeep.begun = order.ID
+	l.upkeep.begun, l.upkeep.starting = order.ID, true
 	l.save() // The way back keeps a copy.
 	job := upgrade.Job{
 		Upgrading: order, Folder: upgrade.In(l.StateDir), Package: l.upkeep.report.Package, Commands: l.commands(), Fetch: l.link.FetchPackage,
@@ -112,7 +114,7 @@ func (l *loop) startUpgrade(order agentproto.Upgrading) {
 	l.workers.Go(func() {
 		err := job.Start(l.ctx)
 		l.post(l.ctx, func() {
-			if l.upkeep.settled = false; err != nil {
+			if l.upkeep.starting, l.upkeep.settled = false, false; err != nil {
 				l.Log.Error("cannot upgrade", "version", order.Version, "error", err)
 				l.upkeep.report.Upgraded, l.upkeep.report.Failure = order.ID, text.Line(err.Error(), 600)
 			}
