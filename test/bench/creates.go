@@ -43,6 +43,7 @@ func (b *bench) baseline(n int, options linodesim.Options) (float64, error) {
 		creates.Go(func() error {
 			_, err := api.CreateInstance(b.ctx, linodego.InstanceCreateOptions{
 				Label: fmt.Sprint("web-", i), Region: "us-ord", Type: "g6-nanode-1", Image: "linode/debian12", RootPass: "Baseline-" + rand.Text() + "1",
+				InterfaceGeneration: linodego.GenerationLegacyConfig,
 			})
 			return err
 		})
