@@ -56,7 +56,12 @@ func Grow(r *roster.Roster, c rollout.Course, borrow *roster.Domain) (g Growth) 
 		allowed = max(0, r.Room)
 		g.WakeBy(r.Now)
 	}
-	current, safe := r.Members.Count((*roster.Member).OnTarget), map[*roster.Domain]revision.Target{}
+	// A canary that is on its way out leaves its place to another, as ChooseOutgoing reckons.
+	current := r.Members.Count(func(m *roster.Member) bool { return m.OnTarget() && m.Kept() })
+	safe := map[*roster.Domain]revision.Target{}
+	if borrowing {
+		safe[borrow] = rollout.StandIn(r, borrow)
+	}
 	for range allowed {
 		d := slices.MaxFunc(r.Domains, func(a, b *roster.Domain) int { return lacking[a] - lacking[b] })
 		lacking[d]--

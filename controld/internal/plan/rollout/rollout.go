@@ -170,6 +170,26 @@ func Safe(r *roster.Roster) *state.Revision {
 	if good == nil || good == current || !earlier && unblamed && r.Members.Any((*roster.Member).Witness) {
 		return current
 	}
+	return withLive(good, current)
+}
+
+// StandIn returns what a borrowed machine runs. That is Safe, unless the fleet
+// has left its region: from there it would take none of the others' traffic.
+func StandIn(r *roster.Roster, d *roster.Domain) revision.Target {
+	safe := revision.In(Safe(r), d.Name)
+	if d.Members.Any(func(m *roster.Member) bool {
+		return m.Counted() && m.Started() && lifecycle.Provider(m.Machine).Region == safe.Value().Region
+	}) {
+		return safe
+	}
+	if last := lastStarted(r); last != nil {
+		return revision.In(withLive(last, r.History.Current()), d.Name)
+	}
+	return d.Target
+}
+
+// withLive returns an earlier revision with today's settings that belong to none.
+func withLive(good, current *state.Revision) *state.Revision {
 	safe := *good
 	safe.Template.Metadata, safe.Template.Spec = current.Template.Metadata, effects.Take(good.Template.Spec, current.Template.Spec, v1.EffectLive)
 	safe.Template.Spec.ProviderSpec.Value = revision.KeepLive(&good.Template.Spec, &current.Template.Spec)
