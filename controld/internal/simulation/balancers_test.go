@@ -69,7 +69,7 @@ func (w *world) node(job leader.Job) (r cloud.Result) {
 	case call.Op == cloud.OpAddNode:
 		l.lastID++
 		r.Node = call.Node
-		r.Node.ID, r.Node.Mode = l.lastID, cmp.Or(r.Node.Mode, "none")
+		r.Node.ID, r.Node.Mode, r.Node.Host = l.lastID, cmp.Or(r.Node.Mode, "none"), call.Backend.PrivateIP
 		w.logf("NodeBalancer %d adds %d", balancer, call.InstanceID)
 		l.nodes = append(l.nodes, &node{r.Node, balancer, l.find(call.InstanceID), w.now, w.now})
 	case i < 0:

@@ -216,7 +216,7 @@ func (w *world) create(job leader.Job) cloud.Result {
 		l.lastID++
 		in := &instance{uid: job.UID, group: spec.GroupID, createdAt: w.now, Instance: cloud.Instance{
 			ID: l.lastID, Label: job.Call.Label, Status: "provisioning", Region: spec.Region, Type: spec.Type, Image: spec.Image, Tags: spec.Tags,
-			Created: w.now, PrivateIP: fmt.Sprint("192.168.128.", l.lastID),
+			Created: w.now, PrivateIP: fmt.Sprintf("192.168.%d.%d", 128+l.lastID/256, l.lastID%256),
 		}}
 		w.logf("Linode creates %d (%s, %s)", in.ID, in.Label, in.Image)
 		w.takeSlot(in, spec)

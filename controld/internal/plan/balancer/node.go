@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
@@ -25,6 +26,8 @@ type node struct {
 	port  *plan.Port
 	// live can hold two after a create whose answer was lost.
 	live []cloud.Node
+	// stale have its label and another instance's address.
+	stale []cloud.Node
 	// listed is true if the listing began after the last write.
 	listed bool
 }
@@ -36,17 +39,44 @@ func look(p *plan.Step, record *v1.NodeStatus) node {
 	}
 	n.listed = !n.port.ListedAt.Before(n.port.Writes[n.label].At)
 	for _, live := range n.port.Nodes[n.label] {
-		if live.Port == n.Port {
+		switch {
+		case live.Port != n.Port:
+		case n.Mode == "" && elsewhere(p.M, live.Host):
+			n.stale = append(n.stale, live)
+		default:
 			n.live = append(n.live, live)
 		}
 	}
 	return n
 }
 
+// elsewhere reports whether an address is known not to be the machine's. After a
+// restore, a label can pass to a second instance, and the first one's node remain.
+func elsewhere(m *v1.Machine, host string) bool {
+	in := &m.Status.Instance
+	at, err := netip.ParseAddr(host)
+	if err != nil || at.Is4() && lifecycle.Provider(m).VPC != nil && in.VPCAddress == "" {
+		return false
+	}
+	differs := false
+	for _, text := range []string{in.PrivateIP, in.VPCAddress, in.IPv6} {
+		if own, err := netip.ParseAddr(text); own == at {
+			return false
+		} else if err == nil && own.Is4() == at.Is4() {
+			differs = true
+		}
+	}
+	return differs
+}
+
 // known brings the record up to date, and reports whether it may be acted on.
 func (n node) known() bool {
 	if !n.listed {
 		n.awaitListing()
+		return false
+	}
+	if len(n.stale) > 0 {
+		n.write(cloud.OpRemoveNode, n.stale[0])
 		return false
 	}
 	switch {
