@@ -126,7 +126,9 @@ func (p *pass) advance() bool {
 		trial.Edits = nil
 	}
 	p.apply(trial.Decision)
-	healing := health.Heal(r, brake.MayReplace, trial.Suspects)
+	// A blamed machine counts as unhealthy once its turn is over, which may tip the brake.
+	mayReplace := brake.MayReplace && (len(trial.Edits) == 0 || health.BrakeOf(r).Why == "")
+	healing := health.Heal(r, mayReplace, trial.Suspects)
 	r.Status.FailedStarts = healing.FailedStarts
 	p.apply(healing.Decision)
 	p.apply(health.ClearFailed(r))
