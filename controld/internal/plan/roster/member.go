@@ -103,8 +103,10 @@ func (m *Member) Movable() bool {
 	return m.Counted() && (m.Superseded || m.Behind && !m.Spec.Standby && !m.TooOld && !m.Silent())
 }
 
-// Doomed machines are outdated and are to be replaced, so how their last turn went no longer matters.
-func (m *Member) Doomed() bool { return m.Superseded || m.Outdated && m.Status.Replace }
+// Doomed machines are to be replaced, and no change will reach them first, so how their last turn went no longer matters.
+func (m *Member) Doomed() bool {
+	return m.Superseded || m.Outdated && m.Status.Replace || !m.Domain.Listed && !m.Pinned()
+}
 
 // InTurn machines are being changed while they would otherwise serve.
 func (m *Member) InTurn() bool {
