@@ -18,7 +18,8 @@ import (
 func (w *world) countCall(call cloud.Call) {
 	c := &w.checks
 	c.calls[call.Op]++
-	if c.callsThisMinute++; c.callsThisMinute > 200+25*len(w.linode.instances) {
+	c.mostInstances = max(c.mostInstances, len(w.linode.instances))
+	if c.callsThisMinute++; c.callsThisMinute > 200+25*c.mostInstances {
 		w.stuck("%d calls in one minute, the last a %s", c.callsThisMinute, call.Op)
 	}
 }

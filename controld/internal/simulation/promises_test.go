@@ -42,6 +42,8 @@ type checks struct {
 	groupsKept int
 
 	creates, looks, callsThisMinute int
+	// mostInstances is this minute's peak, since deleting a fleet takes calls too.
+	mostInstances int
 	calls                           map[cloud.Op]int
 }
 

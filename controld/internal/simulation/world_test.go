@@ -151,7 +151,7 @@ const busiest = 30_000
 // pace ends a run that does not settle.
 func (w *world) pace(at time.Time) {
 	if !at.Truncate(time.Minute).Equal(w.now.Truncate(time.Minute)) {
-		w.happened, w.checks.callsThisMinute = 0, 0
+		w.happened, w.checks.callsThisMinute, w.checks.mostInstances = 0, 0, 0
 	}
 	if w.happened++; w.happened > busiest {
 		w.stuck("%d things happened in one minute: a loop does not settle", w.happened)
