@@ -94,13 +94,29 @@ func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
 		}
 	}
 	if c.Canary > 0 {
-		old.SortForRemoval(r.Spec.DeletePolicy)
-		stale := r.Members.Count(func(m *roster.Member) bool { return m.Stale() && o.keeps(m) })
-		old = old[:min(len(old), max(0, stale-(r.Replicas-c.Canary)))]
+		old = o.displaced(r, old, c.Canary)
 	}
 	for _, m := range old {
 		o.Causes[m] = reason.Rollout
 	}
+}
+
+// displaced returns the old machines that give way to a canary.
+func (o *Outgoing) displaced(r *roster.Roster, old roster.Members, canary int) roster.Members {
+	old.SortForRemoval(r.Spec.DeletePolicy)
+	if r.Members.Count(func(m *roster.Member) bool { return m.OnTarget() && o.keeps(m) }) >= canary {
+		// A gap would now be filled with another old machine, and so on without end.
+		spare := map[*roster.Domain]int{}
+		for _, d := range r.Domains {
+			spare[d] = d.Members.Count(o.keeps) - d.Want
+		}
+		old = old.Filter(func(m *roster.Member) bool {
+			spare[m.Domain]--
+			return spare[m.Domain] >= 0
+		})
+	}
+	stale := r.Members.Count(func(m *roster.Member) bool { return m.Stale() && o.keeps(m) })
+	return old[:min(len(old), max(0, stale-(r.Replicas-canary)))]
 }
 
 // longOut reports whether a machine has not served for replaceAfter. If it waited
