@@ -224,6 +224,19 @@ func (n node) remove() bool {
 	return false
 }
 
+// mayYetAppear is true until a listing is late enough to show an earlier leader's last call.
+func (n node) mayYetAppear() bool {
+	at := n.p.Since.Add(n.p.Silence())
+	if !n.port.ListedAt.Before(at) {
+		return false
+	}
+	if n.p.Due(at) {
+		n.awaitListing()
+	}
+	n.p.Wait(reason.LeavingBalancer, fmt.Sprintf("an earlier leader may have been adding it to NodeBalancer %d", n.ID), "a listing after "+explain.Clock(at)+" shows no node")
+	return true
+}
+
 func nodeChange(c cloud.Call) string { return fmt.Sprint(c.Op, c.Node.ID, c.Node.Port, c.Node.Mode) }
 
 var doing = map[cloud.Op]string{

@@ -49,7 +49,7 @@ func (Nodes) Attach(p *plan.Step) {
 		if !mayLeave && n.mayGetTraffic() {
 			return true
 		}
-		return !n.quieten() || !n.remove()
+		return !n.quieten() || !n.remove() || n.mayYetAppear()
 	})
 }
 
