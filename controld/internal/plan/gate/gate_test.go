@@ -29,7 +29,7 @@ func fleet(replicas, surge, unavailable int, machines string) *roster.Roster {
 	}
 	for i, letter := range machines {
 		is := func(letters string) bool { return strings.ContainsRune(letters, unicode.ToLower(letter)) }
-		m := &roster.Member{Machine: &v1.Machine{}, Available: is("autp")}
+		m := &roster.Member{Machine: &v1.Machine{}, Domain: &roster.Domain{Listed: true}, Available: is("autp")}
 		m.UID, m.Spec.ProviderSpec.Value, m.Spec.Standby, m.Spec.Protected = types.UID(strconv.Itoa(i)), &v1.Linode{}, is("s"), is("p")
 		if !is("b") {
 			m.Status.StartedAt = plan.Stamp(now)

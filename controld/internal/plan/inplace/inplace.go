@@ -84,7 +84,11 @@ func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) Turns
 		q.offer(ranks[unwell])
 	case idle && (q.answers[gate.TooFewServe] > 0 || g.Short() && q.answers[gate.NoPlace] == q.elsewhere):
 		// The others, or a removal that their regions wait for, need these to return, which may take this very change.
-		q.offer(slices.DeleteFunc(ranks[unwell], r.Parked))
+		// A parked one is risked only if the change works elsewhere, and no surge can make up for it.
+		if r.Budget.Surge > 0 || !q.witnessed {
+			ranks[unwell] = slices.DeleteFunc(ranks[unwell], r.Parked)
+		}
+		q.offer(ranks[unwell])
 	case idle && q.answers[gate.NoPlace] > 0: // Or for the place that one has kept since its reboot.
 		q.offer(ranks[unwell].Filter((*roster.Member).Tended))
 	}

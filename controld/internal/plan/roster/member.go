@@ -105,7 +105,7 @@ func (m *Member) Movable() bool {
 
 // Doomed machines are to be replaced, and no change will reach them first, so how their last turn went no longer matters.
 func (m *Member) Doomed() bool {
-	return m.Superseded || m.Outdated && m.Status.Replace || !m.Domain.Listed && !m.Pinned()
+	return m.Superseded || (m.Outdated || m.Behind) && m.Status.Replace || !m.Domain.Listed && !m.Pinned()
 }
 
 // InTurn machines are being changed while they would otherwise serve.

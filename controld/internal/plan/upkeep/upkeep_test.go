@@ -35,7 +35,7 @@ func fleet(policy v1.Upkeep) *roster.Roster {
 		m := &v1.Machine{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(now.Add(-time.Duration(i+1) * time.Hour))}}
 		m.Spec.ProviderSpec.Value = &v1.Linode{}
 		m.Status = v1.MachineStatus{Instance: v1.InstanceStatus{State: "running"}, StartedAt: ago(time.Hour), ReadySince: ago(time.Hour), Agent: &v1.AgentStatus{Version: "1.0.0", Upkeep: true, Package: "deb-amd64"}}
-		r.Members = append(r.Members, &roster.Member{Machine: m, Available: true})
+		r.Members = append(r.Members, &roster.Member{Machine: m, Domain: &roster.Domain{Listed: true}, Available: true})
 	}
 	return r
 }
