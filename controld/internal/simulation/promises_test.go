@@ -44,7 +44,7 @@ type checks struct {
 	creates, looks, callsThisMinute int
 	// mostInstances is this minute's peak, since deleting a fleet takes calls too.
 	mostInstances int
-	calls                           map[cloud.Op]int
+	calls         map[cloud.Op]int
 }
 
 func (c *checks) start() {
@@ -295,7 +295,13 @@ func (w *world) checkVictim(before state.View, old, m *v1.Machine) {
 			w.broken(6, "%s was taken for gone, and its instance exists", m.Name)
 		}
 	case "Unhealthy":
-		if owner := state.OwnerOf(w.view(), state.FleetOf(m)); owner.SetSpec().Health.Action == v1.HealthReport || m.Spec.Standby || health.Braked(owner) {
+		owner := state.OwnerOf(w.view(), state.FleetOf(m))
+		size := func(v state.View) int {
+			return len(slices.DeleteFunc(slices.Clone(state.Machines.InFleet(v, state.FleetOf(m))), lifecycle.Ended))
+		}
+		// A machine that ends later in the step leaves a smaller fleet, which may be what trips the brake.
+		braked := health.Braked(owner) && (size(w.view()) >= size(before) || health.Braked(state.OwnerOf(before, state.FleetOf(m))))
+		if owner.SetSpec().Health.Action == v1.HealthReport || m.Spec.Standby || braked {
 			w.broken(6, "%s was replaced for its health, which is forbidden or stopped", m.Name)
 		}
 		if in != nil && in.agent != nil {
