@@ -199,6 +199,7 @@ func (w *world) commit(entry *state.Entry, changes []state.Change) {
 			w.logf("%s %s: %s", e.InvolvedObject, e.Reason, e.Message)
 		}
 	}
+	w.paceCommits()
 	w.checkCommit(before, changes)
 	w.pushOrders(changes)
 }

@@ -29,6 +29,9 @@ type world struct {
 	trace []line
 	// happened counts the appointments of this minute.
 	happened int
+	// burst counts the commits in the second that began at burstAt.
+	burst   int
+	burstAt time.Time
 
 	// stormy turns on the faults that strike by chance, call by call.
 	stormy bool
@@ -147,6 +150,19 @@ func (w *world) run(d time.Duration) {
 
 // busiest is far more than forty machines and their leader do in a minute.
 const busiest = 30_000
+
+// longestBurst is far more commits than any one cause leads to within a second.
+const longestBurst = 200
+
+// paceCommits ends a run whose planners undo each other's work, even if they soon stop.
+func (w *world) paceCommits() {
+	if second := w.now.Truncate(time.Second); !second.Equal(w.burstAt) {
+		w.burstAt, w.burst = second, 0
+	}
+	if w.burst++; w.burst > longestBurst {
+		w.stuck("%d commits in one second: a loop does not settle", w.burst)
+	}
+}
 
 // pace ends a run that does not settle.
 func (w *world) pace(at time.Time) {

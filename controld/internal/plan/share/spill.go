@@ -81,13 +81,11 @@ func (s *Spilling) limit(r *roster.Roster, d *roster.Domain, refusal *cloud.Erro
 
 func (s *Spilling) relax(r *roster.Roster, d *roster.Domain) {
 	limit, due := int(d.Spill.Limit), int(r.Stored(d).Share)
-	displaces := func(other *roster.Domain) bool {
-		return other.Spill != nil && holds(other) < int(r.Stored(other).Share)
-	}
+	alsoFull := func(other *roster.Domain) bool { return other != d && other.Spill != nil }
 	switch {
 	case holds(d) < min(limit, due):
-	case limit >= due && slices.ContainsFunc(r.Domains, displaces) && !s.Passed(r.Now, d.Spill.RetryAt.Time):
-		// It would at once be given the other's machines, which it has just refused.
+	case limit >= due && slices.ContainsFunc(r.Listed(), alsoFull) && !s.Passed(r.Now, d.Spill.RetryAt.Time):
+		// It could at once be given the other's machines, which it has just refused.
 	case limit >= due:
 		s.Spill = nil
 		s.Note(r.Owner, "SpillEnded", "%s holds its share again", d.Name)
