@@ -132,10 +132,10 @@ func (p *pass) advance() bool {
 	r.Status.FailedStarts = healing.FailedStarts
 	p.apply(healing.Decision)
 	p.apply(health.ClearFailed(r))
+	windowShut := p.survey(braked)
 	p.layout.spill()
 	p.layout.divide()
 
-	windowShut := p.survey(braked)
 	p.course = rollout.Decide(r, trial, braked)
 	r.Status.Rollout = p.course.Status
 	p.Add(p.course.Notes)
