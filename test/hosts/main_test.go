@@ -23,9 +23,6 @@ import (
 const (
 	repository = "../.."
 
-	// switchIP is the test process's address on the bridge that joins all hosts.
-	switchIP = "192.0.2.254"
-
 	// patience bounds every wait. It matters only on a very busy computer.
 	patience = 3 * time.Minute
 )
@@ -72,15 +69,13 @@ func runIsolated() error {
 	}
 	defer removeCgroups(filepath.Base(work))
 
-	const makeSwitch = `mount -t tmpfs tmpfs /run
+	const enter = `mount -t tmpfs tmpfs /run
 		ip link set lo up
-		ip link add br0 up type bridge
-		ip addr add ` + switchIP + `/24 dev br0
-		ip addr add 192.168.255.254/17 dev br0
-		"$@"`
+		` + makeSwitch + `
+		"$@"; exit`
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	args := []string{"--net", "--mount", "--pid", "--kill-child", "--mount-proc", "bash", "-ec", makeSwitch + "; exit", "-"}
+	args := []string{"--net", "--mount", "--pid", "--kill-child", "--mount-proc", "bash", "-ec", enter, "-"}
 	tests := exec.CommandContext(ctx, "unshare", append(args, os.Args...)...)
 	tests.Env = append(os.Environ(), "SKEIN_HOSTS_WORK="+work, "SKEIN_HOSTS_ROOT="+root, "GOPROXY=off")
 	tests.Stdout, tests.Stderr = os.Stdout, os.Stderr
