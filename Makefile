@@ -31,8 +31,9 @@ demo: build
 generate:
 	go generate ./...
 
+# The linter caches findings with their full paths, so clones must not share a cache.
 lint:
-	$(GOLANGCI_LINT) run ./...
+	GOLANGCI_LINT_CACHE="$(abspath $(DIST))/lint-cache" $(GOLANGCI_LINT) run ./...
 
 # Needs a mypy that can import the current ansible-core, and tsc.
 typecheck:
