@@ -16,7 +16,9 @@ import (
 // The levels. A release reads and writes every level up to its own.
 const (
 	First  = 1
-	Newest = 2
+	Second = 2
+	Third  = 3
+	Newest = Third
 )
 
 // Of returns the level from which a field exists.
@@ -92,6 +94,15 @@ func Fit[T any](value T, level int) (T, []string) {
 func Beyond[T any](value T, level int) []string {
 	_, paths := Fit(value, level)
 	return paths
+}
+
+// Least returns the lowest level that holds all of value.
+func Least[T any](value T) int {
+	at := First
+	for len(Beyond(value, at)) > 0 {
+		at++
+	}
+	return at
 }
 
 type fitter struct {

@@ -17,6 +17,7 @@ type spec struct {
 	ByName map[string]*Check `json:"byName"`
 	Next   *spec             `json:"next"`
 	Slots  *struct{}         `json:"slots,omitempty" level:"2"`
+	Soak   int               `json:"soak,omitempty" level:"3"`
 }
 
 func sample(headers map[string]string, slots *struct{}) *spec {
@@ -40,6 +41,14 @@ func TestWhatFitsIsNotCopied(t *testing.T) {
 	for level, given := range map[int]*spec{First: sample(map[string]string{}, nil), Newest: sample(nil, &struct{}{})} {
 		if fitted, paths := Fit(given, level); fitted != given || paths != nil {
 			t.Errorf("level %d left out %q", level, paths)
+		}
+	}
+}
+
+func TestLeastIsTheLevelOfTheLatestFieldThatIsSet(t *testing.T) {
+	for want, given := range map[int]*spec{First: sample(nil, nil), Second: sample(nil, &struct{}{}), Third: {Next: &spec{Soak: 1}}} {
+		if got := Least(given); got != want {
+			t.Errorf("got level %d, want %d", got, want)
 		}
 	}
 }

@@ -2,10 +2,14 @@ package shapes
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/skein-fleet/skein/internal/level"
 )
 
 var (
@@ -13,11 +17,11 @@ var (
 	root   = flag.String("root", "../..", "the source to survey")
 )
 
-const (
-	golden = "testdata/shapes.txt"
-	// firstRelease is the golden file as of commit 45dee09. Only the name of a Go type may change in it.
-	firstRelease = "testdata/level1.txt"
-)
+const golden = "testdata/shapes.txt"
+
+// frozen names the golden file as a release left it: level 1 is commit 45dee09,
+// and level 2 is 2de752d. Only the name of a Go type may change in it.
+func frozen(at int) string { return fmt.Sprintf("testdata/level%d.txt", at) }
 
 func read(t *testing.T, path string) []string {
 	data, err := os.ReadFile(path)
@@ -38,7 +42,6 @@ func TestShapes(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	released := read(t, firstRelease)
 
 	t.Run("they are as recorded", func(t *testing.T) {
 		recorded := read(t, golden)
@@ -47,16 +50,19 @@ func TestShapes(t *testing.T) {
 		}
 	})
 	t.Run("no released field has changed", func(t *testing.T) {
-		for _, line := range without(released, all.lines()) {
-			t.Errorf("the first release stores or sends %q; if only its Go type has a new name, give it that in %s", line, firstRelease)
+		for at := level.First; at < level.Newest; at++ {
+			for _, line := range without(read(t, frozen(at)), all.lines()) {
+				t.Errorf("level %d stores or sends %q; if only its Go type has a new name, give it that in %s", at, line, frozen(at))
+			}
 		}
 	})
-	t.Run("the first release would drop no replicated field", func(t *testing.T) {
+	t.Run("the previous release would drop no replicated field", func(t *testing.T) {
+		released := read(t, frozen(level.Newest-1))
 		for _, line := range without(replicated.lines(), released) {
 			f := replicated.fields[line]
 			known := slices.ContainsFunc(released, func(old string) bool { return strings.HasPrefix(old, f.owner+" ") })
-			if known && (f.level == "" || !f.optional) {
-				t.Errorf("%q is new, so it needs a level tag, and omitempty or omitzero", line)
+			if known && (f.level != strconv.Itoa(level.Newest) || !f.optional) {
+				t.Errorf("%q is new, so it needs the tag level:\"%d\", and omitempty or omitzero", line, level.Newest)
 			}
 		}
 	})

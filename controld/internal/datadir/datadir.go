@@ -156,11 +156,8 @@ func (d *Dir) saveIdentity(identity Identity) error {
 	if err != nil {
 		return err
 	}
-	format := level.First
-	if len(level.Beyond(identity, format)) > 0 {
-		format = level.Newest
-	}
-	if err := d.write(identityFile, state.Wrap(d.Key, format, plain)); err != nil {
+	// A later format than it needs would keep the server from going back to the release before.
+	if err := d.write(identityFile, state.Wrap(d.Key, level.Least(identity), plain)); err != nil {
 		return err
 	}
 	d.trust.Store(trust)
