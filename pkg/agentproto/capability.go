@@ -28,12 +28,22 @@ const (
 	CapabilityGauges Capability = "gauges"
 	// CapabilityReach covers OnCall and Reach. Without it, an agent stays in the pool, and is asked about nobody.
 	CapabilityReach Capability = "reach"
+	// CapabilitySecretUpkeep covers SecretsID and WipeSecrets. Without it, an agent reports no failed write, and removes no file.
+	CapabilitySecretUpkeep Capability = "secret-upkeep"
+	// CapabilitySecretHeaders covers an HTTP check's HeadersFrom. Without it, an agent leaves those headers out.
+	CapabilitySecretHeaders Capability = "secret-headers"
+	// CapabilityKeys covers Keys. Without it, a machine keeps the keys that it was created with.
+	CapabilityKeys Capability = "keys"
 )
 
 // Capabilities returns, sorted, all that an agent of this release announces.
 func Capabilities() []Capability {
-	return []Capability{CapabilityDiscovery, CapabilityGauges, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilityReach, CapabilitySecretAccess, CapabilitySlots, CapabilityTasks, CapabilityUpkeep}
+	return []Capability{CapabilityDiscovery, CapabilityGauges, CapabilityGroups, CapabilityHTTPHeaders, CapabilityHTTPS, CapabilityKeys, CapabilityReach,
+		CapabilitySecretAccess, CapabilitySecretHeaders, CapabilitySecretUpkeep, CapabilitySlots, CapabilityTasks, CapabilityUpkeep}
 }
+
+// Can reports whether the agent that sent r has announced a capability. A nil report announces none.
+func (r *Report) Can(c Capability) bool { return r != nil && slices.Contains(r.Capabilities, c) }
 
 // Lacking returns, sorted, the capabilities that o needs and that the agent
 // which sent r has not announced. A nil report announces none.
@@ -43,7 +53,7 @@ func Capabilities() []Capability {
 func (o *Orders) Lacking(r *Report) []Capability {
 	var lacking []Capability
 	need := func(c Capability, used bool) {
-		if used && (r == nil || !slices.Contains(r.Capabilities, c)) {
+		if used && !r.Can(c) {
 			lacking = append(lacking, c)
 		}
 	}
@@ -55,6 +65,7 @@ func (o *Orders) Lacking(r *Report) []Capability {
 	}
 	for _, check := range o.Readiness {
 		need(CapabilityHTTPHeaders, check.HTTP != nil && check.HTTP.Headers != nil)
+		need(CapabilitySecretHeaders, len(check.SecretHeaders()) > 0)
 		need(CapabilityHTTPS, check.HTTP != nil && check.HTTP.HTTPS)
 	}
 	need(CapabilityGroups, o.Config != nil && len(o.Config.Groups) > 0)

@@ -19,6 +19,15 @@ type Orders struct {
 	// Secrets are written when they change, before any run, and are not kept in
 	// the agent's own state.
 	Secrets []SecretFile `json:"secrets,omitempty"`
+	// SecretsID changes whenever Secrets may have, and tells nothing of their values.
+	SecretsID string `json:"secretsID,omitempty" level:"3"`
+	// WipeSecrets comes with the drain before a delete, or after a drain that is done
+	// already. Once the steps are done, and before it says so, the agent removes every Secret's file.
+	WipeSecrets bool `json:"wipeSecrets,omitempty" level:"3"`
+	// Keys are root's SSH keys. Nil leaves them all alone.
+	Keys *Keys `json:"keys,omitempty" level:"3"`
+	// JudgeBoot is set until an instance that Skein created has started. A user script that failed then fails the start.
+	JudgeBoot bool `json:"judgeBoot,omitempty" level:"3"`
 
 	// Drain waits for an apply that is running, then starts. If its steps change
 	// before it is done, it starts over with the new ones. If it is withdrawn,
@@ -81,6 +90,15 @@ type SecretFile struct {
 	Roll bool `json:"roll,omitempty" level:"2"`
 }
 
+// Keys says which lines of root's authorized_keys are Skein's.
+type Keys struct {
+	// Declared are those that the template has now.
+	Declared []string `json:"declared,omitempty"`
+	// Initial are those that Linode was given at the create. They, and any
+	// that the agent has added since, go once they are no longer declared.
+	Initial []string `json:"initial,omitempty"`
+}
+
 // Steps is a list of steps to run to the end, once for each ID.
 type Steps struct {
 	ID    string      `json:"id"`
@@ -111,6 +129,14 @@ type Report struct {
 	Ready bool `json:"ready"`
 	// NotReady names a failing check and says how it fails.
 	NotReady string `json:"notReady,omitempty"`
+	// Faltering names a check that still counts as passing, though its latest try failed.
+	Faltering string `json:"faltering,omitempty" level:"3"`
+	// BootFailure says, under JudgeBoot, how the user's script failed, with its last lines. Ready is then false.
+	BootFailure string `json:"bootFailure,omitempty" level:"3"`
+	// Secrets is the state of the Secrets' files. It is absent until the agent has had orders since it started.
+	Secrets *SecretsReport `json:"secrets,omitempty" level:"3"`
+	// KeysError says why root's SSH keys are not as ordered.
+	KeysError string `json:"keysError,omitempty" level:"3"`
 
 	Config *ConfigReport `json:"config,omitempty"`
 	Drain  *StepsReport  `json:"drain,omitempty"`
@@ -149,6 +175,16 @@ type ConfigReport struct {
 	Drift *host.Result `json:"drift,omitempty"`
 	// OwnerMissing marks an apply that failed with a Secret's user or group still absent.
 	OwnerMissing bool `json:"ownerMissing,omitempty" level:"2"`
+}
+
+// SecretsReport is the state of the Secrets' files.
+type SecretsReport struct {
+	// ID is the SecretsID of the orders that the agent last acted on.
+	ID string `json:"id,omitempty"`
+	// Error says why a file could not be written or removed. The agent keeps trying.
+	Error string `json:"error,omitempty"`
+	// Wiped is true once the agent has acted on WipeSecrets. Error names what it could not remove.
+	Wiped bool `json:"wiped,omitempty"`
 }
 
 // StepsReport is the progress of Steps.

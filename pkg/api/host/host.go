@@ -33,6 +33,8 @@ type HTTPCheck struct {
 	Path string `json:"path,omitempty"`
 	// Headers are sent with the request. Host names the site, and never changes where the request goes.
 	Headers *Headers `json:"headers,omitempty" level:"2"`
+	// HeadersFrom gives further headers, whose values are kept in Secrets. A changed value rolls through the fleet.
+	HeadersFrom *HeaderSources `json:"headersFrom,omitempty" level:"3"`
 	// HTTPS speaks TLS to the port. The certificate is not verified.
 	HTTPS bool `json:"https,omitempty" level:"2"`
 }
@@ -40,6 +42,34 @@ type HTTPCheck struct {
 // Headers maps the names of HTTP headers to their values. An HTTPCheck holds
 // them by pointer, so that it can be compared.
 type Headers map[string]string
+
+// HeaderSources maps the names of HTTP headers to where their values are kept.
+type HeaderSources map[string]HeaderSource
+
+// HeaderSource is a header's value that is kept in a Secret.
+type HeaderSource struct {
+	// Secret names the value.
+	Secret HeaderSecret `json:"secret"`
+}
+
+// HeaderSecret names one value of a Secret.
+type HeaderSecret struct {
+	// Name is the Secret's name.
+	Name string `json:"name"`
+	// Key is the key inside it.
+	Key string `json:"key"`
+}
+
+// Path is the file, in the agent's state folder, that brings the value to a machine.
+func (s HeaderSecret) Path() string { return "check-headers/" + s.Name + "/" + s.Key }
+
+// SecretHeaders returns the headers that a check takes from Secrets.
+func (c Check) SecretHeaders() HeaderSources {
+	if c.HTTP == nil || c.HTTP.HeadersFrom == nil {
+		return nil
+	}
+	return *c.HTTP.HeadersFrom
+}
 
 // Port names a TCP port on the machine itself.
 type Port struct {
