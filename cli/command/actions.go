@@ -40,6 +40,9 @@ func (a *app) act(ctx context.Context, spec action, ref v1.Ref, options v1.Actio
 	if ref.Kind == v1.KindSlot {
 		spec.question = "This gives %s empty volumes in place of the missing ones. Replace?"
 	}
+	if ref.Kind == v1.KindSecret {
+		spec.question = "This gives %s, and every fleet that uses it, its earlier value. Undo?"
+	}
 	if spec.question != "" && a.interactive() {
 		if _, err := a.objects(ref.Kind).Get(ctx, ref.Name); err != nil {
 			return err
@@ -57,16 +60,19 @@ func (a *app) act(ctx context.Context, spec action, ref v1.Ref, options v1.Actio
 		return err
 	}
 	a.out.Printf("%s\n", result.Message)
-	if !a.wait || result.Owner.Name == "" {
-		return nil
+	switch {
+	case a.wait && result.Owners != nil:
+		return a.awaitReady(ctx, past, *result.Owners...)
+	case a.wait && result.Owner.Name != "":
+		return a.awaitReady(ctx, past, result.Owner)
 	}
-	return a.awaitReady(ctx, past, result.Owner)
+	return nil
 }
 
 func (a *app) converge() *cobra.Command {
 	return a.waiting(a.action(action{
 		verb: v1.ActionConverge, kinds: fleetKinds,
-		help:    "Apply the current bundle again, to repair drift\n\nMachines move in place, maxParallel at a time, stopping at the first failure.",
+		help:    "Apply the current bundle again, to repair drift\n\nMachines move in place, maxParallel at a time, stopping at the first failure.\nOne machine that is named waits for its turn, and keeps the bundle and the\nSecrets that it has.",
 		example: "  skein converge deployment/web --wait\n  skein converge machine/web-x7k2p",
 		force:   "under drainFirst, drain one machine even if too few would be left available",
 	}, new(v1.ActionRequest)))

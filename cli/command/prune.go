@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/skein-fleet/skein/cli/internal/view"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -55,6 +56,8 @@ func (a *app) showPruned(pruned []v1.Pruned) {
 		switch {
 		case p.UsedBy != "":
 			a.out.Printf("%s is not pruned while %s uses it\n", p.Ref, p.UsedBy)
+		case len(p.After) > 0:
+			a.out.Printf("%s will be pruned%s\n", p.Ref, view.PruneCondition(p))
 		case slices.Contains(ownerKinds, p.Kind):
 			a.out.Printf("%s is being pruned\n", p.Ref)
 		default:

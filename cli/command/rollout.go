@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -71,9 +72,9 @@ func (a *app) rolloutHistory() *cobra.Command {
 func (a *app) rolloutUndo() *cobra.Command {
 	options := new(v1.ActionRequest)
 	cmd := a.action(action{
-		verb: v1.ActionUndo, kinds: ownerKinds,
-		help:     "Return to an earlier revision\n\nIt restores the class and the bundle as that revision pinned them. Change\nyour manifest too, or its next apply rolls forward again.",
-		example:  "  skein rollout undo deployment/web\n  skein rollout undo deployment/web --to-revision 3 --wait",
+		verb: v1.ActionUndo, kinds: append(slices.Clone(ownerKinds), v1.KindSecret),
+		help:     "Return to an earlier revision, or to a Secret's earlier value\n\nIt restores the class and the bundle as that revision pinned them. A Secret\ngets the value that last rolled out before its present one. Change your\nmanifest too, or its next apply rolls forward again.",
+		example:  "  skein rollout undo deployment/web\n  skein rollout undo deployment/web --to-revision 3 --wait\n  skein rollout undo secret/db --wait",
 		question: "This may replace the machines of %s. Undo?",
 	}, options)
 	cmd.Flags().Int64Var(&options.ToRevision, "to-revision", 0, "the `number` of the revision; by default, the one before")

@@ -12,6 +12,10 @@ import (
 	"github.com/skein-fleet/skein/pkg/api/v1"
 )
 
+// byAgent reaches every machine through its orders. The machine's record keeps
+// the value that its instance was created with, as for a field of new machines only.
+const byAgent = "by agent"
+
 // table is keyed by API type and JSON field. Machines store hashes that follow
 // from it, so moving a field to another effect would roll every fleet that uses it.
 var table = map[string]map[string]string{
@@ -39,13 +43,20 @@ var table = map[string]map[string]string{
 		"tags":            v1.EffectLive,
 		"nodeBalancers":   v1.EffectLive,
 		"fallbackTypes":   v1.EffectNewOnly,
-		"authorizedKeys":  v1.EffectNewOnly,
+		"authorizedKeys":  byAgent,
 		"authorizedUsers": v1.EffectNewOnly,
 	},
 }
 
 // Of returns the effect of a field of an API type, or "" if it has none of its own.
 func Of(typeName, field string) string {
+	if effect := lookUp(typeName, field); effect != byAgent {
+		return effect
+	}
+	return v1.EffectLive
+}
+
+func lookUp(typeName, field string) string {
 	if effect, ok := table[typeName][field]; ok || typeName != "Linode" {
 		return effect
 	}
@@ -86,7 +97,11 @@ func positions(types ...reflect.Type) map[reflect.Type][]string {
 	found := map[reflect.Type][]string{}
 	for _, t := range types {
 		for field := range t.Fields() {
-			found[t] = append(found[t], Of(t.Name(), jsonName(field)))
+			effect := lookUp(t.Name(), jsonName(field))
+			if effect == byAgent {
+				effect = v1.EffectNewOnly
+			}
+			found[t] = append(found[t], effect)
 		}
 	}
 	return found

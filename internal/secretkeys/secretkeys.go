@@ -1,13 +1,54 @@
-// Package secretkeys lists the values of Secrets that the servers themselves read for an object.
+// Package secretkeys lists the values of Secrets that an object uses.
 package secretkeys
 
 import (
 	"iter"
+	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
+
+// OfTemplate yields each file that a template's machines are given, after the field that names it.
+// The value of a check's header travels as a file too.
+func OfTemplate(at *field.Path, spec *v1.TemplateSpec) iter.Seq2[*field.Path, v1.SecretFile] {
+	return func(yield func(*field.Path, v1.SecretFile) bool) {
+		if c := spec.Config; c != nil {
+			for i, file := range c.Secrets {
+				if !yield(at.Child("config", "secrets").Index(i), file) {
+					return
+				}
+			}
+		}
+		for i, check := range spec.Readiness {
+			headers := check.SecretHeaders()
+			for _, name := range slices.Sorted(maps.Keys(headers)) {
+				s := headers[name].Secret
+				if !yield(at.Child("readiness").Index(i).Child("http", "headersFrom").Key(name).Child("secret"), v1.SecretFile{Name: s.Name, Key: s.Key, Path: s.Path()}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Files lists those of OfTemplate, each once. The caller must not change the list.
+func Files(spec *v1.TemplateSpec) (files []v1.SecretFile) {
+	if !slices.ContainsFunc(spec.Readiness, func(c v1.Check) bool { return len(c.SecretHeaders()) > 0 }) {
+		if spec.Config == nil {
+			return nil
+		}
+		return spec.Config.Secrets
+	}
+	for _, file := range OfTemplate(nil, spec) {
+		if !slices.Contains(files, file) {
+			files = append(files, file)
+		}
+	}
+	return files
+}
 
 // OfQueries yields the token of each of an owner's Prometheus queries, after the field that names it.
 func OfQueries(o v1.Owner) iter.Seq2[*field.Path, v1.SecretKey] {

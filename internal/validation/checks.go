@@ -7,6 +7,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -37,9 +38,11 @@ func (r *report) checks(at *field.Path, checks []v1.Check) {
 			if _, err := url.ParseRequestURI(c.HTTP.Path); err != nil || !strings.HasPrefix(c.HTTP.Path, "/") {
 				r.invalid(at.Child("http", "path"), "%s must be a URL path that starts with /", quote(c.HTTP.Path))
 			}
+			seen := map[string]bool{}
 			if c.HTTP.Headers != nil {
-				r.headers(at.Child("http", "headers"), *c.HTTP.Headers)
+				r.headers(at.Child("http", "headers"), *c.HTTP.Headers, seen)
 			}
+			r.secretHeaders(at.Child("http", "headersFrom"), c.SecretHeaders(), seen)
 		}
 		if c.TCP != nil {
 			r.port(at.Child("tcp", "port"), c.TCP.Port)
@@ -53,19 +56,33 @@ func (r *report) checks(at *field.Path, checks []v1.Check) {
 	}
 }
 
-// headers quotes no value, since one may be a token.
-func (r *report) headers(at *field.Path, headers map[string]string) {
+func (r *report) secretHeaders(at *field.Path, headers host.HeaderSources, seen map[string]bool) {
 	if r.tooMany(at, len(headers), maxListed) {
 		return
 	}
-	seen := map[string]bool{}
+	for _, name := range sortedKeys(headers) {
+		if strings.EqualFold(name, "host") {
+			r.forbidden(at.Key(name), "a site's name is no secret; give it under headers")
+			continue
+		}
+		r.headers(at, map[string]string{name: ""}, seen)
+		r.name(at.Key(name).Child("secret", "name"), headers[name].Secret.Name, maxName)
+		r.secretKey(at.Key(name).Child("secret", "key"), headers[name].Secret.Key)
+	}
+}
+
+// headers quotes no value, since one may be a token. Seen gathers the names, in lower case.
+func (r *report) headers(at *field.Path, headers map[string]string, seen map[string]bool) {
+	if r.tooMany(at, len(headers), maxListed) {
+		return
+	}
 	for _, name := range sortedKeys(headers) {
 		value, lower := headers[name], strings.ToLower(name)
 		switch {
 		case len(name) > maxHeaderName || !httpguts.ValidHeaderFieldName(name):
 			r.invalid(at.Key(name), "a header's name is up to %d letters, digits and '-', such as X-Forwarded-Proto", maxHeaderName)
 		case seen[lower]:
-			r.invalid(at.Key(name), "this header is already given, in other capitals; keep only one")
+			r.invalid(at.Key(name), "this header is already given, perhaps in other capitals; keep only one")
 		case lower == "content-length" || lower == "transfer-encoding" || lower == "trailer":
 			r.forbidden(at.Key(name), "a check sends no body; remove this header")
 		case len(value) > maxHeaderValue || hasControl(value):

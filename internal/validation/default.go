@@ -89,6 +89,9 @@ func defaultTemplate(spec *v1.TemplateSpec) {
 			if check.HTTP.Headers != nil && len(*check.HTTP.Headers) == 0 {
 				check.HTTP.Headers = nil
 			}
+			if len(check.SecretHeaders()) == 0 {
+				check.HTTP.HeadersFrom = nil
+			}
 		}
 	}
 	orElse(&spec.Drain.Timeout, v1.Duration(time.Hour))
@@ -102,17 +105,14 @@ func defaultTemplate(spec *v1.TemplateSpec) {
 	}
 }
 
-// defaultSecretFile gives each meaning one spelling, and the defaults none, so
-// that writing them out changes no hash.
+// defaultSecretFile gives each mode one spelling, and the default none, so
+// that writing it out changes no hash.
 func defaultSecretFile(file *v1.SecretFile) {
 	if len(file.Mode) == 3 && modePattern.MatchString(file.Mode) {
 		file.Mode = "0" + file.Mode
 	}
 	if file.Mode == "0600" {
 		file.Mode = ""
-	}
-	if file.OnChange == v1.OnChangeRewrite {
-		file.OnChange = ""
 	}
 }
 

@@ -30,15 +30,10 @@ func (r *report) owner(at *field.Path, o v1.Owner) {
 
 	template := &spec.Template.Spec
 	templateAt := at.Child("template", "spec")
-	drainFirst := template.Config != nil && template.Config.DrainFirst
 	if rollout := o.RolloutSpec(); rollout != nil {
 		r.slots(at, rollout)
 		r.autoscale(at, rollout)
-		if mayBeUnavailable := r.rollout(at, rollout); drainFirst && !mayBeUnavailable {
-			r.forbidden(templateAt.Child("config", "drainFirst"), "takes a machine out of service, so it needs spec.strategy.rollingUpdate.maxUnavailable above 0")
-		}
-	} else if drainFirst {
-		r.forbidden(templateAt.Child("config", "drainFirst"), "needs a maxUnavailable above 0, and a MachineSet has no budget; use a MachineDeployment")
+		r.rollout(at, rollout)
 	}
 
 	var regions []string
@@ -66,11 +61,14 @@ func (r *report) health(at *field.Path, h *v1.Health) {
 	r.positive(at.Child("keepFailed", "for"), h.KeepFailed.For)
 }
 
-func (r *report) rollout(at *field.Path, spec *v1.MachineDeploymentSpec) (mayBeUnavailable bool) {
+func (r *report) rollout(at *field.Path, spec *v1.MachineDeploymentSpec) {
 	r.positive(at.Child("progressDeadline"), spec.ProgressDeadline)
 	at = at.Child("strategy")
 	oneOf(r, at.Child("type"), spec.Strategy.Type, v1.StrategyRollingUpdate, v1.StrategyOnDelete)
 	r.between(at.Child("canary"), int(spec.Strategy.Canary), 0, maxReplicas)
+	if soak := spec.Strategy.Soak; soak != nil {
+		r.notNegative(at.Child("soak"), *soak)
+	}
 	r.analysis(at, &spec.Strategy)
 	at = at.Child("rollingUpdate")
 	noSurge := r.budget(at.Child("maxSurge"), spec.Strategy.RollingUpdate.MaxSurge, 999)
@@ -78,7 +76,6 @@ func (r *report) rollout(at *field.Path, spec *v1.MachineDeploymentSpec) (mayBeU
 	if noSurge && noUnavailable {
 		r.invalid(at.Child("maxUnavailable"), "maxSurge and maxUnavailable are both 0, so no machine could ever be replaced; raise one")
 	}
-	return !noUnavailable
 }
 
 // budget checks a number or percentage, and reports whether it is a valid zero.

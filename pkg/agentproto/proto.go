@@ -111,6 +111,8 @@ const MaxReach = 32
 type Reach struct {
 	// Machines are gossip addresses, as host:port, by uid.
 	Machines map[string]string `json:"machines"`
+	// Ports are those of the machines' readiness checks, as address:port, by uid. One that accepts a connection counts too.
+	Ports map[string][]string `json:"ports,omitempty" level:"3"`
 	// Servers are agent ports, by server id, to pass on to them.
 	Servers map[string]string `json:"servers"`
 }

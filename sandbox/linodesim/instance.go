@@ -14,6 +14,7 @@ const (
 	StatusRunning      = "running"
 	StatusOffline      = "offline"
 	StatusRebooting    = "rebooting"
+	StatusShuttingDown = "shutting_down"
 	StatusDeleting     = "deleting"
 )
 

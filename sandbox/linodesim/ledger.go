@@ -12,6 +12,7 @@ type Ledger struct {
 	Creates     []Change
 	Deletes     []Change // when the delete was accepted, once for each instance
 	Reboots     []Change
+	Shutdowns   []Change
 	Peak        int // most API-made instances at once, those being deleted included
 	RateLimited int // answers with status 429
 }
@@ -28,7 +29,7 @@ type Call struct {
 	Status     int // zero while unanswered, or if the connection was dropped
 }
 
-// Change is a create, delete or reboot that took effect.
+// Change is a create, delete, reboot or shutdown that took effect.
 type Change struct {
 	Time                       time.Time
 	InstanceID                 int
@@ -52,6 +53,7 @@ func (s *Sim) Ledger() Ledger {
 	defer s.mu.Unlock()
 	l := s.ledger
 	l.Calls, l.Creates, l.Deletes, l.Reboots = slices.Clone(l.Calls), slices.Clone(l.Creates), slices.Clone(l.Deletes), slices.Clone(l.Reboots)
+	l.Shutdowns = slices.Clone(l.Shutdowns)
 	return l
 }
 

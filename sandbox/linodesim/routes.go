@@ -16,6 +16,7 @@ const (
 	OpUpdate      Op = "update"
 	OpDelete      Op = "delete"
 	OpReboot      Op = "reboot"
+	OpShutdown    Op = "shutdown"
 	OpAddresses   Op = "addresses"
 	OpProfile     Op = "profile"
 	OpMaintenance Op = "maintenance"
@@ -67,6 +68,7 @@ func fleetEndpoints() []endpoint {
 		{"PUT", "/linode/instances/{id}", OpUpdate, classOther, writeLinodes, onInstance((*Sim).updateInstance)},
 		{"DELETE", "/linode/instances/{id}", OpDelete, classOther, writeLinodes, onInstance((*Sim).deleteInstance)},
 		{"POST", "/linode/instances/{id}/reboot", OpReboot, classOther, writeLinodes, onInstance((*Sim).rebootInstance)},
+		{"POST", "/linode/instances/{id}/shutdown", OpShutdown, classOther, writeLinodes, onInstance((*Sim).shutdownInstance)},
 		{"GET", "/linode/instances/{id}/ips", OpAddresses, classOther, readLinodes, onInstance((*Sim).getAddresses)},
 		{"GET", "/profile", OpProfile, classOther, "", (*Sim).getProfile},
 		{"GET", "/account/maintenance", OpMaintenance, classList, "", (*Sim).listMaintenance},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net"
 	"net/netip"
 	"reflect"
 	"sync"
@@ -29,7 +30,8 @@ type peers struct {
 	wanted chan gossip.Config
 	pool   atomic.Pointer[gossip.Pool]
 	// reaching counts the machines being tried.
-	reaching atomic.Int64
+	reaching  atomic.Int64
+	heartbeat atomic.Int64
 }
 
 func newPeers(uid string, options Options) *peers {
@@ -43,6 +45,7 @@ func newPeers(uid string, options Options) *peers {
 // follow asks for the membership that the state describes. Only the loop calls it.
 func (p *peers) follow(s state.State) {
 	wanted := p.base
+	p.heartbeat.Store(int64(s.Heartbeat()))
 	if given := s.Cluster.Gossip; !s.Gone {
 		wanted.Keys, wanted.Seeds, wanted.Port, wanted.Advertise = given.Keys, given.Seeds, given.Port, given.Advertise
 		wanted.Heartbeat, wanted.OnCall = s.Heartbeat(), given.OnCall
@@ -80,7 +83,11 @@ func (p *peers) reach(ctx context.Context, id uint64, q agentproto.Reach) agentp
 	var tries sync.WaitGroup
 	for uid, address := range q.Machines {
 		tries.Go(func() {
-			if addr, err := netip.ParseAddrPort(address); err == nil && pool != nil && pool.Reach(ctx, uid, addr, servers) {
+			serves := make(chan bool, 1)
+			go func() {
+				serves <- gossip.AnyPortAnswers(ctx, net.ParseIP(p.base.Bind), q.Ports[uid], time.Duration(p.heartbeat.Load())/2)
+			}()
+			if addr, err := netip.ParseAddrPort(address); err == nil && pool != nil && pool.Reach(ctx, uid, addr, servers) || <-serves {
 				mu.Lock()
 				defer mu.Unlock()
 				answer.Reached = new(append(*cmp.Or(answer.Reached, new([]string)), uid))

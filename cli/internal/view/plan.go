@@ -58,11 +58,7 @@ func Plan(p *terminal.Printer, plan v1.Plan, wide bool) {
 		}
 	}
 	for _, pruned := range plan.Pruned {
-		when := ""
-		if pruned.UsedBy != "" {
-			when = " once " + pruned.UsedBy + " no longer uses it"
-		}
-		p.Printf("%s %s will be pruned%s\n", p.Style(terminal.Bad, "-"), pruned.Ref, when)
+		p.Printf("%s %s will be pruned%s\n", p.Style(terminal.Bad, "-"), pruned.Ref, PruneCondition(pruned))
 	}
 	for _, owner := range plan.Owners {
 		ownerPlan(p, owner, shown[owner.Ref], wide)
@@ -83,6 +79,21 @@ func Plan(p *terminal.Printer, plan v1.Plan, wide bool) {
 	if len(plan.Owners) > 1 {
 		p.Printf("Cost: %s\n", costChange(before, after))
 	}
+}
+
+// PruneCondition follows the words "will be pruned".
+func PruneCondition(pruned v1.Pruned) string {
+	var after []string
+	for _, ref := range pruned.After {
+		after = append(after, ref.String())
+	}
+	switch {
+	case pruned.UsedBy != "":
+		return " once " + pruned.UsedBy + " no longer uses it"
+	case len(after) > 0:
+		return " once the machines of " + strings.Join(after, ", ") + " serve"
+	}
+	return ""
 }
 
 func fieldChange(p *terminal.Printer, indent string, c v1.FieldChange) {

@@ -27,6 +27,8 @@ func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.Act
 		return result, err
 	}
 	switch o := target.(type) {
+	case *v1.Secret:
+		return undoSecret(d, env, o, action, req)
 	case *v1.Slot:
 		return replaceMissing(d, o, action)
 	case *v1.Machine:
@@ -76,7 +78,8 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 		if owner.SetSpec().Template.Spec.Config == nil {
 			return "", Conflict("%s has no config to apply; add spec.template.spec.config", ref)
 		}
-		converge(d, env, owner, h)
+		h.Converge, h.Asked = int64(d.Version()), new(int64(d.Version()))
+		goOn(d, env, owner.OwnerStatus())
 		message = "is applying its bundle again"
 	case v1.ActionUndo:
 		return undo(d, env, owner, h, req.ToRevision)
@@ -84,12 +87,6 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 		return "", Conflict("%s applies to one machine; see `skein get machines`", action)
 	}
 	return message, revision.Save(d, owner, h, note, env.Now)
-}
-
-// converge has every machine run its configuration again, each in its turn.
-func converge(d *state.Draft, env Env, owner v1.Owner, h *state.History) {
-	h.Converge = int64(d.Version())
-	goOn(d, env, owner.OwnerStatus())
 }
 
 // goOn lifts a rollout's stop, and forgives the failures so far.
@@ -116,7 +113,7 @@ func resume(d *state.Draft, env Env, owner v1.Owner) {
 	}
 	for _, m := range state.Machines.InFleet(d, v1.RefOf(owner)) {
 		if u := m.Status.Update; u != nil && u.Failed && m.Status.Removal == nil {
-			state.Machines.Put(d, lifecycle.BeginUpdate(m, int64(d.Version()), u.CatchUp, env.Now))
+			state.Machines.Put(d, lifecycle.Rerun(m, lifecycle.NextRun(d.Version(), state.LevelOf(d)), u.CatchUp, env.Now))
 		}
 	}
 }
@@ -155,7 +152,7 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 		return "", Conflict("toRevision: %s has %s; its history holds %v (see `skein rollout history %[1]s`)", v1.RefOf(owner), what, known)
 	}
 	to := h.Revisions[i]
-	if err := missingSecret(d, to.Template.Spec.Config); err != nil {
+	if err := missingSecret(d, &to.Template.Spec); err != nil {
 		return "", Conflict("revision %d cannot run: %s", to.Number, err.Detail)
 	}
 	if err := revision.Undo(d, owner, h, &to, env.Now); err != nil {

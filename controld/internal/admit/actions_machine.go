@@ -3,13 +3,13 @@ package admit
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -31,7 +31,7 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 			message = "will be drained and deleted once the budget allows; a new machine then takes its slot"
 		}
 	case v1.ActionStandby:
-		m.Spec.Standby, message, err = true, "is going into standby; its instance is kept, and billed", mayStandBy(d, env.Now, stored, force)
+		m.Spec.Standby, message, err = true, "is going into standby; its instance is kept, and billed", mayStandBy(d, env, stored, force)
 	case v1.ActionActivate:
 		m.Spec.Standby, message = false, "is returning to service"
 		if !stored.Spec.Standby {
@@ -41,11 +41,7 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 		if m.Spec.Config == nil || m.Spec.Standby {
 			return "", Conflict("%s has no config to apply, or is in standby", ref)
 		}
-		if m.Spec.Config.DrainFirst && !force {
-			err = withinBudget(d, env.Now, stored)
-		}
-		catchUp := lifecycle.Unhealthy(m) && state.LevelOf(d) > level.First
-		m, message = lifecycle.BeginUpdate(m, int64(d.Version()), catchUp, env.Now), "is applying its bundle again"
+		m.Status.Converge, message = &v1.ConvergeOrder{Force: force}, "is applying its bundle again, in its turn"
 	default:
 		return "", Conflict("%s applies to a pool, deployment or set; this machine belongs to %s", action, state.FleetOf(m))
 	}
@@ -54,31 +50,27 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 	return message, err
 }
 
-func mayStandBy(r state.Reader, now time.Time, m *v1.Machine, force bool) error {
-	if m.Status.StartedAt == nil || m.Status.Removal != nil {
-		return Conflict("%s is not in service, so there is nothing to drain", v1.RefOf(m))
+// mayStandBy asks the gate whether a fleet can spare a machine. A bare set has no budget.
+func mayStandBy(r state.Reader, env Env, stored *v1.Machine, force bool) error {
+	if stored.Status.StartedAt == nil || stored.Status.Removal != nil {
+		return Conflict("%s is not in service, so there is nothing to drain", v1.RefOf(stored))
 	}
-	if force {
+	ref := state.FleetOf(stored)
+	owner := state.OwnerOf(r, ref)
+	if force || owner.RolloutSpec() == nil {
 		return nil
 	}
-	return withinBudget(r, now, m)
-}
-
-// withinBudget refuses to take a machine out of service if its fleet
-// cannot spare it. As at the gate, others that are in their turn do not count.
-func withinBudget(r state.Reader, now time.Time, m *v1.Machine) error {
-	owner, name := state.OwnerOf(r, state.FleetOf(m)), m.Name
-	serves := func(m *v1.Machine) bool {
-		from, ok := lifecycle.AvailableFrom(m, owner.SetSpec())
-		return ok && !from.After(now) && (m.Status.Update == nil && !lifecycle.Tended(m) || m.Name == name)
+	w := plan.World{Settings: env.Settings, Since: env.Now}
+	if env.World != nil {
+		w = *env.World
 	}
-	if owner.RolloutSpec() == nil || !serves(m) {
-		return nil
-	}
-	left := len(slices.DeleteFunc(state.Machines.InFleet(r, v1.RefOf(owner)), func(m *v1.Machine) bool { return !serves(m) })) - 1
-	if needed := int(*owner.SetSpec().Replicas) - roster.BudgetOf(owner).Unavailable; left < needed {
-		return Conflict("%s needs %s (replicas - maxUnavailable) and would be left with %d; raise maxUnavailable, or add --force",
-			v1.RefOf(owner), explain.Count(needed, "available machine"), left)
+	w.Now = env.Now
+	fleet := roster.New(&w, owner, state.HistoryOf(r, ref), state.Machines.InFleet(r, ref))
+	fleet.Assumed = env.World == nil
+	m := fleet.Members[slices.IndexFunc(fleet.Members, func(m *roster.Member) bool { return m.Name == stored.Name })]
+	if g := gate.New(fleet, gate.Rules{}); g.Admit(m, gate.Change{Origin: gate.Order, Parks: true}) != gate.Admitted {
+		wait := g.ExplainFloor(fmt.Sprintf("%s cannot spare %s", ref, m.Name), "another machine is available, or you raise maxUnavailable").Waits[0]
+		return Conflict("%s; try again when %s, or add --force", wait.Message, wait.Until)
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ var bundle = document(v1.KindConfigBundle, "site", "spec: {engine: exec, digest:
 
 func running(t *testing.T, manifests ...string) *cluster {
 	settings := plan.Settings{Heartbeat: time.Second, Inventory: time.Minute, MaxMachines: 10}
-	c := &cluster{t, state.NewStore().Draft(), Env{settings, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), rand.New(rand.NewPCG(1, 2)), true}}
+	c := &cluster{t, state.NewStore().Draft(), Env{Settings: settings, Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), Rand: rand.New(rand.NewPCG(1, 2)), DryRun: true}}
 	state.Clusters.Put(c.d, &state.Cluster{ID: "0123456789ab", Level: level.Newest})
 	c.accepts(manifests...)
 	c.settle()

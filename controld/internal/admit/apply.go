@@ -26,6 +26,8 @@ type Env struct {
 	Rand *rand.Rand
 	// DryRun excuses bundles that have not been uploaded.
 	DryRun bool
+	// World is what the leader has observed. It is nil for a trial, which takes the records at their word.
+	World *plan.World
 }
 
 // Mode says how written objects combine with live ones.
@@ -33,10 +35,12 @@ type Mode int
 
 const (
 	// Declare is for manifests: annotations are merged, so that hooks survive, and
-	// naming a class or bundle ends any pin that an undo left on it.
+	// naming a class, bundle or Secret ends any pin that an undo left on it.
 	Declare Mode = iota
 	// Edit is for a whole object that was read, changed and sent back.
 	Edit
+	// returning is Edit, back to a Secret's value that has rolled out before.
+	returning
 )
 
 // Read decodes, defaults and validates one object.
@@ -59,6 +63,16 @@ type Outcome struct {
 	Before, After []v1.Object
 	// Sources gives, for each of Owners, the item that touched it.
 	Sources []int
+	// Warnings are for the operator, whether they plan or apply.
+	Warnings []string
+
+	rewritten []rewritten
+}
+
+func (o *Outcome) warn(warning string) {
+	if !slices.Contains(o.Warnings, warning) {
+		o.Warnings = append(o.Warnings, warning)
+	}
 }
 
 type application struct {
@@ -73,7 +87,7 @@ type application struct {
 func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, error) {
 	a := &application{Env: env, d: d, mode: mode}
 	a.Items, a.Before, a.After = make([]v1.Applied, len(objects)), make([]v1.Object, len(objects)), make([]v1.Object, len(objects))
-	wanted := replicasWanted(d)
+	wanted, before := replicasWanted(d), d.Fork()
 	seen := map[v1.Ref]bool{}
 	for i, o := range objects {
 		ref := v1.RefOf(o)
@@ -105,6 +119,7 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 	for i, item := range a.Items {
 		a.After[i] = state.Objects(item.Kind).Get(d, item.Name)
 	}
+	a.warnOfFailures(before)
 	return a.Outcome, nil
 }
 

@@ -65,7 +65,7 @@ func (a *application) save(i int, o v1.Owner) {
 		}
 		a.errs.Add(i, err)
 	}
-	a.errs.Add(i, missingSecret(a.d, resolved.Config))
+	a.errs.Add(i, missingSecret(a.d, resolved))
 	a.errs.Add(i, missingToken(a.d, o))
 	a.errs.Add(i, checkSlots(a.d, old, o)...)
 	a.errs.Add(i, checkWatched(a.d, o)...)
@@ -105,9 +105,20 @@ func (a *application) users() {
 			a.touch(max(i, a.item(v1.KindConfigBundle, bundle)), owner)
 		}
 	}
-	for i, item := range a.Items {
-		if item.Kind == v1.KindSecret && item.Action == v1.Configured {
-			a.secretChanged(i, a.Before[i].(*v1.Secret), state.Secrets.Get(a.d, item.Name))
+	a.secrets()
+}
+
+// warnOfFailures names each revision that the request asks for, and whose rollout has stopped before.
+func (a *application) warnOfFailures(before state.Reader) {
+	for _, owner := range a.Owners {
+		was, is := state.HistoryOf(before, owner.Ref), state.HistoryOf(a.d, owner.Ref)
+		if was == nil || is == nil {
+			continue
+		}
+		for _, rev := range was.Revisions {
+			if rev.Hash == is.Current().Hash && rev.Failed != "" {
+				a.warn(fmt.Sprintf("%s: this revision has failed before, as revision %d: %s", owner.Ref, rev.Number, rev.Failed))
+			}
 		}
 	}
 }

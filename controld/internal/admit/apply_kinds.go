@@ -83,7 +83,7 @@ func (a *application) machine(i int, written *v1.Machine) {
 		a.errs.Add(i, field.Forbidden(specPath.Child("protected"), "the machine is already being removed; to keep its instance, run `skein release "+v1.RefOf(m).String()+"` now"))
 	}
 	if m.Spec.Standby && !old.Spec.Standby {
-		if err := mayStandBy(a.d, a.Now, old, false); err != nil {
+		if err := mayStandBy(a.d, a.Env, old, false); err != nil {
 			a.errs.Add(i, field.Forbidden(specPath.Child("standby"), err.Error()))
 		}
 	}
@@ -102,6 +102,13 @@ func (a *application) owner(i int, written v1.Owner) {
 		}
 	}
 	leaveSizeToAutoscaler(old, o)
+	spellOnChange(a.d, old, o)
+	if h := state.HistoryOf(a.d, ref); h != nil && len(h.PruneAfter) > 0 && a.mode == Declare {
+		h = new(*h)
+		h.PruneAfter = nil
+		state.Histories.Put(a.d, h)
+		a.warn(ref.String() + " was waiting to be pruned, and is now kept")
+	}
 	o.SetSpec().Replicas = cmp.Or(o.SetSpec().Replicas, new(int32(1)))
 	if spec := o.RolloutSpec(); spec != nil && !revision.IsSet(spec.Paused) {
 		spec.Paused = nil

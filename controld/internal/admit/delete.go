@@ -3,10 +3,9 @@ package admit
 import (
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -30,6 +29,9 @@ func Delete(d *state.Draft, env Env, o v1.Object, force bool) error {
 		return Conflict("%s is in use by %s; change or delete that first", ref, user)
 	}
 	state.Objects(ref.Kind).Delete(d, ref.Name)
+	if ref.Kind == v1.KindSecret {
+		state.EarlierSecrets.Delete(d, ref.Name)
+	}
 	return nil
 }
 
@@ -84,22 +86,7 @@ func removeFleet(d *state.Draft, env Env, stored v1.Owner, how v1.Removal, overr
 	if protected >= 0 && !override && !how.Release {
 		return refuseProtected(machines[protected])
 	}
-	owner, h := state.CopyOwner(stored), historyCopy(d, ref)
-	how.Force, how.Release = how.Force || h.Teardown.Force, how.Release || h.Teardown.Release
-	if h.Teardown == how {
-		return nil
-	}
-	h.Teardown = how
-	if owner.GetDeletionTimestamp() == nil {
-		owner.SetDeletionTimestamp(new(metav1.NewTime(env.Now)))
-	}
-	owner.SetGeneration(owner.GetGeneration() + 1)
-	state.PutObject(d, owner)
-	state.Histories.Put(d, h)
-	// All at once, so that none can be protected between this and its turn.
-	for _, m := range machines {
-		state.Machines.Put(d, lifecycle.MarkForRemoval(m, how, env.Now))
-	}
+	fleet.TearDown(d, stored, how, env.Now)
 	return nil
 }
 

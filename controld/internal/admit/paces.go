@@ -8,6 +8,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/projection"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -31,7 +32,7 @@ func paces(before, after state.Reader, out Outcome, future projection.Projection
 		}
 	}
 	for _, m := range state.Machines.InFleet(before, future.Ref) {
-		if rewrites(out, m.Spec.Config) {
+		if rewrites(out, m) {
 			rewritten++
 		}
 	}
@@ -47,14 +48,9 @@ func paces(before, after state.Reader, out Outcome, future projection.Projection
 	return paces
 }
 
-// rewrites reports whether an apply changes a Secret's file that does not roll.
-func rewrites(out Outcome, c *v1.Config) bool {
-	for i, o := range out.Before {
-		if old, ok := o.(*v1.Secret); ok && c != nil && slices.ContainsFunc(c.Secrets, func(f v1.SecretFile) bool {
-			return f.OnChange != v1.OnChangeRoll && differs(f, old, out.After[i].(*v1.Secret))
-		}) {
-			return true
-		}
-	}
-	return false
+// rewrites reports whether an apply gives a machine a Secret's new value outside its turn.
+func rewrites(out Outcome, m *v1.Machine) bool {
+	return slices.ContainsFunc(out.rewritten, func(r rewritten) bool {
+		return r.fleet == state.FleetOf(m) && slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(f v1.SecretFile) bool { return f.Path == r.file.Path })
+	})
 }

@@ -7,8 +7,10 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/plan/projection"
+	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -21,18 +23,9 @@ func Preview(before state.Reader, after *state.Draft, env Env, out Outcome, cata
 			preview.Items[i].Fields = Diff(out.Before[i], out.After[i])
 		}
 	}
-	var fleets []v1.Ref
 	for _, owner := range out.Owners {
-		fleets = append(fleets, owner.Ref)
-	}
-	for _, owner := range state.Fleets(after) {
-		if ref := v1.RefOf(owner); rewrites(out, owner.SetSpec().Template.Spec.Config) && !slices.Contains(fleets, ref) && owner.GetDeletionTimestamp() == nil {
-			fleets = append(fleets, ref)
-		}
-	}
-	for _, ref := range fleets {
-		if state.HistoryOf(after, ref) != nil {
-			preview.Owners = append(preview.Owners, previewFleet(before, after, env, out, ref, catalog))
+		if state.HistoryOf(after, owner.Ref) != nil {
+			preview.Owners = append(preview.Owners, previewFleet(before, after, env, out, owner.Ref, catalog))
 		}
 	}
 	for _, pruned := range out.Pruned {
@@ -82,6 +75,11 @@ func previewFleet(before state.Reader, after *state.Draft, env Env, out Outcome,
 		if config != nil && len(machines) > 0 && (was == nil || !same(was.Resolved, config.Resolved) || !same(was.Facts, config.Facts) || !same(was.Groups, config.Groups)) {
 			p.DryRun = &v1.ConfigRunSpec{Target: ref, Bundle: config.Resolved, Facts: config.Facts, Groups: config.Groups, Timeout: config.Timeout}
 		}
+	}
+	h := state.HistoryOf(after, ref)
+	untried := state.LevelOf(after) >= level.Third && (!current.Completed || h.Converged != h.Converge)
+	if soak := rollout.SoakTime(state.OwnerOf(after, ref), env.Settings); soak > 0 && untried && len(p.Replace)+len(p.InPlace) > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("the first machine must stay healthy for %s (strategy.soak) before the rollout goes on", v1.Duration(soak)))
 	}
 	if spec := state.OwnerOf(after, ref).RolloutSpec(); spec != nil && len(p.Replace)+len(p.InPlace) > 0 {
 		if revision.IsSet(spec.Paused) {

@@ -7,8 +7,11 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/plan/slot"
+	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -18,16 +21,20 @@ const Unnamed = "an object outside your scope"
 // prunable are the kinds that manifests declare, users before what they use. Slots are never among them.
 var prunable = []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindNotifier, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
 
-// Prune deletes what matches a selector and is not among an apply's items, as
-// Delete would. It leaves what is still in use, and says by what. Only, if not
+// Prune deletes what matches a selector and is not among an apply's items, as Delete
+// would, but a fleet only once the new ones among the items serve. It leaves what is still in use, and says by what. Only, if not
 // nil, is the user's scope, outside which it neither deletes nor names anything.
 func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only state.Filter) error {
 	if len(out.Items) == 0 || selector.Empty() {
 		return Conflict("prune needs a selector and at least one object to keep; nothing was changed")
 	}
 	applied := map[v1.Ref]bool{}
+	var successors []v1.Ref
 	for _, item := range out.Items {
 		applied[item.Ref] = true
+		if owner := state.OwnerOf(d, item.Ref); owner != nil && len(owner.GetOwnerReferences()) == 0 && fleet.YetToServe(d, owner) {
+			successors = append(successors, item.Ref)
+		}
 	}
 	for _, kind := range prunable {
 		for _, o := range state.Objects(kind).List(d.Within(only)) {
@@ -47,7 +54,14 @@ func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only
 					p.Machines = append(p.Machines, m.Name)
 				}
 			}
-			if out.Pruned = append(out.Pruned, p); p.UsedBy == "" {
+			if len(p.Machines) > 0 {
+				p.After = successors
+			}
+			if out.Pruned = append(out.Pruned, p); len(p.After) > 0 {
+				if err := pruneLater(d, env, o.(v1.Owner), p.After); err != nil {
+					return err
+				}
+			} else if p.UsedBy == "" {
 				if err := Delete(d, env, o, false); err != nil {
 					return err
 				}
@@ -59,6 +73,18 @@ func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only
 		}
 	}
 	return nil
+}
+
+// pruneLater leaves a fleet serving until its planner sees that the others do.
+func pruneLater(d *state.Draft, env Env, stored v1.Owner, after []v1.Ref) error {
+	h := historyCopy(d, v1.RefOf(stored))
+	if slices.Equal(h.PruneAfter, after) {
+		return nil
+	} else if state.LevelOf(d) < level.Third {
+		return Conflict("%s would be pruned before %s serves, and only upgraded servers can make it wait; nothing was applied; apply with --wait and no --prune first", v1.RefOf(stored), after[0])
+	}
+	h.PruneAfter = after
+	return revision.Save(d, state.CopyOwner(stored), h, "", env.Now)
 }
 
 // previewPruned is the plan of a fleet that is pruned.

@@ -2,24 +2,23 @@ package admit
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-func missingSecret(r state.Reader, config *v1.Config) *field.Error {
-	if config == nil {
-		return nil
-	}
-	for j, file := range config.Secrets {
-		if err := missingKey(r, templatePath.Child("config", "secrets").Index(j), file.Name, file.Key); err != nil {
+func missingSecret(r state.Reader, spec *v1.TemplateSpec) *field.Error {
+	for path, file := range secretkeys.OfTemplate(templatePath, spec) {
+		if err := missingKey(r, path, file.Name, file.Key); err != nil {
 			return err
 		}
 	}
@@ -37,59 +36,172 @@ func missingKey(r state.Reader, path *field.Path, name, key string) *field.Error
 	return nil
 }
 
-// secretChanged refuses the loss of a key that is in use, and starts a roll in
-// each fleet that asks for one.
-func (a *application) secretChanged(i int, old, updated *v1.Secret) {
-	if user := secretUser(a.d, func(f v1.SecretFile) bool { _, kept := updated.Data[f.Key]; return f.Name == old.Name && !kept }); user != "" {
-		a.errs.Add(i, field.Forbidden(field.NewPath("data"), "it drops a key that "+user+" still uses; take the key out of its spec first"))
+// appliedSecret is a Secret that existed before the request named it.
+type appliedSecret struct {
+	item         int
+	old, updated *v1.Secret
+	changed      bool
+	// unfinished is true if the old values have not reached every fleet.
+	unfinished bool
+}
+
+// secrets carries the applied Secrets to the fleets that use them, and keeps the values that they replace.
+func (a *application) secrets() {
+	applied := map[string]*appliedSecret{}
+	for i, item := range a.Items {
+		if old, ok := a.Before[i].(*v1.Secret); ok {
+			s := &appliedSecret{item: i, old: old, updated: state.Secrets.Get(a.d, item.Name)}
+			if s.changed = s.updated.Generation != old.Generation; s.changed || a.mode == Declare {
+				applied[item.Name] = s
+			}
+			a.errs.Add(i, droppedKey(a.d, old, s.updated))
+		}
+	}
+	if len(applied) == 0 || len(a.errs) > 0 {
 		return
 	}
-	for _, stored := range state.Fleets(a.d) {
-		ref := v1.RefOf(stored)
-		rolled := slices.DeleteFunc(changedFiles(a.d, stored, old, updated), func(f v1.SecretFile) bool { return f.OnChange != v1.OnChangeRoll })
-		if len(rolled) == 0 || stored.GetDeletionTimestamp() != nil {
+	for _, owner := range state.Fleets(a.d) {
+		if owner.GetDeletionTimestamp() == nil {
+			a.carrySecrets(owner, applied)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(applied)) {
+		switch s, earlier := applied[name], state.EarlierSecrets.Get(a.d, name); {
+		case !s.changed || state.LevelOf(a.d) < state.EarlierSecrets.Level():
+		case !s.unfinished:
+			state.EarlierSecrets.Put(a.d, &state.EarlierSecret{Key: state.Key{Name: name}, Data: s.old.Data})
+		case earlier != nil && same(earlier.Data, s.updated.Data):
+			state.EarlierSecrets.Delete(a.d, name)
+		}
+	}
+}
+
+func droppedKey(r state.Reader, old, updated *v1.Secret) *field.Error {
+	dropped := func(key string) bool { return !slices.Contains(updated.Status.Keys, key) }
+	if !slices.ContainsFunc(old.Status.Keys, dropped) {
+		return nil
+	}
+	if user := secretUser(r, func(f v1.SecretFile) bool { return f.Name == old.Name && dropped(f.Key) }); user != "" {
+		return field.Forbidden(field.NewPath("data"), "it drops a key that "+user+" still uses; take the key out of its spec first")
+	}
+	return nil
+}
+
+// carrySecrets starts a roll of the files whose values change, or has them rewritten.
+func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedSecret) {
+	ref := v1.RefOf(stored)
+	was, machines := state.HistoryOf(a.d, ref), state.Machines.InFleet(a.d, ref)
+	for _, f := range slices.Concat(revision.Outdated(was, was.Converged), revision.Pins(was)) {
+		if s := applied[f.Secret]; s != nil {
+			s.unfinished = true
+		}
+	}
+	h, count, item := new(*was), int64(a.d.Version()), -1
+	var rolled []revision.NewValue
+	for _, file := range revision.FilesInUse(&stored.SetSpec().Template.Spec, machines) {
+		s := applied[file.Name]
+		if s == nil {
 			continue
 		}
-		owner, h := state.CopyOwner(stored), historyCopy(a.d, ref)
-		converge(a.d, a.Env, owner, h)
-		h.FormerSecrets = slices.Clone(h.FormerSecrets)
-		for _, f := range rolled {
-			if data, had := old.Data[f.Key]; had {
-				h.FormerSecrets = append(h.FormerSecrets, state.FormerSecret{Secret: f.Name, Key: f.Key, Path: f.Path, Data: data, Until: h.Converge})
-			}
+		revision.Unpin(h, file.Name)
+		_, had := s.old.Data[file.Key]
+		value := revision.NewValue{File: file, From: revision.ValueAt(was, s.old, file, was.Converge), To: s.updated.Data[file.Key]}
+		if !had || bytes.Equal(value.From, value.To) {
+			continue
 		}
-		if err := revision.Save(a.d, owner, h, "", a.Now); err != nil {
-			a.errs.Add(i, field.InternalError(field.NewPath("data"), err))
+		if item = s.item; bytes.Equal(value.To, s.old.Data[file.Key]) {
+			a.warn(fmt.Sprintf("this value of %s has failed before in %s, which rolled it back", v1.RefOf(s.old), ref))
 		}
-		a.touch(i, owner)
+		if rolls(a.d, file) && len(machines) > 0 {
+			rolled = append(rolled, value)
+		} else {
+			revision.Rewrite(h, file, count)
+			a.rewritten = append(a.rewritten, rewritten{ref, file})
+		}
+	}
+	if item < 0 && len(h.FormerSecrets) == len(was.FormerSecrets) {
+		return
+	}
+	owner := state.CopyOwner(stored)
+	if len(rolled) > 0 {
+		if revision.Roll(h, rolled, count); a.mode == returning && was.Converged == was.Converge {
+			h.Converged = h.Converge
+		}
+		goOn(a.d, a.Env, owner.OwnerStatus())
+		owner.OwnerStatus().FailedStarts = nil
+	}
+	if err := revision.Save(a.d, owner, h, "", a.Now); err != nil {
+		a.errs.Add(max(item, 0), field.InternalError(field.NewPath("data"), err))
+	}
+	a.touch(max(item, 0), owner)
+}
+
+// rewritten is a file that an apply gives a new value on all the machines of a fleet at once.
+type rewritten struct {
+	fleet v1.Ref
+	file  v1.SecretFile
+}
+
+// rolls reports whether a file takes a new value in turns. The default waits
+// for the level, since a leader of the release before would rewrite.
+func rolls(r state.Reader, file v1.SecretFile) bool {
+	return file.OnChange == v1.OnChangeRoll || file.OnChange == "" && state.LevelOf(r) >= level.Third
+}
+
+// spellOnChange keeps a template's hashes when only the spelling of an onChange would change them.
+func spellOnChange(r state.Reader, old, o v1.Owner) {
+	spec := &o.SetSpec().Template.Spec
+	if spec.Config == nil {
+		return
+	}
+	var live []v1.SecretFile
+	if old != nil {
+		live = secretkeys.Files(&old.SetSpec().Template.Spec)
+	}
+	spec.Config = new(*spec.Config)
+	spec.Config.Secrets = slices.Clone(spec.Config.Secrets)
+	if state.LevelOf(r) < level.Third { // The release before would hash the word.
+		spec.Config.Secrets = revision.Hashed(spec.Config.Secrets)
+	}
+	for i, file := range spec.Config.Secrets {
+		if j := slices.IndexFunc(live, func(f v1.SecretFile) bool { return f.Path == file.Path }); j >= 0 && rolls(r, file) == rolls(r, live[j]) {
+			spec.Config.Secrets[i].OnChange = live[j].OnChange
+		}
 	}
 }
 
-// changedFiles lists the files, of a fleet's template or its machines, whose value differs between two versions of a Secret.
-func changedFiles(r state.Reader, owner v1.Owner, old, updated *v1.Secret) (files []v1.SecretFile) {
-	configs := []*v1.Config{owner.SetSpec().Template.Spec.Config}
-	for _, m := range state.Machines.InFleet(r, v1.RefOf(owner)) {
-		configs = append(configs, m.Spec.Config)
+// undoSecret gives a Secret the values that rolled out before its present ones.
+func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
+	ref, earlier := v1.RefOf(secret), state.EarlierSecrets.Get(d, secret.Name)
+	switch {
+	case action != v1.ActionUndo:
+		return result, Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, ref)
+	case req.ToRevision != 0:
+		return result, Conflict("toRevision: a Secret has no revisions, only the value that last rolled out; leave out --to-revision")
+	case earlier == nil || len(earlier.Data) == 0:
+		return result, Conflict("%s has no earlier value that rolled out; apply the value that you want", ref)
 	}
-	for _, c := range configs {
-		for _, f := range cmp.Or(c, &v1.Config{}).Secrets {
-			if differs(f, old, updated) && !slices.Contains(files, f) {
-				files = append(files, f)
-			}
-		}
+	returned := new(*secret)
+	returned.Data = earlier.Data
+	out, err := Apply(d, env, []v1.Object{returned}, returning)
+	if mistakes, ok := err.(Mistakes); ok { //nolint:errorlint // Apply does not wrap them.
+		return result, Conflict("%s cannot return to its earlier value: %s", ref, mistakes[0].Err.Detail)
 	}
-	return files
-}
-
-func differs(f v1.SecretFile, old, updated *v1.Secret) bool {
-	return f.Name == old.Name && !bytes.Equal(old.Data[f.Key], updated.Data[f.Key])
+	var fleets []string
+	for _, owner := range out.Owners {
+		fleets = append(fleets, owner.String())
+	}
+	if result.Message = ref.String() + " has its earlier value again"; len(fleets) > 0 {
+		result.Message, result.Owners = result.Message+", which is on its way to "+strings.Join(fleets, ", "), &out.Owners
+	}
+	return result, err
 }
 
 // secretUser names a fleet, machine or notifier that reads a matching value, or is empty.
 func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
-	uses := func(c *v1.Config) bool { return c != nil && slices.ContainsFunc(c.Secrets, matches) }
+	uses := func(spec *v1.TemplateSpec) bool { return slices.ContainsFunc(secretkeys.Files(spec), matches) }
 	for _, owner := range state.Fleets(r) {
-		if uses(owner.SetSpec().Template.Spec.Config) {
+		if uses(&owner.SetSpec().Template.Spec) {
 			return v1.RefOf(owner).String()
 		}
 		for _, token := range secretkeys.OfQueries(owner) {
@@ -99,7 +211,7 @@ func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
 		}
 	}
 	for _, m := range state.Machines.List(r) {
-		if uses(m.Spec.Config) {
+		if uses(&m.Spec.TemplateSpec) {
 			return v1.RefOf(m).String()
 		}
 	}

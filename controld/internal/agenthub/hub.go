@@ -147,6 +147,7 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 	h.membersChanged(changes)
 	everyone := changes == nil
 	var secrets []string
+	fleets := map[string]bool{}
 	for _, c := range changes {
 		h.upkeepChanged(view, c)
 		switch record := c.Record().(type) {
@@ -158,6 +159,10 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 		case *v1.Slot:
 			if m := state.Machines.Get(view, record.Status.Machine); m != nil {
 				h.nudge(m)
+			}
+		case *state.History:
+			if old, _ := c.Old.(*state.History); old != nil && c.New != nil && orders.HistoryMatters(old, record) {
+				fleets[record.Name] = true
 			}
 		case *v1.Secret:
 			secrets = append(secrets, record.Name)
@@ -174,9 +179,9 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 		for _, l := range h.all() {
 			l.nudge()
 		}
-	} else if len(secrets) > 0 {
+	} else if len(secrets)+len(fleets) > 0 {
 		for m := range state.Machines.All(view) {
-			if orders.Uses(m, secrets) {
+			if orders.Uses(m, secrets) || fleets[state.FleetOf(m).String()] {
 				h.nudge(m)
 			}
 		}

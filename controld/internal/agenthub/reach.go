@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/peer"
+	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/pkg/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 
 var errNoWitness = errors.New("no agent that was asked has answered")
 
-// Reach has a few agents of each server try the machines' gossip ports, and
+// Reach has a few agents of each server try the machines' gossip and readiness ports, and
 // returns the uids of those that any of them reached. Without a single agent
 // that can be asked, none is reached. It fails if some were asked, and none answered.
 func (h *Hub) Reach(ctx context.Context, q agentproto.Reach) ([]string, error) {
@@ -59,8 +61,20 @@ func (h *Hub) reachHere(ctx context.Context, q agentproto.Reach) (t testimony, _
 	defer cancel()
 	var mu sync.Mutex
 	var questions sync.WaitGroup
-	for _, l := range h.witnesses(q) {
+	view := h.node.Store.View()
+	var absent []*v1.Machine
+	for uid := range q.Machines {
+		if m := state.MachineByUID(view, uid); m != nil {
+			absent = append(absent, m)
+		}
+	}
+	for _, l := range h.witnesses(view, q, absent) {
 		t.Asked++
+		q, peer := q, state.MachineByUID(view, l.uid)
+		q.Ports = map[string][]string{}
+		for _, m := range absent {
+			q.Ports[string(m.UID)] = ReadinessPorts(m, peer)
+		}
 		questions.Go(func() {
 			if answer, err := l.ask(ctx, agentproto.Question{Reach: &q}); err == nil && answer.Error == "" {
 				mu.Lock()
@@ -74,18 +88,34 @@ func (h *Hub) reachHere(ctx context.Context, q agentproto.Reach) (t testimony, _
 	return t, nil
 }
 
-// witnesses picks at random among the agents that are in touch.
-func (h *Hub) witnesses(q agentproto.Reach) (chosen []*link) {
-	links := h.all()
+// witnesses picks at random among the agents that are in touch, and adds one from each
+// absent machine's own fleet and network, since a firewall may admit no other.
+func (h *Hub) witnesses(view state.View, q agentproto.Reach, absent []*v1.Machine) (chosen []*link) {
+	type circle struct {
+		fleet v1.Ref
+		network
+	}
+	uncovered, links := map[circle]bool{}, h.all()
+	for _, m := range absent {
+		if len(ReadinessPorts(m, m)) > 0 {
+			uncovered[circle{state.FleetOf(m), networkOf(m)}] = true
+		}
+	}
 	for _, i := range rand.Perm(len(links)) {
 		l := links[i]
 		l.mu.Lock()
 		able := l.report != nil && slices.Contains(l.report.Capabilities, agentproto.CapabilityReach) && time.Since(l.heardAt) < h.config.Timing.Heartbeat.Std()*3/2
 		l.mu.Unlock()
-		if able && q.Machines[l.uid] == "" {
-			if chosen = append(chosen, l); len(chosen) == witnessesPerServer {
-				break
-			}
+		m := state.MachineByUID(view, l.uid)
+		if !able || m == nil || q.Machines[l.uid] != "" {
+			continue
+		}
+		if own := (circle{state.FleetOf(m), networkOf(m)}); uncovered[own] || len(chosen) < witnessesPerServer {
+			delete(uncovered, own)
+			chosen = append(chosen, l)
+		}
+		if len(chosen) >= witnessesPerServer && len(uncovered) == 0 {
+			break
 		}
 	}
 	return chosen

@@ -31,7 +31,12 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 	for i, c := range r.Capabilities {
 		r.Capabilities[i] = agentproto.Capability(text.Line(string(c), maxWord))
 	}
-	r.NotReady = text.Line(r.NotReady, maxMessage)
+	for _, message := range []*string{&r.NotReady, &r.Faltering, &r.BootFailure, &r.KeysError} {
+		*message = text.Line(*message, maxMessage)
+	}
+	if s := r.Secrets; s != nil {
+		s.ID, s.Error = text.Line(s.ID, maxWord), text.Line(s.Error, maxMessage)
+	}
 	for _, steps := range []*agentproto.StepsReport{r.Drain, r.Resume} {
 		if steps != nil {
 			steps.ID, steps.Message = text.Line(steps.ID, maxWord), text.Line(steps.Message, maxMessage)

@@ -37,6 +37,8 @@ func (s *Server) act(r *request) error {
 		return errNoRoute
 	} else if admit.Chores[action] != "" && state.LevelOf(r.view) == level.First {
 		return r.tooEarly(string(action))
+	} else if action == v1.ActionConverge && r.PathValue("plural") == "machines" && state.LevelOf(r.view) < level.Third {
+		return r.tooEarly("converging one machine in its turn")
 	}
 	var result v1.ActionResult
 	err = s.attempt(r, false, func(d *state.Draft) error {
@@ -44,7 +46,11 @@ func (s *Server) act(r *request) error {
 		if err != nil {
 			return err
 		}
-		if result, err = admit.Act(d, s.env(), target, action, options); err != nil {
+		env := s.env()
+		if !r.dryRun() {
+			env.World = r.loop.World()
+		}
+		if result, err = admit.Act(d, env, target, action, options); err != nil {
 			return err
 		}
 		what := fmt.Sprintf("ran %s on %s", action, v1.RefOf(target))

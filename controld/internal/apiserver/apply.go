@@ -38,6 +38,7 @@ func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
 	if t.Outcome, err = c(t.after, env); err != nil {
 		return t, err
 	}
+	r.warn(t.Warnings...)
 	if r.scope() != nil { // What only the whole state can refuse is part of a plan too.
 		if err := r.scope().Confine(s.Node.Store.Draft(), func(d *state.Draft) error { _, err := c(d, env); return err }); err != nil {
 			return t, err
@@ -82,7 +83,9 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 		return out, err
 	}
 	err = r.update(func(d *state.Draft) (err error) {
-		if out, err = c(d, s.env()); err != nil {
+		env := s.env()
+		env.World = r.loop.World()
+		if out, err = c(d, env); err != nil {
 			return err
 		}
 		for i, item := range out.Items {

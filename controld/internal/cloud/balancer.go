@@ -30,6 +30,8 @@ const (
 const (
 	ModeAccept = "accept"
 	ModeDrain  = "drain"
+	// ModeReject also turns away the clients that are pinned to the node.
+	ModeReject = "reject"
 )
 
 // What a port's checks have found of a node.

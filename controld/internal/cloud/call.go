@@ -18,6 +18,7 @@ const (
 	OpCreate      Op = "create"       // Label, Create: Instance
 	OpDelete      Op = "delete"       // InstanceID
 	OpReboot      Op = "reboot"       // InstanceID. A repeat reboots again.
+	OpShutdown    Op = "shutdown"     // InstanceID
 	OpRetag       Op = "retag"        // InstanceID, AddTags, RemoveTags: Instance. Other tags are kept.
 	OpMaintenance Op = "maintenance"  // nothing: Maintenance
 	OpCatalog     Op = "catalog"      // nothing: Catalog

@@ -46,12 +46,13 @@ func (c *Core) absorb() {
 }
 
 func (c *Core) machineChanged(old, updated *v1.Machine) {
-	before, m := c.world.Census, updated
+	before, served, m := c.world.Census, len(c.world.Serving), updated
 	if updated != nil {
 		c.enter(updated)
 	} else {
 		m = old
 	}
+	gained := len(c.world.Serving)
 	uid := string(m.UID)
 	if old != nil {
 		c.leave(old, updated == nil)
@@ -73,11 +74,24 @@ func (c *Core) machineChanged(old, updated *v1.Machine) {
 	if before != c.world.Census {
 		c.wakeAll(&c.watchful)
 	}
+	if old != nil && (gained != served || gained != len(c.world.Serving)) {
+		c.wakeUnreadyNodes()
+	}
+}
+
+// wakeUnreadyNodes follows a port's gain of its first Ready machine, or the loss of its last.
+func (c *Core) wakeUnreadyNodes() {
+	for m := range state.Machines.All(c.d) {
+		if m.Status.ReadySince == nil && len(m.Status.Nodes) > 0 {
+			c.machines.push(plan.MachineSubject(m))
+		}
+	}
 }
 
 func (c *Core) enter(m *v1.Machine) {
 	uid, instance := string(m.UID), &m.Status.Instance
 	c.world.Count(m, 1)
+	c.world.CountServing(m, 1)
 	if c.world.Seen[uid] == nil {
 		c.world.Seen[uid] = &plan.Seen{}
 	}
@@ -91,6 +105,7 @@ func (c *Core) enter(m *v1.Machine) {
 
 func (c *Core) leave(m *v1.Machine, forGood bool) {
 	c.world.Count(m, -1)
+	c.world.CountServing(m, -1)
 	if set := m.Labels[v1.LabelSet]; m.Status.Instance.ID == 0 {
 		if c.index.pending[set]--; c.index.pending[set] == 0 {
 			// A refusal is news about the machines that met it, not about later ones.

@@ -83,6 +83,9 @@ func NewCore(settings plan.Settings, random *rand.Rand) *Core {
 	}
 }
 
+// World returns what has been observed, for a request that is judged before the next Step.
+func (c *Core) World() *plan.World { return c.world }
+
 // Step plans on d, which may already hold operators' writes. It returns the
 // jobs to start once d is committed, and the time by which to call it again.
 func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.Time) {

@@ -211,6 +211,9 @@ func (l *Loop) enqueue(add func()) bool {
 	return true
 }
 
+// World returns what the leader has observed. Only a function that was given to Update may call it.
+func (l *Loop) World() *plan.World { return l.core.World() }
+
 // Tell passes on observations. It never blocks.
 func (l *Loop) Tell(events ...Event) {
 	l.enqueue(func() { l.events = append(l.events, events...) })

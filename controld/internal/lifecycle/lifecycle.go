@@ -48,6 +48,14 @@ func Silent(m *v1.Machine) bool {
 	return reason.Silent.Is(Condition(m.Status.Conditions, v1.ConditionAgentConnected).Reason)
 }
 
+// Unwritten reports whether a machine is on record as unable to write a Secret's file.
+func Unwritten(m *v1.Machine) bool {
+	return Condition(m.Status.Conditions, v1.ConditionSecretsInSync).Status == metav1.ConditionFalse
+}
+
+// AwaitsMending reports whether a machine that a change in place broke can still be given a fix.
+func AwaitsMending(m *v1.Machine) bool { return m.Status.Broken && !Silent(m) }
+
 // Ended reports whether an instance is gone or being deleted, so that its silence means nothing.
 func Ended(m *v1.Machine) bool {
 	s := &m.Status
@@ -186,7 +194,7 @@ type Standing struct {
 	lingers, drained                        bool
 	readyRevision                           string
 	upkeep                                  v1.MachineUpkeep
-	ableAgent                               bool
+	ableAgent, unwritten, ordered           bool
 }
 
 // StandingOf returns a machine's Standing.
@@ -195,6 +203,6 @@ func StandingOf(m *v1.Machine) Standing {
 	return Standing{
 		m.Generation, Active(m), Pinned(m), s.Replace, s.ReadySince != nil, Silent(m),
 		s.Instance.ID != 0, InBalancers(m), s.Update != nil, s.Update != nil && s.Update.Failed,
-		Lingers(m), s.Drain != nil, s.ReadyRevision, s.Upkeep, s.Agent != nil && s.Agent.Upkeep,
+		Lingers(m), s.Drain != nil, s.ReadyRevision, s.Upkeep, s.Agent != nil && s.Agent.Upkeep, Unwritten(m), s.Converge != nil,
 	}
 }

@@ -11,8 +11,8 @@ import (
 )
 
 // BeginRemount returns a copy of m that is ordered to drain, and to let go of its volumes until they have changed.
-func BeginRemount(m *v1.Machine, converge int64, catchUp bool, now time.Time) *v1.Machine {
-	m = BeginUpdate(m, converge, catchUp, now)
+func BeginRemount(m *v1.Machine, run Run, catchUp bool, now time.Time) *v1.Machine {
+	m = Rerun(m, run, catchUp, now)
 	// An earlier drain did not unmount.
 	m.Status.Update.Remount, m.Status.Update.DrainFirst, m.Status.Drain = true, true, nil
 	return m

@@ -128,6 +128,8 @@ func (c *Client) dispatch(ctx context.Context, s *session, call cloud.Call) (r c
 		err = c.api.DeleteInstance(ctx, call.InstanceID)
 	case cloud.OpReboot:
 		err = c.api.RebootInstance(ctx, call.InstanceID, linodego.InstanceRebootOptions{})
+	case cloud.OpShutdown:
+		err = c.api.ShutdownInstance(ctx, call.InstanceID)
 	case cloud.OpRetag:
 		r.Instance, err = c.retag(ctx, call)
 	case cloud.OpMaintenance:

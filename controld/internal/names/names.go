@@ -51,6 +51,11 @@ func IsInstanceLabel(label string) bool { return instanceLabel.MatchString(label
 // label. Those may be only half as long.
 func NodeLabel(instanceLabel string) string { return "skein-" + revision.Hash(instanceLabel) }
 
+var nodeLabel = regexp.MustCompile(`^skein-[0-9a-f]{16}$`)
+
+// IsNodeLabel reports whether a label has the form that NodeLabel gives.
+func IsNodeLabel(label string) bool { return nodeLabel.MatchString(label) }
+
 var ownerLabels = map[string]string{
 	v1.KindMachinePool: v1.LabelPool, v1.KindMachineDeployment: v1.LabelDeployment, v1.KindMachineSet: v1.LabelSet,
 }

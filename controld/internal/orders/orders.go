@@ -14,7 +14,16 @@ import (
 
 // Revision names the readiness checks and the configuration that a machine is ordered to have.
 func Revision(m *v1.Machine) string {
-	return fmt.Sprintf("%s.%d", m.Status.Revision.InPlace, m.Status.Revision.Converge)
+	return m.Status.Revision.InPlace + runs(m)
+}
+
+// runs changes each time that a machine must apply again.
+func runs(m *v1.Machine) string {
+	r := &m.Status.Revision
+	if r.Rerun == 0 {
+		return fmt.Sprintf(".%d", r.Converge)
+	}
+	return fmt.Sprintf(".%d.%d", r.Converge, r.Rerun)
 }
 
 // ConfigID covers what a run depends on, so that a change to the readiness
@@ -24,7 +33,7 @@ func ConfigID(m *v1.Machine) string {
 	if c == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s.%d", revision.Hash(v1.Config{Resolved: c.Resolved, Facts: c.Facts, Groups: c.Groups, Secrets: c.Secrets}), m.Status.Revision.Converge)
+	return revision.Hash(v1.Config{Resolved: c.Resolved, Facts: c.Facts, Groups: c.Groups, Secrets: revision.Hashed(c.Secrets)}) + runs(m)
 }
 
 // For returns what a machine's agent should be doing, or nil while the
@@ -38,6 +47,10 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 		Epoch: cluster.Epoch, Index: view.Index(),
 		Machine: m.Name, InstanceID: s.Instance.ID, Region: m.Spec.FailureDomain,
 		Revision: Revision(m), Readiness: m.Spec.Readiness, Slot: slotOf(view, m), Discovery: m.Spec.Discovery,
+		Secrets: Secrets(view, m), JudgeBoot: s.StartedAt == nil && !s.Instance.Adopted,
+	}
+	if h := state.HistoryOf(view, state.FleetOf(m)); h != nil {
+		o.SecretsID, o.Keys = SecretsID(h), Keys(h, m)
 	}
 	if c := m.Spec.Config; c != nil {
 		awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
@@ -45,10 +58,10 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 			ID: ConfigID(m), Code: agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Groups: c.Groups, Timeout: c.Timeout}, DriftCheck: c.DriftCheck,
 			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m) || lifecycle.Rebooting(m),
 		}
-		o.Secrets = Secrets(view, m)
 	}
 	if s.Drain != nil && s.Drain.OrderedAt != nil && (s.Removal == nil || !s.Removal.Release) {
 		o.Drain = &agentproto.Steps{ID: s.Drain.ID, Steps: m.Spec.Drain.Steps}
+		o.WipeSecrets = s.Removal != nil
 	}
 	o.Gauges = Gauges(state.OwnerOf(view, state.FleetOf(m)))
 	o.Upgrade, o.WatchReboot = upgrade(m), v1.UpkeepOf(state.OwnerOf(view, state.FleetOf(m))).Reboot == v1.RebootWhenRequired

@@ -1,7 +1,6 @@
 package orders
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
@@ -50,19 +49,6 @@ func TestWhatAnAgentIsTold(t *testing.T) {
 			if got != want {
 				t.Errorf("case %d of %q: got %q", i, want, got)
 			}
-		}
-	}
-}
-
-func TestAFormerSecretIsHeldOnlyWhileAMachineHasIt(t *testing.T) {
-	values := []state.FormerSecret{{Secret: "db", Key: "k", Path: "a", Until: 10}, {Secret: "db", Key: "k", Path: "a", Until: 20}, {Secret: "db", Key: "k", Path: "b", Until: 20}}
-	for count, want := range map[int64]string{9: "a10 b20 ", 10: "a20 b20 ", 20: ""} {
-		got := ""
-		for _, f := range StillHeld(values, []int64{count}) {
-			got += fmt.Sprint(f.Path, f.Until, " ")
-		}
-		if got != want {
-			t.Errorf("at %d: got %q, want %q", count, got, want)
 		}
 	}
 }

@@ -21,7 +21,7 @@ type Seen struct {
 	// Samples are its agent's last, as of SampledAt.
 	Samples   []agentproto.Sample
 	SampledAt time.Time
-	// Vouched is true while gossip peers see it.
+	// Vouched is true while a peer reaches its gossip port, or a port of its readiness checks.
 	Vouched bool
 
 	// Instance is Linode's answer to a question asked at InstanceAt.
@@ -41,6 +41,8 @@ type Seen struct {
 	Foreign int
 	// DeletedAt is when Linode last accepted its delete.
 	DeletedAt time.Time
+	// Shutdown has when Linode first and last answered a call to shut it down.
+	Shutdown struct{ First, Last time.Time }
 	// RebootAt is when a call to reboot it last ended that may have had its effect.
 	RebootAt time.Time
 	// Retag is the last change of tags that Linode accepted.

@@ -186,6 +186,9 @@ func (s *stage) declare(kind string, words []string) {
 	if s.ref = v1.RefOf(owner); kind != v1.KindMachinePool {
 		owner.SetSpec().Template.Spec.ProviderSpec.Value.Region = "east"
 	}
+	if spec := owner.RolloutSpec(); spec != nil { // The cases about the soak ask for one.
+		spec.Strategy.Soak = new(v1.Duration)
+	}
 	s.planners = append(s.planners, fleet.Planner(kind))
 	s.apply(owner, &state.History{}, words)
 	s.arrange("history", []string{"Revisions.Completed"})

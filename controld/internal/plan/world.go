@@ -70,6 +70,8 @@ type World struct {
 	Totals map[Subject]autoscale.Reading
 	// Ports has the NodeBalancer ports that machines use.
 	Ports map[cloud.Balancer]*Port
+	// Serving counts, for each port, the Ready machines that are on record as getting its traffic.
+	Serving map[cloud.Balancer]int
 	// GroupErrs is why a placement group could not be made or removed, by label.
 	GroupErrs map[string]Trouble
 	// Linger is how long a deleted instance tends to stay visible. Once it is
@@ -84,7 +86,7 @@ func NewWorld(settings Settings, now time.Time, random *rand.Rand) *World {
 		Settings: settings, Now: now, Since: now, Rand: random,
 		Seen: map[string]*Seen{}, ByID: map[int]string{}, ByLabel: map[string]string{},
 		BrakeLifted: map[v1.Ref]time.Time{}, Refusals: map[string]Trouble{}, GroupErrs: map[string]Trouble{},
-		Ports: map[cloud.Balancer]*Port{}, SoldOut: map[string]SoldOut{}, Totals: map[Subject]autoscale.Reading{},
+		Ports: map[cloud.Balancer]*Port{}, Serving: map[cloud.Balancer]int{}, SoldOut: map[string]SoldOut{}, Totals: map[Subject]autoscale.Reading{},
 	}
 }
 
@@ -98,6 +100,17 @@ func (c *Census) Count(m *v1.Machine, n int) {
 		c.Enrolled += n
 		if lifecycle.Silent(m) && !lifecycle.Excused(m) {
 			c.Silent += n
+		}
+	}
+}
+
+// CountServing counts a machine in, or out if n is -1.
+func (w *World) CountServing(m *v1.Machine, n int) {
+	for _, node := range m.Status.Nodes {
+		if port := lifecycle.PortOf(node.NodeBalancer); m.Status.ReadySince != nil && node.Mode == cloud.ModeAccept {
+			if w.Serving[port] += n; w.Serving[port] == 0 {
+				delete(w.Serving, port)
+			}
 		}
 	}
 }
@@ -120,6 +133,8 @@ type Port struct {
 	// Nodes is keyed by label, as of a listing that began at ListedAt.
 	Nodes    map[string][]cloud.Node
 	ListedAt time.Time
+	// UpAt has the last listing in which each label's node passed a real check.
+	UpAt map[string]time.Time
 	// Writes has the last write to each label's nodes.
 	Writes map[string]Write
 	Trouble

@@ -88,7 +88,7 @@ func Save(d *state.Draft, owner v1.Owner, h *state.History, note string, now tim
 	}
 	owner.SetGeneration(owner.GetGeneration() + 1)
 	state.PutObject(d, owner)
-	state.Histories.Put(d, h)
+	state.Histories.Put(d, state.Fit(d, h))
 	return nil
 }
 

@@ -30,20 +30,24 @@ func (t Target) Value() *v1.Linode { return t.Template.Spec.ProviderSpec.Value }
 func In(rev *state.Revision, domain string) Target {
 	t := Target{Template: rev.Template}
 	spec := &t.Template.Spec
-	general := spec.ProviderSpec.Value
-	region := cmp.Or(domain, spec.FailureDomain, general.Region)
+	region := cmp.Or(domain, spec.FailureDomain, spec.ProviderSpec.Value.Region)
 	spec.FailureDomain = region
-	spec.ProviderSpec = v1.ProviderSpec{Value: &v1.Linode{Region: region, LinodeSettings: merge(general.LinodeSettings, general.Regions[region])}}
+	spec.ProviderSpec = v1.ProviderSpec{Value: &v1.Linode{Region: region, LinodeSettings: Settings(rev, region)}}
 
 	value, live := t.Value(), effects.Only(*spec, v1.EffectLive)
 	live.Drain = v1.Drain{} // The first release hashed it apart.
+	inPlace := effects.Only(*spec, v1.EffectInPlace)
+	if c := inPlace.Config; c != nil && len(c.Secrets) > 0 {
+		inPlace.Config = new(*c)
+		inPlace.Config.Secrets = Hashed(c.Secrets)
+	}
 	t.Hashes = v1.MachineRevision{
 		Instance: Hash(struct {
 			Region  string            `json:"region"`
 			Fields  v1.LinodeSettings `json:"fields"`
 			Restart int64             `json:"restart,omitempty"`
 		}{region, replacing(value.LinodeSettings), rev.Restart}),
-		InPlace: Hash(effects.Only(*spec, v1.EffectInPlace)),
+		InPlace: Hash(inPlace),
 		Live: Hash(struct {
 			Drain  v1.Drain          `json:"drain"`
 			Labels map[string]string `json:"labels,omitempty"`
@@ -63,8 +67,14 @@ func Hash[T any](value T) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// merge lays a region's settings over the general ones.
-func merge(general, region v1.LinodeSettings) v1.LinodeSettings {
+// Settings lays a region's settings over a revision's general ones.
+func Settings(rev *state.Revision, name string) v1.LinodeSettings {
+	written := rev.Template.Spec.ProviderSpec.Value
+	region, overridden := written.Regions[name]
+	if !overridden {
+		return written.LinodeSettings
+	}
+	general := written.LinodeSettings
 	into := reflect.ValueOf(&general).Elem()
 	for field, value := range reflect.ValueOf(region).Fields() {
 		if !value.IsZero() && (value.Kind() != reflect.Slice || value.Len() > 0) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/agenthub"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/controld/internal/witness"
@@ -112,9 +113,14 @@ func (s *server) askAbout(ctx context.Context, uids []string, addrs map[string]n
 	for id, server := range servers {
 		q.Servers[id] = server.Agent
 	}
-	direct := make([]bool, len(uids))
+	direct, serves := make([]bool, len(uids)), make([]bool, len(uids))
 	var tries sync.WaitGroup
 	for i, uid := range uids {
+		if m := state.MachineByUID(s.store.View(), uid); m != nil {
+			tries.Go(func() {
+				serves[i] = gossip.AnyPortAnswers(ctx, nil, agenthub.ReadinessPorts(m, nil), s.config.Timing.Heartbeat.Std()/2)
+			})
+		}
 		if q.Machines[uid] = addrs[uid].String(); pool != nil && addrs[uid].IsValid() {
 			tries.Go(func() { direct[i] = pool.Reach(ctx, uid, addrs[uid], servers) || pool.Sees(uid) })
 		}
@@ -122,7 +128,7 @@ func (s *server) askAbout(ctx context.Context, uids []string, addrs map[string]n
 	reached, err := s.hub.Reach(ctx, q)
 	tries.Wait()
 	for i, uid := range uids {
-		if alive := direct[i] || slices.Contains(reached, uid); alive || err == nil {
+		if alive := direct[i] || serves[i] || slices.Contains(reached, uid); alive || err == nil {
 			list.Answer(uid, alive)
 		}
 	}

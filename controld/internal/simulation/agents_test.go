@@ -54,7 +54,7 @@ func (w *world) boot(in *instance) {
 		delay = w.upTo(bootTime)
 	}
 	w.after(delay, func() {
-		if in.deleting {
+		if in.deleting || in.off {
 			return
 		}
 		if in.Status = "running"; in.Image != fails {
@@ -77,7 +77,7 @@ func (w *world) heartbeats() {
 // speak is the agent's link: it enrols if need be, takes its orders, and reports.
 func (w *world) speak(in *instance) {
 	a := in.agent
-	if a == nil || a.cut || a.down || a.away || w.suffers(a, cuts) || in.deleting || w.leader == nil {
+	if a == nil || a.cut || a.down || a.away || w.suffers(a, cuts) || in.deleting || in.off || w.leader == nil {
 		return
 	}
 	key := strconv.Itoa(in.ID)
@@ -105,6 +105,9 @@ func (w *world) speak(in *instance) {
 	report := a.report
 	report.Orders = agentproto.Position{Epoch: a.orders.Epoch, Index: a.orders.Index}
 	report.Ready = w.passesChecks(a) && report.Revision != ""
+	if !w.oldAgents {
+		report.Secrets = &agentproto.SecretsReport{ID: a.orders.SecretsID}
+	}
 	if w.tendSlot(in, &report); report.Ready {
 		a.healthyAt = w.now
 	}

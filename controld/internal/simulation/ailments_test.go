@@ -69,7 +69,7 @@ var ailments = []ailment{cutOff, dead, seenByPeers, failingChecks, cannotDrain, 
 
 func (w *world) afflict(in *instance, how ailment, span time.Duration) {
 	a := in.agent
-	if a == nil || in.deleting {
+	if a == nil || in.deleting || in.off {
 		return
 	}
 	w.logf("instance %d is %s for %s", in.ID, how, span)
@@ -102,7 +102,7 @@ func (w *world) afflict(in *instance, how ailment, span time.Duration) {
 func (w *world) mend(in *instance) {
 	in.maintenance = time.Time{}
 	a := in.agent
-	if a == nil || in.deleting {
+	if a == nil || in.deleting || in.off {
 		return
 	}
 	if a.stuck || a.lying {

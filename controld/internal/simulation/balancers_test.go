@@ -26,6 +26,8 @@ type node struct {
 	backend  *instance
 	// since is when it was added, or last changed its mode.
 	addedAt, since time.Time
+	// listedUp is true if it passed a real check in the last listing.
+	listedUp bool
 }
 
 func (w *world) nodeStatus(n *node) string {
@@ -42,9 +44,14 @@ func (w *world) nodesOf(in *instance) []*node {
 	return slices.DeleteFunc(slices.Clone(w.linode.nodes), func(n *node) bool { return n.backend != in })
 }
 
+// longUp reports whether an instance serves, as Linode's last answer said too.
+func (w *world) longUp(in *instance) bool {
+	return !w.checks.everRestored() && slices.ContainsFunc(w.nodesOf(in), func(n *node) bool { return n.listedUp && w.nodeStatus(n) == cloud.NodeUp })
+}
+
 func (w *world) getsTraffic(in *instance) bool {
 	return slices.ContainsFunc(w.nodesOf(in), func(n *node) bool {
-		return n.Mode != cloud.ModeDrain && (w.nodeStatus(n) == cloud.NodeUp || n.balancer == uncheckedBalancer)
+		return n.Mode != cloud.ModeDrain && n.Mode != cloud.ModeReject && (w.nodeStatus(n) == cloud.NodeUp || n.balancer == uncheckedBalancer)
 	})
 }
 
@@ -63,7 +70,7 @@ func (w *world) node(job leader.Job) (r cloud.Result) {
 		}
 		for _, n := range l.nodes {
 			if n.Status = w.nodeStatus(n); n.balancer == balancer {
-				r.Nodes = append(r.Nodes, n.Node)
+				r.Nodes, n.listedUp = append(r.Nodes, n.Node), n.Status == cloud.NodeUp
 			}
 		}
 	case call.Op == cloud.OpAddNode:
@@ -71,7 +78,7 @@ func (w *world) node(job leader.Job) (r cloud.Result) {
 		r.Node = call.Node
 		r.Node.ID, r.Node.Mode, r.Node.Host = l.lastID, cmp.Or(r.Node.Mode, "none"), call.Backend.PrivateIP
 		w.logf("NodeBalancer %d adds %d", balancer, call.InstanceID)
-		l.nodes = append(l.nodes, &node{r.Node, balancer, l.find(call.InstanceID), w.now, w.now})
+		l.nodes = append(l.nodes, &node{r.Node, balancer, l.find(call.InstanceID), w.now, w.now, false})
 	case i < 0:
 		return failure(cloud.NotFound)
 	case i == 0:

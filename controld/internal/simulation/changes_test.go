@@ -101,10 +101,12 @@ func (w *world) holdFloor(m manifest, may int) (lower func(by int)) {
 func TestABadChangeStopsEarly(t *testing.T) {
 	overSeeds(t, *seeds/2, func(w *world) {
 		good := w.randomManifest(w.size())
-		good.MinReady, good.AutoRollback = pick[int32](w, 0, 10, 40), w.chance(0.5)
-		good.Balancer, good.MaxParallel = pick[int32](w, 0, 1, udpBalancer), 1+w.rand.Int32N(1+good.Replicas/8)
+		if !good.hasDefaults() {
+			good.MinReady, good.MaxParallel = pick[int32](w, 0, 10, 40), 1+w.rand.Int32N(1+good.Replicas/8)
+		}
+		good.Balancer, good.AutoRollback = pick[int32](w, 0, 1, udpBalancer), w.chance(0.5)
 		aside := w.steady(&good)
-		w.harmDelay = time.Duration(w.rand.Int64N(int64(good.MinReady)*int64(time.Second) + 1))
+		w.harmDelay = time.Duration(w.rand.Int64N(int64(max(good.soak(), time.Duration(good.MinReady)*time.Second)) + 1))
 
 		w.peersSeeTheCut = w.chance(0.3)
 		bad, harm, may := good, pick(w, harms[:3+min(1, good.Balancer)]...), int(good.MaxParallel)
@@ -124,10 +126,13 @@ func TestABadChangeStopsEarly(t *testing.T) {
 		default:
 			bad.Balancer, may, reach = pick[int32](w, wrongBalancer, missingBalancer), 0, 0
 		}
+		if w.harmDelay <= good.soak() && good.soak() > 0 && bad.Image == good.Image {
+			reach = min(reach, 1)
+		}
 		lower := w.holdFloor(good, may)
 		w.shake()
 		w.insist(bad)
-		rollsBack := good.AutoRollback && bad.Secret == good.Secret && bad.Balancer == good.Balancer
+		rollsBack := good.AutoRollback && bad.Balancer == good.Balancer
 		w.until(bad, func() string {
 			status := state.OwnerOf(w.view(), good.ref()).OwnerStatus()
 			if lifecycle.IsTrue(status.Conditions, v1.ConditionRolledBack) || !rollsBack && w.progressing(bad).Status == metav1.ConditionFalse {
@@ -150,9 +155,9 @@ func TestABadChangeStopsEarly(t *testing.T) {
 		}
 		w.bringBack(aside)
 		w.until(good, func() string {
-			// Skein replaces neither what it is told to spare, nor what a Secret has cut off while its peers see it.
+			// Skein replaces neither what it is told to spare, nor what a Secret has cut off while it shows a sign of life.
 			for _, m := range w.machines() {
-				if a := w.checks.agents[m.Status.Instance.ID]; a != nil && w.suffers(a, cuts) && (good.Report || w.peersSeeTheCut && bad.Secret != good.Secret) {
+				if a := w.checks.agents[m.Status.Instance.ID]; a != nil && w.suffers(a, cuts) && (good.Report || (w.peersSeeTheCut || good.Balancer != 0) && bad.Secret != good.Secret) {
 					w.delete(v1.RefOf(m), true)
 				}
 			}
@@ -165,7 +170,9 @@ func TestABadChangeStopsEarly(t *testing.T) {
 func TestAGoodChangeIsNeverStopped(t *testing.T) {
 	overSeeds(t, *seeds/2, func(w *world) {
 		m := w.randomManifest(w.size())
-		m.AutoRollback, m.MinReady = w.chance(0.5), pick[int32](w, 0, 10, 40)
+		if m.AutoRollback = w.chance(0.5); !m.hasDefaults() {
+			m.MinReady = pick[int32](w, 0, 10, 40)
+		}
 		aside := w.steady(&m)
 		w.watch = func(c state.Change) {
 			if o, ok := c.New.(v1.Owner); ok && v1.RefOf(o) == m.ref() {

@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"testing"
+
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -23,7 +25,23 @@ func (w *world) randomManifest(maxReplicas int32) manifest {
 	if w.chance(0.4) {
 		m.Bundle, m.Secret = "a", pick(w, "", "s1")
 	}
+	m.Soak, m.OnChange = pick(w, "", "0s", "0s", "25s"), pick(w, "", v1.OnChangeRoll)
+	if w.chance(0.6) {
+		m.Soak, m.OnChange, m.MinReady, m.MaxParallel, m.Surge, m.Unavailable = "", "", 0, 1, intstr.FromInt32(1), intstr.FromInt32(0)
+	}
 	return m
+}
+
+func TestAtLeastHalfOfTheFleetsHaveTheDefaults(t *testing.T) {
+	w, n := newWorld(1), 0
+	for range 1000 {
+		if w.randomManifest(5).hasDefaults() {
+			n++
+		}
+	}
+	if n < 500 {
+		t.Errorf("only %d of 1,000 have", n)
+	}
 }
 
 func (w *world) randomBalancer() int32 {
@@ -36,7 +54,7 @@ func (w *world) randomBudget(m *manifest) {
 	if m.Surge == limits[0] && m.Unavailable == limits[0] {
 		m.Surge = limits[1]
 	}
-	m.DrainFirst = m.Kind != v1.KindMachineSet && w.chance(0.3)
+	m.DrainFirst = w.chance(0.3)
 }
 
 // revise makes one edit to a manifest. Risk is the chance that a new version does harm.

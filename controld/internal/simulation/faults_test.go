@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -74,7 +75,7 @@ func storm(w *world) {
 	const length = 5 * time.Minute
 	size, upgrading := w.size(), w.chance(0.1)
 	if upgrading {
-		w.stayAtFirstLevel()
+		w.stayAtLevel(pick(w, level.First, level.Second, level.Second))
 		w.after(w.upTo(2*length), w.raiseLevel)
 	}
 	w.linode.linger, w.linode.rate.Limit = pick(w, 0, time.Second, 20*time.Second), pick(w, 0, 2, 20)
@@ -85,7 +86,9 @@ func storm(w *world) {
 		m.Name, m.Canary, m.KeepFailed, m.AutoRollback = name, pick[int32](w, 0, 0, 1), pick[int32](w, 0, 0, 1), w.chance(0.3)
 		m.OnTimeout, m.Report = pick(w, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete), w.chance(0.1)
 		if size = min(size, 5); upgrading {
-			m.Secret = ""
+			if m.Soak, m.OnChange = "", v1.OnChangeRoll; state.LevelOf(w.view()) == level.First {
+				m.Secret = ""
+			}
 		} else if m.Canary > 0 {
 			m.Analysis = []string{"well", "", "errors", "nothing"}[m.Replicas%4]
 		}
@@ -167,10 +170,13 @@ func (w *world) operate(m *manifest, fleets []*manifest) {
 	case n < 12 || machine.Name == "":
 		w.revise(m, m.Replicas+3, 0.25)
 		w.declare(m, fleets)
+	case n < 13 && m.Secret != "" && w.chance(0.5):
+		w.act(v1.Ref{Kind: v1.KindSecret, Name: "db"}, v1.ActionUndo)
+		clear(w.checks.acknowledged)
 	case n < 14:
 		w.act(m.ref(), pick(w, v1.ActionPause, v1.ActionResume, v1.ActionUndo, v1.ActionRestart, v1.ActionConverge))
 	case n < 16:
-		w.act(machine, pick(w, v1.ActionReplace, v1.ActionStandby, v1.ActionActivate, v1.ActionRelease))
+		w.act(machine, pick(w, v1.ActionReplace, v1.ActionStandby, v1.ActionActivate, v1.ActionRelease, v1.ActionConverge))
 	case n < 18:
 		w.delete(machine, w.chance(0.3))
 	case n < 19:

@@ -15,7 +15,8 @@ const (
 	pageSize   = 5
 	groupLimit = 3
 	// lateness is the longest that a create takes to land after its caller gave up.
-	lateness = 90 * time.Second
+	lateness     = 90 * time.Second
+	shutdownTime = 10 * time.Second
 )
 
 // linode is the model of the account: what really exists, whatever Skein believes.
@@ -44,12 +45,14 @@ type instance struct {
 	// slot is its hostname, if that is a slot's.
 	slot string
 	// uid is the machine whose secret its user data holds. A foreign one has none.
-	uid         string
-	group       int
-	createdAt   time.Time
-	deleting    bool
-	maintenance time.Time // since when
-	agent       *agent
+	uid       string
+	group     int
+	createdAt time.Time
+	deleting  bool
+	// toldToStop is true once Linode has answered a call to shut it down, and off once that has had its effect.
+	toldToStop, off bool
+	maintenance     time.Time // since when
+	agent           *agent
 }
 
 func (l *linode) start() {
@@ -165,6 +168,8 @@ func (w *world) perform(job leader.Job) (r cloud.Result) {
 		}
 		w.change(in, call)
 		r.Instance = in.Instance
+	case cloud.OpShutdown:
+		return w.shutDown(in, call)
 	case cloud.OpReboot:
 		return w.reboot(call)
 	case cloud.OpEnsureGroup, cloud.OpDeleteGroup:
@@ -175,6 +180,26 @@ func (w *world) perform(job leader.Job) (r cloud.Result) {
 		return w.keep(call)
 	}
 	return r
+}
+
+func (w *world) shutDown(in *instance, call cloud.Call) cloud.Result {
+	if in == nil {
+		return failure(cloud.NotFound)
+	}
+	w.checkTouch(in, call)
+	if in.toldToStop = true; in.Status != "running" {
+		return failure(cloud.Invalid)
+	}
+	if !w.fault(0.1) { // Otherwise it is accepted, and does nothing.
+		w.logf("Linode shuts %d down", in.ID)
+		in.off, in.Status = true, "shutting_down"
+		w.after(shutdownTime, func() {
+			if !in.deleting {
+				in.Status = "offline"
+			}
+		})
+	}
+	return cloud.Result{}
 }
 
 // visible hides new instances from searches now and then.

@@ -62,6 +62,9 @@ type manifest struct {
 	AutoRollback, OnDelete, DrainFirst, Spread, Report bool
 	// Class takes Image, Tags, Balancer and Spread from a class that fleets share.
 	Class bool
+	// Soak and OnChange are left to their defaults if empty.
+	Soak     string
+	OnChange v1.OnChange
 	// Mode is the Secret file's, which the first agents would ignore.
 	Mode string
 	// Slots is "names", "volume" or "all". GB is the size of each volume.
@@ -81,7 +84,20 @@ type manifest struct {
 }
 
 func newManifest() manifest {
-	return manifest{Name: "web", Kind: v1.KindMachineDeployment, Replicas: 3, Surge: intstr.FromInt32(1), Image: "v1", Domains: []string{"east"}}
+	return manifest{Name: "web", Kind: v1.KindMachineDeployment, Replicas: 3, Surge: intstr.FromInt32(1), Image: "v1", Domains: []string{"east"}, Soak: "0s"}
+}
+
+// soak is worked out apart from the planner's.
+func (m manifest) soak() time.Duration {
+	if m.Soak == "" || m.Kind == v1.KindMachineSet {
+		return time.Minute
+	}
+	return duration(m.Soak)
+}
+
+// hasDefaults reports whether it leaves to Skein how changes go through the fleet.
+func (m manifest) hasDefaults() bool {
+	return m.Soak == "" && m.OnChange == "" && m.MinReady == 0 && m.MaxParallel == 1 && m.Surge == intstr.FromInt32(1) && m.Unavailable == intstr.FromInt32(0)
 }
 
 func (m manifest) ref() v1.Ref { return v1.Ref{Kind: m.Kind, Name: m.Name} }
@@ -145,6 +161,9 @@ func (m manifest) objects() []v1.Object {
 	if rollout := owner.RolloutSpec(); rollout != nil {
 		rollout.ProgressDeadline = v1.Duration(4 * time.Minute)
 		rollout.Strategy = v1.Strategy{Canary: m.Canary, AutoRollback: m.AutoRollback, RollingUpdate: v1.RollingUpdate{MaxSurge: &m.Surge, MaxUnavailable: &m.Unavailable}}
+		if m.Soak != "" {
+			rollout.Strategy.Soak = new(v1.Duration(duration(m.Soak)))
+		}
 		if m.OnDelete {
 			rollout.Strategy.Type = v1.StrategyOnDelete
 		}
@@ -190,6 +209,6 @@ func (m manifest) config(spec *v1.TemplateSpec) []v1.Object {
 	if m.Secret == "" {
 		return objects
 	}
-	spec.Config.Secrets = []v1.SecretFile{{Name: "db", Key: "password", Path: "/etc/db", Mode: m.Mode, OnChange: v1.OnChangeRoll}}
+	spec.Config.Secrets = []v1.SecretFile{{Name: "db", Key: "password", Path: "/etc/db", Mode: m.Mode, OnChange: m.OnChange}}
 	return append(objects, &v1.Secret{TypeMeta: v1.TypeOf(v1.KindSecret), ObjectMeta: metav1.ObjectMeta{Name: "db"}, Data: map[string][]byte{"password": []byte(m.Secret)}})
 }

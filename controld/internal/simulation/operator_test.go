@@ -14,8 +14,9 @@ import (
 // request submits an operator's command, which may be refused or lost.
 func (w *world) request(what string, edit func(*state.Draft, admit.Env) error, acknowledged func()) {
 	w.logf("operator: %s", what)
+	t := w.leader
 	w.submit(func(d *state.Draft) error {
-		return edit(d, admit.Env{Settings: settings, Now: w.now, Rand: w.rand})
+		return edit(d, admit.Env{Settings: settings, Now: w.now, Rand: w.rand, World: t.core.World()})
 	}, func(err error) {
 		if err != nil {
 			w.logf("refused: %v", err)
@@ -89,11 +90,11 @@ func (w *world) editCluster(what string, change func(*state.Cluster)) {
 	}, nil)
 }
 
-// stayAtFirstLevel makes a new world one in which a server of the first release remains.
-func (w *world) stayAtFirstLevel() {
+// stayAtLevel makes a new world one in which a server of an earlier release remains.
+func (w *world) stayAtLevel(at int) {
 	d := w.store.Draft()
 	cluster := new(*state.ClusterOf(d))
-	cluster.Level = 0
+	cluster.Level = at
 	state.Clusters.Put(d, cluster)
 	w.commit(d.Entry(), d.Changes())
 }

@@ -169,7 +169,7 @@ func (w *world) checkQuietened(in *instance) {
 		return
 	}
 	for _, n := range w.nodesOf(in) {
-		if n.Mode != cloud.ModeDrain || w.now.Sub(n.since) < drainDelay {
+		if n.Mode != cloud.ModeDrain && n.Mode != cloud.ModeReject || w.now.Sub(n.since) < drainDelay {
 			w.broken(3, "instance %d starts its drain steps, and its node has been in mode %s for %s", in.ID, n.Mode, w.now.Sub(n.since))
 		}
 	}
@@ -211,11 +211,19 @@ func (w *world) checkTouch(in *instance, call cloud.Call) {
 	switch {
 	case in.uid == "":
 		w.broken(4, "%s of instance %s, which Skein did not create", call.Op, in.Label)
-	case call.Op != cloud.OpDelete:
+	case call.Op != cloud.OpDelete && call.Op != cloud.OpShutdown:
 	case w.checks.released[in.uid] && w.checks.hadInstance[in.uid] == in.ID && !w.checks.everRestored():
 		w.broken(4, "delete of instance %s, which was released", in.Label)
 	case !w.checks.cleared[in.uid] && (state.MachineByUID(w.view(), in.uid) != nil || in.agent != nil && in.agent.enrolled) && !w.checks.everRestored():
 		w.broken(3, "delete of instance %s before the log allowed it", in.Label)
+	case call.Op == cloud.OpDelete && !in.deleting && !in.toldToStop && in.Status == "running":
+		m := state.MachineByUID(w.view(), in.uid)
+		if m == nil || m.Status.Instance.ID != in.ID || w.checks.everRestored() || in.agent == nil || in.agent.failed && m.Status.Instance.State == "offline" {
+			return
+		}
+		if s := &m.Status; s.StartedAt != nil && !s.Removal.Force && s.Drain.AcknowledgedAt == nil {
+			w.broken(3, "delete of instance %s, which was neither drained nor shut down", in.Label)
+		}
 	}
 }
 
@@ -324,6 +332,8 @@ func (w *world) checkDead(m *v1.Machine, in *instance) {
 		w.broken(6, "%s was given up on, and was healthy %s ago", m.Name, w.now.Sub(a.healthyAt))
 	case a.vouched && lifecycle.Silent(m) && !m.Status.CutOff && m.Status.StartedAt != nil:
 		w.broken(6, "%s was given up on while its peers saw it", m.Name)
+	case lifecycle.Silent(m) && !m.Status.CutOff && m.Status.StartedAt != nil && w.longUp(in):
+		w.broken(6, "%s was given up on while a NodeBalancer found it UP", m.Name)
 	case !in.maintenance.IsZero() && w.now.Sub(in.maintenance) > slack:
 		w.broken(6, "%s was given up on during Linode's maintenance", m.Name)
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -153,7 +154,10 @@ func (s *scenario) command(verb string, args []string) {
 	case "old-agents":
 		s.oldAgents = true
 	case "first-level":
-		s.stayAtFirstLevel()
+		s.manifest.Soak = ""
+		s.stayAtLevel(level.First)
+	case "undo-secret":
+		s.act(v1.Ref{Kind: v1.KindSecret, Name: "db"}, v1.ActionUndo)
 	case "verbose":
 		s.verbose = true
 	default:

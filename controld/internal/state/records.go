@@ -142,6 +142,13 @@ type History struct {
 	Converge int64 `json:"converge,omitempty"`
 	// Converged is the last value of Converge that reached every machine that it could.
 	Converged int64 `json:"converged,omitempty" level:"2"`
+	// Asked is the last value of Converge that every machine must reach, whatever Secrets it holds. Nil means the newest.
+	Asked *int64 `json:"asked,omitempty" level:"3"`
+	// Rewritten changes each time that all machines are given a Secret at once. Written is its last value that they have answered.
+	Rewritten int64 `json:"rewritten,omitempty" level:"3"`
+	Written   int64 `json:"written,omitempty" level:"3"`
+	// PruneAfter is set on a pruned fleet, which is deleted once these serve.
+	PruneAfter []v1.Ref `json:"pruneAfter,omitempty" level:"3"`
 	// FormerSecrets run oldest first.
 	FormerSecrets []FormerSecret `json:"formerSecrets,omitempty" level:"2"`
 	// After an undo these stand in for the class and the bundle of that name,
@@ -176,6 +183,14 @@ type FormerSecret struct {
 	Data   []byte `json:"data"`
 	// Until is the value of Converge from which a machine has a later value.
 	Until int64 `json:"until"`
+	// Same is true if the fleet is moving to this very value again.
+	Same bool `json:"same,omitempty" level:"3"`
+}
+
+// EarlierSecret is what the Secret of this name held when it last rolled out, before its present values.
+type EarlierSecret struct {
+	Key
+	Data map[string][]byte `json:"data"`
 }
 
 // Pin is what a named class or bundle once held.

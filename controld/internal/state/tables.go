@@ -46,6 +46,8 @@ var (
 	Outboxes   = table[Outbox]("outbox").since(2)
 	Letters    = table[Letter]("letter").since(2)
 	positions  = table[position]("position")
+
+	EarlierSecrets = table[EarlierSecret]("earlierSecret").since(3)
 )
 
 // Declaring a table enters it here, so none can be left out of a snapshot.

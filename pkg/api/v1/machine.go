@@ -54,6 +54,10 @@ const (
 	ConditionSlotReady = "SlotReady"
 	// ConditionDiscovery is True while a machine's discovery files are up to date.
 	ConditionDiscovery = "DiscoveryInSync"
+	// ConditionSecretsInSync is False while a Secret's file cannot be written. It is absent until that first happens.
+	ConditionSecretsInSync = "SecretsInSync"
+	// ConditionKeysInSync is False while root's SSH keys are not as declared. It is absent until that first happens.
+	ConditionKeysInSync = "KeysInSync"
 )
 
 // MachineStatus is the observed state of a machine.
@@ -76,6 +80,10 @@ type MachineStatus struct {
 	ReadyRevision string `json:"readyRevision,omitempty" level:"2"`
 	// CutOff is true while the machine is silent on a revision that failed. It is replaced even if its peers see it.
 	CutOff bool `json:"cutOff,omitempty" level:"2"`
+	// Broken is true while it fails its checks after a change in place that got the blame. It is kept, for a fix or a rollback to mend.
+	Broken bool `json:"broken,omitempty" level:"3"`
+	// Converge is set while an operator's order to apply its bundle again waits for its turn.
+	Converge *ConvergeOrder `json:"converge,omitempty" level:"3"`
 	// Failure is set when the machine is given up on.
 	Failure *Failure `json:"failure,omitempty"`
 	// Replace is true once an operator has asked for a replacement.
@@ -96,8 +104,14 @@ type MachineStatus struct {
 	Nodes []NodeStatus `json:"nodes,omitempty"`
 	// Waiting says what holds the machine back.
 	Waiting []Wait `json:"waiting,omitempty"`
-	// Conditions are InstanceRunning, AgentConnected, Ready, ConfigInSync and Drained, with SlotReady and DiscoveryInSync where they apply.
+	// Conditions are InstanceRunning, AgentConnected, Ready, ConfigInSync and Drained, with SlotReady, DiscoveryInSync, SecretsInSync and KeysInSync where they apply.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ConvergeOrder is an operator's order to one machine.
+type ConvergeOrder struct {
+	// Force drains it even if too few machines would be left available.
+	Force bool `json:"force,omitempty"`
 }
 
 // InstanceStatus is what is known of a machine's instance.
@@ -156,8 +170,10 @@ type MachineRevision struct {
 	InPlace string `json:"inPlace"`
 	// Live covers the fields that reach every machine at once.
 	Live string `json:"live"`
-	// Converge counts the `skein converge` requests that reached the machine.
+	// Converge counts the fleet's `skein converge` requests and rolled Secrets that reached the machine.
 	Converge int64 `json:"converge,omitempty"`
+	// Rerun changes each time that this machine alone applies its bundle again.
+	Rerun int64 `json:"rerun,omitempty" level:"3"`
 	// Labels lists the label keys that came from the template.
 	Labels []string `json:"labels,omitempty"`
 }

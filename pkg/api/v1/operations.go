@@ -24,6 +24,8 @@ type Pruned struct {
 	Machines []string `json:"machines,omitempty"`
 	// UsedBy, if set, names what still needs it. It then stays, for a later apply to prune.
 	UsedBy string `json:"usedBy,omitempty"`
+	// After names the new fleets that must serve before this one is deleted.
+	After []Ref `json:"after,omitempty" level:"3"`
 }
 
 // ApplyResult is what an apply did.
@@ -167,6 +169,8 @@ type ActionResult struct {
 	Message string `json:"message"`
 	// Owner is the top-level owner that carries the action out.
 	Owner OwnerGeneration `json:"owner,omitzero"`
+	// Owners take the place of Owner for the undo of a Secret, which several fleets may use.
+	Owners *[]OwnerGeneration `json:"owners,omitempty" level:"3"`
 	// Skipped names the machines that a reboot or an agent upgrade cannot reach, with the reasons.
 	Skipped *Strings `json:"skipped,omitempty" level:"2"`
 	// Machine and EnrolCommand are set by adopt. The command holds a secret.

@@ -67,6 +67,8 @@ type RolloutStatus struct {
 	Domain string `json:"domain,omitempty"`
 	// Rebalancing is true once machines have had to move between failure domains.
 	Rebalancing bool `json:"rebalancing,omitempty"`
+	// Soak is how the first machine to take the change fares.
+	Soak *SoakStatus `json:"soak,omitempty" level:"3"`
 	// CanaryPassed is true once an operator or an analysis has let the rollout go on after the canary.
 	CanaryPassed bool `json:"canaryPassed,omitempty"`
 	// Analysis is how the canary fares.
@@ -79,6 +81,16 @@ type RolloutStatus struct {
 	ResumedAt metav1.MicroTime `json:"resumedAt,omitzero" level:"2"`
 	// HeldSurge is the number of machines above replicas that a paused or stalled rollout keeps.
 	HeldSurge *int32 `json:"heldSurge,omitempty"`
+}
+
+// SoakStatus is the trial of a change on one machine.
+type SoakStatus struct {
+	// Converge tells the changes within one revision apart, such as a Secret's new values.
+	Converge int64 `json:"converge,omitempty"`
+	// Machine is the one that is being watched.
+	Machine string `json:"machine,omitempty"`
+	// Passed is true once it has stayed healthy for strategy.soak.
+	Passed bool `json:"passed,omitempty"`
 }
 
 // FailedStarts counts rounds of new machines that never became Ready.

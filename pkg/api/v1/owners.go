@@ -104,11 +104,13 @@ type Strategy struct {
 	Type StrategyType `json:"type,omitempty"`
 	// RollingUpdate holds the budgets.
 	RollingUpdate RollingUpdate `json:"rollingUpdate,omitzero"`
+	// Soak is how long the first machine to take a change must stay healthy before a second takes it. Default: six heartbeats. 0s turns it off.
+	Soak *Duration `json:"soak,omitempty" level:"3"`
 	// Canary pauses a rollout after this many machines, until `skein rollout resume` or a passed analysis.
 	Canary int32 `json:"canary,omitempty"`
 	// Analysis judges the canary, and resumes or stops the rollout with no operator.
 	Analysis *Analysis `json:"analysis,omitempty" level:"2"`
-	// AutoRollback returns to the last good revision when a rollout stalls.
+	// AutoRollback returns to the last good revision, and to the Secrets' last good values, when a rollout stops.
 	AutoRollback bool `json:"autoRollback,omitempty"`
 }
 

@@ -73,7 +73,7 @@ type LinodeSettings struct {
 	Image string `json:"image,omitempty"`
 	// Tags are added to every instance, beside the cluster's own tag.
 	Tags []string `json:"tags,omitempty"`
-	// AuthorizedKeys are SSH public keys for root on new machines.
+	// AuthorizedKeys are SSH public keys for root. The agent adds and removes them on running machines, and touches no others.
 	AuthorizedKeys []string `json:"authorizedKeys,omitempty"`
 	// AuthorizedUsers are Linode users whose SSH keys new machines accept.
 	AuthorizedUsers []string `json:"authorizedUsers,omitempty"`
@@ -153,7 +153,7 @@ type Config struct {
 	DriftCheck Duration `json:"driftCheck,omitempty"`
 	// MaxParallel is how many machines move in place at once. Default 1.
 	MaxParallel int32 `json:"maxParallel,omitempty"`
-	// DrainFirst drains a machine before it moves in place. It needs a maxUnavailable above 0.
+	// DrainFirst drains a machine before it moves in place. If maxUnavailable is 0, Skein borrows a machine meanwhile.
 	DrainFirst bool `json:"drainFirst,omitempty"`
 	// Resolved is the bundle as this revision pinned it. Skein writes it on owned sets and on machines.
 	Resolved *BundleSpec `json:"resolved,omitempty"`
@@ -173,11 +173,11 @@ type SecretFile struct {
 	Group string `json:"group,omitempty" level:"2"`
 	// Mode is the file's permissions, in octal and in quotes. Default "0600".
 	Mode string `json:"mode,omitempty" level:"2"`
-	// OnChange is Rewrite (the default), which gives every machine a new value at once, or Roll, which moves them in place, each with a config run.
+	// OnChange is Roll (the default), which moves machines to a new value in place, each with a config run, or Rewrite, which gives it to all at once.
 	OnChange OnChange `json:"onChange,omitempty" level:"2"`
 }
 
-// OnChange says how a Secret's new value reaches machines. Empty means OnChangeRewrite, and is how that is stored.
+// OnChange says how a Secret's new value reaches machines. Empty means OnChangeRoll.
 type OnChange string
 
 // The ways for a new value to reach machines.

@@ -86,7 +86,7 @@ func (n node) known() bool {
 		n.setMode("")
 	case n.port.Sends(n.live[0]):
 		n.setMode(cloud.ModeAccept)
-	case n.live[0].Mode == cloud.ModeDrain:
+	case n.live[0].Mode == cloud.ModeDrain || n.live[0].Mode == cloud.ModeReject:
 		n.setMode(cloud.ModeDrain)
 	default:
 		n.setMode("")
@@ -163,12 +163,16 @@ func (n node) join() {
 	case len(n.live) > 0:
 		n.switchTo(cloud.ModeAccept)
 	default:
-		add := cloud.Node{Label: n.label, Port: n.Port}
-		if !n.port.UDP {
-			add.Mode = cloud.ModeAccept
-		}
-		n.write(cloud.OpAddNode, add)
+		n.add()
 	}
+}
+
+func (n node) add() {
+	add := cloud.Node{Label: n.label, Port: n.Port}
+	if !n.port.UDP {
+		add.Mode = cloud.ModeAccept
+	}
+	n.write(cloud.OpAddNode, add)
 }
 
 func (n node) explainHealth() {

@@ -19,9 +19,7 @@ type Nodes struct{}
 func (Nodes) Prepare(*plan.Step, *cloud.CreateSpec) bool { return true }
 
 // Attach makes a Ready machine a node of each NodeBalancer in its spec, and in
-// its turn takes it out of those that the spec has dropped. A machine that stops
-// being Ready stays in: the NodeBalancer has its own checks, and may see what a blind
-// control plane cannot.
+// its turn takes it out of those that the spec has dropped.
 func (Nodes) Attach(p *plan.Step) {
 	s, want := &p.M.Status, lifecycle.Provider(p.M).NodeBalancers
 	if len(want)+len(s.Nodes) == 0 || s.Instance.Gone {
@@ -36,8 +34,12 @@ func (Nodes) Attach(p *plan.Step) {
 		}
 	}
 	keep(p, func(n node) bool {
-		if s.ReadySince != nil && !lifecycle.Dropped(p.M, n.NodeBalancer) {
+		switch {
+		case lifecycle.Dropped(p.M, n.NodeBalancer):
+		case s.ReadySince != nil:
 			n.join()
+		default:
+			n.sideline()
 		}
 		return true
 	})

@@ -98,8 +98,12 @@ func (ps *ports) listed(d *state.Draft, w *plan.World, a plan.Answer) (next plan
 	before := *port
 	port.Port, port.Trouble, port.ListedAt, port.Nodes = a.Port, plan.Trouble{}, a.AskedAt, map[string][]cloud.Node{}
 	maps.DeleteFunc(port.Writes, func(_ string, write plan.Write) bool { return a.AskedAt.Sub(write.At) > plan.WriteMemory })
+	port.UpAt = map[string]time.Time{}
 	for _, node := range a.Nodes {
 		port.Nodes[node.Label] = append(port.Nodes[node.Label], node)
+		if port.UpAt[node.Label] = plan.Latest(port.UpAt[node.Label], before.UpAt[node.Label]); node.Status == cloud.NodeUp && port.Check != cloud.CheckNone {
+			port.UpAt[node.Label] = a.AskedAt
+		}
 		// A node that matches no tombstone is never touched here.
 		if state.Tombstones.Get(d, node.Label) != nil && state.ClusterOf(d).Frozen == "" {
 			next.Requests = append(next.Requests, plan.Request{
@@ -113,7 +117,8 @@ func (ps *ports) listed(d *state.Draft, w *plan.World, a plan.Answer) (next plan
 				return false
 			}
 			label := names.NodeLabel(m.Status.Instance.Label)
-			return before.Port != port.Port || !slices.Equal(before.Nodes[label], port.Nodes[label])
+			// Whether an unready machine gets traffic depends on the other nodes too.
+			return before.Port != port.Port || m.Status.ReadySince == nil || !slices.Equal(before.Nodes[label], port.Nodes[label])
 		})
 	}
 	return next

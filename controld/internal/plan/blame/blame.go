@@ -15,6 +15,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -39,7 +40,14 @@ type failure struct {
 
 // Judge looks at every machine that a change has reached. Braked says whether replacement is stopped.
 func Judge(r *roster.Roster, braked bool) (v Verdict) {
+	blamed := r.Status.Rollout != nil && r.Status.Rollout.Blame != ""
 	for _, m := range r.Members {
+		if m.Status.Broken && !blamed && (!m.Behind || !m.Movable()) { // No mending is to come, so healing takes over.
+			released := new(*m.Machine)
+			released.Status.Broken = false
+			v.Put(m, released)
+			continue
+		}
 		if m.Available || r.Assumed || !m.Started() || !m.Active() || m.Tended() {
 			continue
 		}
@@ -95,15 +103,17 @@ func whyNot(m *roster.Member) string {
 
 // onTrial reports whether a machine runs something that has not completed, and that there is a way back from.
 func onTrial(r *roster.Roster, m *roster.Member) bool {
-	if r.Proven() || !m.OnTarget() {
+	if !m.Domain.Changed || !m.OnTarget() {
 		return false
 	}
+	return revision.LastGood(r.History) != nil || r.Members.Any(func(m *roster.Member) bool { return m.Stale() && m.Started() })
+}
+
+// mendable reports whether a return to the last good revision would reach a broken machine in place.
+func mendable(r *roster.Roster, m *roster.Member) bool {
 	good := revision.LastGood(r.History)
-	if good == nil {
-		return r.Members.Any(func(m *roster.Member) bool { return m.Stale() && m.Started() })
-	}
-	was, is := revision.In(good, m.Domain.Name).Hashes, m.Domain.Target.Hashes
-	return was.Instance != is.Instance || was.InPlace != is.InPlace || r.History.Converged != r.History.Converge
+	return r.Level >= level.Third && m.Domain.Changed && good != nil && !m.Ready() && !m.Silent() &&
+		revision.In(good, m.Domain.Name).Hashes.Instance == m.Status.Revision.Instance
 }
 
 func (v *Verdict) weigh(r *roster.Roster, f failure, braked bool) {
@@ -137,8 +147,16 @@ func (v *Verdict) weigh(r *roster.Roster, f failure, braked bool) {
 	if v.Blame == "" {
 		v.Blame = fmt.Sprintf("%s failed after the change reached it: %s", f.Name, f.how)
 	}
+	judged := f.Machine
 	if f.InTurn() {
-		v.Put(f.Member, freePlace(f.Machine))
+		judged = freePlace(judged)
+	}
+	if !f.Status.Broken && mendable(r, f.Member) {
+		judged = new(*judged)
+		judged.Status.Broken = true
+	}
+	if judged != f.Machine {
+		v.Put(f.Member, judged)
 	}
 }
 
@@ -182,8 +200,7 @@ func (v *Verdict) linodeAsked(r *roster.Roster, f failure) bool {
 	return asked
 }
 
-// freePlace ends a failed machine's hold on the gate: the blame now does that,
-// and the machine is healed like any other.
+// freePlace ends a failed machine's hold on the gate: the blame now does that.
 func freePlace(m *v1.Machine) *v1.Machine {
 	m = new(*m)
 	if u := m.Status.Update; u.Applied {

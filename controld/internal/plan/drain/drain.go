@@ -42,6 +42,9 @@ func Advance(p *plan.Step, attachments []plan.Attachment) bool {
 		s.Drain.AcknowledgedAt = plan.Stamp(p.Now)
 		p.Set(v1.ConditionDrained, true, "Acknowledged", "")
 		p.Note(p.M, "Drained", "the agent acknowledged its drain")
+		if s.Removal != nil && r.Secrets != nil && r.Secrets.Wiped && r.Secrets.Error != "" {
+			p.Warn(p.M, "SecretsLeft", "a Secret stays on the disk, and so in any recovery image that Linode keeps: %s", r.Secrets.Error)
+		}
 		return true
 	}
 	if s.Removal != nil {

@@ -74,6 +74,7 @@ func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {
 		status.Revision, status.Rollout, status.FailedStarts = h.Current().Number, nil, nil
 	}
 	r := roster.New(w, owner, h, state.Machines.InFleet(d, ref))
+	r.Level = state.LevelOf(d)
 	r.Room = max(writesPerPass, len(r.Members)/partPerPass)
 	p := &pass{d: d, r: r, stored: stored, owned: owned.Load(d, r)}
 	if p.layout = (byWeight{p}); r.Slotted {
@@ -101,18 +102,19 @@ func (p *pass) run() plan.Next {
 			return plan.Next{}
 		}
 	default:
-		if rolledBack := p.advance(); rolledBack {
+		if p.prune() || p.advance() { // Either leaves this pass out of date.
 			return plan.Next{WakeAt: r.Now}
 		}
 	}
 	p.apply(inplace.Spread(r))
+	p.apply(inplace.NoteAccess(r))
 	p.report()
 	p.Add(plan.Notes{Next: r.Pending})
 	p.Size = len(r.Members)
 	return p.Next
 }
 
-// advance takes the fleet a step on, and reports whether it rolled back, which leaves this pass out of date.
+// advance takes the fleet a step on, and reports whether it rolled back.
 func (p *pass) advance() bool {
 	r, remembers := p.r, state.LevelOf(p.d) > level.First
 	if remembers {
@@ -141,7 +143,7 @@ func (p *pass) advance() bool {
 	p.Add(p.course.Notes)
 	p.set(v1.ConditionPaused, p.course.Paused != "", cmp.Or(p.course.Paused, "NotPaused"), p.course.Pause)
 	p.record()
-	if p.course.RollBack != nil && p.rollBack() {
+	if (p.course.RollBack != nil || p.course.RollBackSecrets) && p.rollBack() {
 		return true
 	}
 	if p.course.Status != nil {
@@ -180,11 +182,13 @@ func (p *pass) disturb(braked, windowShut bool) {
 		}
 	}
 	p.apply(turns.Decision)
+	reruns := inplace.Converge(r, g, lifecycle.NextRun(p.d.Version(), r.Level))
+	p.apply(reruns.Decision)
 	p.apply(inplace.Leave(r, g))
 	p.layout.remount(g)
 	chores := upkeep.Choose(r, g)
 	p.apply(chores.Decision)
-	borrow := cmp.Or(turns.Borrow, chores.Borrow)
+	borrow := cmp.Or(turns.Borrow, reruns.Borrow, chores.Borrow)
 	if borrow != nil && !drains() { // The next pass would return it.
 		borrow = nil
 	}

@@ -2,10 +2,9 @@ package fleet
 
 import (
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
-	"github.com/skein-fleet/skein/controld/internal/orders"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
@@ -45,11 +44,7 @@ func (p *pass) record() {
 		current.Failed = p.course.Stopped.Message
 	}
 	if len(h.FormerSecrets) > 0 {
-		counts := map[int64]bool{h.Converged: true}
-		for _, m := range r.Members {
-			counts[m.Status.Revision.Converge] = true
-		}
-		h.FormerSecrets = orders.StillHeld(h.FormerSecrets, slices.Collect(maps.Keys(counts)))
+		h.FormerSecrets = revision.StillHeld(h, state.Machines.InFleet(p.d, r.Ref))
 	}
 	was := r.History
 	if current.Completed == was.Current().Completed && current.Returning == was.Current().Returning && current.Failed == was.Current().Failed && h.Converged == was.Converged && len(h.FormerSecrets) == len(was.FormerSecrets) {
@@ -62,11 +57,26 @@ func (p *pass) record() {
 
 func (p *pass) rollBack() bool {
 	r, good := p.r, p.course.RollBack
-	why := fmt.Sprintf("revision %d was rolled back to revision %d: %s", r.Status.Revision, good.Number, p.course.Stopped.Message)
 	h, owner := new(*r.History), state.CopyOwner(p.stored)
-	if revision.Undo(p.d, owner, h, good, r.Now) != nil {
+	var undone []string
+	if good != nil {
+		undone = append(undone, fmt.Sprintf("revision %d was rolled back to revision %d", r.Status.Revision, good.Number))
+	}
+	if p.course.RollBackSecrets {
+		for _, name := range revision.RollBackSecrets(p.d, h, int64(p.d.Version())) {
+			undone = append(undone, name+" was rolled back to the value that last rolled out")
+		}
+		owner.OwnerStatus().Rollout, owner.OwnerStatus().FailedStarts = nil, nil
+	}
+	switch {
+	case len(undone) == 0:
+		return false
+	case good != nil && revision.Undo(p.d, owner, h, good, r.Now) != nil:
+		return false
+	case good == nil && revision.Save(p.d, owner, h, "", r.Now) != nil:
 		return false
 	}
+	why := strings.Join(undone, ", and ") + ": " + p.course.Stopped.Message
 	h = new(*h)
 	h.RolledBack = why
 	state.Histories.Put(p.d, h)

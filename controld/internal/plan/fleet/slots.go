@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/resize"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
@@ -42,7 +43,7 @@ func (p bySlot) outgoing() resize.Outgoing {
 }
 
 func (p bySlot) remount(g *gate.Gate) {
-	turns := slot.Remount(p.r, g, int64(p.d.Version()))
+	turns := slot.Remount(p.r, g, lifecycle.NextRun(p.d.Version(), p.r.Level))
 	p.apply(turns)
 	for _, e := range turns.Edits {
 		changed := new(*state.SlotOf(p.d, e.To))

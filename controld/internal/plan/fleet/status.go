@@ -28,7 +28,9 @@ func (p *pass) report() {
 	p.owned.Sync()
 	deleting := r.Owner.GetDeletionTimestamp() != nil
 	status.ObservedGeneration = r.Owner.GetGeneration()
-	owned.Tally(status, r.Members, r.Replicas, r.Replicas-r.Budget.Unavailable, r.Now, !deleting && r.Settled())
+	writing := !deleting && !r.Assumed && p.awaitRewrite()
+	settled := r.Settled() && !r.Soaking() && !writing
+	owned.Tally(status, r.Members, r.Replicas, r.Replicas-r.Budget.Unavailable, r.Now, !deleting && settled)
 	if r.Ref.Kind == v1.KindMachinePool && !deleting {
 		status.Domains = nil
 		for _, d := range r.Listed() {
@@ -41,6 +43,7 @@ func (p *pass) report() {
 		p.Add(left.Notes)
 	}
 	p.explainLinode(deleting)
+	p.explainAccess()
 	p.Waits = append(p.Waits, autoscale.Waits(r)...)
 	edited := r.Owner.GetGeneration() != p.stored.OwnerStatus().ObservedGeneration
 	said := func(m *roster.Member) bool { return explain.Has(m.Status.Waiting, reason.AgentTooOld) }
@@ -54,7 +57,7 @@ func (p *pass) report() {
 	slices.SortStableFunc(p.Waits, troubleFirst)
 	status.Waiting = p.Dated(p.stored.OwnerStatus().Waiting, r.Now)
 
-	p.reportProgress(cmp.Or(p.course.Stopped, left.Stopped), status.Rollout == nil && (deleting || r.Settled()) || left.Final)
+	p.reportProgress(cmp.Or(p.course.Stopped, left.Stopped), status.Rollout == nil && (deleting || settled) || left.Final && !writing)
 	if why := r.History.RolledBack; why != "" {
 		p.set(v1.ConditionRolledBack, true, reason.RolledBack, why)
 	} else {

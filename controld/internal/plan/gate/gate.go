@@ -42,6 +42,10 @@ type Change struct {
 	Origin Origin
 	// Removes takes it away for good. With CreateFirst, the fleet does not go short if it can surge.
 	Removes, CreateFirst bool
+	// Swaps is a removal that makes way for the current revision, whose machines count only once it has soaked.
+	Swaps bool
+	// Parks takes it out of service until an operator returns it. That needs no place.
+	Parks bool
 	// Drains takes it out of service for its turn.
 	Drains bool
 	// Parallel is how many may hold a place at once, for a change that removes nothing.
@@ -76,6 +80,8 @@ type Gate struct {
 	// and viable are serving, or are to go in their turn.
 	serving, unheard, viable int
 	parked                   int
+	// soaking serve, with a change that has yet to show that it works.
+	soaking int
 	// needed is the floor that last refused a machine.
 	needed int
 }
@@ -91,6 +97,8 @@ func (g *Gate) Admit(m *roster.Member, c Change) Answer {
 	case answer != Admitted:
 	case c.Removes:
 		answer = g.remove(m, c)
+	case c.Parks:
+		answer = g.park(m, c)
 	default:
 		answer = g.turn(m, c)
 	}
@@ -128,6 +136,9 @@ func (g *Gate) floor(c Change) int {
 
 func (g *Gate) remove(m *roster.Member, c Change) Answer {
 	floor := g.floor(c)
+	if c.Swaps {
+		floor += g.soaking
+	}
 	// Machines that stay but do not serve yet may never do so. Counting them out
 	// keeps old machines that are briefly unready from going while the new are broken.
 	if !dispensable(m) && (g.viable <= floor || !g.spares(m, floor)) {
@@ -135,6 +146,15 @@ func (g *Gate) remove(m *roster.Member, c Change) Answer {
 		return TooFewServe
 	}
 	g.viable--
+	g.takeOut(m)
+	return Admitted
+}
+
+func (g *Gate) park(m *roster.Member, c Change) Answer {
+	if floor := g.floor(c); !g.spares(m, floor) {
+		g.needed = floor
+		return TooFewServe
+	}
 	g.takeOut(m)
 	return Admitted
 }
@@ -206,7 +226,9 @@ func (g *Gate) count() {
 		serves := g.serves(m)
 		switch {
 		case serves:
-			g.serving++
+			if g.serving++; g.r.Soaking() && m.Trying() {
+				g.soaking++
+			}
 		case m.Available && !m.InTurn() && !m.Tended():
 			g.unheard++
 		case m.Outgoing == "" && g.r.Parked(m) && (m.Spec.Standby || !m.OnTarget() || g.r.Proven()):
@@ -262,6 +284,8 @@ func (g *Gate) ExplainFloor(what, until string) (notes plan.Notes) {
 	if g.unheard > 0 {
 		notes.WakeBy(g.r.Now.Add(g.r.Heartbeat / 10)) // Hearing an agent changes no record, so nothing else would.
 		notes.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; at least %d must be available, and the leader has yet to hear from some", what, g.needed), "their agents report to it")
+	} else if g.soaking > 0 && g.needed > g.floor(Change{}) {
+		notes.Wait(reason.AvailabilityBudget, what+"; a new machine does not count as available until it has soaked", "the soak ends")
 	} else {
 		notes.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; %d are available and at least %d must be", what, g.serving, g.needed), until)
 	}

@@ -44,6 +44,7 @@ func Heal(r *roster.Roster, mayReplace bool, suspects roster.Members) Healing {
 			h.Remove(r, m, reason.InstanceGone, "its instance no longer exists")
 		case !m.Started():
 			h.timeStart(r, m)
+		case lifecycle.AwaitsMending(m.Machine):
 		case mayReplace && lifecycle.Unhealthy(m.Machine) && lifecycle.Spared(m.Machine, spec) == "" && !slices.Contains(suspects, m):
 			if v := Judge(r.World, m.Machine, r.Ref, spec); h.Passed(r.Now, v.Due) && v.Condemned {
 				h.Remove(r, m, reason.Unhealthy, fmt.Sprintf("%s, for replaceAfter (%s)", lifecycle.Condition(s.Conditions, v1.ConditionReady).Message, spec.ReplaceAfter))
@@ -53,14 +54,21 @@ func Heal(r *roster.Roster, mayReplace bool, suspects roster.Members) Healing {
 	return h
 }
 
-// timeStart fails a machine whose instance has had its startupTimeout. The
-// deadline is stored, but a new leader first gives the agent time to be heard.
+// timeStart fails a machine whose user data has failed, or whose instance has had its startupTimeout.
+// The deadline is stored, but a new leader first gives the agent time to be heard.
 func (h *Healing) timeStart(r *roster.Roster, m *roster.Member) {
 	found, timeout := m.Status.Instance.FoundAt, r.Spec.Health.StartupTimeout
-	if found == nil || m.Pinned() || !h.Passed(r.Now, plan.Latest(found.Add(timeout.Std()), r.Since.Add(r.Silence()))) {
+	ready := lifecycle.Condition(m.Status.Conditions, v1.ConditionReady)
+	why := ready.Message
+	switch {
+	case found == nil || m.Pinned():
+		return
+	case reason.UserDataFailed.Is(ready.Reason):
+	case h.Passed(r.Now, plan.Latest(found.Add(timeout.Std()), r.Since.Add(r.Silence()))):
+		why = fmt.Sprintf("not Ready within startupTimeout (%s): %s", timeout, why)
+	default:
 		return
 	}
-	why := fmt.Sprintf("not Ready within startupTimeout (%s): %s", timeout, lifecycle.Condition(m.Status.Conditions, v1.ConditionReady).Message)
 	if m.Status.Agent == nil {
 		why += ". " + explain.EnrolAdvice
 	}

@@ -22,12 +22,18 @@ type Verdict struct {
 	Due time.Time
 	// These say which fresh answers from Linode are still lacking.
 	askInstance, askMaintenance bool
+	askPorts                    []plan.Subject
+	// Alive says how a silent machine is known to be alive. It then waits for an operator.
+	Alive string
 	// excuse is why a machine that is past due is kept.
 	excuse string
 }
 
 // Until says what the machine is waiting for.
 func (v Verdict) Until() string {
+	if v.Alive != "" {
+		return "it stops showing signs of life (it is kept while " + v.Alive + ")"
+	}
 	if v.excuse != "" {
 		return "it is given up on, which cannot happen while " + v.excuse
 	}
@@ -37,7 +43,8 @@ func (v Verdict) Until() string {
 // Judge decides about a machine that is silent or failing its checks.
 func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdict {
 	seen, silent := w.SeenOf(m), lifecycle.Silent(m)
-	since := plan.Latest(w.Since, w.BrakeLifted[fleet], seen.ExcusedAt)
+	life := signsOfLife(w, m)
+	since := plan.Latest(w.Since, w.BrakeLifted[fleet], seen.ExcusedAt, life.lastAt)
 	if silent {
 		since = plan.Latest(since, seen.HeardAt)
 	} else {
@@ -48,8 +55,8 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 	v := Verdict{Due: since.Add(max(health.ReplaceAfter.Std(), w.Silence()+2*w.Heartbeat))}
 	fresh := plan.Latest(v.Due, w.Now.Add(-max(w.Silence(), time.Minute)))
 	switch {
-	case silent && seen.Vouched && !m.Status.CutOff && m.Status.StartedAt != nil:
-		v.excuse = "gossip peers still see it"
+	case life.sign != "":
+		v.Alive = life.sign
 	case cloud.InTransition(m.Status.Instance.State) && w.Now.Before(v.Due):
 		v.excuse = "Linode reports the instance " + m.Status.Instance.State
 	case w.Maintenance[m.Status.Instance.ID] && w.Now.Before(v.Due):
@@ -57,8 +64,8 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 	case w.Now.Before(v.Due):
 	case !silent && (seen.Report == nil || seen.Report.Ready):
 		v.excuse = "its agent has not said that it is unready"
-	case seen.InstanceAt.Before(fresh) || w.MaintenanceAt.Before(fresh):
-		v.askInstance, v.askMaintenance = seen.InstanceAt.Before(fresh), w.MaintenanceAt.Before(fresh)
+	case seen.InstanceAt.Before(fresh) || w.MaintenanceAt.Before(fresh) || len(life.unlisted(w, fresh)) > 0:
+		v.askInstance, v.askMaintenance, v.askPorts = seen.InstanceAt.Before(fresh), w.MaintenanceAt.Before(fresh), life.unlisted(w, fresh)
 		v.excuse = "Linode has yet to confirm its status"
 	default:
 		v.Condemned = true
@@ -70,6 +77,7 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 func Examine(p *plan.Step) Verdict {
 	v := Judge(p.World, p.M, v1.RefOf(p.Owner), &p.Owner.SetSpec().Health)
 	p.Due(v.Due)
+	p.Awaits = append(p.Awaits, v.askPorts...)
 	if v.askMaintenance {
 		p.Awaits = append(p.Awaits, plan.Subject{Kind: plan.OfMaintenance})
 	}
@@ -93,10 +101,14 @@ func Explain(p *plan.Step) {
 	until := "it recovers, or "
 	if why := lifecycle.Spared(p.M, &p.Owner.SetSpec().Health); why != "" {
 		until += fmt.Sprintf("you replace it; Skein will not, because %s", why)
+	} else if lifecycle.AwaitsMending(p.M) {
+		until += "you apply a fix or undo the change, which mends it in place"
 	} else if Braked(p.Owner) {
 		until += "replacement is no longer stopped"
+	} else if v := Examine(p); v.Alive != "" {
+		until += fmt.Sprintf("you run `skein delete %s --force`; it will not be replaced while %s", v1.RefOf(p.M), v.Alive)
 	} else {
-		until += Examine(p).Until()
+		until += v.Until()
 	}
 	p.Trouble(reason.Reason(ready.Reason), ready.Message, until)
 }

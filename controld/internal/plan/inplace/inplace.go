@@ -28,6 +28,9 @@ type Turns struct {
 // Drains reports whether a turn that drains its machine is under way or to come.
 func Drains(r *roster.Roster, c rollout.Course) bool {
 	return r.Members.Any(func(m *roster.Member) bool {
+		if mayConverge(m) && m.Available && m.Spec.Config.DrainFirst && !m.Status.Converge.Force {
+			return true
+		}
 		return m.InTurn() && m.Status.Update.DrainFirst && !m.Status.Update.Failed || !c.Held && c.Paused == "" && due(m) && m.Available && drainsFirst(m)
 	})
 }
@@ -44,7 +47,7 @@ func drainsFirst(m *roster.Member) bool {
 
 // The order in which machines get their turns.
 const (
-	// unsettled are mid-turn or yet to start, so no proven revision is risked on them.
+	// unsettled are mid-turn, broken by the last change or yet to start, so no proven revision is risked on them.
 	unsettled = iota
 	serving
 	// unwell go last, so that they are no part of what a bad change reaches.
@@ -53,7 +56,7 @@ const (
 
 func rank(m *roster.Member) int {
 	switch _, serves := lifecycle.AvailableFrom(m.Machine, &v1.MachineSetSpec{}); {
-	case m.Status.Update != nil || !m.Started():
+	case m.Status.Update != nil || m.Status.Broken || !m.Started():
 		return unsettled
 	case serves || m.Status.Drain != nil || m.Status.ResumeID != "":
 		return serving
@@ -76,6 +79,7 @@ func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) Turns
 		r: r, g: g, c: c, answers: map[gate.Answer]int{}, parallel: roster.Parallel(&r.History.Current().Template),
 		witnessed: r.Members.Any((*roster.Member).Witness), reached: r.Members.Count((*roster.Member).OnTarget), canaries: r.Members.Count(canary),
 	}
+	q.tried = c.Soaking && tried(r)
 	q.offer(ranks[unsettled])
 	q.offer(ranks[serving])
 	switch idle := len(q.Edits) == 0 && !r.Members.Any((*roster.Member).InTurn); {
@@ -106,6 +110,8 @@ type queue struct {
 	answers                     map[gate.Answer]int
 	parallel, reached, canaries int
 	witnessed                   bool
+	// tried is true once a machine has the change that is to soak.
+	tried bool
 	// elsewhere counts those that have no place because it is another region's turn.
 	elsewhere int
 }
@@ -119,6 +125,8 @@ func (q *queue) offer(members roster.Members) {
 		case !q.HasRoom(r):
 			return
 		case c.Canary > 0 && (q.canaries >= c.Canary || change.CatchUp && q.reached >= c.Canary):
+			continue
+		case q.tried && !change.CatchUp && !lost(m):
 			continue
 		case !m.Started() && c.Held:
 			continue
@@ -137,10 +145,22 @@ func (q *queue) offer(members roster.Members) {
 			q.Put(m, begin(r, m, change.CatchUp))
 			if q.reached++; !change.CatchUp {
 				q.canaries++
+				q.tried = q.tried || c.Soaking && m.Domain.Changed && m.Started() && !m.Outdated
 			}
 		}
 	}
 }
+
+// tried reports whether a machine has the change, or a replacement is on its way to try it.
+func tried(r *roster.Roster) bool {
+	replacing := r.Members.Any(func(m *roster.Member) bool { return m.Superseded && m.Counted() })
+	return r.Members.Any(func(m *roster.Member) bool {
+		return m.Trying() && (m.Started() || replacing) || m.Outgoing == reason.Rollout && m.Ready()
+	})
+}
+
+// lost machines serve nobody as they are, so a change that has yet to soak can only help.
+func lost(m *roster.Member) bool { return rank(m) == unsettled && !m.Ready() }
 
 // canary machines run the current revision, and can show whether it works.
 func canary(m *roster.Member) bool {
@@ -150,9 +170,9 @@ func canary(m *roster.Member) bool {
 
 // catchesUp reports whether a machine's turn would hold no place, as it does not serve anyway.
 func catchesUp(r *roster.Roster, m *roster.Member, witnessed bool) bool {
-	if u := m.Status.Update; u != nil {
+	if u := m.Status.Update; u != nil || m.Status.Broken {
 		// The machine that the last change broke is the one to try the next on.
-		return !m.Ready() && (u.CatchUp || r.Proven())
+		return !m.Ready() && (u != nil && u.CatchUp || r.Proven())
 	}
 	// One that is Ready may serve in ways that Skein cannot see, so it needs another's proof.
 	return rank(m) == unwell && (!m.Ready() || witnessed)

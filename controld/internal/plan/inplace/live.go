@@ -46,3 +46,29 @@ func Spread(r *roster.Roster) (d roster.Decision) {
 	}
 	return d
 }
+
+// NoteAccess keeps, in the record of a machine that has no instance yet, each key and user that its create may be given.
+func NoteAccess(r *roster.Roster) (d roster.Decision) {
+	for _, m := range r.Members {
+		if m.Status.Instance.ID != 0 {
+			continue
+		}
+		had, seen := lifecycle.Provider(m.Machine), r.SeenOf(m.Machine)
+		now := revision.Settings(r.History.Current(), had.Region)
+		keys, users := now.AuthorizedKeys, now.AuthorizedUsers
+		if seen.Busy || !seen.UnsettledAt.IsZero() || seen.Instance != nil {
+			keys, users = union(had.AuthorizedKeys, keys), union(had.AuthorizedUsers, users)
+		}
+		if slices.Equal(keys, had.AuthorizedKeys) && slices.Equal(users, had.AuthorizedUsers) || !d.HasRoom(r) {
+			continue
+		}
+		updated, value := new(*m.Machine), new(*had)
+		updated.Spec.ProviderSpec.Value, value.AuthorizedKeys, value.AuthorizedUsers = value, keys, users
+		d.Put(m, updated)
+	}
+	return d
+}
+
+func union(a, b []string) []string {
+	return slices.Concat(a, slices.DeleteFunc(slices.Clone(b), func(s string) bool { return slices.Contains(a, s) }))
+}

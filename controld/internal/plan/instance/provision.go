@@ -84,15 +84,17 @@ func seek(p *plan.Step) {
 // where the call is made. Types are those to try, in order.
 func createSpec(p *plan.Step) (spec *cloud.CreateSpec, types []string) {
 	v := lifecycle.Provider(p.M)
-	target, ok := revision.Find(state.HistoryOf(p.State, v1.RefOf(p.Owner)), p.M)
+	h := state.HistoryOf(p.State, v1.RefOf(p.Owner))
+	target, ok := revision.Find(h, p.M)
 	if !ok {
 		return nil, nil // Its revision is long gone, and the fleet is about to drop it.
 	}
 	types = append([]string{v.Type}, slices.DeleteFunc(slices.Clone(target.Value().FallbackTypes), func(t string) bool { return t == v.Type })...)
+	access := revision.Settings(h.Current(), v.Region) // An earlier revision may name people who have left.
 	spec = &cloud.CreateSpec{
 		Region: v.Region, Type: chooseType(p.World, p.M.Labels[v1.LabelSet], types), Image: v.Image,
 		Tags:           append([]string{p.Cluster.Tag()}, p.M.Status.Instance.Tags...),
-		AuthorizedKeys: target.Value().AuthorizedKeys, AuthorizedUsers: target.Value().AuthorizedUsers,
+		AuthorizedKeys: access.AuthorizedKeys, AuthorizedUsers: access.AuthorizedUsers,
 		PrivateIP: revision.IsSet(v.PrivateIP), FirewallID: v.FirewallID,
 		DiskEncryption: v.DiskEncryption, BackupsEnabled: revision.IsSet(v.BackupsEnabled),
 		UserData: target.Value().UserData, Hostname: p.M.Name,

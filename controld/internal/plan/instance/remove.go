@@ -78,6 +78,9 @@ func Delete(p *plan.Step) {
 		bury(p, "instance %d is deleted", s.ID)
 		return
 	}
+	if !shutDown(p) {
+		return
+	}
 	p.Wait(reason.Deleting, fmt.Sprintf("instance %d is being deleted", s.ID), "Linode no longer has it")
 	// Linode can accept a delete and do nothing.
 	patience := min(max(p.Inventory, 10*time.Second), time.Minute)

@@ -65,6 +65,7 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 	upkeep.Observe(p)
 	observeAgent(p)
 	observeConfig(p)
+	observeFiles(p)
 	slot.Observe(p)
 	discovery.Observe(p)
 	switch removal := p.M.Status.Removal; {

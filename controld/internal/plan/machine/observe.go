@@ -118,7 +118,7 @@ func observeReady(p *plan.Step) {
 			p.Note(p.M, "Ready", "the machine is ready")
 		}
 		if s.ReadySince == nil {
-			s.ReadySince = plan.Stamp(p.Now)
+			s.ReadySince, s.Broken = plan.Stamp(p.Now), false
 		}
 		if ordered := orders.Revision(p.M); p.Seen.Report.Revision == ordered && (s.Update == nil || s.Update.Applied) {
 			s.ReadyRevision = ordered
@@ -150,6 +150,8 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 		return "", "", false
 	case report == nil:
 		return "Starting", "the agent has enrolled and has yet to report", true
+	case starting && report.BootFailure != "":
+		return string(reason.UserDataFailed), report.BootFailure, true
 	case starting && len(orders.Lacking(&p.M.Spec.TemplateSpec, report)) > 0:
 		return string(reason.AgentTooOld), explain.TooOld(report.Version, orders.Lacking(&p.M.Spec.TemplateSpec, report)), true
 	case starting && unprepared:

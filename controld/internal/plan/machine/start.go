@@ -30,7 +30,7 @@ func explainStart(p *plan.Step) {
 			p.Trouble(reason.AwaitingAgent, fmt.Sprintf("the agent has not enrolled and the instance is %s. %s", s.Instance.State, explain.EnrolAdvice), until)
 		case s.Agent == nil:
 			p.Wait(reason.AwaitingAgent, "the instance is booting and its agent has not enrolled yet", until)
-		case reason.ConfigFailed.Is(ready.Reason), reason.SecretOwnerMissing.Is(ready.Reason), reason.AgentTooOld.Is(ready.Reason):
+		case reason.ConfigFailed.Is(ready.Reason), reason.SecretOwnerMissing.Is(ready.Reason), reason.AgentTooOld.Is(ready.Reason), reason.UserDataFailed.Is(ready.Reason):
 			p.Trouble(reason.Reason(ready.Reason), ready.Message, until)
 		default:
 			p.Wait(reason.Starting, ready.Message, until)

@@ -35,7 +35,7 @@ func recordRun(p *plan.Step) {
 // the change for minReadySeconds.
 func finishTurn(p *plan.Step) {
 	s, report := &p.M.Status, p.Seen.Report
-	config := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync)
+	config, ready := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync), lifecycle.Condition(s.Conditions, v1.ConditionReady)
 	switch {
 	case s.Update == nil || s.Update.Remount:
 	case s.Update.Failed:
@@ -47,8 +47,11 @@ func finishTurn(p *plan.Step) {
 	case p.M.Spec.Standby || s.Update.CatchUp:
 		s.Update = nil
 		p.Note(p.M, "Updated", "the machine caught up")
+	case s.ReadySince == nil && reason.CheckFailing.Is(ready.Reason):
+		p.Trouble(reason.CheckFailing, "it has taken a change, and fails its checks: "+ready.Message,
+			"they pass, or you apply a fix or undo the change; no other machine takes it meanwhile")
 	case s.ReadySince == nil:
-		p.Wait(reason.Updating, lifecycle.Condition(s.Conditions, v1.ConditionReady).Message, "the machine is Ready")
+		p.Wait(reason.Updating, ready.Message, "the machine is Ready")
 	case !lifecycle.InBalancers(p.M) || lifecycle.Lingers(p.M):
 		p.Wait(reason.Updating, "its NodeBalancers are not yet as its spec has them", "those in the spec send it traffic, and no other does")
 	case proven(p, s.Update.Since.Time):

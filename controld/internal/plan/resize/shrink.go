@@ -96,6 +96,9 @@ func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
 	if c.Canary > 0 {
 		old = o.displaced(r, old, c.Canary)
 	}
+	if c.Soaking {
+		old = o.firstOnly(r, old)
+	}
 	for _, m := range old {
 		o.Causes[m] = reason.Rollout
 	}
@@ -106,17 +109,35 @@ func (o *Outgoing) displaced(r *roster.Roster, old roster.Members, canary int) r
 	old.SortForRemoval(r.Spec.DeletePolicy)
 	if r.Members.Count(func(m *roster.Member) bool { return m.OnTarget() && o.keeps(m) }) >= canary {
 		// A gap would now be filled with another old machine, and so on without end.
-		spare := map[*roster.Domain]int{}
-		for _, d := range r.Domains {
-			spare[d] = d.Members.Count(o.keeps) - d.Want
-		}
-		old = old.Filter(func(m *roster.Member) bool {
-			spare[m.Domain]--
-			return spare[m.Domain] >= 0
-		})
+		old = o.surplus(r, old, 0)
 	}
 	stale := r.Members.Count(func(m *roster.Member) bool { return m.Stale() && o.keeps(m) })
 	return old[:min(len(old), max(0, stale-(r.Replicas-canary)))]
+}
+
+// firstOnly returns the old machines that give way while a change soaks: one to
+// the machine that is to try it, and those that the fleet has no room for.
+func (o *Outgoing) firstOnly(r *roster.Roster, old roster.Members) roster.Members {
+	old.SortForRemoval(r.Spec.DeletePolicy)
+	if r.Members.Any(func(m *roster.Member) bool { return m.Trying() && o.keeps(m) }) || r.Members.Count(o.keeps) < r.Replicas {
+		return o.surplus(r, old, 0)
+	}
+	return o.surplus(r, old, 1)
+}
+
+// surplus returns the first old machines that each domain holds beyond what it wants, and some more.
+func (o *Outgoing) surplus(r *roster.Roster, old roster.Members, more int) roster.Members {
+	spare := map[*roster.Domain]int{}
+	for _, d := range r.Domains {
+		spare[d] = d.Members.Count(o.keeps) - d.Want
+	}
+	return old.Filter(func(m *roster.Member) bool {
+		if spare[m.Domain]--; spare[m.Domain] >= 0 {
+			return true
+		}
+		more--
+		return more >= 0
+	})
 }
 
 // longOut reports whether a machine has not served for replaceAfter. If it waited
@@ -149,7 +170,9 @@ func Shrink(r *roster.Roster, g *gate.Gate) (d roster.Decision) {
 		change := gate.Change{Origin: gate.Order, Removes: true, CreateFirst: true}
 		switch m.Outgoing {
 		case reason.Rollout:
-			change = gate.Change{Origin: gate.Rollout, Removes: true}
+			change = gate.Change{Origin: gate.Rollout, Removes: true, Swaps: true}
+		case reason.Rebalance:
+			change.Swaps = true
 		case reason.Expired:
 			change.Origin = gate.Upkeep
 		default:

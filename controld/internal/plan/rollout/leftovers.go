@@ -32,8 +32,8 @@ func LeftOver(r *roster.Roster) (l Leftovers) {
 		l.Wait(reason.MinReadySeconds, explain.Count(n, "machine")+" Ready but not yet available", fmt.Sprintf("each is confirmed to have served for %d s", r.Spec.MinReadySeconds))
 	}
 	var pinned, behind []string
-	manual := 0
-	l.Final = len(r.Members) == r.Replicas
+	manual, unwritten := 0, 0
+	l.Final = len(r.Members) == r.Replicas && !r.Soaking()
 	for _, m := range r.Members {
 		stays := r.Parked(m) && !m.Movable()
 		switch {
@@ -45,10 +45,12 @@ func LeftOver(r *roster.Roster) (l Leftovers) {
 			pinned, stays = append(pinned, m.Name), m.Status.Update == nil && !m.Movable()
 		case m.Behind && !m.Superseded && obstacle(m) != "":
 			behind, stays = append(behind, fmt.Sprintf("%s (%s)", m.Name, obstacle(m))), stays || m.TooOld
+		case m.Unwritten() && m.Witness(): // It says why itself.
+			unwritten, stays = unwritten+1, true
 		}
 		l.Final = l.Final && (stays || m.Settled())
 	}
-	l.Final = l.Final && len(pinned)+len(behind) > 0
+	l.Final = l.Final && len(pinned)+len(behind)+unwritten > 0
 	if len(pinned) > 0 {
 		l.Trouble(reason.Protected, explain.Count(len(pinned), "machine")+" on an earlier template, but protected, in standby or awaiting an agent: "+explain.Names(pinned),
 			"you unprotect, activate or replace them")

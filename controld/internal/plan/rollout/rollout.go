@@ -1,11 +1,13 @@
 // Package rollout decides whether a fleet may go on toward its current
-// revision: its pause, canary and deadline, its stop, and its end.
+// revision: its pause, soak, canary and deadline, its stop, and its end.
 package rollout
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
@@ -16,6 +18,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/effects"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -33,10 +36,14 @@ type Course struct {
 	Held, Doubt bool
 	// Canary, above zero, is how many machines may run the current revision.
 	Canary int
+	// Soaking is true while only one machine may have the change.
+	Soaking bool
 	// Complete is true if every machine that the rollout may touch is done.
 	Complete bool
 	// RollBack is the revision to return to, if any.
 	RollBack *state.Revision
+	// RollBackSecrets returns to the values that last rolled out.
+	RollBackSecrets bool
 }
 
 // Decide applies the guard rails. Braked says whether replacement is stopped.
@@ -46,11 +53,15 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 	if paused {
 		c.Paused, c.Pause = reason.Paused, "an operator paused the rollout"
 	}
-	if r.Settled() {
+	soak := c.soak(r)
+	if !c.Soaking && r.Settled() {
 		c.Complete = true
 		return c
 	}
 	c.Status, c.Doubt = progress(r), len(trial.Suspects) > 0
+	if c.Status.Soak = soak; r.Soaking() && !c.Soaking {
+		c.Status.ProgressAt = metav1.NewMicroTime(r.Now)
+	}
 	c.Status.Blame = cmp.Or(c.Status.Blame, trial.Blame)
 	c.holdCanary(r)
 	if paused {
@@ -61,8 +72,14 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 		c.timeProgress(r, c.Paused != "" || failedAnalysis(c.Status) || c.Doubt || trial.Excused || r.LinodeErr != nil, spec.ProgressDeadline.Std())
 	}
 	c.findStop(r)
-	if good := revision.LastGood(r.History); c.Stopped != nil && r.Strategy.AutoRollback && !paused && good != r.History.Current() {
-		c.RollBack = good
+	if good := revision.LastGood(r.History); c.Stopped != nil && r.Strategy.AutoRollback && !paused && good != nil {
+		if good != r.History.Current() {
+			c.RollBack = good
+		}
+		c.RollBackSecrets = r.Level >= level.Third && len(revision.Outdated(r.History, r.History.Converged)) > 0
+	}
+	if c.Stopped != nil {
+		c.Waits = slices.DeleteFunc(c.Waits, func(w v1.Wait) bool { return reason.Soaking.Is(w.Reason) })
 	}
 	c.Held = paused || c.Stopped != nil
 	if surge := int32(max(0, r.Members.Count((*roster.Member).Counted)-r.Replicas)); !c.Held {
@@ -71,7 +88,7 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 		c.Status.HeldSurge = new(min(surge, int32(r.Budget.Surge)))
 	}
 	c.Status.Domain = domain(r, c.Status.Domain)
-	c.Complete = c.Stopped == nil && !c.Doubt && complete(r, braked)
+	c.Complete = c.Stopped == nil && !c.Doubt && !c.Soaking && complete(r, braked)
 	return c
 }
 

@@ -37,6 +37,7 @@ type Member struct {
 type facts struct {
 	of                                                    *v1.Machine
 	active, started, ready, pinned, tended, lingers, turn bool
+	unwritten                                             bool
 }
 
 func (m *Member) facts() *facts {
@@ -50,7 +51,7 @@ func (m *Member) learn() {
 	s := &m.Status
 	m.known = facts{
 		of: m.Machine, active: lifecycle.Active(m.Machine), started: s.StartedAt != nil, ready: s.ReadySince != nil, pinned: lifecycle.Pinned(m.Machine),
-		tended: lifecycle.Tended(m.Machine), lingers: lifecycle.Lingers(m.Machine), turn: s.Update != nil,
+		tended: lifecycle.Tended(m.Machine), lingers: lifecycle.Lingers(m.Machine), turn: s.Update != nil, unwritten: lifecycle.Unwritten(m.Machine),
 	}
 }
 
@@ -89,8 +90,21 @@ func (m *Member) Witness() bool { return m.Available && m.UpToDate() }
 
 // Settled machines have nothing left to do.
 func (m *Member) Settled() bool {
-	return m.Witness() && !m.Status.Replace && !m.Lingers() && !m.Unfit && m.Chore == "" && !m.Tended()
+	return m.Witness() && !m.Status.Replace && !m.Lingers() && !m.Unfit && m.Chore == "" && !m.Tended() && !m.Ordered() && !m.Unwritten()
 }
+
+// Trying machines have the change, or are starting with it, and can show whether it works.
+func (m *Member) Trying() bool {
+	return m.Domain.Changed && m.OnTarget() && !m.Spec.Standby && (m.Ready() || m.InTurn() || !m.Started() && !m.Pinned())
+}
+
+// Ordered machines have an operator's order to apply their bundle again.
+func (m *Member) Ordered() bool {
+	return m.Status.Converge != nil && m.Active() && m.Spec.Config != nil
+}
+
+// Unwritten machines cannot write a Secret's file.
+func (m *Member) Unwritten() bool { return m.facts().unwritten }
 
 // Tended machines are in a turn of upkeep.
 func (m *Member) Tended() bool { return m.facts().tended }

@@ -11,6 +11,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -32,6 +33,8 @@ type Roster struct {
 	Domains  []*Domain
 	Members  Members
 
+	// Level is the cluster's. What a lower one cannot store is not decided.
+	Level int
 	// Slotted fleets keep their members from the highest slot down.
 	Slotted bool
 	// Room is how many more machines this pass may write.
@@ -48,7 +51,9 @@ type Roster struct {
 type Domain struct {
 	Name string
 	// Listed is false for a region that a pool has dropped.
-	Listed  bool
+	Listed bool
+	// Changed is true if its target is other than what last completed there.
+	Changed bool
 	Target  revision.Target
 	Members Members
 	// Share is what its weight gives it, and Want what it should hold after spill-over.
@@ -102,6 +107,12 @@ func (r *Roster) Domain(region string) *Domain {
 		return r.Domains[i]
 	}
 	d := &Domain{Name: region, Target: revision.In(r.History.Current(), region)}
+	if d.Changed = !r.Proven(); d.Changed && r.History.Converged == r.History.Converge {
+		if good := revision.LastGood(r.History); good != nil {
+			was := revision.In(good, region).Hashes
+			d.Changed = was.Instance != d.Target.Hashes.Instance || was.InPlace != d.Target.Hashes.InPlace
+		}
+	}
 	r.Domains = append(r.Domains, d)
 	return d
 }
@@ -134,7 +145,7 @@ func (r *Roster) Set(m *Member, machine *v1.Machine) {
 	m.Outdated = have.Instance != want.Instance
 	m.Superseded = m.Outdated && r.Rolls() && !m.Pinned()
 	// A machine that keeps its earlier template still gets `converge` and rolled Secrets.
-	runsAgain := have.Converge < r.History.Converge && (!m.Outdated || !m.Superseded && m.Spec.Config != nil)
+	runsAgain := revision.RunsAgain(r.History, have.Converge) && (!m.Outdated || !m.Superseded && (m.Spec.Config != nil || len(secretkeys.Files(&m.Spec.TemplateSpec)) > 0))
 	m.Behind = runsAgain || !m.Outdated && have.InPlace != want.InPlace
 	m.Leaving = r.Status.Autoscale != nil && slices.Contains(r.Status.Autoscale.Leaving, machine.Name)
 	m.TooOld = false
@@ -170,6 +181,12 @@ func (r *Roster) Proven() bool {
 func (r *Roster) Settled() bool {
 	return len(r.Members) == r.Replicas && !r.Members.Any(func(m *Member) bool { return !m.Settled() }) &&
 		!slices.ContainsFunc(r.Domains, func(d *Domain) bool { return len(d.Members) != d.Want })
+}
+
+// Soaking reports whether the first machine to take the change has yet to show that it works.
+func (r *Roster) Soaking() bool {
+	s := r.Status.Rollout
+	return s != nil && s.Soak != nil && !s.Soak.Passed
 }
 
 // Parked reports whether a machine is out of service, and will stay so without an operator.

@@ -50,8 +50,8 @@ func Outgoing(r *roster.Roster, replaced map[*roster.Member]reason.Reason) (caus
 }
 
 // Remount gives turns to machines whose volumes are to change, as far as the gate
-// admits them. Each ends with a config run, numbered converge.
-func Remount(r *roster.Roster, g *gate.Gate, converge int64) (d roster.Decision) {
+// admits them. Each ends with a config run, numbered run.
+func Remount(r *roster.Roster, g *gate.Gate, run lifecycle.Run) (d roster.Decision) {
 	answers, waiting := map[gate.Answer]int{}, 0
 	for _, m := range r.Members {
 		if !m.Unfit || !m.Kept() || m.Ordinal() >= r.Replicas || m.Status.Update != nil && m.Status.Update.Remount {
@@ -69,7 +69,7 @@ func Remount(r *roster.Roster, g *gate.Gate, converge int64) (d roster.Decision)
 			waiting++
 			answers[answer]++
 		} else {
-			d.Put(m, lifecycle.BeginRemount(m.Machine, converge, change.CatchUp, r.Now))
+			d.Put(m, lifecycle.BeginRemount(m.Machine, run, change.CatchUp, r.Now))
 			d.Note(m, reason.ChangingVolumes, "it is drained so that its volumes can change")
 		}
 	}
