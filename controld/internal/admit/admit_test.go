@@ -136,8 +136,11 @@ func TestCommandsKeepToTheBudgetUnlessForced(t *testing.T) {
 	c := running(t, bundle, deployment("replicas: 3, strategy: {rollingUpdate: {maxUnavailable: 1}},", "a", "config: {bundle: site, drainFirst: true},"))
 	m := c.machines()
 	c.says(c.act(m[0], v1.ActionStandby, v1.ActionRequest{}), "")
-	c.says(c.act(m[1], v1.ActionStandby, v1.ActionRequest{}), "would be left with 1")
-	c.says(c.act(m[1], v1.ActionConverge, v1.ActionRequest{}), "would be left with 1")
+	c.says(c.act(m[1], v1.ActionStandby, v1.ActionRequest{}), "2 are available and at least 2 must be")
+	c.says(c.act(m[1], v1.ActionConverge, v1.ActionRequest{}), "")
+	if ordered := state.Machines.Get(c.d, m[1].Name).Status; ordered.Converge == nil || ordered.Update != nil {
+		t.Errorf("it does not wait for the gate: %+v", ordered)
+	}
 	c.says(c.act(m[1], v1.ActionStandby, v1.ActionRequest{Force: true}), "")
 }
 
@@ -168,7 +171,7 @@ func TestUndoGoesToARevisionThatCompleted(t *testing.T) {
 
 func TestAPreviewSaysHowManyEachChangeDisturbsAtATime(t *testing.T) {
 	const spec, config = "replicas: 6, strategy: {rollingUpdate: {maxSurge: 2, maxUnavailable: 1}},",
-		"config: {bundle: site, maxParallel: 2, secrets: [{name: db, key: one, path: /1}, {name: db, key: two, path: /2, onChange: Roll}]},"
+		"config: {bundle: site, maxParallel: 2, secrets: [{name: db, key: one, path: /1, onChange: Rewrite}, {name: db, key: two, path: /2}]},"
 	c := running(t, deployment(spec, "a", config), bundle, secret("one: x, two: x"))
 	for manifest, want := range map[string]v1.Pace{
 		deployment(spec, "b", config):           {Change: v1.ChangeReplace, Machines: 6, AtOnce: 3},

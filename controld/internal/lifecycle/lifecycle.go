@@ -54,7 +54,12 @@ func Unwritten(m *v1.Machine) bool {
 }
 
 // AwaitsMending reports whether a machine that a change in place broke can still be given a fix.
-func AwaitsMending(m *v1.Machine) bool { return m.Status.Broken && !Silent(m) }
+func AwaitsMending(m *v1.Machine) bool { return m.Status.BrokenAt != nil && !Silent(m) }
+
+// MendAt returns when such a machine stops waiting for a fix, and returns to what last worked.
+func MendAt(m *v1.Machine, health *v1.Health) time.Time {
+	return m.Status.BrokenAt.Add(health.ReplaceAfter.Std())
+}
 
 // Ended reports whether an instance is gone or being deleted, so that its silence means nothing.
 func Ended(m *v1.Machine) bool {

@@ -29,6 +29,7 @@ var exercises = map[string]func(*fixture){
 	"volumes go from create to delete":      volumesGoFromCreateToDelete,
 	"addresses outlive instances":           addressesOutliveInstances,
 	"a reboot reaches its instance":         aRebootReachesItsInstance,
+	"a shutdown reaches its instance":       aShutdownReachesItsInstance,
 	"records are found by name":             recordsAreFoundByName,
 }
 
@@ -282,6 +283,16 @@ func createsFollowAChangedAccount(f *fixture) {
 		f.sim.Configure(change)
 		f.succeeds(create(fmt.Sprint("web-", i)))
 	}
+}
+
+func aShutdownReachesItsInstance(f *fixture) {
+	id := f.sim.AddInstance(linodesim.Instance{Label: "web", Region: "us-ord"}).ID
+	f.succeeds(cloud.Call{Op: cloud.OpShutdown, InstanceID: id})
+	if shutdowns := f.sim.Ledger().Shutdowns; len(shutdowns) != 1 || shutdowns[0].InstanceID != id {
+		f.Errorf("the shutdowns are %+v", shutdowns)
+	}
+	f.fails(cloud.Call{Op: cloud.OpShutdown, InstanceID: id}, cloud.Invalid)
+	f.fails(cloud.Call{Op: cloud.OpShutdown, InstanceID: id + 1}, cloud.NotFound)
 }
 
 func aRebootReachesItsInstance(f *fixture) {

@@ -172,8 +172,10 @@ func (s *stage) decide() plan.Next { return s.run(s.subject) }
 // run plans a subject, having first counted the machines as the leader would.
 func (s *stage) run(subject plan.Subject) plan.Next {
 	s.w.Census = s.others
+	clear(s.w.Serving)
 	for _, m := range state.Machines.List(s.d) {
 		s.w.Count(m, 1)
+		s.w.CountServing(m, 1)
 		if s.w.ByLabel[m.Status.Instance.Label] = string(m.UID); m.Status.Instance.ID != 0 {
 			s.w.ByID[m.Status.Instance.ID] = string(m.UID)
 		}

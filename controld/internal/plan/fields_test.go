@@ -217,7 +217,7 @@ var routine = regexp.MustCompile(`^(Kind|APIVersion|Name|UID|ResourceVersion|Obs
 	`Available|Rollout|.*Readiness.*\.(FailureThreshold|Period|Timeout)|Revisions.*\.(Hash|Changes.*|CreatedAt|Template.*)|Revision\.(Live|Labels)|Label|Tag|Fleet.*|Create\.(Region|Image|Tags|Hostname)|Balancer\..*|Autoscale\.(At|Metrics.*)|Metrics|.*\.(Message|Label))$`)
 
 // long matches hashes, and words that an Event repeats.
-var long = regexp.MustCompile(`(InPlace|Converge|ReadyRevision|Blame|Revisions.*Failed)$`)
+var long = regexp.MustCompile(`(InPlace|Converge|Rerun|ReadyRevision|Blame|Revisions.*Failed)$`)
 
 // since lists what differs from an earlier state, with a "-" before what is cleared.
 func (f fields) since(old fields) string {

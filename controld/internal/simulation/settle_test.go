@@ -75,7 +75,7 @@ func (w *world) followAdvice(m manifest) {
 		case in != nil && in.agent != nil && w.suffers(in.agent, cuts):
 			w.delete(ref, true)
 		case in == nil || machine.Status.Removal != nil:
-		case m.Kind == v1.KindMachineSet && (in.Image != m.Image || in.Region != m.Domains[0] || (in.group != 0) != m.Spread) && !machine.Status.Replace:
+		case m.Kind == v1.KindMachineSet && (in.Image != m.Image || in.Region != m.Domains[0] || (in.group != 0) != m.Spread) && !machine.Status.Replace && !lifecycle.Borrowed(machine):
 			w.act(ref, v1.ActionReplace)
 		case w.checks.everRestored() && in.agent != nil && (in.agent.stopped && machine.Status.Drain == nil && machine.Status.ResumeID == "" || !in.agent.enrolled):
 			w.delete(ref, true) // It was drained, or made again, after the backup.

@@ -80,8 +80,8 @@ type MachineStatus struct {
 	ReadyRevision string `json:"readyRevision,omitempty" level:"2"`
 	// CutOff is true while the machine is silent on a revision that failed. It is replaced even if its peers see it.
 	CutOff bool `json:"cutOff,omitempty" level:"2"`
-	// Broken is true while it fails its checks after a change in place that got the blame. It is kept, for a fix or a rollback to mend.
-	Broken bool `json:"broken,omitempty" level:"3"`
+	// BrokenAt is when a change in place was blamed for its failing checks. It is then mended in place, and not replaced.
+	BrokenAt *metav1.MicroTime `json:"brokenAt,omitempty" level:"3"`
 	// Converge is set while an operator's order to apply its bundle again waits for its turn.
 	Converge *ConvergeOrder `json:"converge,omitempty" level:"3"`
 	// Failure is set when the machine is given up on.

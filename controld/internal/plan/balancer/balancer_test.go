@@ -40,8 +40,11 @@ func TestARemovedMachinesPortIsWatchedForADay(t *testing.T) {
 
 func TestAListingWakesTheMachinesWhoseNodesChanged(t *testing.T) {
 	d, w, p := state.NewStore().Draft(), newWorld(), Planner()
-	state.Machines.Put(d, member("a"))
-	state.Machines.Put(d, member("b"))
+	for _, name := range []string{"a", "b"} {
+		m := member(name)
+		m.Status.ReadySince = plan.Stamp(w.Now)
+		state.Machines.Put(d, m)
+	}
 	list := func(statusOfB string) []plan.Subject {
 		r := p.Plan(d, w, plan.PortSubject(lifecycle.PortOf(front)).Name).Requests[0]
 		nodes := []cloud.Node{{Label: names.NodeLabel("a"), Status: cloud.NodeUp}, {Label: names.NodeLabel("b"), Status: statusOfB}}

@@ -42,9 +42,9 @@ type failure struct {
 func Judge(r *roster.Roster, braked bool) (v Verdict) {
 	blamed := r.Status.Rollout != nil && r.Status.Rollout.Blame != ""
 	for _, m := range r.Members {
-		if m.Status.Broken && !blamed && (!m.Behind || !m.Movable()) { // No mending is to come, so healing takes over.
+		if mending := blamed && m.OnTarget() || m.Behind && m.Movable(); m.Status.BrokenAt != nil && !mending { // No mending is to come, so healing takes over.
 			released := new(*m.Machine)
-			released.Status.Broken = false
+			released.Status.BrokenAt = nil
 			v.Put(m, released)
 			continue
 		}
@@ -151,9 +151,9 @@ func (v *Verdict) weigh(r *roster.Roster, f failure, braked bool) {
 	if f.InTurn() {
 		judged = freePlace(judged)
 	}
-	if !f.Status.Broken && mendable(r, f.Member) {
+	if f.Status.BrokenAt == nil && mendable(r, f.Member) {
 		judged = new(*judged)
-		judged.Status.Broken = true
+		judged.Status.BrokenAt = plan.Stamp(r.Now)
 	}
 	if judged != f.Machine {
 		v.Put(f.Member, judged)
@@ -216,7 +216,9 @@ func freePlace(m *v1.Machine) *v1.Machine {
 // order can bring them back. Some machine must be Ready, or the fault may be ours.
 func CutOff(r *roster.Roster) (d roster.Decision) {
 	for _, m := range r.Members {
-		if !m.Stale() || !m.Silent() || m.Status.CutOff || m.Tended() || lifecycle.Spared(m.Machine, &r.Spec.Health) != "" {
+		// One that the rollback has chosen already would otherwise wait for its drain while it shows life.
+		leaving := m.Outdated && m.Started() && m.Status.Removal != nil && !lifecycle.Ended(m.Machine)
+		if !m.Stale() && !leaving || !m.Silent() || m.Status.CutOff || m.Tended() || lifecycle.Spared(m.Machine, &r.Spec.Health) != "" {
 			continue
 		}
 		if RunsFailed(r, m) && r.Members.Any((*roster.Member).Ready) && d.HasRoom(r) {

@@ -41,6 +41,9 @@ func newFixture(t testing.TB, kind string, edit func(v1.Owner)) *fixture {
 	owner := resource.New().(v1.Owner)
 	owner.SetName("web")
 	owner.SetSpec().Template.Spec.ProviderSpec.Value = &v1.Linode{Region: "east", LinodeSettings: v1.LinodeSettings{Type: "small", Image: "first"}}
+	if spec := owner.RolloutSpec(); spec != nil { // These tests are about budgets.
+		spec.Strategy.Soak = new(v1.Duration)
+	}
 	edit(owner)
 	validation.Default(owner)
 	x.save(owner, &state.History{})

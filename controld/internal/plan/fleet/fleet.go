@@ -178,10 +178,15 @@ func (p *pass) disturb(braked, windowShut bool) {
 	turns := inplace.Choose(r, g, c, braked)
 	for _, e := range turns.Edits {
 		if !e.Member.Outdated {
-			p.owned.Rehome(e.To, e.Member.Domain)
+			p.owned.Rehome(e.To, e.Member.Domain, e.Member.Domain.Target)
 		}
 	}
 	p.apply(turns.Decision)
+	mending := inplace.Mend(r, g)
+	for _, e := range mending.Edits {
+		p.owned.Rehome(e.To, e.Member.Domain, mending.Targets[e.Member])
+	}
+	p.apply(mending.Decision)
 	reruns := inplace.Converge(r, g, lifecycle.NextRun(p.d.Version(), r.Level))
 	p.apply(reruns.Decision)
 	p.apply(inplace.Leave(r, g))

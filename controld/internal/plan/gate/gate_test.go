@@ -24,7 +24,7 @@ import (
 func fleet(replicas, surge, unavailable int, machines string) *roster.Roster {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	r := &roster.Roster{
-		World: plan.NewWorld(plan.Settings{Heartbeat: 10 * time.Second}, now, nil), Spec: &v1.MachineSetSpec{},
+		World: plan.NewWorld(plan.Settings{Heartbeat: 10 * time.Second}, now, nil), Spec: &v1.MachineSetSpec{}, Status: &v1.OwnerStatus{},
 		History: &state.History{Revisions: []state.Revision{{}}}, Replicas: replicas, Budget: roster.Budget{Surge: surge, Unavailable: unavailable},
 	}
 	for i, letter := range machines {

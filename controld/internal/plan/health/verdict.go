@@ -102,7 +102,7 @@ func Explain(p *plan.Step) {
 	if why := lifecycle.Spared(p.M, &p.Owner.SetSpec().Health); why != "" {
 		until += fmt.Sprintf("you replace it; Skein will not, because %s", why)
 	} else if lifecycle.AwaitsMending(p.M) {
-		until += "you apply a fix or undo the change, which mends it in place"
+		until += "you apply a fix or undo the change; it returns in place to what last worked at " + explain.Clock(lifecycle.MendAt(p.M, &p.Owner.SetSpec().Health))
 	} else if Braked(p.Owner) {
 		until += "replacement is no longer stopped"
 	} else if v := Examine(p); v.Alive != "" {

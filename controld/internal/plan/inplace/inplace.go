@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -56,7 +57,7 @@ const (
 
 func rank(m *roster.Member) int {
 	switch _, serves := lifecycle.AvailableFrom(m.Machine, &v1.MachineSetSpec{}); {
-	case m.Status.Update != nil || m.Status.Broken || !m.Started():
+	case m.Status.Update != nil || m.Status.BrokenAt != nil || !m.Started():
 		return unsettled
 	case serves || m.Status.Drain != nil || m.Status.ResumeID != "":
 		return serving
@@ -170,7 +171,7 @@ func canary(m *roster.Member) bool {
 
 // catchesUp reports whether a machine's turn would hold no place, as it does not serve anyway.
 func catchesUp(r *roster.Roster, m *roster.Member, witnessed bool) bool {
-	if u := m.Status.Update; u != nil || m.Status.Broken {
+	if u := m.Status.Update; u != nil || m.Status.BrokenAt != nil {
 		// The machine that the last change broke is the one to try the next on.
 		return !m.Ready() && (u != nil && u.CatchUp || r.Proven())
 	}
@@ -179,12 +180,17 @@ func catchesUp(r *roster.Roster, m *roster.Member, witnessed bool) bool {
 }
 
 func begin(r *roster.Roster, m *roster.Member, catchUp bool) *v1.Machine {
-	moved := new(*m.Machine)
-	if target := &m.Domain.Target; !m.Outdated {
-		moved.Spec.TemplateSpec = effects.Take(moved.Spec.TemplateSpec, target.Template.Spec, v1.EffectInPlace)
-		moved.Status.Revision.InPlace = target.Hashes.InPlace
+	return lifecycle.BeginUpdate(moved(m, &m.Domain.Target), max(r.History.Converge, m.Status.Revision.Converge), catchUp, r.Now)
+}
+
+// moved returns a copy of a machine with a target's checks and configuration, if it has that target's instance.
+func moved(m *roster.Member, target *revision.Target) *v1.Machine {
+	to := new(*m.Machine)
+	if to.Status.Revision.Instance == target.Hashes.Instance {
+		to.Spec.TemplateSpec = effects.Take(to.Spec.TemplateSpec, target.Template.Spec, v1.EffectInPlace)
+		to.Status.Revision.InPlace = target.Hashes.InPlace
 	}
-	return lifecycle.BeginUpdate(moved, max(r.History.Converge, m.Status.Revision.Converge), catchUp, r.Now)
+	return to
 }
 
 func (q *queue) explain() {

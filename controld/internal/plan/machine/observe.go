@@ -118,7 +118,7 @@ func observeReady(p *plan.Step) {
 			p.Note(p.M, "Ready", "the machine is ready")
 		}
 		if s.ReadySince == nil {
-			s.ReadySince, s.Broken = plan.Stamp(p.Now), false
+			s.ReadySince, s.BrokenAt = plan.Stamp(p.Now), nil
 		}
 		if ordered := orders.Revision(p.M); p.Seen.Report.Revision == ordered && (s.Update == nil || s.Update.Applied) {
 			s.ReadyRevision = ordered

@@ -36,8 +36,10 @@ func (c *Objects) NewMachine(d *roster.Domain, target revision.Target, converge 
 	return m
 }
 
-// Rehome makes the set of a domain's target the owner of a machine that has moved to it.
-func (c *Objects) Rehome(m *v1.Machine, d *roster.Domain) { enter(m, c.set(d, d.Target)) }
+// Rehome makes the set of a target the owner of a machine that has moved to it.
+func (c *Objects) Rehome(m *v1.Machine, d *roster.Domain, target revision.Target) {
+	enter(m, c.set(d, target))
+}
 
 func enter(m *v1.Machine, set v1.Owner) {
 	labels := map[string]string{}

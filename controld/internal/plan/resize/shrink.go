@@ -116,13 +116,17 @@ func (o *Outgoing) displaced(r *roster.Roster, old roster.Members, canary int) r
 }
 
 // firstOnly returns the old machines that give way while a change soaks: one to
-// the machine that is to try it, and those that the fleet has no room for.
+// the machine that is to try it, those that the fleet has no room for, and those that serve nobody.
 func (o *Outgoing) firstOnly(r *roster.Roster, old roster.Members) roster.Members {
 	old.SortForRemoval(r.Spec.DeletePolicy)
+	first := 1
 	if r.Members.Any(func(m *roster.Member) bool { return m.Trying() && o.keeps(m) }) || r.Members.Count(o.keeps) < r.Replicas {
-		return o.surplus(r, old, 0)
+		first = 0
 	}
-	return o.surplus(r, old, 1)
+	return append(o.surplus(r, old, first), old.Filter(func(m *roster.Member) bool {
+		_, serves := lifecycle.AvailableFrom(m.Machine, r.Spec)
+		return !serves && !m.Tended()
+	})...)
 }
 
 // surplus returns the first old machines that each domain holds beyond what it wants, and some more.
