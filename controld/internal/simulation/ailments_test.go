@@ -78,7 +78,7 @@ func (w *world) afflict(in *instance, how ailment, span time.Duration) {
 	case cutOff:
 		a.cut = true
 	case dead:
-		a.cut, in.Status = true, "offline"
+		a.cut, in.Status, in.wasOffline = true, "offline", true
 	case seenByPeers:
 		a.cut = true
 		w.setVouched(in, true)

@@ -46,7 +46,7 @@ func (w *world) nodesOf(in *instance) []*node {
 
 // longUp reports whether an instance serves, as Linode's last answer said too.
 func (w *world) longUp(in *instance) bool {
-	return !w.checks.everRestored() && slices.ContainsFunc(w.nodesOf(in), func(n *node) bool { return n.listedUp && w.nodeStatus(n) == cloud.NodeUp })
+	return !w.checks.everRestored() && !in.wasOffline && slices.ContainsFunc(w.nodesOf(in), func(n *node) bool { return n.listedUp && w.nodeStatus(n) == cloud.NodeUp })
 }
 
 func (w *world) getsTraffic(in *instance) bool {

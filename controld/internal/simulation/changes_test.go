@@ -38,9 +38,14 @@ func (w *world) steady(m *manifest) (aside *instance) {
 }
 
 func (w *world) bringBack(aside *instance) {
-	if aside != nil && !aside.deleting {
-		w.mend(aside)
-		w.act(v1.RefOf(state.MachineByUID(w.view(), aside.uid)), v1.ActionActivate)
+	if aside == nil || aside.deleting {
+		return
+	}
+	w.mend(aside)
+	// A request is lost with its leader.
+	for m := state.MachineByUID(w.view(), aside.uid); m != nil && m.Spec.Standby && m.Status.Removal == nil; m = state.MachineByUID(w.view(), aside.uid) {
+		w.act(v1.RefOf(m), v1.ActionActivate)
+		w.run(time.Second)
 	}
 }
 

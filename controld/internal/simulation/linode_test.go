@@ -51,8 +51,10 @@ type instance struct {
 	deleting  bool
 	// toldToStop is true once Linode has answered a call to shut it down, and off once that has had its effect.
 	toldToStop, off bool
-	maintenance     time.Time // since when
-	agent           *agent
+	// wasOffline is true once it has died. It may return between Linode's word and the delete.
+	wasOffline  bool
+	maintenance time.Time // since when
+	agent       *agent
 }
 
 func (l *linode) start() {

@@ -218,7 +218,7 @@ func (w *world) checkTouch(in *instance, call cloud.Call) {
 		w.broken(3, "delete of instance %s before the log allowed it", in.Label)
 	case call.Op == cloud.OpDelete && !in.deleting && !in.toldToStop && in.Status == "running":
 		m := state.MachineByUID(w.view(), in.uid)
-		if m == nil || m.Status.Instance.ID != in.ID || w.checks.everRestored() || in.agent == nil || in.agent.failed && m.Status.Instance.State == "offline" {
+		if m == nil || m.Status.Instance.ID != in.ID || w.checks.everRestored() || in.agent == nil || in.wasOffline {
 			return
 		}
 		if s := &m.Status; s.StartedAt != nil && !s.Removal.Force && s.Drain.AcknowledgedAt == nil {

@@ -16,7 +16,7 @@ type life struct {
 	// sign says how it is known to be alive, and lastAt when a NodeBalancer last found it so.
 	sign   string
 	lastAt time.Time
-	// ports are those whose checks could tell.
+	// ports are those whose checks could tell, and must be asked.
 	ports []cloud.Balancer
 }
 
@@ -32,10 +32,10 @@ func signsOfLife(w *plan.World, m *v1.Machine) (l life) {
 	for _, n := range s.Nodes {
 		b := lifecycle.PortOf(n.NodeBalancer)
 		port := w.Ports[b]
-		if s.Instance.State == "offline" || port != nil && port.Check == cloud.CheckNone {
-			continue
+		if s.Instance.State != "offline" && (port == nil || port.Check != cloud.CheckNone) {
+			l.ports = append(l.ports, b)
 		}
-		if l.ports = append(l.ports, b); port == nil {
+		if port == nil {
 			continue
 		}
 		if at := port.UpAt[names.NodeLabel(s.Instance.Label)]; at.After(seen.HeardAt.Add(w.Silence())) {
