@@ -42,7 +42,7 @@ spec:
       config:
         bundle: db
         secrets:
-          - {name: db, key: password, path: /etc/app/password, onChange: Roll}
+          - {name: db, key: password, path: /etc/app/password}
       # Other customers share the private network, so only the clients' addresses may log in.
       discovery:
         - fleet: app
