@@ -59,8 +59,8 @@ func search(t reflect.Type, seen map[reflect.Type]bool) int {
 	return n
 }
 
-// LaterNames returns the JSON name of each field, anywhere in a type, that the first level lacks.
-func LaterNames(t reflect.Type) map[string]bool {
+// LaterNames returns the JSON name of each field, anywhere in a type, that a level lacks.
+func LaterNames(t reflect.Type, level int) map[string]bool {
 	seen, names := map[reflect.Type]bool{}, map[string]bool{}
 	search(t, seen)
 	for inner := range seen {
@@ -68,7 +68,7 @@ func LaterNames(t reflect.Type) map[string]bool {
 			continue
 		}
 		for field := range inner.Fields() {
-			if Of(field) > First {
+			if Of(field) > level {
 				names[child("", field)] = true
 			}
 		}

@@ -88,7 +88,10 @@ func (c *Client) blameAge(ctx context.Context, r request, err error) error {
 	}
 	status := refusal.ErrStatus.DeepCopy()
 	noRoute := status.Code == http.StatusNotFound && status.Message == "the server has no such route"
-	if !noRoute && (status.Details == nil || !slices.ContainsFunc(status.Details.Causes, func(cause metav1.StatusCause) bool { return lacked(cause) != "" })) {
+	lacksAny := func(at int) bool {
+		return status.Details != nil && slices.ContainsFunc(status.Details.Causes, func(cause metav1.StatusCause) bool { return lacked(cause, at) != "" })
+	}
+	if !noRoute && !lacksAny(level.First) {
 		return err
 	}
 	old, ok := errors.AsType[*TooOldError](c.Require(ctx, level.Newest, ""))
@@ -98,10 +101,14 @@ func (c *Client) blameAge(ctx context.Context, r request, err error) error {
 		old.Status = err
 		return old
 	}
+	at := int(c.level.Load())
+	if !lacksAny(at) { // The servers know the name, so it is in the wrong place.
+		return err
+	}
 	var lines []string
 	for i := range status.Details.Causes {
 		cause := &status.Details.Causes[i]
-		if what := lacked(*cause); what != "" {
+		if what := lacked(*cause, at); what != "" {
 			cause.Message = what + " " + level.Advice(old.Servers)
 		}
 		lines = append(lines, cause.Field+": "+cause.Message)
@@ -110,14 +117,14 @@ func (c *Client) blameAge(ctx context.Context, r request, err error) error {
 	return &apierrors.StatusError{ErrStatus: *status}
 }
 
-// lacked names the kind or field that a server does not know, if this release does.
-func lacked(cause metav1.StatusCause) string {
+// lacked names the kind or field that a server does not know, if it came after the cluster's level.
+func lacked(cause metav1.StatusCause, at int) string {
 	name := cause.Field[strings.LastIndexByte(cause.Field, '.')+1:]
 	for _, r := range v1.Resources() {
 		switch {
 		case strings.HasPrefix(cause.Message, "unknown kind "+strconv.Quote(r.Kind)):
 			return "a " + r.Kind
-		case strings.HasPrefix(cause.Message, "unknown field") && level.LaterNames(reflect.TypeOf(r.New()))[name]:
+		case strings.HasPrefix(cause.Message, "unknown field") && level.LaterNames(reflect.TypeOf(r.New()), at)[name]:
 			return "this field"
 		}
 	}

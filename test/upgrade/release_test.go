@@ -11,31 +11,30 @@ import (
 	"time"
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/sandbox/linodesim"
 	"github.com/skein-fleet/skein/sandbox/rig"
 	"github.com/skein-fleet/skein/test/harness"
 	"github.com/skein-fleet/skein/test/internal/fixture"
 )
 
 const (
-	firstCommit  = "45dee09"
-	firstVersion = "0.0.0-first"
+	previousCommit  = "2de752d"
+	previousVersion = "0.0.0-previous"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-var errNoHistory = errors.New("this clone lacks commit " + firstCommit + ", so the first release cannot be built; run git fetch --unshallow")
+var errNoHistory = errors.New("this clone lacks commit " + previousCommit + ", so the previous release cannot be built; run git fetch --unshallow")
 
-// buildFirst keeps its result in the user's cache, since the commit never changes.
-var buildFirst = sync.OnceValues(func() (string, error) {
-	if exec.Command("git", "cat-file", "-e", firstCommit+"^{commit}").Run() != nil {
+// buildPrevious keeps its result in the user's cache, since the commit never changes.
+var buildPrevious = sync.OnceValues(func() (string, error) {
+	if exec.Command("git", "cat-file", "-e", previousCommit+"^{commit}").Run() != nil {
 		return "", errNoHistory
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	built := filepath.Join(cache, "skein", "release-"+firstCommit)
+	built := filepath.Join(cache, "skein", "release-"+previousCommit)
 	if _, err := os.Stat(built); err == nil {
 		return built, nil
 	}
@@ -45,9 +44,9 @@ var buildFirst = sync.OnceValues(func() (string, error) {
 		cd "$work"
 		CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags "-s -w -X $(go list -m)/pkg/version.version=$3" -o bin/ \
 			./controld/cmd/skein-controld ./agent/cmd/skein-agent ./cli/cmd/skein
-		mv -T bin "$2" || [ -d "$2" ]`, "sh", firstCommit, built, firstVersion)
+		mv -T bin "$2" || [ -d "$2" ]`, "sh", previousCommit, built, previousVersion)
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build %s: %w\n%s", firstCommit, err, out)
+		return "", fmt.Errorf("build %s: %w\n%s", previousCommit, err, out)
 	}
 	return built, nil
 })
@@ -58,24 +57,23 @@ type release string
 // cluster starts its programs through links, which use points at either release.
 type cluster struct {
 	*harness.Cluster
-	t           *testing.T
-	links       string
-	first, this release
+	t              *testing.T
+	links          string
+	previous, this release
 }
 
-// start runs the first release of every program.
+// start runs the previous release of every program.
 func start(t *testing.T, servers int) *cluster {
 	t.Parallel()
-	first, err := buildFirst()
+	previous, err := buildPrevious()
 	if errors.Is(err, errNoHistory) {
 		t.Skip(err)
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	c := &cluster{t: t, links: t.TempDir(), first: release(first), this: release(harness.BinDir(t))}
-	c.use(c.first, rig.Controld, rig.AgentBin, rig.CLI)
-	// The first release creates instances only on an account with the older kind of interface.
-	c.Cluster = harness.Start(t, harness.Options{Servers: servers, BinDir: c.links, Heartbeat: 2 * time.Second, Linode: linodesim.Options{OlderAccount: true}})
+	c := &cluster{t: t, links: t.TempDir(), previous: release(previous), this: release(harness.BinDir(t))}
+	c.use(c.previous, rig.Controld, rig.AgentBin, rig.CLI)
+	c.Cluster = harness.Start(t, harness.Options{Servers: servers, BinDir: c.links, Heartbeat: 2 * time.Second})
 	return c
 }
 
@@ -139,7 +137,7 @@ func says(r harness.Result, code int, want ...string) error {
 
 const password = fixture.Password
 
-// web is a deployment of the first release's, with a Secret and a bundle.
+// web is a deployment of the previous release's, with a bundle, and a Secret's file for each way to write onChange.
 func (c *cluster) web(replicas int) string {
 	return fixture.Site(c.Cluster) + fmt.Sprintf(`
 apiVersion: skein.dev/v1
@@ -154,7 +152,10 @@ spec:
       readiness: [{name: up, exec: ["true"]}]
       config:
         bundle: site
-        secrets: [{name: database, key: password, path: password}]
+        secrets:
+          - {name: database, key: password, path: password}
+          - {name: database, key: password, path: rewritten, onChange: Rewrite}
+          - {name: database, key: password, path: rolled, onChange: Roll}
 `, replicas)
 }
 
@@ -176,4 +177,30 @@ func (c *cluster) grow(replicas int) {
 	if string(got) != password {
 		c.t.Fatalf("the last of %d machines has the password %q (%v)", len(agents), got, err)
 	}
+}
+
+// forbidConfigRuns returns a check that none of the present machines has applied its bundle since.
+func (c *cluster) forbidConfigRuns() func() error {
+	agents := c.Agents()
+	for _, a := range agents {
+		c.Must(os.Remove(filepath.Join(a.StateDir, "applied")))
+	}
+	return func() error {
+		for _, a := range agents {
+			if _, err := os.Stat(filepath.Join(a.StateDir, "applied")); err == nil {
+				return fmt.Errorf("%s ran its configuration again", a.Instance.Label)
+			}
+		}
+		return nil
+	}
+}
+
+// installAgents restarts every agent as a release, and waits until each runs a command.
+func (c *cluster) installAgents(r release) {
+	c.t.Helper()
+	c.use(r, rig.AgentBin)
+	for _, a := range c.Agents() {
+		c.Must(errors.Join(a.Stop(), a.Start()))
+	}
+	harness.Eventually(c.t, func() error { return says(c.Skein("exec", "deployment/web", "--", "true"), 0) })
 }

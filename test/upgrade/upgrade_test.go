@@ -55,10 +55,13 @@ func TestServersGoUpOneAtATimeUnderARunningFleet(t *testing.T) {
 	c := start(t, 3)
 	one, two, three := c.Servers()[0], c.Servers()[1], c.Servers()[2]
 	c.Apply(c.web(2), "--wait")
-	before, stop := c.revisions(), c.keepWriting()
+	before, noRuns, stop := c.revisions(), c.forbidConfigRuns(), c.keepWriting()
 
 	c.use(c.this, rig.CLI)
 	c.refusesNovelties("ctl-1, ctl-2 and ctl-3")
+	if misplaced := c.TryApply(template("headers: {}")); says(misplaced, 1, "unknown field") != nil {
+		t.Errorf("a field that the servers know, in the wrong place, got %v", misplaced)
+	}
 	c.Must(says(c.TryApply(c.web(2), "--wait"), 0, "configbundle/site unchanged", "machinedeployment/web unchanged"))
 
 	// A new leader makes a machine with a new agent, and old servers must read all that it writes.
@@ -67,15 +70,16 @@ func TestServersGoUpOneAtATimeUnderARunningFleet(t *testing.T) {
 	c.refusesNovelties("ctl-2 and ctl-3")
 	c.use(c.this, rig.AgentBin)
 	c.grow(3)
+	c.Must(says(c.TryApply(c.web(3), "--wait"), 0, "configbundle/site unchanged", "machinedeployment/web unchanged"))
 
 	c.install(c.this, two)
 	c.lead(three)
 	c.refusesNovelties("ctl-3")
-	c.use(c.first, rig.AgentBin)
+	c.use(c.previous, rig.AgentBin)
 	c.grow(4)
 
 	// The way back is open, even for a server that has led.
-	c.install(c.first, one)
+	c.install(c.previous, one)
 	c.lead(one)
 	c.install(c.this, three)
 	c.lead(three)
@@ -88,31 +92,32 @@ func TestServersGoUpOneAtATimeUnderARunningFleet(t *testing.T) {
 	c.Must(says(c.Skein("events"), 0, "LevelRaised"))
 	c.Must(says(c.TryApply(c.web(4), "--wait"), 0, "configbundle/site unchanged", "machinedeployment/web unchanged"))
 
-	c.use(c.first, rig.CLI)
+	c.installAgents(c.this)
+	c.use(c.previous, rig.CLI)
 	c.Must(says(c.TryApply(c.web(4), "--wait"), 0, "configbundle/site unchanged", "machinedeployment/web unchanged"))
 	c.grow(5)
 	for _, args := range [][]string{{"status"}, {"describe", "deployment/web"}, {"dry-run", "deployment/web"}, {"cluster", "status"}} {
 		c.MustSkein(args...)
 	}
 	c.stillHas(before)
-	c.Must(c.LedgerIs(5, 0)())
+	c.Must(errors.Join(c.LedgerIs(5, 0)(), noRuns()))
 	c.use(c.this, rig.CLI)
 	c.acceptsNovelties()
 
-	c.use(c.first, rig.Controld)
+	c.use(c.previous, rig.Controld)
 	late, err := c.NewServer()
 	c.Must(err)
 	c.Must(says(c.controld(late, "join", "--token-file", c.WriteFile("token", c.MustSkein("cluster", "token"))), 1, "upgrade it, and join with the same token"))
 	c.StopServers(two)
-	c.Must(says(c.controld(two, "run"), 1, "has format 2", "upgrade it"))
+	c.Must(says(c.controld(two, "run"), 1, fmt.Sprint("has format ", level.Newest), "upgrade it"))
 	c.install(c.this, two)
 }
 
-func TestTheFirstReleasesFolderAndBackupOpenWhole(t *testing.T) {
+func TestThePreviousReleasesFolderAndBackupOpenWhole(t *testing.T) {
 	c := start(t, 1)
 	s := c.Servers()[0]
 	c.Apply(c.web(1), "--wait")
-	before := c.revisions()
+	before, noRuns := c.revisions(), c.forbidConfigRuns()
 	c.MustSkein("cluster", "snapshot", "backup.snap")
 	key, err := os.ReadFile(filepath.Join(s.DataDir, "cluster.key"))
 	c.Must(err)
@@ -123,8 +128,11 @@ func TestTheFirstReleasesFolderAndBackupOpenWhole(t *testing.T) {
 	c.use(c.this, rig.Controld, rig.CLI, rig.AgentBin)
 	c.StartServers(s)
 	c.awaitLevel(level.Newest)
+	c.installAgents(c.this)
+	c.Must(says(c.TryApply(c.web(1), "--wait"), 0, "machinedeployment/web unchanged"))
 	c.grow(2)
 	c.stillHas(before)
+	c.Must(noRuns())
 
 	// The second machine is newer than the backup, so it becomes a stray.
 	c.Must(s.Wipe())

@@ -47,7 +47,7 @@ func (s *Server) clusterStatus(r *request) error {
 		warn("the leader has just started, and changes nothing at Linode until it has listed the instances and given agents two heartbeats to return")
 	}
 	if status.Level < level.Newest {
-		warn("the cluster is at level %d, and all that came later %s", status.Level, level.Advice(r.behind()))
+		warn("the cluster is at level %d, so each new feature %s", status.Level, level.Advice(r.behind()))
 	}
 	if slices.ContainsFunc(status.Servers, func(server v1.ServerStatus) bool { return server.Healthy && server.Version != version.String() }) {
 		warn("the servers run different versions; finish the upgrade")
