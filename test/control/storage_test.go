@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -95,4 +96,37 @@ func TestAServerWithDamagedFilesRefusesToStart(t *testing.T) {
 	}
 	c.StartServers(s)
 	c.skein("get secret kept")
+}
+
+func TestADamagedHeaderPageCostsNoWrite(t *testing.T) {
+	c := start(t, harness.Options{})
+	s := c.Servers()[0]
+	log := filepath.Join(s.DataDir, "raft.db")
+	damage := func(data []byte, page, pageSize int, wipe bool) {
+		data = slices.Clone(data)
+		if data[page*pageSize+64] ^= 1; wipe {
+			clear(data[page*pageSize:][:pageSize])
+		}
+		c.Must(os.WriteFile(log, data, 0o600))
+	}
+	c.write("last", 1)
+	s.Kill()
+	good := c.read(log)
+	for i := range 4 {
+		damage(good, i%2, os.Getpagesize(), i >= 2)
+		c.StartServers(s)
+		c.skein("get secret last")
+		s.Kill()
+	}
+	c.Must(equal("warnings", strings.Count(c.logs(), "a header page of the Raft log was damaged"), 4))
+
+	// The previous release kept no copy, so nothing shows whether its last write is lost.
+	for page := range 2 {
+		c.Must(s.Wipe())
+		c.unpack("testdata/format2", s)
+		damage(c.read(log), page, 4096, false)
+		for range 2 { // A refusal must not mend the page.
+			c.expect(c.controld(s, "run"), 1, "raft.db is damaged (a header page is unreadable", "restore a backup")
+		}
+	}
 }

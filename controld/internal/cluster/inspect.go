@@ -48,7 +48,12 @@ func init() {
 }
 
 func readPages(path string) error {
-	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true})
+	sound, err := headersAreSound(path)
+	if err != nil {
+		return err
+	}
+	// Check fails at a header page that was wiped. Rebuilding the free list checks the other pages as well.
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, PreLoadFreelist: !sound})
 	if err != nil {
 		return err
 	}
@@ -56,8 +61,10 @@ func readPages(path string) error {
 		if info, err := os.Stat(path); err == nil && info.Size() < tx.Size() {
 			return fmt.Errorf("it is cut short, at %d of %d bytes", info.Size(), tx.Size())
 		}
-		if err := <-tx.Check(); err != nil {
-			return err
+		if sound {
+			if err := <-tx.Check(); err != nil {
+				return err
+			}
 		}
 		if tx.Bucket([]byte("logs")) == nil || tx.Bucket([]byte("conf")) == nil { // raft-boltdb would make empty ones.
 			return errors.New("a part of it is missing")

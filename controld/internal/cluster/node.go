@@ -82,6 +82,9 @@ func Start(opts Options) (*Node, error) {
 	if n.files, err = openStorage(opts.Dir, log); err != nil {
 		return nil, err
 	}
+	if n.files.mendedHeader {
+		n.Log.Warn("a header page of the Raft log was damaged, and has been rewritten from its copy; no acknowledged write is lost, but check the disk", "file", opts.Dir.Path(datadir.RaftFile))
+	}
 	n.files.halt = func(err error) {
 		n.fail(err)
 		select {} // Raft would panic, or carry on. The process is about to exit instead.

@@ -24,6 +24,8 @@ type storage struct {
 	snapshots *raft.FileSnapshotStore
 	// halt reports a failed write. On a running node it never returns.
 	halt func(error)
+	// mendedHeader is set if a header page was damaged at the start.
+	mendedHeader bool
 }
 
 // openStorage refuses a folder that has lost its log. Raft would start a new
@@ -35,10 +37,16 @@ func openStorage(dir *datadir.Dir, log hclog.Logger) (*storage, error) {
 	if err := inspect(dir.Path(datadir.RaftFile)); err != nil {
 		return nil, err
 	}
+	oneDamaged, err := checkHeaders(dir, log)
+	if err != nil {
+		return nil, err
+	}
+	// Opening makes a commit, after which both headers name all that the file holds.
 	s, err := createStorage(dir, log)
 	if err != nil {
 		return nil, err
 	}
+	s.mendedHeader = oneDamaged
 	if err := s.checkHistory(dir); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -61,21 +69,25 @@ func createStorage(dir *datadir.Dir, log hclog.Logger) (*storage, error) {
 	return &storage{BoltStore: bolt, snapshots: snapshots, halt: func(error) {}}, nil
 }
 
-func (s *storage) check(err error) error {
+// settle ends a write.
+func (s *storage) settle(err error) error {
+	if err == nil {
+		err = s.repeatHeader()
+	}
 	if err != nil {
 		s.halt(fmt.Errorf("cannot write the Raft log, so this server stops; nothing acknowledged is lost; free or replace the disk and start it again: %w", err))
 	}
 	return err
 }
 
-func (s *storage) StoreLog(l *raft.Log) error       { return s.check(s.BoltStore.StoreLog(l)) }
-func (s *storage) StoreLogs(logs []*raft.Log) error { return s.check(s.BoltStore.StoreLogs(logs)) }
+func (s *storage) StoreLog(l *raft.Log) error       { return s.settle(s.BoltStore.StoreLog(l)) }
+func (s *storage) StoreLogs(logs []*raft.Log) error { return s.settle(s.BoltStore.StoreLogs(logs)) }
 func (s *storage) DeleteRange(first, last uint64) error {
-	return s.check(s.BoltStore.DeleteRange(first, last))
+	return s.settle(s.BoltStore.DeleteRange(first, last))
 }
-func (s *storage) Set(key, value []byte) error { return s.check(s.BoltStore.Set(key, value)) }
+func (s *storage) Set(key, value []byte) error { return s.settle(s.BoltStore.Set(key, value)) }
 func (s *storage) SetUint64(key []byte, n uint64) error {
-	return s.check(s.BoltStore.SetUint64(key, n))
+	return s.settle(s.BoltStore.SetUint64(key, n))
 }
 
 // replay loads the newest snapshot, if there is one, and the entries after it up to last.

@@ -42,12 +42,20 @@ func Write(w io.Writer, key *state.ClusterKey, view state.View, openBlob func(di
 	return nil
 }
 
+// Format reads a snapshot's first line. It is zero for any other line.
+func Format(line []byte) (format int) {
+	if _, err := fmt.Sscanf(string(line), header, &format); err != nil {
+		return 0
+	}
+	return format
+}
+
 // Read reverses Write. With a non-nil putBlob it expects a backup.
 func Read(r io.Reader, key *state.ClusterKey, putBlob func(digest string, r io.Reader) error) (*state.Store, error) {
 	buffered := bufio.NewReader(r)
 	line, _ := buffered.ReadSlice('\n')
-	var format int
-	if _, err := fmt.Sscanf(string(line), header, &format); err != nil {
+	format := Format(line)
+	if format == 0 {
 		return nil, errors.New("not a Skein snapshot")
 	}
 	if format > level.Newest {
