@@ -50,12 +50,12 @@ func (a *app) serveDashboard(ctx context.Context, port int, open bool) error {
 		a.log.Printf("A browser has signed in. To open another, use this link:\n")
 		a.out.Printf("%s\n", next)
 	})
-	link := board.Link()
+	link, opened := board.Link(), board.LinkForCommandLine()
 	a.log.Printf("The dashboard is up until Ctrl-C. This link works once:\n")
 	a.out.Printf("%s\n", link)
 	if open {
 		go func() {
-			if err := browser(link).Run(); err != nil {
+			if err := browser(opened).Run(); err != nil {
 				a.warn("no browser opened, so open the link yourself: " + err.Error())
 			}
 		}()

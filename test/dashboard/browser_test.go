@@ -88,13 +88,20 @@ func (b *browser) reads(words ...string) {
 	})
 }
 
-// click waits for a link or a button whose text starts with label.
+// click waits for a link or a button whose text starts with label, and then for the page that it
+// leads to. Words cannot tell the two pages apart, since an Event on the first may have the same.
 func (b *browser) click(label string) {
 	b.t.Helper()
 	harness.Eventually(b.t, func() error {
 		_, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](fmt.Sprintf(
-			`[...document.querySelectorAll("main a, main button")].find(e => e.innerText.startsWith(%q)).click(), true`, label)))
+			`[...document.querySelectorAll("main a, main button")].find(e => e.innerText.startsWith(%q)).click(), window.left = true`, label)))
 		return err
+	})
+	harness.Eventually(b.t, func() error {
+		if loaded, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`!window.left && document.readyState == "complete"`)); !loaded {
+			return errors.Join(err, fmt.Errorf("the page behind %q has not loaded", label))
+		}
+		return nil
 	})
 }
 

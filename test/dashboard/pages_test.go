@@ -148,3 +148,24 @@ func TestHostDashboardDoesEachAction(t *testing.T) {
 		t.Errorf("%d machines are left", len(left))
 	}
 }
+
+func TestHostDashboardKeepsItsCookieFromOtherPorts(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	c.Apply(deployment("web", 0, "", ""))
+	b, other := open(startUI(t, c.AdminConfig)), neighbour(t)
+	b.click("machinedeployment/web")
+	b.do(chromedp.Reload())
+	b.reads("This fleet has no machines")
+
+	b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`void (location.href = %q)`, other)))
+	b.reads("the neighbour")
+	b.do(chromedp.Navigate(other + "/machines"))
+	b.reads("the neighbour")
+
+	ctx, closeTab := chromedp.NewContext(b.ctx)
+	defer closeTab()
+	c.Must(chromedp.Do(ctx))
+	tab := &browser{ui: b.ui, ctx: ctx}
+	tab.visit("/deployment/web", "This fleet has no machines")
+}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/cookiejar"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
@@ -23,7 +24,8 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 // ui is a running `skein ui`.
 type ui struct {
-	t     testing.TB
+	t testing.TB
+	// base is what every address starts with.
 	base  string
 	links *bufio.Scanner
 	http  *http.Client
@@ -60,7 +62,7 @@ func (u *ui) send(path string, form url.Values) (int, string) {
 	if form != nil {
 		req, _ = http.NewRequest(http.MethodPost, u.base+path, strings.NewReader(form.Encode()))
 		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		req.Header.Set("Origin", u.base)
+		req.Header.Set("Origin", "http://"+req.Host)
 	}
 	resp, err := u.http.Do(req)
 	if err != nil {
@@ -161,4 +163,48 @@ func TestPoolsSetsAndAnAbsentServer(t *testing.T) {
 	c.StopServers(c.Leader())
 	u.shows("/", "No server answers", "when a server last answered", "machineset/jobs")
 	startUI(t, c.AdminConfig).shows("/", "The cluster cannot be read", "connection refused")
+}
+
+// neighbour is another web server on 127.0.0.1. It fails the test if it is sent a cookie, or told of a dashboard's address.
+func neighbour(t *testing.T) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Cookie") != "" || r.Referer() != "" && !strings.Contains(r.Referer(), r.Host) {
+			t.Errorf("another port was sent %v", r.Header)
+		}
+		fmt.Fprint(w, "the neighbour")
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestNoOtherPortGetsTheCookieAndEveryLinkWorks(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	c.Apply(deployment("web", 1, "slots: {}", ""), "--wait")
+	u := startUI(t, c.AdminConfig)
+	other := &ui{t: t, base: neighbour(t), http: u.http}
+	other.shows("/", "the neighbour")
+	other.shows("/machines", "the neighbour")
+
+	u.shows("/", "deployment/web")
+	home, err := url.Parse(u.base)
+	c.Must(err)
+	addresses := regexp.MustCompile(`(?:href|src|action)="(/[^"]*)"`)
+	seen := map[string]bool{"/": true}
+	for queue := []string{"/"}; len(queue) > 0; queue = queue[1:] {
+		status, page := u.send(queue[0], nil)
+		if status == http.StatusUnauthorized {
+			t.Errorf("%s is refused", queue[0])
+		}
+		for _, match := range addresses.FindAllStringSubmatch(page, -1) {
+			if path, inside := strings.CutPrefix(html.UnescapeString(match[1]), home.Path); !inside {
+				t.Errorf("%s links to %s, where the cookie is not sent", queue[0], match[1])
+			} else if !seen[path] {
+				seen[path], queue = true, append(queue, path)
+			}
+		}
+	}
+	if !seen["/slot/web-0"] || !seen["/machinedeployment/web/do/scale"] {
+		t.Errorf("the links reach only %v", seen)
+	}
 }

@@ -23,7 +23,7 @@ func TestTheClusterPageTellsOfBackupsAndRotations(t *testing.T) {
 	waiting.Waiting = "`skein cluster rotate-ca --finish`; until then both CAs work"
 	done.Of, done.Phase, done.FinishedAt = v1.RotatedKey, v1.RotationDone, new(ago(25*time.Minute))
 
-	templates := parseTemplates()
+	templates := parseTemplates("")
 	blocks, tags := regexp.MustCompile(`</?(dt|dd|h2)>`), regexp.MustCompile(`<[^>]*>`)
 	for _, c := range []struct {
 		status v1.ClusterStatus

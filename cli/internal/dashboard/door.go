@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -14,7 +15,10 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 // door decides which requests come from the user's own browser.
 type door struct {
 	// port is as browsers write it in Host and Origin.
-	port     string
+	port string
+	// root starts every address. Browsers send a host's cookies to all of its ports,
+	// but only under the cookie's path, which no other server can guess.
+	root     string
 	cookie   http.Cookie
 	signedIn func(next string)
 
@@ -23,19 +27,18 @@ type door struct {
 }
 
 func newDoor(port int, signedIn func(string)) *door {
-	// Browsers share cookies among ports, so each dashboard names its own.
-	cookie := http.Cookie{Name: fmt.Sprint("skein-", port), Value: rand.Text(), Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode}
-	d := &door{cookie: cookie, signedIn: signedIn, secret: rand.Text()}
+	d := &door{root: "/" + strings.ToLower(rand.Text()), signedIn: signedIn, secret: rand.Text()}
+	d.cookie = http.Cookie{Name: fmt.Sprint("skein-", port), Value: rand.Text(), Path: d.root + "/", HttpOnly: true, SameSite: http.SameSiteStrictMode}
 	if port != 80 {
 		d.port = fmt.Sprint(":", port)
 	}
 	return d
 }
 
-func (d *door) link() string {
+func (d *door) link(root string) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return "http://127.0.0.1" + d.port + "/?secret=" + d.secret
+	return "http://127.0.0.1" + d.port + root + "/?secret=" + d.secret
 }
 
 func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
@@ -66,8 +69,8 @@ func (d *door) guard(next http.Handler) http.Handler {
 		h.Set("Referrer-Policy", "same-origin") // With no-referrer, forms would send no Origin.
 		h.Set("Cross-Origin-Opener-Policy", "same-origin")
 		h.Set("Cache-Control", "no-store")
-		cookie, err := r.Cookie(d.cookie.Name)
-		known := err == nil && same(cookie.Value, d.cookie.Value)
+		known := slices.ContainsFunc(r.CookiesNamed(d.cookie.Name), func(c *http.Cookie) bool { return same(c.Value, d.cookie.Value) }) &&
+			strings.HasPrefix(r.URL.Path, d.cookie.Path)
 		secret := r.URL.Query().Get("secret")
 		switch {
 		case r.Host != "127.0.0.1"+d.port && r.Host != "localhost"+d.port:
@@ -75,15 +78,15 @@ func (d *door) guard(next http.Handler) http.Handler {
 		case foreign(r):
 			http.Error(w, "This request did not come from the dashboard's own pages, so nothing was done.", http.StatusForbidden)
 		case secret != "" && known:
-			http.Redirect(w, r, "/", http.StatusSeeOther)
+			http.Redirect(w, r, d.root+"/", http.StatusSeeOther)
 		case secret != "" && r.Method == http.MethodGet && d.redeem(secret):
 			http.SetCookie(w, &d.cookie)
-			http.Redirect(w, r, "/", http.StatusSeeOther)
-			d.signedIn(d.link())
+			http.Redirect(w, r, d.root+"/", http.StatusSeeOther)
+			d.signedIn(d.link(d.root))
 		case known:
-			next.ServeHTTP(w, r)
+			http.StripPrefix(d.root, next).ServeHTTP(w, r)
 		default:
-			http.Error(w, "This browser is not signed in, and each link works only once.\nOpen the newest link in the terminal where `skein ui` runs.", http.StatusUnauthorized)
+			http.Error(w, "This browser is not signed in at this address, and each link works only once.\nOpen the newest link in the terminal where `skein ui` runs.", http.StatusUnauthorized)
 		}
 	})
 }

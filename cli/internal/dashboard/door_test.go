@@ -22,12 +22,16 @@ func TestTheDoor(t *testing.T) {
 		}
 		return w
 	}
-	link := d.link()
+	link := d.link("")
 	cookie := send("GET", link).Result().Cookies()[0]
 	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || strings.Contains(link, cookie.Value) || len(next) != 1 {
 		t.Fatalf("the cookie is %v, and the next links are %v", cookie, next)
 	}
+	if cookie.Path != d.root+"/" || len(d.root) < 20 || strings.Contains(link, d.root) {
+		t.Fatalf("the cookie's path is %q, and the link for a command line is %s", cookie.Path, link)
+	}
 	const own = "http://127.0.0.1:8800"
+	home := own + d.root + "/"
 	with := func(headers ...string) []string { return append(headers, "Cookie", cookie.Name+"="+cookie.Value) }
 	for _, c := range []struct {
 		name, method, url string
@@ -35,20 +39,21 @@ func TestTheDoor(t *testing.T) {
 		want              int
 	}{
 		{"a used link", "GET", link, nil, 401},
-		{"a used link in its own browser", "GET", link, with(), 303},
+		{"a used link in its own browser", "GET", home + "?secret=used", with(), 303},
+		{"an address without the path", "GET", own + "/machines", with(), 401},
 		{"the next link", "GET", next[0], nil, 303},
-		{"no cookie", "GET", own + "/assets/live.js", nil, 401},
-		{"a wrong cookie", "GET", own, []string{"Cookie", cookie.Name + "=x"}, 401},
-		{"a page", "GET", own, with(), 200},
+		{"no cookie", "GET", home + "assets/live.js", nil, 401},
+		{"a wrong cookie", "GET", home, []string{"Cookie", cookie.Name + "=x"}, 401},
+		{"a page", "GET", home, with(), 200},
 		{"another host", "GET", "http://rebound.invalid:8800/", with(), 403},
-		{"another origin", "GET", own, with("Origin", "http://127.0.0.1:9000"), 403},
-		{"another port's script tag", "GET", own, with("Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "script"), 403},
-		{"another port's link", "GET", own, with("Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "document"), 200},
-		{"an action", "POST", own, with("Origin", own), 200},
-		{"an action without a cookie", "POST", own, []string{"Origin", own}, 401},
-		{"an action without an origin", "POST", own, with(), 403},
-		{"an action from a null origin", "POST", own, with("Origin", "null"), 403},
-		{"an action from another port", "POST", own, with("Origin", "http://127.0.0.1:9000"), 403},
+		{"another origin", "GET", home, with("Origin", "http://127.0.0.1:9000"), 403},
+		{"another port's script tag", "GET", home, with("Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "script"), 403},
+		{"another port's link", "GET", home, with("Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "document"), 200},
+		{"an action", "POST", home, with("Origin", own), 200},
+		{"an action without a cookie", "POST", home, []string{"Origin", own}, 401},
+		{"an action without an origin", "POST", home, with(), 403},
+		{"an action from a null origin", "POST", home, with("Origin", "null"), 403},
+		{"an action from another port", "POST", home, with("Origin", "http://127.0.0.1:9000"), 403},
 	} {
 		if got := send(c.method, c.url, c.headers...).Code; got != c.want {
 			t.Errorf("%s got %d, want %d", c.name, got, c.want)

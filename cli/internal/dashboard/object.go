@@ -102,10 +102,11 @@ func describeMachine(r *request, m *v1.Machine) machineData {
 type logsData struct {
 	Name, Unit, Text string
 	Err              error
+	Journals         bool
 }
 
 func (d *Dashboard) logs(r *request) (page, error) {
-	data := logsData{Name: r.PathValue("name"), Unit: r.URL.Query().Get("unit")}
+	data := logsData{Name: r.PathValue("name"), Unit: r.URL.Query().Get("unit"), Journals: may(r.state.User, v1.RoleOperator)}
 	r.SetPathValue("kind", "machine")
 	if _, err := r.named(); err != nil {
 		return page{}, err

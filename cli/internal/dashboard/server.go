@@ -39,7 +39,8 @@ type Dashboard struct {
 
 // New returns a dashboard. Each time its link is used, it gives signedIn the next.
 func New(c *client.Client, mirror *live.Mirror, port int, signedIn func(next string)) *Dashboard {
-	d := &Dashboard{client: c, mirror: mirror, door: newDoor(port, signedIn), templates: parseTemplates()}
+	d := &Dashboard{client: c, mirror: mirror, door: newDoor(port, signedIn)}
+	d.templates = parseTemplates(d.door.root)
 	mux := http.NewServeMux()
 	for pattern, build := range map[string]builder{
 		"GET /{$}":                   d.overview,
@@ -62,7 +63,10 @@ func New(c *client.Client, mirror *live.Mirror, port int, signedIn func(next str
 }
 
 // Link returns the address that lets one browser in.
-func (d *Dashboard) Link() string { return d.door.link() }
+func (d *Dashboard) Link() string { return d.door.link(d.door.root) }
+
+// LinkForCommandLine is Link without the dashboard's path, since every user of a computer can read its command lines.
+func (d *Dashboard) LinkForCommandLine() string { return d.door.link("") }
 
 // Serve answers until ctx ends.
 func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {

@@ -17,9 +17,11 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-func parseTemplates() *template.Template {
+// parseTemplates takes the path that every address of the dashboard starts with.
+func parseTemplates(root string) *template.Template {
 	advice := readAdvice(docs.Troubleshooting)
 	return template.Must(template.New("").Funcs(template.FuncMap{
+		"root":    func() string { return root },
 		"age":     func(t time.Time) string { return table.Age(t, time.Now()) },
 		"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"advice":  func(reason string) string { return advice[reason] },
