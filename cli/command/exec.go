@@ -4,15 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/skein-fleet/skein/cli/internal/stdin"
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
+
+// How long, from its start, exec waits to learn whether an open pipe is an idle one, as CI and ssh give.
+const inputBeforeStart, inputBeforeExit = time.Second, 3 * time.Second
+
+const inputAdvice = "send it with `skein ssh machine/NAME -- COMMAND`, or add </dev/null if it is not meant for the command"
 
 // splitAtDash returns the arguments before and after --.
 func splitAtDash(cmd *cobra.Command, args []string) (own, passed []string) {
@@ -35,7 +42,8 @@ func (a *app) exec() *cobra.Command {
 It runs as root, with no shell and no input, at most once on each machine. It
 drains nothing and knows no budget but --parallel. Failures and rare answers
 come first, and lines of stderr start with "!". Ctrl-C ends what is running.
-It exits 1 unless every machine exited 0.`, `
+It exits 1 unless every machine exited 0. It also exits 1 if it is given input,
+or if a stream was cut at 32 KiB.`, `
   skein exec deployment/web -- uname -r
   skein exec -l role=db --parallel 1 --max-failures 1 -- sh -c 'df -h / | tail -1'`, cobra.ArbitraryArgs, func(ctx context.Context, args []string) (err error) {
 		own, command := splitAtDash(cmd, args)
@@ -58,8 +66,15 @@ It exits 1 unless every machine exited 0.`, `
 		if err := a.connect(); err != nil {
 			return err
 		}
+		input := stdin.Watch(a.stdin)
+		if input.Given(ctx, inputBeforeStart) {
+			return fmt.Errorf("exec cannot pass input to a command, so nothing was run; %s", inputAdvice)
+		}
 		if err = a.runExec(ctx, target, request); len(own) > 0 {
-			return a.withNearest(ctx, target.Object, err)
+			err = a.withNearest(ctx, target.Object, err)
+		}
+		if err == nil && input.Given(ctx, inputBeforeExit) {
+			return fmt.Errorf("exec cannot pass input to a command, and this one ran without the input that came later; %s", inputAdvice)
 		}
 		return err
 	})
@@ -101,14 +116,30 @@ func (a *app) runExec(ctx context.Context, target client.ExecTarget, request v1.
 	if err := a.show(items(results), func() { view.Exec(a.out, results, a.wide()) }); err != nil {
 		return err
 	}
-	failed = 0
+	return execFailure(results)
+}
+
+// execFailure is nil only if every machine exited 0, and all that they printed was shown.
+func execFailure(results []v1.ExecResult) error {
+	failed, cut := 0, 0
 	for _, r := range results {
 		if !r.Succeeded() {
 			failed++
 		}
+		if r.Truncated {
+			cut++
+		}
 	}
+	var problems []string
 	if failed > 0 {
-		return fmt.Errorf("%d of %s did not exit 0", failed, view.Count(len(results), "machine"))
+		problems = append(problems, fmt.Sprintf("%d of %s did not exit 0", failed, view.Count(len(results), "machine")))
 	}
-	return nil
+	if cut > 0 {
+		problems = append(problems, fmt.Sprintf("the output of %s was cut at 32 KiB, so it is incomplete; "+
+			"write it to a file on the machine, or get all of it with `skein ssh machine/NAME -- COMMAND`", view.Count(cut, "machine")))
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(problems, ", and "))
 }
