@@ -36,8 +36,8 @@ func (a *app) audit() *cobra.Command {
 	var since, until moment
 	cmd := newCommand("audit", `List who changed what, oldest first
 
-It needs an admin. These entries also show in skein events, and are kept
-long after the other events of their time.`, `
+It needs an admin. These entries also show in skein events, without the command
+of an exec, and are kept long after the other events of their time.`, `
   skein audit --user ci --since 24h
   skein audit --for deployment/web --since 2026-03-01 --until 2026-03-08`, between(0, 0), a.online(func(ctx context.Context, _ []string) error {
 		query.Since, query.Until = since.at, until.at

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 
@@ -109,35 +111,58 @@ func (a *app) clusterSnapshot() *cobra.Command {
 	cmd := newCommand("snapshot FILE", `Save a backup of the cluster's state
 
 The file is checked, and replaces any older one only when it is whole. To
-restore it you also need cluster.key from a server's data folder; keep the two apart.`, `
+restore it you also need cluster.key from a server's data folder; keep the two apart.
+If the older file may be the only one that your key opens, or has the last copy
+of a lost bundle, it is kept as FILE.before-CAUSE.`, `
   skein cluster snapshot backup.snap`, between(1, 1), a.online(func(ctx context.Context, args []string) error {
-		size, err := a.saveSnapshot(ctx, args[0])
+		saved, err := a.saveSnapshot(ctx, args[0])
 		if err != nil {
 			return fmt.Errorf("save %s: %w", args[0], err)
 		}
-		a.out.Printf("Saved %s (%d bytes, checksum verified)\n", args[0], size)
+		a.out.Printf("Saved %s (%d bytes, checksum verified)\n", args[0], saved.Size)
+		if saved.KeyID != "" {
+			a.out.Printf("Key %s opens it.\n", saved.KeyID)
+		}
 		return nil
 	}))
 	cmd.ValidArgsFunction = nil
 	return cmd
 }
 
-func (a *app) saveSnapshot(ctx context.Context, path string) (int64, error) {
+func (a *app) saveSnapshot(ctx context.Context, path string) (saved client.SavedBackup, err error) {
 	// The rename would put a file in place of a device such as /dev/stdout.
 	if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() {
-		return 0, errors.New("give the name of a regular file")
+		return saved, errors.New("give the name of a regular file")
 	}
 	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".") // mode 0600
 	if err != nil {
-		return 0, err
+		return saved, err
 	}
 	defer discard(f)
-	size, err := a.client.Snapshot(ctx, f)
-	if err != nil {
-		return 0, err
+	if saved, err = a.client.Backup(ctx, f); err != nil {
+		return saved, err
 	}
 	if err := errors.Join(f.Sync(), f.Close()); err != nil {
-		return 0, err
+		return saved, err
 	}
-	return size, atomic.ReplaceFile(f.Name(), path)
+	if saved.KeepEarlier != "" {
+		if err := a.setAside(path, path+".before-"+url.PathEscape(saved.KeepEarlier)); err != nil {
+			return saved, err
+		}
+	}
+	return saved, atomic.ReplaceFile(f.Name(), path)
+}
+
+// setAside renames the file at path, unless there is none, or an earlier one was already kept for the same cause.
+func (a *app) setAside(path, aside string) error {
+	if _, err := os.Lstat(aside); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	err := os.Rename(path, aside)
+	if err == nil {
+		a.log.Printf("The earlier backup may still be needed, so it is kept as %s.\n", aside)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

@@ -31,7 +31,8 @@ func (a *app) dryRun() *cobra.Command {
 
 Machines with the same outcome are grouped, odd ones first. It exits 0 if all
 are clean, 2 if changes are pending, and 1 if any is Failed, Busy or
-Unreachable. The code really runs on each machine, in its engine's check mode.`, `
+Unreachable. The code really runs on each machine, in its engine's check mode.
+--diff and unapplied code need an operator, or a planner with --may-run-code.`, `
   skein dry-run deployment/web
   skein dry-run pool/web --path ./puppet --sample 3 --diff`, func(ctx context.Context, ref v1.Ref) error {
 		spec := v1.ConfigRunSpec{Target: ref, Sample: sample.value, Diff: diff}

@@ -16,8 +16,8 @@ func (a *app) logs() *cobra.Command {
 	var options client.LogOptions
 	cmd := a.onObject(machineKinds, "logs machine/NAME", `Show a machine's recent configuration, readiness and drain output
 
-With --unit it shows the last 200 lines of a unit's journal instead. With
---follow and -o json, each batch of lines is one line of JSON.`, `
+With --unit it shows the last 200 lines of a unit's journal instead, which needs
+an operator. With --follow and -o json, each batch of lines is one line of JSON.`, `
   skein logs machine/web-x7k2p
   skein logs machine/web-x7k2p -f --unit nginx`, func(ctx context.Context, ref v1.Ref) error {
 		if options.Follow {

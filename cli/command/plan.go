@@ -28,7 +28,8 @@ func (a *app) plan() *cobra.Command {
 It lists the changed fields, the machines that would be created, replaced,
 changed in place or deleted, the peak count and the monthly cost. For changed
 configuration it also asks the real machines for a dry run, and exits 1 if one
-fails. Nothing is applied.`, `
+fails. A planner without --may-run-code gets no dry run of code or facts that no
+operator has applied. Nothing is applied.`, `
   skein plan -f web.yaml
   skein plan -f fleet/ --prune -l app=shop -o markdown
   skein plan -f fleet/ --sample 5 --detailed-exitcode -o json`, func(ctx context.Context, c *change) error {

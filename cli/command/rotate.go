@@ -8,29 +8,62 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
 func (a *app) rotateKey() *cobra.Command {
-	return a.asking(a.timed(newCommand("rotate-key", `Change the key that encrypts the servers' data and the backups
+	var copied bool
+	cmd := newCommand("rotate-key", `Change the key that encrypts the servers' data and the backups
 
 Every server must be running. It returns once no server needs the old key, and
 waits for no agent. Older backups still need the old key, so check that you have
-a copy first: the servers keep none.`, "  skein cluster rotate-key", between(0, 0), a.online(func(ctx context.Context, _ []string) error {
+a copy first: the servers keep none. If this command does not see the rotation
+end, those backups are kept until you copy the new key and run it with --copied.`, `
+  skein cluster rotate-key
+  skein cluster rotate-key --copied`, between(0, 0), a.online(func(ctx context.Context, _ []string) error {
+		if copied {
+			return a.operate(ctx, client.RotateKey, v1.ClusterRequest{Copied: true})
+		}
 		if err := a.confirm(ctx, "Older backups need the present cluster.key, and the servers will keep no copy. Do you have one?"); err != nil {
 			return err
 		}
-		r, err := a.rotate(ctx, client.RotateKey, v1.ClusterRequest{}, true)
-		if err == nil {
-			a.out.Printf(`The cluster key is now %s, on every server.
+		return a.changeKey(ctx)
+	}))
+	cmd.Flags().BoolVar(&copied, "copied", false, "rotate nothing, and say that you have a copy of the present key")
+	return a.asking(a.timed(cmd))
+}
+
+func (a *app) changeKey(ctx context.Context) error {
+	const unfinished = `Keep your copy of the old key: the backups so far need it.
+Copy cluster.key from a server's data folder to a safe place once ` + "`skein cluster status`" + ` no longer says that the key is being rotated: later backups need that one.
+`
+	r, err := a.rotate(ctx, client.RotateKey, v1.ClusterRequest{}, false)
+	if err != nil {
+		if _, refused := errors.AsType[*apierrors.StatusError](err); !refused || errors.Is(err, client.ErrOutcomeUnknown) || apierrors.IsServiceUnavailable(err) {
+			a.log.Printf("If the rotation has begun, it goes on without this command.\n%s", unfinished)
+		}
+		return err
+	}
+	// This comes first, since a command that is killed can say nothing more.
+	a.log.Printf("The cluster key is changing from %s to %s. Keep the old cluster.key, and copy the new one when that has ended.\n", r.From, r.To)
+	if r, err = a.awaitRotation(ctx, r); err != nil {
+		a.log.Printf("The rotation from key %s to key %s goes on without this command.\n%s", r.From, r.To, unfinished)
+		return err
+	}
+	a.out.Printf(`The cluster key is now %s, on every server.
 Copy cluster.key from a server's data folder to a safe place now: no later backup opens without it.
 Keep your copy of the old key, %s, for as long as you keep a backup from before now.
 `, r.To, r.From)
-		}
-		return err
-	}))))
+	if r.KeyUncopiedSince == nil || a.out.Err() != nil {
+		return nil
+	}
+	if _, err := a.client.Operate(ctx, client.RotateKey, v1.ClusterRequest{Copied: true, RequestID: r.ID}); err != nil {
+		a.warn(fmt.Sprintf("older backups are kept until you run `skein cluster rotate-key --copied`: %v", err))
+	}
+	return nil
 }
 
 func (a *app) rotateCA() *cobra.Command {

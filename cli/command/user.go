@@ -22,19 +22,20 @@ func (a *app) user() *cobra.Command {
 func (a *app) userAdd() *cobra.Command {
 	var ttl duration
 	var scope patterns
+	var mayRunCode bool
 	role := choice{allowed: []string{string(v1.RoleViewer), string(v1.RolePlanner), string(v1.RoleOperator), string(v1.RoleAdmin)}}
 	cmd := newCommand("add NAME --role ROLE", `Add a user and print their config file
 
 The file holds their credential and is printed only once. Each role includes
-the ones before it: a viewer reads; a planner also plans and dry-runs, which
-executes code on machines; an operator changes the fleet and so is root on it;
-an admin also manages servers, users and snapshots.
+the ones before it: a viewer reads; a planner also plans, and dry-runs the code
+that an operator has applied; an operator changes the fleet and so is root on
+it; an admin also manages servers, users and snapshots.
 
 A user with a scope sees and changes only the objects whose names match it,
 and all that those own. An admin cannot have one.`, `
   skein user add ci --role planner --ttl 720h > ci.config
   skein user add shop --role operator --scope 'shop,shop-*' > shop.config`, between(1, 1), a.online(func(ctx context.Context, args []string) error {
-		user, err := a.client.AddUser(ctx, v1.UserRequest{Name: args[0], Role: v1.Role(role.value), TTL: ttl.Duration, Scope: v1.StringsOf(scope)})
+		user, err := a.client.AddUser(ctx, v1.UserRequest{Name: args[0], Role: v1.Role(role.value), TTL: ttl.Duration, Scope: v1.StringsOf(scope), MayRunCode: mayRunCode})
 		if err != nil {
 			return err
 		}
@@ -46,6 +47,7 @@ and all that those own. An admin cannot have one.`, `
 	_ = cmd.MarkFlagRequired("role")
 	cmd.Flags().Var(&ttl, "ttl", "how long the credential lasts; by default, until it is revoked")
 	cmd.Flags().Var(&scope, "scope", "limit the user to the names that match these patterns")
+	cmd.Flags().BoolVar(&mayRunCode, "may-run-code", false, "let a planner dry-run any code as root and read diffs, and so read the machines' Secrets")
 	return cmd
 }
 
@@ -70,7 +72,7 @@ func (a *app) userRenew() *cobra.Command {
 	grace := duration{v1.Duration(24 * time.Hour)}
 	cmd := newCommand("renew NAME", `Give a user a new credential, and print their config file
 
-The role and scope stay. The old credential works until the grace ends, so that
+Their rights stay the same. The old credential works until the grace ends, so that
 a pipeline can swap without a failed run. For one that has leaked, give --grace 0s.`, `
   skein user renew ci > ci.config`, between(1, 1), a.online(func(ctx context.Context, args []string) error {
 		user, err := a.client.RenewUser(ctx, args[0], v1.RenewRequest{TTL: ttl.Duration, Grace: &grace.Duration})

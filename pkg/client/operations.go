@@ -113,19 +113,36 @@ func (c *Client) Operate(ctx context.Context, op Operation, in v1.ClusterRequest
 // Snapshot writes a backup to w and checks it against the server's checksum.
 // After an error, what was written must be discarded.
 func (c *Client) Snapshot(ctx context.Context, w io.Writer) (size int64, err error) {
+	saved, err := c.Backup(ctx, w)
+	return saved.Size, err
+}
+
+// SavedBackup describes what Backup wrote.
+type SavedBackup struct {
+	Size int64
+	// KeyID names the cluster key that opens it. Servers below level 3 do not say.
+	KeyID string
+	// KeepEarlier, if set, is one word for why an earlier backup is still needed:
+	// this one has a new key, or lacks a bundle. OnWarning gets the particulars.
+	KeepEarlier string
+}
+
+// Backup is Snapshot, and says more of what it wrote.
+func (c *Client) Backup(ctx context.Context, w io.Writer) (saved SavedBackup, err error) {
 	resp, err := c.do(ctx, request{method: http.MethodGet, path: operationsRoot + "cluster/snapshot", slow: true, stream: true})
 	if err != nil {
-		return 0, err
+		return saved, err
 	}
 	defer resp.Body.Close()
+	saved.KeyID, saved.KeepEarlier = resp.Header.Get(v1.HeaderKeyID), resp.Header.Get(v1.HeaderKeepEarlier)
 	hash := sha256.New()
-	if size, err = io.Copy(io.MultiWriter(w, hash), resp.Body); err != nil {
-		return size, fmt.Errorf("download the snapshot: %w", err)
+	if saved.Size, err = io.Copy(io.MultiWriter(w, hash), resp.Body); err != nil {
+		return saved, fmt.Errorf("download the snapshot: %w", err)
 	}
 	if resp.Trailer.Get("Skein-Sha256") != hex.EncodeToString(hash.Sum(nil)) {
-		return size, errors.New("the snapshot is incomplete or does not match the server's checksum; try again")
+		return saved, errors.New("the snapshot is incomplete or does not match the server's checksum; try again")
 	}
-	return size, nil
+	return saved, nil
 }
 
 // Users lists who may call the API.

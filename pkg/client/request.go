@@ -190,6 +190,7 @@ func (c *Client) attempt(ctx context.Context, address string, r request, deadlin
 	c.servers.learn(address, resp.Header.Get(v1.HeaderServers), resp.StatusCode != http.StatusServiceUnavailable)
 	ok := resp.StatusCode/100 == 2
 	if ok && r.stream {
+		c.warn(resp.Header)
 		resp.Body = cancelOnClose{resp.Body, cancel}
 		return resp, final, nil
 	}

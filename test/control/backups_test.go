@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -94,4 +95,102 @@ func TestAFailingBucketIsReportedAndAWorkingOneRestores(t *testing.T) {
 	c.StartServers(s)
 	c.reload()
 	c.awaitAgents(1)
+}
+
+// opened counts the backups in a folder that a key opens, and those of them that are whole.
+func (c cluster) opened(folder, key string) (opens, whole int) {
+	c.t.Helper()
+	files, err := filepath.Glob(filepath.Join(folder, "*.snap"))
+	c.Must(err)
+	for _, file := range files {
+		if r := c.controld(c.Servers()[0], "verify", "--snapshot", file, "--key-file", key); r.Code == 0 {
+			opens, whole = opens+1, whole+strings.Count(r.Stdout, " is whole")
+		}
+	}
+	return opens, whole
+}
+
+func TestALostBundleStopsNoBackupAndIsNamed(t *testing.T) {
+	folder := t.TempDir()
+	c := start(t, harness.Options{Config: "backups: {every: 1s, keep: 1, dir: " + folder + "}"})
+	s := c.Servers()[0]
+	c.settle(1)
+	old, err := filepath.Glob(filepath.Join(s.DataDir, "bundles", "[0-9a-f]*"))
+	c.Must(errors.Join(err, os.CopyFS(filepath.Join(c.WorkDir, "old-site"), os.DirFS(filepath.Join(c.WorkDir, "site")))))
+	c.WriteFile("site/more", "")
+	c.settle(1)
+	c.nextBackup()
+	c.Must(os.Remove(old[0]))
+
+	lacks := "backup lacks bundle sha256:" + filepath.Base(old[0]) + " of revision 1 of machinedeployment/web"
+	c.shows("cluster status", lacks)
+	c.skein("events", "BackupIncomplete")
+	c.skein("cluster snapshot backup.snap", lacks)
+	c.nextBackup()
+	key := c.WriteFile("saved.key", c.keyOf(s))
+	c.eventually(func() error {
+		opens, whole := c.opened(folder, key)
+		return errors.Join(equal("backups", opens, 2), equal("backups with the lost bundle", whole, 1))
+	})
+	c.expect(c.controld(s, "verify", "--snapshot", "backup.snap", "--key-file", key), 0, "is undamaged", lacks)
+
+	c.Must(s.Wipe())
+	c.Must(os.WriteFile(s.ConfigFile, regexp.MustCompile(`(?m)^backups:.*$`).ReplaceAll(c.read(s.ConfigFile), nil), 0o600))
+	c.expect(c.restore(s, "backup.snap", key), 0, "Restored 1 machine", lacks, "took a backup every 1s to "+folder)
+	c.StartServers(s)
+	c.reload()
+	c.skein("cluster resume")
+	c.settle(2)
+	c.skein("dry-run deployment/web --path old-site")
+	c.Must(equal("warnings once it is uploaded again", c.Skein("cluster", "snapshot", "later.snap").Stderr, ""))
+}
+
+func TestSomeBackupOpensWithAKnownKeyWhateverBecomesOfARotation(t *testing.T) {
+	folder := t.TempDir()
+	c := start(t, harness.Options{Servers: 3, Config: "backups: {every: 1s, keep: 2, dir: " + folder + "}"})
+	old := c.WriteFile("old.key", c.keyOf(c.Leader()))
+	c.nextBackup()
+	verify := func(file, key string) {
+		t.Helper()
+		c.expect(c.controld(c.Servers()[0], "verify", "--snapshot", file, "--key-file", key), 0)
+	}
+
+	// With a file where its bundles' folder belongs, one server cannot reseal. It then dies in mid-rotation.
+	victim := c.Followers()[0]
+	obstacle := filepath.Join(victim.DataDir, "bundles")
+	c.Must(os.WriteFile(obstacle, nil, 0o600))
+	c.refused("cluster rotate-key --timeout 2s", "goes on without this command", "Keep your copy of the old key", "Copy cluster.key")
+	c.shows("cluster status", "phase Reseal")
+	victim.Kill()
+	c.refused("cluster rotate-key --copied", "once this has ended")
+	c.nextBackup()
+	c.eventually(func() error {
+		opens, _ := c.opened(folder, old)
+		return equal("backups that the old key opens", opens, 2)
+	})
+	c.skein("cluster snapshot backup.snap")
+	verify("backup.snap", old)
+
+	// The rotation ends with nobody watching.
+	c.Must(os.Remove(obstacle))
+	c.StartServers(victim)
+	c.eventually(func() error { return equal("the phase", c.status().Rotation.Phase, v1.RotationDone) })
+	c.skein("cluster rotate-ca --wait")
+	c.nextBackup()
+	c.skein("cluster status", "need a new cluster key", "rotate-key --copied")
+	if opens, _ := c.opened(folder, old); opens < 2 {
+		t.Fatalf("the old key opens %d backups", opens)
+	}
+	c.skein("cluster snapshot backup.snap", "the cluster key has changed", "is kept as backup.snap.before-key-")
+	c.skein("cluster snapshot backup.snap")
+	verify("backup.snap.before-key-"+c.status().Backups.Last.KeyID, old)
+	verify("backup.snap", filepath.Join(victim.DataDir, "cluster.key"))
+
+	c.skein("cluster rotate-key --copied")
+	c.eventually(func() error {
+		files, err := os.ReadDir(folder)
+		return errors.Join(err, equal("files", len(files), 2))
+	})
+	c.skein("cluster rotate-key", "Copy cluster.key")
+	c.Must(equal("a key is uncopied after a whole command", c.status().Rotation.KeyUncopiedSince != nil, false))
 }

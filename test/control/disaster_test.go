@@ -231,7 +231,7 @@ func TestADamagedSnapshotOrAWrongKeyIsRefusedBeforeAnythingIsWritten(t *testing.
 	c.skein("get secret database")
 }
 
-func TestABackupHoldsOnlySoundBundlesAndAFailedOneKeepsTheLast(t *testing.T) {
+func TestABackupHoldsOnlySoundBundlesAndOneThatLacksAnyKeepsTheLast(t *testing.T) {
 	c := start(t, harness.Options{Servers: 2, Heartbeat: 2 * time.Second})
 	c.settle(0)
 	rot := func(servers ...*rig.Server) {
@@ -247,12 +247,13 @@ func TestABackupHoldsOnlySoundBundlesAndAFailedOneKeepsTheLast(t *testing.T) {
 	good := c.read(filepath.Join(c.WorkDir, "backup.snap"))
 
 	rot(c.Servers()...)
-	c.refused("cluster snapshot backup.snap", "is missing or damaged", "apply its ConfigBundle again")
+	c.skein("cluster snapshot backup.snap", "the backup lacks bundle sha256:", "configbundle/site", "is kept as backup.snap.before-loss-")
+	c.skein("cluster snapshot backup.snap")
 	left, err := filepath.Glob(filepath.Join(c.WorkDir, "*backup.snap*"))
-	c.Must(errors.Join(err, equal("files", len(left), 1)))
-	c.Must(equal("the last backup is intact", bytes.Equal(c.read(left[0]), good), true))
+	c.Must(errors.Join(err, equal("files", len(left), 2)))
+	c.Must(equal("the last whole backup is intact", bytes.Equal(c.read(left[1]), good), true))
 	c.Apply(c.web(0))
-	c.skein("cluster snapshot later.snap")
+	c.Must(equal("warnings", c.Skein("cluster", "snapshot", "later.snap").Stderr, ""))
 
 	fresh, err := c.NewServer()
 	c.Must(err)

@@ -159,6 +159,7 @@ func (c cluster) holds(fixture string) {
 	}
 	c.skein("get slots", "shop-db-0")
 	c.skein("audit", fixtureArgument)
+	c.Must(equal("an Event shows an exec's argument", strings.Contains(c.skein("events -o json", "admin ran exec on 1 machine: web-"), fixtureArgument), false))
 	c.reload()
 	rotation := c.status().Rotation
 	c.Must(equal("the key was rotated", rotation != nil && rotation.Of == v1.RotatedKey && rotation.Phase == v1.RotationDone, true))

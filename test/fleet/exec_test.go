@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -46,7 +49,7 @@ func TestExecAnswersForEveryMachine(t *testing.T) {
 	out := c.expect(c.exec("deployment/web", `echo >>ran; if test -e odd; then printf '\033[2Jodd\n' >&2; exit 3; fi; cat password # `+password), 1,
 		"1 machine, exit 3: "+odd.Name+" ! [2Jodd 3 machines, exit 0:", "[secret]", "1 of 4 machines did not exit 0")
 	c.Must(equal("an escape or the Secret", strings.Contains(out, "\033") || strings.Contains(out, password), false))
-	c.awaitEvent("Audit", `cat password # [secret]"] on 4 machines`)
+	c.skein("audit", `cat password # [secret]"] on 4 machines`)
 	for _, m := range machines {
 		ran, _ := os.ReadFile(c.path(m, "ran"))
 		c.Must(equal("runs", len(ran), 1))
@@ -108,6 +111,68 @@ func TestExecAnswersForEveryMachine(t *testing.T) {
 	c.AgentOf(odd).Kill()
 	c.StartServers(c.Servers()...)
 	c.shows("exec deployment/web -- true", "1 machine: "+odd.Name+" Unreachable: its agent is not connected", "3 machines, exit 0")
+}
+
+func TestExecDoesNotPassForSuccessWithCutOutputOrUnreadInput(t *testing.T) {
+	c := start(t, harness.Options{})
+	m := c.settle(owner{Replicas: 1})[0]
+	for _, format := range []string{"", " -o wide", " -o json", " -o yaml"} {
+		cut := c.exec(ref(m)+format, "seq 20000")
+		c.expect(cut, 1)
+		c.Must(mentions(cut.Stderr, "the output of 1 machine was cut at 32 KiB", "skein ssh"))
+	}
+	c.expect(c.exec(ref(m), "seq 20000 >&2"), 1, "was cut")
+	c.expect(c.exec(ref(m), `head -c 32768 /dev/zero | tr '\0' x`), 0)
+
+	c.WriteFile("dump.sql", "select 1;\n")
+	c.WriteFile("empty", "")
+	const refusal, late = "cannot pass input to a command, so nothing was run", "the input that came later"
+	var cases sync.WaitGroup
+	for i, given := range []struct {
+		// line is for a shell, whose own input is an open pipe. That gets data after the command has run, if the test wants late.
+		line, want string
+	}{
+		{"EXEC <dump.sql", refusal},
+		{"cat dump.sql | EXEC", refusal},
+		{"(sleep 4; cat dump.sql) | EXEC", refusal},
+		{"cat dump.sql | { EXEC; code=$?; cat; exit $code; }", "select 1;"},
+		{"EXEC", late},
+		{"EXEC", ""},
+		{"EXEC </dev/null", ""},
+		{"EXEC <empty", ""},
+		{"true | EXEC", ""},
+		{"EXEC </dev/ptmx", ""},
+	} {
+		cases.Go(func() {
+			marker := fmt.Sprint("ran-", i)
+			input, writer, err := os.Pipe()
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer input.Close()
+			defer writer.Close()
+			script := `touch "$SKEIN_STATE_DIR/` + marker + `"`
+			if given.want == late {
+				script += `; until test -e "$SKEIN_STATE_DIR/written"; do sleep 0.1; done`
+				cases.Go(func() {
+					for !c.has(m, marker) && t.Context().Err() == nil {
+						time.Sleep(20 * time.Millisecond)
+					}
+					_, _ = writer.WriteString("select 1;\n")
+					c.put("written", m)
+				})
+			}
+			shell := exec.CommandContext(c.Context(), "sh", "-c", strings.Replace(given.line, "EXEC", `"$0" exec `+ref(m)+` -- sh -c "$1"`, 1), filepath.Join(harness.BinDir(t), "skein"), script)
+			shell.Dir, shell.Stdin, shell.Env = c.WorkDir, input, append(os.Environ(), "SKEIN_CONFIG="+c.AdminConfig)
+			out, err := shell.CombinedOutput()
+			shouldRun := given.want == "" || given.want == late
+			if (err == nil) != (given.want == "") || mentions(string(out), given.want) != nil || c.has(m, marker) != shouldRun {
+				t.Errorf("%s: want %q, got %v, and the command ran: %v\n%s", given.line, given.want, err, c.has(m, marker), out)
+			}
+		})
+	}
+	cases.Wait()
 }
 
 func TestLogsAreFollowedAndSSHFindsTheAddress(t *testing.T) {

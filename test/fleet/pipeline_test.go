@@ -136,7 +136,8 @@ func TestTheExampleWorkflowPlansAppliesAndPrunes(t *testing.T) {
 	c.skein("unprotect " + leaving)
 
 	c.Must(mentions(c.runJob("plan", context), "comment on 7", "### Skein plan: 0 to create, 0 to replace, 1 to change in place, 1 to delete",
-		"| `machinedeployment/old` | 0 | 0 | 0 | 1 |", "configbundle/old will be pruned once", "retains 1 slot", "#### Dry runs"))
+		"| `machinedeployment/old` | 0 | 0 | 0 | 1 |", "configbundle/old will be pruned once", "retains 1 slot", "the dry run was left out"))
+	c.skein("plan -f fleet -o markdown --set spec.template.spec.config.facts.version=1.10", "#### Dry runs")
 	c.ledger(3, 0)
 	c.Must(mentions(c.runJob("apply", context), "web is ready", "machinedeployment/old pruned", "configbundle/old pruned"))
 	c.Must(equal("what is left", c.MustSkein("get", "deployments", "-o", "name")+c.MustSkein("get", "bundles", "-o", "name")+c.MustSkein("get", "slots", "-o", "name"),

@@ -68,6 +68,7 @@ func TestServersGoUpOneAtATimeUnderARunningFleet(t *testing.T) {
 	c.install(c.this, one)
 	c.lead(one)
 	c.refusesNovelties("ctl-2 and ctl-3")
+	c.MustSkein("exec", "deployment/web", "--", "echo", "in-between")
 	c.use(c.this, rig.AgentBin)
 	c.grow(3)
 	c.Must(says(c.TryApply(c.web(3), "--wait"), 0, "configbundle/site unchanged", "machinedeployment/web unchanged"))
@@ -89,7 +90,8 @@ func TestServersGoUpOneAtATimeUnderARunningFleet(t *testing.T) {
 	c.awaitLevel(level.Newest)
 	stop()
 	c.Must(says(c.Skein("cluster", "status", "-o", "json"), 0, fmt.Sprint(`"level": `, level.Newest)))
-	c.Must(says(c.Skein("events"), 0, "LevelRaised"))
+	c.Must(says(c.Skein("events"), 0, "LevelRaised", "ran exec on 2 machines"))
+	c.Must(says(c.Skein("audit"), 0, `ran exec ["echo" "in-between"] on 2 machines`))
 	c.Must(says(c.TryApply(c.web(4), "--wait"), 0, "configbundle/site unchanged", "machinedeployment/web unchanged"))
 
 	c.installAgents(c.this)

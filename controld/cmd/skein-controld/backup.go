@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 
@@ -60,11 +61,25 @@ func verifyCommand(path *string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		view := store.View()
-		fmt.Fprintf(cmd.OutOrStdout(), "%s is whole, and key %s opens it.\nIt holds cluster %s: %s, %s, %s and %s.\n", file, key.ID(), state.ClusterOf(view).ID,
+		view, verdict := store.View(), "whole"
+		contents := backup.ContentsOf(view, nil)
+		if len(contents.Lacking) > 0 {
+			verdict = "undamaged"
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%s is %s, and key %s opens it.\nIt holds cluster %s: %s, %s, %s and %s.\n", file, verdict, key.ID(), state.ClusterOf(view).ID,
 			explain.Count(len(state.Fleets(view)), "fleet"), explain.Count(len(state.Machines.List(view)), "machine"),
 			explain.Count(len(state.Secrets.List(view)), "Secret"), explain.Count(len(state.Blobs.List(view)), "bundle"))
+		printLacks(cmd.OutOrStdout(), contents)
 		return nil
 	}
 	return cmd
+}
+
+func printLacks(w io.Writer, contents backup.Contents) {
+	for _, bundle := range contents.Lacks() {
+		fmt.Fprintf(w, "The backup lacks %s.\n", bundle)
+	}
+	if len(contents.Lacking) > 0 {
+		fmt.Fprintln(w, "After a restore, no machine can fetch that code until you upload it again, with `skein apply` or `skein dry-run --path`.")
+	}
 }

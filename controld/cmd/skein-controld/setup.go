@@ -10,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/setup"
+	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
@@ -89,10 +90,15 @@ func restoreCommand(path *string) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			machines, err := setup.Restore(cmd.Context(), cfg, file, *flags.keyFile, out)
+			contents, err := setup.Restore(cmd.Context(), cfg, file, *flags.keyFile, out)
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Restored %s from %s. The new admin's config is %s; every earlier one is void.\n%s\nIt starts frozen: check `skein cluster strays`, then run `skein cluster resume`.\n",
-					explain.Count(machines, "machine"), file, out, startAdvice)
+					explain.Count(len(state.Machines.List(contents.View)), "machine"), file, out, startAdvice)
+				printLacks(cmd.OutOrStdout(), contents)
+				// The schedule is not copied, since a trial of a restore would then prune the real cluster's backups.
+				if b := state.BackupOf(contents.View); b != nil && cfg.Backups.Target() == "" {
+					fmt.Fprintf(cmd.OutOrStdout(), "The cluster took a backup every %s to %s. This server takes none until you add backups to %s.\n", b.Status.Every, b.Status.Target, *path)
+				}
 			}
 			return err
 		})

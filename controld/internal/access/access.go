@@ -29,6 +29,9 @@ func Includes(have, needed v1.Role) bool {
 	return slices.Contains(roles, needed) && slices.Index(roles, have) >= slices.Index(roles, needed)
 }
 
+// MayRunCode reports whether a user may have machines run code of their own choice, and so can read those machines' Secrets.
+func MayRunCode(u *state.User) bool { return u.MayRunCode || Includes(u.Role, v1.RoleOperator) }
+
 // Hash is what is stored of a secret. Secrets are random, so it need not be slow.
 func Hash(secret string) string { return certs.Fingerprint([]byte(secret)) }
 
@@ -41,6 +44,8 @@ func NewUser(req v1.UserRequest, now time.Time) (*state.User, string, error) {
 		return nil, "", fmt.Errorf("there is no role %.70q; the roles are %v", req.Role, roles)
 	case req.TTL < 0:
 		return nil, "", fmt.Errorf("the ttl %s must not be negative", req.TTL)
+	case req.MayRunCode && req.Role != v1.RolePlanner:
+		return nil, "", errors.New("only a planner can be allowed to run code, since a viewer runs nothing and an operator always may; give the role planner, or leave out --may-run-code")
 	case req.Scope != nil && req.Role == v1.RoleAdmin:
 		return nil, "", errors.New("an admin cannot have a scope, since they can add users and take backups; give the role operator, or leave out the scope")
 	case req.Scope != nil:
@@ -49,7 +54,7 @@ func NewUser(req v1.UserRequest, now time.Time) (*state.User, string, error) {
 		}
 	}
 	secret := rand.Text()
-	user := &state.User{Key: state.Key{Name: req.Name}, Role: req.Role, Scope: req.Scope.List(), TokenHash: Hash(secret), CreatedAt: now}
+	user := &state.User{Key: state.Key{Name: req.Name}, Role: req.Role, Scope: req.Scope.List(), MayRunCode: req.MayRunCode, TokenHash: Hash(secret), CreatedAt: now}
 	if req.TTL > 0 {
 		user.ExpiresAt = now.Add(req.TTL.Std())
 	}

@@ -1,13 +1,17 @@
 package admit
 
 import (
+	"crypto/rand"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// MaskSecrets hides each line of every stored Secret in words that are to go into an Event.
+// MaskSecrets hides each line of every stored Secret in words that are to go into the audit trail.
+// The result tells whether a word is a Secret, so only an admin may see it.
 func MaskSecrets(r state.Reader, words []string) []string {
 	const shortest = 6 // As in an agent's logs: shorter lines would hide ordinary words.
 	var lines []string
@@ -28,4 +32,28 @@ func MaskSecrets(r state.Reader, words []string) []string {
 		}
 	}
 	return masked
+}
+
+// ForgetSecrets keeps a plan from confirming a guess. On a private draft, it puts random
+// values in place of the stored ones that objects would replace, apart from those
+// that known claims. It returns the names of the Secrets that it changed.
+func ForgetSecrets(d *state.Draft, objects []v1.Object, known func(secret, key string) bool) (names []string) {
+	for _, o := range objects {
+		written, ok := o.(*v1.Secret)
+		if !ok || len(written.Data) == 0 || state.Secrets.Get(d, written.Name) == nil {
+			continue
+		}
+		stored, forgot := new(*state.Secrets.Get(d, written.Name)), false
+		stored.Data = maps.Clone(stored.Data)
+		for key := range stored.Data {
+			if !known(stored.Name, key) {
+				stored.Data[key], forgot = []byte(rand.Text()), true
+			}
+		}
+		if forgot {
+			state.Secrets.Put(d, stored)
+			names = append(names, stored.Name)
+		}
+	}
+	return names
 }

@@ -69,6 +69,15 @@ func StartRun(d *state.Draft, env Env, written *v1.ConfigRun) (*v1.ConfigRun, er
 	return run, nil
 }
 
+// Applied reports whether a revision of the target's fleet has exactly a dry run's code, settings, facts and groups.
+func Applied(r state.Reader, spec *v1.ConfigRunSpec) bool {
+	h := state.HistoryOf(r, state.FleetBehind(r, spec.Target))
+	return h != nil && slices.ContainsFunc(h.Revisions, func(rev state.Revision) bool {
+		c := rev.Template.Spec.Config
+		return c != nil && same(c.Resolved, spec.Bundle) && same(c.Facts, spec.Facts) && same(c.Groups, spec.Groups)
+	})
+}
+
 func inherit(spec *v1.ConfigRunSpec, config *v1.Config) error {
 	if config == nil {
 		if spec.Bundle == nil || spec.Bundle.Engine == "" {

@@ -142,10 +142,14 @@ func (s *Server) startRun(r *request) error {
 		if err = refuseExisting(d, v1.RefOf(written)); err != nil {
 			return err
 		}
-		if run, err = admit.StartRun(d, s.env(), written.(*v1.ConfigRun)); err == nil {
-			audit(d, r.user.Name, run.Spec.Target, fmt.Sprintf("started dry run %s of bundle %s", run.Name, run.Spec.Bundle.Digest))
+		if run, err = admit.StartRun(d, s.env(), written.(*v1.ConfigRun)); err != nil {
+			return err
 		}
-		return err
+		if err := r.mayRun(d, &run.Spec); err != nil {
+			return err
+		}
+		audit(d, r.user.Name, run.Spec.Target, fmt.Sprintf("started dry run %s of bundle %s", run.Name, run.Spec.Bundle.Digest))
+		return nil
 	})
 	if mistakes, ok := errors.AsType[admit.Mistakes](err); ok {
 		return mistakes.Status(ref)

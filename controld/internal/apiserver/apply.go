@@ -169,5 +169,6 @@ func (s *Server) plan(r *request) error {
 	}
 	plan := admit.Preview(t.before, t.after, env, t.Outcome, catalog)
 	admit.NoteAccount(&plan, t.after, catalog, account)
+	r.limitPlan(&plan, t)
 	return reply(r, http.StatusOK, plan)
 }

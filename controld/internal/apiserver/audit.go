@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -37,8 +38,31 @@ func listAudit(r *request) error {
 		case at.Before(since), !until.IsZero() && at.After(until):
 		case object != "" && e.InvolvedObject.String() != object && e.Fleet.String() != object:
 		default:
-			list.Items = append(list.Items, e)
+			list.Items = append(list.Items, withCommand(e))
 		}
 	}
 	return reply(r, http.StatusOK, list)
+}
+
+// withCommand puts an exec's command into its message, as an admin's audit shows it.
+func withCommand(e *v1.Event) *v1.Event {
+	if e.Command == "" {
+		return e
+	}
+	e = new(*e)
+	e.Message = strings.Replace(e.Message, " ran exec ", " ran exec "+e.Command+" ", 1)
+	return e
+}
+
+// inlineCommand matches a message that holds an exec's command, up to the last place where its machines may begin.
+var inlineCommand = regexp.MustCompile(`^(\S+ ran exec) \[(?:.*( on \d+ machines?: )|.*)`)
+
+// withoutCommand hides an exec's command, which below level 3 was stored in the message.
+func withoutCommand(e *v1.Event) *v1.Event {
+	e = new(*e)
+	e.Command = ""
+	if e.User != "" {
+		e.Message = inlineCommand.ReplaceAllString(e.Message, "$1$2")
+	}
+	return e
 }

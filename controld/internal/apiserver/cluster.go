@@ -3,11 +3,8 @@ package apiserver
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -19,7 +16,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/snapshot"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -70,6 +66,9 @@ func (s *Server) clusterStatus(r *request) error {
 		if last.Status.Phase != v1.RotationDone {
 			warn("%s", explain.Rotation(*status.Rotation))
 		}
+		if since := last.Status.KeyUncopiedSince; since != nil {
+			warn("%s", explain.KeyUncopied(since.Time))
+		}
 	}
 	if record := state.BackupOf(r.view); record != nil {
 		if status.Backups = new(record.At(time.Now())); status.Backups.Failure != "" {
@@ -77,6 +76,14 @@ func (s *Server) clusterStatus(r *request) error {
 		}
 		if status.Backups.Overdue {
 			warn("%s", explain.BackupOverdue(*status.Backups))
+		}
+		if last := status.Backups.Last; last != nil && last.Lacks != nil {
+			if r.scope() != nil { // It names anyone's fleets.
+				status.Backups.Last = new(*last)
+				status.Backups.Last.Lacks = nil
+			} else {
+				warn("%s", explain.BackupLacks(last.Lacks.List()))
+			}
 		}
 	}
 	if c.NextGossipKey != nil {
@@ -179,25 +186,4 @@ func (s *Server) transferLeader(ctx context.Context, name string, record func(wh
 		}
 	}
 	return "server " + to.Name + " leads", err
-}
-
-func (s *Server) snapshot(r *request) error {
-	const trailer = "Skein-Sha256"
-	if err := s.Blobs.MendAll(r.Context(), r.view); err != nil {
-		return admit.Conflict("%v", err)
-	}
-	s.Node.Log.Info("took a snapshot", "user", r.user.Name)
-	r.w.Header().Set("Content-Type", "application/octet-stream")
-	r.w.Header().Set("Trailer", trailer)
-	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(uploadTimeout))
-	hash := sha256.New()
-	err := snapshot.Write(io.MultiWriter(r.w, hash), s.Node.Dir.Key, r.view, func(digest string) (io.ReadCloser, error) {
-		return s.Blobs.Open(r.Context(), digest)
-	})
-	if err != nil {
-		s.Node.Log.Error("the snapshot failed", "error", err)
-		panic(http.ErrAbortHandler) // The status has gone out; a broken stream is how to say so.
-	}
-	r.w.Header().Set(trailer, hex.EncodeToString(hash.Sum(nil)))
-	return nil
 }

@@ -7,11 +7,13 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/skein-fleet/skein/controld/internal/access"
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/agenthub"
 	"github.com/skein-fleet/skein/controld/internal/explain"
@@ -123,7 +125,11 @@ func auditExec(ctx context.Context, loop *leader.Loop, record execAudit) (struct
 	return struct{}{}, loop.Update(ctx, func(d *state.Draft) error {
 		shown := text.Line(fmt.Sprintf("%q", admit.MaskSecrets(d, record.Command)), 400)
 		for _, e := range record.Reach {
-			audit(d, record.User, e.Object, fmt.Sprintf("ran exec %s on %s: %s", shown, explain.Count(len(e.Machines), "machine"), explain.Names(e.Machines)))
+			entry := auditEntry(record.User, e.Object, fmt.Sprintf("ran exec on %s: %s", explain.Count(len(e.Machines), "machine"), explain.Names(e.Machines)))
+			if entry.Command = shown; state.LevelOf(d) < level.Third { // Only the message can hold it.
+				entry = *withCommand(&entry)
+			}
+			d.Emit(time.Now(), entry)
 		}
 		return nil
 	})
@@ -139,6 +145,9 @@ func (s *Server) streamLogs(r *request) error {
 		return err
 	}
 	logs := agentproto.Logs{Unit: r.URL.Query().Get("unit"), Follow: r.flag("follow")}
+	if logs.Unit != "" && !access.Includes(r.user.Role, v1.RoleOperator) { // A service can log anything.
+		return forbidden("user %s has the role %s, and a unit's journal needs operator; leave out --unit, or ask an admin", r.user.Name, r.user.Role)
+	}
 	if logs.Unit != "" && !unitName.MatchString(logs.Unit) {
 		return badOption("%.100q is not a unit's name; write it like nginx or nginx.service", logs.Unit)
 	} else if state.LevelOf(r.view) == level.First {

@@ -90,6 +90,7 @@ func readApply(r *request) (change, error) {
 		return nil, mistakes
 	}
 	return func(d *state.Draft, env admit.Env) (admit.Outcome, error) {
+		r.forgetSecrets(d, objects)
 		out, err := admit.Apply(d, env, objects, admit.Declare)
 		if err == nil && body.Prune != "" {
 			err = admit.Prune(d, env, &out, selector, r.scope().Filter())

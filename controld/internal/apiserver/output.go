@@ -14,6 +14,9 @@ func (s *Server) diff(r *request) error {
 	if err != nil {
 		return err
 	}
+	if err := r.mayReadDiffs(); err != nil {
+		return err
+	}
 	return s.askAgent(r, r.URL.Query().Get("machine"), string(run.GetUID()))
 }
 

@@ -129,7 +129,7 @@ func revisions(r *request) error {
 	var list v1.Items[v1.Revision]
 	for i := range h.Revisions {
 		rev := &h.Revisions[i]
-		entry := v1.Revision{Number: rev.Number, CreatedAt: metav1.NewTime(rev.CreatedAt), Current: rev == h.Current(), Completed: rev.Completed, Failed: rev.Failed, Note: rev.Note, Changes: rev.Changes}
+		entry := v1.Revision{Number: rev.Number, CreatedAt: metav1.NewTime(rev.CreatedAt), Current: rev == h.Current(), Completed: rev.Completed, Failed: rev.Failed, Note: rev.Note, Changes: withoutHeaderValues(rev.Changes)}
 		entry.User, entry.Message = rev.User, rev.Message
 		list.Items = append(list.Items, entry)
 	}

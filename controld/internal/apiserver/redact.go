@@ -2,6 +2,8 @@ package apiserver
 
 import (
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/revision"
@@ -17,10 +19,10 @@ var shown = map[string]func(v1.Object, v1.Role) v1.Object{
 	v1.KindMachineSet:        showOwner,
 	v1.KindMachineClass:      showClass,
 	v1.KindSecret:            showSecret,
-	v1.KindMachine:           showWhole, // It holds no user data.
+	v1.KindMachine:           showMachine,
 	v1.KindConfigBundle:      showWhole,
 	v1.KindConfigRun:         showWhole,
-	v1.KindEvent:             showWhole,
+	v1.KindEvent:             showEvent,
 	v1.KindNotifier:          showWhole, // Its URL and key are in Secrets.
 	v1.KindSlot:              showWhole,
 }
@@ -29,6 +31,8 @@ var shown = map[string]func(v1.Object, v1.Role) v1.Object{
 func (r *request) redact(o v1.Object) v1.Object { return shown[v1.RefOf(o).Kind](o, r.user.Role) }
 
 func showWhole(o v1.Object, _ v1.Role) v1.Object { return o }
+
+func showEvent(o v1.Object, _ v1.Role) v1.Object { return withoutCommand(o.(*v1.Event)) }
 
 func showSecret(o v1.Object, _ v1.Role) v1.Object {
 	secret := o.(*v1.Secret)
@@ -40,7 +44,18 @@ func showOwner(o v1.Object, role v1.Role) v1.Object {
 		return o
 	}
 	owner := state.CopyOwner(o.(v1.Owner))
-	return withoutUserData(owner, &owner.SetSpec().Template.Spec.ProviderSpec)
+	spec := &owner.SetSpec().Template.Spec
+	spec.Readiness = hideHeaders(spec.Readiness)
+	return withoutUserData(owner, &spec.ProviderSpec)
+}
+
+func showMachine(o v1.Object, role v1.Role) v1.Object {
+	if role != v1.RoleViewer {
+		return o
+	}
+	m := new(*o.(*v1.Machine))
+	m.Spec.Readiness = hideHeaders(m.Spec.Readiness)
+	return withoutUserData(m, &m.Spec.ProviderSpec)
 }
 
 func showClass(o v1.Object, role v1.Role) v1.Object {
@@ -72,4 +87,34 @@ func hideUserData(s v1.LinodeSettings) v1.LinodeSettings {
 		s.UserData = revision.Hidden
 	}
 	return s
+}
+
+// hideHeaders returns checks whose headers have only their names, since any of them can hold a credential.
+func hideHeaders(checks []v1.Check) []v1.Check {
+	checks = slices.Clone(checks)
+	for i, check := range checks {
+		if check.HTTP == nil || check.HTTP.Headers == nil {
+			continue
+		}
+		hidden := v1.Headers{}
+		for name := range *check.HTTP.Headers {
+			hidden[name] = revision.Hidden
+		}
+		checks[i].HTTP = new(*check.HTTP)
+		checks[i].HTTP.Headers = &hidden
+	}
+	return checks
+}
+
+// withoutHeaderValues is for every role, as with user data: plans and histories get pasted where anyone reads them.
+func withoutHeaderValues(changes []v1.FieldChange) []v1.FieldChange {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		for _, value := range []*string{&changes[i].Old, &changes[i].New} {
+			if *value != "" && strings.Contains(changes[i].Path, ".http.headers.") {
+				*value = revision.Hidden
+			}
+		}
+	}
+	return changes
 }

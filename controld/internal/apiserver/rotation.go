@@ -21,6 +21,11 @@ func (s *Server) rotate(r *request, of v1.Rotated, options v1.ClusterRequest, co
 		return result, badOption("requestID may have at most %d bytes", maxRequestID)
 	case of == v1.RotatedKey && (release || options.Hold), release && options.Hold:
 		return result, badOption("only a rotation of the CA takes hold, finish or force, and hold goes with neither of the others")
+	case options.Copied && of != v1.RotatedKey:
+		return result, badOption("only rotate-key takes copied")
+	case options.Copied:
+		result.Message = "backups from before the present key are now pruned like any others"
+		return result, commit("was told to keep the present cluster key", func(d *state.Draft) error { return rotation.KeyCopied(d, options.RequestID) })
 	case release:
 		what := map[bool]string{false: "let the rotation of the CA finish", true: "forced the rotation of the CA on, without the agents that it awaited"}[options.Force]
 		err = commit(what, func(d *state.Draft) error { return rotation.Release(d, options.Force) })

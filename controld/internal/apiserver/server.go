@@ -98,6 +98,8 @@ type request struct {
 	behind func() []string
 	// message is what the user said of their change.
 	message string
+	// uncompared names the Secrets whose values a planner's plan counts as changed.
+	uncompared []string
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, rt route, via func(*request, route) error) {
@@ -199,5 +201,9 @@ func (r *request) update(edit func(*state.Draft) error) error {
 }
 
 func audit(d *state.Draft, user string, object v1.Ref, what string) {
-	d.Emit(time.Now(), v1.Event{Type: v1.EventNormal, Reason: "Audit", InvolvedObject: object, User: user, Message: user + " " + what})
+	d.Emit(time.Now(), auditEntry(user, object, what))
+}
+
+func auditEntry(user string, object v1.Ref, what string) v1.Event {
+	return v1.Event{Type: v1.EventNormal, Reason: "Audit", InvolvedObject: object, User: user, Message: user + " " + what}
 }

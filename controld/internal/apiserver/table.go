@@ -33,7 +33,8 @@ func (r *request) table(kind, version string, objects ...v1.Object) *metav1.Tabl
 	}
 	include := metav1.IncludeObjectPolicy(r.URL.Query().Get("includeObject"))
 	for _, o := range objects {
-		row := metav1.TableRow{Object: runtime.RawExtension{Raw: rowObject(r.redact(o), include)}}
+		o = r.redact(o)
+		row := metav1.TableRow{Object: runtime.RawExtension{Raw: rowObject(o, include)}}
 		for _, cell := range table.Row(o, time.Now()) {
 			row.Cells = append(row.Cells, cell)
 		}

@@ -36,7 +36,7 @@ func authorise(r state.Reader, req *http.Request, needed v1.Role) (*state.User, 
 }
 
 func describeUser(u *state.User) v1.User {
-	user := v1.User{Name: u.Name, Role: u.Role, Scope: v1.StringsOf(u.Scope), CreatedAt: metav1.NewTime(u.CreatedAt)}
+	user := v1.User{Name: u.Name, Role: u.Role, Scope: v1.StringsOf(u.Scope), MayRunCode: u.MayRunCode, CreatedAt: metav1.NewTime(u.CreatedAt)}
 	if !u.ExpiresAt.IsZero() {
 		user.ExpiresAt = new(metav1.NewTime(u.ExpiresAt))
 	}
@@ -88,6 +88,9 @@ func (s *Server) addUser(r *request) error {
 		what := "added user " + user.Name + " as " + string(user.Role)
 		if user.Scope != nil {
 			what += " of " + strings.Join(user.Scope, ",")
+		}
+		if user.MayRunCode {
+			what += ", who may run code"
 		}
 		audit(d, r.user.Name, userRef(user.Name), what)
 		return nil

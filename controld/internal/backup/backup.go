@@ -42,14 +42,33 @@ func clusterOf(name string) string {
 	return ""
 }
 
-// surplus returns a cluster's backups beyond the newest keep. The one just
-// saved always stays, whatever an earlier leader's clock said.
-func surplus(names []string, saved string, keep int) []string {
-	others := slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool { return name == saved || clusterOf(name) != clusterOf(saved) })
-	return others[:max(0, len(others)-(keep-1))]
+// retention says which of a cluster's backups stay.
+type retention struct {
+	// newest is how many stay for their age alone.
+	newest int
+	// before, unless zero, keeps all from before it too.
+	before time.Time
+	// firstLacking names each backup that was the first to lack a bundle. The one
+	// before it stays, since that may have the last copy.
+	firstLacking []string
 }
 
-func prune(ctx context.Context, t Target, saved string, keep int) error {
+// surplus returns the backups of a cluster that may go. The one just saved
+// always stays, whatever an earlier leader's clock said.
+func surplus(names []string, saved string, keep retention) []string {
+	others := slices.DeleteFunc(slices.Sorted(slices.Values(names)), func(name string) bool { return name == saved || clusterOf(name) != clusterOf(saved) })
+	var held []string
+	for _, name := range keep.firstLacking {
+		if i, _ := slices.BinarySearch(others, name); i > 0 {
+			held = append(held, others[i-1])
+		}
+	}
+	// The time is stored in whole seconds.
+	firstFree := Name(clusterOf(saved), keep.before.Add(time.Second))
+	return slices.DeleteFunc(others[:max(0, len(others)-(keep.newest-1))], func(name string) bool { return name < firstFree || slices.Contains(held, name) })
+}
+
+func prune(ctx context.Context, t Target, saved string, keep retention) error {
 	names, err := t.List(ctx)
 	for _, name := range surplus(names, saved, keep) {
 		if err == nil {

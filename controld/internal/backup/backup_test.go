@@ -80,7 +80,7 @@ func TestOnlyThisClustersOldestArePrunedAndAFailureLeavesNoFile(t *testing.T) {
 		if !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("%s: %v", target, err)
 		}
-		must(0, prune(t.Context(), target, own(0), 2)) // The clock has gone back.
+		must(0, prune(t.Context(), target, own(0), retention{newest: 2})) // The clock has gone back.
 		if left := must(target.List(t.Context())); !slices.Equal(left, slices.Sorted(slices.Values(kept))) {
 			t.Errorf("%s holds %q", target, left)
 		}

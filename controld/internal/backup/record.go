@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"slices"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/explain"
@@ -42,10 +43,20 @@ func news(was, is v1.BackupStatus) (events []v1.Event) {
 	} else if is.Failure == "" && was.Failure != "" {
 		add(v1.EventNormal, reason.BackupsResumed, "backups to "+is.Target+" work again")
 	}
+	if lacks := lacksOf(is); slices.ContainsFunc(lacks, func(bundle string) bool { return !slices.Contains(lacksOf(was), bundle) }) {
+		add(v1.EventWarning, reason.BackupIncomplete, explain.BackupLacks(lacks))
+	}
 	if is.Overdue && !was.Overdue {
 		add(v1.EventWarning, reason.BackupOverdue, explain.BackupOverdue(is))
 	} else if !is.Overdue && was.Overdue {
 		add(v1.EventNormal, reason.BackupCaughtUp, "backups to "+is.Target+" are on time again")
 	}
 	return events
+}
+
+func lacksOf(b v1.BackupStatus) []string {
+	if b.Last == nil {
+		return nil
+	}
+	return b.Last.Lacks.List()
 }

@@ -1,11 +1,14 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,6 +53,7 @@ type outcome struct {
 	began      time.Time
 	rotationID string
 	saved      *v1.Backup
+	lostSince  map[string]string
 	err        error
 }
 
@@ -92,7 +96,7 @@ func (o outcome) enter(b *state.Backup) {
 		b.Status.Failure = text.Line(o.err.Error(), 500)
 	}
 	if o.saved != nil {
-		b.Status.Last = o.saved
+		b.Status.Last, b.LostSince = o.saved, o.lostSince
 	}
 }
 
@@ -116,6 +120,7 @@ func (s *Schedule) update(ctx context.Context, loop *leader.Loop, settings v1.Ba
 	}
 	edit(b)
 	b.Status = b.At(now)
+	b = state.Fit(view, b)
 	if s.unstored = b; !reflect.DeepEqual(b, old) && loop != nil {
 		_ = loop.Update(ctx, func(d *state.Draft) error { // The next leader goes by the last record.
 			state.Backups.Put(d, b)
@@ -170,7 +175,8 @@ func (s *Schedule) target() (Target, error) {
 
 func (s *Schedule) take(ctx context.Context) (o outcome) {
 	// The view comes first: a rotation that it shows as done has changed the key already.
-	view, key := s.node.Store.View(), s.node.Dir.Key.Now()
+	view := s.node.Store.View()
+	key := KeyFor(view, s.node.Dir.Key)
 	if last := state.LastRotation(view); last != nil && last.Status.FinishedAt != nil {
 		o.rotationID = last.Status.ID
 	}
@@ -179,22 +185,27 @@ func (s *Schedule) take(ctx context.Context) (o outcome) {
 	if target, o.err = s.target(); o.err != nil {
 		return o
 	}
-	if o.err = s.blobs.MendAll(ctx, view); o.err != nil {
+	var lost []string
+	if lost, o.err = s.blobs.MendAll(ctx, view); o.err != nil {
 		return o
 	}
-	c := state.ClusterOf(view)
-	saved := v1.Backup{Name: Name(c.ID, o.began), At: metav1.NewTime(o.began), Server: s.config.Name, KeyID: key.ID()}
+	c, contents := state.ClusterOf(view), ContentsOf(view, lost)
+	saved := v1.Backup{Name: Name(c.ID, o.began), At: metav1.NewTime(o.began), Server: s.config.Name, KeyID: key.ID(), Lacks: v1.StringsOf(contents.Lacks())}
 	saved.Size, o.err = target.Save(ctx, saved.Name, func(w io.Writer) error {
-		return snapshot.Write(w, key, view, func(digest string) (io.ReadCloser, error) { return s.blobs.Open(ctx, digest) })
+		return snapshot.Write(w, key, contents.View, func(digest string) (io.ReadCloser, error) { return s.blobs.Open(ctx, digest) })
 	})
 	if o.err != nil {
 		return o
 	}
+	o.saved, o.lostSince = &saved, contents.lostSince(cmp.Or(state.BackupOf(view), &state.Backup{}).LostSince, saved.Name)
 	// A restored cluster is frozen, and the backup that it should have had may be among the others.
-	if o.saved = &saved; c.Frozen == "" {
-		if err := prune(ctx, target, saved.Name, s.config.Backups.Keep); err != nil {
-			o.err = fmt.Errorf("it was saved, but older ones cannot be deleted: %w", err)
-		}
+	// Below the third level, nothing records which of them has the last copy of a lost bundle.
+	if c.Frozen != "" || len(contents.Lacking) > 0 && state.LevelOf(view) < level.Third {
+		return o
+	}
+	keep := retention{newest: s.config.Backups.Keep, before: KeptBefore(s.node.Store.View(), time.Now()), firstLacking: slices.Collect(maps.Values(o.lostSince))}
+	if err := prune(ctx, target, saved.Name, keep); err != nil {
+		o.err = fmt.Errorf("it was saved, but older ones cannot be deleted: %w", err)
 	}
 	return o
 }

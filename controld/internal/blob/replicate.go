@@ -120,14 +120,22 @@ func (r *Replicator) Mend(ctx context.Context, digest string) error {
 	return file.Close()
 }
 
-// MendAll comes before a backup, in which a damaged bundle would come to light only at the restore.
-func (r *Replicator) MendAll(ctx context.Context, view state.View) error {
+// MendAll comes before a backup, in which a damaged bundle would come to light
+// only at the restore. It returns the digests of those that no server could give.
+func (r *Replicator) MendAll(ctx context.Context, view state.View) (lost []string, err error) {
 	for _, b := range state.Blobs.List(view) {
-		if err := r.Mend(ctx, b.Name); err != nil {
-			return fmt.Errorf("bundle %s is missing or damaged here, and no other server gave it (%w); start the other servers, or apply its ConfigBundle again", b.Name, err)
+		if r.dir.check(b.Name) == nil {
+			continue
+		}
+		if err = r.Mend(ctx, b.Name); err == nil {
+			err = r.dir.check(b.Name) // Mend keeps a file that the disk fails to read.
+		}
+		if err != nil && ctx.Err() == nil {
+			r.log.Warn("a bundle is missing or damaged here, and no other server gave it", "digest", b.Name, "error", err)
+			lost = append(lost, b.Name)
 		}
 	}
-	return nil
+	return lost, ctx.Err()
 }
 
 func (r *Replicator) fetchFrom(ctx context.Context, id, digest string) error {

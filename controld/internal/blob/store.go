@@ -72,16 +72,24 @@ func (d *Dir) open(digest string, key *state.ClusterKey) (_ io.ReadCloser, seale
 	}{packed, file}, sealed, nil
 }
 
-// dropIfDamaged removes a bundle that no longer has its digest.
-func (d *Dir) dropIfDamaged(digest string) (dropped bool) {
+// check reads a bundle through, and fails unless it has its digest.
+func (d *Dir) check(digest string) error {
 	packed, err := d.Open(digest)
 	if err != nil {
-		return false
+		return err
 	}
 	defer packed.Close()
 	hash := sha256.New()
-	_, err = io.Copy(hash, packed)
-	if _, unread := errors.AsType[*fs.PathError](err); unread || err == nil && bundle.Digest(hash) == digest {
+	if _, err = io.Copy(hash, packed); err == nil && bundle.Digest(hash) != digest {
+		err = errors.New("it does not have its digest")
+	}
+	return err
+}
+
+// dropIfDamaged removes a bundle that no longer has its digest.
+func (d *Dir) dropIfDamaged(digest string) (dropped bool) {
+	err := d.check(digest)
+	if _, unread := errors.AsType[*fs.PathError](err); unread || err == nil || errors.Is(err, ErrRefused) {
 		return false
 	}
 	path, _ := d.path(digest) // Open has checked it.

@@ -2,6 +2,8 @@ package explain
 
 import (
 	"fmt"
+	"strings"
+	"time"
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -26,4 +28,24 @@ func Rotation(r v1.RotationStatus) string {
 		progress += ": it waits for " + r.Waiting
 	}
 	return progress
+}
+
+// RevisionOf names one revision of a fleet.
+func RevisionOf(number int64, fleet string) string {
+	return fmt.Sprintf("revision %d of %s", number, fleet)
+}
+
+// BackupLacks says which bundles a backup leaves out, and how to get them back.
+func BackupLacks(bundles []string) string {
+	const most = 2 // A warning is cut at 500 bytes.
+	list := strings.Join(bundles[:min(most, len(bundles))], ", and ")
+	if len(bundles) > most {
+		list += fmt.Sprintf(", and %d more", len(bundles)-most)
+	}
+	return "the backup lacks " + list + "; start any server that is down, or upload that code again with `skein apply` or `skein dry-run --path`"
+}
+
+// KeyUncopied asks for a copy of a new cluster key.
+func KeyUncopied(since time.Time) string {
+	return "backups since " + Clock(since) + " need a new cluster key, so the earlier ones are kept; copy cluster.key from a server's data folder to a safe place, and then run `skein cluster rotate-key --copied`"
 }

@@ -6,4 +6,6 @@ const (
 	BackupsResumed Reason = "BackupsResumed"
 	BackupOverdue  Reason = "BackupOverdue"
 	BackupCaughtUp Reason = "BackupCaughtUp"
+	// BackupIncomplete says that backups go on without a bundle that is lost.
+	BackupIncomplete Reason = "BackupIncomplete"
 )

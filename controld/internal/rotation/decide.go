@@ -99,6 +99,10 @@ func advance(d *state.Draft, key *state.ClusterKey, c confirmations, now time.Ti
 		keepJoinSecrets(d, key, r.Status.From)
 	case v1.RotationSwitch:
 		return succeed(d, r, now)
+	case v1.RotationRetire:
+		if r.Status.Of == v1.RotatedKey { // From here on, backups are sealed with the new key.
+			r.Status.KeyUncopiedSince = cmp.Or(r.Status.KeyUncopiedSince, new(metav1.NewTime(now)))
+		}
 	case v1.RotationDone:
 		r.Status.FinishedAt = new(metav1.NewTime(now))
 		d.Emit(now, v1.Event{

@@ -57,6 +57,9 @@ func (r *Rotator) Start(ctx context.Context, of v1.Rotated, user string, req v1.
 		if what, _ := awaited(d, record, confirmations{servers: failures}); what != "" {
 			return admit.Conflict("nothing was changed, because a rotation needs every server, and so %s", what)
 		}
+		if last := state.LastRotation(d); last != nil {
+			record.Status.KeyUncopiedSince = last.Status.KeyUncopiedSince
+		}
 		state.Rotations.Put(d, record)
 		return nil
 	})
@@ -71,5 +74,22 @@ func Release(d *state.Draft, force bool) error {
 	r = new(*r)
 	r.Status.Hold, r.Status.Held, r.Status.Waiting, r.Force = false, false, "", r.Force || force
 	state.Rotations.Put(d, r)
+	return nil
+}
+
+// KeyCopied records that an operator knows of the present key. An id that is not empty must be the last rotation's.
+func KeyCopied(d *state.Draft, id string) error {
+	last := state.LastRotation(d)
+	switch {
+	case last == nil || last.Status.KeyUncopiedSince == nil && last.Status.Phase == v1.RotationDone:
+		return nil
+	case last.Status.Of == v1.RotatedKey && last.Status.Phase != v1.RotationDone:
+		return admit.Conflict("the servers may not all have the new key yet, so copy it once this has ended: %s", explain.Rotation(last.Status))
+	case id != "" && id != last.Status.ID:
+		return admit.Conflict("another rotation has followed this one; see `skein cluster status`")
+	}
+	last = new(*last)
+	last.Status.KeyUncopiedSince = nil
+	state.Rotations.Put(d, last)
 	return nil
 }

@@ -60,16 +60,16 @@ func Verify(ctx context.Context, file backup.File, keyFile string) (*state.Clust
 	return key, store, err
 }
 
-// Restore makes a frozen cluster of one from a backup, and returns how many machines it has.
-func Restore(ctx context.Context, cfg *config.Config, file backup.File, keyFile, adminConfig string) (int, error) {
+// Restore makes a frozen cluster of one from a backup, and returns what the backup holds.
+func Restore(ctx context.Context, cfg *config.Config, file backup.File, keyFile, adminConfig string) (backup.Contents, error) {
 	key, store, err := Verify(ctx, file, keyFile)
 	if err != nil {
-		return 0, fmt.Errorf("%w; nothing was restored", err)
+		return backup.Contents{}, fmt.Errorf("%w; nothing was restored", err)
 	}
 	if err := mayReplace(adminConfig, datadir.Identity{}.Trusting(state.ClusterOf(store.View()), state.Rotating(store.View()))); err != nil {
-		return 0, err
+		return backup.Contents{}, err
 	}
-	return len(state.Machines.List(store.View())), fill(cfg, func(dir *datadir.Dir) error {
+	return backup.ContentsOf(store.View(), nil), fill(cfg, func(dir *datadir.Dir) error {
 		if len(state.Blobs.List(store.View())) > 0 {
 			bundles := blob.NewDir(dir.Path(datadir.Bundles), key, store)
 			_, err := readBackup(ctx, file, key, func(digest string, r io.Reader) error {
@@ -89,6 +89,10 @@ func Restore(ctx context.Context, cfg *config.Config, file backup.File, keyFile,
 			empty(d, state.Backups)
 			if r := state.Rotating(d); r != nil && r.Status.Of == v1.RotatedKey { // This server has only the backup's key.
 				empty(d, state.Rotations)
+			} else if r := state.LastRotation(d); r != nil && r.Status.KeyUncopiedSince != nil { // The operator has just given the key.
+				r = new(*r)
+				r.Status.KeyUncopiedSince = nil
+				state.Rotations.Put(d, r)
 			}
 			announce(d, "Restored", "restored from a snapshot on server "+cfg.Name+"; every earlier user credential is void")
 		})

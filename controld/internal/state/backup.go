@@ -14,6 +14,8 @@ type Backup struct {
 	TriedAt time.Time `json:"triedAt,omitzero"`
 	// RotationID is that of the last rotation that had ended by then.
 	RotationID string `json:"rotationID,omitempty"`
+	// LostSince gives, for each bundle that the last backup lacks, the name of the first backup that lacked it.
+	LostSince map[string]string `json:"lostSince,omitempty" level:"3"`
 }
 
 // GetName implements Record.

@@ -84,6 +84,8 @@ type User struct {
 	Scope     []string      `json:"scope,omitempty" level:"2"`
 	RenewedAt time.Time     `json:"renewedAt,omitzero" level:"2"`
 	Former    []FormerToken `json:"former,omitempty" level:"2"`
+	// MayRunCode is only ever set for a planner.
+	MayRunCode bool `json:"mayRunCode,omitempty" level:"3"`
 }
 
 // FormerToken still works for a while after a renewal.

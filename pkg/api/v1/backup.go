@@ -28,4 +28,6 @@ type Backup struct {
 	Server string `json:"server"`
 	// KeyID names the cluster key that opens it.
 	KeyID string `json:"keyID"`
+	// Lacks names each bundle that no server could give, and what uses it.
+	Lacks *Strings `json:"lacks,omitempty" level:"3"`
 }

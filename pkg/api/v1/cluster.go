@@ -8,6 +8,10 @@ const (
 	HeaderServers = "Skein-Servers"
 	// HeaderNotApplied marks a 503 whose request certainly changed nothing, so any method may be sent again.
 	HeaderNotApplied = "Skein-Not-Applied"
+	// HeaderKeyID, on a backup, names the cluster key that opens it.
+	HeaderKeyID = "Skein-Key-Id"
+	// HeaderKeepEarlier marks a backup that cannot take the place of an earlier one. Its value is one word for the cause.
+	HeaderKeepEarlier = "Skein-Keep-Earlier"
 )
 
 // ClusterStatus describes the control plane. A server gives it even without quorum.
@@ -65,6 +69,8 @@ type ClusterRequest struct {
 	Finish bool `json:"finish,omitempty" level:"2"`
 	// Force is Finish, and also gives up on the agents that the rotation waits for.
 	Force bool `json:"force,omitempty" level:"2"`
+	// Copied, on rotate-key, starts nothing. It says that the operator knows of the present key, so that earlier backups may be pruned.
+	Copied bool `json:"copied,omitempty" level:"3"`
 }
 
 // ClusterResult is what a cluster operation did.
@@ -116,6 +122,8 @@ type UserRequest struct {
 	TTL Duration `json:"ttl,omitempty"`
 	// Scope limits the user to the objects whose names match one of these patterns, and all that those own.
 	Scope *Strings `json:"scope,omitzero" level:"2"`
+	// MayRunCode lets a planner dry-run code and facts that no operator has applied, and read diffs. They can then read their machines' Secrets.
+	MayRunCode bool `json:"mayRunCode,omitempty" level:"3"`
 }
 
 // RenewRequest gives a user a new credential, with the same role and scope.
@@ -134,6 +142,8 @@ type User struct {
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 	// Scope is empty for a user of the whole cluster.
 	Scope *Strings `json:"scope,omitempty" level:"2"`
+	// MayRunCode is set for a planner who may dry-run any code. Operators and admins always may.
+	MayRunCode bool `json:"mayRunCode,omitempty" level:"3"`
 	// GraceUntil is when the last of their earlier credentials ends, after a renewal.
 	GraceUntil *metav1.Time `json:"graceUntil,omitempty" level:"2"`
 	// Config is the user's kubeconfig file. It is given once, when the user is added or renewed.

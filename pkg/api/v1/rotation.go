@@ -19,6 +19,9 @@ type RotationStatus struct {
 	// Hold keeps both CAs in use until it is lifted. Held is set once nothing else is awaited.
 	Hold bool `json:"hold,omitempty"`
 	Held bool `json:"held,omitempty"`
+	// KeyUncopiedSince is when backups began to need a cluster key that no operator is known
+	// to have been told of. Earlier backups are kept while it is set. It outlasts later rotations.
+	KeyUncopiedSince *metav1.Time `json:"keyUncopiedSince,omitempty" level:"3"`
 }
 
 // Rotated is what a rotation changes.

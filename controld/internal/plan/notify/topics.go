@@ -13,7 +13,7 @@ import (
 var alarms = []reason.Reason{
 	reason.RolledBack, reason.FailedStart, reason.UpgradeFailed, reason.NotificationsDropped,
 	"DrainWaived", "CutOff", "SecondAgent", "SecondEnrolment",
-	"StrayInstance", "PlacementGroupKept", "AgentAhead", "Restored", "Recovered", reason.BackupFailed, reason.BackupOverdue,
+	"StrayInstance", "PlacementGroupKept", "AgentAhead", "Restored", "Recovered", reason.BackupFailed, reason.BackupOverdue, reason.BackupIncomplete,
 }
 
 // clusterAlarms count only if they involve the cluster, since a fleet has a wait for them.

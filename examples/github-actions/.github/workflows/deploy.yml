@@ -1,6 +1,9 @@
 # Copy to .github/workflows/, with your manifests in fleet/. It needs two secrets:
 #   SKEIN_PLANNER, in the repository:              skein user add ci-plan --role planner
 #   SKEIN_OPERATOR, in the environment production: skein user add ci-deploy --role operator
+# This planner runs none of a pull request's code on machines, so its plan has no dry run of
+# changed code or facts. Adding it with --may-run-code gives those, and with them every Secret
+# on the machines, to anyone who can push a branch.
 # The runner must be able to reach the servers' API port.
 name: deploy
 on:
