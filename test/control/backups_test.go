@@ -135,7 +135,7 @@ func TestALostBundleStopsNoBackupAndIsNamed(t *testing.T) {
 	c.expect(c.controld(s, "verify", "--snapshot", "backup.snap", "--key-file", key), 0, "is undamaged", lacks)
 
 	c.Must(s.Wipe())
-	c.Must(os.WriteFile(s.ConfigFile, regexp.MustCompile(`(?m)^backups:.*$`).ReplaceAll(c.read(s.ConfigFile), nil), 0o600))
+	c.Must(os.WriteFile(s.ConfigFile, regexp.MustCompile(`(?m)^backups:\n( .*\n)*`).ReplaceAll(c.read(s.ConfigFile), nil), 0o600))
 	c.expect(c.restore(s, "backup.snap", key), 0, "Restored 1 machine", lacks, "took a backup every 1s to "+folder)
 	c.StartServers(s)
 	c.reload()

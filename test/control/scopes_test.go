@@ -89,7 +89,7 @@ func TestEveryRouteKeepsEachRoleInsideItsScope(t *testing.T) {
 	absent := holdings{"void", strings.Replace(theirs.machine, "bank", "void", 1), "run-void", "sha256:" + strings.Repeat("0", 64)}
 	servers := c.Servers()
 	for rank, role := range map[int]v1.Role{viewer: v1.RoleViewer, planner: v1.RolePlanner, operator: v1.RoleOperator} {
-		who := c.user(c.addUser(string(role), role, "--scope", "shop,shop-*"), c.address(200))
+		who := c.user(c.addUser(string(role), role, "--scope", "shop,shop-*", fmt.Sprint("--may-run-code=", role == v1.RolePlanner)), c.address(200))
 		for i, pattern := range routeTable(t) {
 			ask := func(h holdings) answer {
 				request, body, _ := h.aim(pattern)

@@ -18,8 +18,8 @@ type novelty struct {
 // novelties are refused until the level rises, and accepted afterwards. The
 // deployment web, the Secret database and the bundle site exist by then.
 var novelties = []novelty{
-	{names: "mayRunCode", command: "user add ci --role planner --may-run-code"},
-	{names: "copied", command: "cluster rotate-key --copied"},
+	{names: "--may-run-code", command: "user add ci --role planner --may-run-code"},
+	{names: "--copied", command: "cluster rotate-key --copied"},
 	{names: "http.headersFrom", manifest: template(`config: {bundle: site}
       readiness: [{name: up, http: {port: 80, headersFrom: {Authorization: {secret: {name: database, key: password}}}}}]`)},
 }
