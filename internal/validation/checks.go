@@ -87,6 +87,8 @@ func (r *report) headers(at *field.Path, headers map[string]string, seen map[str
 			r.forbidden(at.Key(name), "a check sends no body; remove this header")
 		case len(value) > maxHeaderValue || hasControl(value):
 			r.invalid(at.Key(name), "must be one line of at most %d bytes", maxHeaderValue)
+		case value == hiddenUserData:
+			r.invalid(at.Key(name), "is the placeholder that a viewer sees; put the real value back")
 		case lower == "host" && (value == "" || !httpguts.ValidHostHeader(value)):
 			r.invalid(at.Key(name), "must be a host's name in ASCII, such as shop.example, with no scheme or path")
 		}

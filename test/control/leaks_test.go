@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -69,6 +70,13 @@ func TestAPlannerRunsOnlyWhatWasAppliedAndLearnsNoSecret(t *testing.T) {
 	runs, err := client.For[*v1.ConfigRun](c.Client).List(c.Context(), client.Selector{})
 	c.Must(err)
 	c.Must(who.send(c.Leader().APIAddress(), "GET "+objects+"/configruns/"+runs.Items[0].Name+"/diff?machine="+m.Name, "").is(http.StatusForbidden))
+
+	// A value that machines still hold during a roll is no easier to guess.
+	c.skein("rollout pause deployment/web")
+	c.skein("create secret database --overwrite --from-literal password=the-next-one")
+	c.shows("status", "Paused")
+	same := strings.NewReplacer("path: site", "digest: "+strconv.Quote(digest))
+	c.Must(equal("the plan for a wrong guess", plan(plain, same.Replace(wrong), "-o", "json"), plan(plain, same.Replace(manifest), "-o", "json")))
 
 	// Even code of their own cannot reach a Secret that is on no machine.
 	const unused = "{apiVersion: skein.dev/v1, kind: Secret, metadata: {name: unused}, stringData: {token: %s}}"
@@ -133,6 +141,7 @@ spec:
 	for _, hidden := range []string{argument, password, "[secret]"} {
 		c.Must(equal(hidden+" shows outside the audit", strings.Contains(ofViewer+ofTeam+ofAdmin+c.logs(), hidden), false))
 	}
+	c.expect(c.TryApply(strings.Replace(shop("two"), header+"-two", "(hidden)", 1)), 1, "the placeholder that a viewer sees")
 	planned := c.Run(harness.Invocation{Args: strings.Fields("plan -f - -o markdown"), Stdin: shop("three")})
 	c.Must(equal("a plan shows the header", strings.Contains(c.expect(planned, 0, "Authorization"), header), false))
 }

@@ -18,6 +18,7 @@ type novelty struct {
 // novelties are refused until the level rises, and accepted afterwards. The
 // deployment web, the Secret database and the bundle site exist by then.
 var novelties = []novelty{
+	{names: "strategy.soak", manifest: deployment("strategy: {soak: 1m}", "")},
 	{names: "--may-run-code", command: "user add ci --role planner --may-run-code"},
 	{names: "--copied", command: "cluster rotate-key --copied"},
 	{names: "http.headersFrom", manifest: template(`config: {bundle: site}

@@ -92,6 +92,7 @@ func TestServersGoUpOneAtATimeUnderARunningFleet(t *testing.T) {
 	c.Must(says(c.Skein("cluster", "status", "-o", "json"), 0, fmt.Sprint(`"level": `, level.Newest)))
 	c.Must(says(c.Skein("events"), 0, "LevelRaised", "ran exec on 2 machines"))
 	c.Must(says(c.Skein("audit"), 0, `ran exec ["echo" "in-between"] on 2 machines`))
+	c.Apply(c.web(4), "--wait") // The previous release did not store the word Rewrite, so this one apply does.
 	c.Must(says(c.TryApply(c.web(4), "--wait"), 0, "configbundle/site unchanged", "machinedeployment/web unchanged"))
 
 	c.installAgents(c.this)
@@ -131,7 +132,7 @@ func TestThePreviousReleasesFolderAndBackupOpenWhole(t *testing.T) {
 	c.StartServers(s)
 	c.awaitLevel(level.Newest)
 	c.installAgents(c.this)
-	c.Must(says(c.TryApply(c.web(1), "--wait"), 0, "machinedeployment/web unchanged"))
+	c.Apply(c.web(1), "--wait")
 	c.grow(2)
 	c.stillHas(before)
 	c.Must(noRuns())

@@ -35,8 +35,8 @@ func MaskSecrets(r state.Reader, words []string) []string {
 }
 
 // ForgetSecrets keeps a plan from confirming a guess. On a private draft, it puts random
-// values in place of the stored ones that objects would replace, apart from those
-// that known claims. It returns the names of the Secrets that it changed.
+// values in place of the present and former ones of each Secret among objects, apart
+// from those that known claims. It returns the names of the Secrets that it changed.
 func ForgetSecrets(d *state.Draft, objects []v1.Object, known func(secret, key string) bool) (names []string) {
 	for _, o := range objects {
 		written, ok := o.(*v1.Secret)
@@ -52,7 +52,18 @@ func ForgetSecrets(d *state.Draft, objects []v1.Object, known func(secret, key s
 		}
 		if forgot {
 			state.Secrets.Put(d, stored)
+			state.EarlierSecrets.Delete(d, stored.Name)
 			names = append(names, stored.Name)
+		}
+	}
+	for _, h := range state.Histories.List(d) {
+		for i, former := range h.FormerSecrets {
+			if slices.Contains(names, former.Secret) && !known(former.Secret, former.Key) {
+				h = new(*h)
+				h.FormerSecrets = slices.Clone(h.FormerSecrets)
+				h.FormerSecrets[i].Data = []byte(rand.Text())
+				state.Histories.Put(d, h)
+			}
 		}
 	}
 	return names

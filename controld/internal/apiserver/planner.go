@@ -10,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/access"
 	"github.com/skein-fleet/skein/controld/internal/admit"
 	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -46,7 +47,7 @@ func (r *request) forgetSecrets(d *state.Draft, objects []v1.Object) {
 	}
 	readable := func(secret, key string) bool {
 		return r.user.MayRunCode && slices.ContainsFunc(state.Machines.List(r.view), func(m *v1.Machine) bool {
-			return m.Spec.Config != nil && slices.ContainsFunc(m.Spec.Config.Secrets, func(f v1.SecretFile) bool { return f.Name == secret && f.Key == key })
+			return slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(f v1.SecretFile) bool { return f.Name == secret && f.Key == key })
 		})
 	}
 	r.uncompared = admit.ForgetSecrets(d, objects, readable)
@@ -69,11 +70,11 @@ func (r *request) limitPlan(plan *v1.Plan, t trial) {
 			p.Notes = append(p.Notes, "the dry run was left out, because a planner may run only code and facts that an operator has applied; it needs "+moreRights)
 		}
 		owner := state.OwnerOf(t.after, p.Ref)
-		if owner == nil || owner.SetSpec().Template.Spec.Config == nil {
+		if owner == nil {
 			continue
 		}
 		for _, name := range r.uncompared {
-			if slices.ContainsFunc(owner.SetSpec().Template.Spec.Config.Secrets, func(f v1.SecretFile) bool { return f.Name == name }) {
+			if slices.ContainsFunc(secretkeys.Files(&owner.SetSpec().Template.Spec), func(f v1.SecretFile) bool { return f.Name == name }) {
 				p.Notes = append(p.Notes, fmt.Sprintf(assumed, name))
 			}
 		}
