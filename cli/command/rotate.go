@@ -57,8 +57,8 @@ Copy cluster.key from a server's data folder to a safe place once ` + "`skein cl
 Copy cluster.key from a server's data folder to a safe place now: no later backup opens without it.
 Keep your copy of the old key, %s, for as long as you keep a backup from before now.
 `, r.To, r.From)
-	if r.KeyUncopiedSince == nil || a.out.Err() != nil {
-		return nil
+	if err := a.out.Err(); err != nil || r.KeyUncopiedSince == nil { // Words that were not printed have told nobody.
+		return err
 	}
 	if _, err := a.client.Operate(ctx, client.RotateKey, v1.ClusterRequest{Copied: true, RequestID: r.ID}); err != nil {
 		a.warn(fmt.Sprintf("older backups are kept until you run `skein cluster rotate-key --copied`: %v", err))

@@ -127,7 +127,7 @@ spec:
 		for _, path := range paths {
 			got := who.send(c.Leader().APIAddress(), "GET "+objects+"/"+path, "")
 			c.Must(got.is(http.StatusOK))
-			all += string(got.body)
+			all += got.body
 		}
 		table := who.begin(c.Leader().APIAddress(), "GET "+objects+"/machines", "Accept: application/json;as=Table", "Connection: close")
 		rest, err := table.awaitHangUp()
