@@ -33,7 +33,7 @@ spec:
 `, name, userData)
 }
 
-// Each writes "grüß" to /root/mine, and then misbehaves.
+// Each writes "grüß" to /root/mine, in a way that could get in Skein's.
 var userParts = map[string]string{
 	"config": `#cloud-config
 hostname: chosen
@@ -41,9 +41,9 @@ write_files:
   - {path: /etc/skein/agent.env, content: "# in the package's way"}
 runcmd:
   - echo grüß >/root/mine
-  - exit 1
+  - exit 0
 `,
-	"script": "#!/bin/sh\necho grüß >/root/mine\nsleep infinity\n",
+	"script": "#!/bin/sh\necho grüß >/root/mine\nsleep infinity &\n",
 	"multipart": `Content-Type: multipart/mixed; boundary="mine"
 MIME-Version: 1.0
 
@@ -55,7 +55,7 @@ write_files: [{path: /root/first, content: "gr\u00fc\u00df"}]
 Content-Type: text/x-shellscript
 
 #!/bin/sh
-cp /root/first /root/mine; false
+cp /root/first /root/mine
 --mine--
 `,
 }

@@ -33,7 +33,7 @@ if [ ! -d "$root" ]; then
 	sources=/etc/apt/sources.list.d/debian.sources
 	[ -f $sources ] || sources=/etc/apt/sources.list
 	mmdebstrap --quiet --variant=apt --setup-hook="sync-in $work/seed /" \
-		--include=systemd-sysv,dbus,cloud-init,iproute2,curl,puppet-agent,nginx-light,rpm,postgresql-15,e2fsprogs,xfsprogs \
+		--include=systemd-sysv,dbus,cloud-init,iproute2,curl,puppet-agent,ansible-core,nginx-light,rpm,postgresql-15,e2fsprogs,xfsprogs \
 		bookworm "$work/root" $sources >&2
 
 	# Starting nginx and PostgreSQL is left to the code under test.

@@ -15,6 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/agent/internal/daemon"
+	"github.com/skein-fleet/skein/agent/internal/overlay"
+	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/internal/service"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/version"
@@ -38,8 +40,37 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newRun())
+	root.AddCommand(newRun(), newOverlay(), newForget())
 	return root
+}
+
+// newForget is for the first boot of an instance that was made from a captured image.
+func newForget() *cobra.Command {
+	return &cobra.Command{
+		Use:    "forget STATE-DIR",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return daemon.Forget(daemon.Options{StateDir: args[0], Log: service.NewLogger(slog.LevelInfo)})
+		},
+	}
+}
+
+// newOverlay is how the agent starts itself for a dry run.
+func newOverlay() *cobra.Command {
+	return &cobra.Command{
+		Use:                overlay.Subcommand + " SCRATCH PROGRAM...",
+		Hidden:             true,
+		DisableFlagParsing: true,
+		Args:               cobra.MinimumNArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			status, err := overlay.Serve(cmd.Context(), args[0], args[1:])
+			if err == nil {
+				os.Exit(status)
+			}
+			return err
+		},
+	}
 }
 
 func newRun() *cobra.Command {
@@ -61,6 +92,7 @@ func newRun() *cobra.Command {
 			// The live heap is about 1 MiB, so collecting early costs little and
 			// leaves the memory to the workload.
 			debug.SetGCPercent(50)
+			options.Overlay = options.Confine == "" && system.HasSystemd()
 			options.Log = service.NewLogger(level)
 			return daemon.Run(cmd.Context(), options)
 		},

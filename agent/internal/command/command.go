@@ -53,6 +53,8 @@ type Command struct {
 	RawStdout, RawStderr io.Writer
 	// Probe marks a program that only looks. It leaves no trace for EndLeftovers.
 	Probe bool
+	// Warden marks a program that ends all its children on SIGTERM. It gets that signal if the agent dies.
+	Warden bool
 }
 
 // Error is a program's failure.
@@ -115,6 +117,9 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 	cmd.Dir = cmp.Or(c.Dir, r.StateDir)
 	cmd.Env = append(r.environment(cmd.Environ()), c.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if c.Warden {
+		cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
+	}
 	cmd.WaitDelay = grace
 	out := &capture{log: r.Log, source: c.LogAs}
 	stdout, err := newPipe(out.stream(c.Stdout, c.RawStdout))
@@ -161,12 +166,13 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 	case cmd.ProcessState != nil:
 		failure.Status = cmd.ProcessState.ExitCode()
 	default:
-		failure.Cause = cannotStart(c.Argv[0], err)
+		failure.Cause = CannotStart(c.Argv[0], err)
 	}
 	return failure
 }
 
-func cannotStart(program string, err error) error {
+// CannotStart says why a program did not start, and what to do about it.
+func CannotStart(program string, err error) error {
 	program = text.Line(program, 200)
 	switch {
 	case errors.Is(err, exec.ErrNotFound):

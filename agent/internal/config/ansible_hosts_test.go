@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,6 +67,33 @@ func TestHostAnsibleFlagsRealChanges(t *testing.T) {
 			host.Change{Resource: "Task[inherited]", Property: "file", Applied: true})
 		m.wantFile("eager", "really")
 		m.wantFile("hidden", "")
+	})
+}
+
+func TestHostAnsibleNamesWhatCheckModeSkips(t *testing.T) {
+	onEachAnsible(t, func(m *machine) {
+		m.files = map[string]string{"tool": "#!/bin/sh\n"}
+		source := play + `
+    - {name: command, command: 'true'}
+    - {name: quiet, shell: 'echo ` + planted + `', no_log: true}
+    - {name: some items, command: 'true', loop: [1, 2], when: item == 2}
+    - {name: raw, raw: 'true'}
+    - {name: script, script: tool}
+    - {name: not wanted, command: 'true', when: false}
+    - {name: quiet and not wanted, command: 'true', when: false, no_log: true}
+    - {name: no items wanted, command: 'true', with_items: [1, 2], when: false, no_log: true}
+    - {name: no items, command: 'true', loop: []}
+    - {name: done, command: 'true', args: {creates: /mnt}}
+    - {name: script done, script: tool, args: {creates: /mnt}}
+    - {name: verbose, debug: {verbosity: 3}}
+    - {name: runs, command: 'true', check_mode: false, changed_when: false}
+    - {include_tasks: none.yml, when: false}
+    - {meta: flush_handlers, when: false}`
+		got := m.dryRun(source)
+		m.want(got, host.OutcomeClean, "Task[command], Task[quiet], Task[some items] and 2 more")
+		if want := []string{"Task[command]", "Task[quiet]", "Task[some items]", "Task[raw]", "Task[script]"}; !slices.Equal(got.Unjudged, want) {
+			m.t.Errorf("not judged: %q, want %q", got.Unjudged, want)
+		}
 	})
 }
 

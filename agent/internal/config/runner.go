@@ -33,6 +33,8 @@ type Runner struct {
 	Fetch func(ctx context.Context, digest string, keep func(io.Reader) error) error
 	// Confined refuses whatever would configure the computer that runs a sandbox.
 	Confined bool
+	// Overlay keeps dry runs from changing the machine.
+	Overlay bool
 
 	engines engine.Set
 }
@@ -61,7 +63,7 @@ func (r *Runner) Run(ctx context.Context, request Request) (result host.Result, 
 		Commands: request.Commands, Bundle: request.Code.Bundle, Facts: request.Code.Facts, Groups: request.Code.Groups,
 		Dir:     bundles.path(request.Code.Bundle.Digest),
 		Scratch: filepath.Join(request.Commands.StateDir, "scratch"),
-		DryRun:  request.DryRun, Diff: request.Diff,
+		DryRun:  request.DryRun, Diff: request.Diff, Overlay: request.DryRun && r.Overlay,
 	}
 	found := engine.NewFindings(job)
 	for tries := 1; ; tries++ {

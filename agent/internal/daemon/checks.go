@@ -57,7 +57,7 @@ func (l *loop) startChecks(wanted *state.Checks) {
 	c := &l.checks
 	ctx, cancel := context.WithCancel(l.ctx)
 	l.work.Checks, c.cancel, c.settling = wanted, cancel, true
-	checker := readiness.Checker{Commands: l.commands(), Address: l.Bind}
+	checker := readiness.Checker{Commands: l.commands(), Address: l.Bind, Heartbeat: l.store.Get().Heartbeat()}
 	l.workers.Go(func() {
 		checker.Watch(ctx, wanted.List, func(verdict readiness.Verdict) {
 			l.post(ctx, func() { l.judge(wanted.Revision, verdict) })
@@ -67,7 +67,7 @@ func (l *loop) startChecks(wanted *state.Checks) {
 
 func (l *loop) judge(revision string, verdict readiness.Verdict) {
 	c := &l.checks
-	if changed := c.verdict == nil || *c.verdict != verdict; changed && verdict.Ready {
+	if changed := c.verdict == nil || c.verdict.Ready != verdict.Ready || c.verdict.NotReady != verdict.NotReady; changed && verdict.Ready {
 		l.Log.Info("every readiness check passes")
 	} else if changed {
 		l.Log.Warn("not ready", "reason", verdict.NotReady)
@@ -86,8 +86,10 @@ func (l *loop) readiness() (ready bool, reason string) {
 		return false, l.volumesLacking()
 	case !l.work.WasReady && !l.work.Lists.Written(l.orders().Discovery):
 		return false, "the discovery files have yet to be written"
-	case unconverged && !l.runs.booted:
-		return false, "waiting for cloud-init to end before the first configuration run"
+	case l.bootFailed():
+		return false, "the user data failed at first boot; see /var/log/cloud-init-output.log"
+	case !l.work.WasReady && !l.boot.ended:
+		return false, "waiting for cloud-init to end"
 	case unconverged:
 		return false, "the configuration has not converged yet"
 	case l.checks.verdict == nil:

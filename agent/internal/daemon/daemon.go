@@ -20,10 +20,10 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/config"
 	"github.com/skein-fleet/skein/agent/internal/link"
 	"github.com/skein-fleet/skein/agent/internal/output"
-	"github.com/skein-fleet/skein/agent/internal/secret"
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/agent/internal/task"
+	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/certs"
 	"github.com/skein-fleet/skein/pkg/version"
 )
@@ -37,6 +37,8 @@ type Options struct {
 	// Confine, if set, is the only folder that Secrets may be written in, and
 	// forbids whatever else would configure the host.
 	Confine string
+	// Overlay runs dry runs and drift checks in a throwaway copy of the machine.
+	Overlay bool
 	Log     *slog.Logger
 }
 
@@ -76,8 +78,9 @@ func Run(ctx context.Context, options Options) (err error) {
 		peers:   newPeers(saved.Identity.UID, options),
 		drain:   sequence{source: output.Drain},
 		resume:  sequence{source: output.Resume},
-		secrets: secrets{keeper: secret.Keeper{StateDir: options.StateDir, Confine: options.Confine}},
+		secrets: secrets{keeper: newKeeper(store, options)},
 	}
+	l.output.Hide([]agentproto.SecretFile{{Data: []byte(token.Encode() + "\n" + token.Secret)}}) // A user's script may print the join file.
 	l.link, err = link.New(link.Config{
 		Store: store, Token: token, Source: options.Bind, Discovered: l.peers.servers, Log: options.Log,
 		OnEvent: func(event link.Event) { l.post(ctx, func() { l.hear(event) }) },
@@ -86,7 +89,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	l.tasks = &task.Set{Send: l.link.SendPiece, Confined: options.Confine != ""}
-	l.runs.runner = &config.Runner{Fetch: l.link.FetchBundle, Confined: options.Confine != ""}
+	l.runs.runner = &config.Runner{Fetch: l.link.FetchBundle, Confined: options.Confine != "", Overlay: options.Overlay}
 	options.Log.Debug("starting", "version", version.String(), "uid", saved.Identity.UID)
 	return l.run()
 }
@@ -114,7 +117,7 @@ func identify(store *state.Store, options Options) (certs.Token, error) {
 	case identity.UID != "":
 		options.Log.Info("the join file names another machine; starting afresh as that one", "was", identity.UID, "now", token.ID)
 	}
-	return token, store.Become(token.ID)
+	return token, become(store, token.ID, system.InstanceIDs())
 }
 
 // garbled reports whether a is b with a little damage. Two random UUIDs differ

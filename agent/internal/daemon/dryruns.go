@@ -31,7 +31,7 @@ func (l *loop) nextDryRun(now time.Time) (next *agentproto.DryRun) {
 			deadline = now.Add(config.BusyWait(order.Code))
 		}
 		if l.due(deadline, now) {
-			results[order.ID] = host.Result{Outcome: host.OutcomeBusy, Message: r.obstacle()}
+			results[order.ID] = host.Result{Outcome: host.OutcomeBusy, Message: l.obstacle()}
 			continue
 		}
 		if startBy[order.ID] = deadline; next == nil {
@@ -42,10 +42,12 @@ func (l *loop) nextDryRun(now time.Time) (next *agentproto.DryRun) {
 	return next
 }
 
-func (r *runs) obstacle() string {
-	switch {
-	case !r.booted:
+func (l *loop) obstacle() string {
+	switch r := &l.runs; {
+	case !l.boot.ended:
 		return "cloud-init is still running"
+	case l.bootFailed():
+		return "the user data failed at first boot"
 	case r.active == applying:
 		return "an apply is running"
 	case r.active != idle:

@@ -41,6 +41,8 @@ type loop struct {
 	gossipKeys string
 	gossipPort int
 
+	boot          boot
+	keys          keys
 	checks        checks
 	drain, resume sequence
 	runs          runs
@@ -63,7 +65,7 @@ func (l *loop) run() error {
 		l.peers.run(l.ctx, func(keys string, port int) { l.post(l.ctx, func() { l.gossipKeys, l.gossipPort = keys, port }) })
 	})
 	l.peers.follow(l.store.Get())
-	l.workers.Go(l.awaitCloudInit)
+	l.watchBoot()
 	l.checks.showOutcomes(l.work)
 
 	supervisor := service.Ready()
@@ -107,13 +109,15 @@ func (l *loop) post(ctx context.Context, event func()) {
 // reconcile starts and stops work to match the orders, then reports.
 func (l *loop) reconcile(now time.Time) {
 	l.wakeAt = time.Time{}
+	l.reconcileWipe()
 	l.reconcileVolumes(now)
 	l.reconcileLists(now)
 	l.reconcileSteps(now)
 	l.reconcileRuns(now)
-	l.reconcileSecrets(now)
 	l.reconcileUpkeep(now)
 	l.reconcileChecks()
+	l.reconcileSecrets(now)
+	l.reconcileKeys(now)
 	l.reconcileGauges()
 	l.diffs.expire(now, l.wakeBy)
 	l.save()

@@ -11,6 +11,9 @@ import (
 // resultBudget is the part of a message that results may fill, between them.
 const resultBudget = agentproto.MaxMessageBytes * 3 / 4
 
+// maxProblem keeps a message, with the mark of a cut, within what a server stores.
+const maxProblem = 590
+
 func (l *loop) report() agentproto.Report {
 	orders := l.orders()
 	report := agentproto.Report{
@@ -25,6 +28,12 @@ func (l *loop) report() agentproto.Report {
 		Upkeep:       new(l.upkeep.report),
 		Slot:         l.slotReport(),
 		Discovery:    l.listsReport(),
+		BootFailure:  l.bootReport(),
+		Secrets:      l.secretsReport(),
+		KeysError:    l.keys.problem,
+	}
+	if verdict := l.checks.verdict; verdict != nil {
+		report.Faltering = verdict.Faltering
 	}
 	report.Ready, report.NotReady = l.readiness()
 	share := resultBudget / (len(l.work.DryRuns) + 1)
@@ -47,12 +56,16 @@ func (l *loop) report() agentproto.Report {
 	return report
 }
 
-// fit shortens a result's list until it takes at most limit bytes. A report
+// fit shortens a result's lists until it takes at most limit bytes. A report
 // over the message limit would end every link that carried it.
 func fit(result host.Result, limit int) host.Result {
-	for len(result.Changes) > 0 {
+	for len(result.Changes) > 0 || len(result.Unjudged) > 1 {
 		if encoded, err := json.Marshal(result); err == nil && len(encoded) <= limit {
 			break
+		}
+		if len(result.Unjudged) > max(1, len(result.Changes)) { // The message has their number.
+			result.Unjudged = result.Unjudged[:len(result.Unjudged)/2]
+			continue
 		}
 		half := len(result.Changes) / 2
 		result.Omitted += len(result.Changes) - half

@@ -9,7 +9,6 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/config"
 	"github.com/skein-fleet/skein/agent/internal/output"
-	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/agentproto"
@@ -32,8 +31,6 @@ const maxRetryHeartbeats = 12
 // runs is the state of configuration runs, of which one goes at a time.
 type runs struct {
 	runner *config.Runner
-	// booted is set once cloud-init is out of the way.
-	booted bool
 
 	active runKind
 	cancel context.CancelFunc
@@ -49,19 +46,6 @@ type runs struct {
 	driftEvery host.Duration
 }
 
-func (l *loop) awaitCloudInit() {
-	for waits := 0; l.Confine == "" && system.CloudInitRunning(l.ctx); waits++ {
-		if waits == 0 {
-			l.Log.Info("configuration runs wait for cloud-init to end")
-			l.output.Printf(output.Config, "waiting for cloud-init to end")
-		}
-		if !backoff.Sleep(l.ctx, 500*time.Millisecond) {
-			return
-		}
-	}
-	l.post(l.ctx, func() { l.runs.booted = true })
-}
-
 func (l *loop) reconcileRuns(now time.Time) {
 	r, s := &l.runs, l.situation()
 	dryRun := l.nextDryRun(now)
@@ -75,7 +59,7 @@ func (l *loop) reconcileRuns(now time.Time) {
 		r.cancel()
 	}
 	switch {
-	case r.active != idle || !r.booted:
+	case r.active != idle || !l.boot.ended || l.bootFailed():
 	case applyDue && l.drain.cancel == nil:
 		l.startApply(*s.orders.Config, now)
 	case dryRun != nil && s.inTouch:
@@ -182,6 +166,9 @@ func (l *loop) logResult(name string, result host.Result) {
 	}
 	if result.Omitted > 0 {
 		l.output.Printf(output.Config, "  and %d more", result.Omitted)
+	}
+	for _, task := range result.Unjudged {
+		l.output.Printf(output.Config, "  %s was not judged", task)
 	}
 	summary := fmt.Sprintf("%s ended %s", name, result.Outcome)
 	if result.Message == "" {

@@ -1,11 +1,14 @@
 package daemon
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/secret"
+	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
@@ -20,31 +23,105 @@ type secrets struct {
 	files   []agentproto.SecretFile
 	trouble secret.Trouble
 	triedAt time.Time
+	// checks were those in force at the last try.
+	checks *state.Checks
 }
 
+func newKeeper(store *state.Store, options Options) secret.Keeper {
+	return secret.Keeper{
+		StateDir: options.StateDir, Confine: options.Confine, Places: store.Get().Placed.Secrets,
+		Remember: func(places []secret.Place) {
+			if err := store.Update(func(s *state.State) { s.Placed.Secrets = places }); err != nil {
+				options.Log.Warn("cannot record the Secrets' files yet", "error", err)
+			}
+		},
+	}
+}
+
+// keepSecrets acts only on orders that a server has just given. Those from disk
+// list no Secrets, and a machine that is gone has no orders.
 func (l *loop) keepSecrets() {
+	if !l.instructed {
+		return
+	}
 	s, config := &l.secrets, l.orders().Config
-	before := fmt.Sprint(s.trouble.Err())
-	s.trouble, s.triedAt = s.keeper.Keep(s.files, config != nil && config.ID != l.work.Apply.ID), time.Now()
-	if err := s.trouble.Err(); err != nil && err.Error() != before {
-		l.Log.Warn("a Secret is not in place yet", "error", err)
+	before := fmt.Sprint(s.trouble)
+	if l.work.Wiped = l.wipeDue(); l.work.Wiped {
+		s.trouble = secret.Trouble{Unremoved: s.keeper.Wipe(s.files)}
+	} else {
+		beforeTurn := config != nil && config.ID != l.work.Apply.ID
+		var unremoved error
+		if !beforeTurn { // First, since a new file may need the place of an old one.
+			unremoved = s.keeper.Prune(s.files, l.filesInUse())
+		}
+		s.trouble = s.keeper.Keep(s.files, beforeTurn)
+		s.trouble.Unremoved = unremoved
+	}
+	s.triedAt, s.checks = time.Now(), l.work.Checks
+	if err := errors.Join(s.trouble.Err(), s.trouble.Unremoved); err != nil && fmt.Sprint(s.trouble) != before {
+		l.Log.Warn("a Secret's file is not as ordered yet", "error", err)
 		l.output.Printf(output.Config, "%v", err)
+	}
+}
+
+// filesInUse must outlast their Secrets' orders: the checks before may still
+// be in force, and a discovery file may have taken a Secret's path.
+func (l *loop) filesInUse() (paths []string) {
+	if l.work.Checks != nil {
+		for _, check := range l.work.Checks.List {
+			for _, source := range check.SecretHeaders() {
+				paths = append(paths, source.Secret.Path())
+			}
+		}
+	}
+	for _, list := range l.orders().Discovery {
+		paths = append(paths, list.Path)
+	}
+	return paths
+}
+
+// wipeDue reports whether the files must be gone. A drain's steps may still need them.
+func (l *loop) wipeDue() bool {
+	orders := l.orders()
+	return orders.WipeSecrets && (l.work.Wiped || orders.Drain == nil || finished(orders.Drain, l.work.Drain))
+}
+
+func (l *loop) wipeOutstanding() bool { return l.orders().WipeSecrets && !l.work.Wiped }
+
+func (l *loop) reconcileWipe() {
+	if l.wipeOutstanding() && l.wipeDue() {
+		l.keepSecrets()
 	}
 }
 
 // reconcileSecrets tries again for files that are not as ordered.
 func (l *loop) reconcileSecrets(now time.Time) {
-	if l.secrets.trouble.Err() == nil || l.gone {
+	s := &l.secrets
+	if s.checks != l.work.Checks {
+		l.keepSecrets()
+	}
+	if s.trouble == (secret.Trouble{}) || !l.instructed {
 		return
 	}
 	wait := l.store.Get().Heartbeat()
-	if l.runs.active == applying {
+	if l.runs.active == applying && s.trouble.Unowned != nil {
 		wait = accountPoll
 	}
-	if l.due(l.secrets.triedAt.Add(wait), now) {
+	if l.due(s.triedAt.Add(wait), now) {
 		l.keepSecrets()
 		l.wakeBy(now.Add(wait))
 	}
+}
+
+func (l *loop) secretsReport() *agentproto.SecretsReport {
+	if !l.instructed {
+		return nil
+	}
+	report := &agentproto.SecretsReport{ID: l.orders().SecretsID, Wiped: l.work.Wiped}
+	if err := errors.Join(l.secrets.trouble.Unwritten, l.secrets.trouble.Unremoved); err != nil {
+		report.Error = text.Line(strings.ReplaceAll(err.Error(), "\n", "; "), maxProblem)
+	}
+	return report
 }
 
 // withSecrets amends the result of an apply that began with a file waiting for

@@ -63,7 +63,7 @@ func slotVariables(slot *agentproto.Slot) map[string]string {
 // volumeOrder is what is to be done to the volumes now.
 func (l *loop) volumeOrder() (o volume.Order) {
 	if orders := l.orders(); orders.Slot != nil {
-		drained := orders.Drain != nil && finished(orders.Drain, l.work.Drain)
+		drained := orders.Drain != nil && finished(orders.Drain, l.work.Drain) && !l.wipeOutstanding()
 		o.Volumes, o.Unmount, o.Detach = orders.Slot.Volumes, drained && orders.Slot.Unmount, drained && orders.Slot.Detach
 		// Orders from disk may be out of date.
 		o.MayFormat = l.instructed && slices.ContainsFunc(o.Volumes, func(v agentproto.Volume) bool { return v.New })
@@ -128,11 +128,13 @@ func (l *loop) slotReport() *agentproto.SlotReport {
 	return &report
 }
 
-// drainReport acknowledges a drain only once the volumes that it is to unmount are.
+// drainReport acknowledges a drain only once the Secrets that it is to wipe are gone, and the volumes that it is to unmount are.
 func (l *loop) drainReport() *agentproto.StepsReport {
 	v, order := &l.volumes, l.volumeOrder()
 	report := l.stepsReport(&l.drain, l.orders().Drain, l.work.Drain)
 	switch {
+	case report != nil && report.Done && l.wipeOutstanding():
+		report.Done, report.Message = false, "removing the Secrets' files"
 	case !order.Unmount || len(order.Volumes) == 0:
 	case !v.done.Unmount || order.Detach != v.done.Detach:
 		report.Done, report.Message = false, "unmounting the volumes"

@@ -53,7 +53,7 @@ func (ansible) Run(ctx context.Context, job Job, found *Findings) error {
 		run.Argv = append(run.Argv, "--diff")
 		run.Env = append(run.Env, "SKEIN_DIFF=1")
 	}
-	return play.verdict(job.Commands.Run(ctx, run))
+	return play.verdict(job.run(ctx, run, found))
 }
 
 // writeAnsibleVariables marks each value as unsafe, which is Ansible's word

@@ -74,6 +74,8 @@ func (r *ansibleRun) event(line string) {
 		if name := "Play[" + r.found.tidy(event.Play, 100) + "]"; len(r.skipped) < maxDistinct && !slices.Contains(r.skipped, name) {
 			r.skipped = append(r.skipped, name)
 		}
+	case "unjudged":
+		r.found.cannotJudge(event.resource())
 	case "inventory":
 		r.inventoryFrom = event.Place
 	case "stats":

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/output"
@@ -33,7 +34,7 @@ func (programs) Run(ctx context.Context, job Job, found *Findings) error {
 			listed.change(line, "", false)
 		}
 	}
-	err := job.Commands.Run(ctx, run)
+	err := job.run(ctx, run, found)
 	if err == nil {
 		return nil
 	}
@@ -42,7 +43,8 @@ func (programs) Run(ctx context.Context, job Job, found *Findings) error {
 	if command.Status(err) != statusPending || len(listed.changes) == 0 && failure.Tail != "" {
 		return fmt.Errorf("check: %w", err)
 	}
-	if found.changes, found.dropped = listed.changes, listed.dropped; len(found.changes) == 0 {
+	maps.Copy(found.changes, listed.changes)
+	if found.dropped += listed.dropped; len(listed.changes) == 0 {
 		found.change("changes that check does not name", "", false)
 	}
 	return nil

@@ -30,6 +30,7 @@ type Findings struct {
 	diff     strings.Builder
 	diffFull bool
 	notes    []string
+	unjudged []string
 }
 
 // NewFindings returns empty findings for a job.
@@ -42,7 +43,16 @@ func (f *Findings) change(resource, property string, applied bool) {
 		f.dropped++
 		return
 	}
-	f.changes[host.Change{Resource: f.tidy(resource, 200), Property: f.tidy(property, 60), Applied: applied}] = true
+	change := host.Change{Resource: f.tidy(resource, 200), Property: f.tidy(property, 60)}
+	change.Applied, change.Discarded = applied && !f.job.Overlay, applied && f.job.Overlay
+	f.changes[change] = true
+}
+
+// cannotJudge records something that an apply would run, and whose effect a dry run cannot predict.
+func (f *Findings) cannotJudge(resource string) {
+	if name := f.tidy(resource, 200); f.job.DryRun && len(f.unjudged) < maxDistinct && !slices.Contains(f.unjudged, name) {
+		f.unjudged = append(f.unjudged, name)
+	}
 }
 
 // note adds to the result's message, whatever the outcome. It must hold no values.
@@ -77,6 +87,7 @@ func (f *Findings) Result(err error) host.Result {
 		changes = slices.SortedFunc(slices.Values(changes[:host.MaxChanges]), byName)
 	}
 	result.Changes = changes
+	result.Unjudged = slices.Clone(f.unjudged[:min(len(f.unjudged), host.MaxChanges)])
 	if _, busy := errors.AsType[*BusyError](err); busy {
 		result.Outcome = host.OutcomeBusy
 	} else if err != nil {
@@ -90,7 +101,7 @@ func (f *Findings) Result(err error) host.Result {
 
 // message shortens a long error to make room for the notes, by half at most.
 func (f *Findings) message(err error) string {
-	notes := f.withoutMachine(f.tidy(strings.Join(f.notes, "; "), maxMessage))
+	notes := f.withoutMachine(f.tidy(strings.Join(append(f.unjudgedNote(), f.notes...), "; "), maxMessage))
 	if err == nil {
 		return notes
 	}
@@ -101,12 +112,29 @@ func (f *Findings) message(err error) string {
 	return text.Line(failure, max(maxMessage/2, maxMessage-len(notes)-len("…; "))) + "; " + notes
 }
 
+// unjudgedNote is for wherever only the message is shown, as in a drift check's condition.
+func (f *Findings) unjudgedNote() []string {
+	const shown = 3
+	if len(f.unjudged) == 0 {
+		return nil
+	}
+	var names []string
+	for _, name := range f.unjudged[:min(len(f.unjudged), shown)] {
+		names = append(names, text.Line(name, 60))
+	}
+	note := "check mode cannot tell what these would change: " + strings.Join(names, ", ")
+	if rest := len(f.unjudged) - shown; rest > 0 {
+		note += fmt.Sprintf(" and %d more", rest)
+	}
+	return []string{note}
+}
+
 func byName(a, b host.Change) int {
 	return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Property, b.Property), rank(a)-rank(b))
 }
 
 func rank(c host.Change) int {
-	if c.Applied {
+	if c.Applied || c.Discarded {
 		return 0
 	}
 	return 1

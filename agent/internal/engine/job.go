@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
+	"github.com/skein-fleet/skein/agent/internal/overlay"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 
@@ -26,6 +28,25 @@ type Job struct {
 	DryRun bool
 	// Diff asks for values and diffs.
 	Diff bool
+	// Overlay runs each program in a throwaway copy of the machine.
+	Overlay bool
+}
+
+// run runs one of the job's programs, and records what it tried to write in an overlay.
+func (j Job) run(ctx context.Context, c command.Command, found *Findings) error {
+	if !j.Overlay {
+		return j.Commands.Run(ctx, c)
+	}
+	writes, omitted, err := overlay.Run(ctx, j.Commands, c, j.Scratch)
+	for _, write := range writes {
+		what := "written by the dry run"
+		if write.Removed {
+			what = "removed by the dry run"
+		}
+		found.change(write.Path, what, true)
+	}
+	found.dropped += omitted
+	return err
 }
 
 // file returns the full path of something that the bundle must hold.

@@ -24,7 +24,7 @@ type puppet struct {
 }
 
 func (p *puppet) Run(ctx context.Context, job Job, found *Findings) error {
-	if err := p.checkLock(ctx, job); err != nil {
+	if err := p.checkLock(ctx, job, found); err != nil {
 		return err
 	}
 	reportFile := filepath.Join(job.Scratch, "report.yaml")
@@ -45,7 +45,7 @@ func (p *puppet) Run(ctx context.Context, job Job, found *Findings) error {
 	for name, value := range job.variables() {
 		run.Env = append(run.Env, "FACTER_"+name+"="+value)
 	}
-	runErr := job.Commands.Run(ctx, run)
+	runErr := job.run(ctx, run, found)
 	status := command.Status(runErr)
 	if status < 0 {
 		return fmt.Errorf("puppet: %w", runErr)
@@ -113,13 +113,14 @@ func puppetSwitch(name string, on bool) string {
 }
 
 // checkLock yields to a Puppet agent in mid-run, which `puppet apply` would not.
-func (p *puppet) checkLock(ctx context.Context, job Job) error {
+func (p *puppet) checkLock(ctx context.Context, job Job, found *Findings) error {
 	if p.lockFile == "" {
 		var path string
-		err := job.Commands.Run(ctx, command.Command{
+		err := job.run(ctx, command.Command{
 			Argv:   []string{puppetProgram(), "config", "print", "--section", "agent", "agent_catalog_run_lockfile"},
+			Dir:    job.Dir,
 			Stdout: func(line string) { path = line },
-		})
+		}, found)
 		if err != nil {
 			return fmt.Errorf("start Puppet: %w", err)
 		}

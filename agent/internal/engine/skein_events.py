@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 MAX_TEXT = 32_000
 # These arguments say what a task works on, so an error may repeat them.
 NAMING_ARGUMENTS = {"name", "path", "dest", "src", "state"}
+# Ansible gives a reason when a condition is false or a debug task is quiet, and none in check mode.
+SKIP_REASONS = ("skip_reason", "skipped_reason")
 
 
 def emit(**event: object) -> None:
@@ -47,6 +49,21 @@ def values_in(message: str, part: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def keep_skip_reasons() -> None:
+    """Have no_log leave in why a task was skipped. Where that fails, such a task counts as not judged."""
+    module = sys.modules.get("ansible.executor.task_result")
+    kept = getattr(module, "_PRESERVE", None)
+    if module and isinstance(kept, (set, tuple)):
+        vars(module)["_PRESERVE"] = type(kept)([*kept, *SKIP_REASONS])
+
+
+def skipped_by_check_mode(result: CallbackTaskResult) -> bool:
+    """Tell a task that an apply would run from one that it would skip too."""
+    task = result._task
+    guarded = task.action.split(".")[-1] == "script" and ("creates" in task.args or "removes" in task.args)
+    return bool(task.check_mode) and not guarded and not any(key in result._result for key in SKIP_REASONS)
+
+
 class CallbackModule(CallbackBase):
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "stdout"
@@ -55,6 +72,7 @@ class CallbackModule(CallbackBase):
     play = ""
 
     def v2_playbook_on_start(self, playbook: Playbook) -> None:
+        keep_skip_reasons()
         _, origin = constants.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
         if origin != "default":
             emit(event="inventory", place=origin)
@@ -77,6 +95,14 @@ class CallbackModule(CallbackBase):
         part = next((part for part in parts if part.get("failed") or part.get("unreachable")), result._result)
         message = str(part.get("msg") or part.get("reason") or part.get("censored") or "")[:MAX_TEXT]
         self._task_event("failed", result, message=message, values=values_in(message, part))
+
+    def v2_runner_on_skipped(self, result: CallbackTaskResult) -> None:
+        if result._task.loop is None and not result._task.loop_with:  # Each item of a loop has spoken for itself.
+            self.v2_runner_item_on_skipped(result)
+
+    def v2_runner_item_on_skipped(self, result: CallbackTaskResult) -> None:
+        if skipped_by_check_mode(result):
+            self._task_event("unjudged", result)
 
     def v2_runner_on_unreachable(self, result: CallbackTaskResult) -> None:
         self.v2_runner_on_failed(result)

@@ -33,6 +33,9 @@ type hop struct {
 func (c Checker) get(ctx context.Context, check host.HTTPCheck) error {
 	headers, path := headersOf(check), pathOf(check)
 	failed := func(err error) error { return fmt.Errorf("GET %s on port %d: %w", path, check.Port, err) }
+	if err := c.addSecretHeaders(headers, check); err != nil {
+		return failed(err)
+	}
 	target, err := url.Parse(schemeOf(check) + "://" + c.endpoint(check.Port) + path)
 	if err != nil {
 		return failed(err)

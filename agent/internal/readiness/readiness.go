@@ -23,6 +23,8 @@ const (
 	failingPeriod    = time.Second
 	// maxReason keeps a failure and its command within what a server stores.
 	maxReason = 560
+	// closeHeartbeats outlasts the default soak, which would see nothing of a check with a long period.
+	closeHeartbeats = 8
 )
 
 // Checker runs checks against one machine.
@@ -30,6 +32,8 @@ type Checker struct {
 	Commands command.Runner
 	// Address is where the machine's ports are. Nil means loopback.
 	Address net.IP
+	// Heartbeat is the longest wait between tries while the checks are closely watched.
+	Heartbeat time.Duration
 }
 
 // Verdict is what all the checks say together.
@@ -37,6 +41,24 @@ type Verdict struct {
 	Ready bool
 	// NotReady names the first failing check and says how it fails and how to repeat it.
 	NotReady string
+	// Faltering names the first check that counts as passing, though its latest try failed.
+	Faltering string
+}
+
+// debut is when the checks first passed together.
+type debut struct {
+	// at may be read once come is closed.
+	come chan struct{}
+	at   time.Time
+}
+
+func (d *debut) hasCome() bool {
+	select {
+	case <-d.come:
+		return true
+	default:
+		return false
+	}
 }
 
 // Watch runs the checks until ctx ends. It calls changed once every check has
@@ -47,18 +69,23 @@ func (c Checker) Watch(ctx context.Context, checks []host.Check, changed func(Ve
 		statuses = make([]status, len(checks))
 		last     Verdict
 		running  sync.WaitGroup
+		passed   = &debut{come: make(chan struct{})}
 	)
 	if len(checks) == 0 {
 		changed(Verdict{Ready: true})
 	}
 	for i, check := range checks {
 		running.Go(func() {
-			c.repeat(ctx, check, func(s status) {
+			c.repeat(ctx, check, passed, func(s status) {
 				mu.Lock()
 				defer mu.Unlock()
 				statuses[i] = s
 				if verdict, known := c.decide(checks, statuses); known && verdict != last {
 					last = verdict
+					if verdict.Ready && !passed.hasCome() {
+						passed.at = time.Now()
+						close(passed.come)
+					}
 					changed(verdict)
 				}
 			})
@@ -67,9 +94,10 @@ func (c Checker) Watch(ctx context.Context, checks []host.Check, changed func(Ve
 	running.Wait()
 }
 
-func (c Checker) repeat(ctx context.Context, check host.Check, report func(status)) {
+func (c Checker) repeat(ctx context.Context, check host.Check, passed *debut, report func(status)) {
 	var current status
 	var previous error
+	closely := true
 	for {
 		err := c.try(ctx, check)
 		if ctx.Err() != nil {
@@ -87,9 +115,29 @@ func (c Checker) repeat(ctx context.Context, check host.Check, report func(statu
 		if current.failure != nil {
 			wait = min(wait, failingPeriod)
 		}
-		if !backoff.Sleep(ctx, wait) {
+		// A check that falters meanwhile is followed until it passes or fails, since a soak waits for that.
+		if passed.hasCome() && time.Since(passed.at) >= closeHeartbeats*c.Heartbeat && !current.faltering() {
+			closely = false
+		}
+		if !c.rest(ctx, wait, passed, closely) {
 			return
 		}
+	}
+}
+
+// rest waits for the next try. For a closely watched check, the debut cuts the wait to a heartbeat.
+func (c Checker) rest(ctx context.Context, wait time.Duration, passed *debut, closely bool) bool {
+	if !closely {
+		return backoff.Sleep(ctx, wait)
+	}
+	began := time.Now()
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(wait):
+		return true
+	case <-passed.come:
+		return backoff.Sleep(ctx, min(wait, c.Heartbeat)-time.Since(began))
 	}
 }
 
@@ -100,6 +148,8 @@ type status struct {
 	misses  int
 	failure error
 }
+
+func (s status) faltering() bool { return s.misses > 0 && s.failure == nil }
 
 func (s status) after(err error, threshold int) status {
 	if err == nil {
@@ -121,8 +171,11 @@ func (c Checker) decide(checks []host.Check, statuses []status) (verdict Verdict
 		}
 		if s.failure != nil && verdict.Ready {
 			command := text.Line(c.byHand(checks[i]), maxReason*2/3)
-			failure := text.Line(fmt.Sprintf("check %s: %v", checks[i].Name, s.failure), maxReason-len(command))
-			verdict = Verdict{NotReady: failure + "; to repeat it on the machine: " + command}
+			failure := text.Line(c.Commands.Log.Clean(fmt.Sprintf("check %s: %v", checks[i].Name, s.failure)), maxReason-len(command))
+			verdict.Ready, verdict.NotReady = false, failure+"; to repeat it on the machine: "+command
+		}
+		if s.faltering() && verdict.Faltering == "" {
+			verdict.Faltering = checks[i].Name
 		}
 	}
 	return verdict, true

@@ -3,7 +3,6 @@ package readiness
 import (
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -12,8 +11,7 @@ import (
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 
-// credential matches the names of headers whose values stay out of messages.
-var credential = regexp.MustCompile(`(?i)auth|cookie|credential|jwt|key|pass|secret|session|sign|token`)
+const hidden = "…"
 
 // byHand returns a shell command that does on the machine what the check does.
 func (c Checker) byHand(check host.Check) string {
@@ -32,8 +30,12 @@ func (c Checker) byHand(check host.Check) string {
 	return "cd " + shellescape.Quote(c.Commands.StateDir) + " && " + shellescape.QuoteCommand(argv)
 }
 
+// curl shows no header's value but the site's name, since any viewer may read it.
 func (c Checker) curl(check host.HTTPCheck) []string {
 	argv, headers, address := []string{"curl", "-gi"}, headersOf(check), c.endpoint(check.Port)
+	for name := range (host.Check{HTTP: &check}).SecretHeaders() {
+		headers.Set(name, hidden)
+	}
 	if check.HTTPS {
 		argv = append(argv, "-k")
 		// The name must be in the URL for the server to choose its certificate by it.
@@ -43,12 +45,12 @@ func (c Checker) curl(check host.HTTPCheck) []string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		switch value := headers.Get(name); {
-		case name == "User-Agent":
+		case name == "User-Agent" && value == userAgent:
 			argv = append(argv, "-A", value)
-		case credential.MatchString(name):
-			argv = append(argv, "-H", name+": …")
-		default:
+		case name == "Host":
 			argv = append(argv, "-H", name+": "+c.Commands.Log.Mask(value))
+		default:
+			argv = append(argv, "-H", name+": "+hidden)
 		}
 	}
 	return append(argv, schemeOf(check)+"://"+address+pathOf(check))

@@ -19,10 +19,8 @@ func write(path string, data []byte, want access, confine string) error {
 	if err := makeFolder(filepath.Dir(path), confine); err != nil {
 		return err
 	}
-	if info, err := os.Lstat(path); err == nil && want.holds(info) {
-		if present, err := readRegular(path); err == nil && bytes.Equal(present, data) {
-			return nil
-		}
+	if inPlace(path, data, want) {
+		return nil
 	}
 	// The file starts closed to all, and gets its mode only once it has its owner and group.
 	file, err := renameio.NewPendingFile(path, renameio.WithStaticPermissions(0), renameio.WithTempDir(filepath.Dir(path)))
@@ -37,6 +35,14 @@ func write(path string, data []byte, want access, confine string) error {
 		return withoutPendingName(err)
 	}
 	return withoutPendingName(file.CloseAtomicallyReplace())
+}
+
+func inPlace(path string, data []byte, want access) bool {
+	if info, err := os.Lstat(path); err != nil || !want.holds(info) {
+		return false
+	}
+	present, err := readRegular(path)
+	return err == nil && bytes.Equal(present, data)
 }
 
 // readRegular follows no link, and does not wait on a named pipe.

@@ -1,5 +1,6 @@
 // Package secret keeps Secrets' files on the machine. No file is ever open to
 // more than its order asks: one whose user or group is missing stays private.
+// A file that is no longer wanted is overwritten before it is removed.
 package secret
 
 import (
@@ -19,6 +20,10 @@ type Keeper struct {
 	StateDir string
 	// Confine, if set, is the only folder that may be written in.
 	Confine string
+	// Places are the files that may hold a Secret. Remember is given each new
+	// list, which names a file before it is written.
+	Places   []Place
+	Remember func([]Place)
 
 	// placed holds each file that was written just as ordered.
 	placed map[string]agentproto.SecretFile
@@ -30,9 +35,11 @@ type Trouble struct {
 	Unwritten error
 	// Unowned is set while a file waits for its user or group to exist.
 	Unowned error
+	// Unremoved is set if a file could not be removed. That keeps no run from working.
+	Unremoved error
 }
 
-// Err joins both kinds.
+// Err joins the kinds that keep a run from using a Secret.
 func (t Trouble) Err() error { return errors.Join(t.Unwritten, t.Unowned) }
 
 // Keep writes each file that is new, changed or gone. With beforeTurn, it
@@ -45,11 +52,12 @@ func (k *Keeper) Keep(files []agentproto.SecretFile, beforeTurn bool) (trouble T
 			if known {
 				placed[file.Path] = last
 			}
+			k.recognise(file)
 			continue
 		}
 		want, absent, err := accessOf(file)
 		if err == nil {
-			err = write(k.path(file), file.Data, want, k.Confine)
+			err = k.write(file, want)
 		}
 		switch {
 		case err != nil:
@@ -63,6 +71,34 @@ func (k *Keeper) Keep(files []agentproto.SecretFile, beforeTurn bool) (trouble T
 	}
 	k.placed = placed
 	return trouble
+}
+
+func (k *Keeper) write(file agentproto.SecretFile, want access) error {
+	path := k.path(file)
+	if err := makeFolder(filepath.Dir(path), k.Confine); err != nil {
+		return err
+	}
+	place, err := k.placeOf(file)
+	if err != nil {
+		return err
+	}
+	before := k.Places
+	var former *os.File
+	// Opening a file that stays would wake whatever watches it.
+	if slices.Contains(before, place) && !inPlace(path, file.Data, want) {
+		if former, _ = openOwn(path); former != nil { // What cannot be overwritten is still replaced.
+			defer former.Close()
+		}
+	}
+	k.learn(place)
+	if err := write(path, file.Data, want, k.Confine); err != nil {
+		k.remember(before) // Whatever is there is not this Secret.
+		return err
+	}
+	if former != nil {
+		retire(former, place.Real)
+	}
+	return nil
 }
 
 // AsOnDisk gives files, whose values may be out of date, those that the machine has.

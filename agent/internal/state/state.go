@@ -5,7 +5,9 @@ package state
 import (
 	"time"
 
+	"github.com/skein-fleet/skein/agent/internal/cloudinit"
 	"github.com/skein-fleet/skein/agent/internal/discovery"
+	"github.com/skein-fleet/skein/agent/internal/secret"
 	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
@@ -23,8 +25,16 @@ type State struct {
 	Identity Identity           `json:"identity"`
 	Cluster  agentproto.Cluster `json:"cluster"`
 	// Gone is set while the cluster says that this machine no longer exists.
-	Gone bool `json:"gone,omitempty"`
-	Work Work `json:"work"`
+	Gone   bool   `json:"gone,omitempty"`
+	Work   Work   `json:"work"`
+	Placed Placed `json:"placed,omitzero" level:"3"`
+}
+
+// Placed is what the agent has put on the machine, and must take away again.
+type Placed struct {
+	Secrets []secret.Place `json:"secrets,omitempty"`
+	// Keys are the SSH keys that it added to root's.
+	Keys []string `json:"keys,omitempty"`
 }
 
 // Identity is who the agent is. Keys and certificates are in DER form.
@@ -46,12 +56,16 @@ type Work struct {
 	Checks *Checks                 `json:"checks,omitempty"`
 	Apply  agentproto.ConfigReport `json:"apply,omitzero"`
 	// Converged and WasReady are set for good, the first time that each is so.
-	Converged bool                   `json:"converged,omitempty"`
-	WasReady  bool                   `json:"wasReady,omitempty"`
-	Drain     Progress               `json:"drain,omitzero"`
-	Resume    Progress               `json:"resume,omitzero"`
-	DryRuns   map[string]host.Result `json:"dryRuns,omitempty"`
-	Lists     discovery.Files        `json:"lists,omitempty"`
+	Converged bool `json:"converged,omitempty"`
+	WasReady  bool `json:"wasReady,omitempty"`
+	// BootFailure is kept because a reboot clears cloud-init's own record.
+	BootFailure *cloudinit.Failure `json:"bootFailure,omitempty" level:"3"`
+	// Wiped is set from when the Secrets' files were wiped until that order is withdrawn.
+	Wiped   bool                   `json:"wiped,omitempty" level:"3"`
+	Drain   Progress               `json:"drain,omitzero"`
+	Resume  Progress               `json:"resume,omitzero"`
+	DryRuns map[string]host.Result `json:"dryRuns,omitempty"`
+	Lists   discovery.Files        `json:"lists,omitempty"`
 	// ListsAt is when a server was last known to be keeping them up to date.
 	ListsAt time.Time `json:"listsAt,omitzero"`
 }

@@ -8,6 +8,12 @@ import (
 	"strings"
 )
 
+// HasSystemd reports whether the host was booted with systemd.
+func HasSystemd() bool {
+	_, err := os.Stat("/run/systemd/system")
+	return err == nil
+}
+
 // IsService reports whether the host's systemd runs this process.
 func IsService() bool {
 	return os.Getppid() == 1 && os.Getenv("INVOCATION_ID") != "" && os.Getenv("NOTIFY_SOCKET") != ""

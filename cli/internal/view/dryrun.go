@@ -16,6 +16,9 @@ func Run(p *terminal.Printer, run *v1.ConfigRun, wide bool) {
 	}
 	for _, g := range run.Status.Groups {
 		verdict := state(p, string(g.Outcome))
+		if g.Outcome == host.OutcomeClean && len(g.Unjudged) > 0 {
+			verdict = terminal.Sprintf("%s in the tasks that could be judged", p.Style(terminal.Caution, "No changes"))
+		}
 		if n := len(g.Changes) + g.Omitted; n > 0 {
 			verdict = terminal.Sprintf("%s, %s", verdict, Count(n, "change"))
 		}
@@ -27,11 +30,16 @@ func Run(p *terminal.Printer, run *v1.ConfigRun, wide bool) {
 			line := terminal.Sprintf("%s", strings.TrimSpace(change.Resource+" "+change.Property))
 			if change.Applied {
 				line = terminal.Sprintf("%s %s", line, p.Style(terminal.Bad, "(really changed during the dry run)"))
+			} else if change.Discarded {
+				line = terminal.Sprintf("%s %s", line, p.Style(terminal.Bad, "(in an overlay that was thrown away)"))
 			}
 			p.Paragraph("  ~ ", "    ", line)
 		}
 		if g.Omitted > 0 {
 			p.Printf("  and %d more\n", g.Omitted)
+		}
+		for _, name := range g.Unjudged {
+			p.Paragraph("  ? ", "    ", terminal.Sprintf("%s was not judged", name))
 		}
 		p.Paragraph("  ", "     ", terminal.Sprintf("on %s", Names(g.Machines, limit(wide, 5))))
 	}

@@ -86,6 +86,10 @@ func sanitiseResult(r *host.Result) {
 	if extra := len(r.Changes) - host.MaxChanges; extra > 0 {
 		r.Changes, r.Omitted = slices.Clone(r.Changes[:host.MaxChanges]), r.Omitted+extra
 	}
+	r.Unjudged = slices.Clone(r.Unjudged[:min(len(r.Unjudged), host.MaxChanges)])
+	for i, name := range r.Unjudged {
+		r.Unjudged[i] = text.Line(name, maxName)
+	}
 	for i := range r.Changes {
 		c := &r.Changes[i]
 		c.Resource, c.Property = text.Line(c.Resource, maxName), text.Line(c.Property, maxWord)

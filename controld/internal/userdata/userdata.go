@@ -37,7 +37,7 @@ type Package struct {
 // Build returns MIME user data. Equal inputs give equal bytes.
 //
 // A fleet that was accepted must go on getting machines. So what cannot be
-// mended is sent as it is, and what leaves no room for the hook goes without.
+// mended is sent as it is, and what leaves no room for the hook gets a shorter one, or none.
 func Build(in Input) (string, error) {
 	if user, err := mend(in.User); err == nil {
 		if data, _, err := build(in, user); err == nil {
@@ -57,12 +57,12 @@ func Check(in Input) (warning string, err error) {
 	in.Hostname = strings.Repeat("x", maxHostname)
 	_, short, err := build(in, user)
 	if err == nil && short > 0 {
-		warning = fmt.Sprintf("userData leaves no room for the part that sets the hostname and clears a captured image; shorten it by %d bytes", short)
+		warning = fmt.Sprintf("userData leaves too little room for the part that sets the hostname and clears a captured image; shorten it by %d bytes", short)
 	}
 	return warning, err
 }
 
-// build also says how many bytes were lacking for the hook, if it was left out.
+// build also says how many bytes were lacking for the hook, if it was cut or left out.
 func build(in Input, user own) (data string, short int, err error) {
 	script, err := bootScript(in)
 	if err != nil {
@@ -71,19 +71,25 @@ func build(in Input, user own) (data string, short int, err error) {
 	if user.namesHost {
 		in.Hostname = ""
 	}
-	hook, err := hookScript(in.JoinToken, in.Hostname)
+	hook, err := hookScript(in.JoinToken, in.Hostname, true)
 	if err != nil {
 		return "", 0, err
 	}
+	const hookHeader = "Content-Type: text/cloud-boothook\n\n"
 	parts := []string{
 		"Content-Type: text/x-shellscript\nContent-Disposition: attachment; filename=\"00-skein-agent.sh\"\n\n" + script,
-		"Content-Type: text/cloud-boothook\n\n" + hook,
+		hookHeader + hook,
 	}
 	if strings.TrimSpace(user.text) != "" {
 		parts = append(parts, userPart(user.text))
 	}
 	data = join(parts, user.text)
 	if short = len(data) - MaxBytes; short > 0 {
+		brief, _ := hookScript(in.JoinToken, in.Hostname, false) // The same input has just passed.
+		parts[1] = hookHeader + brief
+		data = join(parts, user.text)
+	}
+	if len(data) > MaxBytes {
 		data = join(slices.Delete(parts, 1, 2), user.text)
 	}
 	if excess := len(data) - MaxBytes; excess > 0 {

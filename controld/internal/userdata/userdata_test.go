@@ -81,10 +81,17 @@ func TestUsersPartArrivesUntouchedAfterOurs(t *testing.T) {
 func TestOversizeErrorSaysByHowMuch(t *testing.T) {
 	sized := func(n int) Input { return input("#!" + strings.Repeat("x", n)) }
 	withHook := MaxBytes - len(must(Build(sized(0))))
-	if full := must(Build(sized(withHook))); withHook < 13800 || len(full) != MaxBytes {
+	if full := must(Build(sized(withHook))); withHook < 13400 || len(full) != MaxBytes {
 		t.Errorf("our parts leave %d bytes, and a full document has %d", withHook, len(full))
 	}
+	// What fitted beside the hook of level 2 still gets its name, and loses its source's key and Secrets.
+	const besideFormerHook = 13949
+	brief := must(Build(sized(besideFormerHook)))
+	if warning := must(Check(sized(besideFormerHook))); !strings.Contains(brief, "skein-agent forget") || !strings.Contains(warning, "captured image") {
+		t.Errorf("the short hook is lost, or the loss of the rest is not told of: %q", warning)
+	}
 	// What fitted before there was a hook still does.
+	withHook = besideFormerHook + MaxBytes - len(brief)
 	tight := must(Build(sized(withHook + 1)))
 	if warning := must(Check(sized(withHook + 1))); strings.Contains(tight, "boothook") || !strings.Contains(warning, "hostname") {
 		t.Errorf("the hook is kept, or its loss is not told of: %q", warning)

@@ -156,6 +156,8 @@ type Result struct {
 	Changes []Change `json:"changes,omitempty"`
 	// Omitted counts the changes left out of a list that was too long.
 	Omitted int `json:"omitted,omitempty"`
+	// Unjudged names, in their order, the tasks that an apply would run and a dry run had to skip. The outcome says nothing about them.
+	Unjudged []string `json:"unjudged,omitempty" level:"3"`
 }
 
 // Change is one difference between a machine and its configuration.
@@ -166,4 +168,6 @@ type Change struct {
 	Property string `json:"property,omitempty"`
 	// Applied is true if the change really happened during a dry run.
 	Applied bool `json:"applied,omitempty"`
+	// Discarded is true if a dry run made the change in its overlay, whose files were then thrown away.
+	Discarded bool `json:"discarded,omitempty" level:"3"`
 }

@@ -112,11 +112,14 @@ func answer(w *plan.World, m *v1.Machine, run *v1.ConfigRun, late bool) (host.Re
 	return host.Result{}, false
 }
 
-// summary drops the detail, but never the fact that something really changed.
+// summary drops the detail, but never the fact that something really changed, or was not judged.
 func summary(r host.Result) host.Result {
 	short := host.Result{Outcome: r.Outcome, Message: "too many different results to list; run it on one machine for the detail"}
 	if slices.ContainsFunc(r.Changes, func(c host.Change) bool { return c.Applied }) {
 		short.Changes = []host.Change{{Resource: "(not listed)", Applied: true}}
+	}
+	if len(r.Unjudged) > 0 {
+		short.Unjudged = []string{"(not listed)"}
 	}
 	return short
 }
