@@ -142,15 +142,31 @@ func TestHostInstallsNothingUntilTheDigestMatches(t *testing.T) {
 	wantAgents(server, oldVersion, oldVersion)
 }
 
+// leaveTraces adds what a volume leaves, things of the operator's own, and a workload that starts at boot.
+const leaveTraces = `echo 'ssh-rsa AAAAB3 by hand' >>.ssh/authorized_keys; echo mine >/etc/app/mine
+cd /etc/systemd/system; mkdir -p local-fs.target.wants
+printf '# Written by skein-agent.\n[Mount]\nWhat=tmpfs\nWhere=/srv/a-b\nType=tmpfs\n' >'srv-a\x2db.mount'
+printf '[Mount]\nWhat=tmpfs\nWhere=/mine\nType=tmpfs\n' >mine.mount
+ln -s $PWD/*.mount local-fs.target.wants
+printf '[Service]\nType=oneshot\nExecStart=/bin/sh -c "cat /etc/app/* >/root/workload-saw"\n' >workload.service
+systemctl add-wants multi-user.target workload.service`
+
 func TestHostMadeFromACapturedMachineNeverActsAsIt(t *testing.T) {
 	t.Parallel()
 	linode := newCloud(t, cloudOptions{})
-	server := linode.firstServer()
+	server := linode.quickServer()
 	const drain = "      drain: {steps: [{exec: [touch, /root/drained]}]}\n"
-	server.write("source.yaml", deployment("source", "")+drain)
-	server.run("skein apply -f source.yaml --wait")
+	const config = "      config: {bundle: site, secrets: [{name: db, key: password, path: /etc/app/db}]}\n"
+	const declared = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIKlRWLtmEGC0bxsTk2bSDKJ7pHQcLCwm3rMoC0QxXk1V ann"
+	withKey := strings.Replace(deployment("source", "#!/bin/sh\necho its-own-words\n"), "userData:", "authorizedKeys: ["+declared+"], userData:", 1)
+	server.write("site/apply", "#!/bin/sh\n")
+	server.write("site/check", "#!/bin/sh\n")
+	server.write("source.yaml", withKey+drain+config+bundle("site", "exec")+dbSecret)
+	server.run("chmod +x site/*; skein apply -f source.yaml --wait")
 	source := linode.awaitHosts(1)[0]
-	source.await("test -e /run/cloud-init/result.json")
+	source.await("test -e /run/cloud-init/result.json && grep -x '" + declared + "' .ssh/authorized_keys")
+	source.run(leaveTraces)
+	sourceID, sourceToken := source.run("cat /etc/machine-id"), source.run("cat /etc/skein/agent-join")
 	source.powerOff()
 	image := source.capture()
 
@@ -171,12 +187,22 @@ func TestHostMadeFromACapturedMachineNeverActsAsIt(t *testing.T) {
 		h.wantHostname(machineOf(server, h).Name)
 	}
 
+	copied.run(`! grep -rlF -e open-sesame -e its-own-words -e "$1" -e "$2" /etc /root /var/lib/cloud /var/lib/skein-agent /var/log/cloud-init* >&2`, sourceToken, declared)
+	wantText(t, copied.run("cat .ssh/authorized_keys; echo $(cat workload-saw) .; ls /etc/systemd/system/{,local-fs.target.wants}/*.mount | xargs -n1 basename | xargs; echo ."),
+		"ssh-rsa AAAAB3 by hand\nmine .\nmine.mount mine.mount\n.")
+	copiedID := copied.run("cat /etc/machine-id")
+	if copiedID == sourceID || len(copiedID) != len(sourceID) || copied.run("busctl call org.freedesktop.systemd1 / org.freedesktop.DBus.Peer GetMachineId | cut -d'\"' -f2") != copiedID {
+		t.Errorf("the machine id is %s, and the source's is %s", copiedID, sourceID)
+	}
+	copied.await("journalctl -u skein-agent | grep 'every readiness check passes'")
+
 	// A reboot is no first boot: the machine keeps its key and its name.
 	copied.await("test -e /run/cloud-init/result.json")
 	copied.powerOff()
 	must(t, copied.powerOn())
 	copied.await("systemctl is-active skein-agent && test -e /run/cloud-init/result.json")
 	copied.wantHostname(machineOf(server, copied).Name)
+	copied.run("grep -x " + copiedID + " /etc/machine-id")
 
 	server.run("skein delete machinedeployment/source --wait")
 	if _, err := os.Stat(filepath.Join(workDir, source.ip, "root/root/drained")); err != nil {

@@ -45,7 +45,7 @@ date >in-passing; rm in-passing
 const carelessCheck = `#!/bin/sh
 echo oops >/etc/oops; chmod 600 /etc/passwd; echo oops >/run/oops
 cd '/srv/my data'; echo oops >>table; rm gone; echo oops >inner/file; echo oops >/srv/single
-systemctl restart nginx; service nginx restart; systemctl enable nginx; systemd-run touch /etc/escaped
+systemctl restart nginx; service nginx restart; systemctl mask nginx; systemd-run touch /etc/escaped
 umount -l inner; echo oops >/proc/sys/kernel/hostname; echo oops >/dev/oops
 setsid sh -c 'env -i sleep 987 &' >/dev/null 2>&1
 exit 0
@@ -54,7 +54,7 @@ exit 0
 func TestHostADryRunChangesNothingAndSaysWhatItTried(t *testing.T) {
 	t.Parallel()
 	linode := newCloud(t, cloudOptions{})
-	server := linode.firstServer()
+	server := linode.quickServer()
 	const nothing = "- {hosts: all, gather_facts: false, tasks: [{debug: {}}]}\n"
 	server.write("exec/apply", "#!/bin/sh\n")
 	server.write("exec/check", "#!/bin/sh\ntest ! -e /etc/drift || date >/etc/drift\n")
@@ -67,13 +67,13 @@ func TestHostADryRunChangesNothingAndSaysWhatItTried(t *testing.T) {
 	server.run("chmod +x exec/*; skein apply -f web.yaml --wait")
 	h := linode.awaitHosts(1)[0]
 	h.run(volumes)
-	const state = `systemctl show -p MainPID nginx; hostname; cat /proc/1/mountinfo; ls /etc /run/oops /dev/oops 2>&1 || true
-		stat -c %a /etc/passwd; grep -r . /srv; pgrep -af '^sleep 98|exe overlay' || true; ls /var/lib/skein-agent/scratch 2>&1 || true`
+	const state = `systemctl show -p MainPID -p UnitFileState nginx; hostname; grep -c . /proc/1/mountinfo; ls -d /etc/{oops,escaped,eager,guard} /run/oops /dev/oops 2>&1 || true
+		stat -c %a /etc/passwd; grep -r . /srv; pgrep -af '^(sleep 98|/proc/self/exe)' || true; ls /var/lib/skein-agent/scratch 2>&1 || true`
 	before := h.run(state)
 	unchanged := func() {
 		t.Helper()
 		if after := h.run(state); after != before {
-			t.Errorf("the machine was\n%s\nand is\n%s", before, after)
+			t.Fatalf("the machine was\n%s\nand is\n%s", before, after)
 		}
 	}
 	dryRun := func(engine, file, content, flags string) string {

@@ -4,7 +4,9 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/skein-fleet/skein/agent/internal/secret"
 	"github.com/skein-fleet/skein/agent/internal/state"
+	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
 func TestAnIdentityWorksOnlyOnItsOwnInstance(t *testing.T) {
@@ -33,5 +35,22 @@ func TestAnIdentityWorksOnlyOnItsOwnInstance(t *testing.T) {
 			t.Errorf("%s: got %v", boot.name, err)
 		}
 		_ = store.Close()
+	}
+}
+
+func TestOnlyACopyTakesOverWhatItsSourcePlaced(t *testing.T) {
+	for instance, want := range map[string]int{"1": 0, "2": 1} {
+		store, err := state.Open(t.TempDir())
+		must(t, err)
+		defer store.Close()
+		must(t, store.Update(func(s *state.State) {
+			s.Identity.Instance = map[string]string{"serial": "1"}
+			s.Placed.Secrets = []secret.Place{{Path: "/key", Real: "/key"}}
+			s.Work.Orders = &orders{Keys: &agentproto.Keys{Declared: []string{"ssh-rsa AAAA"}}}
+		}))
+		must(t, become(store, "uid-2", map[string]string{"serial": instance}))
+		if got := store.Get().Placed; len(got.Secrets) != want || len(got.Keys) != want {
+			t.Errorf("instance %s of the disk of 1 will remove %+v", instance, got)
+		}
 	}
 }

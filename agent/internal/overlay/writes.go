@@ -17,9 +17,9 @@ const maxWrites = 1000
 // incidental matches what an honest run writes in passing: temporary files, logs,
 // locks, and the caches of the engines and of the package managers that they ask.
 var incidental = regexp.MustCompile(`^(` + strings.Join([]string{
-	`/tmp`, `/var/tmp`, `/dev/shm`, `/var/cache`, `/var/log`, `.*/(\.cache|\.ansible|\.ansible_async|__pycache__)`,
+	`/tmp`, `/var/tmp`, `/dev/shm`, `/var/cache`, `/var/log`, `.*/(\.cache|\.ansible|\.ansible_async|\.rpmdb|__pycache__)`,
 	`/run/(lock|blkid|mount|lvm|sudo|faillock|xtables\.lock)`, `/etc/\.pwd\.lock`,
-	`/(var/lib|run)/puppet(labs)?`, `/opt/puppetlabs/(puppet|facter)/(cache|public)`, `/etc/(puppetlabs/)?puppet/ssl`,
+	`/(var/lib|run)/puppet(labs)?`, `/opt/puppetlabs/(puppet|facter)/(cache|public)`, `/etc/(puppetlabs/)?puppet/(ssl|devices)`,
 	`/var/lib/apt/(lists|periodic)`, `/var/lib/(dnf|rhsm)`, `/(var/lib|usr/lib/sysimage)/rpm/(__db\.\d+|\.[a-z]+\.lock|rpmdb\.sqlite-(shm|wal))`,
 }, "|") + `)(/|$)`)
 

@@ -32,7 +32,7 @@ type State struct {
 
 // Placed is what the agent has put on the machine, and must take away again.
 type Placed struct {
-	Secrets []secret.Place `json:"secrets,omitempty"`
+	Secrets []secret.Place `json:"files,omitempty"`
 	// Keys are the SSH keys that it added to root's.
 	Keys []string `json:"keys,omitempty"`
 }
