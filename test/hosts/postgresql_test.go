@@ -65,11 +65,18 @@ func TestHostPostgreSQLKeepsEveryAcknowledgedRow(t *testing.T) {
 		}
 	}
 	rowsSurvive("the start")
+	wantText(t, ctl.run("skein dry-run deployment/db"), "1 machine: Clean")
 
 	ctl.run("sed -i '0,/debian12/s//debian13/' postgresql.yaml; skein apply -f postgresql.yaml --wait")
 	rowsSurvive("a new image")
 	in, db := linode.hostOf("db")
 	wantText(t, in.Image+" "+db.run("hostname"), "debian13 db-0")
+
+	// A dry run sees the volume's rows, and cannot lose them.
+	ctl.write("careless/apply", "#!/bin/sh\n")
+	ctl.write("careless/check", "#!/bin/sh -e\nrm -r /var/lib/postgresql/*/main/base\n")
+	wantText(t, ctl.run("chmod +x careless/*; ! skein dry-run deployment/db --path careless"), "/main/base removed by the dry run")
+	rowsSurvive("a careless dry run")
 
 	// Neither a server nor the agent is needed for the mount at boot.
 	db.run("systemctl disable skein-agent")

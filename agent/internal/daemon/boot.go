@@ -27,7 +27,7 @@ func (l *loop) watchBoot() {
 	if l.boot.ended = l.Confine != "" || !system.CloudInitBegun(); l.boot.ended {
 		return
 	}
-	first := !l.work.WasReady
+	first := !l.work.WasReady && system.IsService() // In the sandbox, the boot is not this machine's.
 	l.workers.Go(func() {
 		for waits := 0; !l.bootIsOver(first); waits++ {
 			if waits == 0 {

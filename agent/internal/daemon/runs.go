@@ -58,11 +58,12 @@ func (l *loop) reconcileRuns(now time.Time) {
 	if r.active == checkingDrift && (applyDue || dryRun != nil || s.orders.Drain != nil || s.orders.Config == nil) {
 		r.cancel()
 	}
+	unmounting := l.volumes.busy && l.volumeOrder().Unmount
 	switch {
 	case r.active != idle || !l.boot.ended || l.bootFailed():
 	case applyDue && l.drain.cancel == nil:
 		l.startApply(*s.orders.Config, now)
-	case dryRun != nil && s.inTouch:
+	case dryRun != nil && s.inTouch && !unmounting:
 		l.startDryRun(*dryRun)
 	case driftDue:
 		l.startDriftCheck(*s.orders.Config, now)

@@ -83,6 +83,11 @@ func (l *loop) reconcileVolumes(now time.Time) {
 			return
 		}
 	}
+	// An overlay would keep the filesystem in use. The run starts again afterwards.
+	if r := &l.runs; order.Unmount && !v.done.Unmount && l.Overlay && (r.active == dryRunning || r.active == checkingDrift) {
+		r.cancel()
+		return
+	}
 	if v.keeper == nil {
 		v.keeper = &volume.Keeper{UnitDir: "/etc/systemd/system", Reload: system.Reload, Confined: l.Confine != ""}
 	}
