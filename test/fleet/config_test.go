@@ -46,13 +46,7 @@ func configured(replicas int, spec, config string) owner {
 
 // pages returns a check of how many machines have each page.
 func (c cluster) pages(machines []*v1.Machine, want counts) func() error {
-	return func() error {
-		got := counts{}
-		for _, m := range machines {
-			got[c.read(m, "page")]++
-		}
-		return equal("pages", fmt.Sprint(got), fmt.Sprint(want))
-	}
+	return c.holding(machines, "page", want)
 }
 
 func (c cluster) awaitRunning(machines []*v1.Machine, want int) {
@@ -147,7 +141,7 @@ func TestAMachineThatCannotConvergeIsNeverReady(t *testing.T) {
 func TestABundleMovesInPlaceAFewAtATimeAndUndoRestoresIt(t *testing.T) {
 	c := start(t, harness.Options{})
 	c.Apply(c.site("one"))
-	machines := c.settle(configured(4, "", "maxParallel: 2"))
+	machines := c.settle(configured(4, "strategy: {soak: 0s}", "maxParallel: 2"))
 	finish := c.put("slow", machines...)
 	c.Apply(c.site("two"))
 	c.awaitRunning(machines, 2)
@@ -188,7 +182,7 @@ func TestAMoveInPlaceStopsAtTheFirstFailure(t *testing.T) {
 func TestDrainFirstIsBoundByMaxUnavailable(t *testing.T) {
 	c := start(t, harness.Options{})
 	c.Apply(c.site("one"))
-	machines := c.settle(configured(3, budget(1, 1, ""), "drainFirst: true, maxParallel: 3"))
+	machines := c.settle(configured(3, budget(1, 1, "soak: 0s"), "drainFirst: true, maxParallel: 3"))
 	finish := c.put("slow", machines...)
 	c.Apply(c.site("two"))
 	c.says("deployment/web", "AvailabilityBudget")
@@ -250,7 +244,7 @@ func TestAMoveInPlaceObeysPauseWaitsForReadinessAndRollsBack(t *testing.T) {
 	harness.Consistently(t, 500*time.Millisecond, c.pages(machines, counts{"one": 3}))
 
 	c.skein("rollout resume deployment/web")
-	c.says("deployment/web", "Updating", "check well")
+	c.says("deployment/web", "CheckFailing", "check well")
 	harness.Consistently(t, time.Second, c.pages(machines, counts{"one": 2, "two": 1}))
 	c.expect(c.TryApply(configured(3, "progressDeadline: 2s, strategy: {autoRollback: true}", "").String(), "--wait"), 1, "rolled back")
 	c.eventually(c.pages(machines, counts{"one": 3}))

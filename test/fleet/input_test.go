@@ -40,7 +40,7 @@ func TestABadManifestIsRefusedWithItsPlaceAndNothingIsWritten(t *testing.T) {
 		{owner{Kind: pool, Spec: "failureDomains: [us-ord], weights: {us-iad: 2}"}.String(), "spec.weights", "us-iad"},
 
 		{owner{Template: "config: {bundle: absent}"}.String(), "config.bundle", "absent"},
-		{owner{Template: "config: {bundle: site, drainFirst: true}"}.String(), "drainFirst", "maxUnavailable"},
+		{owner{Spec: "strategy: {soak: -1m}"}.String(), "soak", "negative"},
 	} {
 		c.WriteFile("bad.yaml", owner{Name: "good", Replicas: 1}.String()+bad.manifest)
 		c.refused("apply -f bad.yaml", "bad.yaml:", bad.place, bad.cause)

@@ -3,7 +3,6 @@ package fleet
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -54,18 +53,16 @@ func TestHarmThatShowsFourHeartbeatsLateReachesOneMachine(t *testing.T) {
 
 func TestASoakOutlastsACheckWhoseLatestTryFailed(t *testing.T) {
 	c := start(t, harness.Options{})
-	web := strings.Replace(configured(2, "strategy: {soak: 2s}", "").String(), "failureThreshold: 1,", "failureThreshold: 1000,", 1)
-	c.Apply(c.release("one", "")+web, "--wait")
-	machines := c.machines(owner{})
-	// The first try after the run passes, and those that follow fail.
-	c.Apply(c.release("two", "test -e spared && exit; rm served; (until test -e served; do sleep 0.05; done; : >sick) >/dev/null 2>&1 &"))
-	c.shows("status", "Soaking", "its check well passes again")
-	c.Must(c.pages(machines, counts{"one": 1, "two": 1})())
+	web := owner{Replicas: 2, Spec: "strategy: {soak: 2s}"}
+	machines := c.settle(web)
+	// Its first try passes, and those that follow fail, but not for long enough to make the machine unready.
+	c.Apply(edit(web, "readiness: [", `readiness: [{name: once, period: 200ms, failureThreshold: 10000,
+    exec: [sh, -c, "test -e cured || { test ! -e tried && echo yes >tried; }"]}, `))
+	c.shows("status", "Soaking", "its check once passes again")
+	c.Must(c.holding(machines, "tried", counts{"": 1, "yes": 1})())
 
-	c.put("spared", machines...)
-	c.put("sick", slices.DeleteFunc(slices.Clone(machines), func(m *v1.Machine) bool { return !c.has(m, "sick") })...)()
+	c.put("cured", machines...)
 	c.skein("rollout status deployment/web")
-	c.Must(c.pages(machines, counts{"two": 2})())
 }
 
 func TestAMistypedSecretReachesOneMachineAndCanBeUndone(t *testing.T) {
@@ -166,7 +163,7 @@ func TestPruneWaitsUntilTheRenamedFleetServes(t *testing.T) {
 	c.expect(c.plan(broken, prune...), 0, "will be pruned once the machines of machinedeployment/shop serve")
 	c.Apply(broken, prune...)
 	c.Apply(broken, prune...) // As a pipeline that is run again does.
-	c.failOver()
+	c.StartServers(c.KillLeader())
 	c.shows("status", "PruneWaiting")
 	c.rests(4, 0, time.Second)
 

@@ -80,11 +80,13 @@ func whyFailed(p *plan.Step) reason.Reason {
 	return reason.ConfigFailed
 }
 
-// observeDrift keeps in view what the apply said it left out, such as a skipped play.
+// observeDrift keeps in view what a run said it left out, such as a skipped play or a task that cannot be judged.
 func observeDrift(p *plan.Step, drift *host.Result, leftOut string) {
 	switch {
-	case drift == nil || drift.Outcome == host.OutcomeClean:
+	case drift == nil:
 		p.Set(v1.ConditionConfigInSync, true, "InSync", leftOut)
+	case drift.Outcome == host.OutcomeClean:
+		p.Set(v1.ConditionConfigInSync, true, "InSync", cmp.Or(drift.Message, leftOut))
 	case drift.Outcome == host.OutcomePending:
 		const shown = 5
 		var names []string
