@@ -291,7 +291,7 @@ func aShutdownReachesItsInstance(f *fixture) {
 	if shutdowns := f.sim.Ledger().Shutdowns; len(shutdowns) != 1 || shutdowns[0].InstanceID != id {
 		f.Errorf("the shutdowns are %+v", shutdowns)
 	}
-	f.fails(cloud.Call{Op: cloud.OpShutdown, InstanceID: id}, cloud.Invalid)
+	f.fails(cloud.Call{Op: cloud.OpShutdown, InstanceID: id}, cloud.Outage) // Linode is busy with the first.
 	f.fails(cloud.Call{Op: cloud.OpShutdown, InstanceID: id + 1}, cloud.NotFound)
 }
 

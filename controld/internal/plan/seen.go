@@ -41,8 +41,8 @@ type Seen struct {
 	Foreign int
 	// DeletedAt is when Linode last accepted its delete.
 	DeletedAt time.Time
-	// Shutdown has when Linode first and last answered a call to shut it down.
-	Shutdown struct{ First, Last time.Time }
+	// Shutdown is how the calls to shut it down have gone.
+	Shutdown Shutdown
 	// RebootAt is when a call to reboot it last ended that may have had its effect.
 	RebootAt time.Time
 	// Retag is the last change of tags that Linode accepted.
@@ -61,6 +61,13 @@ type Seen struct {
 	Trouble
 	FailedOp cloud.Op
 	Doing    string
+}
+
+// Shutdown is what is known of the calls to shut an instance down.
+type Shutdown struct {
+	// First is when Linode first said how the instance was after one. Last is when the last one ended.
+	First, Last time.Time
+	Failed      bool
 }
 
 var unseen Seen

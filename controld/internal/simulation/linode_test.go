@@ -190,7 +190,7 @@ func (w *world) shutDown(in *instance, call cloud.Call) cloud.Result {
 	}
 	w.checkTouch(in, call)
 	if in.toldToStop = true; in.Status != "running" {
-		return failure(cloud.Invalid)
+		return failure(pick(w, cloud.Invalid, cloud.Outage))
 	}
 	if !w.fault(0.1) { // Otherwise it is accepted, and does nothing.
 		w.logf("Linode shuts %d down", in.ID)

@@ -35,7 +35,7 @@ func TestADraftWritesOnlyWhatItsLevelHolds(t *testing.T) {
 		t.Errorf("dropped %q, want %q", d.Dropped(), want)
 	}
 
-	Clusters.Put(d, &Cluster{ID: "c", Level: level.Newest})
+	Clusters.Put(d, &Cluster{ID: "c", Level: level.Second})
 	_ = d.Try(put)
 	if oldGadgets.Get(d, "a") != red || newGadgets.Get(d, "a") != red || Fit(d, red) != red || format() != 2 {
 		t.Errorf("level 2 stored %+v and %+v in format %d", oldGadgets.Get(d, "a"), newGadgets.Get(d, "a"), format())

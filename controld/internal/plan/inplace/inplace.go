@@ -80,7 +80,9 @@ func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) Turns
 		r: r, g: g, c: c, answers: map[gate.Answer]int{}, parallel: roster.Parallel(&r.History.Current().Template),
 		witnessed: r.Members.Any((*roster.Member).Witness), reached: r.Members.Count((*roster.Member).OnTarget), canaries: r.Members.Count(canary),
 	}
-	q.tried = c.Soaking && tried(r)
+	if c.Soaking {
+		q.tried, q.risked = tried(r), q.recentlyChanged()
+	}
 	q.offer(ranks[unsettled])
 	q.offer(ranks[serving])
 	switch idle := len(q.Edits) == 0 && !r.Members.Any((*roster.Member).InTurn); {
@@ -111,8 +113,9 @@ type queue struct {
 	answers                     map[gate.Answer]int
 	parallel, reached, canaries int
 	witnessed                   bool
-	// tried is true once a machine has the change that is to soak.
-	tried bool
+	// During a soak, tried is true once a machine can show whether the change works,
+	// and risked once any has it, even one that was ill before.
+	tried, risked bool
 	// elsewhere counts those that have no place because it is another region's turn.
 	elsewhere int
 }
@@ -127,7 +130,7 @@ func (q *queue) offer(members roster.Members) {
 			return
 		case c.Canary > 0 && (q.canaries >= c.Canary || change.CatchUp && q.reached >= c.Canary):
 			continue
-		case q.tried && !change.CatchUp && !lost(m):
+		case (q.tried || q.risked && change.CatchUp) && !lost(m):
 			continue
 		case !m.Started() && c.Held:
 			continue
@@ -144,6 +147,7 @@ func (q *queue) offer(members roster.Members) {
 			q.Borrow = m.Domain
 		} else if answer == gate.Admitted {
 			q.Put(m, begin(r, m, change.CatchUp))
+			q.risked = c.Soaking
 			if q.reached++; !change.CatchUp {
 				q.canaries++
 				q.tried = q.tried || c.Soaking && m.Domain.Changed && m.Started() && !m.Outdated
@@ -160,7 +164,17 @@ func tried(r *roster.Roster) bool {
 	})
 }
 
-// lost machines serve nobody as they are, so a change that has yet to soak can only help.
+// recentlyChanged reports whether a machine that has the change may yet come to serve with it. Until then no other
+// that is ill gets it, or a fault that all share for a moment would hand an untried change to the whole fleet.
+func (q *queue) recentlyChanged() bool {
+	r := q.r
+	return r.Members.Any(func(m *roster.Member) bool {
+		return m.Domain.Changed && m.OnTarget() && m.Started() && !m.Spec.Standby && !m.Silent() &&
+			(m.Status.Update != nil || !q.Passed(r.Now, r.SeenOf(m.Machine).RevisionAt.Add(r.Spec.Health.ReplaceAfter.Std())))
+	})
+}
+
+// lost machines have yet to start, or were left unready by an earlier change, so they wait for no soak.
 func lost(m *roster.Member) bool { return rank(m) == unsettled && !m.Ready() }
 
 // canary machines run the current revision, and can show whether it works.

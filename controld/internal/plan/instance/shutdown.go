@@ -38,28 +38,32 @@ func shutDown(p *plan.Step) bool {
 		until += ", or " + explain.Clock(first.Add(shutdownLimit))
 	}
 	p.Wait(reason.ShuttingDown, fmt.Sprintf("instance %d was not drained, so it is shut down before its delete", s.Instance.ID), until)
-	last := seen.Shutdown.Last
+	last, repeat := seen.Shutdown.Last, shutdownRepeat
+	if seen.Shutdown.Failed {
+		repeat = p.Heartbeat
+	}
 	switch {
 	case last.IsZero() && s.Instance.State == "offline":
 		Look(p)
-	case last.IsZero() || s.Instance.State == "running" && seen.InstanceAt.Sub(last) >= shutdownRepeat:
+	case last.IsZero() || s.Instance.State == "running" && seen.InstanceAt.Sub(last) >= repeat:
 		p.Ask(plan.Request{Call: cloud.Call{Op: cloud.OpShutdown}, Answered: shutdownAsked})
 	case p.Due(plan.Latest(last, seen.InstanceAt).Add(min(max(minLinger, seen.InstanceAt.Sub(last)/2), 10*time.Second))):
-		Look(p)
+		p.Ask(plan.Request{Call: cloud.Call{Op: cloud.OpGet}, Answered: shutdownSeen})
 	}
 	return false
 }
 
-// shutdownAsked starts the wait even if Linode refuses, as it does while an instance is busy or off.
-// It does not start while Linode cannot be asked, since the delete would then follow at once.
 func shutdownAsked(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
-	if a.Is(cloud.Invalid) {
-		a.Err = nil
-	}
-	if shutdown := &w.Seen[a.For.Name].Shutdown; worked(w, a, "shutting the instance down") {
-		if shutdown.Last = w.Now; shutdown.First.IsZero() {
-			shutdown.First = w.Now
-		}
-	}
+	shutdown := &w.Seen[a.For.Name].Shutdown
+	shutdown.Last, shutdown.Failed = w.Now, !worked(w, a, "shutting the instance down")
 	return plan.Next{}
+}
+
+// shutdownSeen starts the limit, even if the call failed, as it does while an instance is busy.
+// It does not start while Linode cannot be asked, since the delete would then follow at once.
+func shutdownSeen(d *state.Draft, w *plan.World, a plan.Answer) plan.Next {
+	if shutdown := &w.Seen[a.For.Name].Shutdown; a.Err == nil && shutdown.First.IsZero() {
+		shutdown.First = w.Now
+	}
+	return looked(d, w, a)
 }
