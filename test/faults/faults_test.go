@@ -209,7 +209,7 @@ func TestHostAMachineCutOffFromTheServersIsKeptWhileItsPeersSeeIt(t *testing.T) 
 	cutOff := []string{machines[0].Status.Instance.PublicIPv4}
 	c.partition(cutOff, hostsOf(c.Servers()...))
 	harness.Eventually(t, func() error {
-		if out := c.MustSkein("describe", "machine/"+machines[0].Name); !strings.Contains(out, "gossip peers still see it") {
+		if out := c.MustSkein("describe", "machine/"+machines[0].Name); !strings.Contains(out, "other machines can still reach it") {
 			return errors.New(out)
 		}
 		return nil

@@ -67,9 +67,8 @@ func TestASoakOutlastsACheckWhoseLatestTryFailed(t *testing.T) {
 
 func TestAMistypedSecretReachesOneMachineAndCanBeUndone(t *testing.T) {
 	c := start(t, harness.Options{})
-	const file = "secrets: [{name: app, key: key, path: key}]"
-	c.Apply(c.release("one", "if grep -q typo key; then : >sick; else rm -f sick; fi") + rolledSecret("first"))
-	machines := c.settle(configured(3, "health: {replaceAfter: 3s}, strategy: {soak: 1s}", file))
+	c.Apply(c.release("one", checksKey) + rolledSecret("first"))
+	machines := c.settle(configured(3, "health: {replaceAfter: 3s}, strategy: {soak: 1s}", keyFile))
 	c.refused("rollout undo secret/app", "no earlier value")
 
 	c.Apply(rolledSecret("typo"))
@@ -85,7 +84,7 @@ func TestAMistypedSecretReachesOneMachineAndCanBeUndone(t *testing.T) {
 	c.Must(c.holding(machines, "runs", counts{"run": 1, "run\nrun": 1, "run\nrun\nrun": 1})())
 
 	c.Apply(rolledSecret("second"), "--wait")
-	c.settle(configured(3, "health: {replaceAfter: 3s}, strategy: {soak: 1s, autoRollback: true}", file))
+	c.settle(configured(3, "health: {replaceAfter: 3s}, strategy: {soak: 1s, autoRollback: true}", keyFile))
 	c.expect(c.TryApply(rolledSecret("typo"), "--wait"), 1, "secret/app was rolled back")
 	c.eventually(c.holding(machines, "key", counts{"second": 3}))
 	c.expect(c.plan(rolledSecret("typo")), 0, "has failed before")

@@ -39,8 +39,6 @@ const (
 	Declare Mode = iota
 	// Edit is for a whole object that was read, changed and sent back.
 	Edit
-	// returning is Edit, back to a Secret's value that has rolled out before.
-	returning
 )
 
 // Read decodes, defaults and validates one object.

@@ -43,6 +43,8 @@ type appliedSecret struct {
 	changed      bool
 	// unfinished is true if the old values have not reached every fleet.
 	unfinished bool
+	// worked and untried are true if some fleet that uses the Secret has, or has not, ever completed with it.
+	worked, untried bool
 }
 
 // secrets carries the applied Secrets to the fleets that use them, and keeps the values that they replace.
@@ -68,7 +70,7 @@ func (a *application) secrets() {
 	for _, name := range slices.Sorted(maps.Keys(applied)) {
 		switch s, earlier := applied[name], state.EarlierSecrets.Get(a.d, name); {
 		case !s.changed || state.LevelOf(a.d) < state.EarlierSecrets.Level():
-		case !s.unfinished:
+		case !s.unfinished && (s.worked || !s.untried):
 			state.EarlierSecrets.Put(a.d, &state.EarlierSecret{Key: state.Key{Name: name}, Data: s.old.Data})
 		case earlier != nil && same(earlier.Data, s.updated.Data):
 			state.EarlierSecrets.Delete(a.d, name)
@@ -103,6 +105,11 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 		if s == nil {
 			continue
 		}
+		if good := revision.LastGood(was); good != nil && slices.ContainsFunc(secretkeys.Files(&good.Template.Spec), func(f v1.SecretFile) bool { return f.Name == file.Name }) {
+			s.worked = true
+		} else if len(machines) > 0 {
+			s.untried = true
+		}
 		revision.Unpin(h, file.Name)
 		_, had := s.old.Data[file.Key]
 		value := revision.NewValue{File: file, From: revision.ValueAt(was, s.old, file, was.Converge), To: s.updated.Data[file.Key]}
@@ -124,9 +131,10 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 	}
 	owner := state.CopyOwner(stored)
 	if len(rolled) > 0 {
-		if revision.Roll(h, rolled, count); a.mode == returning && was.Converged == was.Converge {
-			h.Converged = h.Converge
+		if current := was.Current(); current.Failed != "" {
+			a.warn(fmt.Sprintf("the new value may be the fix for the stopped rollout of %s, so revision %d is tried again with it", ref, current.Number))
 		}
+		revision.Roll(h, rolled, count)
 		goOn(a.d, a.Env, owner.OwnerStatus())
 		owner.OwnerStatus().FailedStarts = nil
 	}
@@ -183,7 +191,7 @@ func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, re
 	}
 	returned := new(*secret)
 	returned.Data = earlier.Data
-	out, err := Apply(d, env, []v1.Object{returned}, returning)
+	out, err := Apply(d, env, []v1.Object{returned}, Edit)
 	if mistakes, ok := err.(Mistakes); ok { //nolint:errorlint // Apply does not wrap them.
 		return result, Conflict("%s cannot return to its earlier value: %s", ref, mistakes[0].Err.Detail)
 	}

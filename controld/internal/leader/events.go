@@ -36,7 +36,7 @@ type Measured struct {
 	autoscale.Reading
 }
 
-// Vouched says whether gossip peers see a machine.
+// Vouched says whether other machines can reach a machine.
 type Vouched struct {
 	UID   string
 	Alive bool

@@ -65,6 +65,7 @@ const (
 	CanaryPaused             Reason = "CanaryPaused"
 	ProgressDeadlineExceeded Reason = "ProgressDeadlineExceeded"
 	RolledBack               Reason = "RolledBack"
+	SecretRolledBack         Reason = "SecretRolledBack"
 	OnDelete                 Reason = "OnDelete"
 	Protected                Reason = "Protected"
 	SpilledOver              Reason = "SpilledOver"

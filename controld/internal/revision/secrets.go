@@ -42,6 +42,15 @@ func Pins(h *state.History) []state.FormerSecret {
 	return slices.DeleteFunc(slices.Clone(h.FormerSecrets), func(f state.FormerSecret) bool { return f.Until != pinned })
 }
 
+// SecretsOf names the Secrets that former values come from.
+func SecretsOf(values []state.FormerSecret) (names []string) {
+	for _, f := range values {
+		names = append(names, v1.Ref{Kind: v1.KindSecret, Name: f.Secret}.String())
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // Unpin has a fleet take its files from the Secret again. Roll moves the machines.
 func Unpin(h *state.History, secret string) {
 	h.FormerSecrets = slices.DeleteFunc(slices.Clone(h.FormerSecrets), func(f state.FormerSecret) bool { return f.Until == pinned && f.Secret == secret })
@@ -103,19 +112,19 @@ func Rewrite(h *state.History, file v1.SecretFile, count int64) {
 
 // RollBackSecrets returns a fleet to the values that last rolled out in it, and names their Secrets.
 // The Secrets themselves stay as they are, since others may use them.
-func RollBackSecrets(r state.Reader, h *state.History, count int64) (names []string) {
+func RollBackSecrets(r state.Reader, h *state.History, count int64) []string {
 	var values []NewValue
+	var returned []state.FormerSecret
 	for _, f := range Outdated(h, h.Converged) {
 		if secret, file := state.Secrets.Get(r, f.Secret), FileOf(f); secret != nil {
 			values = append(values, NewValue{File: file, From: ValueAt(h, secret, file, h.Converge), To: f.Data, Pin: !bytes.Equal(f.Data, secret.Data[f.Key])})
-			names = append(names, v1.RefOf(secret).String())
+			returned = append(returned, f)
 		}
 	}
 	if len(values) > 0 {
 		Roll(h, values, count)
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return SecretsOf(returned)
 }
 
 // StillHeld returns the former values that are given to these machines, or would be to new ones.

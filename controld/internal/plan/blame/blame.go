@@ -42,7 +42,11 @@ type failure struct {
 func Judge(r *roster.Roster, braked bool) (v Verdict) {
 	blamed := r.Status.Rollout != nil && r.Status.Rollout.Blame != ""
 	for _, m := range r.Members {
-		if mending := blamed && m.OnTarget() || m.Behind && m.Movable(); m.Status.BrokenAt != nil && !mending { // No mending is to come, so healing takes over.
+		if u := m.Status.Update; u != nil && u.Failed && m.InTurn() && m.Reached() && !r.Assumed && mendable(r, m) {
+			v.awaitFix(r, m)
+			continue
+		}
+		if mending := blamed && m.Reached() || m.Behind && m.Movable(); m.Status.BrokenAt != nil && !mending { // No mending is to come, so healing takes over.
 			released := new(*m.Machine)
 			released.Status.BrokenAt = nil
 			v.Put(m, released)
@@ -61,6 +65,19 @@ func Judge(r *roster.Roster, braked bool) (v Verdict) {
 			"it recovers, Linode explains it, or the change gets the blame")
 	}
 	return v
+}
+
+// awaitFix marks for mending a machine that a failed run left unready. The failure stops the
+// rollout only while the machine has the change, so the blame takes over when the mending is due.
+func (v *Verdict) awaitFix(r *roster.Roster, m *roster.Member) {
+	switch {
+	case m.Status.BrokenAt == nil && v.HasRoom(r):
+		broken := new(*m.Machine)
+		broken.Status.BrokenAt = plan.Stamp(r.Now)
+		v.Put(m, broken)
+	case m.Status.BrokenAt != nil && v.Passed(r.Now, lifecycle.MendAt(m.Machine, &r.Spec.Health)) && v.Blame == "":
+		v.Blame = fmt.Sprintf("%s failed after the change reached it: %s", m.Name, lifecycle.Condition(m.Status.Conditions, v1.ConditionConfigInSync).Message)
+	}
 }
 
 func examine(r *roster.Roster, m *roster.Member) (f failure, failed bool) {
@@ -103,7 +120,7 @@ func whyNot(m *roster.Member) string {
 
 // onTrial reports whether a machine runs something that has not completed, and that there is a way back from.
 func onTrial(r *roster.Roster, m *roster.Member) bool {
-	if !m.Domain.Changed || !m.OnTarget() {
+	if !m.Domain.Changed || !m.Reached() {
 		return false
 	}
 	return revision.LastGood(r.History) != nil || r.Members.Any(func(m *roster.Member) bool { return m.Stale() && m.Started() })

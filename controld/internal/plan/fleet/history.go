@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/skein-fleet/skein/controld/internal/explain"
 	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
@@ -34,8 +35,13 @@ func (p *pass) announce() {
 func (p *pass) record() {
 	r, h := p.r, new(*p.r.History)
 	current := *h.Current()
-	if p.course.Complete {
+	if p.course.Converged {
+		if names := revision.SecretsOf(revision.Outdated(h, h.Converged)); len(names) > 0 {
+			p.Note(r.Owner, "SecretsRolledOut", "the new value of %s has reached every machine that it can", explain.Names(names))
+		}
 		h.Converged = h.Converge
+	}
+	if p.course.Complete {
 		if (!current.Completed || current.Returning) && r.Replicas > 0 {
 			current.Completed, current.Returning, current.Failed = true, false, ""
 			p.Note(r.Owner, "RolloutComplete", "revision %d has reached every machine that it can", current.Number)

@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/revision"
 	"github.com/skein-fleet/skein/controld/internal/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -44,6 +45,9 @@ func (p *pass) report() {
 	}
 	p.explainLinode(deleting)
 	p.explainAccess()
+	if names := revision.SecretsOf(revision.Pins(r.History)); len(names) > 0 && !deleting {
+		p.Trouble(reason.SecretRolledBack, "a rollback left it with an earlier value of "+explain.Names(names), "you apply the Secret again, or undo it")
+	}
 	p.Waits = append(p.Waits, autoscale.Waits(r)...)
 	edited := r.Owner.GetGeneration() != p.stored.OwnerStatus().ObservedGeneration
 	said := func(m *roster.Member) bool { return explain.Has(m.Status.Waiting, reason.AgentTooOld) }

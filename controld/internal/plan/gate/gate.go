@@ -46,6 +46,8 @@ type Change struct {
 	Swaps bool
 	// Parks takes it out of service until an operator returns it. That needs no place.
 	Parks bool
+	// Reruns applies again what the machine has already.
+	Reruns bool
 	// Drains takes it out of service for its turn.
 	Drains bool
 	// Parallel is how many may hold a place at once, for a change that removes nothing.
@@ -76,6 +78,8 @@ type Gate struct {
 
 	counted             bool
 	holders, catchingUp int
+	// failed are the holders whose run of the current change has failed.
+	failed int
 	// serving can be relied on, unheard would be if this leader had heard them,
 	// and viable are serving, or are to go in their turn.
 	serving, unheard, viable int
@@ -169,12 +173,15 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 	if c.CatchUp {
 		lane, has = &g.catchingUp, catchesUp(m)
 	}
-	floor := g.floor(c)
+	floor, taken := g.floor(c), *lane
+	if c.Reruns && !c.CatchUp && m.Stale() && !m.Reran { // What failed on those is not what this one runs.
+		taken -= g.failed
+	}
 	switch {
 	case g.r.Assumed:
-	case m.Tended() && (c.Origin != Rollout || !mayNeedCure(m)), !has && *lane >= c.Parallel:
+	case m.Tended() && (c.Origin != Rollout || !mayNeedCure(m)), !has && taken >= c.Parallel:
 		return NoPlace
-	case c.Origin != Rollout && !c.CatchUp && *lane > c.Parallel:
+	case c.Origin != Rollout && !c.CatchUp && taken > c.Parallel:
 		return NoPlace // Many can have a place that a rollout owes them, and no other change may use those.
 	case g.r.Now.Sub(g.r.SeenOf(m.Machine).HeardAt) > g.r.Heartbeat*3/2:
 		return Unheard // It may be lost already, and the change would get the blame.
@@ -238,7 +245,9 @@ func (g *Gate) count() {
 			g.viable++
 		}
 		if g.holds(m) {
-			g.holders++
+			if g.holders++; m.Reached() && m.InTurn() && m.Status.Update.Failed {
+				g.failed++
+			}
 		} else if catchesUp(m) {
 			g.catchingUp++
 		}

@@ -26,7 +26,7 @@ func Converge(r *roster.Roster, g *gate.Gate, run lifecycle.Run) (t Turns) {
 		}
 		u := m.Status.Update
 		change := gate.Change{
-			Origin: gate.Order, Parallel: parallel, Drains: m.Spec.Config.DrainFirst && !m.Status.Converge.Force,
+			Origin: gate.Order, Reruns: true, Parallel: parallel, Drains: m.Spec.Config.DrainFirst && !m.Status.Converge.Force,
 			CatchUp: lifecycle.Unhealthy(m.Machine) || u != nil && u.CatchUp,
 		}
 		answer := gate.NoPlace

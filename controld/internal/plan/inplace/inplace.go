@@ -78,7 +78,7 @@ func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) Turns
 	}
 	q := &queue{
 		r: r, g: g, c: c, answers: map[gate.Answer]int{}, parallel: roster.Parallel(&r.History.Current().Template),
-		witnessed: r.Members.Any((*roster.Member).Witness), reached: r.Members.Count((*roster.Member).OnTarget), canaries: r.Members.Count(canary),
+		witnessed: r.Members.Any((*roster.Member).Witness), reached: r.Members.Count((*roster.Member).HasTemplate), canaries: r.Members.Count(canary),
 	}
 	if c.Soaking {
 		q.tried, q.risked = tried(r), q.recentlyChanged()
@@ -124,13 +124,13 @@ func (q *queue) offer(members roster.Members) {
 	r, c := q.r, q.c
 	for _, m := range members {
 		change := gate.Change{Origin: gate.Rollout, Parallel: q.parallel, Drains: drainsFirst(m), CatchUp: catchesUp(r, m, q.witnessed)}
-		answer := gate.Admitted
+		answer, spreads := gate.Admitted, !m.HasTemplate()
 		switch {
 		case !q.HasRoom(r):
 			return
-		case c.Canary > 0 && (q.canaries >= c.Canary || change.CatchUp && q.reached >= c.Canary):
+		case c.Canary > 0 && spreads && (q.canaries >= c.Canary || change.CatchUp && q.reached >= c.Canary):
 			continue
-		case (q.tried || q.risked && change.CatchUp) && !lost(m):
+		case (q.tried || q.risked && change.CatchUp || c.Soaking && m.Domain.Changed && !m.MayTry()) && !lost(m):
 			continue
 		case !m.Started() && c.Held:
 			continue
@@ -148,9 +148,12 @@ func (q *queue) offer(members roster.Members) {
 		} else if answer == gate.Admitted {
 			q.Put(m, begin(r, m, change.CatchUp))
 			q.risked = c.Soaking
+			q.tried = q.tried || c.Soaking && !change.CatchUp && m.MayTry() && m.Started()
+			if !spreads {
+				continue
+			}
 			if q.reached++; !change.CatchUp {
 				q.canaries++
-				q.tried = q.tried || c.Soaking && m.Domain.Changed && m.Started() && !m.Outdated
 			}
 		}
 	}
@@ -169,7 +172,7 @@ func tried(r *roster.Roster) bool {
 func (q *queue) recentlyChanged() bool {
 	r := q.r
 	return r.Members.Any(func(m *roster.Member) bool {
-		return m.Domain.Changed && m.OnTarget() && m.Started() && !m.Spec.Standby && !m.Silent() &&
+		return m.MayTry() && m.Reached() && m.Started() && !m.Spec.Standby && !m.Silent() &&
 			(m.Status.Update != nil || !q.Passed(r.Now, r.SeenOf(m.Machine).RevisionAt.Add(r.Spec.Health.ReplaceAfter.Std())))
 	})
 }
@@ -180,7 +183,7 @@ func lost(m *roster.Member) bool { return rank(m) == unsettled && !m.Ready() }
 // canary machines run the current revision, and can show whether it works.
 func canary(m *roster.Member) bool {
 	tried := m.Ready() || m.InTurn() || !m.Started() || m.Status.ReadyRevision == orders.Revision(m.Machine)
-	return m.OnTarget() && !m.Spec.Standby && tried
+	return m.HasTemplate() && !m.Spec.Standby && tried
 }
 
 // catchesUp reports whether a machine's turn would hold no place, as it does not serve anyway.

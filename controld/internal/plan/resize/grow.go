@@ -57,7 +57,7 @@ func Grow(r *roster.Roster, c rollout.Course, borrow *roster.Domain) (g Growth) 
 		g.WakeBy(r.Now)
 	}
 	// A canary that is on its way out leaves its place to another, as ChooseOutgoing reckons.
-	current := r.Members.Count(func(m *roster.Member) bool { return m.OnTarget() && m.Kept() })
+	current := r.Members.Count(func(m *roster.Member) bool { return m.HasTemplate() && m.Kept() })
 	safe := map[*roster.Domain]revision.Target{}
 	if borrowing {
 		safe[borrow] = rollout.StandIn(r, borrow)

@@ -107,11 +107,11 @@ func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
 // displaced returns the old machines that give way to a canary.
 func (o *Outgoing) displaced(r *roster.Roster, old roster.Members, canary int) roster.Members {
 	old.SortForRemoval(r.Spec.DeletePolicy)
-	if r.Members.Count(func(m *roster.Member) bool { return m.OnTarget() && o.keeps(m) }) >= canary {
+	if r.Members.Count(func(m *roster.Member) bool { return m.HasTemplate() && o.keeps(m) }) >= canary {
 		// A gap would now be filled with another old machine, and so on without end.
 		old = o.surplus(r, old, 0)
 	}
-	stale := r.Members.Count(func(m *roster.Member) bool { return m.Stale() && o.keeps(m) })
+	stale := r.Members.Count(func(m *roster.Member) bool { return !m.HasTemplate() && o.keeps(m) })
 	return old[:min(len(old), max(0, stale-(r.Replicas-canary)))]
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/analysis"
 	"github.com/skein-fleet/skein/controld/internal/plan/roster"
 	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/revision"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -35,6 +36,9 @@ func (c *Course) holdCanary(r *roster.Roster) {
 	pause := fmt.Sprintf("the canary of %s runs revision %d", explain.Count(size, "machine"), r.Status.Revision)
 	if !was {
 		c.Note(r.Owner, reason.CanaryPaused, "%s", pause)
+	}
+	if names := revision.SecretsOf(revision.Outdated(r.History, r.History.Converged)); len(names) > 0 {
+		pause += ", and only it has the new value of " + explain.Names(names)
 	}
 	if r.Strategy.Analysis == nil {
 		c.Wait(reason.CanaryPaused, pause, "you run "+resume(r)+" or `skein rollout undo "+r.Ref.String()+"`")

@@ -40,6 +40,8 @@ type Course struct {
 	Soaking bool
 	// Complete is true if every machine that the rollout may touch is done.
 	Complete bool
+	// Converged is true if the Secrets' values, and the last order to converge, are. That needs no machine on the current template.
+	Converged bool
 	// RollBack is the revision to return to, if any.
 	RollBack *state.Revision
 	// RollBackSecrets returns to the values that last rolled out.
@@ -55,7 +57,7 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 	}
 	soak := c.soak(r)
 	if !c.Soaking && r.Settled() {
-		c.Complete = true
+		c.Complete, c.Converged = true, true
 		return c
 	}
 	c.Status, c.Doubt = progress(r), len(trial.Suspects) > 0
@@ -88,15 +90,21 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 		c.Status.HeldSurge = new(min(surge, int32(r.Budget.Surge)))
 	}
 	c.Status.Domain = domain(r, c.Status.Domain)
-	c.Complete = c.Stopped == nil && !c.Doubt && !c.Soaking && complete(r, braked)
+	if c.Stopped == nil && !c.Doubt && !c.Soaking && reachedAll(r, braked) {
+		c.Complete = r.Members.Any((*roster.Member).Witness)
+		c.Converged = c.Complete || r.Members.Any(func(m *roster.Member) bool { return m.Reached() && m.Available && m.Status.Update == nil })
+	}
+	if c.Converged && !c.Complete { // That soak says nothing of the template.
+		c.Status.Soak = nil
+	}
 	return c
 }
 
 func resume(r *roster.Roster) string { return "`skein rollout resume " + r.Ref.String() + "`" }
 
-// complete reports whether a revision has shown that it works, and has reached
-// all that it can. Machines that were already out of service do not hold that up.
-func complete(r *roster.Roster, braked bool) bool {
+// reachedAll reports whether a change has reached all that it can.
+// Machines that were already out of service do not hold that up.
+func reachedAll(r *roster.Roster, braked bool) bool {
 	unfinished := func(m *roster.Member) bool {
 		switch {
 		case !m.Counted():
@@ -110,7 +118,7 @@ func complete(r *roster.Roster, braked bool) bool {
 		}
 		return m.OnTarget() && !m.Available && !m.Pinned() && (m.Ready() || !m.Started())
 	}
-	return r.Members.Any((*roster.Member).Witness) && !r.Members.Any(unfinished) && r.Members.Count((*roster.Member).Counted) >= r.Replicas
+	return !r.Members.Any(unfinished) && r.Members.Count((*roster.Member).Counted) >= r.Replicas
 }
 
 // stuck reports whether a removal waits for an operator.

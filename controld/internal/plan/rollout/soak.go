@@ -62,7 +62,7 @@ func (c *Course) soak(r *roster.Roster) *v1.SoakStatus {
 // hasCandidate reports whether a domain has, or will get, a machine that can try the change.
 func hasCandidate(d *roster.Domain) bool {
 	return d.Changed && (d.Members.Count((*roster.Member).Counted) < d.Want || d.Members.Any(func(m *roster.Member) bool {
-		return m.Movable() || m.OnTarget() && !m.Spec.Standby
+		return m.Movable() || m.MayTry() && m.Reached() && !m.Spec.Standby
 	}))
 }
 

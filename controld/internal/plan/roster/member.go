@@ -18,6 +18,8 @@ type Member struct {
 	Outdated, Superseded bool
 	// Behind needs a move in place, which its agent is TooOld to make.
 	Behind, TooOld bool
+	// Reran keeps an earlier template, and has taken a Secret's value, or an order to converge, that has yet to complete.
+	Reran bool
 	// Borrowed stands in while others are drained. No revision applies to it.
 	Borrowed bool
 	// Unfit holds a slot that is beyond replicas, or whose volumes are to change.
@@ -82,6 +84,14 @@ func (m *Member) Stale() bool { return m.Counted() && (m.Outdated || m.Behind) }
 // OnTarget machines are ordered to run the current revision.
 func (m *Member) OnTarget() bool { return m.Counted() && !m.Outdated && !m.Behind }
 
+// Reached machines have all that the rollout will give them.
+func (m *Member) Reached() bool { return m.OnTarget() || m.Counted() && m.Reran }
+
+// HasTemplate machines are ordered to run the current template, whatever values their Secrets have.
+func (m *Member) HasTemplate() bool {
+	return m.Counted() && !m.Outdated && m.Status.Revision.InPlace == m.Domain.Target.Hashes.InPlace
+}
+
 // UpToDate machines are on target, and their turn is over.
 func (m *Member) UpToDate() bool { return m.OnTarget() && !m.facts().turn }
 
@@ -95,8 +105,11 @@ func (m *Member) Settled() bool {
 
 // Trying machines have the change, or are starting with it, and can show whether it works.
 func (m *Member) Trying() bool {
-	return m.Domain.Changed && m.OnTarget() && !m.Spec.Standby && (m.Ready() || m.InTurn() || !m.Started() && !m.Pinned())
+	return m.MayTry() && m.Reached() && !m.Spec.Standby && (m.Ready() || m.InTurn() || !m.Started() && !m.Pinned())
 }
+
+// MayTry machines would speak for the whole change if they took it.
+func (m *Member) MayTry() bool { return m.Domain.Changed && (!m.Outdated || !m.Domain.templateOnTrial) }
 
 // Ordered machines have an operator's order to apply their bundle again.
 func (m *Member) Ordered() bool {

@@ -61,6 +61,9 @@ type Domain struct {
 	Spill       *v1.Spill
 	// Vacant are the slots in it that can take a machine now.
 	Vacant []*v1.Slot
+
+	// templateOnTrial is true if the fleet's template has never completed, and some machine has it or will get it.
+	templateOnTrial bool
 }
 
 // New sorts an owner's machines.
@@ -86,6 +89,10 @@ func New(w *plan.World, owner v1.Owner, h *state.History, machines []*v1.Machine
 	members := make([]Member, len(machines))
 	for i, m := range machines {
 		r.Add(&members[i], m)
+	}
+	onTrial := !h.Current().Completed && r.Members.Any(func(m *Member) bool { return m.Counted() && !m.Spec.Standby && (!m.Outdated || m.Superseded) })
+	for _, d := range r.Domains {
+		d.templateOnTrial = onTrial
 	}
 	return r
 }
@@ -145,8 +152,9 @@ func (r *Roster) Set(m *Member, machine *v1.Machine) {
 	m.Outdated = have.Instance != want.Instance
 	m.Superseded = m.Outdated && r.Rolls() && !m.Pinned()
 	// A machine that keeps its earlier template still gets `converge` and rolled Secrets.
-	runsAgain := revision.RunsAgain(r.History, have.Converge) && (!m.Outdated || !m.Superseded && (m.Spec.Config != nil || len(secretkeys.Files(&m.Spec.TemplateSpec)) > 0))
-	m.Behind = runsAgain || !m.Outdated && have.InPlace != want.InPlace
+	keeps := m.Outdated && !m.Superseded && (m.Spec.Config != nil || len(secretkeys.Files(&m.Spec.TemplateSpec)) > 0)
+	m.Behind = (!m.Outdated || keeps) && revision.RunsAgain(r.History, have.Converge) || !m.Outdated && have.InPlace != want.InPlace
+	m.Reran = keeps && !m.Behind && have.Converge > r.History.Converged && r.History.Converge > r.History.Converged
 	m.Leaving = r.Status.Autoscale != nil && slices.Contains(r.Status.Autoscale.Leaving, machine.Name)
 	m.TooOld = false
 	if r.demanding && m.Behind && !m.Outdated {
