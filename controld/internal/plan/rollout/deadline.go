@@ -18,6 +18,10 @@ import (
 func progress(r *roster.Roster) *v1.RolloutStatus {
 	s := new(*cmp.Or(r.Status.Rollout, &v1.RolloutStatus{}))
 	updated := int32(r.Members.Count(func(m *roster.Member) bool { return m.Witness() && !m.Lingers() }))
+	// Machines learn that they must leave a NodeBalancer only after the edit's own pass has counted them as done.
+	if n := r.Members.Count((*roster.Member).Lingers); n > 0 {
+		s.Updated = min(s.Updated, int32(len(r.Members)-n))
+	}
 	if edited := r.Status.ObservedGeneration != r.Owner.GetGeneration(); edited || updated > s.Updated {
 		s.ProgressAt, s.Updated = metav1.NewMicroTime(r.Now), updated
 		// A stopped rollout waits for its operator. A fleet that was only short of machines does not.
