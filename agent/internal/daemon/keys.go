@@ -42,8 +42,8 @@ func (l *loop) reconcileKeys(now time.Time) {
 	if reflect.DeepEqual(order, k.tried) && (k.problem == "" || !l.due(k.triedAt.Add(heartbeat), now)) {
 		return
 	}
-	err := sshkeys.Keep(l.keysFile(), *order, l.store.Get().Placed.Keys, func(added []string) {
-		l.update(func(s *state.State) { s.Placed.Keys = added })
+	err := sshkeys.Keep(l.keysFile(), *order, l.store.Get().Placed.Keys, func(known []string) {
+		l.update(func(s *state.State) { s.Placed.Keys = known })
 	})
 	before := k.problem
 	if *k = (keys{tried: order, triedAt: now}); err == nil {

@@ -22,10 +22,11 @@ func TestDeclaredKeysAreKeptInStepAndNoOtherLineChanges(t *testing.T) {
 	r.wantNo(file)
 
 	const others = "# ssh-ed25519 AAAA1 ann\r\n\ncommand=\"echo \\\" ssh-ed25519 AAAA1 \" ssh-rsa AAAA4 ssh-ed25519 AAAA1\r\n" + theirs
+	const byHand = "ssh-rsa AAAA5 written before it was declared\n"
 	const restricted = "  from=\"a, b\",no-pty ssh-ed25519\tAAAA1  renamed\r\n"
-	must(t, os.WriteFile(r.path("real"), []byte(restricted+others), 0o640))
+	must(t, os.WriteFile(r.path("real"), []byte(restricted+byHand+others), 0o640))
 	must(t, os.Symlink("real", r.path(file)))
-	declare(restricted+others+"\n"+second+"\n", first, second+"\n", theirs+" declared too")
+	declare(restricted+byHand+others+"\n"+second+"\n", first, second+"\n", "ssh-rsa AAAA5 cy")
 	r.restart()
 	declare(others + "\n")
 	if info, err := os.Lstat(r.path("real")); err != nil || info.Mode() != 0o640 || r.read("real") != r.read(file) {

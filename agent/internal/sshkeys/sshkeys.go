@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -39,9 +40,12 @@ func identities(lines []string) map[string]bool {
 }
 
 // Keep adds the declared keys that the file lacks, and removes those of the
-// initial and added ones that are no longer declared. remember is given each
-// new list of added keys, which names a key before it is written.
-func Keep(path string, keys agentproto.Keys, added []string, remember func([]string)) error {
+// initial and known ones that are no longer declared. A key is known from when
+// it is declared, whoever wrote it, until it has been removed. remember is given
+// each new list of known keys, which names a key before it is written.
+func Keep(path string, keys agentproto.Keys, known []string, remember func([]string)) error {
+	known = slices.Sorted(maps.Keys(identities(slices.Concat(known, keys.Declared))))
+	remember(known)
 	path, err := target(path)
 	if err != nil {
 		return err
@@ -50,22 +54,19 @@ func Keep(path string, keys agentproto.Keys, added []string, remember func([]str
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	after, fresh, unusable := edit(string(before), keys, added)
-	added = slices.Concat(added, slices.DeleteFunc(fresh, func(key string) bool { return slices.Contains(added, key) }))
+	after, unusable := edit(string(before), keys, known)
 	if after != string(before) {
-		remember(added)
 		if err := replace(path, after); err != nil {
 			return fmt.Errorf("write %s: %w", path, err)
 		}
 	}
-	declared := identities(keys.Declared)
-	remember(slices.DeleteFunc(slices.Clone(added), func(key string) bool { return !declared[identity(key)] }))
+	remember(slices.Sorted(maps.Keys(identities(keys.Declared))))
 	return unusable
 }
 
-// edit returns the new content, and the keys that it adds.
-func edit(content string, keys agentproto.Keys, added []string) (edited string, fresh []string, unusable error) {
-	declared, ours, present := identities(keys.Declared), identities(slices.Concat(keys.Initial, added)), map[string]bool{}
+// edit returns the new content.
+func edit(content string, keys agentproto.Keys, known []string) (edited string, unusable error) {
+	declared, ours, present := identities(keys.Declared), identities(slices.Concat(keys.Initial, known)), map[string]bool{}
 	var kept strings.Builder
 	for line := range strings.Lines(content) {
 		if key := identity(line); declared[key] || !ours[key] {
@@ -83,8 +84,8 @@ func edit(content string, keys agentproto.Keys, added []string) (edited string, 
 			if edited != "" && !strings.HasSuffix(edited, "\n") {
 				edited += "\n"
 			}
-			edited, present[key], fresh = edited+line+"\n", true, append(fresh, key)
+			edited, present[key] = edited+line+"\n", true
 		}
 	}
-	return edited, fresh, unusable
+	return edited, unusable
 }

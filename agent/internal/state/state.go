@@ -33,7 +33,7 @@ type State struct {
 // Placed is what the agent has put on the machine, and must take away again.
 type Placed struct {
 	Secrets []secret.Place `json:"files,omitempty"`
-	// Keys are the SSH keys that it added to root's.
+	// Keys are the SSH keys that were declared for root, whoever wrote them.
 	Keys []string `json:"keys,omitempty"`
 }
 
