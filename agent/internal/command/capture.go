@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -14,6 +15,8 @@ const (
 	maxLineBytes  = 1 << 20
 	tailLines     = 3
 	tailLineBytes = 200
+	// withheld stands for output that may hold a Secret.
+	withheld = "(output is hidden until the agent has heard from a server)"
 )
 
 // capture receives both streams of one program.
@@ -39,6 +42,12 @@ func (c *capture) stream(take func(string), raw io.Writer) *lineWriter {
 func (c *capture) keep(line string) {
 	if strings.TrimSpace(line) == "" {
 		return
+	}
+	if c.log.Withhold.Load() {
+		if slices.Contains(c.last, withheld) {
+			return
+		}
+		line = withheld
 	}
 	if c.source != "" {
 		c.log.Printf(c.source, "%s", line)

@@ -89,16 +89,21 @@ func Status(err error) int {
 
 // SameFailure reports whether two errors differ in no more than a program's
 // output. Reports keep the first of such a series, so that a time or a count in
-// the output does not make a write to the cluster on every retry.
+// the output does not make a write to the cluster on every retry. One whose
+// output was withheld gives way to one that shows it.
 func SameFailure(a, b error) bool {
 	return a != nil && b != nil && cause(a) == cause(b)
 }
 
 func cause(err error) string {
-	if failure, ok := errors.AsType[*Error](err); ok {
-		return failure.Cause.Error()
+	failure, ok := errors.AsType[*Error](err)
+	switch {
+	case !ok:
+		return err.Error()
+	case strings.HasPrefix(failure.Tail, withheld):
+		return failure.Cause.Error() + withheld
 	}
-	return err.Error()
+	return failure.Cause.Error()
 }
 
 // WithTimeout is context.WithTimeout with a cause fit for an operator.

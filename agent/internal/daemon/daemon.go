@@ -81,6 +81,9 @@ func Run(ctx context.Context, options Options) (err error) {
 		secrets: secrets{keeper: newKeeper(store, options)},
 	}
 	l.output.Hide([]agentproto.SecretFile{{Data: []byte(token.Encode() + "\n" + token.Secret)}}) // A user's script may print the join file.
+	l.output.Hide(l.secrets.keeper.Held())
+	// Work starts from the saved orders, and an earlier release kept no list of their Secrets' files.
+	l.output.Withhold.Store(saved.Work.Orders != nil)
 	l.link, err = link.New(link.Config{
 		Store: store, Token: token, Source: options.Bind, Discovered: l.peers.servers, Log: options.Log,
 		OnEvent: func(event link.Event) { l.post(ctx, func() { l.hear(event) }) },

@@ -225,6 +225,10 @@ func (l *loop) obey(orders agentproto.Orders) {
 		}
 		files = l.secrets.keeper.AsOnDisk(files)
 	}
+	if l.output.Withhold.Load() {
+		l.output.Hide(l.secrets.keeper.Held(files...)) // Until its turn, a file has a value that the orders lack.
+		l.output.Withhold.Store(false)
+	}
 	l.work.Orders, l.instructed, l.secrets.files = &orders, true, files
 	l.keepSecrets()
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/skein-fleet/skein/internal/text"
@@ -35,6 +36,10 @@ const (
 
 // Log is a bounded, in-memory log. Its zero value is ready for concurrent use.
 type Log struct {
+	// Withhold is set while the machine may hold Secrets that Mask does not know.
+	// What a program prints must then be neither logged nor quoted.
+	Withhold atomic.Bool
+
 	mu      sync.Mutex
 	lines   []line
 	bytes   map[Source]int

@@ -114,6 +114,23 @@ func (k *Keeper) AsOnDisk(files []agentproto.SecretFile) []agentproto.SecretFile
 	return files
 }
 
+// Held returns what the machine holds at each known place, and at the path of each of these files.
+func (k *Keeper) Held(files ...agentproto.SecretFile) (held []agentproto.SecretFile) {
+	var paths []string
+	for _, place := range k.Places {
+		paths = append(paths, place.Real)
+	}
+	for _, file := range files {
+		paths = append(paths, k.path(file))
+	}
+	for _, path := range paths {
+		if data, err := readRegular(path); err == nil {
+			held = append(held, agentproto.SecretFile{Path: path, Data: data})
+		}
+	}
+	return held
+}
+
 func (k *Keeper) path(file agentproto.SecretFile) string {
 	if filepath.IsAbs(file.Path) {
 		return filepath.Clean(file.Path)
