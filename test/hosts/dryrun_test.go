@@ -38,6 +38,8 @@ if systemd-detect-virt --chroot; then exit 1; fi
 kill -0 $(cat /run/nginx.pid)
 curl -sf --unix-socket /run/answer.sock -o /tmp/page http://localhost/
 test "$(runuser -u nobody -- id -un)" = nobody
+# Listing the firewall's rules takes the same right as this, which changes nothing.
+ip link set lo up
 : <>table
 date >in-passing; rm in-passing
 `

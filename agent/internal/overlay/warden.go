@@ -19,11 +19,12 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/command"
 )
 
-// keptCapabilities let root read all that it could, act as another user and test
-// a port. Mounts, the firewall, the clock, modules and reboots need others.
+// keptCapabilities let root read all that it could, act as another user, test a port
+// and list the firewall's rules, which takes the same right as changing them.
+// Mounts, the clock, modules and reboots need others.
 var keptCapabilities = []uintptr{
 	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_KILL, unix.CAP_SETGID,
-	unix.CAP_SETUID, unix.CAP_NET_BIND_SERVICE, unix.CAP_NET_RAW, unix.CAP_SYS_PTRACE, unix.CAP_AUDIT_WRITE, unix.CAP_SYSLOG,
+	unix.CAP_SETUID, unix.CAP_NET_BIND_SERVICE, unix.CAP_NET_RAW, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_AUDIT_WRITE, unix.CAP_SYSLOG,
 }
 
 // Serve is the warden. It runs argv in an overlay until that or ctx ends, leaves
