@@ -16,6 +16,7 @@ import (
 const (
 	statusFile = "run/cloud-init/status.json"
 	configFile = "var/lib/cloud/instance/cloud-config.txt"
+	partsFile  = "var/lib/cloud/instance/user-data.txt.i"
 	outputFile = "var/log/cloud-init-output.log"
 )
 
@@ -34,9 +35,6 @@ type stage struct {
 
 // moduleError is how cloud-init records a module and its exception.
 var moduleError = regexp.MustCompile(`(?s)^\('([\w-]+)', (.*)\)$`)
-
-// scriptModules run the user's scripts, and runcmd.
-var scriptModules = []string{"scripts_user", "scripts_per_boot", "scripts_per_instance", "scripts_per_once"}
 
 // moduleKeys has the keys of a cloud-config that ask for a module of another name.
 var moduleKeys = map[string][]string{
@@ -70,7 +68,7 @@ func Judge(root string) *Failure {
 	for _, s := range stages {
 		for _, recorded := range s.Errors {
 			module, _ := split(recorded)
-			if module != "" && (slices.Contains(scriptModules, module) || asked(module) || slices.ContainsFunc(moduleKeys[module], asked)) {
+			if module != "" && (runsUserScripts(root, module) || asked(module) || slices.ContainsFunc(moduleKeys[module], asked)) {
 				return &Failure{Module: module}
 			}
 		}

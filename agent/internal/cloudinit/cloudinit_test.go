@@ -1,6 +1,7 @@
 package cloudinit
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -40,6 +41,46 @@ func TestOnlyWhatTheUserAskedForFailsABoot(t *testing.T) {
 		root := machine(t, map[string]string{statusFile: status(test.init, test.final), configFile: "#cloud-config\npackages: [x]\nbootcmd: [x]\n"})
 		if got := fmt.Sprint(Judge(root)); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
+		}
+	}
+}
+
+func TestASharedScriptsFolderCountsOnlyIfTheUserDataUsesIt(t *testing.T) {
+	parts := func(kind, headers, body string) string {
+		return "Content-Type: multipart/mixed; boundary=\"==1==\"\nMIME-Version: 1.0\nNumber-Attachments: 2\n\n" +
+			"--==1==\nContent-Type: text/x-shellscript\n\n#!/bin/sh\n\n" +
+			"--==1==\nContent-Type: " + kind + "; charset=\"utf-8\"\n" + headers + "\n" + body + "\n--==1==--\n"
+	}
+	skeins := func(name string) string {
+		script, err := os.ReadFile("../../../controld/internal/userdata/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return parts("text/x-shellscript", "", string(script))
+	}
+	const writes = "write_files: [{path: /var/lib/cloud/scripts/per-boot/mine}]\n"
+	copies := base64.StdEncoding.EncodeToString([]byte("#!/bin/sh\ncp /mine /var/lib/cloud/scripts/per-boot/\n"))
+	for name, test := range map[string]struct {
+		module, parts, config string
+		counts                bool
+	}{
+		"the image's, per boot":     {"scripts_per_boot", parts("text/x-shellscript", "", "#!/bin/sh"), "runcmd: [x]\n", false},
+		"the image's, per instance": {"scripts-per-instance", "", "", false},
+		"the image's, once":         {"scripts_per_once", "", "", false},
+		"Skein's own script":        {"scripts_per_boot", skeins("boot.sh.tmpl"), "", false},
+		"Skein's own hook":          {"scripts_per_boot", skeins("hook.sh.tmpl"), "", false},
+		"a part, per boot":          {"scripts-per-boot", parts("text/x-shellscript-per-boot", "", "#!/bin/sh"), "", true},
+		"a part, per instance":      {"scripts_per_instance", parts("text/x-shellscript-per-instance", "", "#!/bin/sh"), "", true},
+		"a part, once":              {"scripts_per_once", parts("text/x-shellscript-per-once", "", "#!/bin/sh"), "", true},
+		"a part for another folder": {"scripts_per_once", parts("text/x-shellscript-per-boot", "", "#!/bin/sh"), "", false},
+		"a written file":            {"scripts_per_boot", "", writes, true},
+		"a file in another folder":  {"scripts_per_instance", "", writes, false},
+		"a script that copies one":  {"scripts_per_boot", parts("text/cloud-boothook", "Content-Transfer-Encoding: base64\n", copies), "", true},
+	} {
+		failed := fmt.Sprintf(`"finished": 4, "errors": ["('%s', RuntimeError('Runparts: 1 failures'))"]`, test.module)
+		root := machine(t, map[string]string{statusFile: status(`"errors": []`, failed), partsFile: test.parts, configFile: test.config})
+		if got := Judge(root); (got != nil) != test.counts {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }
