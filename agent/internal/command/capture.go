@@ -3,7 +3,6 @@ package command
 import (
 	"bytes"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 
@@ -26,6 +25,8 @@ type capture struct {
 
 	mu   sync.Mutex
 	last []string
+	// hid is true once output has been withheld.
+	hid bool
 }
 
 func (c *capture) stream(take func(string), raw io.Writer) *lineWriter {
@@ -44,10 +45,10 @@ func (c *capture) keep(line string) {
 		return
 	}
 	if c.log.Withhold.Load() {
-		if slices.Contains(c.last, withheld) {
+		if c.hid {
 			return
 		}
-		line = withheld
+		line, c.hid = withheld, true
 	}
 	if c.source != "" {
 		c.log.Printf(c.source, "%s", line)

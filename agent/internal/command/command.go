@@ -65,6 +65,8 @@ type Error struct {
 	Status int
 	// Tail is the end of the output, on one line.
 	Tail string
+
+	withheld bool
 }
 
 func (e *Error) Error() string {
@@ -100,7 +102,7 @@ func cause(err error) string {
 	switch {
 	case !ok:
 		return err.Error()
-	case strings.HasPrefix(failure.Tail, withheld):
+	case failure.withheld:
 		return failure.Cause.Error() + withheld
 	}
 	return failure.Cause.Error()
@@ -164,7 +166,7 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 	if err == nil {
 		return nil
 	}
-	failure := &Error{Cause: err, Status: -1, Tail: out.tail()}
+	failure := &Error{Cause: err, Status: -1, Tail: out.tail(), withheld: out.hid}
 	switch {
 	case ctx.Err() != nil:
 		failure.Cause = context.Cause(ctx)
