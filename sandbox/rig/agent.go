@@ -112,6 +112,9 @@ func (r *Rig) writePackages() error {
 type agentBackend struct{ *Rig }
 
 func (b agentBackend) Boot(in linodesim.Instance) {
+	b.mu.Lock()
+	boots := b.boots // Read first: whoever sees the agent installed may change it.
+	b.mu.Unlock()
 	var err error
 	a := b.Agent(in.ID)
 	if a == nil {
@@ -121,9 +124,6 @@ func (b agentBackend) Boot(in linodesim.Instance) {
 		}
 		a, err = b.InstallAgent(in, join)
 	}
-	b.mu.Lock()
-	boots := b.boots
-	b.mu.Unlock()
 	if err == nil && (boots == nil || boots(in)) {
 		err = a.Start()
 	}
