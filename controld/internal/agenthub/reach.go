@@ -104,7 +104,7 @@ func (h *Hub) witnesses(view state.View, q agentproto.Reach, absent []*v1.Machin
 	for _, i := range rand.Perm(len(links)) {
 		l := links[i]
 		l.mu.Lock()
-		able := l.report != nil && slices.Contains(l.report.Capabilities, agentproto.CapabilityReach) && time.Since(l.heardAt) < h.config.Timing.Heartbeat.Std()*3/2
+		able := l.report.Can(agentproto.CapabilityReach) && time.Since(l.heardAt) < h.config.Timing.Heartbeat.Std()*3/2
 		l.mu.Unlock()
 		m := state.MachineByUID(view, l.uid)
 		if !able || m == nil || q.Machines[l.uid] != "" {

@@ -1,7 +1,6 @@
 package agenthub
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/orders"
@@ -70,7 +69,7 @@ func (h *Hub) pass(e errand, deliver func(outcome)) {
 	case !e.Task.Starts():
 	case l.report == nil || l.ended:
 		deliver(failure(id, ErrNotLinked))
-	case !slices.Contains(l.report.Capabilities, agentproto.CapabilityTasks):
+	case !l.report.Can(agentproto.CapabilityTasks):
 		deliver(failure(id, ErrTooOld))
 	default:
 		if l.tasks == nil {

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -39,7 +40,7 @@ func ContentsOf(view state.View, lost []string) Contents {
 	for _, h := range state.Histories.List(view) {
 		for _, rev := range h.Revisions {
 			if config := rev.Template.Spec.Config; config != nil {
-				need(config.Resolved.Digest, explain.RevisionOf(rev.Number, h.Name))
+				need(config.Resolved.Digest, fmt.Sprintf("revision %d of %s", rev.Number, h.Name))
 			}
 		}
 	}

@@ -21,7 +21,7 @@ func backups(r *preflight.Report, e Evidence) {
 		at.Fail(explain.BackupOverdue(b), mend)
 	}
 	if b.Last != nil && b.Last.Lacks != nil {
-		at.Warn("the last backup lacks "+explain.Count(len(b.Last.Lacks.List()), "bundle"), "see `skein cluster status`; start any server that is down, or upload that code again with `skein apply` or `skein dry-run --path`")
+		at.Warn("the last backup lacks "+explain.Count(len(b.Last.Lacks.List()), "bundle"), "see `skein cluster status`; "+explain.LacksAdvice)
 	}
 	if len(r.Findings) == 0 && b.Last != nil {
 		at.Pass("the last backup to %s was verified at %s", b.Target, explain.Clock(b.Last.At.Time))

@@ -30,10 +30,8 @@ func Rotation(r v1.RotationStatus) string {
 	return progress
 }
 
-// RevisionOf names one revision of a fleet.
-func RevisionOf(number int64, fleet string) string {
-	return fmt.Sprintf("revision %d of %s", number, fleet)
-}
+// LacksAdvice says how to get back a bundle that backups leave out.
+const LacksAdvice = "start any server that is down, or upload that code again with `skein apply` or `skein dry-run --path`"
 
 // BackupLacks says which bundles a backup leaves out, and how to get them back.
 func BackupLacks(bundles []string) string {
@@ -42,7 +40,7 @@ func BackupLacks(bundles []string) string {
 	if len(bundles) > most {
 		list += fmt.Sprintf(", and %d more", len(bundles)-most)
 	}
-	return "the backup lacks " + list + "; start any server that is down, or upload that code again with `skein apply` or `skein dry-run --path`"
+	return "the backup lacks " + list + "; " + LacksAdvice
 }
 
 // KeyUncopied asks for a copy of a new cluster key.

@@ -19,8 +19,8 @@ func isOf(f state.FormerSecret, file v1.SecretFile) bool {
 	return f.Secret == file.Name && f.Key == file.Key && f.Path == file.Path
 }
 
-// FileOf returns the file that a former value belongs to.
-func FileOf(f state.FormerSecret) v1.SecretFile {
+// fileOf returns the file that a former value belongs to.
+func fileOf(f state.FormerSecret) v1.SecretFile {
 	return v1.SecretFile{Name: f.Secret, Key: f.Key, Path: f.Path}
 }
 
@@ -59,7 +59,7 @@ func Unpin(h *state.History, secret string) {
 // Outdated returns the values that a machine at a count has, and that the fleet is moving away from.
 func Outdated(h *state.History, count int64) (values []state.FormerSecret) {
 	for i, f := range h.FormerSecrets {
-		if !f.Same && former(h, FileOf(f), count) == i {
+		if !f.Same && former(h, fileOf(f), count) == i {
 			values = append(values, f)
 		}
 	}
@@ -116,7 +116,7 @@ func RollBackSecrets(r state.Reader, h *state.History, count int64) []string {
 	var values []NewValue
 	var returned []state.FormerSecret
 	for _, f := range Outdated(h, h.Converged) {
-		if secret, file := state.Secrets.Get(r, f.Secret), FileOf(f); secret != nil {
+		if secret, file := state.Secrets.Get(r, f.Secret), fileOf(f); secret != nil {
 			values = append(values, NewValue{File: file, From: ValueAt(h, secret, file, h.Converge), To: f.Data, Pin: !bytes.Equal(f.Data, secret.Data[f.Key])})
 			returned = append(returned, f)
 		}
@@ -136,7 +136,7 @@ func StillHeld(h *state.History, machines []*v1.Machine) (held []state.FormerSec
 	for i, f := range h.FormerSecrets {
 		used := slices.ContainsFunc(files, func(file v1.SecretFile) bool { return isOf(f, file) })
 		for count := range counts {
-			if used && former(h, FileOf(f), count) == i {
+			if used && former(h, fileOf(f), count) == i {
 				held = append(held, f)
 				break
 			}

@@ -75,8 +75,15 @@ func (v *Verdict) awaitFix(r *roster.Roster, m *roster.Member) {
 		broken := new(*m.Machine)
 		broken.Status.BrokenAt = plan.Stamp(r.Now)
 		v.Put(m, broken)
-	case m.Status.BrokenAt != nil && v.Passed(r.Now, lifecycle.MendAt(m.Machine, &r.Spec.Health)) && v.Blame == "":
-		v.Blame = fmt.Sprintf("%s failed after the change reached it: %s", m.Name, lifecycle.Condition(m.Status.Conditions, v1.ConditionConfigInSync).Message)
+	case m.Status.BrokenAt != nil && v.Passed(r.Now, lifecycle.MendAt(m.Machine, &r.Spec.Health)):
+		v.blame(m, lifecycle.Condition(m.Status.Conditions, v1.ConditionConfigInSync).Message)
+	}
+}
+
+// blame keeps the first machine that it is given.
+func (v *Verdict) blame(m *roster.Member, how string) {
+	if v.Blame == "" {
+		v.Blame = fmt.Sprintf("%s failed after the change reached it: %s", m.Name, how)
 	}
 }
 
@@ -161,9 +168,7 @@ func (v *Verdict) weigh(r *roster.Roster, f failure, braked bool) {
 		v.Suspects = append(v.Suspects, f.Member)
 		return
 	}
-	if v.Blame == "" {
-		v.Blame = fmt.Sprintf("%s failed after the change reached it: %s", f.Name, f.how)
-	}
+	v.blame(f.Member, f.how)
 	judged := f.Machine
 	if f.InTurn() {
 		judged = freePlace(judged)

@@ -41,11 +41,9 @@ func (p *pass) record() {
 		}
 		h.Converged = h.Converge
 	}
-	if p.course.Complete {
-		if (!current.Completed || current.Returning) && r.Replicas > 0 {
-			current.Completed, current.Returning, current.Failed = true, false, ""
-			p.Note(r.Owner, "RolloutComplete", "revision %d has reached every machine that it can", current.Number)
-		}
+	if p.course.Complete && (!current.Completed || current.Returning) && r.Replicas > 0 {
+		current.Completed, current.Returning, current.Failed = true, false, ""
+		p.Note(r.Owner, "RolloutComplete", "revision %d has reached every machine that it can", current.Number)
 	} else if p.course.Stopped != nil && !current.Completed && current.Failed == "" && state.LevelOf(p.d) > level.First {
 		current.Failed = p.course.Stopped.Message
 	}

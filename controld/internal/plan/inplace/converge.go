@@ -43,13 +43,16 @@ func Converge(r *roster.Roster, g *gate.Gate, run lifecycle.Run) (t Turns) {
 			t.Borrow = m.Domain
 		}
 	}
+	if len(waiting) == 0 {
+		return t
+	}
 	if answers[gate.Unheard] > 0 {
 		t.WakeBy(r.Now.Add(r.Heartbeat / 10)) // Hearing an agent changes no record.
 	}
 	what := fmt.Sprintf("%s still to converge, %d at a time: %s", explain.Count(len(waiting), "machine"), parallel, explain.Names(waiting))
 	if answers[gate.TooFewServe] > 0 {
 		t.Add(g.ExplainFloor(what, "another machine is available, or you raise maxUnavailable"))
-	} else if len(waiting) > 0 {
+	} else {
 		t.Wait(reason.MovingInPlace, what, "the machines that are being changed serve again, and each of these is heard and not in standby")
 	}
 	if len(t.Edits) > 0 {
