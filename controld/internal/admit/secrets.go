@@ -132,7 +132,7 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 	owner := state.CopyOwner(stored)
 	if len(rolled) > 0 {
 		if current := was.Current(); current.Failed != "" {
-			a.warn(fmt.Sprintf("the new value may be the fix for the stopped rollout of %s, so revision %d is tried again with it", ref, current.Number))
+			a.warn(fmt.Sprintf("the rollout of %s has failed before, and the new value may be the fix, so revision %d is tried again with it, after any pause or freeze", ref, current.Number))
 		}
 		revision.Roll(h, rolled, count)
 		goOn(a.d, a.Env, owner.OwnerStatus())

@@ -49,7 +49,7 @@ func finishTurn(p *plan.Step) {
 		p.Note(p.M, "Updated", "the machine caught up")
 	case s.ReadySince == nil && reason.CheckFailing.Is(ready.Reason):
 		p.Trouble(reason.CheckFailing, "it has taken a change, and fails its checks: "+ready.Message,
-			"they pass, or you apply a fix or undo the change; no other machine takes it meanwhile")
+			"they pass, or you apply a fix or undo the change")
 	case s.ReadySince == nil:
 		p.Wait(reason.Updating, ready.Message, "the machine is Ready")
 	case !lifecycle.InBalancers(p.M) || lifecycle.Lingers(p.M):

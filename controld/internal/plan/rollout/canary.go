@@ -37,7 +37,7 @@ func (c *Course) holdCanary(r *roster.Roster) {
 	if !was {
 		c.Note(r.Owner, reason.CanaryPaused, "%s", pause)
 	}
-	if names := revision.SecretsOf(revision.Outdated(r.History, r.History.Converged)); len(names) > 0 {
+	if names := secretsOnlyOnCanary(r); len(names) > 0 {
 		pause += ", and only it has the new value of " + explain.Names(names)
 	}
 	if r.Strategy.Analysis == nil {
@@ -46,6 +46,17 @@ func (c *Course) holdCanary(r *roster.Roster) {
 		return
 	}
 	c.Paused, c.Pause = reason.CanaryPaused, pause
+}
+
+// secretsOnlyOnCanary leaves out those that began to roll before the canary did.
+func secretsOnlyOnCanary(r *roster.Roster) []string {
+	furthest := r.History.Converged
+	for _, m := range r.Members {
+		if m.Counted() && !m.HasTemplate() {
+			furthest = max(furthest, m.Status.Revision.Converge)
+		}
+	}
+	return revision.SecretsOf(revision.Outdated(r.History, furthest))
 }
 
 func (c *Course) analyse(r *roster.Roster, before *v1.AnalysisStatus, canary roster.Members) {
