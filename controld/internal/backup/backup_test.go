@@ -105,7 +105,10 @@ func TestAListingOfSeveralPages(t *testing.T) {
 
 func TestABucketsFailureNamesItsCause(t *testing.T) {
 	for want, b := range map[string]*Bucket{
-		"NoSuchBucket": bucket(t, "wrong", time.Minute, nil),
+		"NoSuchBucket": bucket(t, "wrong", time.Minute, func(_ http.ResponseWriter, r *http.Request) bool {
+			_, _ = io.Copy(io.Discard, r.Body) // Unread, it may reset the connection before the answer arrives.
+			return false
+		}),
 		"timed out": bucket(t, "backups", 50*time.Millisecond, func(_ http.ResponseWriter, r *http.Request) bool {
 			_, _ = io.Copy(io.Discard, r.Body)
 			<-r.Context().Done()
