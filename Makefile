@@ -9,7 +9,7 @@ VERSION := $(shell packaging/version.sh)
 endif
 
 PROGRAMS := ./cli/cmd/skein ./controld/cmd/skein-controld ./agent/cmd/skein-agent ./sandbox/cmd/skein-sandbox
-LDFLAGS  := -s -w -X github.com/skein-fleet/skein/pkg/version.version=$(VERSION)
+LDFLAGS  := -s -w -X github.com/skein-fleet/skein/internal/version.version=$(VERSION)
 # Not every shell expands the tilde in PREFIX=~/.local.
 INSTALL_DIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 

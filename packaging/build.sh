@@ -32,7 +32,7 @@ stage_documents() {
 	for name in skein-agent skein-controld; do
 		install -D -m 644 -t "$stage/man/$name" "packaging/man/$name.8"
 	done
-	go run -trimpath ./tools/cligen -out "$stage/generated"
+	go run -trimpath ./cli/internal/cligen -out "$stage/generated"
 	mv "$stage/generated/man" "$stage/man/skein"
 	gzip -9n "$stage"/man/*/*
 

@@ -19,7 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/skein-fleet/skein/pkg/certs"
+	"github.com/skein-fleet/skein/internal/certs"
 )
 
 // Client is safe for concurrent use.

@@ -11,8 +11,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/skein-fleet/skein/internal/certs"
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/pkg/certs"
 )
 
 // Config is what is needed to call a cluster. On disk it is a kubeconfig file.

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
-	"github.com/skein-fleet/skein/pkg/certs"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/certs"
 	"github.com/skein-fleet/skein/pkg/client"
 	"github.com/skein-fleet/skein/sandbox/rig"
 	"github.com/skein-fleet/skein/test/harness"

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
-	"github.com/skein-fleet/skein/pkg/certs"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/certs"
 	"github.com/skein-fleet/skein/sandbox/rig"
 	"github.com/skein-fleet/skein/test/harness"
 )

@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/certs"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/certs"
 	"github.com/skein-fleet/skein/pkg/client"
 	"github.com/skein-fleet/skein/sandbox/linodesim"
 	"github.com/skein-fleet/skein/sandbox/rig"

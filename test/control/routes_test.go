@@ -83,7 +83,7 @@ var leastRank = map[string]int{
 
 // routeTable reads the patterns from the server's source, which is internal to controld.
 func routeTable(t *testing.T) (patterns []string) {
-	file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(harness.Root(t), "controld/internal/apiserver/routes.go"), nil, parser.SkipObjectResolution)
+	file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(harness.Root(t), "controld/internal/api/routes.go"), nil, parser.SkipObjectResolution)
 	if err != nil {
 		t.Fatal(err)
 	}

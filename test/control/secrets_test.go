@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/skein-fleet/skein/internal/certs"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/certs"
 	"github.com/skein-fleet/skein/pkg/client"
 	"github.com/skein-fleet/skein/sandbox/rig"
 	"github.com/skein-fleet/skein/test/harness"

@@ -88,8 +88,8 @@ func TestTheTestsThatTheManualNamesExist(t *testing.T) {
 func TestEveryReasonForWaitingIsInTheManual(t *testing.T) {
 	explained := captures(t, "`(\\w+)`", "docs/troubleshooting.md", "docs/linode.md")
 	for _, reason := range slices.Concat(
-		captures(t, `Reason = "(\w+)"`, files(t, "controld/internal/reason/*.go")...),
-		captures(t, `Fault = "(\w+)"`, "controld/internal/cloud/error.go"),
+		captures(t, `Reason = "(\w+)"`, files(t, "controld/internal/model/reason/*.go")...),
+		captures(t, `Fault = "(\w+)"`, "controld/internal/linode/cloud/error.go"),
 	) {
 		if !slices.Contains(explained, reason) {
 			t.Errorf("the manual does not explain %s", reason)

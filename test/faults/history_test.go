@@ -19,8 +19,8 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/skein-fleet/skein/internal/certs"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/certs"
 	"github.com/skein-fleet/skein/pkg/client"
 	"github.com/skein-fleet/skein/sandbox/rig"
 )

@@ -5,7 +5,7 @@ package hosts
 import (
 	"testing"
 
-	"github.com/skein-fleet/skein/pkg/certs"
+	"github.com/skein-fleet/skein/internal/certs"
 )
 
 // manager is how one package format is installed and removed.

@@ -24,16 +24,20 @@ func list(t *testing.T, field string) map[string][]string {
 	return packages
 }
 
+// under reports whether a package is in one of the folders. A folder that ends in $ leaves out those below it.
 func under(path string, folders ...string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") })
+	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(path+"/", folder+"/") || path+"$" == folder })
 }
 
 func TestImportRules(t *testing.T) {
-	pure := []string{"internal/autoscale", "internal/window", "controld/internal/price", "controld/internal/plan", "controld/internal/revision", "controld/internal/lifecycle", "controld/internal/orders", "controld/internal/admit", "controld/internal/cloud", "controld/internal/state"}
+	pure := []string{
+		"internal/autoscale", "internal/window", "controld/internal/plan", "controld/internal/model", "controld/internal/agents/orders",
+		"controld/internal/api/admit", "controld/internal/api/preview", "controld/internal/linode/cloud", "controld/internal/store/state", "controld/internal/notify/backlog",
+	}
 	excused := map[string]string{
-		"controld/internal/admit": "net/http",                       // Only for status codes.
-		"cli/command":             "k8s.io/client-go/util/jsonpath", // It brings in none of the client.
-		"cli/internal/dashboard":  "net/http",                       // Only to serve the browser.
+		"controld/internal/api/admit": "net/http",                       // Only for status codes.
+		"cli/internal/command":        "k8s.io/client-go/util/jsonpath", // It brings in none of the client.
+		"cli/internal/dashboard":      "net/http",                       // Only to serve the browser.
 	}
 	programs := []string{"agent", "cli", "controld"}
 	packages := map[string]map[string][]string{"Deps": list(t, "Deps"), "Imports": list(t, "Imports")}
@@ -45,11 +49,11 @@ func TestImportRules(t *testing.T) {
 		{"shared code depends on no program", "Deps", []string{"internal", "pkg"}, nil, programs},
 		{"the agent stands alone, without Kubernetes", "Deps", []string{"agent"}, nil, []string{"cli", "controld", "k8s.io", "pkg/api/v1", "pkg/client"}},
 		{"the server stands alone", "Deps", []string{"controld"}, nil, []string{"agent", "cli"}},
-		{"the command knows only the API", "Deps", []string{"cli"}, nil, []string{"agent", "controld", "pkg/agentproto", "pkg/gossip"}},
+		{"the command knows only the API", "Deps", []string{"cli"}, nil, []string{"agent", "controld", "internal/agentproto", "internal/gossip"}},
 		{"the command speaks only through pkg/client", "Imports", []string{"cli"}, nil, []string{"net/http", "crypto/tls"}},
-		{"only the adapter imports linodego", "Imports", append(programs, "internal", "pkg", "sandbox"), []string{"controld/internal/linode"}, []string{"github.com/linode"}},
-		{"decisions do no I/O", "Imports", pure, nil, []string{"os", "net/http", "log", "github.com/hashicorp/raft", "controld/internal/linode"}},
-		{"the leader's loop knows neither Raft nor HTTP", "Imports", []string{"controld/internal/leader"}, nil, []string{"os", "net", "github.com/hashicorp", "controld/internal/linode"}},
+		{"only the adapter imports linodego", "Imports", append(programs, "internal", "pkg", "sandbox"), []string{"controld/internal/linode$"}, []string{"github.com/linode"}},
+		{"decisions do no I/O", "Imports", pure, nil, []string{"os", "net/http", "log", "github.com/hashicorp/raft", "controld/internal/linode$"}},
+		{"the leader's loop knows neither Raft nor HTTP", "Imports", []string{"controld/internal/leader"}, nil, []string{"os", "net", "github.com/hashicorp", "controld/internal/linode$"}},
 		{"no cgo, and no client-go", "Imports", append(programs, "internal", "pkg", "sandbox"), nil, []string{"C", "k8s.io/client-go"}},
 	} {
 		t.Run(rule.name, func(t *testing.T) {
@@ -74,20 +78,21 @@ func TestImportRules(t *testing.T) {
 
 // layers go from the bottom up. A package may import only from earlier lines.
 var layers = []string{
-	"cloud state",
-	"lifecycle revision explain",
-	"orders names price members",
+	"linode/cloud store/state",
+	"model/reason model/revision",
+	"model/lifecycle model/names",
+	"agents/orders model/price model/members",
 	"plan",
-	"plan/rewind plan/roster plan/balancer plan/dryrun plan/gossipkey plan/tidy plan/notify plan/analysis",
-	"plan/placement plan/discovery",
-	"plan/instance",
-	"plan/gate plan/health plan/share plan/owned plan/inventory",
-	"plan/blame plan/drain plan/slot",
-	"plan/rollout plan/autoscale",
-	"plan/resize plan/inplace plan/upkeep",
+	"plan/cluster/rewind plan/fleet/roster plan/resource/balancer plan/cluster/dryrun plan/cluster/gossipkey plan/cluster/tidy notify/backlog plan/fleet/analysis",
+	"plan/resource/placement plan/machine/discovery",
+	"plan/machine/instance",
+	"plan/fleet/gate plan/fleet/health plan/fleet/share plan/fleet/owned plan/cluster/inventory",
+	"plan/fleet/blame plan/machine/drain plan/resource/slot",
+	"plan/fleet/rollout plan/fleet/autoscale",
+	"plan/fleet/resize plan/fleet/inplace plan/fleet/upkeep",
 	"plan/fleet plan/machine",
-	"plan/projection",
-	"leader admit",
+	"api/preview",
+	"leader api/admit",
 }
 
 func TestNoImportPointsUp(t *testing.T) {

@@ -17,7 +17,7 @@ const module = "github.com/skein-fleet/skein/"
 
 var (
 	// In these packages, a struct with a JSON tag is stored or sent.
-	surveyed = []string{"./controld/internal/...", "./agent/internal/state", "./pkg/api/...", "./pkg/agentproto", "./pkg/certs", "./pkg/gossip"}
+	surveyed = []string{"./controld/internal/...", "./agent/internal/state", "./pkg/api/...", "./internal/agentproto", "./internal/certs", "./internal/gossip"}
 	// These shapes are Linode's.
 	foreign = module + "controld/internal/linode"
 	// What these generic functions are given is sent, with or without tags.

@@ -29,7 +29,7 @@ const (
 )
 
 var (
-	deciding = []string{root + "plan/...", root + "lifecycle", root + "orders", root + "revision", root + "leader", "./internal/autoscale"}
+	deciding = []string{root + "plan/...", root + "model/lifecycle", root + "agents/orders", root + "model/revision", root + "notify/backlog", root + "api/preview", root + "leader", "./internal/autoscale"}
 	// edges do the I/O, and only tests of the built programs reach them.
 	edges = []string{"leader/loop.go"}
 

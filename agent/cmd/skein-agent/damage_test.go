@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/skein-fleet/skein/agent/internal/fakeserver"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/internal/service"
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/pkg/version"
+	"github.com/skein-fleet/skein/internal/version"
 )
 
 func main() {

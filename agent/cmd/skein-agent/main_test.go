@@ -13,9 +13,9 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/skein-fleet/skein/agent/internal/fakeserver"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/gossip"
 	"github.com/skein-fleet/skein/pkg/api/host"
-	"github.com/skein-fleet/skein/pkg/gossip"
 )
 
 var must = fakeserver.Must

@@ -52,7 +52,7 @@ func TestASharedScriptsFolderCountsOnlyIfTheUserDataUsesIt(t *testing.T) {
 			"--==1==\nContent-Type: " + kind + "; charset=\"utf-8\"\n" + headers + "\n" + body + "\n--==1==--\n"
 	}
 	skeins := func(name string) string {
-		script, err := os.ReadFile("../../../controld/internal/userdata/" + name)
+		script, err := os.ReadFile("../../../controld/internal/agents/boot/" + name)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/readiness"
 	"github.com/skein-fleet/skein/agent/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // firstVerdictWait bounds how long a restarted agent keeps its first report back.

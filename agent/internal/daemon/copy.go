@@ -9,7 +9,7 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/sshkeys"
 	"github.com/skein-fleet/skein/agent/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // bindToInstance ties the identity to the instance that it is first used on. A

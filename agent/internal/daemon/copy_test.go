@@ -6,7 +6,7 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/secret"
 	"github.com/skein-fleet/skein/agent/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 func TestAnIdentityWorksOnlyOnItsOwnInstance(t *testing.T) {

@@ -23,9 +23,9 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/agent/internal/task"
-	"github.com/skein-fleet/skein/pkg/agentproto"
-	"github.com/skein-fleet/skein/pkg/certs"
-	"github.com/skein-fleet/skein/pkg/version"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/certs"
+	"github.com/skein-fleet/skein/internal/version"
 )
 
 // Options are the flags of `skein-agent run`.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/config"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/sshkeys"
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/agent/internal/system"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
 // keys is the state of root's SSH keys.

@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 func TestDeclaredKeysAreKeptInStepAndNoOtherLineChanges(t *testing.T) {

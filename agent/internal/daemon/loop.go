@@ -11,8 +11,8 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/agent/internal/task"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/service"
-	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
 // loop is the agent's state. Only the goroutine in run touches what changes.

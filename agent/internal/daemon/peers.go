@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
-	"github.com/skein-fleet/skein/pkg/gossip"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/gossip"
 )
 
 // gossipRetryHeartbeats is the wait before another try at listening.

@@ -3,9 +3,9 @@ package daemon
 import (
 	"encoding/json"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/version"
 	"github.com/skein-fleet/skein/pkg/api/host"
-	"github.com/skein-fleet/skein/pkg/version"
 )
 
 // resultBudget is the part of a message that results may fill, between them.

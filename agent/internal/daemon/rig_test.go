@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/fakeserver"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/certs"
 	"github.com/skein-fleet/skein/pkg/api/host"
-	"github.com/skein-fleet/skein/pkg/certs"
 )
 
 type (

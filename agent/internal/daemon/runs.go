@@ -9,9 +9,9 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/config"
 	"github.com/skein-fleet/skein/agent/internal/output"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/drain"
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // sequence is the state of the drain's steps, or of the resume's.

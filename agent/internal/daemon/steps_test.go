@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/agent/internal/upgrade"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 

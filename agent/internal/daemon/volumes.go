@@ -10,8 +10,8 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/agent/internal/volume"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/backoff"
-	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
 const (

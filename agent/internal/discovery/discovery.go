@@ -8,8 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/memberfile"
-	"github.com/skein-fleet/skein/pkg/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/certs"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	"github.com/skein-fleet/skein/pkg/bundle"
-	"github.com/skein-fleet/skein/pkg/certs"
 )
 
 // Heartbeat is the cluster's heartbeat, unless a test changes it.

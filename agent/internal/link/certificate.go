@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/backoff"
-	"github.com/skein-fleet/skein/pkg/agentproto"
-	"github.com/skein-fleet/skein/pkg/certs"
+	"github.com/skein-fleet/skein/internal/certs"
 )
 
 // enrol returns once the agent has a certificate, is refused one, or ctx ends.

@@ -12,9 +12,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/certs"
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/pkg/agentproto"
-	"github.com/skein-fleet/skein/pkg/certs"
 )
 
 // call makes one request on a connection of its own. The caller closes the body.

@@ -20,9 +20,9 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/backoff"
-	"github.com/skein-fleet/skein/pkg/agentproto"
-	"github.com/skein-fleet/skein/pkg/certs"
+	"github.com/skein-fleet/skein/internal/certs"
 )
 
 const (

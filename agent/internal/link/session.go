@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // open upgrades a request to a link, renewing first if the certificate has lapsed.

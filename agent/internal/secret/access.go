@@ -8,7 +8,7 @@ import (
 	"os/user"
 	"strconv"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // access is who may use a file.

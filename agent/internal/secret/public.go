@@ -3,7 +3,7 @@ package secret
 import (
 	"bytes"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // Publish writes a file that anyone may read, in the same places and with the

@@ -11,7 +11,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // Keeper writes the files of one machine.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // RootFile is where Linode puts root's keys.

@@ -8,7 +8,7 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/cloudinit"
 	"github.com/skein-fleet/skein/agent/internal/discovery"
 	"github.com/skein-fleet/skein/agent/internal/secret"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
-	"github.com/skein-fleet/skein/pkg/certs"
+	"github.com/skein-fleet/skein/internal/certs"
 )
 
 // Store is an open, locked state folder. It is safe for concurrent use.

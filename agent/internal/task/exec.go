@@ -7,7 +7,7 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/output"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 func run(ctx context.Context, e agentproto.Exec, commands command.Runner) agentproto.Piece {

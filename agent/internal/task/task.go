@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // maxTasks keeps forgotten terminals from using up a small machine.

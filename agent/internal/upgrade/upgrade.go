@@ -24,8 +24,8 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/system"
-	"github.com/skein-fleet/skein/pkg/agentproto"
-	"github.com/skein-fleet/skein/pkg/version"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/version"
 )
 
 // guard.sh knows these names too.

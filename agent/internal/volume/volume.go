@@ -11,7 +11,7 @@ import (
 	"fmt"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // Order is what is to be done to the volumes.

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/skein-fleet/skein/cli/command"
+	"github.com/skein-fleet/skein/cli/internal/command"
 )
 
 func main() { os.Exit(command.Main()) }

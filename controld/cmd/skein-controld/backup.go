@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/skein-fleet/skein/controld/internal/backup"
-	"github.com/skein-fleet/skein/controld/internal/config"
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/setup"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/server/config"
+	"github.com/skein-fleet/skein/controld/internal/server/setup"
+	"github.com/skein-fleet/skein/controld/internal/store/backup"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
 // backupFlags name a backup and its key.
@@ -67,8 +67,8 @@ func verifyCommand(path *string) *cobra.Command {
 			verdict = "undamaged"
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is %s, and key %s opens it.\nIt holds cluster %s: %s, %s, %s and %s.\n", file, verdict, key.ID(), state.ClusterOf(view).ID,
-			explain.Count(len(state.Fleets(view)), "fleet"), explain.Count(len(state.Machines.List(view)), "machine"),
-			explain.Count(len(state.Secrets.List(view)), "Secret"), explain.Count(len(state.Blobs.List(view)), "bundle"))
+			reason.Count(len(state.Fleets(view)), "fleet"), reason.Count(len(state.Machines.List(view)), "machine"),
+			reason.Count(len(state.Secrets.List(view)), "Secret"), reason.Count(len(state.Blobs.List(view)), "bundle"))
 		printLacks(cmd.OutOrStdout(), contents)
 		return nil
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/linode"
+	"github.com/skein-fleet/skein/controld/internal/server/config"
 )
 
 // firstConfig writes the config file of a server that has none, from flags.

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/skein-fleet/skein/controld/internal/config"
 	"github.com/skein-fleet/skein/controld/internal/server"
+	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/internal/service"
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/pkg/version"
+	"github.com/skein-fleet/skein/internal/version"
 )
 
 func main() {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/skein-fleet/skein/controld/internal/config"
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/setup"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/server/config"
+	"github.com/skein-fleet/skein/controld/internal/server/setup"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
@@ -93,7 +93,7 @@ func restoreCommand(path *string) *cobra.Command {
 			contents, err := setup.Restore(cmd.Context(), cfg, file, *flags.keyFile, out)
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Restored %s from %s. The new admin's config is %s; every earlier one is void.\n%s\nIt starts frozen: check `skein cluster strays`, then run `skein cluster resume`.\n",
-					explain.Count(len(state.Machines.List(contents.View)), "machine"), file, out, startAdvice)
+					reason.Count(len(state.Machines.List(contents.View)), "machine"), file, out, startAdvice)
 				printLacks(cmd.OutOrStdout(), contents)
 				// The schedule is not copied, since a trial of a restore would then prune the real cluster's backups.
 				if b := state.BackupOf(contents.View); b != nil && cfg.Backups.Target() == "" {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/skein-fleet/skein/controld/internal/config"
-	"github.com/skein-fleet/skein/controld/internal/setup"
+	"github.com/skein-fleet/skein/controld/internal/server/config"
+	"github.com/skein-fleet/skein/controld/internal/server/setup"
 )
 
 // unitTokenFile is where the packaged unit loads the Linode token from.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/skein-fleet/skein/controld/internal/snapshot"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/store/snapshot"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
 // fsm applies Raft's log to the store.

@@ -13,8 +13,8 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
-	"github.com/skein-fleet/skein/controld/internal/datadir"
-	"github.com/skein-fleet/skein/controld/internal/snapshot"
+	"github.com/skein-fleet/skein/controld/internal/store/datadir"
+	"github.com/skein-fleet/skein/controld/internal/store/snapshot"
 	"github.com/skein-fleet/skein/internal/level"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/skein-fleet/skein/controld/internal/datadir"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/store/datadir"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
 var damageRounds = flag.Int("damage", 4, "how often to damage each file in each way")

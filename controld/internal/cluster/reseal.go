@@ -9,9 +9,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/skein-fleet/skein/controld/internal/datadir"
-	"github.com/skein-fleet/skein/controld/internal/snapshot"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/store/datadir"
+	"github.com/skein-fleet/skein/controld/internal/store/snapshot"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
 // Reseal leaves Raft's files in need of no key but the present one: it takes a

@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
-	"github.com/skein-fleet/skein/controld/internal/datadir"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/store/datadir"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
 // termKey is Raft's own, which it offers no other way to set or read.

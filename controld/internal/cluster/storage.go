@@ -12,7 +12,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
-	"github.com/skein-fleet/skein/controld/internal/datadir"
+	"github.com/skein-fleet/skein/controld/internal/store/datadir"
 )
 
 const snapshotsKept = 2

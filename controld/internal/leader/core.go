@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/plan/autoscale"
-	"github.com/skein-fleet/skein/controld/internal/plan/rewind"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/plan/cluster/rewind"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/autoscale"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
 // Bounds on one step, which keep the loop responsive and its log entry small.

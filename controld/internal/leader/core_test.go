@@ -8,15 +8,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/revision"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/validation"
-	"github.com/skein-fleet/skein/pkg/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -62,7 +61,7 @@ func (b *bench) step(after time.Duration, events ...Event) []Job {
 }
 
 func (b *bench) waits(why reason.Reason) bool {
-	return explain.Has(state.OwnerOf(b.d, web).OwnerStatus().Waiting, why)
+	return reason.Has(state.OwnerOf(b.d, web).OwnerStatus().Waiting, why)
 }
 
 func TestALargeFleetGrowsInSmallEntriesAndRestsBetweenPasses(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/autoscale"
-	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
 // Event is Heard, Sampled, Measured, Vouched, Starved, Done or Ask.

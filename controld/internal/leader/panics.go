@@ -6,11 +6,10 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -104,6 +103,6 @@ func (c *Core) stop(s plan.Subject, ref v1.Ref) {
 	if ref.Kind != "" {
 		fleet.Halt(c.d, ref, c.world.Now)
 	} else if !known {
-		explain.WarnCluster(c.d, c.world.Now, reason.PlannerFailed, "a fault in Skein stopped the planning of %s %s; the leader's log has the details", s.Kind, s.Name)
+		reason.WarnCluster(c.d, c.world.Now, reason.PlannerFailed, "a fault in Skein stopped the planning of %s %s; the leader's log has the details", s.Kind, s.Name)
 	}
 }

@@ -1,18 +1,18 @@
 package leader
 
 import (
+	"github.com/skein-fleet/skein/controld/internal/notify/backlog"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/plan/autoscale"
-	"github.com/skein-fleet/skein/controld/internal/plan/balancer"
-	"github.com/skein-fleet/skein/controld/internal/plan/dryrun"
+	"github.com/skein-fleet/skein/controld/internal/plan/cluster/dryrun"
+	"github.com/skein-fleet/skein/controld/internal/plan/cluster/gossipkey"
+	"github.com/skein-fleet/skein/controld/internal/plan/cluster/inventory"
+	"github.com/skein-fleet/skein/controld/internal/plan/cluster/tidy"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
-	"github.com/skein-fleet/skein/controld/internal/plan/gossipkey"
-	"github.com/skein-fleet/skein/controld/internal/plan/inventory"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/autoscale"
 	"github.com/skein-fleet/skein/controld/internal/plan/machine"
-	"github.com/skein-fleet/skein/controld/internal/plan/notify"
-	"github.com/skein-fleet/skein/controld/internal/plan/placement"
-	"github.com/skein-fleet/skein/controld/internal/plan/slot"
-	"github.com/skein-fleet/skein/controld/internal/plan/tidy"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource/balancer"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource/placement"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -31,6 +31,6 @@ func planners(board *autoscale.Board) []plan.Planner {
 		placement.Planner(),
 		balancer.Planner(),
 		tidy.Planner(),
-		notify.Planner(),
+		backlog.Planner(),
 	}, slot.Planners()...)
 }

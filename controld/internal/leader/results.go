@@ -3,10 +3,10 @@ package leader
 import (
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/plan/inventory"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/plan/cluster/inventory"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
 // A pause that the rate limit forces is worth telling of if it is this long:

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/linode/linodego/v2"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 func (c *Client) listNodes(ctx context.Context, b cloud.Balancer) ([]cloud.Node, error) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/linode/linodego/v2"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 var classNeeds = map[linodego.LinodeTypeClass]string{"premium": cloud.CanPremium, "gpu": cloud.CanGPUs}

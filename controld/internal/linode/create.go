@@ -13,7 +13,7 @@ import (
 
 	"github.com/linode/linodego/v2"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 // create sends one request, unless the account refuses its wiring. That refusal

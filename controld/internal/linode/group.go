@@ -6,7 +6,7 @@ import (
 
 	"github.com/linode/linodego/v2"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 // usualGroupLimit stands in when a region does not state its own.

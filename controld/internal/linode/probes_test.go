@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 type verdict string

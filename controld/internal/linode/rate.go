@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 // longestWait keeps one absurd header from stopping all calls for good.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/linode/linodego/v2"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 // dispatchSlot carries out the calls about what outlives instances.

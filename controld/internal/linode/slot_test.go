@@ -1,7 +1,7 @@
 package linode_test
 
 import (
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/sandbox/linodesim"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/linode/linodego/v2"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 
 	"github.com/linode/linodego/v2"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 func (c *Client) listVolumes(ctx context.Context, tag, label string) (found []cloud.Volume, err error) {

@@ -3,8 +3,8 @@ package plan
 import (
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
 // Request is a call to Linode, with the planner's own reading of its answer.

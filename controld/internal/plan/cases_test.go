@@ -15,13 +15,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/names"
+	"github.com/skein-fleet/skein/controld/internal/api/preview"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/plan/projection"
-	"github.com/skein-fleet/skein/controld/internal/plan/slot"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -112,7 +112,7 @@ func (s *stage) act(verb string, args []string) bool {
 		s.out.WriteString(before)
 	case "project":
 		s.commit()
-		p := projection.Project(s.d, s.w.Settings, s.ref, s.w.Now)
+		p := preview.Project(s.d, s.w.Settings, s.ref, s.w.Now)
 		if len(s.d.Changes()) > 0 {
 			panic("a projection wrote to the state")
 		}

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/revision"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -108,8 +108,8 @@ func (n *Next) WakeFleets(r state.Reader) {
 // leader, why it waits, and what happened.
 type Notes struct {
 	Next
-	explain.Waits
-	explain.Events
+	reason.Waits
+	reason.Events
 }
 
 // Add takes in another decision's notes.

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -50,7 +49,7 @@ func (s *Step) Due(t time.Time) bool { return s.Passed(s.Now, t) }
 
 // Set sets one of the machine's conditions.
 func (s *Step) Set(kind string, holds bool, why reason.Reason, message string) {
-	s.M.Status.Conditions = explain.SetCondition(s.M.Status.Conditions, s.Now, kind, holds, string(why), message)
+	s.M.Status.Conditions = reason.SetCondition(s.M.Status.Conditions, s.Now, kind, holds, string(why), message)
 }
 
 // Attachment is one kind of thing that goes with a machine, such as NodeBalancer

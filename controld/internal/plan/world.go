@@ -15,10 +15,10 @@ import (
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/autoscale"
-	"github.com/skein-fleet/skein/pkg/agentproto"
 )
 
 // BlobGrace leaves time between an upload and the apply that refers to it.

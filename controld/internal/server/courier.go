@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/skein-fleet/skein/controld/internal/courier"
+	"github.com/skein-fleet/skein/controld/internal/notify/delivery"
 )
 
 // runCourier delivers notifications for as long as each term of this server lasts.
@@ -14,7 +14,7 @@ func (s *server) runCourier(ctx context.Context) {
 		term, end := context.WithCancel(ctx)
 		var running sync.WaitGroup
 		if loop != nil {
-			running.Go(func() { courier.Run(term, s.store, loop.Update) })
+			running.Go(func() { delivery.Run(term, s.store, loop.Update) })
 		}
 		for ; ctx.Err() == nil && s.node.Loop() == loop; changed = s.node.Changed() {
 			select {

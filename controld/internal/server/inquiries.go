@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/agenthub"
+	"github.com/skein-fleet/skein/controld/internal/agents/hub"
+	"github.com/skein-fleet/skein/controld/internal/agents/liveness"
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/controld/internal/witness"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/gossip"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/gossip"
 )
 
 // announcePerRound bounds the absent machines that are only told where the servers are.
@@ -118,7 +118,7 @@ func (s *server) askAbout(ctx context.Context, uids []string, addrs map[string]n
 	for i, uid := range uids {
 		if m := state.MachineByUID(s.store.View(), uid); m != nil {
 			tries.Go(func() {
-				serves[i] = gossip.AnyPortAnswers(ctx, nil, agenthub.ReadinessPorts(m, nil), s.config.Timing.Heartbeat.Std()/2)
+				serves[i] = gossip.AnyPortAnswers(ctx, nil, hub.ReadinessPorts(m, nil), s.config.Timing.Heartbeat.Std()/2)
 			})
 		}
 		if q.Machines[uid] = addrs[uid].String(); pool != nil && addrs[uid].IsValid() {
@@ -134,7 +134,7 @@ func (s *server) askAbout(ctx context.Context, uids []string, addrs map[string]n
 	}
 }
 
-func tellVerdicts(loop *leader.Loop, list *witness.List) {
+func tellVerdicts(loop *leader.Loop, list *liveness.List) {
 	var events []leader.Event
 	for uid, alive := range list.Verdicts() {
 		events = append(events, leader.Vouched{UID: uid, Alive: alive})

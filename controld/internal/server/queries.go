@@ -8,9 +8,9 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/plan/analysis"
-	"github.com/skein-fleet/skein/controld/internal/promquery"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/analysis"
+	"github.com/skein-fleet/skein/controld/internal/prometheus/query"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/autoscale"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -18,7 +18,7 @@ import (
 // runQueries has the leader ask each of the fleets' Prometheus queries once a
 // heartbeat. A slow one holds up only itself.
 func (s *server) runQueries(ctx context.Context) {
-	client, tick := promquery.New(), time.NewTicker(s.config.Timing.Heartbeat.Std())
+	client, tick := query.New(), time.NewTicker(s.config.Timing.Heartbeat.Std())
 	defer tick.Stop()
 	var out sync.Map
 	var asking sync.WaitGroup

@@ -15,25 +15,25 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/agenthub"
-	"github.com/skein-fleet/skein/controld/internal/apiserver"
-	"github.com/skein-fleet/skein/controld/internal/backup"
-	"github.com/skein-fleet/skein/controld/internal/blob"
-	"github.com/skein-fleet/skein/controld/internal/checkup"
+	"github.com/skein-fleet/skein/controld/internal/agents/hub"
+	"github.com/skein-fleet/skein/controld/internal/api"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
-	"github.com/skein-fleet/skein/controld/internal/config"
-	"github.com/skein-fleet/skein/controld/internal/datadir"
+	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
+	"github.com/skein-fleet/skein/controld/internal/cluster/rotation"
+	"github.com/skein-fleet/skein/controld/internal/guard/overload"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/linode"
-	"github.com/skein-fleet/skein/controld/internal/metrics"
-	"github.com/skein-fleet/skein/controld/internal/peer"
-	"github.com/skein-fleet/skein/controld/internal/pressure"
-	"github.com/skein-fleet/skein/controld/internal/rotation"
-	"github.com/skein-fleet/skein/controld/internal/setup"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/linode/doctor"
+	"github.com/skein-fleet/skein/controld/internal/prometheus/metrics"
+	"github.com/skein-fleet/skein/controld/internal/server/config"
+	"github.com/skein-fleet/skein/controld/internal/server/setup"
+	"github.com/skein-fleet/skein/controld/internal/store/backup"
+	"github.com/skein-fleet/skein/controld/internal/store/bundles"
+	"github.com/skein-fleet/skein/controld/internal/store/datadir"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/gossip"
 	"github.com/skein-fleet/skein/internal/service"
-	"github.com/skein-fleet/skein/pkg/gossip"
-	"github.com/skein-fleet/skein/pkg/version"
+	"github.com/skein-fleet/skein/internal/version"
 )
 
 type server struct {
@@ -43,12 +43,12 @@ type server struct {
 	store  *state.Store
 	linode *linode.Client
 	calls  metrics.Calls
-	boot   *agenthub.Boot
+	boot   *hub.Boot
 	node   *cluster.Node
-	hub    *agenthub.Hub
+	hub    *hub.Hub
 	pool   atomic.Pointer[gossip.Pool]
-	meter  *pressure.Meter
-	gate   *pressure.Gate
+	meter  *overload.Meter
+	gate   *overload.Gate
 }
 
 // Run serves until ctx ends, and then stops cleanly. After an error the process
@@ -66,10 +66,10 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	if err != nil {
 		return err
 	}
-	s.meter, s.gate = pressure.NewMeter(cfg.Timing.Heartbeat.Std(), s.starved), pressure.NewGate(listeners.agent)
+	s.meter, s.gate = overload.NewMeter(cfg.Timing.Heartbeat.Std(), s.starved), overload.NewGate(listeners.agent)
 	credentials := peer.NewCredentials(s.dir, cfg.Timing.Certificates.Std(), cfg.Advertise)
 	network := peer.NewNetwork(listeners.raft, s.dir, credentials, s.removed, log)
-	s.boot = agenthub.NewBoot(cfg, s.dir, s.store)
+	s.boot = hub.NewBoot(cfg, s.dir, s.store)
 	s.node, err = cluster.Start(cluster.Options{
 		Dir: s.dir, Store: s.store, Network: network, Credentials: credentials, Self: cfg.Server(s.dir.Identity.ID), Log: log,
 		NewLoop: s.newLoop, Agents: func() int { return s.hub.Count() }, Hints: s.hints,
@@ -77,24 +77,24 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	if err != nil {
 		return err
 	}
-	bundles := blob.NewDir(s.dir.Path(datadir.Bundles), s.dir.Key, s.store)
-	blobs := blob.NewReplicator(bundles, s.node)
-	s.hub = agenthub.New(s.node, cfg, blobs, s.boot, s.meter)
+	files := bundles.NewDir(s.dir.Path(datadir.Bundles), s.dir.Key, s.store)
+	blobs := bundles.NewReplicator(files, s.node)
+	s.hub = hub.New(s.node, cfg, blobs, s.boot, s.meter)
 	setup.Serve(s.node)
-	backups, rotator := backup.NewSchedule(cfg, s.node, blobs), rotation.New(s.node, s.hub, bundles)
-	token := checkup.NewTokenWatch(cfg.Name, s.linode.Do)
-	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), apiserver.New(ctx, apiserver.Options{
+	backups, rotator := backup.NewSchedule(cfg, s.node, blobs), rotation.New(s.node, s.hub, files)
+	token := doctor.NewTokenWatch(cfg.Name, s.linode.Do)
+	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), api.New(ctx, api.Options{
 		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry, metrics.Pressure(s.meter, s.gate)...),
-		Doctor: checkup.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token, Rotator: rotator,
+		Doctor: doctor.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token, Rotator: rotator,
 	}))
 	agents := s.httpServer(credentials.ServerConfig(tls.RequestClientCert, "http/1.1"), s.hub.Handler())
-	agents.ReadTimeout, agents.WriteTimeout, agents.ConnState = 30*time.Second, 15*time.Minute, pressure.Admit
+	agents.ReadTimeout, agents.WriteTimeout, agents.ConnState = 30*time.Second, 15*time.Minute, overload.Admit
 
 	// The workers outlast ctx, to see requests in hand through the handover.
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, rotator.Run, s.meter.Run, pressure.Thrift, s.runGossip, s.runInquiries, s.runQueries, s.runCourier} {
+	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, rotator.Run, s.meter.Run, overload.Thrift, s.runGossip, s.runInquiries, s.runQueries, s.runCourier} {
 		workers.Go(func() { run(working) })
 	}
 	go network.Serve()

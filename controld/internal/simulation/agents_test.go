@@ -6,11 +6,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/agenthub"
+	"github.com/skein-fleet/skein/controld/internal/agents/hub"
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/orders"
-	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -86,7 +86,7 @@ func (w *world) speak(in *instance) {
 		return
 	}
 	if m == nil || m.Status.Agent == nil || m.Status.Agent.Key != key {
-		w.submit(func(d *state.Draft) error { return agenthub.Bind(d, in.uid, key, "", w.now) }, func(err error) {
+		w.submit(func(d *state.Draft) error { return hub.Bind(d, in.uid, key, "", w.now) }, func(err error) {
 			if err == nil {
 				w.checkEnrol(in)
 				a.enrolled = true

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/plan/analysis"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/analysis"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/autoscale"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 // The NodeBalancers that there are. 1 and 2 check their nodes.

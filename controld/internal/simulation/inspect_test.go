@@ -10,10 +10,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/skein-fleet/skein/controld/internal/admit"
-	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/plan/projection"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/preview"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -39,7 +39,7 @@ func (s *scenario) inspect(verb string, target v1.Ref, args []string) bool {
 		if _, err := admit.Apply(after, admit.Env{Settings: settings, Now: s.now, Rand: rand.New(rand.NewPCG(1, 1))}, m.objects(), admit.Declare); err != nil {
 			panic(err)
 		}
-		p := projection.Project(after, settings, m.ref(), s.now)
+		p := preview.Project(after, settings, m.ref(), s.now)
 		say("plan %s: %d now, %d at the peak, %d after; create %d, replace %v, in place %v, delete %v", args, p.Before, p.Peak, p.After, p.Create, p.Replace, p.InPlace, p.Delete)
 	case "history":
 		for _, rev := range state.HistoryOf(s.view(), target).Revisions {

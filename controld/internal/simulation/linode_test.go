@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/notify"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/notify/backlog"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -24,7 +24,7 @@ func (w *world) subscribe() {
 		if state.Notifiers.Get(d, n.Name) == nil {
 			state.Notifiers.Put(d, new(*n))
 		}
-		for l := notify.Head(d, n.Name); l != nil; l = notify.Head(d, n.Name) {
+		for l := backlog.Head(d, n.Name); l != nil; l = backlog.Head(d, n.Name) {
 			words, data := fmt.Sprint(l.Body), l.Body.Data
 			if earlier, again := byID[l.ID]; again && earlier != words {
 				panic(violation("one id stands for " + earlier + " and " + words))
@@ -34,7 +34,7 @@ func (w *world) subscribe() {
 				}
 			}
 			byID[l.ID] = words
-			notify.Delivered(d, w.now, n.Name, l)
+			backlog.Delivered(d, w.now, n.Name, l)
 		}
 		return nil
 	}

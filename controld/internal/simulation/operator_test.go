@@ -5,8 +5,8 @@ import (
 	"maps"
 	"strconv"
 
-	"github.com/skein-fleet/skein/controld/internal/admit"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )

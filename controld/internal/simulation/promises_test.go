@@ -6,13 +6,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
 	"github.com/skein-fleet/skein/controld/internal/leader"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/plan/health"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/health"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 

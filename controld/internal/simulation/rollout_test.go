@@ -7,9 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -37,7 +36,7 @@ func TestRolloutsFinishUnaided(t *testing.T) {
 			if w.run(time.Minute); w.mismatch(m) == "" {
 				return
 			}
-			if owner := state.OwnerOf(w.view(), m.ref()); explain.Has(owner.OwnerStatus().Waiting, reason.MachineFailed) {
+			if owner := state.OwnerOf(w.view(), m.ref()); reason.Has(owner.OwnerStatus().Waiting, reason.MachineFailed) {
 				w.act(m.ref(), v1.ActionResume)
 			}
 		}

@@ -8,13 +8,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/members"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/members"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -253,16 +252,16 @@ func (w *world) followSlotAdvice(m manifest) {
 	for _, s := range state.SlotsNamed(w.view(), m.Name) {
 		holder := state.Machines.Get(w.view(), s.Status.Machine)
 		switch waits := s.Status.Waiting; {
-		case explain.Has(waits, reason.VolumeMissing) && holder != nil && holder.Status.Instance.ID != 0:
+		case reason.Has(waits, reason.VolumeMissing) && holder != nil && holder.Status.Instance.ID != 0:
 			w.delete(v1.RefOf(holder), false)
-		case explain.Has(waits, reason.VolumeMissing):
+		case reason.Has(waits, reason.VolumeMissing):
 			w.act(v1.RefOf(s), v1.ActionReplace)
-		case explain.Has(waits, reason.RecordTaken):
+		case reason.Has(waits, reason.RecordTaken):
 			w.logf("operator: delete the other records of %s", s.Name)
 			l.records = slices.DeleteFunc(l.records, func(r cloud.Record) bool {
 				return r.Name == s.Name && (s.Status.Record == nil || r.ID != s.Status.Record.ID)
 			})
-		case explain.Has(waits, reason.VolumeAmbiguous) && w.checks.everRestored():
+		case reason.Has(waits, reason.VolumeAmbiguous) && w.checks.everRestored():
 			v := l.volumes[slices.IndexFunc(l.volumes, func(v *volume) bool { return v.slot() == s.Name && v.rows < max(1, l.rows[s.Name]) })]
 			l.volumes = slices.DeleteFunc(l.volumes, func(other *volume) bool { return other == v })
 		}

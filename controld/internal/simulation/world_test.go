@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 

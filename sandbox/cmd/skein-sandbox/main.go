@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/pkg/version"
+	"github.com/skein-fleet/skein/internal/version"
 )
 
 func main() {

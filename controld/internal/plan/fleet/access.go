@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 )
 
 // explainAccess names the machines that still admit a user whom the template has dropped.
@@ -38,5 +37,5 @@ func (p *pass) explainAccess() {
 		until = "you run `skein rollout restart " + r.Ref.String() + "`, or `skein replace` on each"
 	}
 	p.Trouble(reason.FormerUserAdmitted, fmt.Sprintf("authorizedUsers no longer has %s, whose SSH keys still work on %s",
-		strings.Join(slices.Sorted(maps.Keys(users)), ", "), explain.Names(machines)), until)
+		strings.Join(slices.Sorted(maps.Keys(users)), ", "), reason.Names(machines)), until)
 }

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/revision"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
 )
 
@@ -37,7 +36,7 @@ func (p *pass) record() {
 	current := *h.Current()
 	if p.course.Converged {
 		if names := revision.SecretsOf(revision.Outdated(h, h.Converged)); len(names) > 0 {
-			p.Note(r.Owner, "SecretsRolledOut", "the new value of %s has reached every machine that it can", explain.Names(names))
+			p.Note(r.Owner, "SecretsRolledOut", "the new value of %s has reached every machine that it can", reason.Names(names))
 		}
 		h.Converged = h.Converge
 	}

@@ -1,10 +1,10 @@
 package fleet
 
 import (
-	"github.com/skein-fleet/skein/controld/internal/plan/gate"
-	"github.com/skein-fleet/skein/controld/internal/plan/resize"
-	"github.com/skein-fleet/skein/controld/internal/plan/roster"
-	"github.com/skein-fleet/skein/controld/internal/plan/share"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/resize"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/share"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 

@@ -4,11 +4,10 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -47,7 +46,7 @@ func Halt(d *state.Draft, ref v1.Ref, now time.Time) {
 	}
 	status.ObservedGeneration, status.Waiting = owner.GetGeneration(), notes.Dated(status.Waiting, now)
 	for _, kind := range []string{v1.ConditionReady, v1.ConditionProgressing} {
-		status.Conditions = explain.SetCondition(status.Conditions, now, kind, false, string(reason.PlannerFailed), message)
+		status.Conditions = reason.SetCondition(status.Conditions, now, kind, false, string(reason.PlannerFailed), message)
 	}
 	if !reflect.DeepEqual(status, stored.OwnerStatus()) {
 		state.PutObject(d, owner)

@@ -1,12 +1,11 @@
 package fleet
 
 import (
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/orders"
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // awaitRewrite reports whether any agent has yet to say how it fared with a Secret that was given to all at once.
@@ -29,7 +28,7 @@ func (p *pass) awaitRewrite() bool {
 		}
 	}
 	if left > 0 {
-		p.Wait(reason.WritingSecrets, explain.Count(left, "machine")+" still to write a Secret's new value", "their agents report that they have")
+		p.Wait(reason.WritingSecrets, reason.Count(left, "machine")+" still to write a Secret's new value", "their agents report that they have")
 		return true
 	}
 	r.History = new(*r.History)

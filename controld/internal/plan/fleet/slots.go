@@ -1,13 +1,13 @@
 package fleet
 
 import (
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/plan/gate"
-	"github.com/skein-fleet/skein/controld/internal/plan/resize"
-	"github.com/skein-fleet/skein/controld/internal/plan/roster"
-	"github.com/skein-fleet/skein/controld/internal/plan/share"
-	"github.com/skein-fleet/skein/controld/internal/plan/slot"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/resize"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/share"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 

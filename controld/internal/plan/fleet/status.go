@@ -5,22 +5,21 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/cloud"
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/plan/autoscale"
-	"github.com/skein-fleet/skein/controld/internal/plan/owned"
-	"github.com/skein-fleet/skein/controld/internal/plan/rollout"
-	"github.com/skein-fleet/skein/controld/internal/plan/roster"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/revision"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/autoscale"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/owned"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/rollout"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 func (p *pass) set(kind string, holds bool, why reason.Reason, message string) {
-	p.r.Status.Conditions = explain.SetCondition(p.r.Status.Conditions, p.r.Now, kind, holds, string(why), message)
+	p.r.Status.Conditions = reason.SetCondition(p.r.Status.Conditions, p.r.Now, kind, holds, string(why), message)
 }
 
 // report writes the status of the owner and of all that it owns, if it has changed.
@@ -46,11 +45,11 @@ func (p *pass) report() {
 	p.explainLinode(deleting)
 	p.explainAccess()
 	if names := revision.SecretsOf(revision.Pins(r.History)); len(names) > 0 && !deleting {
-		p.Trouble(reason.SecretRolledBack, "a rollback left it with an earlier value of "+explain.Names(names), "you apply the Secret again, or undo it")
+		p.Trouble(reason.SecretRolledBack, "a rollback left it with an earlier value of "+reason.Names(names), "you apply the Secret again, or undo it")
 	}
 	p.Waits = append(p.Waits, autoscale.Waits(r)...)
 	edited := r.Owner.GetGeneration() != p.stored.OwnerStatus().ObservedGeneration
-	said := func(m *roster.Member) bool { return explain.Has(m.Status.Waiting, reason.AgentTooOld) }
+	said := func(m *roster.Member) bool { return reason.Has(m.Status.Waiting, reason.AgentTooOld) }
 	for _, m := range r.Members {
 		// A machine says for itself that its agent is too old, and no write tells it when to.
 		if m.TooOld && !said(m) || edited && said(m) {
@@ -78,7 +77,7 @@ func (p *pass) explainLinode(deleting bool) {
 		p.CallFailed("listing the instances", r.LinodeErr)
 	}
 	if t := r.Throttle; !t.Until.IsZero() && (r.Status.Rollout != nil || deleting || t.Calls != "create") {
-		p.Trouble(reason.Reason(cloud.RateLimited), "Linode's rate limit holds back "+t.Calls+" calls", "the limit resets at "+explain.Clock(t.Until))
+		p.Trouble(reason.Reason(cloud.RateLimited), "Linode's rate limit holds back "+t.Calls+" calls", "the limit resets at "+reason.Clock(t.Until))
 	}
 }
 

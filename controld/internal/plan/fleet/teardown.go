@@ -6,12 +6,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/plan/roster"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/revision"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -63,7 +62,7 @@ func (p *pass) prune() bool {
 	}
 	p.WakeBy(r.Now.Add(r.Heartbeat / 2)) // Another fleet's progress changes no record of this one.
 	if len(awaited) > 0 {
-		p.Wait(reason.PruneWaiting, "it is pruned, and goes on serving until all the machines of "+explain.Names(awaited)+" do", "those are available"+keep)
+		p.Wait(reason.PruneWaiting, "it is pruned, and goes on serving until all the machines of "+reason.Names(awaited)+" do", "those are available"+keep)
 		return false
 	}
 	if i := slices.IndexFunc(r.Members, func(m *roster.Member) bool { return m.Spec.Protected && m.Status.Removal == nil }); i >= 0 {

@@ -1,7 +1,7 @@
 package fleet
 
 import (
-	"github.com/skein-fleet/skein/controld/internal/plan/upkeep"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/upkeep"
 )
 
 // survey marks the machines that are due upkeep, and reports whether the windows are shut.

@@ -4,13 +4,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/orders"
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
-	"github.com/skein-fleet/skein/pkg/agentproto"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -58,6 +57,6 @@ func keysProblem(p *plan.Step, report *agentproto.Report) string {
 	if len(left) == 0 {
 		return ""
 	}
-	return "it still admits " + explain.Count(len(left), "key") + " that authorizedKeys no longer has, because its agent (" + report.Version +
+	return "it still admits " + reason.Count(len(left), "key") + " that authorizedKeys no longer has, because its agent (" + report.Version +
 		") is too old to remove keys; `skein agents upgrade " + v1.RefOf(p.Owner).String() + "` ends that"
 }

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/orders"
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/reason"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -93,7 +92,7 @@ func observeDrift(p *plan.Step, drift *host.Result, leftOut string) {
 		for _, c := range drift.Changes[:min(shown, len(drift.Changes))] {
 			names = append(names, strings.TrimSpace(c.Resource+" "+c.Property))
 		}
-		message := explain.Count(len(drift.Changes)+drift.Omitted, "change") + " pending: " + strings.Join(names, ", ")
+		message := reason.Count(len(drift.Changes)+drift.Omitted, "change") + " pending: " + strings.Join(names, ", ")
 		if lifecycle.Condition(p.M.Status.Conditions, v1.ConditionConfigInSync).Reason != string(reason.Drifted) {
 			p.Warn(p.M, reason.Drifted, "%s", message)
 		}
@@ -155,7 +154,7 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 	case starting && report.BootFailure != "":
 		return string(reason.UserDataFailed), report.BootFailure, true
 	case starting && len(orders.Lacking(&p.M.Spec.TemplateSpec, report)) > 0:
-		return string(reason.AgentTooOld), explain.TooOld(report.Version, orders.Lacking(&p.M.Spec.TemplateSpec, report)), true
+		return string(reason.AgentTooOld), reason.TooOld(report.Version, orders.Lacking(&p.M.Spec.TemplateSpec, report)), true
 	case starting && unprepared:
 		return lacking.Reason, lacking.Message, true
 	case starting && !lifecycle.IsTrue(s.Conditions, v1.ConditionConfigInSync) && !s.Agent.Converged:

@@ -3,10 +3,9 @@ package machine
 import (
 	"fmt"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -17,17 +16,17 @@ func explainStart(p *plan.Step) {
 		p.Trouble(reason.InstanceGone, "the instance no longer exists at Linode", "the machine is removed; if it is protected, you unprotect it")
 	case s.Failure != nil:
 		until := s.Failure.At.Add(p.Owner.SetSpec().Health.KeepFailed.For.Std())
-		p.Trouble(reason.KeptForInspection, s.Failure.Message, explain.Clock(until)+", or you delete it")
+		p.Trouble(reason.KeptForInspection, s.Failure.Message, reason.Clock(until)+", or you delete it")
 	case s.StartedAt != nil || s.Instance.ID == 0:
 	case s.Agent == nil && s.Instance.Adopted:
 		p.Trouble(reason.AwaitingAgent, "the adopted instance's agent has not enrolled", "you run the command that `skein adopt` printed on the instance")
 	default:
 		timeout := p.Owner.SetSpec().Health.StartupTimeout.Std()
-		until := "it is Ready, or startupTimeout ends at " + explain.Clock(s.Instance.FoundAt.Add(timeout))
+		until := "it is Ready, or startupTimeout ends at " + reason.Clock(s.Instance.FoundAt.Add(timeout))
 		ready := lifecycle.Condition(s.Conditions, v1.ConditionReady)
 		switch {
 		case s.Agent == nil && p.Due(s.Instance.FoundAt.Add(timeout/4)):
-			p.Trouble(reason.AwaitingAgent, fmt.Sprintf("the agent has not enrolled and the instance is %s. %s", s.Instance.State, explain.EnrolAdvice), until)
+			p.Trouble(reason.AwaitingAgent, fmt.Sprintf("the agent has not enrolled and the instance is %s. %s", s.Instance.State, reason.EnrolAdvice), until)
 		case s.Agent == nil:
 			p.Wait(reason.AwaitingAgent, "the instance is booting and its agent has not enrolled yet", until)
 		case reason.ConfigFailed.Is(ready.Reason), reason.SecretOwnerMissing.Is(ready.Reason), reason.AgentTooOld.Is(ready.Reason), reason.UserDataFailed.Is(ready.Reason):

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/explain"
-	"github.com/skein-fleet/skein/controld/internal/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/orders"
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/reason"
-	"github.com/skein-fleet/skein/controld/internal/state"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -86,6 +85,6 @@ func explainOldAgent(p *plan.Step) {
 		return
 	}
 	if lacking := orders.Lacking(&state.HistoryOf(p.State, v1.RefOf(p.Owner)).Current().Template.Spec, report); len(lacking) > 0 {
-		p.Trouble(reason.AgentTooOld, explain.TooOld(report.Version, lacking), "you upgrade its agent, or replace the machine")
+		p.Trouble(reason.AgentTooOld, reason.TooOld(report.Version, lacking), "you upgrade its agent, or replace the machine")
 	}
 }

@@ -1,0 +1,141 @@
+package hub
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/skein-fleet/skein/controld/internal/agents/boot"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/version"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// shelf holds the agent packages that a server offers. User data names them by
+// hash and cannot be changed, so copies outlast the upgrade that replaces them.
+type shelf struct {
+	// current go into new user data.
+	current []boot.Package
+	// paths has those and the retired ones, by hash.
+	paths map[string]string
+	// retired lists the files that only older user data names.
+	retired []string
+	// agent is the version of the first current package, with all of that version.
+	agent plan.Offer
+}
+
+var packageSuffixes = []struct{ suffix, format, arch string }{
+	{"_amd64.deb", "deb", "amd64"}, {"_arm64.deb", "deb", "arm64"}, {".x86_64.rpm", "rpm", "amd64"}, {".aarch64.rpm", "rpm", "arm64"},
+}
+
+// newShelf leaves out what it cannot read, and Boot.Warning then says so.
+func newShelf(installed, kept string) *shelf {
+	s := &shelf{paths: map[string]string{}, agent: plan.Offer{Version: version.String(), Digests: map[string]string{}}}
+	copies, _ := os.ReadDir(kept) // There is none before the first start.
+	for _, entry := range copies {
+		path := filepath.Join(kept, entry.Name())
+		if sum, err := hashFile(path); err == nil {
+			s.paths[sum], s.retired = path, append(s.retired, path)
+		}
+	}
+	entries, _ := os.ReadDir(installed)
+	for _, kind := range packageSuffixes {
+		for _, entry := range slices.Backward(entries) {
+			if !strings.HasPrefix(entry.Name(), "skein-agent") || !strings.HasSuffix(entry.Name(), kind.suffix) {
+				continue
+			}
+			path := filepath.Join(installed, entry.Name())
+			if sum, err := hashFile(path); err == nil {
+				s.offer(boot.Package{Format: kind.format, Arch: kind.arch, SHA256: sum}, path, kept)
+				if v := versionOf(entry.Name()); len(s.current) == 1 || v == s.agent.Version {
+					s.agent.Version, s.agent.Digests[kind.format+"-"+kind.arch] = v, sum
+				}
+				break
+			}
+		}
+	}
+	return s
+}
+
+func (s *shelf) offer(p boot.Package, path, kept string) {
+	if s.paths[p.SHA256] == "" {
+		// On a full disk, the installed file still serves until the next upgrade.
+		if to := filepath.Join(kept, p.SHA256); copyFile(path, to) == nil {
+			path = to
+		}
+		s.paths[p.SHA256] = path
+	}
+	s.current = append(s.current, p)
+	s.retired = slices.DeleteFunc(s.retired, func(old string) bool { return old == s.paths[p.SHA256] })
+}
+
+func hashFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return hex.EncodeToString(hash.Sum(nil)), err
+}
+
+func copyFile(from, to string) error {
+	source, err := os.Open(from)
+	if err = errors.Join(err, os.MkdirAll(filepath.Dir(to), 0o700)); err != nil {
+		return err
+	}
+	defer source.Close()
+	file, err := renameio.NewPendingFile(to, renameio.WithTempDir(filepath.Dir(to)), renameio.WithPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer file.Cleanup() //nolint:errcheck // What is left counts as retired at the next start.
+	if _, err := io.Copy(file, source); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
+}
+
+// clockSlack allows for the clock of the server that stamped a machine.
+const clockSlack = 10 * time.Minute
+
+// mayNeedRetired reports whether a machine that has yet to enrol could have
+// been given its user data before every server was upgraded.
+func mayNeedRetired(machines []*v1.Machine, upgradedAt time.Time) bool {
+	return slices.ContainsFunc(machines, func(m *v1.Machine) bool {
+		return m.Status.Agent == nil && m.CreationTimestamp.Time.Before(upgradedAt.Add(clockSlack))
+	})
+}
+
+// RetirePackages deletes the packages of earlier releases once no machine can need them.
+func (h *Hub) RetirePackages(ctx context.Context) {
+	retired, upgradedAt := h.boot.shelf().retired, time.Now()
+	for len(retired) > 0 {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(h.config.Timing.Inventory.Std()):
+		}
+		if slices.ContainsFunc(h.node.Servers(ctx), func(s v1.ServerStatus) bool { return s.Version != version.String() }) {
+			upgradedAt = time.Now()
+		} else if view, err := h.node.Sync(ctx); err == nil && !mayNeedRetired(state.Machines.List(view), upgradedAt) {
+			break
+		}
+	}
+	for _, path := range retired {
+		if err := os.Remove(path); err != nil {
+			h.node.Log.Warn("cannot delete an old agent package", "error", err)
+		}
+	}
+}

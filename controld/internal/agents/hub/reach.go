@@ -1,0 +1,122 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+const (
+	reachPath = "/reach"
+	// witnessesPerServer is how many of its agents each server asks.
+	witnessesPerServer = 3
+)
+
+var errNoWitness = errors.New("no agent that was asked has answered")
+
+// Reach has a few agents of each server try the machines' gossip and readiness ports, and
+// returns the uids of those that any of them reached. Without a single agent
+// that can be asked, none is reached. It fails if some were asked, and none answered.
+func (h *Hub) Reach(ctx context.Context, q agentproto.Reach) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, h.config.Timing.Heartbeat.Std()*5/4+time.Second)
+	defer cancel()
+	var all testimony
+	var mu sync.Mutex
+	var calls sync.WaitGroup
+	add := func(t testimony, _ error) { // A server that is down has no agents to ask.
+		mu.Lock()
+		defer mu.Unlock()
+		all.Asked, all.Answered, all.Reached = all.Asked+t.Asked, all.Answered+t.Answered, append(all.Reached, t.Reached...)
+	}
+	calls.Go(func() { add(h.reachHere(ctx, q)) })
+	for id := range h.node.Network.Book.All() {
+		if id != h.boot.dir.Identity.ID {
+			calls.Go(func() { add(peer.Call[testimony](ctx, h.node.Network, id, reachPath, q)) })
+		}
+	}
+	calls.Wait()
+	if all.Asked > 0 && all.Answered == 0 {
+		return nil, errNoWitness
+	}
+	return all.Reached, nil
+}
+
+type testimony struct {
+	Asked    int      `json:"asked"`
+	Answered int      `json:"answered"`
+	Reached  []string `json:"reached"`
+}
+
+func (h *Hub) reachHere(ctx context.Context, q agentproto.Reach) (t testimony, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, h.config.Timing.Heartbeat.Std()+time.Second/2)
+	defer cancel()
+	var mu sync.Mutex
+	var questions sync.WaitGroup
+	view := h.node.Store.View()
+	var absent []*v1.Machine
+	for uid := range q.Machines {
+		if m := state.MachineByUID(view, uid); m != nil {
+			absent = append(absent, m)
+		}
+	}
+	for _, l := range h.witnesses(view, q, absent) {
+		t.Asked++
+		q, peer := q, state.MachineByUID(view, l.uid)
+		q.Ports = map[string][]string{}
+		for _, m := range absent {
+			q.Ports[string(m.UID)] = ReadinessPorts(m, peer)
+		}
+		questions.Go(func() {
+			if answer, err := l.ask(ctx, agentproto.Question{Reach: &q}); err == nil && answer.Error == "" {
+				mu.Lock()
+				defer mu.Unlock()
+				t.Answered++
+				t.Reached = append(t.Reached, slices.DeleteFunc(*cmp.Or(answer.Reached, new([]string)), func(uid string) bool { return q.Machines[uid] == "" })...)
+			}
+		})
+	}
+	questions.Wait()
+	return t, nil
+}
+
+// witnesses picks at random among the agents that are in touch, and adds one from each
+// absent machine's own fleet and network, since a firewall may admit no other.
+func (h *Hub) witnesses(view state.View, q agentproto.Reach, absent []*v1.Machine) (chosen []*link) {
+	type circle struct {
+		fleet v1.Ref
+		network
+	}
+	uncovered, links := map[circle]bool{}, h.all()
+	for _, m := range absent {
+		if len(ReadinessPorts(m, m)) > 0 {
+			uncovered[circle{state.FleetOf(m), networkOf(m)}] = true
+		}
+	}
+	for _, i := range rand.Perm(len(links)) {
+		l := links[i]
+		l.mu.Lock()
+		able := l.report.Can(agentproto.CapabilityReach) && time.Since(l.heardAt) < h.config.Timing.Heartbeat.Std()*3/2
+		l.mu.Unlock()
+		m := state.MachineByUID(view, l.uid)
+		if !able || m == nil || q.Machines[l.uid] != "" {
+			continue
+		}
+		if own := (circle{state.FleetOf(m), networkOf(m)}); uncovered[own] || len(chosen) < witnessesPerServer {
+			delete(uncovered, own)
+			chosen = append(chosen, l)
+		}
+		if len(chosen) >= witnessesPerServer && len(uncovered) == 0 {
+			break
+		}
+	}
+	return chosen
+}

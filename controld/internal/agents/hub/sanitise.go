@@ -1,0 +1,97 @@
+package hub
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/limits"
+	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/pkg/api/host"
+)
+
+// Bounds on what a report may put into the state.
+const (
+	maxWord    = 100
+	maxName    = 200
+	maxMessage = 600
+	maxDryRuns = 32
+	maxSamples = 16
+	maxVolumes = 64
+	// maxCapabilities leaves room for those of later releases.
+	maxCapabilities = 64
+)
+
+// sanitise bounds and cleans a report. Anyone with root on one machine can write one.
+func sanitise(r *agentproto.Report) *agentproto.Report {
+	for _, word := range []*string{&r.Version, &r.Revision, &r.GossipKeys} {
+		*word = text.Line(*word, maxWord)
+	}
+	r.Capabilities = slices.Clone(r.Capabilities[:min(len(r.Capabilities), maxCapabilities)])
+	for i, c := range r.Capabilities {
+		r.Capabilities[i] = agentproto.Capability(text.Line(string(c), maxWord))
+	}
+	for _, message := range []*string{&r.NotReady, &r.Faltering, &r.BootFailure, &r.KeysError} {
+		*message = text.Line(*message, maxMessage)
+	}
+	if s := r.Secrets; s != nil {
+		s.ID, s.Error = text.Line(s.ID, maxWord), text.Line(s.Error, maxMessage)
+	}
+	for _, steps := range []*agentproto.StepsReport{r.Drain, r.Resume} {
+		if steps != nil {
+			steps.ID, steps.Message = text.Line(steps.ID, maxWord), text.Line(steps.Message, maxMessage)
+		}
+	}
+	if s := r.Slot; s != nil {
+		s.Message, s.Formatted = text.Line(s.Message, maxMessage), slices.Clone(s.Formatted[:min(len(s.Formatted), maxVolumes)])
+	}
+	if u := r.Upkeep; u != nil {
+		u.Boot, u.Package, u.Upgraded, u.Failure = text.Line(u.Boot, maxWord), text.Line(u.Package, maxWord), text.Line(u.Upgraded, maxWord), text.Line(u.Failure, maxMessage)
+	}
+	if d := r.Discovery; d != nil {
+		d.Message = text.Line(d.Message, maxMessage)
+	}
+	if c := r.Config; c != nil {
+		c.ID = text.Line(c.ID, maxWord)
+		sanitiseResult(c.Result)
+		sanitiseResult(c.Drift)
+	}
+	for i, id := range slices.Sorted(maps.Keys(r.DryRuns)) {
+		result := r.DryRuns[id]
+		sanitiseResult(&result)
+		if r.DryRuns[id] = result; i >= maxDryRuns || len(id) > maxWord {
+			delete(r.DryRuns, id)
+		}
+	}
+	limits.Clip(r, maxMessage, host.MaxChanges) // For the fields that have no rule of their own.
+	return r
+}
+
+func sanitiseSamples(samples []agentproto.Sample) []agentproto.Sample {
+	samples = slices.Clone(samples[:min(len(samples), maxSamples)])
+	for i, s := range samples {
+		samples[i].ID, samples[i].Error = text.Line(s.ID, maxWord), text.Line(s.Error, maxName)
+	}
+	return samples
+}
+
+func sanitiseResult(r *host.Result) {
+	if r == nil {
+		return
+	}
+	if !slices.Contains([]host.Outcome{host.OutcomeClean, host.OutcomePending, host.OutcomeBusy}, r.Outcome) {
+		r.Outcome = host.OutcomeFailed
+	}
+	r.Message, r.Omitted = text.Line(r.Message, maxMessage), max(0, r.Omitted)
+	if extra := len(r.Changes) - host.MaxChanges; extra > 0 {
+		r.Changes, r.Omitted = slices.Clone(r.Changes[:host.MaxChanges]), r.Omitted+extra
+	}
+	r.Unjudged = slices.Clone(r.Unjudged[:min(len(r.Unjudged), host.MaxChanges)])
+	for i, name := range r.Unjudged {
+		r.Unjudged[i] = text.Line(name, maxName)
+	}
+	for i := range r.Changes {
+		c := &r.Changes[i]
+		c.Resource, c.Property = text.Line(c.Resource, maxName), text.Line(c.Property, maxWord)
+	}
+}

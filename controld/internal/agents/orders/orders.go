@@ -1,0 +1,90 @@
+// Package orders decides what an agent is told.
+package orders
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Revision names the readiness checks and the configuration that a machine is ordered to have.
+func Revision(m *v1.Machine) string {
+	return m.Status.Revision.InPlace + runs(m)
+}
+
+// runs changes each time that a machine must apply again.
+func runs(m *v1.Machine) string {
+	r := &m.Status.Revision
+	if r.Rerun == 0 {
+		return fmt.Sprintf(".%d", r.Converge)
+	}
+	return fmt.Sprintf(".%d.%d", r.Converge, r.Rerun)
+}
+
+// ConfigID covers what a run depends on, so that a change to the readiness
+// checks alone runs nothing.
+func ConfigID(m *v1.Machine) string {
+	c := m.Spec.Config
+	if c == nil {
+		return ""
+	}
+	return revision.Hash(v1.Config{Resolved: c.Resolved, Facts: c.Facts, Groups: c.Groups, Secrets: revision.Hashed(c.Secrets)}) + runs(m)
+}
+
+// For returns what a machine's agent should be doing, or nil while the
+// cluster is frozen. It depends on committed state alone, so any server can say.
+func For(view state.View, m *v1.Machine) *agentproto.Orders {
+	cluster, s := state.ClusterOf(view), &m.Status
+	if cluster.Frozen != "" {
+		return nil
+	}
+	o := &agentproto.Orders{
+		Epoch: cluster.Epoch, Index: view.Index(),
+		Machine: m.Name, InstanceID: s.Instance.ID, Region: m.Spec.FailureDomain,
+		Revision: Revision(m), Readiness: m.Spec.Readiness, Slot: slotOf(view, m), Discovery: m.Spec.Discovery,
+		Secrets: Secrets(view, m), JudgeBoot: s.StartedAt == nil && !s.Instance.Adopted,
+	}
+	if h := state.HistoryOf(view, state.FleetOf(m)); h != nil {
+		o.SecretsID, o.Keys = SecretsID(h), Keys(h, m)
+	}
+	if c := m.Spec.Config; c != nil {
+		awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
+		o.Config = &agentproto.Config{
+			ID: ConfigID(m), Code: agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Groups: c.Groups, Timeout: c.Timeout}, DriftCheck: c.DriftCheck,
+			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m) || lifecycle.Rebooting(m),
+		}
+	}
+	if s.Drain != nil && s.Drain.OrderedAt != nil && (s.Removal == nil || !s.Removal.Release) {
+		o.Drain = &agentproto.Steps{ID: s.Drain.ID, Steps: m.Spec.Drain.Steps}
+		o.WipeSecrets = s.Removal != nil
+	}
+	o.Gauges = Gauges(state.OwnerOf(view, state.FleetOf(m)))
+	o.Upgrade, o.WatchReboot = upgrade(m), v1.UpkeepOf(state.OwnerOf(view, state.FleetOf(m))).Reboot == v1.RebootWhenRequired
+	if s.ResumeID != "" {
+		o.Resume = &agentproto.Steps{ID: s.ResumeID, Steps: m.Spec.Drain.ResumeSteps}
+	}
+	for _, run := range state.Runs.List(view) {
+		if _, asked := slices.BinarySearch(run.Status.Pending, m.Name); asked {
+			code := agentproto.Code{Bundle: *run.Spec.Bundle, Facts: run.Spec.Facts, Groups: run.Spec.Groups, Timeout: run.Spec.Timeout}
+			o.DryRuns = append(o.DryRuns, agentproto.DryRun{ID: string(run.UID), Code: code, Diff: run.Spec.Diff})
+		}
+	}
+	return o
+}
+
+// Lacking returns what an agent would need, and has not announced, to follow a template.
+func Lacking(spec *v1.TemplateSpec, report *agentproto.Report) []agentproto.Capability {
+	o := &agentproto.Orders{Readiness: spec.Readiness, Discovery: spec.Discovery}
+	if c := spec.Config; c != nil {
+		o.Config = &agentproto.Config{Code: agentproto.Code{Groups: c.Groups}}
+		for _, file := range c.Secrets {
+			o.Secrets = append(o.Secrets, secretFile(file, nil))
+		}
+	}
+	return o.Lacking(report)
+}

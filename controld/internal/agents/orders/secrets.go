@@ -1,0 +1,45 @@
+package orders
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/secretkeys"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Secrets returns the files that a machine is given.
+func Secrets(r state.Reader, m *v1.Machine) (files []agentproto.SecretFile) {
+	for _, file := range secretkeys.Files(&m.Spec.TemplateSpec) {
+		secret := state.Secrets.Get(r, file.Name)
+		if secret == nil {
+			continue
+		}
+		data := secret.Data[file.Key]
+		if h := state.HistoryOf(r, state.FleetOf(m)); h != nil {
+			data = revision.ValueAt(h, secret, file, m.Status.Revision.Converge)
+		}
+		files = append(files, secretFile(file, data))
+	}
+	return files
+}
+
+// SecretsID names the last values that a fleet's machines were all given at once.
+func SecretsID(h *state.History) string {
+	if h.Rewritten == 0 {
+		return ""
+	}
+	return strconv.FormatInt(h.Rewritten, 10)
+}
+
+// Uses reports whether a machine is given a file from any of these Secrets.
+func Uses(m *v1.Machine, secrets []string) bool {
+	return slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(file v1.SecretFile) bool { return slices.Contains(secrets, file.Name) })
+}
+
+func secretFile(file v1.SecretFile, data []byte) agentproto.SecretFile {
+	return agentproto.SecretFile{Path: file.Path, Data: data, Owner: file.Owner, Group: file.Group, Mode: file.Mode, Roll: file.OnChange != v1.OnChangeRewrite}
+}

@@ -1,0 +1,181 @@
+package admit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Act carries out any action but adopt, which needs Linode's word first.
+func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
+	if chore, ok := Chores[action]; ok {
+		return tend(d, env, target, chore, req)
+	} else if req.Cancel {
+		return result, Conflict("only a reboot or an agent upgrade can be cancelled")
+	}
+	fleet := state.FleetOf(target)
+	if err := refuseRelease(d, target); err != nil && action == v1.ActionRelease {
+		return result, err
+	}
+	switch o := target.(type) {
+	case *v1.Secret:
+		return undoSecret(d, env, o, action, req)
+	case *v1.Slot:
+		return replaceMissing(d, o, action)
+	case *v1.Machine:
+		if result.Message, err = actOnMachine(d, env, o, action, req.Force); err == nil {
+			// A new generation gives --wait a status that is known to reflect the action.
+			_, err = resize(d, env, state.OwnerOf(d, fleet), 0)
+		}
+	case v1.Owner:
+		result.Message, err = actOnFleet(d, env, o, action, req)
+	default:
+		return result, Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, v1.RefOf(target))
+	}
+	result.Message = v1.RefOf(target).String() + " " + result.Message
+	result.Owner = v1.OwnerGeneration{Ref: fleet, Generation: state.OwnerOf(d, fleet).GetGeneration()}
+	if action == v1.ActionUndo || action == v1.ActionRestart {
+		result.Owner.Revision = state.HistoryOf(d, fleet).Current().Number
+	}
+	return result, err
+}
+
+func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req v1.ActionRequest) (string, error) {
+	ref := v1.RefOf(stored)
+	switch {
+	case action == v1.ActionRelease:
+		return "is being released; its instances keep running, and are still billed", removeFleet(d, env, stored, v1.Removal{Reason: "Released", Release: true}, true)
+	case len(stored.GetOwnerReferences()) > 0:
+		return "", Conflict("%s", ownedMessage(stored))
+	case stored.GetDeletionTimestamp() != nil:
+		return "", Conflict("%s is being deleted", ref)
+	case stored.RolloutSpec() == nil && (action == v1.ActionPause || action == v1.ActionRestart):
+		return "", Conflict("a MachineSet does not roll; use a MachineDeployment, or `skein replace` on each machine")
+	}
+	owner, h := state.CopyOwner(stored), historyCopy(d, ref)
+	var message, note string
+	switch action {
+	case v1.ActionPause:
+		owner.RolloutSpec().Paused, message = new(true), "paused"
+	case v1.ActionResume:
+		resume(d, env, owner)
+		message = "resumed"
+		if rollout := owner.OwnerStatus().Rollout; rollout != nil && rollout.Analysis != nil {
+			message += "; its canary's analysis: " + strings.ToLower(string(rollout.Analysis.Verdict))
+		}
+	case v1.ActionRestart:
+		h.Restart, note, message = int64(d.Version()), "restart", "restarted: every machine will be replaced"
+	case v1.ActionConverge:
+		if owner.SetSpec().Template.Spec.Config == nil {
+			return "", Conflict("%s has no config to apply; add spec.template.spec.config", ref)
+		}
+		h.Converge, h.Asked = int64(d.Version()), new(int64(d.Version()))
+		goOn(d, env, owner.OwnerStatus())
+		message = "is applying its bundle again"
+	case v1.ActionUndo:
+		return undo(d, env, owner, h, req.ToRevision)
+	default:
+		return "", Conflict("%s applies to one machine; see `skein get machines`", action)
+	}
+	return message, revision.Save(d, owner, h, note, env.Now)
+}
+
+// goOn lifts a rollout's stop, and forgives the failures so far.
+func goOn(r state.Reader, env Env, status *v1.OwnerStatus) {
+	if status.Rollout == nil {
+		return
+	}
+	status.Rollout = new(*status.Rollout)
+	status.Rollout.Stalled, status.Rollout.Blame = false, ""
+	if state.LevelOf(r) > level.First {
+		status.Rollout.ResumedAt = metav1.NewMicroTime(env.Now)
+	}
+}
+
+// resume lifts whatever stops a fleet: a pause, a canary that has been reached,
+// a passed deadline, failed starts, or a machine that failed after a change.
+func resume(d *state.Draft, env Env, owner v1.Owner) {
+	status := owner.OwnerStatus()
+	goOn(d, env, status)
+	status.FailedStarts = nil
+	passCanary(owner)
+	if spec := owner.RolloutSpec(); spec != nil {
+		spec.Paused = nil
+	}
+	for _, m := range state.Machines.InFleet(d, v1.RefOf(owner)) {
+		if u := m.Status.Update; u != nil && u.Failed && m.Status.Removal == nil {
+			state.Machines.Put(d, lifecycle.Rerun(m, lifecycle.NextRun(d.Version(), state.LevelOf(d)), u.CatchUp, env.Now))
+		}
+	}
+}
+
+// passCanary lets a rollout past its canary. The end of an operator's own pause does not overrule an analysis.
+func passCanary(owner v1.Owner) {
+	status := owner.OwnerStatus()
+	switch rollout := status.Rollout; {
+	case rollout == nil || rollout.CanaryPassed:
+	case rollout.Analysis == nil:
+		rollout.CanaryPassed = reason.CanaryPaused.Is(lifecycle.Condition(status.Conditions, v1.ConditionPaused).Reason)
+	case !revision.IsSet(owner.RolloutSpec().Paused):
+		rollout.Analysis = new(*rollout.Analysis)
+		rollout.CanaryPassed, rollout.Analysis.Verdict = true, v1.VerdictOverruled
+	}
+}
+
+func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int64) (string, error) {
+	i := slices.IndexFunc(h.Revisions, func(r state.Revision) bool { return r.Number == number })
+	for j, r := range h.Revisions[:len(h.Revisions)-1] {
+		if number == 0 && r.Completed {
+			i = j
+		}
+	}
+	if i < 0 {
+		var known []int64
+		for _, r := range h.Revisions {
+			known = append(known, r.Number)
+		}
+		what := "no earlier revision"
+		if number != 0 {
+			what = fmt.Sprintf("no revision %d", number)
+		} else if len(known) > 1 {
+			what += " that completed; to return to one that did not, name it with --to-revision"
+		}
+		return "", Conflict("toRevision: %s has %s; its history holds %v (see `skein rollout history %[1]s`)", v1.RefOf(owner), what, known)
+	}
+	to := h.Revisions[i]
+	if err := missingSecret(d, &to.Template.Spec); err != nil {
+		return "", Conflict("revision %d cannot run: %s", to.Number, err.Detail)
+	}
+	if err := revision.Undo(d, owner, h, &to, env.Now); err != nil {
+		return "", err
+	}
+	message := fmt.Sprintf("is returning to revision %d, as revision %d", to.Number, h.Current().Number)
+	if to.Failed != "" {
+		message += "; that revision failed before: " + to.Failed
+	}
+	if h.PinnedClass != nil || h.PinnedBundle != nil {
+		message += "; it keeps that revision's class and bundle until you apply them again"
+	}
+	if spec := owner.RolloutSpec(); spec != nil && revision.IsSet(spec.Paused) {
+		message += "; it is paused, so nothing moves until `skein rollout resume`"
+	}
+	return message, nil
+}
+
+func resize(d *state.Draft, env Env, stored v1.Owner, by int32) (v1.Owner, error) {
+	if a := v1.AutoscaleOf(stored); a != nil && *stored.SetSpec().Replicas+by > a.Max {
+		return stored, Conflict("%s is at its spec.autoscale.max of %d; raise that first", v1.RefOf(stored), a.Max)
+	}
+	owner := state.CopyOwner(stored)
+	owner.SetSpec().Replicas = new(max(0, *owner.SetSpec().Replicas+by))
+	return owner, revision.Save(d, owner, historyCopy(d, v1.RefOf(owner)), "", env.Now)
+}

@@ -1,0 +1,157 @@
+// Package admit turns an operator's request into writes on a draft, or into a
+// refusal that says what to do instead. It holds every rule that needs the live
+// state, and does no I/O.
+package admit
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/validation"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Env is what a request is judged in, beside the state.
+type Env struct {
+	plan.Settings
+	Now  time.Time
+	Rand *rand.Rand
+	// DryRun excuses bundles that have not been uploaded.
+	DryRun bool
+	// World is what the leader has observed. It is nil for a trial, which takes the records at their word.
+	World *plan.World
+}
+
+// Mode says how written objects combine with live ones.
+type Mode int
+
+const (
+	// Declare is for manifests: annotations are merged, so that hooks survive, and
+	// naming a class, bundle or Secret ends any pin that an undo left on it.
+	Declare Mode = iota
+	// Edit is for a whole object that was read, changed and sent back.
+	Edit
+)
+
+// Read decodes, defaults and validates one object.
+func Read(data []byte) (v1.Object, []string, field.ErrorList) {
+	o, warnings, errs := validation.Read(data)
+	if o != nil && len(o.GetOwnerReferences()) > 0 {
+		// Skein wrote its spec, and Apply makes sure that it stays as it is.
+		errs = errs.Filter(func(err error) bool {
+			e := err.(*field.Error) //nolint:errorlint // The list holds nothing else.
+			return strings.HasSuffix(e.Field, ".config.resolved")
+		})
+	}
+	return o, warnings, errs
+}
+
+// Outcome is what Apply did.
+type Outcome struct {
+	v1.ApplyResult
+	// Before and After have each item's live object. Before is nil for a new one.
+	Before, After []v1.Object
+	// Sources gives, for each of Owners, the item that touched it.
+	Sources []int
+	// Warnings are for the operator, whether they plan or apply.
+	Warnings []string
+
+	rewritten []rewritten
+}
+
+func (o *Outcome) warn(warning string) {
+	if !slices.Contains(o.Warnings, warning) {
+		o.Warnings = append(o.Warnings, warning)
+	}
+}
+
+type application struct {
+	Env
+	Outcome
+	d    *state.Draft
+	mode Mode
+	errs Mistakes
+}
+
+// Apply writes objects that Read accepted, all or none. It does not change them.
+func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, error) {
+	a := &application{Env: env, d: d, mode: mode}
+	a.Items, a.Before, a.After = make([]v1.Applied, len(objects)), make([]v1.Object, len(objects)), make([]v1.Object, len(objects))
+	wanted, before := replicasWanted(d), d.Fork()
+	seen := map[v1.Ref]bool{}
+	for i, o := range objects {
+		ref := v1.RefOf(o)
+		if seen[ref] {
+			a.errs.Add(i, field.Invalid(namePath, ref.Name, ref.String()+" appears twice; keep one"))
+		}
+		seen[ref], a.Items[i].Ref, a.Before[i] = true, ref, state.Objects(ref.Kind).Get(d, ref.Name)
+	}
+	// What templates refer to goes first, so that the order of documents does not matter.
+	for i, o := range objects {
+		if _, isOwner := o.(v1.Owner); !isOwner {
+			a.leaf(i, o)
+		}
+	}
+	for i, o := range objects {
+		if owner, isOwner := o.(v1.Owner); isOwner {
+			a.owner(i, owner)
+		}
+	}
+	a.checkNotifiers()
+	a.users()
+	if now := replicasWanted(d); now > wanted && now > env.MaxMachines && len(a.Sources) > 0 {
+		a.errs.Add(a.largestGrowth(), field.Forbidden(specPath.Child("replicas"),
+			fmt.Sprintf("the cluster would hold %d machines, and maxMachines allows %d; if that is meant, raise it in each server's config", now, env.MaxMachines)))
+	}
+	if len(a.errs) > 0 {
+		return a.Outcome, a.errs
+	}
+	for i, item := range a.Items {
+		a.After[i] = state.Objects(item.Kind).Get(d, item.Name)
+	}
+	a.warnOfFailures(before)
+	return a.Outcome, nil
+}
+
+// largestGrowth returns the item that adds the most machines, which is the likeliest typo.
+func (a *application) largestGrowth() int {
+	growth := func(i int) (n int32) {
+		if owner := state.OwnerOf(a.d, a.Items[i].Ref); owner != nil {
+			n = *owner.SetSpec().Replicas
+		}
+		if old, ok := a.Before[i].(v1.Owner); ok {
+			n -= *old.SetSpec().Replicas
+		}
+		return n
+	}
+	return slices.MaxFunc(a.Sources, func(i, j int) int { return cmp.Compare(growth(i), growth(j)) })
+}
+
+func replicasWanted(r state.Reader) (total int) {
+	for _, owner := range state.Fleets(r) {
+		if owner.GetDeletionTimestamp() == nil {
+			total += int(*owner.SetSpec().Replicas)
+		}
+	}
+	return total
+}
+
+var (
+	namePath     = field.NewPath("metadata", "name")
+	specPath     = field.NewPath("spec")
+	templatePath = specPath.Child("template", "spec")
+)
+
+func (a *application) changes(i int, changed bool) {
+	if changed && a.Items[i].Action == v1.Unchanged {
+		a.Items[i].Action = v1.Configured
+	}
+}

@@ -1,0 +1,56 @@
+package admit
+
+import (
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/api/preview"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/secretkeys"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// paces says how many machines each part of a fleet's plan disturbs at a time.
+func paces(before, after state.Reader, out Outcome, future preview.Projection) (paces []v1.Pace) {
+	add := func(change string, machines, atOnce int) {
+		if machines > 0 {
+			paces = append(paces, v1.Pace{Change: change, Machines: machines, AtOnce: min(machines, atOnce)})
+		}
+	}
+	template, budget := &state.HistoryOf(after, future.Ref).Current().Template, roster.BudgetOf(state.OwnerOf(after, future.Ref))
+	parallel := roster.Parallel(template)
+	if c := template.Spec.Config; c != nil && c.DrainFirst {
+		parallel = min(parallel, max(1, budget.Unavailable))
+	}
+	leaving, rewritten := 0, 0
+	for _, m := range future.Machines {
+		old := state.Machines.Get(before, m.Name)
+		if old != nil && slices.ContainsFunc(lifecycle.Provider(old).NodeBalancers, func(nb v1.NodeBalancer) bool { return lifecycle.Dropped(m, nb) }) {
+			leaving++
+		}
+	}
+	for _, m := range state.Machines.InFleet(before, future.Ref) {
+		if rewrites(out, m) {
+			rewritten++
+		}
+	}
+	add(v1.ChangeReplace, len(future.Replace), budget.Surge+budget.Unavailable)
+	add(v1.ChangeInPlace, len(future.InPlace), parallel)
+	add(v1.ChangeNodeBalancers, leaving, inplace.LeaveParallel(template, budget))
+	add(v1.ChangeRewrite, rewritten, rewritten)
+	if v1.SlotsOf(state.OwnerOf(after, future.Ref)) != nil {
+		add(v1.ChangeDelete, len(future.Delete), max(1, budget.Unavailable))
+	} else {
+		add(v1.ChangeDelete, len(future.Delete), len(future.Delete))
+	}
+	return paces
+}
+
+// rewrites reports whether an apply gives a machine a Secret's new value outside its turn.
+func rewrites(out Outcome, m *v1.Machine) bool {
+	return slices.ContainsFunc(out.rewritten, func(r rewritten) bool {
+		return r.fleet == state.FleetOf(m) && slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(f v1.SecretFile) bool { return f.Path == r.file.Path })
+	})
+}

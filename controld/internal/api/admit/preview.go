@@ -1,0 +1,128 @@
+package admit
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/api/preview"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/rollout"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Preview describes what an apply, already made on the draft after, would lead
+// to. Catalog may be nil.
+func Preview(before state.Reader, after *state.Draft, env Env, out Outcome, catalog *cloud.Catalog) v1.Plan {
+	preview := v1.Plan{Items: slices.Clone(out.Items), Pruned: out.Pruned}
+	for i := range preview.Items {
+		if preview.Items[i].Action == v1.Configured {
+			preview.Items[i].Fields = Diff(out.Before[i], out.After[i])
+		}
+	}
+	for _, owner := range out.Owners {
+		if state.HistoryOf(after, owner.Ref) != nil {
+			preview.Owners = append(preview.Owners, previewFleet(before, after, env, out, owner.Ref, catalog))
+		}
+	}
+	for _, pruned := range out.Pruned {
+		if state.OwnerOf(before, pruned.Ref) != nil {
+			preview.Owners = append(preview.Owners, previewPruned(before, pruned, catalog))
+		}
+	}
+	return preview
+}
+
+// Diff compares the parts of two objects that a manifest sets.
+func Diff(before, after v1.Object) []v1.FieldChange {
+	return revision.Diff("", declared(before), declared(after))
+}
+
+// declared returns the part of an object that a manifest sets.
+func declared(o v1.Object) map[string]any {
+	parts := map[string]any{"metadata": v1.TemplateMeta{Labels: o.GetLabels(), Annotations: o.GetAnnotations()}}
+	switch o := o.(type) {
+	case v1.Owner:
+		parts["spec"] = specOf(o)
+	case *v1.MachineClass:
+		parts["spec"] = o.Spec
+	case *v1.ConfigBundle:
+		parts["spec"] = o.Spec
+	case *v1.Notifier:
+		parts["spec"] = o.Spec
+	case *v1.Machine:
+		parts["spec"] = o.Spec
+	case *v1.Secret:
+		parts["data"] = o.Data
+	}
+	return parts
+}
+
+func previewFleet(before state.Reader, after *state.Draft, env Env, out Outcome, ref v1.Ref, catalog *cloud.Catalog) v1.OwnerPlan {
+	future, machines := preview.Project(after, env.Settings, ref, env.Now), state.Machines.InFleet(before, ref)
+	p, current := future.OwnerPlan, state.HistoryOf(after, ref).Current()
+	p.Paces = paces(before, after, out, future)
+	p.MonthlyCostBefore, p.MonthlyCostAfter = MonthlyCost(machines, catalog), MonthlyCost(future.Machines, catalog)
+	previewAutoscale(&p, after, future.Machines, catalog)
+	previewUpkeep(&p, out, after, future.Machines, env.Now)
+	previewSlots(&p, before, after, future.Slots, catalog)
+	if h := state.HistoryOf(before, ref); h != nil {
+		p.Causes = revision.Changes(h.Current(), current)
+		was, config := h.Current().Template.Spec.Config, current.Template.Spec.Config
+		if config != nil && len(machines) > 0 && (was == nil || !same(was.Resolved, config.Resolved) || !same(was.Facts, config.Facts) || !same(was.Groups, config.Groups)) {
+			p.DryRun = &v1.ConfigRunSpec{Target: ref, Bundle: config.Resolved, Facts: config.Facts, Groups: config.Groups, Timeout: config.Timeout}
+		}
+	}
+	h := state.HistoryOf(after, ref)
+	untried := state.LevelOf(after) >= level.Third && (!current.Completed || h.Converged != h.Converge)
+	if soak := rollout.SoakTime(state.OwnerOf(after, ref), env.Settings); soak > 0 && untried && len(p.Replace)+len(p.InPlace) > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("the first machine must stay healthy for %s (strategy.soak) before the rollout goes on", v1.Duration(soak)))
+	}
+	if spec := state.OwnerOf(after, ref).RolloutSpec(); spec != nil && len(p.Replace)+len(p.InPlace) > 0 {
+		if revision.IsSet(spec.Paused) {
+			p.Notes = append(p.Notes, "the rollout is paused, so nothing moves until `skein rollout resume`")
+		} else if canary := spec.Strategy.Canary; canary > 0 && canary < *spec.Replicas && !current.Completed {
+			note := "the rollout pauses after a canary of " + reason.Count(int(canary), "machine")
+			if a := spec.Strategy.Analysis; a != nil {
+				note += fmt.Sprintf(", and goes on by itself if it passes %s for %s", reason.Count(len(a.Checks), "check"), a.For)
+			}
+			p.Notes = append(p.Notes, note)
+		} else if spec.Strategy.Analysis != nil && current.Completed {
+			p.Notes = append(p.Notes, "there is no canary to judge, since this revision has completed before")
+		} else if spec.Strategy.Analysis != nil {
+			p.Notes = append(p.Notes, "there is no canary to judge, since the fleet is no larger than its canary")
+		}
+	}
+	targets := Targets(after, ref)
+	left := slices.DeleteFunc(future.Machines, func(m *v1.Machine) bool {
+		return slices.ContainsFunc(targets, func(t revision.Target) bool { return t.Hashes.Instance == m.Status.Revision.Instance })
+	})
+	if len(left) > 0 {
+		p.Notes = append(p.Notes, reason.Count(len(left), "machine")+" would stay on an earlier template until you replace them: they are protected, in standby, or not rolled automatically")
+	}
+	if frozen := state.ClusterOf(after).Frozen; frozen != "" {
+		p.Notes = append(p.Notes, "the cluster is frozen, so nothing happens until `skein cluster resume`")
+	}
+	return p
+}
+
+// CheckDeletes refuses an apply that would remove more machines than the limit.
+func CheckDeletes(after *state.Draft, env Env, out Outcome, limit int) error {
+	total := 0
+	for _, owner := range out.Owners {
+		if state.HistoryOf(after, owner.Ref) != nil {
+			p := preview.Project(after, env.Settings, owner.Ref, env.Now)
+			total += len(p.Delete) + len(p.Replace) + len(newlyExpired(out, after, owner.Ref, p.Machines, env.Now))
+		}
+	}
+	for _, pruned := range out.Pruned {
+		total += len(pruned.Machines)
+	}
+	if total > limit {
+		return Conflict("this would delete or replace %s, and --max-deletes allows %d; nothing was applied; see `skein plan`", reason.Count(total, "machine"), limit)
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package admit
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Unnamed stands for an object that does not exist for the user.
+const Unnamed = "an object outside your scope"
+
+// prunable are the kinds that manifests declare, users before what they use. Slots are never among them.
+var prunable = []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindNotifier, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
+
+// Prune deletes what matches a selector and is not among an apply's items, as Delete
+// would, but a fleet only once the new ones among the items serve. It leaves what is still in use, and says by what. Only, if not
+// nil, is the user's scope, outside which it neither deletes nor names anything.
+func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only state.Filter) error {
+	if len(out.Items) == 0 || selector.Empty() {
+		return Conflict("prune needs a selector and at least one object to keep; nothing was changed")
+	}
+	applied := map[v1.Ref]bool{}
+	var successors []v1.Ref
+	for _, item := range out.Items {
+		applied[item.Ref] = true
+		if owner := state.OwnerOf(d, item.Ref); owner != nil && len(owner.GetOwnerReferences()) == 0 && fleet.YetToServe(d, owner) {
+			successors = append(successors, item.Ref)
+		}
+	}
+	for _, kind := range prunable {
+		for _, o := range state.Objects(kind).List(d.Within(only)) {
+			p := v1.Pruned{Ref: v1.RefOf(o)}
+			if applied[p.Ref] || len(o.GetOwnerReferences()) > 0 || !selector.Matches(labels.Set(o.GetLabels())) {
+				continue
+			}
+			if _, isOwner := o.(v1.Owner); !isOwner {
+				if p.UsedBy = userOf(d.Within(only), o); p.UsedBy == "" && only != nil && InUse(d.Within(nil), o) {
+					p.UsedBy = Unnamed
+				}
+			}
+			for _, m := range state.Machines.InFleet(d, p.Ref) {
+				if m.Status.Removal == nil && m.Spec.Protected {
+					return Conflict("%s would be pruned, and %s is protected; nothing was applied; run `skein unprotect %[2]s`, or put %[1]s back in the files", p.Ref, v1.RefOf(m))
+				} else if m.Status.Removal == nil && !lifecycle.Borrowed(m) {
+					p.Machines = append(p.Machines, m.Name)
+				}
+			}
+			if len(p.Machines) > 0 {
+				p.After = successors
+			}
+			if out.Pruned = append(out.Pruned, p); len(p.After) > 0 {
+				if err := pruneLater(d, env, o.(v1.Owner), p.After); err != nil {
+					return err
+				}
+			} else if p.UsedBy == "" {
+				if err := Delete(d, env, o, false); err != nil {
+					return err
+				}
+			}
+			// A changed class or Secret may have touched it, but nobody should wait for it to be ready.
+			if i := slices.IndexFunc(out.Owners, func(e v1.OwnerGeneration) bool { return e.Ref == p.Ref }); i >= 0 {
+				out.Owners, out.Sources = slices.Delete(out.Owners, i, i+1), slices.Delete(out.Sources, i, i+1)
+			}
+		}
+	}
+	return nil
+}
+
+// pruneLater leaves a fleet serving until its planner sees that the others do.
+func pruneLater(d *state.Draft, env Env, stored v1.Owner, after []v1.Ref) error {
+	h := historyCopy(d, v1.RefOf(stored))
+	if slices.Equal(h.PruneAfter, after) {
+		return nil
+	} else if state.LevelOf(d) < level.Third {
+		return Conflict("%s would be pruned before %s serves, and only upgraded servers can make it wait; nothing was applied; apply with --wait and no --prune first", v1.RefOf(stored), after[0])
+	}
+	h.PruneAfter = after
+	return revision.Save(d, state.CopyOwner(stored), h, "", env.Now)
+}
+
+// previewPruned is the plan of a fleet that is pruned.
+func previewPruned(before state.Reader, pruned v1.Pruned, catalog *cloud.Catalog) v1.OwnerPlan {
+	machines := state.Machines.InFleet(before, pruned.Ref)
+	p := v1.OwnerPlan{Ref: pruned.Ref, Delete: pruned.Machines, Before: len(machines), Peak: len(machines),
+		MonthlyCostBefore: MonthlyCost(machines, catalog), MonthlyCostAfter: MonthlyCost(nil, catalog)}
+	if n := len(p.Delete); n > 0 {
+		p.Paces = []v1.Pace{{Change: v1.ChangeDelete, Machines: n, AtOnce: n}}
+	}
+	for _, s := range state.Slots.InFleet(before, p.Ref) {
+		gigabytes, addresses := slot.Owns(s)
+		p.RetainedSlots = append(p.RetainedSlots, s.Name)
+		p.MonthlyCostBefore = plus(p.MonthlyCostBefore, catalog, s.Spec.Region, gigabytes, addresses)
+		p.MonthlyCostAfter = plus(p.MonthlyCostAfter, catalog, s.Spec.Region, gigabytes, addresses)
+	}
+	return p
+}

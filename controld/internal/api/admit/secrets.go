@@ -1,0 +1,227 @@
+package admit
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
+	"github.com/skein-fleet/skein/internal/secretkeys"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func missingSecret(r state.Reader, spec *v1.TemplateSpec) *field.Error {
+	for path, file := range secretkeys.OfTemplate(templatePath, spec) {
+		if err := missingKey(r, path, file.Name, file.Key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func missingKey(r state.Reader, path *field.Path, name, key string) *field.Error {
+	ref, secret := v1.Ref{Kind: v1.KindSecret, Name: name}, state.Secrets.Get(r, name)
+	if secret == nil {
+		return field.Invalid(path.Child("name"), name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, suggestion(r, ref)))
+	}
+	if _, ok := secret.Data[key]; !ok {
+		return field.Invalid(path.Child("key"), key, fmt.Sprintf("%s has no key %q; it has %v", ref, key, secret.Status.Keys))
+	}
+	return nil
+}
+
+// appliedSecret is a Secret that existed before the request named it.
+type appliedSecret struct {
+	item         int
+	old, updated *v1.Secret
+	changed      bool
+	// unfinished is true if the old values have not reached every fleet.
+	unfinished bool
+	// worked and untried are true if some fleet that uses the Secret has, or has not, ever completed with it.
+	worked, untried bool
+}
+
+// secrets carries the applied Secrets to the fleets that use them, and keeps the values that they replace.
+func (a *application) secrets() {
+	applied := map[string]*appliedSecret{}
+	for i, item := range a.Items {
+		if old, ok := a.Before[i].(*v1.Secret); ok {
+			s := &appliedSecret{item: i, old: old, updated: state.Secrets.Get(a.d, item.Name)}
+			if s.changed = s.updated.Generation != old.Generation; s.changed || a.mode == Declare {
+				applied[item.Name] = s
+			}
+			a.errs.Add(i, droppedKey(a.d, old, s.updated))
+		}
+	}
+	if len(applied) == 0 || len(a.errs) > 0 {
+		return
+	}
+	for _, owner := range state.Fleets(a.d) {
+		if owner.GetDeletionTimestamp() == nil {
+			a.carrySecrets(owner, applied)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(applied)) {
+		switch s, earlier := applied[name], state.EarlierSecrets.Get(a.d, name); {
+		case !s.changed || state.LevelOf(a.d) < state.EarlierSecrets.Level():
+		case !s.unfinished && (s.worked || !s.untried):
+			state.EarlierSecrets.Put(a.d, &state.EarlierSecret{Key: state.Key{Name: name}, Data: s.old.Data})
+		case earlier != nil && same(earlier.Data, s.updated.Data):
+			state.EarlierSecrets.Delete(a.d, name)
+		}
+	}
+}
+
+func droppedKey(r state.Reader, old, updated *v1.Secret) *field.Error {
+	dropped := func(key string) bool { return !slices.Contains(updated.Status.Keys, key) }
+	if !slices.ContainsFunc(old.Status.Keys, dropped) {
+		return nil
+	}
+	if user := secretUser(r, func(f v1.SecretFile) bool { return f.Name == old.Name && dropped(f.Key) }); user != "" {
+		return field.Forbidden(field.NewPath("data"), "it drops a key that "+user+" still uses; take the key out of its spec first")
+	}
+	return nil
+}
+
+// carrySecrets starts a roll of the files whose values change, or has them rewritten.
+func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedSecret) {
+	ref := v1.RefOf(stored)
+	was, machines := state.HistoryOf(a.d, ref), state.Machines.InFleet(a.d, ref)
+	for _, f := range slices.Concat(revision.Outdated(was, was.Converged), revision.Pins(was)) {
+		if s := applied[f.Secret]; s != nil {
+			s.unfinished = true
+		}
+	}
+	h, count, item := new(*was), int64(a.d.Version()), -1
+	var rolled []revision.NewValue
+	for _, file := range revision.FilesInUse(&stored.SetSpec().Template.Spec, machines) {
+		s := applied[file.Name]
+		if s == nil {
+			continue
+		}
+		if good := revision.LastGood(was); good != nil && slices.ContainsFunc(secretkeys.Files(&good.Template.Spec), func(f v1.SecretFile) bool { return f.Name == file.Name }) {
+			s.worked = true
+		} else if len(machines) > 0 {
+			s.untried = true
+		}
+		revision.Unpin(h, file.Name)
+		_, had := s.old.Data[file.Key]
+		value := revision.NewValue{File: file, From: revision.ValueAt(was, s.old, file, was.Converge), To: s.updated.Data[file.Key]}
+		if !had || bytes.Equal(value.From, value.To) {
+			continue
+		}
+		if item = s.item; bytes.Equal(value.To, s.old.Data[file.Key]) {
+			a.warn(fmt.Sprintf("this value of %s has failed before in %s, which rolled it back", v1.RefOf(s.old), ref))
+		}
+		if rolls(a.d, file) && len(machines) > 0 {
+			rolled = append(rolled, value)
+		} else {
+			revision.Rewrite(h, file, count)
+			a.rewritten = append(a.rewritten, rewritten{ref, file})
+		}
+	}
+	if item < 0 && len(h.FormerSecrets) == len(was.FormerSecrets) {
+		return
+	}
+	owner := state.CopyOwner(stored)
+	if len(rolled) > 0 {
+		if current := was.Current(); current.Failed != "" {
+			a.warn(fmt.Sprintf("the rollout of %s has failed before, and the new value may be the fix, so revision %d is tried again with it, after any pause or freeze", ref, current.Number))
+		}
+		revision.Roll(h, rolled, count)
+		goOn(a.d, a.Env, owner.OwnerStatus())
+		owner.OwnerStatus().FailedStarts = nil
+	}
+	if err := revision.Save(a.d, owner, h, "", a.Now); err != nil {
+		a.errs.Add(max(item, 0), field.InternalError(field.NewPath("data"), err))
+	}
+	a.touch(max(item, 0), owner)
+}
+
+// rewritten is a file that an apply gives a new value on all the machines of a fleet at once.
+type rewritten struct {
+	fleet v1.Ref
+	file  v1.SecretFile
+}
+
+// rolls reports whether a file takes a new value in turns. The default waits
+// for the level, since a leader of the release before would rewrite.
+func rolls(r state.Reader, file v1.SecretFile) bool {
+	return file.OnChange == v1.OnChangeRoll || file.OnChange == "" && state.LevelOf(r) >= level.Third
+}
+
+// spellOnChange keeps a template's hashes when only the spelling of an onChange would change them.
+func spellOnChange(r state.Reader, old, o v1.Owner) {
+	spec := &o.SetSpec().Template.Spec
+	if spec.Config == nil {
+		return
+	}
+	var live []v1.SecretFile
+	if old != nil {
+		live = secretkeys.Files(&old.SetSpec().Template.Spec)
+	}
+	spec.Config = new(*spec.Config)
+	spec.Config.Secrets = slices.Clone(spec.Config.Secrets)
+	if state.LevelOf(r) < level.Third { // The release before would hash the word.
+		spec.Config.Secrets = revision.Hashed(spec.Config.Secrets)
+	}
+	for i, file := range spec.Config.Secrets {
+		if j := slices.IndexFunc(live, func(f v1.SecretFile) bool { return f.Path == file.Path }); j >= 0 && rolls(r, file) == rolls(r, live[j]) {
+			spec.Config.Secrets[i].OnChange = live[j].OnChange
+		}
+	}
+}
+
+// undoSecret gives a Secret the values that rolled out before its present ones.
+func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
+	ref, earlier := v1.RefOf(secret), state.EarlierSecrets.Get(d, secret.Name)
+	switch {
+	case action != v1.ActionUndo:
+		return result, Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, ref)
+	case req.ToRevision != 0:
+		return result, Conflict("toRevision: a Secret has no revisions, only the value that last rolled out; leave out --to-revision")
+	case earlier == nil || len(earlier.Data) == 0:
+		return result, Conflict("%s has no earlier value that rolled out; apply the value that you want", ref)
+	}
+	returned := new(*secret)
+	returned.Data = earlier.Data
+	out, err := Apply(d, env, []v1.Object{returned}, Edit)
+	if mistakes, ok := err.(Mistakes); ok { //nolint:errorlint // Apply does not wrap them.
+		return result, Conflict("%s cannot return to its earlier value: %s", ref, mistakes[0].Err.Detail)
+	}
+	var fleets []string
+	for _, owner := range out.Owners {
+		fleets = append(fleets, owner.String())
+	}
+	if result.Message = ref.String() + " has its earlier value again"; len(fleets) > 0 {
+		result.Message, result.Owners = result.Message+", which is on its way to "+strings.Join(fleets, ", "), &out.Owners
+	}
+	return result, err
+}
+
+// secretUser names a fleet, machine or notifier that reads a matching value, or is empty.
+func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
+	uses := func(spec *v1.TemplateSpec) bool { return slices.ContainsFunc(secretkeys.Files(spec), matches) }
+	for _, owner := range state.Fleets(r) {
+		if uses(&owner.SetSpec().Template.Spec) {
+			return v1.RefOf(owner).String()
+		}
+		for _, token := range secretkeys.OfQueries(owner) {
+			if matches(v1.SecretFile{Name: token.Name, Key: token.Key}) {
+				return v1.RefOf(owner).String()
+			}
+		}
+	}
+	for _, m := range state.Machines.List(r) {
+		if uses(&m.Spec.TemplateSpec) {
+			return v1.RefOf(m).String()
+		}
+	}
+	return notifierUsing(r, matches)
+}

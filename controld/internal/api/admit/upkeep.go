@@ -1,0 +1,143 @@
+package admit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/upkeep"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Chores maps each action of upkeep to what it orders.
+var Chores = map[v1.Action]v1.Chore{v1.ActionReboot: v1.ChoreReboot, v1.ActionUpgradeAgents: v1.ChoreUpgrade}
+
+// tend records an order on each machine that it is for, or withdraws it.
+func tend(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.ActionRequest) (result v1.ActionResult, err error) {
+	_, isOwner := target.(v1.Owner)
+	m, isMachine := target.(*v1.Machine)
+	ref, fleet := v1.RefOf(target), state.FleetOf(target)
+	switch {
+	case !isOwner && !isMachine:
+		return result, Conflict("upkeep applies to a pool, deployment, set or machine, not to %s", ref)
+	case target.GetDeletionTimestamp() != nil:
+		return result, Conflict("%s is being deleted", ref)
+	case req.Force && (isOwner || chore != v1.ChoreReboot || req.Cancel):
+		return result, Conflict("force skips the drain and the budget, so it is only for the reboot of one machine")
+	case isMachine && !req.Cancel && (m.Status.StartedAt == nil || !lifecycle.Active(m)):
+		return result, Conflict("%s has not started, or has been given up on; see `skein describe %[1]s`", ref)
+	}
+	owner := state.CopyOwner(state.OwnerOf(d, fleet))
+	machines := slices.DeleteFunc(MachinesOf(d, target), func(m *v1.Machine) bool {
+		return !lifecycle.Active(m) || m.Status.StartedAt == nil || isOwner && lifecycle.Borrowed(m) && !req.Cancel
+	})
+	switch {
+	case req.Cancel:
+		result.Message = withdraw(d, owner, machines, chore)
+	case req.Force:
+		result.Message, err = forceReboot(d, env, m)
+	default:
+		var skipped []string
+		result.Message, skipped, err = order(d, env, machines, chore)
+		result.Skipped = v1.StringsOf(skipped)
+	}
+	if err != nil {
+		return result, err
+	}
+	if chore == v1.ChoreUpgrade && (!req.Cancel || v1.UpkeepOf(owner).Agent != v1.AgentAuto) {
+		owner.OwnerStatus().UpgradeStop = nil
+	}
+	if result.Message = ref.String() + ": " + result.Message; state.ClusterOf(d).Frozen != "" && !req.Cancel {
+		result.Message += "; the cluster is frozen, so nothing moves until `skein cluster resume`"
+	}
+	err = revision.Save(d, owner, historyCopy(d, fleet), "", env.Now)
+	result.Owner = v1.OwnerGeneration{Ref: fleet, Generation: state.OwnerOf(d, fleet).GetGeneration()}
+	return result, err
+}
+
+// order passes over the machines that cannot follow it, and says why.
+func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (message string, skipped []string, err error) {
+	ordered, obstacles := 0, map[string][]string{}
+	for _, stored := range machines {
+		m, agent := new(*stored), stored.Status.Agent
+		switch u := &m.Status.Upkeep; {
+		case u.Pending(chore):
+			ordered++
+		case !agent.Upkeep:
+			why := fmt.Sprintf("%s: an agent of the first release can neither upgrade itself nor confirm a reboot, until %s", reason.AgentTooOld, upkeep.ByHand)
+			obstacles[why] = append(obstacles[why], m.Name)
+		case chore == v1.ChoreUpgrade && agent.Version == env.Offer().Version:
+		case chore == v1.ChoreUpgrade && upkeep.Obstacle(agent, env.Offer()) != "":
+			why := fmt.Sprintf("%s: %s", reason.NoAgentPackage, upkeep.Obstacle(agent, env.Offer()))
+			obstacles[why] = append(obstacles[why], m.Name)
+		default:
+			u.RebootOrdered, u.UpgradeOrdered = u.RebootOrdered || chore == v1.ChoreReboot, u.UpgradeOrdered || chore == v1.ChoreUpgrade
+			state.Machines.Put(d, m)
+			ordered++
+		}
+	}
+	for _, why := range slices.Sorted(maps.Keys(obstacles)) {
+		skipped = append(skipped, reason.Names(obstacles[why])+": "+why)
+	}
+	switch count := reason.Count(ordered, "machine"); {
+	case chore == v1.ChoreReboot && len(machines) == 0:
+		return "", nil, Conflict("no machine has started, so there is none to reboot")
+	case chore == v1.ChoreReboot:
+		return count + " will be drained and rebooted, as the budget allows", skipped, nil
+	case ordered+len(skipped) == 0:
+		return "every agent is at " + env.Offer().Version + " already", nil, nil
+	default:
+		return count + " will get agent " + env.Offer().Version + ", as the budget allows", skipped, nil
+	}
+}
+
+func forceReboot(d *state.Draft, env Env, m *v1.Machine) (string, error) {
+	switch t := m.Status.Upkeep.Turn; {
+	case !m.Status.Agent.Upkeep:
+		return "", Conflict("%s: the agent of %s cannot confirm a reboot, until %s", reason.AgentTooOld, v1.RefOf(m), upkeep.ByHand)
+	case m.Status.Instance.Untagged:
+		return "", Conflict("the instance of %s has lost the cluster's tag, so Skein leaves it alone", v1.RefOf(m))
+	case t != nil && t.Chore != v1.ChoreReboot:
+		return "", Conflict("the agent of %s is being upgraded; wait for that to end", v1.RefOf(m))
+	}
+	turn := v1.UpkeepTurn{Chore: v1.ChoreReboot, Force: true, CatchUp: lifecycle.Unhealthy(m) && !lifecycle.Tended(m)}
+	state.Machines.Put(d, lifecycle.BeginTurn(m, turn, env.Now))
+	return "it is rebooted now, with no drain", nil
+}
+
+// withdraw drops orders, and reboots that Linode has yet to hear of. The rest must run their course.
+func withdraw(d *state.Draft, owner v1.Owner, machines []*v1.Machine, chore v1.Chore) string {
+	spared, begun := 0, 0
+	for _, stored := range machines {
+		m := new(*stored)
+		u := &m.Status.Upkeep
+		if !u.Pending(chore) {
+			continue
+		}
+		u.RebootOrdered, u.UpgradeOrdered = u.RebootOrdered && chore != v1.ChoreReboot, u.UpgradeOrdered && chore != v1.ChoreUpgrade
+		switch {
+		case !u.Pending(chore):
+			spared++
+		case chore == v1.ChoreReboot && u.Turn.AskedAt == nil:
+			u.Turn = nil
+			spared++
+		default:
+			u.Turn = new(*u.Turn)
+			u.Turn.Cancelled = true
+			begun++
+		}
+		state.Machines.Put(d, m)
+	}
+	message := "cancelled for " + reason.Count(spared, "machine")
+	if begun > 0 {
+		message += fmt.Sprintf("; %s had already begun", reason.Count(begun, "other"))
+	}
+	if u := v1.UpkeepOf(owner); chore == v1.ChoreReboot && u.Reboot == v1.RebootWhenRequired || chore == v1.ChoreUpgrade && u.Agent == v1.AgentAuto {
+		message += "; spec.upkeep can start more, unless you change it or run `skein rollout pause`"
+	}
+	return message
+}

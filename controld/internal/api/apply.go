@@ -1,0 +1,174 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
+	"github.com/skein-fleet/skein/controld/internal/model/names"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// change is a write of objects. It runs twice: on a private draft, to see what
+// it would buy, and then for real. So it must depend on nothing but its arguments.
+type change func(*state.Draft, admit.Env) (admit.Outcome, error)
+
+func (r *request) dryRun() bool { return r.URL.Query().Has("dryRun") }
+
+// trial is a change that was made on a private draft, and found sound.
+type trial struct {
+	before, after *state.Draft
+	admit.Outcome
+	// facts is nil if the change gave no cause to ask Linode.
+	facts *preflight.Facts
+}
+
+// try checks a change against Linode, which must not hold up the leader's loop.
+func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
+	t.before = s.draft(r)
+	t.after = t.before.Fork()
+	if t.Outcome, err = c(t.after, env); err != nil {
+		return t, err
+	}
+	r.warn(t.Warnings...)
+	if r.scope() != nil { // What only the whole state can refuse is part of a plan too.
+		if err := r.scope().Confine(s.Node.Store.Draft(), func(d *state.Draft) error { _, err := c(d, env); return err }); err != nil {
+			return t, err
+		}
+	}
+	purchases := admit.Purchases(t.before, t.after, t.Outcome)
+	if len(purchases) == 0 {
+		return t, nil
+	}
+	r.warn(s.Boot.Warning())
+	for _, p := range purchases {
+		if p.Running != nil {
+			continue
+		}
+		warning, err := s.Boot.CheckUserData(string(names.NewUID(env.Rand)), p.Value.UserData)
+		if r.warn(warning); err != nil {
+			return t, admit.Mistakes{{Item: p.Item, Err: field.Invalid(p.Path.Child("userData"), revision.Hidden, err.Error())}}
+		}
+	}
+	if t.facts, err = s.askLinode(r, admit.Question(purchases)); err != nil {
+		return t, err
+	}
+	mistakes, warnings := admit.CheckPurchases(purchases, *t.facts)
+	if len(mistakes) > 0 && t.facts.Catalog.Known() { // It may be an image that was just made.
+		if t.facts.Catalog, err = s.catalog.seen(r, catalogRetry); err != nil {
+			return t, err
+		}
+		mistakes, warnings = admit.CheckPurchases(purchases, *t.facts)
+	}
+	if r.warn(warnings...); len(mistakes) > 0 {
+		return t, mistakes
+	}
+	return t, nil
+}
+
+// write commits a change, or only tries it if the request is a dry run.
+func (s *Server) write(r *request, c change) (admit.Outcome, error) {
+	t, err := s.try(r, c, s.env())
+	r.warn(s.Token.Warning())
+	out := t.Outcome
+	if err != nil || r.dryRun() {
+		return out, err
+	}
+	err = r.update(func(d *state.Draft) (err error) {
+		env := s.env()
+		env.World = r.loop.World()
+		if out, err = c(d, env); err != nil {
+			return err
+		}
+		for i, item := range out.Items {
+			if item.Action != v1.Unchanged {
+				audit(d, r.user.Name, item.Ref, item.Action+" "+item.String()+changedFields(out.Before[i], out.After[i])+remark(r.message))
+			}
+		}
+		for _, pruned := range out.Pruned {
+			if pruned.UsedBy == "" {
+				audit(d, r.user.Name, pruned.Ref, "pruned "+pruned.String()+remark(r.message))
+			}
+		}
+		return nil
+	})
+	// An unchanged class or bundle lists every fleet that uses it.
+	out.Owners = slices.DeleteFunc(out.Owners, func(o v1.OwnerGeneration) bool {
+		return r.scope() != nil && !r.scope().Reaches(s.Node.Store.View(), o.Ref)
+	})
+	if frozen := state.ClusterOf(r.view).Frozen; frozen != "" {
+		r.warn("the cluster is frozen, so nothing happens until `skein cluster resume`: " + frozen)
+	}
+	return out, err
+}
+
+func remark(message string) string {
+	if message == "" {
+		return ""
+	}
+	return " (" + message + ")"
+}
+
+// changedFields names fields and not their values, which a viewer may not be allowed.
+func changedFields(before, after v1.Object) string {
+	if before == nil {
+		return ""
+	}
+	var paths []string
+	for _, c := range admit.Diff(before, after) {
+		if c.Path == "spec.replicas" {
+			c.Path += fmt.Sprintf(" %s → %s", c.Old, c.New)
+		}
+		paths = append(paths, c.Path)
+	}
+	return ": " + strings.Join(paths, ", ")
+}
+
+func (s *Server) apply(r *request) error {
+	defer thrifty(r)()
+	c, err := readApply(r)
+	if err != nil {
+		return err
+	}
+	out, err := s.write(r, c)
+	if err != nil {
+		return err
+	}
+	return reply(r, http.StatusOK, out.ApplyResult)
+}
+
+func (s *Server) plan(r *request) error {
+	defer thrifty(r)()
+	c, err := readApply(r)
+	if err != nil {
+		return err
+	}
+	env := s.env()
+	env.DryRun = true
+	t, err := s.try(r, c, env)
+	if err == nil && t.facts == nil {
+		t.facts, err = s.askLinode(r, nil)
+	}
+	if r.warn(s.Token.Warning()); err != nil {
+		return err
+	}
+	catalog, account := t.facts.Catalog.Value, cloud.Account{}
+	if t.facts.Survey.Known() {
+		account = t.facts.Survey.Value.Account
+	}
+	if catalog == nil {
+		r.warn("costs are left out, because Linode could not be asked: " + t.facts.Catalog.Err.Reason)
+	}
+	plan := admit.Preview(t.before, t.after, env, t.Outcome, catalog)
+	admit.NoteAccount(&plan, t.after, catalog, account)
+	r.limitPlan(&plan, t)
+	return reply(r, http.StatusOK, plan)
+}

@@ -1,0 +1,119 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Claim judges an object from a manifest, by the names in it. The answer for a
+// name outside the scope is the same whether or not something has it.
+func (s Scope) Claim(whole state.Reader, o v1.Object) field.ErrorList {
+	if s == nil {
+		return nil
+	}
+	ref, name := v1.RefOf(o), field.NewPath("metadata", "name")
+	stored := state.Objects(ref.Kind).Get(whole, ref.Name)
+	switch {
+	case stored != nil && s.Shows(whole, stored):
+	case !s.Matches(ref.Name) && ref.Kind != v1.KindConfigRun: // A dry run goes by its target.
+		return field.ErrorList{field.Forbidden(name, fmt.Sprintf("%s is outside your scope, %s; choose a name that matches it", ref, s))}
+	case stored != nil:
+		return field.ErrorList{field.Forbidden(name, "that name is not free; choose another")}
+	}
+	return s.references(o)
+}
+
+// references judges the names that need not exist yet, and so are looked up nowhere.
+func (s Scope) references(o v1.Object) (errs field.ErrorList) {
+	if owner, ok := o.(v1.Owner); ok {
+		for i, d := range owner.SetSpec().Template.Spec.Discovery {
+			if !s.Matches(d.Fleet) {
+				errs = append(errs, field.Forbidden(field.NewPath("spec", "template", "spec", "discovery").Index(i).Child("fleet"),
+					fmt.Sprintf("%s is outside your scope, %s; ask an admin to widen it", d.Fleet, s)))
+			}
+		}
+	}
+	if n, ok := o.(*v1.Notifier); ok && (len(n.Spec.Fleets) == 0 || slices.ContainsFunc(n.Spec.Fleets, func(p string) bool { return !s.Covers(p) })) {
+		errs = append(errs, field.Forbidden(field.NewPath("spec", "fleets"), fmt.Sprintf("it must list only fleets in your scope, and left out it means all; give %q", []string(s))))
+	}
+	return errs
+}
+
+// Confine makes an edit on d for a scoped user. It is tried first where nothing
+// else exists, so that it fails just as it would there. Then it is made on the
+// whole state, where it must change nothing that is another's.
+func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
+	if s == nil {
+		return edit(d)
+	}
+	if err := edit(d.Within(s.Shows)); err != nil {
+		return err
+	}
+	before, from := d.Fork(), len(d.Changes())
+	if err := edit(d); err != nil {
+		return s.anonymous(before, err)
+	}
+	others := before.Within(func(whole state.Reader, r state.Record) bool {
+		_, isObject := r.(v1.Object)
+		return !isObject || !s.Shows(whole, r)
+	})
+	for _, c := range d.Changes()[from:] {
+		o, isObject := c.Record().(v1.Object)
+		if !isObject || c.Table == v1.KindEvent {
+			continue
+		}
+		if c.Old != nil && !s.Shows(before, c.Old) || c.New != nil && !s.Shows(d, c.New) {
+			return forbid("this would change an object outside your scope, %s; ask an admin to make the change", s)
+		}
+		if slices.Contains(shared, c.Table) && admit.InUse(others, o) {
+			return forbid("%s is also used outside your scope, %s; ask an admin to make the change", v1.RefOf(o), s)
+		}
+		if errs := s.references(o); len(errs) > 0 && o.GetDeletionTimestamp() == nil && c.New != nil { // An undo can bring one back.
+			return forbid("%s", errs[0])
+		}
+	}
+	return nil
+}
+
+// shared are the kinds that a fleet can use without owning.
+var shared = []string{v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
+
+func forbid(format string, args ...any) error {
+	return admit.Refuse(http.StatusForbidden, metav1.StatusReasonForbidden, format, args...)
+}
+
+var reference = regexp.MustCompile(`\b([a-z]+)/([a-z0-9]([-a-z0-9.]*[a-z0-9])?)`)
+
+// anonymous takes the names of others' objects out of a refusal that they caused.
+func (s Scope) anonymous(whole state.Reader, err error) error {
+	hide := func(message string) string {
+		return reference.ReplaceAllStringFunc(message, func(word string) string {
+			parts := reference.FindStringSubmatch(word)
+			if resource, ok := v1.FindResource(parts[1]); ok {
+				if o := state.Objects(resource.Kind).Get(whole, parts[2]); o != nil && !s.Shows(whole, o) {
+					return admit.Unnamed
+				}
+			}
+			return word
+		})
+	}
+	if mistakes, ok := errors.AsType[admit.Mistakes](err); ok {
+		for _, m := range mistakes {
+			m.Err.Detail = hide(m.Err.Detail)
+		}
+	} else if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return admit.Refuse(refusal.ErrStatus.Code, refusal.ErrStatus.Reason, "%s", hide(refusal.ErrStatus.Message))
+	}
+	return err
+}

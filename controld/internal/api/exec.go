@@ -1,0 +1,170 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/skein-fleet/skein/controld/internal/agents/exec"
+	"github.com/skein-fleet/skein/controld/internal/agents/hub"
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/auth"
+	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/level"
+	"github.com/skein-fleet/skein/internal/text"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// maxCommands bounds the commands that one server waits for, and so the output that it can hold.
+const maxCommands = 2 * exec.MaxParallel
+
+// execAudit is the record of one exec, with an entry for each object that it reaches.
+type execAudit struct {
+	User    string
+	Command []string
+	Reach   []reach
+}
+
+type reach struct {
+	Object   v1.Ref
+	Machines []string
+}
+
+// execOn runs a command on the machines of the object in the path.
+func (s *Server) execOn(r *request) error {
+	target, err := r.find(r.view)
+	if err != nil {
+		return err
+	}
+	machines := admit.MachinesOf(r.view, target)
+	if len(machines) == 0 {
+		return admit.Conflict("%s has no machines", v1.RefOf(target))
+	}
+	return s.exec(r, machines, func(*v1.Machine) v1.Ref { return v1.RefOf(target) })
+}
+
+// execSelected runs a command on the machines that a label selector matches.
+func (s *Server) execSelected(r *request) error {
+	selector, err := labels.Parse(r.URL.Query().Get("labelSelector"))
+	if err != nil {
+		return badOption("the selector cannot be read: %.300v", err)
+	} else if selector.Empty() {
+		return badOption("give a selector, or name a machine or a fleet")
+	}
+	machines := slices.DeleteFunc(state.Machines.List(r.view), func(m *v1.Machine) bool { return !selector.Matches(labels.Set(m.Labels)) })
+	if len(machines) == 0 {
+		return admit.Refuse(http.StatusNotFound, metav1.StatusReasonNotFound, "no machine matches %.200q; see their labels with `skein get machines -o yaml`", selector)
+	}
+	return s.exec(r, machines, func(m *v1.Machine) v1.Ref { return state.FleetOf(m) })
+}
+
+func (s *Server) exec(r *request, machines []*v1.Machine, auditedOn func(*v1.Machine) v1.Ref) error {
+	if state.LevelOf(r.view) == level.First {
+		return r.tooEarly("`skein exec`")
+	}
+	if r.URL.Query().Has("dryRun") {
+		return badOption("exec has no dry run, and nothing was run; leave out dryRun")
+	}
+	if err := r.readBody(route{}); err != nil {
+		return err
+	}
+	options, err := decode[v1.ExecRequest](r)
+	if err != nil {
+		return err
+	}
+	if options, err = exec.Complete(options); err != nil {
+		return badOption("%v", err)
+	}
+	frozen := func() error {
+		if why := state.ClusterOf(s.Node.Store.View()).Frozen; why != "" {
+			return admit.Conflict("the cluster is frozen (%s); run `skein cluster resume`, or use `skein ssh`", why)
+		}
+		return nil
+	}
+	if err := frozen(); err != nil {
+		return err
+	}
+	places := int64(min(options.Parallel, len(machines)))
+	if !s.commands.TryAcquire(places) {
+		return apierrors.NewTooManyRequests("this server is running too many commands; wait for others to end, or lower --parallel", 1)
+	}
+	defer s.commands.Release(places)
+
+	record := execAudit{User: r.user.Name, Command: options.Command}
+	for _, m := range machines {
+		i := slices.IndexFunc(record.Reach, func(e reach) bool { return e.Object == auditedOn(m) })
+		if i < 0 {
+			i, record.Reach = len(record.Reach), append(record.Reach, reach{Object: auditedOn(m)})
+		}
+		record.Reach[i].Machines = append(record.Reach[i].Machines, m.Name)
+	}
+	agents := s.Hub.NewCaller()
+	defer agents.Close()
+	if _, err := s.recordExec(r.Context(), record); err != nil {
+		r.w.Header().Set(v1.HeaderNotApplied, "true") // Whatever became of the record, nothing has run.
+		return err
+	}
+	stream(s, r, func(ctx context.Context, emit func(v1.ExecEvent)) {
+		exec.Run(ctx, agents, machines, options, frozen, emit)
+	})
+	return nil
+}
+
+func auditExec(ctx context.Context, loop *leader.Loop, record execAudit) (struct{}, error) {
+	return struct{}{}, loop.Update(ctx, func(d *state.Draft) error {
+		shown := text.Line(fmt.Sprintf("%q", admit.MaskSecrets(d, record.Command)), 400)
+		for _, e := range record.Reach {
+			entry := auditEntry(record.User, e.Object, fmt.Sprintf("ran exec on %s: %s", reason.Count(len(e.Machines), "machine"), reason.Names(e.Machines)))
+			if entry.Command = shown; state.LevelOf(d) < level.Third { // Only the message can hold it.
+				entry = *withCommand(&entry)
+			}
+			d.Emit(time.Now(), entry)
+		}
+		return nil
+	})
+}
+
+// unitName is systemd's alphabet, with the * of a pattern.
+var unitName = regexp.MustCompile(`^[a-zA-Z0-9:_.@\\*][-a-zA-Z0-9:_.@\\*]{0,254}$`)
+
+// streamLogs follows an agent's output, or reads a unit's journal.
+func (s *Server) streamLogs(r *request) error {
+	m, err := admit.Find(r.view, v1.Ref{Kind: v1.KindMachine, Name: r.PathValue("name")})
+	if err != nil {
+		return err
+	}
+	logs := agentproto.Logs{Unit: r.URL.Query().Get("unit"), Follow: r.flag("follow")}
+	if logs.Unit != "" && !auth.Includes(r.user.Role, v1.RoleOperator) { // A service can log anything.
+		return forbidden("user %s has the role %s, and a unit's journal needs operator; leave out --unit, or ask an admin", r.user.Name, r.user.Role)
+	}
+	if logs.Unit != "" && !unitName.MatchString(logs.Unit) {
+		return badOption("%.100q is not a unit's name; write it like nginx or nginx.service", logs.Unit)
+	} else if state.LevelOf(r.view) == level.First {
+		return r.tooEarly("`skein logs` with --follow or --unit")
+	}
+	agents := s.Hub.NewCaller()
+	defer agents.Close()
+	stream(s, r, func(ctx context.Context, emit func(v1.LogEvent)) {
+		emit(v1.LogEvent{})
+		err := agents.Do(ctx, string(m.GetUID()), agentproto.Task{Logs: &logs}, func(p agentproto.Piece) {
+			emit(v1.LogEvent{Text: p.Stdout, Done: p.Done, Error: p.Error})
+		})
+		if errors.Is(err, hub.ErrTooOld) {
+			emit(v1.LogEvent{Done: true, Error: string(v1.ExecAgentTooOld) + ": " + err.Error()})
+		} else if err != nil {
+			emit(v1.LogEvent{Done: true, Error: err.Error()})
+		}
+	})
+	return nil
+}

@@ -1,0 +1,62 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
+	"github.com/skein-fleet/skein/internal/validation"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// read is admit.Read, and also refuses what the user's scope or the cluster's level rules out.
+func (r *request) read(data []byte) (v1.Object, field.ErrorList) {
+	o, warnings, errs := admit.Read(data)
+	r.warn(warnings...)
+	if o != nil && len(errs) > 0 {
+		if stored := state.Objects(v1.RefOf(o).Kind).Get(r.view, o.GetName()); stored != nil {
+			errs = validation.ExcuseStoredSizes(errs, o, stored)
+		}
+	}
+	if len(errs) == 0 {
+		errs = r.scope().Claim(r.view.Within(nil), o)
+	}
+	if len(errs) > 0 {
+		return o, errs
+	}
+	if len(o.GetFinalizers()) > 0 {
+		r.warn("metadata.finalizers is ignored; to hold a machine's delete, use a hook annotation or `skein protect`")
+	}
+	at := state.LevelOf(r.view)
+	if kind := v1.RefOf(o).Kind; state.Objects(kind).Level() > at {
+		return o, field.ErrorList{field.Forbidden(field.NewPath("kind"), "a "+kind+" "+level.Advice(r.behind()))}
+	}
+	for _, path := range level.Beyond(o, at) {
+		if !strings.HasPrefix(path, "status.") { // No write takes it from the manifest.
+			errs = append(errs, field.Forbidden(field.NewPath(path), "this field "+level.Advice(r.behind())))
+		}
+	}
+	return o, errs
+}
+
+// tooEarly refuses a request for the first of some things that the cluster's level lacks.
+func (r *request) tooEarly(things ...string) error {
+	if len(things) == 0 {
+		return nil
+	}
+	return admit.Refuse(http.StatusConflict, metav1.StatusReasonConflict, "%s %s", things[0], level.Advice(r.behind()))
+}
+
+// whole makes an edit fail rather than be stored in part. What may be lost
+// without harm goes through state.Fit first.
+func (r *request) whole(d *state.Draft, edit func(*state.Draft) error) error {
+	if err := r.scope().Confine(d, edit); err != nil {
+		return err
+	}
+	return r.tooEarly(d.Dropped()...)
+}

@@ -1,0 +1,96 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func (s *Server) strays(r *request) error {
+	tag, listed := state.ClusterOf(r.view).Tag(), map[int]cloud.Instance{}
+	for page, pages := 1, 1; page <= pages; page++ {
+		answer, err := r.askLinode(cloud.Call{Op: cloud.OpList, Tag: tag, Page: page})
+		if err != nil {
+			return err
+		} else if answer.Err != nil {
+			return linodeFailed("list the instances", answer.Err)
+		}
+		pages = answer.Pages
+		for _, instance := range answer.Instances {
+			if cloud.HasTag(instance.Tags, tag) {
+				listed[instance.ID] = instance
+			}
+		}
+	}
+	// Missing is judged from the state before the listing and Unknown from the
+	// state after it, so that machines made meanwhile are neither.
+	list := v1.Items[v1.Stray]{Items: []v1.Stray{}}
+	for _, m := range state.Machines.List(r.view) {
+		instance, v := &m.Status.Instance, m.Spec.ProviderSpec.Value
+		if _, ok := listed[instance.ID]; !ok && instance.ID != 0 {
+			list.Items = append(list.Items, v1.Stray{InstanceID: instance.ID, Label: instance.Label, Region: v.Region, Type: v.Type, Problem: v1.StrayMissing, Machine: m.Name})
+		}
+	}
+	managed := admit.Managed(s.Node.Store.View())
+	for _, instance := range listed {
+		if managed(instance) == nil {
+			list.Items = append(list.Items, v1.Stray{InstanceID: instance.ID, Label: instance.Label, Region: instance.Region, Type: instance.Type, Problem: v1.StrayUnknown})
+		}
+	}
+	slices.SortFunc(list.Items, func(a, b v1.Stray) int { return cmp.Compare(a.InstanceID, b.InstanceID) })
+	more, err := s.slotStrays(r)
+	if err != nil {
+		return err
+	}
+	list.Items = append(list.Items, more...)
+	if r.scope() != nil { // What no record claims is in no scope.
+		list.Items = slices.DeleteFunc(list.Items, func(s v1.Stray) bool { return s.Problem != v1.StrayMissing })
+	}
+	return reply(r, http.StatusOK, list)
+}
+
+// deleteStrays deletes none unless every one named is a stray of this cluster.
+func deleteStrays(r *request, ids []int) (string, error) {
+	if len(ids) == 0 {
+		return "", admit.Conflict("name the instances to delete; see `skein cluster strays`")
+	}
+	var instances []cloud.Instance
+	for _, id := range ids {
+		instance, err := r.instance(id)
+		if err != nil {
+			return "", err
+		}
+		instances = append(instances, instance)
+	}
+	err := r.update(func(d *state.Draft) error {
+		cluster, managed := state.ClusterOf(d), admit.Managed(d)
+		for _, instance := range instances {
+			if m := managed(instance); m != nil {
+				return admit.Conflict("instance %d is not a stray: it is %s", instance.ID, v1.RefOf(m))
+			} else if !cloud.HasTag(instance.Tags, cluster.Tag()) {
+				return admit.Conflict("instance %d lacks the tag %s, so it is not this cluster's to delete", instance.ID, cluster.Tag())
+			}
+		}
+		audit(d, r.user.Name, cluster.Ref(), fmt.Sprintf("deleted the stray instances %v, without a drain", ids))
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	for _, id := range ids {
+		answer, err := r.askLinode(cloud.Call{Op: cloud.OpDelete, InstanceID: id})
+		if err != nil { // The next leader would refuse the ids that are already gone.
+			return "", admit.Conflict("the leader changed at instance %d (those before it are deleted); see what is left with `skein cluster strays`", id)
+		} else if answer.Err != nil && !answer.Is(cloud.NotFound) {
+			return "", linodeFailed(fmt.Sprintf("delete instance %d (those before it are deleted)", id), answer.Err)
+		}
+	}
+	return fmt.Sprintf("deleted %s: %v", reason.Count(len(ids), "stray instance"), ids), nil
+}

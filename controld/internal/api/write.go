@@ -1,0 +1,151 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/text"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// readObject reads the object that the path names, or one of its kind if it has no name.
+func readObject(r *request, want v1.Ref, data []byte) (v1.Object, error) {
+	o, errs := r.read(data)
+	if len(errs) > 0 {
+		var mistakes admit.Mistakes
+		if mistakes.Add(0, errs...); o != nil {
+			want.Name = text.Line(o.GetName(), 100)
+		}
+		return nil, mistakes.Status(want)
+	}
+	if got := v1.RefOf(o); got.Kind != want.Kind || want.Name != "" && got.Name != want.Name {
+		return nil, apierrors.NewBadRequest("the body holds " + got.String() + ", which is not what the path names")
+	}
+	return o, nil
+}
+
+// writeOne stores the object that build makes from the state.
+func (s *Server) writeOne(r *request, ref v1.Ref, build func(*state.Draft) (v1.Object, error)) (v1.Object, error) {
+	out, err := s.write(r, func(d *state.Draft, env admit.Env) (admit.Outcome, error) {
+		o, err := build(d)
+		if err != nil {
+			return admit.Outcome{}, err
+		}
+		return admit.Apply(d, env, []v1.Object{o}, admit.Edit)
+	})
+	if mistakes, ok := errors.AsType[admit.Mistakes](err); ok {
+		return nil, mistakes.Status(ref)
+	} else if err != nil {
+		return nil, err
+	}
+	return out.After[0], nil
+}
+
+func refuseExisting(in state.Reader, ref v1.Ref) error {
+	if state.Objects(ref.Kind).Get(in, ref.Name) == nil {
+		return nil
+	}
+	return admit.Refuse(http.StatusConflict, metav1.StatusReasonAlreadyExists, "%s already exists", ref)
+}
+
+func (s *Server) create(r *request) error {
+	ref, err := r.ref()
+	if err != nil {
+		return err
+	}
+	o, err := readObject(r, ref, r.body)
+	if err != nil {
+		return err
+	}
+	if o, err = s.writeOne(r, v1.RefOf(o), func(d *state.Draft) (v1.Object, error) { return o, refuseExisting(d, v1.RefOf(o)) }); err != nil {
+		return err
+	}
+	return reply(r, http.StatusCreated, r.redact(o))
+}
+
+// stillIs refuses a write that was made from another version of the object.
+func stillIs(live v1.Object, version string, uid types.UID) error {
+	if version != "" && version != live.GetResourceVersion() || uid != "" && uid != live.GetUID() {
+		return admit.Conflict("%s has changed since resourceVersion %.20s; read it again and retry", v1.RefOf(live), version)
+	}
+	return nil
+}
+
+func (s *Server) replace(r *request) error {
+	return s.edit(r, func(v1.Object) ([]byte, error) { return r.body, nil })
+}
+
+func (s *Server) edit(r *request, newJSON func(live v1.Object) ([]byte, error)) error {
+	ref, err := r.ref()
+	if err != nil {
+		return err
+	}
+	o, err := s.writeOne(r, ref, func(d *state.Draft) (v1.Object, error) {
+		live, err := admit.Find(d, ref)
+		if err != nil {
+			return nil, err
+		}
+		data, err := newJSON(live)
+		if err != nil {
+			return nil, err
+		}
+		o, err := readObject(r, ref, data)
+		if err != nil {
+			return nil, err
+		}
+		return o, stillIs(live, o.GetResourceVersion(), o.GetUID())
+	})
+	if err != nil {
+		return err
+	}
+	return reply(r, http.StatusOK, r.redact(o))
+}
+
+// attempt commits an edit, or only tries it if the request is a dry run.
+func (s *Server) attempt(r *request, dryRun bool, edit func(*state.Draft) error) error {
+	if dryRun || r.dryRun() {
+		return r.whole(s.Node.Store.Draft(), edit)
+	}
+	return r.update(edit)
+}
+
+func (s *Server) delete(r *request) error {
+	options, err := decode[metav1.DeleteOptions](r)
+	if err != nil {
+		return err
+	}
+	asked, err := readDeletion(r.URL.Query(), options)
+	if err != nil {
+		return err
+	}
+	force := r.flag("force")
+	var o v1.Object
+	err = s.attempt(r, asked.dryRun, func(d *state.Draft) (err error) {
+		if o, err = r.find(d); err != nil {
+			return err
+		}
+		ref, what := v1.RefOf(o), "deleted "
+		if err := asked.allows(o); err != nil {
+			return err
+		} else if err := admit.Delete(d, s.env(), o, force); err != nil || len(d.Changes()) == 0 {
+			return err
+		}
+		if force {
+			what = "forced the delete of "
+		}
+		audit(d, r.user.Name, ref, what+ref.String())
+		o = cmp.Or(state.Objects(ref.Kind).Get(d, ref.Name), o)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return reply(r, http.StatusOK, r.redact(o))
+}

@@ -1,6 +1,0 @@
-//go:build race
-
-package apiserver
-
-// mostAllocated is looser here, since the race detector empties pools.
-const mostAllocated = 128 << 20

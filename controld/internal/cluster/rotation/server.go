@@ -1,0 +1,119 @@
+package rotation
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+
+	"github.com/skein-fleet/skein/controld/internal/agents/hub"
+	"github.com/skein-fleet/skein/controld/internal/cluster"
+	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
+	"github.com/skein-fleet/skein/controld/internal/store/bundles"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Rotator does this server's part in a rotation, and drives it while the server leads.
+type Rotator struct {
+	node    *cluster.Node
+	hub     *hub.Hub
+	bundles *bundles.Dir
+	// mu is held while the data folder's keys or CAs change. The state is read
+	// under it, so that no phase is carried out after a later one.
+	mu sync.Mutex
+}
+
+const offerPath, stepPath = "/rotation-offer", "/rotation-step"
+
+// New also answers the leader's calls. Run must follow.
+func New(node *cluster.Node, hub *hub.Hub, bundles *bundles.Dir) *Rotator {
+	r := &Rotator{node: node, hub: hub, bundles: bundles}
+	peer.Handle(node.Network, offerPath, r.keep)
+	peer.Handle(node.Network, stepPath, r.carryOut)
+	return r
+}
+
+// offer comes before a rotation, to every server. It has a key if that is what will change.
+type offer struct {
+	Key []byte `json:"key,omitempty"`
+}
+
+func (r *Rotator) keep(ctx context.Context, o offer) (none struct{}, err error) {
+	if _, err := r.node.Sync(ctx); err != nil || o.Key == nil {
+		return none, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if state.Rotating(r.node.Store.View()) != nil {
+		return none, errors.New("another rotation has begun")
+	}
+	key, err := state.ParseClusterKey(o.Key)
+	if err != nil {
+		return none, err
+	}
+	return none, r.node.Dir.KeepKey(key)
+}
+
+// step names a phase of one rotation.
+type step struct {
+	ID    string           `json:"id"`
+	Phase v1.RotationPhase `json:"phase"`
+}
+
+func stepOf(r *state.Rotation) step {
+	if r == nil {
+		return step{}
+	}
+	return step{r.Status.ID, r.Status.Phase}
+}
+
+// request asks a server for a step. Room is how many of its agents it may send to renew.
+type request struct {
+	Step step `json:"step"`
+	Room int  `json:"room,omitempty"`
+}
+
+// confirmation says that a server has carried a step out.
+type confirmation struct {
+	// Moved lists the agents that are linked to it with the new CA, and Moving those just sent to get it.
+	Moved  []string `json:"moved,omitempty"`
+	Moving []string `json:"moving,omitempty"`
+}
+
+func (r *Rotator) carryOut(ctx context.Context, asked request) (c confirmation, err error) {
+	if _, err := r.node.Sync(ctx); err != nil {
+		return c, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	view := r.node.Store.View()
+	rotation := state.Rotating(view)
+	if rotation == nil || stepOf(rotation) != asked.Step {
+		return c, errors.New("the rotation has moved on")
+	} else if rotation.Status.Of == v1.RotatedKey {
+		return c, r.changeKey(rotation.Status)
+	}
+	if err := r.node.Dir.Follow(view); err != nil {
+		return c, err
+	}
+	switch asked.Step.Phase {
+	case v1.RotationMove:
+		c.Moved, c.Moving = r.hub.MoveAgents(asked.Room, true)
+	case v1.RotationSwitch, v1.RotationRetire:
+		r.hub.MoveAgents(math.MaxInt, false) // There are none, unless it was forced.
+		r.node.Network.Redial()
+	}
+	return c, nil
+}
+
+func (r *Rotator) changeKey(s v1.RotationStatus) error {
+	if err := r.node.Dir.UseKey(s.To); err != nil || s.Phase == v1.RotationSwitch {
+		return err
+	}
+	// Retire looks again, which costs little if there is nothing left.
+	if err := errors.Join(r.node.Reseal(), r.bundles.Reseal()); err != nil || s.Phase == v1.RotationReseal {
+		return err
+	}
+	return r.node.Dir.DropSpares()
+}

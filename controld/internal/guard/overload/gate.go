@@ -1,0 +1,186 @@
+package overload
+
+import (
+	"container/list"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const (
+	// maxPending bounds the connections in each of a gate's two queues.
+	maxPending = 1024
+	// maxWait is well under the two seconds after which an agent may hang up,
+	// so that no handshake is made for a caller that has gone.
+	maxWait = time.Second
+)
+
+var errBusy = errors.New("too busy for a handshake")
+
+// Gate lets only a few TLS handshakes compete with a server's other work. The
+// rest wait briefly, and are then closed before they have cost any cryptography.
+type Gate struct {
+	inner net.Listener
+	// turns are held from a caller's hello until the answer is ready. That takes
+	// only this server's CPU, so a slow caller cannot keep one.
+	turns         chan struct{}
+	shed, overrun atomic.Uint64
+
+	mu sync.Mutex
+	// A connection is fresh until its turn, and answered from then until its first
+	// request. In one queue, a crowd of newcomers would push out the handshakes that
+	// are paid for, and none would finish. Both hold *gated, oldest first.
+	fresh, answered list.List
+}
+
+// NewGate guards a listener.
+func NewGate(inner net.Listener) *Gate {
+	return &Gate{inner: inner, turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))}
+}
+
+// Shed counts the connections that were turned away.
+func (g *Gate) Shed() uint64 { return g.shed.Load() }
+
+// Overrun counts the handshakes that got no turn in time. Idle connections do not raise it.
+func (g *Gate) Overrun() uint64 { return g.overrun.Load() }
+
+// Listener serves TLS through the gate. Its server must call Admit.
+func (g *Gate) Listener(config *tls.Config) net.Listener {
+	config = config.Clone()
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		return nil, hello.Conn.(*gated).awaitTurn()
+	}
+	return tls.NewListener(gateListener{g.inner, g}, config)
+}
+
+type gateListener struct {
+	net.Listener
+	gate *Gate
+}
+
+func (l gateListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	c := &gated{Conn: conn, gate: l.gate, left: make(chan struct{})}
+	c.join(&l.gate.fresh)
+	return c, nil
+}
+
+type gated struct {
+	net.Conn
+	gate    *Gate
+	hasTurn atomic.Bool
+	// left is closed once it is in no queue, for good.
+	left chan struct{}
+
+	// The gate's mutex guards these.
+	queue *list.List
+	place *list.Element
+}
+
+// join moves to the back of a queue, and reports false if it has been shed meanwhile.
+func (c *gated) join(queue *list.List) bool {
+	g := c.gate
+	g.mu.Lock()
+	select {
+	case <-c.left:
+		g.mu.Unlock()
+		return false
+	default:
+	}
+	if c.queue != nil {
+		c.queue.Remove(c.place)
+	}
+	c.queue, c.place = queue, queue.PushBack(c)
+	oldest, full := queue.Front().Value.(*gated), queue.Len() > maxPending
+	g.mu.Unlock()
+	if full { // The oldest goes, so that idle connections cannot keep out live ones.
+		oldest.shed()
+	}
+	return true
+}
+
+// leave reports whether it was in a queue.
+func (c *gated) leave() bool {
+	c.gate.mu.Lock()
+	defer c.gate.mu.Unlock()
+	if c.queue == nil {
+		return false
+	}
+	c.queue.Remove(c.place)
+	c.queue, c.place = nil, nil
+	close(c.left)
+	return true
+}
+
+func (c *gated) shed() {
+	if c.leave() {
+		c.gate.shed.Add(1)
+		c.Close()
+	}
+}
+
+func (c *gated) awaitTurn() error {
+	select {
+	case c.gate.turns <- struct{}{}:
+		c.hasTurn.Store(true)
+		if c.join(&c.gate.answered) {
+			runtime.Gosched() // Whatever else is ready to run goes first.
+			return nil
+		}
+		c.endTurn()
+	case <-c.left:
+	case <-time.After(maxWait):
+	}
+	c.gate.overrun.Add(1) // Before the caller can tell.
+	c.shed()
+	return errBusy
+}
+
+func (c *gated) endTurn() {
+	if c.hasTurn.Swap(false) {
+		<-c.gate.turns
+	}
+}
+
+// Write ends the turn, since the first is the answer to the hello.
+func (c *gated) Write(p []byte) (int, error) {
+	c.endTurn()
+	return c.Conn.Write(p)
+}
+
+func (c *gated) SyscallConn() (syscall.RawConn, error) { return c.Conn.(syscall.Conn).SyscallConn() }
+
+func (c *gated) Close() error {
+	c.leave()
+	c.endTurn()
+	return c.Conn.Close()
+}
+
+// Admit is an http.Server's ConnState. A connection stops being pending with its first request.
+func Admit(conn net.Conn, state http.ConnState) {
+	if state == http.StateActive {
+		conn.(*tls.Conn).NetConn().(*gated).leave()
+	}
+}
+
+// AtMost answers 503 while so many requests are in hand.
+func AtMost(limit int64, next http.Handler) http.Handler {
+	var inHand atomic.Int64
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer inHand.Add(-1)
+		if inHand.Add(1) > limit {
+			http.Error(w, "this server is busy; try again", http.StatusServiceUnavailable)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

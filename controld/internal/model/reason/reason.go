@@ -1,0 +1,102 @@
+// Package reason owns how decisions are put to operators: the reason codes, and
+// the waits, conditions and Events that carry them. Scripts match on the codes,
+// and a test checks that the manual explains each. Linode's own failures are in
+// cloud.Fault.
+package reason
+
+// Reason is one word that the troubleshooting page explains.
+type Reason string
+
+// Is reports whether a stored reason is r.
+func (r Reason) Is(stored string) bool { return string(r) == stored }
+
+// A machine does not start.
+const (
+	Creating           Reason = "Creating"
+	PlacementGroup     Reason = "PlacementGroup"
+	LabelTaken         Reason = "LabelTaken"
+	MaxMachines        Reason = "MaxMachines"
+	AwaitingAgent      Reason = "AwaitingAgent"
+	NotEnrolled        Reason = "NotEnrolled"
+	Starting           Reason = "Starting"
+	ConfigFailed       Reason = "ConfigFailed"
+	SecretOwnerMissing Reason = "SecretOwnerMissing"
+	UserDataFailed     Reason = "UserDataFailed"
+	JoiningBalancer    Reason = "JoiningBalancer"
+	FailedStart        Reason = "FailedStart"
+	KeptForInspection  Reason = "KeptForInspection"
+	CreatesSlowed      Reason = "CreatesSlowed"
+	CreatesStopped     Reason = "CreatesStopped"
+)
+
+// A machine is unhealthy, or out of service.
+const (
+	Silent             Reason = "Silent"
+	CheckFailing       Reason = "CheckFailing"
+	InstanceGone       Reason = "InstanceGone"
+	Untagged           Reason = "Untagged"
+	ReplacementStopped Reason = "ReplacementStopped"
+	Drifted            Reason = "Drifted"
+	DriftCheckFailed   Reason = "DriftCheckFailed"
+	SecretUnwritten    Reason = "SecretUnwritten"
+	KeysUnwritten      Reason = "KeysUnwritten"
+	FormerUserAdmitted Reason = "FormerUserAdmitted"
+	Standby            Reason = "Standby"
+	Resuming           Reason = "Resuming"
+	ResumeFailing      Reason = "ResumeFailing"
+)
+
+// A rollout does not move.
+const (
+	SurgeBudget              Reason = "SurgeBudget"
+	AvailabilityBudget       Reason = "AvailabilityBudget"
+	MinReadySeconds          Reason = "MinReadySeconds"
+	Soaking                  Reason = "Soaking"
+	WritingSecrets           Reason = "WritingSecrets"
+	MovingInPlace            Reason = "MovingInPlace"
+	Updating                 Reason = "Updating"
+	AgentTooOld              Reason = "AgentTooOld"
+	PlannerFailed            Reason = "PlannerFailed"
+	UpdateFailed             Reason = "UpdateFailed"
+	MachineFailed            Reason = "MachineFailed"
+	MachineSuspect           Reason = "MachineSuspect"
+	LeftBehind               Reason = "LeftBehind"
+	ChangingBalancers        Reason = "ChangingBalancers"
+	Paused                   Reason = "Paused"
+	CanaryPaused             Reason = "CanaryPaused"
+	ProgressDeadlineExceeded Reason = "ProgressDeadlineExceeded"
+	RolledBack               Reason = "RolledBack"
+	SecretRolledBack         Reason = "SecretRolledBack"
+	OnDelete                 Reason = "OnDelete"
+	Protected                Reason = "Protected"
+	SpilledOver              Reason = "SpilledOver"
+	Frozen                   Reason = "Frozen"
+)
+
+// A delete does not finish.
+const (
+	BalancerDrain    Reason = "BalancerDrain"
+	LeavingBalancer  Reason = "LeavingBalancer"
+	PreDrainHook     Reason = "PreDrainHook"
+	PreTerminateHook Reason = "PreTerminateHook"
+	Draining         Reason = "Draining"
+	DrainFailing     Reason = "DrainFailing"
+	DrainUnreachable Reason = "DrainUnreachable"
+	DrainTimedOut    Reason = "DrainTimedOut"
+	CreateUnsettled  Reason = "CreateUnsettled"
+	PruneWaiting     Reason = "PruneWaiting"
+	ShuttingDown     Reason = "ShuttingDown"
+	Deleting         Reason = "Deleting"
+	Releasing        Reason = "Releasing"
+)
+
+// Why a machine is chosen for removal, beside FailedStart and InstanceGone.
+const (
+	ScaleDown Reason = "ScaleDown"
+	Rollout   Reason = "Rollout"
+	Replace   Reason = "Replace"
+	Rebalance Reason = "Rebalance"
+	SpillOver Reason = "SpillOver"
+	Unhealthy Reason = "Unhealthy"
+	Returned  Reason = "Returned"
+)

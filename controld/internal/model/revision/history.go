@@ -1,0 +1,169 @@
+package revision
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/effects"
+	"github.com/skein-fleet/skein/internal/level"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Kept is how many revisions a history holds, beside the last good one.
+const Kept = 10
+
+// MissingError names a class or bundle that a template needs.
+type MissingError struct{ v1.Ref }
+
+func (e *MissingError) Error() string { return e.String() + " does not exist" }
+
+// ClassOf names the class that a template uses, if any.
+func ClassOf(t *v1.Template) string {
+	if from := t.Spec.ProviderSpec.ValueFrom; from != nil {
+		return from.MachineClass.Name
+	}
+	return ""
+}
+
+// BundleOf names the bundle that a template uses, if any.
+func BundleOf(t *v1.Template) string {
+	if t.Spec.Config != nil {
+		return t.Spec.Config.Bundle
+	}
+	return ""
+}
+
+// resolve fills in the class and the bundle, and drops pins that the template
+// no longer has a use for.
+func resolve(r state.Reader, written *v1.Template, h *state.History) (state.Revision, error) {
+	rev := state.Revision{Template: *written, Class: ClassOf(written), Restart: h.Restart}
+	spec := &rev.Template.Spec
+	if h.PinnedClass != nil && h.PinnedClass.Name != rev.Class {
+		h.PinnedClass = nil
+	}
+	if h.PinnedBundle != nil && h.PinnedBundle.Name != BundleOf(written) {
+		h.PinnedBundle = nil
+	}
+	if h.PinnedClass != nil {
+		spec.ProviderSpec = v1.ProviderSpec{Value: &h.PinnedClass.Value}
+	} else if rev.Class != "" {
+		class := state.Classes.Get(r, rev.Class)
+		if class == nil {
+			return rev, &MissingError{v1.Ref{Kind: v1.KindMachineClass, Name: rev.Class}}
+		}
+		spec.ProviderSpec = class.Spec.ProviderSpec
+	}
+	if spec.Config != nil {
+		spec.Config = new(*spec.Config)
+		if h.PinnedBundle != nil {
+			spec.Config.Resolved = &h.PinnedBundle.Value
+		} else if bundle := state.Bundles.Get(r, spec.Config.Bundle); bundle != nil {
+			spec.Config.Resolved = &bundle.Spec
+		} else {
+			return rev, &MissingError{v1.Ref{Kind: v1.KindConfigBundle, Name: spec.Config.Bundle}}
+		}
+	}
+	rev.Hash = identity(&rev)
+	return rev, nil
+}
+
+// Save stores a top-level owner as its next generation, and brings its history
+// up to date. The caller passes its own copies of both; note describes a new
+// revision, if this makes one.
+func Save(d *state.Draft, owner v1.Owner, h *state.History, note string, now time.Time) error {
+	rev, err := resolve(d, &owner.SetSpec().Template, h)
+	if err != nil {
+		return err
+	}
+	h.Name = v1.RefOf(owner).String()
+	h.Revisions = slices.Clone(h.Revisions)
+	if len(h.Revisions) > 0 && h.Current().Hash == rev.Hash {
+		h.Current().Template, h.Current().Class = rev.Template, rev.Class
+	} else {
+		push(h, rev, note, now)
+		h.Current().Returning = h.Current().Completed && state.LevelOf(d) > level.First
+	}
+	owner.SetGeneration(owner.GetGeneration() + 1)
+	state.PutObject(d, owner)
+	state.Histories.Put(d, state.Fit(d, h))
+	return nil
+}
+
+func push(h *state.History, rev state.Revision, note string, now time.Time) {
+	rev.Number, rev.CreatedAt, rev.Note = 1, now, note
+	if len(h.Revisions) > 0 {
+		rev.Number, rev.Changes = h.Current().Number+1, Changes(h.Current(), &rev)
+	}
+	// A return to an earlier revision takes its place, as in Kubernetes.
+	if i := slices.IndexFunc(h.Revisions, func(r state.Revision) bool { return r.Hash == rev.Hash }); i >= 0 {
+		rev.Completed, rev.User, rev.Message = h.Revisions[i].Completed, h.Revisions[i].User, h.Revisions[i].Message
+		h.Revisions = slices.Delete(h.Revisions, i, i+1)
+	}
+	h.Revisions = append(h.Revisions, rev)
+	h.RolledBack = ""
+	if len(h.Revisions) > Kept {
+		drop := 0
+		if LastGood(h) == &h.Revisions[0] {
+			drop = 1
+		}
+		h.Revisions = slices.Delete(h.Revisions, drop, drop+1)
+	}
+}
+
+// LastGood returns the newest revision that once ran everywhere, or nil.
+func LastGood(h *state.History) *state.Revision {
+	for i, rev := range slices.Backward(h.Revisions) {
+		if rev.Completed {
+			return &h.Revisions[i]
+		}
+	}
+	return nil
+}
+
+// Undo returns an owner to an earlier revision. Fields that belong to no
+// revision stay as they are. A class or bundle that has changed since is pinned
+// for this owner, not edited, since others may use it.
+func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, now time.Time) error {
+	spec, old := &owner.SetSpec().Template.Spec, to.Template.Spec
+	value := KeepLive(&old, &h.Current().Template.Spec)
+	*spec = effects.Take(*spec, old, v1.EffectReplace, v1.EffectInPlace)
+	h.Restart, h.PinnedClass, h.PinnedBundle = to.Restart, nil, nil
+
+	spec.ProviderSpec = v1.ProviderSpec{Value: value}
+	if to.Class != "" {
+		spec.ProviderSpec = v1.ProviderSpec{ValueFrom: &v1.ProviderSource{MachineClass: v1.NameRef{Name: to.Class}}}
+		if class := state.Classes.Get(d, to.Class); class == nil || Hash(class.Spec.ProviderSpec.Value) != Hash(value) {
+			h.PinnedClass = &state.Pin[v1.Linode]{Name: to.Class, Value: *value}
+		}
+	}
+	if old.Config != nil {
+		spec.Config = new(*old.Config)
+		spec.Config.Resolved = nil
+		if bundle := state.Bundles.Get(d, old.Config.Bundle); bundle == nil || Hash(bundle.Spec) != Hash(old.Config.Resolved) {
+			h.PinnedBundle = &state.Pin[v1.BundleSpec]{Name: old.Config.Bundle, Value: *old.Config.Resolved}
+		}
+	}
+	return Save(d, owner, h, fmt.Sprintf("return to revision %d", to.Number), now)
+}
+
+// KeepLive returns an earlier template's instance, with the settings that belong
+// to no revision taken from the current one. In another region it keeps its own NodeBalancers.
+func KeepLive(earlier, now *v1.TemplateSpec) *v1.Linode {
+	old, current := earlier.ProviderSpec.Value, now.ProviderSpec.Value
+	value := &v1.Linode{Region: old.Region, LinodeSettings: withLive(old.LinodeSettings, current.LinodeSettings)}
+	if cmp.Or(earlier.FailureDomain, old.Region) != cmp.Or(now.FailureDomain, current.Region) {
+		value.NodeBalancers = old.NodeBalancers
+	}
+	for _, regions := range []map[string]v1.LinodeSettings{old.Regions, current.Regions} {
+		for region := range regions {
+			if value.Regions == nil {
+				value.Regions = map[string]v1.LinodeSettings{}
+			}
+			value.Regions[region] = withLive(old.Regions[region], current.Regions[region])
+		}
+	}
+	return value
+}

@@ -1,0 +1,128 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// MaxFailedRounds is how many tries in a row may fail before creates stop.
+const MaxFailedRounds = 4
+
+// Healing is which machines are given up on.
+type Healing struct {
+	roster.Decision
+	FailedStarts *v1.FailedStarts
+}
+
+// Heal gives up on machines that are gone or never started, and, if it may
+// replace, on those that stay unhealthy. It leaves the suspects alone.
+func Heal(r *roster.Roster, mayReplace bool, suspects roster.Members) Healing {
+	h, spec := Healing{FailedStarts: r.Status.FailedStarts}, &r.Spec.Health
+	for _, m := range r.Members {
+		s := &m.Status
+		if h.FailedStarts != nil && m.Started() && s.StartedAt.After(h.FailedStarts.LastAt.Time) {
+			h.FailedStarts = nil
+		}
+		switch {
+		case m.Ready() || s.Removal != nil || s.Failure != nil || !h.HasRoom(r):
+		case s.Instance.Gone && m.Spec.Protected:
+		case s.Instance.Gone:
+			if !m.Started() {
+				h.countFailure(r, m, "the instance vanished before it was Ready")
+			}
+			h.Remove(r, m, reason.InstanceGone, "its instance no longer exists")
+		case !m.Started():
+			h.timeStart(r, m)
+		case lifecycle.AwaitsMending(m.Machine):
+		case mayReplace && lifecycle.Unhealthy(m.Machine) && lifecycle.Spared(m.Machine, spec) == "" && !slices.Contains(suspects, m):
+			if v := Judge(r.World, m.Machine, r.Ref, spec); h.Passed(r.Now, v.Due) && v.Condemned {
+				h.Remove(r, m, reason.Unhealthy, fmt.Sprintf("%s, for replaceAfter (%s)", lifecycle.Condition(s.Conditions, v1.ConditionReady).Message, spec.ReplaceAfter))
+			}
+		}
+	}
+	return h
+}
+
+// timeStart fails a machine whose user data has failed, or whose instance has had its startupTimeout.
+// The deadline is stored, but a new leader first gives the agent time to be heard.
+func (h *Healing) timeStart(r *roster.Roster, m *roster.Member) {
+	found, timeout := m.Status.Instance.FoundAt, r.Spec.Health.StartupTimeout
+	ready := lifecycle.Condition(m.Status.Conditions, v1.ConditionReady)
+	why := ready.Message
+	switch {
+	case found == nil || m.Pinned():
+		return
+	case reason.UserDataFailed.Is(ready.Reason):
+	case h.Passed(r.Now, plan.Latest(found.Add(timeout.Std()), r.Since.Add(r.Silence()))):
+		why = fmt.Sprintf("not Ready within startupTimeout (%s): %s", timeout, why)
+	default:
+		return
+	}
+	if m.Status.Agent == nil {
+		why += ". " + reason.EnrolAdvice
+	}
+	failed := new(*m.Machine)
+	failed.Status.Failure = &v1.Failure{Reason: string(reason.FailedStart), Message: why, At: metav1.NewMicroTime(r.Now)}
+	h.Put(m, failed)
+	h.Warn(m, reason.FailedStart, "%s", why)
+	h.countFailure(r, m, why)
+}
+
+// countFailure counts machines that started together once, so that one bad
+// minute at a package mirror does not stop a large fleet for good.
+func (h *Healing) countFailure(r *roster.Roster, m *roster.Member, why string) {
+	last := h.FailedStarts
+	if last != nil && m.Status.Instance.FoundAt.Time.Before(last.LastAt.Time) {
+		return
+	}
+	h.FailedStarts = &v1.FailedStarts{Rounds: 1, LastAt: metav1.NewMicroTime(r.Now), Message: why}
+	if last != nil {
+		h.FailedStarts.Rounds += last.Rounds
+	}
+}
+
+// ClearFailed removes failed starts, but for the newest few that keepFailed spares.
+func ClearFailed(r *roster.Roster) (d roster.Decision) {
+	keep := r.Spec.Health.KeepFailed
+	failed := r.Members.Filter(func(m *roster.Member) bool {
+		return m.Status.Failure != nil && m.Status.Removal == nil && !m.Spec.Protected
+	})
+	slices.SortFunc(failed, func(a, b *roster.Member) int {
+		return cmp.Or(b.Status.Failure.At.Compare(a.Status.Failure.At.Time), cmp.Compare(a.Name, b.Name))
+	})
+	for i, m := range failed {
+		if i >= int(keep.Count) || m.Status.Instance.Gone || d.Passed(r.Now, m.Status.Failure.At.Add(keep.For.Std())) {
+			d.Remove(r, m, reason.FailedStart, "it never became Ready")
+		}
+	}
+	return d
+}
+
+// StartAllowance returns how many machines may be created now, given those that failed.
+func StartAllowance(r *roster.Roster, wanted int) (allowed int, notes plan.Notes) {
+	failed := r.Status.FailedStarts
+	if failed == nil {
+		return wanted, notes
+	}
+	if failed.Rounds >= MaxFailedRounds {
+		return 0, notes // The rollout's stop explains this one.
+	}
+	retryAt := failed.LastAt.Add(r.Spec.Health.StartupTimeout.Std() / 10 * time.Duration(1<<(failed.Rounds-1)))
+	trying := r.Members.Any(func(m *roster.Member) bool { return m.Active() && !m.Started() && !m.Pinned() })
+	if trying || !notes.Passed(r.Now, retryAt) {
+		notes.Trouble(reason.CreatesSlowed, fmt.Sprintf("%s of new machines failed; the last: %s", reason.Count(int(failed.Rounds), "round"), failed.Message),
+			"a machine becomes Ready; one is tried at a time, the next no sooner than "+reason.Clock(retryAt))
+		return 0, notes
+	}
+	return 1, notes
+}

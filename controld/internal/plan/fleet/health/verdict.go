@@ -1,0 +1,113 @@
+// Package health decides when a machine is given up on, and when so many look
+// ill that none is.
+package health
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/machine/instance"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Verdict is whether an unhealthy machine may be given up on.
+type Verdict struct {
+	Condemned bool
+	// Due is when replaceAfter ends.
+	Due time.Time
+	// These say which fresh answers from Linode are still lacking.
+	askInstance, askMaintenance bool
+	askPorts                    []plan.Subject
+	// Alive says how a silent machine is known to be alive. It then waits for an operator.
+	Alive string
+	// excuse is why a machine that is past due is kept.
+	excuse string
+}
+
+// Until says what the machine is waiting for.
+func (v Verdict) Until() string {
+	if v.Alive != "" {
+		return "it stops showing signs of life (it is kept while " + v.Alive + ")"
+	}
+	if v.excuse != "" {
+		return "it is given up on, which cannot happen while " + v.excuse
+	}
+	return "replaceAfter ends at " + reason.Clock(v.Due)
+}
+
+// Judge decides about a machine that is silent or failing its checks.
+func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdict {
+	seen, silent := w.SeenOf(m), lifecycle.Silent(m)
+	life := signsOfLife(w, m)
+	since := plan.Latest(w.Since, w.BrakeLifted[fleet], seen.ExcusedAt, life.lastAt)
+	if silent {
+		since = plan.Latest(since, seen.HeardAt)
+	} else {
+		since = plan.Latest(since, seen.NotReadySince)
+	}
+	// Agents that fall silent together are noticed up to a heartbeat apart. The
+	// floor lets the brake count them all before the first is condemned.
+	v := Verdict{Due: since.Add(max(health.ReplaceAfter.Std(), w.Silence()+2*w.Heartbeat))}
+	fresh := plan.Latest(v.Due, w.Now.Add(-max(w.Silence(), time.Minute)))
+	switch {
+	case life.sign != "":
+		v.Alive = life.sign
+	case cloud.InTransition(m.Status.Instance.State) && w.Now.Before(v.Due):
+		v.excuse = "Linode reports the instance " + m.Status.Instance.State
+	case w.Maintenance[m.Status.Instance.ID] && w.Now.Before(v.Due):
+		v.excuse = "Linode has the instance in maintenance"
+	case w.Now.Before(v.Due):
+	case !silent && (seen.Report == nil || seen.Report.Ready):
+		v.excuse = "its agent has not said that it is unready"
+	case seen.InstanceAt.Before(fresh) || w.MaintenanceAt.Before(fresh) || len(life.unlisted(w, fresh)) > 0:
+		v.askInstance, v.askMaintenance, v.askPorts = seen.InstanceAt.Before(fresh), w.MaintenanceAt.Before(fresh), life.unlisted(w, fresh)
+		v.excuse = "Linode has yet to confirm its status"
+	default:
+		v.Condemned = true
+	}
+	return v
+}
+
+// Examine judges a machine, and asks for whatever the verdict still needs.
+func Examine(p *plan.Step) Verdict {
+	v := Judge(p.World, p.M, v1.RefOf(p.Owner), &p.Owner.SetSpec().Health)
+	p.Due(v.Due)
+	p.Awaits = append(p.Awaits, v.askPorts...)
+	if v.askMaintenance {
+		p.Awaits = append(p.Awaits, plan.Subject{Kind: plan.OfMaintenance})
+	}
+	if v.askInstance {
+		instance.Look(p)
+	}
+	return v
+}
+
+// Braked reports whether a fleet is on record as having stopped replacement.
+func Braked(owner v1.Owner) bool {
+	return lifecycle.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
+}
+
+// Explain says what will become of an unhealthy machine.
+func Explain(p *plan.Step) {
+	if !lifecycle.Unhealthy(p.M) {
+		return
+	}
+	ready := lifecycle.Condition(p.M.Status.Conditions, v1.ConditionReady)
+	until := "it recovers, or "
+	if why := lifecycle.Spared(p.M, &p.Owner.SetSpec().Health); why != "" {
+		until += fmt.Sprintf("you replace it; Skein will not, because %s", why)
+	} else if lifecycle.AwaitsMending(p.M) {
+		until += "you apply a fix or undo the change; it returns in place to what last worked at " + reason.Clock(lifecycle.MendAt(p.M, &p.Owner.SetSpec().Health))
+	} else if Braked(p.Owner) {
+		until += "replacement is no longer stopped"
+	} else if v := Examine(p); v.Alive != "" {
+		until += fmt.Sprintf("you run `skein delete %s --force`; it will not be replaced while %s", v1.RefOf(p.M), v.Alive)
+	} else {
+		until += v.Until()
+	}
+	p.Trouble(reason.Reason(ready.Reason), ready.Message, until)
+}

@@ -1,0 +1,132 @@
+package upkeep
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// ByHand is the way out for an agent of the first release.
+const ByHand = "you install the new skein-agent package on each, once, with `dpkg -i` or `rpm -U`, or replace them with `skein rollout restart`"
+
+// installTime is what a machine has, beside its patience with the new agent, to fetch and install the package.
+const installTime = 10 * time.Minute
+
+// Obstacle says why an agent cannot be upgraded to the one on offer, or is empty.
+func Obstacle(agent *v1.AgentStatus, offer plan.Offer) string {
+	switch {
+	case !agent.Upkeep:
+		return "an agent of the first release cannot upgrade itself"
+	case agent.Version == offer.Version:
+		return "the agent is at " + offer.Version + " already"
+	case agent.Package == "":
+		return "the agent was not installed from a package, or systemd does not run it"
+	case offer.Digests[agent.Package] == "":
+		return "the leader's agentPackages folder has no " + agent.Package + " package"
+	}
+	return ""
+}
+
+// older keeps agent: Auto from going back and forth while servers of two versions take turns to lead.
+func older(have, offered string) bool {
+	a, errA := version.ParseSemantic(have)
+	b, errB := version.ParseSemantic(offered)
+	if errA != nil || errB != nil {
+		return false
+	}
+	// A build between releases is 1.2.0+3.gabc1234, three commits after 1.2.0.
+	commits := func(v *version.Version) int {
+		count, _, _ := strings.Cut(v.BuildMetadata(), ".")
+		n, _ := strconv.Atoi(count)
+		return n
+	}
+	return a.LessThan(b) || !b.LessThan(a) && commits(a) < commits(b)
+}
+
+// Stop is what failed upgrades mean for a fleet.
+type Stop struct {
+	roster.Decision
+	Stop *v1.UpgradeStop
+}
+
+// JudgeUpgrades stops a fleet's upgrade at its first failure, and drops the orders that can no longer be carried out.
+func JudgeUpgrades(r *roster.Roster) Stop {
+	s := Stop{Stop: r.Status.UpgradeStop}
+	if s.Stop != nil && (s.Stop.Version != r.Offer().Version && !older(r.Offer().Version, s.Stop.Version) || !r.Members.Any(func(m *roster.Member) bool {
+		return !m.Available || m.Status.Agent == nil || m.Status.Agent.Version != s.Stop.Version
+	})) {
+		s.Stop = nil
+	}
+	failed := func(m *roster.Member) bool { return m.Status.Upkeep.Turn != nil && m.Status.Upkeep.Turn.Failure != "" }
+	for _, m := range r.Members {
+		if t := m.Status.Upkeep.Turn; failed(m) && s.Stop == nil {
+			s.Stop = &v1.UpgradeStop{Version: t.Version, Message: fmt.Sprintf("the upgrade to %s stopped at %s: %s", t.Version, m.Name, t.Failure)}
+		}
+	}
+	for _, m := range r.Members {
+		void := m.Status.Upkeep.UpgradeOrdered && (s.Stop != nil || Obstacle(m.Status.Agent, r.Offer()) != "")
+		if (void || failed(m)) && s.HasRoom(r) {
+			freed := new(*m.Machine)
+			if freed.Status.Upkeep.UpgradeOrdered = false; failed(m) {
+				freed.Status.Upkeep.Turn = nil
+			}
+			s.Put(m, freed)
+		}
+	}
+	if s.Stop != nil {
+		s.Trouble(reason.UpgradeFailed, s.Stop.Message, "the servers hold a later agent, or you try again with `skein agents upgrade "+r.Ref.String()+"`")
+	}
+	return s
+}
+
+// advanceUpgrade reports whether the turn is over. A failed one is the fleet's to end.
+func advanceUpgrade(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
+	fail := func(why string) {
+		t.Failure = why
+		p.Warn(p.M, reason.UpgradeFailed, "the upgrade to %s failed: %s", t.Version, why)
+	}
+	patience := installTime + agentproto.UpgradePatience(v1.Duration(p.Heartbeat)).Std()
+	switch r := reportOf(p); {
+	case t.Failure != "" || t.BackAt != nil:
+	case r.Upgraded == orders.UpgradeID(t) && r.Failure != "":
+		fail(r.Failure)
+	case r.Upgraded == orders.UpgradeID(t):
+		t.BackAt = plan.Stamp(p.Now)
+	case p.Due(plan.Latest(t.Since.Time, p.Since).Add(patience)):
+		fail(fmt.Sprintf("its agent has not said within %s how it went; see `journalctl -u skein-agent-upgrade` on the machine", v1.Duration(patience)))
+	}
+	switch {
+	case t.Failure != "":
+		p.Trouble(reason.UpgradeFailed, t.Failure, "its fleet has stopped the upgrade")
+	case t.BackAt == nil:
+		p.Wait(reason.UpgradingAgent, "the machine is installing agent "+t.Version, "the new agent stays connected, or the machine puts the former one back")
+	case t.CatchUp || p.M.Spec.Standby || serves(p) && proven(p, t.BackAt.Time):
+		p.Note(p.M, "AgentUpgraded", "its agent is now %s", t.Version)
+		return true
+	case !serves(p):
+		p.Wait(reason.UpgradingAgent, "the new agent runs, and "+whyNotServing(p), "the machine serves, or replaceAfter ends")
+		if overdue(p, t.BackAt.Time) {
+			fail("the new agent runs, and " + whyNotServing(p))
+		}
+	}
+	return false
+}
+
+func whyNotServing(p *plan.Step) string {
+	if p.M.Status.ReadySince != nil {
+		return "a NodeBalancer sends the machine no traffic"
+	}
+	return cmp.Or(lifecycle.Condition(p.M.Status.Conditions, v1.ConditionReady).Message, "the machine is not Ready")
+}

@@ -1,0 +1,109 @@
+package upkeep
+
+import (
+	"fmt"
+
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/names"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/machine/instance"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// repeatHeartbeats is how long an agent must go on in the same boot before a
+// call that may have reached Linode is taken to have had no effect.
+const repeatHeartbeats = 12
+
+// observeBoot takes the guest's word, since Linode says "running" both before and after.
+func observeBoot(p *plan.Step, boot string) {
+	s := &p.M.Status
+	t := new(*s.Upkeep.Turn)
+	switch {
+	case boot == "" || boot == t.Boot:
+		return
+	case t.Boot == "" && p.Seen.RebootAt.Before(t.AskedAt.Time) && !t.AskedAt.Time.Before(p.Since):
+		t.Boot = boot // It was silent when it was forced, and spoke before the call went.
+	case p.Seen.Busy || p.Seen.HeardAt.Before(p.Seen.RebootAt):
+		// It may be back from an earlier reboot, with this one yet to strike.
+		p.Awaits = append(p.Awaits, plan.Subject{Kind: plan.OfAgent, Name: string(p.M.UID)})
+		return
+	default:
+		t.BackAt, s.Upkeep.RebootedAt, s.Upkeep.JustRebooted = plan.Stamp(p.Now), plan.Stamp(p.Now), true
+		if lifecycle.StaysDrained(p.M) && s.Drain != nil { // The boot has started what the drain stopped.
+			s.Drain = &v1.DrainStatus{ID: "drain-" + names.Suffix(p.Rand), OrderedAt: s.Drain.OrderedAt}
+		}
+	}
+	s.Upkeep.Turn = t
+}
+
+// advanceReboot reports whether the turn is over.
+func advanceReboot(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
+	s := &p.M.Status
+	if t.AskedAt == nil {
+		if drained := s.Drain != nil && s.Drain.AcknowledgedAt != nil && reportOf(p).Boot != ""; !drained && !t.Force {
+			p.Wait(reason.Rebooting, "the machine is being drained for a reboot", "its agent acknowledges the drain")
+			return false
+		}
+		t.AskedAt, t.Boot = plan.Stamp(p.Now), reportOf(p).Boot
+	}
+	var what string
+	switch {
+	case t.BackAt == nil:
+		what = "the machine has not come back from the reboot asked for at " + reason.Clock(t.AskedAt.Time)
+		ask(p, t)
+	case p.M.Spec.Standby || t.CatchUp && s.ResumeID == "" || serves(p) && proven(p, t.BackAt.Time):
+		p.Note(p.M, "Rebooted", "the machine is back from its reboot")
+		return true
+	case serves(p):
+		return false
+	default:
+		what = "the machine has rebooted, and " + whyNotServing(p)
+	}
+	switch ref := v1.RefOf(p.M); {
+	case !overdue(p, t.AskedAt.Time):
+		p.Wait(reason.Rebooting, what, "it serves again")
+	case t.Cancelled && !p.Seen.Busy && overdue(p, p.Seen.RebootAt): // A repeat may be on its way.
+		return true
+	default:
+		p.Trouble(reason.RebootOverdue, what+"; it holds its place, and is not replaced",
+			fmt.Sprintf("it serves again, you run `skein delete %s --force`, or `skein reboot %[1]s --cancel` leaves it to healing", ref))
+	}
+	return false
+}
+
+// ask has Linode reboot the instance. The call is not safe to repeat, so one
+// whose outcome is unknown is repeated only once the agent has outlived it.
+func ask(p *plan.Step, t *v1.UpkeepTurn) {
+	if t.Cancelled || p.M.Status.Instance.Untagged {
+		return
+	}
+	if sent := !p.Seen.RebootAt.Before(t.AskedAt.Time); sent || t.AskedAt.Time.Before(p.Since) {
+		at := plan.Latest(p.Seen.RebootAt, p.Since).Add(repeatHeartbeats * p.Heartbeat)
+		switch {
+		case !p.Due(at):
+			return
+		case p.Seen.HeardAt.Before(at) && (sent || !t.Force):
+			p.Awaits = append(p.Awaits, plan.Subject{Kind: plan.OfAgent, Name: string(p.M.UID)})
+			return
+		case p.Seen.InstanceAt.Before(at):
+			instance.Look(p)
+			return
+		case cloud.InTransition(p.M.Status.Instance.State):
+			return
+		}
+	}
+	p.Ask(plan.Request{Call: cloud.Call{Op: cloud.OpReboot}, Answered: rebooted})
+}
+
+func rebooted(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
+	seen := w.Seen[a.For.Name]
+	if a.Err == nil || !a.Err.Refused() {
+		seen.RebootAt = w.Now
+	}
+	seen.Unlisted = seen.Unlisted || a.Is(cloud.NotFound)
+	w.Settle(a, "rebooting the instance")
+	return plan.Next{}
+}

@@ -1,0 +1,68 @@
+package upkeep
+
+import (
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Proven reports whether a machine has served for minReadySeconds since a time, and otherwise says that it waits.
+type Proven func(p *plan.Step, since time.Time) bool
+
+func reportOf(p *plan.Step) agentproto.UpkeepReport {
+	if r := p.Seen.Report; r != nil && r.Upkeep != nil {
+		return *r.Upkeep
+	}
+	return agentproto.UpkeepReport{}
+}
+
+// Observe records what the agent says of upkeep, and whether a reboot has happened.
+func Observe(p *plan.Step) {
+	s, r := &p.M.Status, reportOf(p)
+	u := &s.Upkeep
+	if !lifecycle.Active(p.M) {
+		u.Turn, u.RebootOrdered, u.UpgradeOrdered = nil, false, false
+	}
+	if p.Seen.Report == nil || s.Agent == nil {
+		return
+	}
+	if able := r.Boot != ""; s.Agent.Upkeep != able || s.Agent.Package != r.Package {
+		s.Agent = new(*s.Agent)
+		s.Agent.Upkeep, s.Agent.Package = able, r.Package
+	}
+	if lifecycle.Rebooting(p.M) && u.Turn.AskedAt != nil {
+		observeBoot(p, r.Boot)
+	}
+	if v1.UpkeepOf(p.Owner).Reboot != v1.RebootWhenRequired {
+		u.RebootRequired, u.JustRebooted = false, false
+	} else if r.RebootRequired != nil {
+		u.RebootRequired, u.JustRebooted = *r.RebootRequired, u.JustRebooted && *r.RebootRequired
+	}
+}
+
+// Advance takes a machine's turn a step on.
+func Advance(p *plan.Step, proven Proven) {
+	u := &p.M.Status.Upkeep
+	if u.Turn == nil {
+		return
+	}
+	advance := advanceReboot
+	if u.Turn.Chore == v1.ChoreUpgrade {
+		advance = advanceUpgrade
+	}
+	if u.Turn = new(*u.Turn); advance(p, u.Turn, proven) {
+		u.Turn = nil
+		p.WakeBy(p.Now)
+	}
+}
+
+func serves(p *plan.Step) bool { return p.M.Status.ReadySince != nil && lifecycle.InBalancers(p.M) }
+
+// overdue gives a machine the time that healing would.
+func overdue(p *plan.Step, since time.Time) bool {
+	patience := max(p.Owner.SetSpec().Health.ReplaceAfter.Std(), p.Silence()+2*p.Heartbeat)
+	return p.Due(plan.Latest(since, p.Since).Add(patience))
+}

@@ -1,0 +1,86 @@
+// Package discovery decides what discovery needs of a machine: as a member, its
+// VPC address and notice of its drain; as a watcher, the state of its files.
+package discovery
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/members"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// notice covers a list's way to its watchers, and their wait before onChange.
+const notice = 3 * time.Second
+
+// Membership keeps a machine's place in its fleet's list right.
+type Membership struct{}
+
+// Prepare implements plan.Attachment.
+func (Membership) Prepare(*plan.Step, *cloud.CreateSpec) bool { return true }
+
+// Attach learns the VPC address, which no listing of instances gives.
+func (Membership) Attach(p *plan.Step) {
+	s, vpc := &p.M.Status.Instance, lifecycle.Provider(p.M).VPC
+	if vpc == nil || s.VPCAddress != "" || s.ID == 0 || s.Gone || s.Adopted || s.State != "running" || state.LevelOf(p.State) == level.First {
+		return
+	}
+	if s.VPCAddress = p.Seen.VPCAddress; s.VPCAddress != "" {
+		return
+	}
+	call := cloud.Call{Op: cloud.OpVPCAddress, Backend: cloud.Backend{SubnetID: vpc.SubnetID}}
+	p.Ask(plan.Request{Call: call, Answered: func(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
+		w.Settle(a, "asking for the instance's VPC address")
+		w.Seen[a.For.Name].VPCAddress = a.VPCAddress
+		return plan.Next{}
+	}})
+}
+
+// Detach gives watchers time to drop a machine before its drain steps stop its service.
+func (Membership) Detach(p *plan.Step) bool {
+	s := &p.M.Status
+	end := lifecycle.Condition(s.Conditions, v1.ConditionReady).LastTransitionTime.Add(notice)
+	if s.StartedAt == nil || s.Instance.Gone || !p.Now.Before(end) || members.Watcher(p.State, p.Owner.GetName()) == nil {
+		return true
+	}
+	p.WakeBy(end)
+	p.Wait(reason.TellingWatchers, "the machines that watch its fleet are told that it is not ready", reason.Clock(end))
+	return false
+}
+
+// Release implements plan.Attachment.
+func (Membership) Release(*plan.Step) bool { return true }
+
+// Observe says whether a watcher's files are up to date. The condition's time says since when they are not.
+func Observe(p *plan.Step) {
+	s, report := &p.M.Status, p.Seen.Report
+	is := func(c metav1.Condition) bool { return c.Type == v1.ConditionDiscovery }
+	switch {
+	case len(p.M.Spec.Discovery) == 0:
+		if slices.ContainsFunc(s.Conditions, is) {
+			s.Conditions = slices.DeleteFunc(slices.Clone(s.Conditions), is)
+		}
+	case s.Removal != nil:
+	case lifecycle.Silent(p.M):
+		p.Set(v1.ConditionDiscovery, false, reason.Silent, "the agent is silent, and keeps the lists that it had")
+	case report == nil && s.Agent != nil: // A new leader keeps the last one's verdict until it hears the agent.
+	case report == nil || report.Discovery == nil || !report.Discovery.Written && report.Discovery.Message == "":
+		p.Set(v1.ConditionDiscovery, false, reason.Starting, "the discovery files have yet to be written")
+	case report.Discovery.Absent:
+		p.Set(v1.ConditionDiscovery, false, reason.FleetAbsent, report.Discovery.Message)
+		p.Trouble(reason.FleetAbsent, report.Discovery.Message, "one fleet has that name, or you correct discovery")
+	case report.Discovery.Message != "":
+		p.Set(v1.ConditionDiscovery, report.Discovery.OnChange && report.Discovery.Written, reason.DiscoveryFailing, report.Discovery.Message)
+		p.Trouble(reason.DiscoveryFailing, report.Discovery.Message, "you correct that; the agent keeps trying")
+	default:
+		p.Set(v1.ConditionDiscovery, true, "InSync", "")
+	}
+}

@@ -1,0 +1,169 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/cluster"
+	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
+	"github.com/skein-fleet/skein/controld/internal/server/config"
+	"github.com/skein-fleet/skein/controld/internal/store/backup"
+	"github.com/skein-fleet/skein/controld/internal/store/bundles"
+	"github.com/skein-fleet/skein/controld/internal/store/datadir"
+	"github.com/skein-fleet/skein/controld/internal/store/snapshot"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/bundle"
+)
+
+func announce(d *state.Draft, reason, message string) {
+	d.Emit(time.Now(), v1.Event{Type: v1.EventWarning, InvolvedObject: state.ClusterOf(d).Ref(), Reason: reason, Message: message})
+}
+
+func readBackup(ctx context.Context, file backup.File, key *state.ClusterKey, putBlob func(string, io.Reader) error) (*state.Store, error) {
+	content, err := file.Open(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	defer content.Close()
+	store, err := snapshot.Read(content, key, putBlob)
+	if errors.Is(err, state.ErrUnsealed) {
+		return nil, fmt.Errorf("%s: %w; a backup needs the key of its time, and this one is key %s", file, err, key.ID())
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return store, nil
+}
+
+// Verify reads all of a backup, and writes nothing.
+func Verify(ctx context.Context, file backup.File, keyFile string) (*state.ClusterKey, *state.Store, error) {
+	key, err := datadir.ReadKey(keyFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	store, err := readBackup(ctx, file, key, func(digest string, r io.Reader) error {
+		hash := sha256.New()
+		_, err := io.Copy(hash, r)
+		if err == nil && bundle.Digest(hash) != digest {
+			err = errors.New("it was damaged before the backup was taken")
+		}
+		return err
+	})
+	return key, store, err
+}
+
+// Restore makes a frozen cluster of one from a backup, and returns what the backup holds.
+func Restore(ctx context.Context, cfg *config.Config, file backup.File, keyFile, adminConfig string) (backup.Contents, error) {
+	key, store, err := Verify(ctx, file, keyFile)
+	if err != nil {
+		return backup.Contents{}, fmt.Errorf("%w; nothing was restored", err)
+	}
+	if err := mayReplace(adminConfig, datadir.Identity{}.Trusting(state.ClusterOf(store.View()), state.Rotating(store.View()))); err != nil {
+		return backup.Contents{}, err
+	}
+	return backup.ContentsOf(store.View(), nil), fill(cfg, func(dir *datadir.Dir) error {
+		if len(state.Blobs.List(store.View())) > 0 {
+			bundles := bundles.NewDir(dir.Path(datadir.Bundles), key, store)
+			_, err := readBackup(ctx, file, key, func(digest string, r io.Reader) error {
+				_, err := bundles.Put(digest, r)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		c := new(*state.ClusterOf(store.View()))
+		c.Epoch, c.Removed, c.Frozen = c.NextEpoch(time.Now()), nil, "it was restored from a snapshot, which may be older than what Linode holds"
+		return found(cfg, dir, key, store, c, adminConfig, func(d *state.Draft) {
+			empty(d, state.Servers)
+			empty(d, state.Users)
+			empty(d, state.JoinTokens)
+			empty(d, state.Backups)
+			if r := state.Rotating(d); r != nil && r.Status.Of == v1.RotatedKey { // This server has only the backup's key.
+				empty(d, state.Rotations)
+			} else if r := state.LastRotation(d); r != nil && r.Status.KeyUncopiedSince != nil { // The operator has just given the key.
+				r = new(*r)
+				r.Status.KeyUncopiedSince = nil
+				state.Rotations.Put(d, r)
+			}
+			announce(d, "Restored", "restored from a snapshot on server "+cfg.Name+"; every earlier user credential is void")
+		})
+	})
+}
+
+func empty[T state.Record](d *state.Draft, table state.Table[T]) {
+	for _, record := range table.List(d) {
+		table.Delete(d, record.GetName())
+	}
+}
+
+// Recover makes a stopped survivor a cluster of one, with all that it has.
+func Recover(ctx context.Context, cfg *config.Config) error {
+	dir, err := datadir.Open(cfg.DataDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	store, err := cluster.Replay(dir)
+	if err != nil {
+		return err
+	}
+	if name := liveLeader(ctx, dir, store.View()); name != "" {
+		return fmt.Errorf("server %s is still part of a working cluster, and recovering would leave two in charge of one fleet; start this server instead", name)
+	}
+	// The new lineage comes first: a survivor whose membership has changed must
+	// never talk to its old peers, even if it crashes halfway.
+	identity := dir.Identity
+	identity.Lineage = newID()
+	if err := dir.Save(dir.Key, identity); err != nil {
+		return err
+	}
+	err = cluster.Recover(dir, func(d *state.Draft) {
+		for _, s := range state.Servers.List(d) {
+			if s.Name != identity.ID {
+				cluster.Expel(d, s.Name)
+			}
+		}
+		c := new(*state.ClusterOf(d))
+		c.Epoch = c.NextEpoch(time.Now())
+		state.Clusters.Put(d, c)
+		state.Servers.Put(d, new(cfg.Server(identity.ID)))
+		announce(d, "Recovered", "recovered from server "+cfg.Name+" alone; writes that it had not received are lost, so check `skein cluster strays`")
+	})
+	if err != nil {
+		return err
+	}
+	return giveToService(dir)
+}
+
+// liveLeader names a server that leads a quorum, or has gone on without this one.
+func liveLeader(ctx context.Context, dir *datadir.Dir, view state.View) string {
+	client := httpClient(peer.NewCredentials(dir, time.Minute).ClientConfig())
+	book := peer.LoadBook(dir.Path(datadir.PeersFile), slog.Default())
+	others := slices.DeleteFunc(state.Servers.List(view), func(s *state.Server) bool { return s.Name == dir.Identity.ID })
+	answers := make(chan string, len(others))
+	for _, s := range others {
+		go func() {
+			address := cmp.Or(book.Address(s.Name), s.Address(s.Ports.Raft))
+			if _, err := peer.Post[uint64](ctx, client, address, cluster.ReadIndexPath, struct{}{}); err == nil || peer.Refusal(err).Code == http.StatusGone {
+				answers <- s.Title
+			} else {
+				answers <- ""
+			}
+		}()
+	}
+	for range others {
+		if name := <-answers; name != "" {
+			return name
+		}
+	}
+	return ""
+}

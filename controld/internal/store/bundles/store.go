@@ -1,0 +1,201 @@
+// Package bundles owns packed bundles: it keeps them on disk by digest, sealed with
+// the cluster key, and copies them between servers. They never pass through the
+// Raft log or sit in the heap.
+package bundles
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/skein-fleet/skein/controld/internal/store/snapshot"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
+	"github.com/skein-fleet/skein/pkg/bundle"
+)
+
+// ErrRefused marks a bundle that is at fault, as opposed to the disk.
+var ErrRefused = errors.New("the bundle is refused")
+
+// Dir is a folder of bundles.
+type Dir struct {
+	folder string
+	key    *state.ClusterKey
+	store  *state.Store
+	// naming is held while a file gets its name, so that none sealed with an old key appears behind Reseal.
+	naming sync.Mutex
+}
+
+// NewDir seals bundles once the store's level allows it. The first release could not read them.
+func NewDir(folder string, key *state.ClusterKey, store *state.Store) *Dir {
+	return &Dir{folder: folder, key: key, store: store}
+}
+
+func (d *Dir) seals() bool { return state.LevelOf(d.store.View()) > level.First }
+
+func (d *Dir) path(digest string) (string, error) {
+	if !bundle.ValidDigest(digest) {
+		return "", fmt.Errorf("%w: a digest is sha256: and 64 hex digits", ErrRefused)
+	}
+	return filepath.Join(d.folder, strings.TrimPrefix(digest, "sha256:")), nil
+}
+
+// Open fails with fs.ErrNotExist for a bundle that this server lacks.
+func (d *Dir) Open(digest string) (io.ReadCloser, error) {
+	packed, _, err := d.open(digest, d.key)
+	return packed, err
+}
+
+func (d *Dir) open(digest string, key *state.ClusterKey) (_ io.ReadCloser, sealed bool, err error) {
+	path, err := d.path(digest)
+	if err != nil {
+		return nil, false, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, false, err
+	}
+	packed, sealed := snapshot.OpenBundle(file, key)
+	return struct {
+		io.Reader
+		io.Closer
+	}{packed, file}, sealed, nil
+}
+
+// check reads a bundle through, and fails unless it has its digest.
+func (d *Dir) check(digest string) error {
+	packed, err := d.Open(digest)
+	if err != nil {
+		return err
+	}
+	defer packed.Close()
+	hash := sha256.New()
+	if _, err = io.Copy(hash, packed); err == nil && bundle.Digest(hash) != digest {
+		err = errors.New("it does not have its digest")
+	}
+	return err
+}
+
+// dropIfDamaged removes a bundle that no longer has its digest.
+func (d *Dir) dropIfDamaged(digest string) (dropped bool) {
+	err := d.check(digest)
+	if _, unread := errors.AsType[*fs.PathError](err); unread || err == nil || errors.Is(err, ErrRefused) {
+		return false
+	}
+	path, _ := d.path(digest) // Open has checked it.
+	return os.Remove(path) == nil
+}
+
+// Put stores a bundle durably if it has that digest and would unpack safely.
+func (d *Dir) Put(digest string, r io.Reader) (size int64, err error) {
+	path, err := d.path(digest)
+	if err != nil {
+		return 0, err
+	}
+	if err := os.MkdirAll(d.folder, 0o700); err != nil {
+		return 0, err
+	}
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(d.folder), renameio.WithPermissions(0o600))
+	if err != nil {
+		return 0, err
+	}
+	defer file.Cleanup() //nolint:errcheck // Sweep removes what this cannot.
+	key, hash, limited := d.key.Now(), sha256.New(), &io.LimitedReader{R: r, N: bundle.MaxPackedBytes + 1}
+	if d.seals() {
+		err = snapshot.SealBundle(file, key, io.TeeReader(limited, hash))
+	} else {
+		_, err = io.Copy(file, io.TeeReader(limited, hash))
+	}
+	if err != nil {
+		return 0, err
+	}
+	if size = bundle.MaxPackedBytes + 1 - limited.N; size > bundle.MaxPackedBytes {
+		return 0, fmt.Errorf("%w: it is over %d MiB packed", ErrRefused, bundle.MaxPackedBytes>>20)
+	}
+	if got := bundle.Digest(hash); got != digest {
+		return 0, fmt.Errorf("%w: its digest is %s, not %s", ErrRefused, got, digest)
+	}
+	packed, _ := snapshot.OpenBundle(io.NewSectionReader(file, 0, math.MaxInt64), key)
+	if err := bundle.Check(packed); err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	return size, d.name(file, key)
+}
+
+func (d *Dir) name(file *renameio.PendingFile, sealedWith *state.ClusterKey) error {
+	d.naming.Lock()
+	defer d.naming.Unlock()
+	if sealedWith.ID() != d.key.ID() {
+		return errors.New("the cluster key changed while the bundle arrived; send it again")
+	}
+	if err := file.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	folder, err := os.Open(d.folder)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return folder.Sync()
+}
+
+// Reseal rewrites each bundle that the present key did not seal. A damaged one is dropped, to be fetched again.
+func (d *Dir) Reseal() error {
+	if !d.seals() {
+		return nil
+	}
+	d.naming.Lock()
+	entries, err := os.ReadDir(d.folder)
+	d.naming.Unlock()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if digest := "sha256:" + entry.Name(); bundle.ValidDigest(digest) && !d.current(digest) && !d.dropIfDamaged(digest) {
+			err = errors.Join(err, d.rewrite(digest))
+		}
+	}
+	return err
+}
+
+func (d *Dir) current(digest string) bool {
+	packed, sealed, err := d.open(digest, d.key.Ring()[0])
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	defer packed.Close()
+	_, err = packed.Read(make([]byte, 1))
+	return sealed && err == nil
+}
+
+func (d *Dir) rewrite(digest string) error {
+	packed, err := d.Open(digest)
+	if err != nil {
+		return err
+	}
+	defer packed.Close()
+	_, err = d.Put(digest, packed)
+	return err
+}
+
+// sweep removes the files from before a time that keep does not claim.
+func (d *Dir) sweep(before time.Time, keep func(digest string) bool) error {
+	entries, _ := os.ReadDir(d.folder) // There is none before the first upload.
+	var errs []error
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && info.ModTime().Before(before) && !keep("sha256:"+entry.Name()) {
+			errs = append(errs, os.Remove(filepath.Join(d.folder, entry.Name())))
+		}
+	}
+	return errors.Join(errs...)
+}
