@@ -77,7 +77,7 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 }
 
 func TestTheTestsThatTheManualNamesExist(t *testing.T) {
-	tests := captures(t, `(?m)^func (Test\w+)`, files(t, "*/*/*_test.go", "*/*/*/*_test.go")...)
+	tests := captures(t, `(?m)^func (Test\w+)`, files(t, "*/*/*_test.go", "*/*/*/*_test.go", "*/*/*/*/*_test.go", "*/*/*/*/*/*_test.go")...)
 	for _, name := range captures(t, "`(Test\\w+)`", pages(t)...) {
 		if !slices.Contains(tests, name) {
 			t.Errorf("there is no %s", name)
