@@ -118,7 +118,7 @@ func (s *Scaler) Decide(f Fleet) (d Decision) {
 
 // steady returns the most that the load has needed during scaleIn.after.
 func (s *Scaler) steady(f Fleet, load load) Claim {
-	s.peaks.advance(f.Now, load.unknown.Reason == "")
+	s.peaks.advance(f.Now, load.unknown.Reason == "", 2*s.heartbeat)
 	s.peaks.add(load.Claim)
 	// Samples lag a resize by up to two heartbeats.
 	after := max(f.Spec.ScaleIn.After.Std(), 2*s.heartbeat)

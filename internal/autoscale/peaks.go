@@ -17,9 +17,10 @@ type peak struct {
 	at time.Duration
 }
 
-func (p *peaks) advance(now time.Time, known bool) {
+// advance counts no more than longest, since a leader that was paused saw no load meanwhile.
+func (p *peaks) advance(now time.Time, known bool, longest time.Duration) {
 	if known && !p.knownAt.IsZero() {
-		p.clock += now.Sub(p.knownAt)
+		p.clock += min(now.Sub(p.knownAt), longest)
 	}
 	if p.knownAt = now; !known {
 		p.knownAt = time.Time{}

@@ -17,6 +17,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/cluster/rewind"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/autoscale"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Bounds on one step, which keep the loop responsive and its log entry small.
@@ -89,14 +90,12 @@ func (c *Core) World() *plan.World { return c.world }
 // Step plans on d, which may already hold operators' writes. It returns the
 // jobs to start once d is committed, and the time by which to call it again.
 func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.Time) {
-	// Steps come at least once a heartbeat, so a longer gap means that this
-	// process was stalled and cannot tell who was silent meanwhile.
-	if now.Sub(c.world.Now) > 2*c.world.Heartbeat {
-		c.world.Since = now
-	}
+	last := c.world.Now
 	c.d, c.cursor, c.world.Now = d, 0, now
 	if !c.started {
 		c.start()
+	} else if now.Sub(last) > 2*c.world.Heartbeat { // Steps come at least once a heartbeat, so this process was paused.
+		c.stalled(last)
 	}
 	c.absorb()
 	for _, e := range events {
@@ -126,7 +125,7 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 }
 
 func (c *Core) start() {
-	c.started, c.cursor = true, len(c.d.Changes())
+	c.started, c.cursor, c.world.TermStart = true, len(c.d.Changes()), c.world.Now
 	if c.doubting {
 		c.rewind = rewind.Doubt(c.d, c.world)
 	}
@@ -136,6 +135,19 @@ func (c *Core) start() {
 		if m.Status.Instance.ID == 0 { // An earlier leader may have sent its create.
 			c.world.Seen[string(m.UID)].UnsettledAt = c.world.Now
 		}
+	}
+}
+
+// stalled notes that the leader cannot tell who was silent since a time.
+func (c *Core) stalled(from time.Time) {
+	if c.world.Stalled(from) {
+		c.wakeFleets()
+	}
+}
+
+func (c *Core) wakeFleets() {
+	for _, owner := range state.Fleets(c.d) {
+		c.wake(plan.FleetSubject(v1.RefOf(owner)))
 	}
 }
 

@@ -107,11 +107,11 @@ func TestRestsLengthenOnlyWhileNewsKeepsComing(t *testing.T) {
 func TestAStarvedLeaderStartsEverySilenceOver(t *testing.T) {
 	b := newBench(t, 1)
 	b.step(0)
-	if b.step(time.Second); b.world.Since.Equal(b.world.Now) {
+	if b.step(time.Second); b.world.HearingSince().Equal(b.world.Now) {
 		t.Fatal("an ordinary step started them over")
 	}
-	if b.step(time.Second, Starved{}); !b.world.Since.Equal(b.world.Now) {
-		t.Error("the time still counts")
+	if b.step(time.Second, Starved{}); !b.world.HearingSince().Equal(b.world.Now) || b.world.TermStart.Equal(b.world.Now) {
+		t.Error("the time still counts, or the term started over")
 	}
 }
 

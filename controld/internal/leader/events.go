@@ -103,7 +103,7 @@ func (c *Core) handle(e Event) {
 			c.notify(plan.Subject{Kind: plan.OfMachine, Name: e.UID})
 		}
 	case Starved:
-		c.world.Since = c.world.Now
+		c.stalled(c.world.Now)
 	case Ask:
 		job := newJob(plan.Request{Call: e.Call, For: plan.Subject{Kind: "ask", Name: strconv.FormatUint(e.Ticket, 10)}})
 		job.Ticket = e.Ticket
@@ -120,10 +120,17 @@ func (c *Core) heard(e Heard) {
 		return
 	}
 	c.rewind.Heard(c.d, c.world, e.UID, e.Report)
-	returned := seen.Report == nil || e.At.Sub(seen.HeardAt) >= c.world.Silence() || c.index.silent[e.UID]
+	gap := e.At.Sub(seen.HeardAt)
+	late, returned := gap >= c.world.Silence(), seen.Report == nil || c.index.silent[e.UID]
+	if late && !returned && c.world.Stall.To.After(seen.HeardAt) {
+		// The gap is the leader's own. It counts for nothing, but the time before it still does.
+		seen.NotReadySince, seen.RevisionAt = seen.NotReadySince.Add(gap), seen.RevisionAt.Add(gap)
+	} else if late {
+		returned = true
+	}
 	seen.HeardAt = e.At
 	c.answered(plan.Subject{Kind: plan.OfAgent, Name: e.UID})
-	if !returned && reflect.DeepEqual(seen.Report, e.Report) {
+	if !late && !returned && reflect.DeepEqual(seen.Report, e.Report) {
 		return
 	}
 	if returned || seen.Report.Ready || seen.Report.Revision != e.Report.Revision {

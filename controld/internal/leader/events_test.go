@@ -96,10 +96,16 @@ func TestAHeartbeatIsNewsOnlyIfItDiffersOrEndsASilence(t *testing.T) {
 		{time.Minute - 1, agentproto.Report{Revision: "2"}, false, time.Minute - 1, time.Minute - 1},
 		{time.Minute, agentproto.Report{Revision: "2"}, true, 0, 0},
 	} {
-		news := w.says(c.after, c.report)
+		w.step(c.after / 2) // The leader itself is not paused.
+		news := w.says(c.after-c.after/2, c.report)
 		if notReady, revision := w.now.Sub(w.seen().NotReadySince), w.now.Sub(w.seen().RevisionAt); news != c.news || notReady != c.notReady || revision != c.revision {
 			t.Errorf("report %d: news %t, unready for %s, on its revision for %s", i, news, notReady, revision)
 		}
+	}
+	w.says(time.Second, agentproto.Report{Revision: "2"})
+	news := w.says(time.Hour, agentproto.Report{Revision: "2"})
+	if notReady, revision := w.now.Sub(w.seen().NotReadySince), w.now.Sub(w.seen().RevisionAt); !news || notReady != time.Second || revision != time.Second {
+		t.Errorf("after the leader's own pause: news %t, unready for %s, on its revision for %s", news, notReady, revision)
 	}
 }
 
@@ -240,10 +246,10 @@ func TestNothingIsRememberedOfWhatIsGone(t *testing.T) {
 
 func TestTimersStartOverAfterAStallOrAResume(t *testing.T) {
 	w := newWatched(t)
-	if w.step(2 * w.world.Heartbeat); w.world.Since.Equal(w.now) {
+	if w.step(2 * w.world.Heartbeat); w.world.HearingSince().Equal(w.now) {
 		t.Error("two heartbeats counted as a stall")
 	}
-	if w.step(2*w.world.Heartbeat + 1); !w.world.Since.Equal(w.now) {
+	if w.step(2*w.world.Heartbeat + 1); !w.world.HearingSince().Equal(w.now) {
 		t.Error("a stall went unnoticed")
 	}
 	for _, c := range []struct {
@@ -252,8 +258,8 @@ func TestTimersStartOverAfterAStallOrAResume(t *testing.T) {
 	}{{state.Cluster{Account: 7}, false, false}, {state.Cluster{Level: 2}, true, false}, {state.Cluster{Level: 2, Frozen: "x"}, true, true}, {state.Cluster{Level: 2}, true, true}} {
 		w.step(time.Second)
 		w.write(func(d *state.Draft) { state.Clusters.Put(d, &c.cluster) })
-		if slices.Contains(w.planned, w.fleet) != c.replans || slices.Contains(w.planned, w.machine) != c.replans || w.world.Since.Equal(w.now) != c.restarts {
-			t.Errorf("%+v: it planned %v, and has watched since %s", c.cluster, w.planned, w.world.Since)
+		if slices.Contains(w.planned, w.fleet) != c.replans || slices.Contains(w.planned, w.machine) != c.replans || w.world.TermStart.Equal(w.now) != c.restarts {
+			t.Errorf("%+v: it planned %v, and has watched since %s", c.cluster, w.planned, w.world.TermStart)
 		}
 	}
 }

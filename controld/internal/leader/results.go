@@ -38,9 +38,7 @@ func (c *Core) dispatch() ([]Job, plan.Next) {
 	}
 	if throttle := c.scheduler.throttle(c.world.Now); throttle != c.world.Throttle {
 		c.world.Throttle = throttle
-		var fleets plan.Next
-		fleets.WakeFleets(c.d)
-		c.follow(plan.Subject{}, fleets)
+		c.wakeFleets()
 	}
 	next.WakeBy(c.world.Throttle.Until)
 	return jobs, next

@@ -92,7 +92,7 @@ type stage struct {
 func newStage() *stage {
 	offer := func() plan.Offer { return plan.Offer{Version: "2.0.0", Digests: map[string]string{"deb": "sum"}} }
 	s := &stage{store: state.NewStore(), w: plan.NewWorld(plan.Settings{Heartbeat: 10 * time.Second, Inventory: time.Minute, MaxMachines: 100, Agents: offer}, noon, rand.New(rand.NewPCG(1, 2)))}
-	s.w.Since, s.w.Listed, s.w.MaintenanceAt, s.d = noon.Add(-24*time.Hour), true, noon, s.store.Draft()
+	s.w.TermStart, s.w.Listed, s.w.MaintenanceAt, s.d = noon.Add(-24*time.Hour), true, noon, s.store.Draft()
 	s.planners = append(slot.Planners(), machine.Planner(), placement.Planner(), balancer.Planner(), inventory.Planner(), inventory.Maintenance(), autoscale.Planner(&s.board))
 	state.Clusters.Put(s.d, &state.Cluster{ID: "c", Level: level.Newest, Account: 7})
 	state.PutObject(s.d, &v1.ConfigBundle{TypeMeta: v1.TypeOf(v1.KindConfigBundle), ObjectMeta: metav1.ObjectMeta{Name: "site"}, Spec: v1.BundleSpec{Engine: host.EngineExec}})

@@ -42,8 +42,10 @@ type World struct {
 	Settings
 	Now  time.Time
 	Rand *rand.Rand
-	// Since is when this leader began to watch without a break.
-	Since time.Time
+	// TermStart is when this leader began to act: at its election, or when the cluster was last resumed.
+	TermStart time.Time
+	// Stall is the last time that the leader was paused, or too short of CPU to hear its agents.
+	Stall Stall
 	// Seen is keyed by machine uid.
 	Seen map[string]*Seen
 	// ByID and ByLabel give a machine's uid from what Linode calls its instance.
@@ -83,7 +85,7 @@ type World struct {
 // NewWorld returns a world in which nothing has been observed.
 func NewWorld(settings Settings, now time.Time, random *rand.Rand) *World {
 	return &World{
-		Settings: settings, Now: now, Since: now, Rand: random,
+		Settings: settings, Now: now, TermStart: now, Rand: random,
 		Seen: map[string]*Seen{}, ByID: map[int]string{}, ByLabel: map[string]string{},
 		BrakeLifted: map[v1.Ref]time.Time{}, Refusals: map[string]Trouble{}, GroupErrs: map[string]Trouble{},
 		Ports: map[cloud.Balancer]*Port{}, Serving: map[cloud.Balancer]int{}, SoldOut: map[string]SoldOut{}, Totals: map[Subject]autoscale.Reading{},

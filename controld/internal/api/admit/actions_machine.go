@@ -60,7 +60,7 @@ func mayStandBy(r state.Reader, env Env, stored *v1.Machine, force bool) error {
 	if force || owner.RolloutSpec() == nil {
 		return nil
 	}
-	w := plan.World{Settings: env.Settings, Since: env.Now}
+	w := plan.World{Settings: env.Settings, TermStart: env.Now}
 	if env.World != nil {
 		w = *env.World
 	}

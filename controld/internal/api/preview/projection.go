@@ -40,7 +40,7 @@ func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) 
 	borrows := roster.BudgetOf(owner).Unavailable == 0 && cmp.Or(owner.SetSpec().Template.Spec.Config, &v1.Config{}).DrainFirst
 	unleash(d, owner)
 	settings.MaxMachines = math.MaxInt
-	w := &plan.World{Settings: settings, Now: now, Since: now, Rand: rand.New(rand.NewPCG(d.Version(), 0))}
+	w := &plan.World{Settings: settings, Now: now, TermStart: now, Rand: rand.New(rand.NewPCG(d.Version(), 0))}
 
 	before := map[string]*v1.Machine{}
 	for _, m := range state.Machines.InFleet(d, ref) {

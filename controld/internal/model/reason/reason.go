@@ -33,6 +33,7 @@ const (
 const (
 	Silent             Reason = "Silent"
 	CheckFailing       Reason = "CheckFailing"
+	LeaderStarved      Reason = "LeaderStarved"
 	InstanceGone       Reason = "InstanceGone"
 	Untagged           Reason = "Untagged"
 	ReplacementStopped Reason = "ReplacementStopped"

@@ -40,7 +40,7 @@ func (s *stage) notifier(name string, generation int64, topics []v1.Topic, fleet
 }
 
 func (s *stage) failOver() {
-	s.p, s.cursor, s.wakeAt, s.w.Since = Planner(), len(s.d.Changes()), s.w.Now, s.w.Now
+	s.p, s.cursor, s.wakeAt, s.w.TermStart = Planner(), len(s.d.Changes()), s.w.Now, s.w.Now
 	s.step()
 }
 

@@ -99,7 +99,7 @@ func holds(present []standing, t state.Trouble) bool {
 // endsAt is when a trouble that is absent counts as over. A new leader needs a
 // while to meet again what the last one knew.
 func (es episodes) endsAt(w *plan.World, t state.Trouble) time.Time {
-	quiet, from := w.Silence(), w.Since
+	quiet, from := w.Silence(), w.TermStart
 	if e := es[t]; e != nil {
 		quiet, from = min(quiet<<min(max(e.times-2, 0), 16), max(quiet, longestQuiet)), plan.Latest(from, e.goneAt)
 	}

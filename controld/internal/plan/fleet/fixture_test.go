@@ -34,7 +34,7 @@ func newFixture(t testing.TB, kind string, edit func(v1.Owner)) *fixture {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	x := &fixture{TB: t, d: state.NewStore().Draft(), ref: v1.Ref{Kind: kind, Name: "web"}, world: &plan.World{
 		Settings: plan.Settings{Heartbeat: 10 * time.Second, Inventory: time.Minute, MaxMachines: 1e6},
-		Now:      now, Since: now, Rand: rand.New(rand.NewPCG(1, 2)), Seen: map[string]*plan.Seen{},
+		Now:      now, TermStart: now, Rand: rand.New(rand.NewPCG(1, 2)), Seen: map[string]*plan.Seen{},
 	}}
 	state.Clusters.Put(x.d, &state.Cluster{ID: "0123456789ab", Level: level.Newest})
 	resource, _ := v1.FindResource(kind)

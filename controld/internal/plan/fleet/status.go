@@ -11,6 +11,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/autoscale"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/health"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/owned"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
@@ -44,6 +45,7 @@ func (p *pass) report() {
 	}
 	p.explainLinode(deleting)
 	p.explainAccess()
+	p.Add(health.ExplainStall(r))
 	if names := revision.SecretsOf(revision.Pins(r.History)); len(names) > 0 && !deleting {
 		p.Trouble(reason.SecretRolledBack, "a rollback left it with an earlier value of "+reason.Names(names), "you apply the Secret again, or undo it")
 	}

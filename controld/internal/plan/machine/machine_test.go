@@ -55,11 +55,11 @@ func TestAMachineWhoseSecretIsSpentIsNeverCreatedAgain(t *testing.T) {
 			}
 			w.Seen[uid].SoughtAt = w.Now
 		}
-		if w.Now = w.Now.Add(time.Second); w.Now.Sub(w.Since) > 2*w.Silence() {
+		if w.Now = w.Now.Add(time.Second); w.Now.Sub(w.TermStart) > 2*w.Silence() {
 			t.Fatalf("the machine is still there: %+v", m.Status.Waiting)
 		}
 	}
-	if w.Now.Sub(w.Since) < w.Silence() {
+	if w.Now.Sub(w.TermStart) < w.Silence() {
 		t.Error("the machine was removed before its agent fell silent")
 	}
 	if len(state.Tombstones.List(d)) != 1 {

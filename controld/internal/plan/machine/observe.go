@@ -14,7 +14,7 @@ import (
 
 func observeAgent(p *plan.Step) {
 	s := &p.M.Status
-	silentAt, slot := plan.Latest(p.Since, p.Seen.HeardAt).Add(p.Silence()), p.Heartbeat/10
+	silentAt, slot := plan.Latest(p.WatchedSince(p.M), p.Seen.HeardAt).Add(p.Silence()), p.Heartbeat/10
 	if s.Agent != nil && p.Now.Before(silentAt) {
 		// Rounding up lets a large fleet's timers share a few wake-ups.
 		p.WakeBy(silentAt.Add(slot - 1).Truncate(slot))

@@ -46,7 +46,7 @@ func gather(d *state.Draft, w *plan.World, stored *v1.ConfigRun) (next plan.Next
 	next.Size, next.Watchful = len(stored.Status.Pending), true
 	run := new(*stored)
 	run.Status.Pending, run.Status.Groups = nil, slices.Clone(stored.Status.Groups)
-	late := next.Passed(w.Now, plan.Latest(run.Status.Deadline.Time, w.Since.Add(w.Silence())))
+	late := next.Passed(w.Now, plan.Latest(run.Status.Deadline.Time, w.HearingSince().Add(w.Silence())))
 	groups := map[string]int{}
 	for i := range run.Status.Groups {
 		run.Status.Groups[i].Machines = slices.Clone(run.Status.Groups[i].Machines)

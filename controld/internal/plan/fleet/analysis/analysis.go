@@ -70,8 +70,9 @@ func (j *Judgement) goWithout(w *plan.World, owner v1.Owner, missing string) {
 		s.MissingSince = metav1.NewMicroTime(w.Now)
 	}
 	until := "every check has data, or progressDeadline (" + deadline.String() + ") fails the canary"
+	failsAt := plan.Latest(s.StartedAt.Time, w.TermStart).Add(max(deadline.Std(), staleAfter(w)) + s.Watched.Std())
 	switch {
-	case j.Passed(w.Now, plan.Latest(s.StartedAt.Time, w.Since).Add(max(deadline.Std(), staleAfter(w))+s.Watched.Std())):
+	case j.Passed(w.Now, plan.Latest(failsAt, w.Stall.To.Add(staleAfter(w)))):
 		s.Verdict, s.Message = v1.VerdictFailed, fmt.Sprintf("the canary could not be judged within progressDeadline (%s): %s", deadline, missing)
 	case j.Passed(w.Now, s.MissingSince.Add(max(min(firstScrape, span.Std()), w.Silence()))):
 		j.Trouble(reason.AnalysisNoData, missing, until)
@@ -83,8 +84,11 @@ func (j *Judgement) goWithout(w *plan.World, owner v1.Owner, missing string) {
 func (j *Judgement) count(w *plan.World, owner v1.Owner, l sight) {
 	s, span := j.Status, v1.AnalysisOf(owner).For
 	values := strings.Join(l.values, ", ")
-	if s.CountedAt.IsZero() || s.CountedAt.Time.Before(w.Since) {
-		s.CountedAt, s.MissingSince, s.Message = metav1.NewMicroTime(plan.Latest(l.at, w.Since)), metav1.MicroTime{}, values
+	switch counted := s.CountedAt.Time; {
+	case counted.Before(w.TermStart):
+		s.CountedAt, s.MissingSince, s.Message = metav1.NewMicroTime(plan.Latest(l.at, w.HearingSince())), metav1.MicroTime{}, values
+	case counted.Before(w.Stall.To) && w.Stall.From.Before(w.Stall.To): // The time before a pause counts, and the pause does not.
+		s.Watched, s.CountedAt = s.Watched+v1.Duration(max(0, w.Stall.From.Sub(counted))), metav1.NewMicroTime(w.Stall.To)
 	}
 	if more := v1.Duration(l.at.Sub(s.CountedAt.Time)); more >= min(span/steps, span-s.Watched) {
 		s.Watched, s.CountedAt, s.Message = s.Watched+more, metav1.NewMicroTime(l.at), values

@@ -81,9 +81,9 @@ func TestVerdicts(t *testing.T) {
 		"a stall is not counted": {func(t *trial) {
 			t.feed(55, is(0))
 			t.w.Now = t.w.Now.Add(time.Hour)
-			t.w.Since = t.w.Now
+			t.w.Stalled(t.w.Now.Add(-time.Hour))
 			t.feed(forever, is(0))
-		}, v1.VerdictPassed, 106, ""},
+		}, v1.VerdictPassed, 101, ""},
 		"another canary starts over": {func(t *trial) { t.feed(55, is(0)); t.canary = []string{"b"}; t.judge(); t.feed(forever, is(0)) }, v1.VerdictPassed, 156, ""},
 		"a corrected check starts over": {func(t *trial) {
 			t.feed(1, is(0.5))

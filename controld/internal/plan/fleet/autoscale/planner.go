@@ -108,11 +108,11 @@ func (p *planner) plan(d *state.Draft, w *plan.World, name string) (next plan.Ne
 	return next
 }
 
-// recall starts afresh whenever the leader has not been watching.
+// recall starts afresh in each term, and after a freeze.
 func (p *planner) recall(w *plan.World, o v1.Owner) *memory {
 	m := p.fleets[v1.RefOf(o)]
-	if m == nil || m.of != string(o.GetUID()) || !m.since.Equal(w.Since) {
-		m = &memory{scaler: autoscale.New(int(*o.SetSpec().Replicas)-roster.Spare(o), w.Heartbeat), of: string(o.GetUID()), since: w.Since}
+	if m == nil || m.of != string(o.GetUID()) || !m.since.Equal(w.TermStart) {
+		m = &memory{scaler: autoscale.New(int(*o.SetSpec().Replicas)-roster.Spare(o), w.Heartbeat), of: string(o.GetUID()), since: w.TermStart}
 		p.fleets[v1.RefOf(o)] = m
 	}
 	return m

@@ -101,11 +101,11 @@ func examine(r *roster.Roster, m *roster.Member) (f failure, failed bool) {
 	case m.Silent():
 		f.at = lifecycle.Condition(s.Conditions, v1.ConditionAgentConnected).LastTransitionTime.Time
 		// Agents that fall silent together are noticed up to a heartbeat apart.
-		f.due = plan.Latest(f.at.Add(2*r.Heartbeat), r.Since.Add(r.Silence()))
+		f.due = plan.Latest(f.at.Add(2*r.Heartbeat), r.WatchedSince(m.Machine).Add(r.Silence()))
 	case worked && !m.Ready() && reported && !seen.Report.Ready:
 		f.due = f.at
 	case worked && !m.Ready():
-		f.due = plan.Latest(f.at, r.Since).Add(patience)
+		f.due = plan.Latest(f.at, r.WatchedSince(m.Machine)).Add(patience)
 	case reported && s.Update.Applied && (!m.Ready() || !lifecycle.InBalancers(m.Machine)):
 		// A service may take a while to return from its change. Meanwhile the machine holds its place.
 		resumed := lifecycle.Condition(s.Conditions, v1.ConditionDrained).LastTransitionTime.Time

@@ -261,7 +261,7 @@ func (g *Gate) serves(m *roster.Member) bool {
 		return false
 	}
 	seen := g.r.SeenOf(m.Machine)
-	return g.r.Assumed || seen.Report != nil && seen.Report.Ready && !seen.HeardAt.Before(g.r.Since)
+	return g.r.Assumed || seen.Report != nil && seen.Report.Ready && !seen.HeardAt.Before(g.r.WatchedSince(m.Machine))
 }
 
 // holds reports whether a machine has a place: during its turn, and again if

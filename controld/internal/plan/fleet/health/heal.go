@@ -63,7 +63,7 @@ func (h *Healing) timeStart(r *roster.Roster, m *roster.Member) {
 	case found == nil || m.Pinned():
 		return
 	case reason.UserDataFailed.Is(ready.Reason):
-	case h.Passed(r.Now, plan.Latest(found.Add(timeout.Std()), r.Since.Add(r.Silence()))):
+	case h.Passed(r.Now, plan.Latest(found.Add(timeout.Std()), r.WatchedSince(m.Machine).Add(r.Silence()))):
 		why = fmt.Sprintf("not Ready within startupTimeout (%s): %s", timeout, why)
 	default:
 		return

@@ -43,7 +43,7 @@ func (v Verdict) Until() string {
 func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdict {
 	seen, silent := w.SeenOf(m), lifecycle.Silent(m)
 	life := signsOfLife(w, m)
-	since := plan.Latest(w.Since, w.BrakeLifted[fleet], seen.ExcusedAt, life.lastAt)
+	since := plan.Latest(w.WatchedSince(m), w.BrakeLifted[fleet], seen.ExcusedAt, life.lastAt)
 	if silent {
 		since = plan.Latest(since, seen.HeardAt)
 	} else {

@@ -157,7 +157,7 @@ func (o *Outgoing) longOut(r *roster.Roster, m *roster.Member) bool {
 		}
 		since = m.Status.Waiting[i].Since.Time
 	}
-	return o.Passed(r.Now, plan.Latest(since, r.Since).Add(r.Spec.Health.ReplaceAfter.Std()))
+	return o.Passed(r.Now, plan.Latest(since, r.WatchedSince(m.Machine)).Add(r.Spec.Health.ReplaceAfter.Std()))
 }
 
 // Shrink removes as many outgoing machines as the gate admits.

@@ -38,12 +38,12 @@ func (c *Course) timeProgress(r *roster.Roster, resting bool, deadline time.Dura
 		return
 	}
 	deadline += lifecycle.MinReady(r.Spec)
-	from := r.Since.Add(r.Silence())
+	from := r.HearingSince().Add(r.Silence())
 	if c.Soaking { // A new leader starts the soak over.
 		deadline, from = deadline+SoakTime(r.Owner, r.Settings), from.Add(SoakTime(r.Owner, r.Settings))
 	}
 	// A deadline that passed while no leader could act starts over.
-	if s.ProgressAt.IsZero() || !s.Stalled && s.ProgressAt.Add(deadline).Before(r.Since) {
+	if s.ProgressAt.IsZero() || !s.Stalled && s.ProgressAt.Add(deadline).Before(r.HearingSince()) {
 		s.ProgressAt = metav1.NewMicroTime(r.Now)
 	}
 	if c.Passed(r.Now, plan.Latest(s.ProgressAt.Add(deadline), from)) {

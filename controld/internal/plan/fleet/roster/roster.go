@@ -169,7 +169,7 @@ func (r *Roster) available(m *v1.Machine) bool {
 	if !serves || !r.Pending.Passed(r.Now, from) {
 		return false
 	}
-	if r.Spec.MinReadySeconds == 0 || from.Before(r.Since) {
+	if r.Spec.MinReadySeconds == 0 || from.Before(r.TermStart) {
 		return true
 	}
 	lacking := r.Unconfirmed(m, from)

@@ -104,7 +104,7 @@ func advanceUpgrade(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
 		fail(r.Failure)
 	case r.Upgraded == orders.UpgradeID(t):
 		t.BackAt = plan.Stamp(p.Now)
-	case p.Due(plan.Latest(t.Since.Time, p.Since).Add(patience)):
+	case p.Due(plan.Latest(t.Since.Time, p.HearingSince()).Add(patience)):
 		fail(fmt.Sprintf("its agent has not said within %s how it went; see `journalctl -u skein-agent-upgrade` on the machine", v1.Duration(patience)))
 	}
 	switch {

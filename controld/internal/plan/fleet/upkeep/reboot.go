@@ -24,7 +24,7 @@ func observeBoot(p *plan.Step, boot string) {
 	switch {
 	case boot == "" || boot == t.Boot:
 		return
-	case t.Boot == "" && p.Seen.RebootAt.Before(t.AskedAt.Time) && !t.AskedAt.Time.Before(p.Since):
+	case t.Boot == "" && p.Seen.RebootAt.Before(t.AskedAt.Time) && !t.AskedAt.Time.Before(p.TermStart):
 		t.Boot = boot // It was silent when it was forced, and spoke before the call went.
 	case p.Seen.Busy || p.Seen.HeardAt.Before(p.Seen.RebootAt):
 		// It may be back from an earlier reboot, with this one yet to strike.
@@ -80,8 +80,8 @@ func ask(p *plan.Step, t *v1.UpkeepTurn) {
 	if t.Cancelled || p.M.Status.Instance.Untagged {
 		return
 	}
-	if sent := !p.Seen.RebootAt.Before(t.AskedAt.Time); sent || t.AskedAt.Time.Before(p.Since) {
-		at := plan.Latest(p.Seen.RebootAt, p.Since).Add(repeatHeartbeats * p.Heartbeat)
+	if sent := !p.Seen.RebootAt.Before(t.AskedAt.Time); sent || t.AskedAt.Time.Before(p.TermStart) {
+		at := plan.Latest(p.Seen.RebootAt, p.TermStart).Add(repeatHeartbeats * p.Heartbeat)
 		switch {
 		case !p.Due(at):
 			return

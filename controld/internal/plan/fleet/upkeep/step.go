@@ -64,5 +64,5 @@ func serves(p *plan.Step) bool { return p.M.Status.ReadySince != nil && lifecycl
 // overdue gives a machine the time that healing would.
 func overdue(p *plan.Step, since time.Time) bool {
 	patience := max(p.Owner.SetSpec().Health.ReplaceAfter.Std(), p.Silence()+2*p.Heartbeat)
-	return p.Due(plan.Latest(since, p.Since).Add(patience))
+	return p.Due(plan.Latest(since, p.WatchedSince(p.M)).Add(patience))
 }

@@ -27,7 +27,7 @@ func ago(d time.Duration) *metav1.MicroTime { return plan.Stamp(now.Add(-d)) }
 func fleet(policy v1.Upkeep) *roster.Roster {
 	offer := func() plan.Offer { return plan.Offer{Version: "2.0.0", Digests: map[string]string{"deb-amd64": "sum"}} }
 	w := plan.NewWorld(plan.Settings{Heartbeat: 10 * time.Second, Agents: offer}, now, rand.New(rand.NewPCG(1, 1)))
-	w.Since = now.Add(-24 * time.Hour)
+	w.TermStart = now.Add(-24 * time.Hour)
 	owner := &v1.MachineDeployment{}
 	owner.Spec.Upkeep, owner.Spec.Health.ReplaceAfter = &policy, v1.Duration(5*time.Minute)
 	r := &roster.Roster{World: w, Owner: owner, Spec: owner.SetSpec(), Status: &owner.Status, Budget: roster.Budget{Surge: 1}, Room: 100}
@@ -176,7 +176,7 @@ func TestAdvance(t *testing.T) {
 		"forced":                      {func(_ p, t turn) { t.Force = true }, "[reboot] [Rebooting]"},
 		"just asked":                  {asked(time.Minute, nothing), "[] [Rebooting]"},
 		"refused":                     {asked(time.Minute, func(p p, _ turn) { p.Seen.RebootAt = time.Time{} }), "[reboot] [Rebooting]"},
-		"asked by another leader":     {asked(time.Hour, func(p p, _ turn) { p.Seen.RebootAt, p.Since = time.Time{}, now }), "[] [Rebooting]"},
+		"asked by another leader":     {asked(time.Hour, func(p p, _ turn) { p.Seen.RebootAt, p.TermStart = time.Time{}, now }), "[] [Rebooting]"},
 		"outlived":                    {asked(3*time.Minute, nothing), "[reboot] [Rebooting]"},
 		"outlived, and Linode unseen": {asked(3*time.Minute, func(p p, _ turn) { p.Seen.InstanceAt = time.Time{} }), "[get] [Rebooting]"},
 		"outlived, and Linode busy":   {asked(3*time.Minute, func(p p, _ turn) { p.M.Status.Instance.State = "rebooting" }), "[] [Rebooting]"},

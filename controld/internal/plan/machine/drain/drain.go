@@ -87,7 +87,7 @@ func waive(p *plan.Step, why string) bool {
 // drainTimedOut counts from the stored start, so a failover does not extend it,
 // except that a new leader first gives the agent a moment to be heard.
 func drainTimedOut(p *plan.Step) bool {
-	return p.Due(plan.Latest(p.M.Status.Drain.OrderedAt.Add(p.M.Spec.Drain.Timeout.Std()), p.Since.Add(p.Heartbeat)))
+	return p.Due(plan.Latest(p.M.Status.Drain.OrderedAt.Add(p.M.Spec.Drain.Timeout.Std()), p.WatchedSince(p.M).Add(p.Heartbeat)))
 }
 
 func explainDrain(p *plan.Step) {

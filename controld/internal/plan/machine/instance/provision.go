@@ -71,7 +71,7 @@ func create(p *plan.Step, attachments []plan.Attachment) {
 // seek looks for an instance whose agent enrolled before its create was answered.
 // That agent spent the machine's secret, so a second instance could never join.
 func seek(p *plan.Step) {
-	lostAt := plan.Latest(p.Since, p.Seen.HeardAt).Add(p.Silence())
+	lostAt := plan.Latest(p.WatchedSince(p.M), p.Seen.HeardAt).Add(p.Silence())
 	if lifecycle.Silent(p.M) && !p.Seen.SoughtAt.Before(lostAt) && p.Seen.Foreign == 0 && !p.M.Spec.Protected {
 		p.M = lifecycle.MarkForRemoval(p.M, v1.Removal{Reason: string(reason.InstanceGone)}, p.Now)
 		p.Note(p.M, reason.InstanceGone, "chosen for removal: its agent is silent and no instance has its label")

@@ -229,7 +229,7 @@ func (n node) remove() bool {
 
 // mayYetAppear is true until a listing is late enough to show an earlier leader's last call.
 func (n node) mayYetAppear() bool {
-	at := n.p.Since.Add(n.p.Silence())
+	at := n.p.TermStart.Add(n.p.Silence())
 	if !n.port.ListedAt.Before(at) {
 		return false
 	}
