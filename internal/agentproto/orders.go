@@ -12,10 +12,12 @@ type Orders struct {
 	InstanceID int    `json:"instanceID"`
 	Region     string `json:"region"`
 
-	// Revision names Readiness and Config together.
-	Revision  string       `json:"revision"`
-	Readiness []host.Check `json:"readiness,omitempty"`
-	Config    *Config      `json:"config,omitempty"`
+	// TemplateSpec has every field of the machine's template that changes in place,
+	// so a new one reaches the agent by itself. Config and Drain below hide its own.
+	host.TemplateSpec `json:",inline"`
+	// Revision names TemplateSpec and Config together.
+	Revision string  `json:"revision"`
+	Config   *Config `json:"config,omitempty"`
 	// Secrets are written when they change, before any run, and are not kept in
 	// the agent's own state.
 	Secrets []SecretFile `json:"secrets,omitempty"`
@@ -42,9 +44,8 @@ type Orders struct {
 	// Upgrade waits for a configuration run to end.
 	Upgrade *Upgrading `json:"upgrade,omitempty" level:"2"`
 
-	// Slot's volumes and Discovery's files are in place before any apply or resume.
-	Slot      *Slot            `json:"slot,omitempty" level:"2"`
-	Discovery []host.Discovery `json:"discovery,omitempty" level:"2"`
+	// Slot's volumes, and the discovery files, are in place before any apply or resume.
+	Slot *Slot `json:"slot,omitempty" level:"2"`
 
 	// Gauges are set only in an autoscaled fleet.
 	Gauges []Gauge `json:"gauges,omitempty" level:"2"`
@@ -117,8 +118,8 @@ type DryRun struct {
 // so that it is unchanged while nothing changes.
 type Report struct {
 	Version string `json:"version"`
-	// Capabilities are what the agent can do beyond the first release.
-	Capabilities []Capability `json:"capabilities,omitempty" level:"2"`
+	// Capabilities tell which level the agent is at.
+	Capabilities []string `json:"capabilities,omitempty" level:"2"`
 	// Orders places the orders that the agent holds, so that a server can tell that it is behind them.
 	Orders Position `json:"orders,omitzero" level:"2"`
 	// Revision is that of the orders under which Ready was decided. The agent
@@ -148,7 +149,6 @@ type Report struct {
 	// GossipPort is set if the agent could not have the port that it was given.
 	GossipPort int `json:"gossipPort,omitempty" level:"2"`
 
-	// Upkeep is sent by every agent that has CapabilityUpkeep.
 	Upkeep *UpkeepReport `json:"upkeep,omitempty" level:"2"`
 
 	Slot      *SlotReport      `json:"slot,omitempty" level:"2"`

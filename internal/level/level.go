@@ -19,6 +19,8 @@ const (
 	Second = 2
 	Third  = 3
 	Newest = Third
+	// Oldest is the previous release. Programs from before it are not supported, though what they stored still opens.
+	Oldest = Newest - 1
 )
 
 // Of returns the level from which a field exists.

@@ -86,7 +86,7 @@ func TestTheTestsThatTheManualNamesExist(t *testing.T) {
 }
 
 func TestEveryReasonForWaitingIsInTheManual(t *testing.T) {
-	explained := captures(t, "`(\\w+)`", "docs/troubleshooting.md", "docs/linode.md")
+	explained := captures(t, "`(\\w+)`", "docs/troubleshooting.md", "docs/linode.md", "docs/monitoring.md")
 	for _, reason := range slices.Concat(
 		captures(t, `Reason = "(\w+)"`, files(t, "controld/internal/model/reason/*.go")...),
 		captures(t, `Fault = "(\w+)"`, "controld/internal/linode/cloud/error.go"),

@@ -141,6 +141,16 @@ func marshals(t *types.Named) bool {
 	return types.NewMethodSet(types.NewPointer(t)).Lookup(nil, "MarshalJSON") != nil
 }
 
+// declares reports whether a struct has a field of its own that hides an embedded one.
+func declares(t *types.Struct, name string) bool {
+	for i := range t.NumFields() {
+		if own, _, _ := strings.Cut(reflect.StructTag(t.Tag(i)).Get("json"), ","); own == name {
+			return true
+		}
+	}
+	return false
+}
+
 // members flattens embedded structs, as JSON does.
 func (s *survey) members(owner string, t *types.Struct) (fields []field) {
 	for i := range t.NumFields() {
@@ -148,8 +158,9 @@ func (s *survey) members(owner string, t *types.Struct) (fields []field) {
 		name, options, _ := strings.Cut(tag.Get("json"), ",")
 		if inner, isStruct := v.Type().Underlying().(*types.Struct); isStruct && v.Embedded() && name == "" {
 			for _, f := range s.members(owner, inner) {
-				f.level = cmp.Or(f.level, tag.Get("level"))
-				fields = append(fields, f)
+				if f.level = cmp.Or(f.level, tag.Get("level")); !declares(t, f.name) {
+					fields = append(fields, f)
+				}
 			}
 		} else if v.Exported() && name != "-" {
 			fields = append(fields, field{owner, cmp.Or(name, v.Name()), s.describe(v.Type()), strings.Contains(options, "omit"), tag.Get("level")})

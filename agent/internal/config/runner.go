@@ -60,7 +60,7 @@ func timeout(code agentproto.Code) time.Duration { return cmp.Or(code.Timeout.St
 func (r *Runner) Run(ctx context.Context, request Request) (result host.Result, diff string) {
 	bundles := cache{dir: filepath.Join(request.Commands.StateDir, "bundles"), fetch: r.Fetch, log: request.Commands.Log}
 	job := engine.Job{
-		Commands: request.Commands, Bundle: request.Code.Bundle, Facts: request.Code.Facts, Groups: request.Code.Groups,
+		Commands: request.Commands, Code: request.Code,
 		Dir:     bundles.path(request.Code.Bundle.Digest),
 		Scratch: filepath.Join(request.Commands.StateDir, "scratch"),
 		DryRun:  request.DryRun, Diff: request.Diff, Overlay: request.DryRun && r.Overlay,

@@ -11,21 +11,18 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/overlay"
-	"github.com/skein-fleet/skein/pkg/api/host"
+	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // Job is one run of a bundle.
 type Job struct {
 	Commands command.Runner
-	Bundle   host.BundleSpec
+	agentproto.Code
 	// Dir is the unpacked bundle.
 	Dir string
 	// Scratch is a private, empty folder that is removed after the run.
 	Scratch string
-	Facts   map[string]string
-	// Groups are the Ansible groups that the machine is in.
-	Groups []string
-	DryRun bool
+	DryRun  bool
 	// Diff asks for values and diffs.
 	Diff bool
 	// Overlay runs each program in a throwaway copy of the machine.

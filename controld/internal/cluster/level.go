@@ -2,14 +2,13 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // behind names the members that have not just announced the newest level. One
@@ -42,8 +41,7 @@ func (n *Node) raiseLevel(ctx context.Context, loop *leader.Loop) error {
 			c := new(*state.ClusterOf(d))
 			c.Level = level.Newest
 			state.Clusters.Put(d, c)
-			d.Emit(time.Now(), v1.Event{Type: v1.EventNormal, InvolvedObject: c.Ref(), Reason: "LevelRaised",
-				Message: fmt.Sprintf("every server is upgraded, so the cluster is now at level %d; no server can go back to an earlier release", c.Level)})
+			reason.NoteCluster(d, time.Now(), reason.LevelRaised, "every server is upgraded, so the cluster is now at level %d; no server can go back to an earlier release", c.Level)
 		}
 		return nil
 	})

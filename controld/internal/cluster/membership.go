@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -39,8 +40,7 @@ func (n *Node) reconcile(ctx context.Context) (joining bool) {
 		case h.Server != *s:
 			err = loop.Update(ctx, func(d *state.Draft) error {
 				state.Servers.Put(d, &h.Server)
-				d.Emit(time.Now(), v1.Event{Type: v1.EventNormal, InvolvedObject: state.ClusterOf(d).Ref(), Reason: "ServerMoved",
-					Message: fmt.Sprintf("server %s is now %s at %s", s.Title, h.Server.Title, h.Server.Host)})
+				reason.NoteCluster(d, time.Now(), reason.ServerMoved, "server %s is now %s at %s", s.Title, h.Server.Title, h.Server.Host)
 				return nil
 			})
 		case i < 0:

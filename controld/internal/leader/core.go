@@ -60,6 +60,7 @@ type Core struct {
 
 	rewind   rewind.Watch
 	doubting bool
+	warned   bool
 	// held are the subjects that wait for the doubt to end.
 	held worklist
 }
@@ -105,6 +106,7 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 		c.wake(s)
 	}
 	doubt := c.endDoubt()
+	c.warnOfOldServers()
 	for range roundsPerStep {
 		c.absorb()
 		for range min(machinesPerRound, c.machines.len()) {

@@ -15,6 +15,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -32,7 +33,7 @@ var web = v1.Ref{Kind: v1.KindMachineSet, Name: "web"}
 
 func newBench(t *testing.T, replicas int32) *bench {
 	b := &bench{d: state.NewStore().Draft(), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
-	state.Clusters.Put(b.d, &state.Cluster{ID: "0123456789ab"})
+	state.Clusters.Put(b.d, &state.Cluster{ID: "0123456789ab", Level: level.Second})
 	set := &v1.MachineSet{TypeMeta: v1.TypeOf(web.Kind), ObjectMeta: metav1.ObjectMeta{Name: web.Name}}
 	set.Spec.Replicas = &replicas
 	set.Spec.Template.Spec.ProviderSpec.Value = &v1.Linode{Region: "east", LinodeSettings: v1.LinodeSettings{Type: "small", Image: "first", UserData: "#!/bin/sh"}}
@@ -118,7 +119,7 @@ func TestAStarvedLeaderStartsEverySilenceOver(t *testing.T) {
 func TestWhileFrozenOnlyAnOperatorsWriteGoesOut(t *testing.T) {
 	b := newBench(t, 3)
 	first := b.step(0)
-	state.Clusters.Put(b.d, &state.Cluster{ID: "0123456789ab", Frozen: "by hand"})
+	state.Clusters.Put(b.d, &state.Cluster{ID: "0123456789ab", Level: level.Second, Frozen: "by hand"})
 	events := []Event{Ask{Ticket: 5, Call: cloud.Call{Op: cloud.OpDelete}}, Done{ID: 999}}
 	for _, job := range first {
 		events = append(events, Done{ID: job.ID, Result: cloud.Result{Instance: cloud.Instance{ID: 1}}})
@@ -171,5 +172,24 @@ func TestAPanicOverAMachineStopsItsFleetAndAnyOtherIsToldOnce(t *testing.T) {
 	cursed = false
 	if b.step(panicRetry); b.waits(reason.PlannerFailed) {
 		t.Error("the fleet is still stopped")
+	}
+}
+
+func TestNothingIsPlannedUntilTheLevelOfAnOldStateHasRisen(t *testing.T) {
+	b := newBench(t, 1)
+	b.d = state.NewStore().Draft()
+	state.Clusters.Put(b.d, &state.Cluster{ID: "0123456789ab"})
+	for range 5 {
+		if jobs := b.step(10 * time.Second); len(jobs) > 0 {
+			t.Fatalf("it calls %s", jobs[0].Call.Op)
+		}
+	}
+	if events := state.Events.List(b.d); len(events) != 1 || !reason.ServersTooOld.Is(events[0].Reason) {
+		t.Errorf("it says %+v", events)
+	}
+	b.d = b.d.Fork()
+	state.Clusters.Put(b.d, &state.Cluster{ID: "0123456789ab", Level: level.Newest})
+	if jobs, _ := b.Step(b.d, b.now, nil); len(jobs) == 0 {
+		t.Error("it stays idle")
 	}
 }

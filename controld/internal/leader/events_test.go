@@ -255,7 +255,7 @@ func TestTimersStartOverAfterAStallOrAResume(t *testing.T) {
 	for _, c := range []struct {
 		cluster           state.Cluster
 		replans, restarts bool
-	}{{state.Cluster{Account: 7}, false, false}, {state.Cluster{Level: 2}, true, false}, {state.Cluster{Level: 2, Frozen: "x"}, true, true}, {state.Cluster{Level: 2}, true, true}} {
+	}{{state.Cluster{Level: 2, Account: 7}, false, false}, {state.Cluster{Level: 3}, true, false}, {state.Cluster{Level: 3, Frozen: "x"}, true, true}, {state.Cluster{Level: 3}, true, true}} {
 		w.step(time.Second)
 		w.write(func(d *state.Draft) { state.Clusters.Put(d, &c.cluster) })
 		if slices.Contains(w.planned, w.fleet) != c.replans || slices.Contains(w.planned, w.machine) != c.replans || w.world.TermStart.Equal(w.now) != c.restarts {
@@ -326,7 +326,7 @@ func TestAFleetTellsOfALongRateLimitWhileItLasts(t *testing.T) {
 
 func TestEveryCallButAListingNamesTheAccount(t *testing.T) {
 	w := newWatched(t)
-	w.write(func(d *state.Draft) { state.Clusters.Put(d, &state.Cluster{Account: 7}) })
+	w.write(func(d *state.Draft) { state.Clusters.Put(d, &state.Cluster{Level: 2, Account: 7}) })
 	jobs := w.step(0, Ask{Ticket: 1, Call: cloud.Call{Op: cloud.OpList}}, Ask{Ticket: 2, Call: cloud.Call{Op: cloud.OpGet}})
 	if len(jobs) != 2 || jobs[0].Call.Account != 0 || jobs[1].Call.Account != 7 {
 		t.Fatalf("got %+v", jobs)

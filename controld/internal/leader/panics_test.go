@@ -12,13 +12,14 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 func TestAPanicStopsOnlyItsOwnFleet(t *testing.T) {
 	now, d := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), state.NewStore().Draft()
-	state.Clusters.Put(d, &state.Cluster{ID: "0123456789ab"})
+	state.Clusters.Put(d, &state.Cluster{ID: "0123456789ab", Level: level.Second})
 	for _, name := range []string{"cursed", "sound"} {
 		set := &v1.MachineSet{TypeMeta: v1.TypeOf(v1.KindMachineSet), ObjectMeta: metav1.ObjectMeta{Name: name}}
 		set.Spec.Replicas = new(int32(2))

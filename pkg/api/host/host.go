@@ -1,5 +1,5 @@
-// Package host holds the parts of the API that describe work done on a
-// machine: checks, steps and configuration runs.
+// Package host holds the parts of the API that describe a machine and the work
+// done on it: its template, checks, steps and configuration runs.
 //
 // Package v1 re-exports them. They live apart so that the agent can share them
 // without linking Kubernetes' libraries.

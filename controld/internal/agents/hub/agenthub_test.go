@@ -23,7 +23,7 @@ func TestAReportIsBoundedAndCleaned(t *testing.T) {
 		return &host.Result{Outcome: host.Outcome(long), Message: long, Omitted: -5, Changes: slices.Repeat([]host.Change{{Resource: long, Property: long}}, host.MaxChanges+3)}
 	}
 	r := &agentproto.Report{
-		Version: long, Revision: long, NotReady: long, GossipKeys: long, Capabilities: slices.Repeat([]agentproto.Capability{agentproto.Capability(long)}, 500),
+		Version: long, Revision: long, NotReady: long, GossipKeys: long, Capabilities: slices.Repeat([]string{long}, 500),
 		Drain: &agentproto.StepsReport{ID: long, Message: long}, Config: &agentproto.ConfigReport{ID: long, Result: result()}, DryRuns: map[string]host.Result{long: {}},
 	}
 	for i := range 100 {

@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -76,7 +77,7 @@ func (g *cloneGuard) judge(ctx context.Context, loop *leader.Loop, s stranger) (
 	if first { // The refusal stands even if its Event is lost.
 		_ = loop.Update(ctx, func(d *state.Draft) error {
 			if m := state.MachineByUID(d, s.UID); m != nil {
-				d.Emit(time.Now(), v1.Event{Type: v1.EventWarning, InvolvedObject: v1.RefOf(m), Reason: "SecondAgent",
+				d.Emit(time.Now(), v1.Event{Type: v1.EventWarning, InvolvedObject: v1.RefOf(m), Reason: string(reason.SecondAgent),
 					Message: "a second agent, from " + s.From + ", has this machine's key and was refused; the instance was probably cloned"})
 			}
 			return nil

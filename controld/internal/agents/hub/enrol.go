@@ -10,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/guard/ratelimit"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/certs"
@@ -56,7 +57,7 @@ func Bind(d *state.Draft, uid, key, from string, now time.Time) error {
 		m.Status.Agent = new(*agent)
 		m.Status.Agent.SecondKey = true
 		state.Machines.Put(d, m)
-		d.Emit(now, v1.Event{Type: v1.EventWarning, InvolvedObject: v1.RefOf(m), Reason: "SecondEnrolment",
+		d.Emit(now, v1.Event{Type: v1.EventWarning, InvolvedObject: v1.RefOf(m), Reason: string(reason.SecondEnrolment),
 			Message: "a second key, from " + from + ", presented this machine's join secret and was refused; the instance was cloned or rebuilt, or its user data has leaked"})
 	}
 	return errSecondKey

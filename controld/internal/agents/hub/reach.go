@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -104,7 +105,7 @@ func (h *Hub) witnesses(view state.View, q agentproto.Reach, absent []*v1.Machin
 	for _, i := range rand.Perm(len(links)) {
 		l := links[i]
 		l.mu.Lock()
-		able := l.report.Can(agentproto.CapabilityReach) && time.Since(l.heardAt) < h.config.Timing.Heartbeat.Std()*3/2
+		able := l.report.Level() >= level.Oldest && time.Since(l.heardAt) < h.config.Timing.Heartbeat.Std()*3/2
 		l.mu.Unlock()
 		m := state.MachineByUID(view, l.uid)
 		if !able || m == nil || q.Machines[l.uid] != "" {

@@ -29,7 +29,7 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 	}
 	r.Capabilities = slices.Clone(r.Capabilities[:min(len(r.Capabilities), maxCapabilities)])
 	for i, c := range r.Capabilities {
-		r.Capabilities[i] = agentproto.Capability(text.Line(string(c), maxWord))
+		r.Capabilities[i] = text.Line(c, maxWord)
 	}
 	for _, message := range []*string{&r.NotReady, &r.Faltering, &r.BootFailure, &r.KeysError} {
 		*message = text.Line(*message, maxMessage)

@@ -6,6 +6,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -69,7 +70,7 @@ func (h *Hub) pass(e errand, deliver func(outcome)) {
 	case !e.Task.Starts():
 	case l.report == nil || l.ended:
 		deliver(failure(id, ErrNotLinked))
-	case !l.report.Can(agentproto.CapabilityTasks):
+	case l.report.Level() < level.Oldest:
 		deliver(failure(id, ErrTooOld))
 	default:
 		if l.tasks == nil {

@@ -9,6 +9,8 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/effects"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -33,7 +35,9 @@ func ConfigID(m *v1.Machine) string {
 	if c == nil {
 		return ""
 	}
-	return revision.Hash(v1.Config{Resolved: c.Resolved, Facts: c.Facts, Groups: c.Groups, Secrets: revision.Hashed(c.Secrets)}) + runs(m)
+	run := *c // Every field counts, except those that say when and how to run.
+	run.Bundle, run.Timeout, run.DriftCheck, run.MaxParallel, run.DrainFirst, run.Secrets = "", 0, 0, 0, false, revision.Hashed(c.Secrets)
+	return revision.Hash(run) + runs(m)
 }
 
 // For returns what a machine's agent should be doing, or nil while the
@@ -46,16 +50,17 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 	o := &agentproto.Orders{
 		Epoch: cluster.Epoch, Index: view.Index(),
 		Machine: m.Name, InstanceID: s.Instance.ID, Region: m.Spec.FailureDomain,
-		Revision: Revision(m), Readiness: m.Spec.Readiness, Slot: slotOf(view, m), Discovery: m.Spec.Discovery,
+		TemplateSpec: effects.Only(m.Spec.TemplateSpec, v1.EffectInPlace), Revision: Revision(m), Slot: slotOf(view, m),
 		Secrets: Secrets(view, m), JudgeBoot: s.StartedAt == nil && !s.Instance.Adopted,
 	}
+	o.TemplateSpec.Config = nil
 	if h := state.HistoryOf(view, state.FleetOf(m)); h != nil {
 		o.SecretsID, o.Keys = SecretsID(h), Keys(h, m)
 	}
 	if c := m.Spec.Config; c != nil {
 		awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
 		o.Config = &agentproto.Config{
-			ID: ConfigID(m), Code: agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Groups: c.Groups, Timeout: c.Timeout}, DriftCheck: c.DriftCheck,
+			ID: ConfigID(m), Code: CodeOf(c), DriftCheck: c.DriftCheck,
 			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m) || lifecycle.Rebooting(m),
 		}
 	}
@@ -70,21 +75,27 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 	}
 	for _, run := range state.Runs.List(view) {
 		if _, asked := slices.BinarySearch(run.Status.Pending, m.Name); asked {
-			code := agentproto.Code{Bundle: *run.Spec.Bundle, Facts: run.Spec.Facts, Groups: run.Spec.Groups, Timeout: run.Spec.Timeout}
-			o.DryRuns = append(o.DryRuns, agentproto.DryRun{ID: string(run.UID), Code: code, Diff: run.Spec.Diff})
+			o.DryRuns = append(o.DryRuns, agentproto.DryRun{ID: string(run.UID), Code: CodeOfRun(run), Diff: run.Spec.Diff})
 		}
 	}
 	return o
 }
 
-// Lacking returns what an agent would need, and has not announced, to follow a template.
-func Lacking(spec *v1.TemplateSpec, report *agentproto.Report) []agentproto.Capability {
-	o := &agentproto.Orders{Readiness: spec.Readiness, Discovery: spec.Discovery}
-	if c := spec.Config; c != nil {
-		o.Config = &agentproto.Config{Code: agentproto.Code{Groups: c.Groups}}
-		for _, file := range c.Secrets {
-			o.Secrets = append(o.Secrets, secretFile(file, nil))
-		}
+// CodeOf returns what an apply of a configuration runs.
+func CodeOf(c *v1.Config) agentproto.Code {
+	return agentproto.Code{Bundle: *c.Resolved, Facts: c.Facts, Groups: c.Groups, Timeout: c.Timeout}
+}
+
+// CodeOfRun returns what a dry run runs.
+func CodeOfRun(run *v1.ConfigRun) agentproto.Code {
+	return agentproto.Code{Bundle: *run.Spec.Bundle, Facts: run.Spec.Facts, Groups: run.Spec.Groups, Timeout: run.Spec.Timeout}
+}
+
+// Ignored returns the fields of a template that an agent is too old to know. It would carry out the rest and
+// report success, or fail a sound machine, so ask before a machine is given the change.
+func Ignored(spec *v1.TemplateSpec, report *agentproto.Report) []string {
+	if report == nil || report.Level() == level.Newest {
+		return nil
 	}
-	return o.Lacking(report)
+	return level.Beyond(effects.Only(*spec, v1.EffectInPlace), report.Level())
 }

@@ -22,7 +22,7 @@ func Secrets(r state.Reader, m *v1.Machine) (files []agentproto.SecretFile) {
 		if h := state.HistoryOf(r, state.FleetOf(m)); h != nil {
 			data = revision.ValueAt(h, secret, file, m.Status.Revision.Converge)
 		}
-		files = append(files, secretFile(file, data))
+		files = append(files, agentproto.SecretFile{Path: file.Path, Data: data, Owner: file.Owner, Group: file.Group, Mode: file.Mode, Roll: file.OnChange != v1.OnChangeRewrite})
 	}
 	return files
 }
@@ -38,8 +38,4 @@ func SecretsID(h *state.History) string {
 // Uses reports whether a machine is given a file from any of these Secrets.
 func Uses(m *v1.Machine, secrets []string) bool {
 	return slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(file v1.SecretFile) bool { return slices.Contains(secrets, file.Name) })
-}
-
-func secretFile(file v1.SecretFile, data []byte) agentproto.SecretFile {
-	return agentproto.SecretFile{Path: file.Path, Data: data, Owner: file.Owner, Group: file.Group, Mode: file.Mode, Roll: file.OnChange != v1.OnChangeRewrite}
 }

@@ -28,7 +28,12 @@ func (es Events) Emit(d *state.Draft, now time.Time) {
 	}
 }
 
-// WarnCluster writes an Event about the cluster itself.
+// NoteCluster writes an Event about the cluster itself.
+func NoteCluster(d *state.Draft, now time.Time, why Reason, format string, args ...any) {
+	d.Emit(now, v1.Event{Type: v1.EventNormal, InvolvedObject: state.ClusterOf(d).Ref(), Reason: string(why), Message: fmt.Sprintf(format, args...)})
+}
+
+// WarnCluster is NoteCluster for something that an operator should look at.
 func WarnCluster(d *state.Draft, now time.Time, why Reason, format string, args ...any) {
 	d.Emit(now, v1.Event{Type: v1.EventWarning, InvolvedObject: state.ClusterOf(d).Ref(), Reason: string(why), Message: fmt.Sprintf(format, args...)})
 }

@@ -57,6 +57,7 @@ const (
 	MovingInPlace            Reason = "MovingInPlace"
 	Updating                 Reason = "Updating"
 	AgentTooOld              Reason = "AgentTooOld"
+	ServersTooOld            Reason = "ServersTooOld"
 	PlannerFailed            Reason = "PlannerFailed"
 	UpdateFailed             Reason = "UpdateFailed"
 	MachineFailed            Reason = "MachineFailed"

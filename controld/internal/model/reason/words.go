@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/skein-fleet/skein/internal/agentproto"
 )
 
 // Count gives "1 machine" or "3 machines".
@@ -25,13 +23,12 @@ const EnrolAdvice = "Check that it can reach a server's agent port through any f
 	"that its image runs cloud-init, that the servers have agent packages (or the image has the agent), " +
 	"and /var/log/cloud-init-output.log and `journalctl -u skein-agent` on it"
 
-// TooOld says what an agent cannot do.
-func TooOld(version string, lacking []agentproto.Capability) string {
-	words := make([]string, len(lacking))
-	for i, c := range lacking {
-		words[i] = string(c)
+// TooOld says that an agent is too old: for some fields, or with none, for these servers.
+func TooOld(version string, ignored []string) string {
+	if len(ignored) == 0 {
+		return fmt.Sprintf("its agent (%s) is too old for these servers, so it cannot run commands, reboot, upgrade itself, measure load or use a slot", version)
 	}
-	return fmt.Sprintf("its agent (%s) would ignore part of its orders: %s", version, strings.Join(words, ", "))
+	return fmt.Sprintf("its agent (%s) is too old, and would ignore %s", version, strings.Join(ignored, ", "))
 }
 
 // maxNames keeps a status small, however large its fleet.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/effects"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -84,7 +83,7 @@ func Save(d *state.Draft, owner v1.Owner, h *state.History, note string, now tim
 		h.Current().Template, h.Current().Class = rev.Template, rev.Class
 	} else {
 		push(h, rev, note, now)
-		h.Current().Returning = h.Current().Completed && state.LevelOf(d) > level.First
+		h.Current().Returning = h.Current().Completed
 	}
 	owner.SetGeneration(owner.GetGeneration() + 1)
 	state.PutObject(d, owner)

@@ -35,7 +35,7 @@ func In(rev *state.Revision, domain string) Target {
 	spec.ProviderSpec = v1.ProviderSpec{Value: &v1.Linode{Region: region, LinodeSettings: Settings(rev, region)}}
 
 	value, live := t.Value(), effects.Only(*spec, v1.EffectLive)
-	live.Drain = v1.Drain{} // The first release hashed it apart.
+	live.Drain = v1.Drain{} // Stored hashes have it under a name of its own, below.
 	inPlace := effects.Only(*spec, v1.EffectInPlace)
 	if c := inPlace.Config; c != nil && len(c.Secrets) > 0 {
 		inPlace.Config = new(*c)

@@ -12,8 +12,8 @@ import (
 // have a new one reach Trouble, list it here. It may involve any object, or the cluster.
 var alarms = []reason.Reason{
 	reason.RolledBack, reason.FailedStart, reason.UpgradeFailed, reason.NotificationsDropped,
-	"DrainWaived", "CutOff", "SecondAgent", "SecondEnrolment",
-	"StrayInstance", "PlacementGroupKept", "AgentAhead", "Restored", "Recovered", reason.BackupFailed, reason.BackupOverdue, reason.BackupIncomplete,
+	reason.DrainWaived, reason.CutOff, reason.SecondAgent, reason.SecondEnrolment,
+	reason.StrayInstance, reason.PlacementGroupKept, reason.AgentAhead, reason.ServersTooOld, reason.Restored, reason.Recovered, reason.BackupFailed, reason.BackupOverdue, reason.BackupIncomplete,
 }
 
 // clusterAlarms count only if they involve the cluster, since a fleet has a wait for them.
@@ -22,12 +22,12 @@ var clusterAlarms = []reason.Reason{reason.PlannerFailed}
 // allClear gives, for an Event that ends an alarm, the alarm's reason.
 var allClear = map[reason.Reason]reason.Reason{reason.BackupsResumed: reason.BackupFailed, reason.BackupCaughtUp: reason.BackupOverdue}
 
-var milestones = []reason.Reason{"RolloutStarted", reason.CanaryPaused, "AnalysisPassed", "RolloutComplete", reason.RolledBack}
+var milestones = []reason.Reason{reason.RolloutStarted, reason.CanaryPaused, reason.AnalysisPassed, reason.RolloutComplete, reason.RolledBack}
 
 // stops are waits too, so a notifier that has Trouble hears of them there.
 var stops = []reason.Reason{reason.UpdateFailed, reason.MachineFailed, reason.CreatesStopped, reason.ProgressDeadlineExceeded, reason.AnalysisFailed}
 
-var resizes = []reason.Reason{"ScaledOut", "ScaledIn", reason.SpillOver, "SpillEnded", "FellBack"}
+var resizes = []reason.Reason{reason.ScaledOut, reason.ScaledIn, reason.SpillOver, reason.SpillEnded, reason.FellBack}
 
 var everyTopic = []v1.Topic{v1.TopicTrouble, v1.TopicRollouts, v1.TopicScaling}
 

@@ -24,7 +24,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/upkeep"
 	"github.com/skein-fleet/skein/controld/internal/plan/resource/placement"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -66,10 +65,6 @@ func Assume(d *state.Draft, w *plan.World, stored v1.Owner) {
 func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {
 	owner, ref := state.CopyOwner(stored), v1.RefOf(stored)
 	h, status := state.HistoryOf(d, ref), owner.OwnerStatus()
-	if state.LevelOf(d) == level.First { // It cannot store how far an order to converge has come.
-		h = new(*h)
-		h.Converged = h.Converge
-	}
 	if status.Revision != h.Current().Number {
 		status.Revision, status.Rollout, status.FailedStarts = h.Current().Number, nil, nil
 	}
@@ -116,17 +111,12 @@ func (p *pass) run() plan.Next {
 
 // advance takes the fleet a step on, and reports whether it rolled back.
 func (p *pass) advance() bool {
-	r, remembers := p.r, state.LevelOf(p.d) > level.First
-	if remembers {
-		p.apply(blame.CutOff(r))
-	}
+	r := p.r
+	p.apply(blame.CutOff(r))
 	brake := p.brake()
 	braked := brake.Why != ""
 	// Blame comes before healing, which would take the evidence away.
 	trial := blame.Judge(r, braked)
-	if !remembers { // With nowhere to store the blame, the machine keeps its place.
-		trial.Edits = nil
-	}
 	p.apply(trial.Decision)
 	// A blamed machine counts as unhealthy once its turn is over, which may tip the brake.
 	mayReplace := brake.MayReplace && (len(trial.Edits) == 0 || health.BrakeOf(r).Why == "")
@@ -204,7 +194,7 @@ func (p *pass) disturb(braked, windowShut bool) {
 		if create.Borrowed {
 			m.Annotations = maps.Clone(m.Annotations)
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.AnnotationBorrowed, "true")
-			p.Note(m, "Borrowed", "it stands in while machines are drained for their turns")
+			p.Note(m, reason.Borrowed, "it stands in while machines are drained for their turns")
 		}
 		p.layout.fill(m, create.Domain)
 		r.Add(&roster.Member{}, m)
@@ -250,7 +240,7 @@ func (p *pass) forget() {
 	p.owned.Prune()
 	state.Histories.Delete(p.d, p.r.History.Name)
 	state.Objects(p.r.Ref.Kind).Delete(p.d, p.r.Ref.Name)
-	p.Note(p.r.Owner, "Deleted", "it has no machines left")
+	p.Note(p.r.Owner, reason.Deleted, "it has no machines left")
 }
 
 // Adopt makes a machine in the owner for an instance that already runs. It

@@ -8,7 +8,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/level"
 )
 
 // announce says that a revision has become the current one.
@@ -27,7 +26,7 @@ func (p *pass) announce() {
 	if current.Message != "" {
 		words += ": " + current.Message
 	}
-	p.Note(p.r.Owner, "RolloutStarted", "%s", words)
+	p.Note(p.r.Owner, reason.RolloutStarted, "%s", words)
 }
 
 // record writes to the history how the current revision has fared.
@@ -36,14 +35,14 @@ func (p *pass) record() {
 	current := *h.Current()
 	if p.course.Converged {
 		if names := revision.SecretsOf(revision.Outdated(h, h.Converged)); len(names) > 0 {
-			p.Note(r.Owner, "SecretsRolledOut", "the new value of %s has reached every machine that it can", reason.Names(names))
+			p.Note(r.Owner, reason.SecretsRolledOut, "the new value of %s has reached every machine that it can", reason.Names(names))
 		}
 		h.Converged = h.Converge
 	}
 	if p.course.Complete && (!current.Completed || current.Returning) && r.Replicas > 0 {
 		current.Completed, current.Returning, current.Failed = true, false, ""
-		p.Note(r.Owner, "RolloutComplete", "revision %d has reached every machine that it can", current.Number)
-	} else if p.course.Stopped != nil && !current.Completed && current.Failed == "" && state.LevelOf(p.d) > level.First {
+		p.Note(r.Owner, reason.RolloutComplete, "revision %d has reached every machine that it can", current.Number)
+	} else if p.course.Stopped != nil && !current.Completed && current.Failed == "" {
 		current.Failed = p.course.Stopped.Message
 	}
 	if len(h.FormerSecrets) > 0 {

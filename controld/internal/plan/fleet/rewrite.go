@@ -5,7 +5,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/level"
 )
 
 // awaitRewrite reports whether any agent has yet to say how it fared with a Secret that was given to all at once.
@@ -20,7 +20,7 @@ func (p *pass) awaitRewrite() bool {
 		report := r.SeenOf(m.Machine).Report
 		switch {
 		case !m.Active() || !m.Started() || m.Silent():
-		case report != nil && !report.Can(agentproto.CapabilitySecretUpkeep):
+		case report != nil && report.Level() < level.Third: // It does not say.
 		case report == nil || report.Secrets == nil || report.Secrets.ID != id || report.Secrets.Error != "" && !m.Unwritten():
 			if left++; left == 1 {
 				p.Awaits = append(p.Awaits, plan.Subject{Kind: plan.OfAgent, Name: string(m.UID)})

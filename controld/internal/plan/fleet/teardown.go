@@ -54,7 +54,7 @@ func (p *pass) prune() bool {
 			r.History = new(*r.History)
 			r.History.PruneAfter = nil
 			state.Histories.Put(p.d, r.History)
-			p.Warn(r.Owner, "PruneCancelled", "it is kept, because %s was deleted before it could take its place", ref)
+			p.Warn(r.Owner, reason.PruneCancelled, "it is kept, because %s was deleted before it could take its place", ref)
 			return false
 		case YetToServe(p.d, other):
 			awaited = append(awaited, ref.String())
@@ -70,7 +70,7 @@ func (p *pass) prune() bool {
 		p.Trouble(reason.PruneWaiting, "it is pruned, but "+m.String()+" is protected", "you run `skein unprotect "+m.String()+"`"+keep)
 		return false
 	}
-	p.Note(r.Owner, "Pruned", "the fleets that take its place serve, so it is deleted")
-	TearDown(p.d, p.stored, v1.Removal{Reason: "Deleted"}, r.Now)
+	p.Note(r.Owner, reason.Pruned, "the fleets that take its place serve, so it is deleted")
+	TearDown(p.d, p.stored, v1.Removal{Reason: string(reason.Deleted)}, r.Now)
 	return true
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -47,7 +48,7 @@ func record(p *plan.Step, kind string, why reason.Reason, problem string) {
 }
 
 func keysProblem(p *plan.Step, report *agentproto.Report) string {
-	if report.Can(agentproto.CapabilityKeys) || len(lifecycle.Provider(p.M).AuthorizedKeys) == 0 {
+	if report.Level() >= level.Third || len(lifecycle.Provider(p.M).AuthorizedKeys) == 0 {
 		return report.KeysError
 	}
 	keys := orders.Keys(state.HistoryOf(p.State, v1.RefOf(p.Owner)), p.M)

@@ -3,6 +3,7 @@
 package machine
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -47,6 +48,8 @@ func write(d *state.Draft, stored *v1.Machine, p *plan.Step) plan.Next {
 	}
 	if p.Tombstone != nil {
 		state.Tombstones.Put(d, p.Tombstone)
+	} else if p.Removed { // It was released, and may yet be listed with the cluster's tag.
+		state.Strays.Put(d, &state.Stray{Key: state.StrayKey(cmp.Or(p.M.Status.Instance.ID, p.Seen.Foreign)), At: p.Now})
 	}
 	if p.Removed {
 		state.Machines.Delete(d, stored.Name)
@@ -139,7 +142,7 @@ func remove(p *plan.Step) {
 		instance.Abandon(p)
 		return
 	}
-	if s.Drain == nil { // The first release dropped it from a machine whose instance it had not found.
+	if s.Drain == nil { // A record of format 1 may lack it.
 		s.Drain = lifecycle.LastDrain(p.M)
 	}
 	if s.Removal.CommittedAt == nil {

@@ -137,7 +137,7 @@ func TestDrainAndResumeStepsSayHowTheyFare(t *testing.T) {
 	} {
 		d, w, m := enrolledEarly(t)
 		steps := &agentproto.StepsReport{ID: "d", Message: "step 2", Failing: c.failing}
-		w.Seen[uid].Report = &agentproto.Report{Drain: steps, Resume: steps}
+		w.Seen[uid].Report = &agentproto.Report{Capabilities: agentproto.Capabilities(), Drain: steps, Resume: steps}
 		if m.Status.Instance.ID, m.Status.StartedAt, m.Status.ResumeID = 1, plan.Stamp(w.Now), "d"; c.draining {
 			m.Spec.Standby, m.Status.Drain = true, &v1.DrainStatus{ID: "d"}
 		}

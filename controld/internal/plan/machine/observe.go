@@ -8,6 +8,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -24,7 +25,7 @@ func observeAgent(p *plan.Step) {
 		p.Set(v1.ConditionAgentConnected, false, reason.NotEnrolled, "")
 	case !p.Now.Before(silentAt):
 		if !lifecycle.Silent(p.M) && s.Removal == nil && !lifecycle.Excused(p.M) {
-			p.Warn(p.M, "AgentSilent", "no heartbeat for %s", v1.Duration(p.Silence()))
+			p.Warn(p.M, reason.AgentSilent, "no heartbeat for %s", v1.Duration(p.Silence()))
 		}
 		p.Set(v1.ConditionAgentConnected, false, reason.Silent, "the agent has stopped sending heartbeats")
 	case p.Now.Sub(p.Seen.HeardAt) < p.Silence(): // A timer that starts over is no word from the agent.
@@ -116,7 +117,7 @@ func observeReady(p *plan.Step) {
 	default:
 		if s.StartedAt == nil {
 			s.StartedAt = plan.Stamp(p.Now)
-			p.Note(p.M, "Ready", "the machine is ready")
+			p.Note(p.M, reason.Ready, "the machine is ready")
 		}
 		if s.ReadySince == nil {
 			s.ReadySince, s.BrokenAt = plan.Stamp(p.Now), nil
@@ -134,6 +135,7 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 	s, report := &p.M.Status, p.Seen.Report
 	starting := s.StartedAt == nil
 	lacking, unprepared := lifecycle.Unprepared(p.M)
+	ignored := orders.Ignored(&p.M.Spec.TemplateSpec, report)
 	switch {
 	case s.Removal != nil:
 		return "Deleting", "the machine is being removed", true
@@ -153,8 +155,8 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 		return "Starting", "the agent has enrolled and has yet to report", true
 	case starting && report.BootFailure != "":
 		return string(reason.UserDataFailed), report.BootFailure, true
-	case starting && len(orders.Lacking(&p.M.Spec.TemplateSpec, report)) > 0:
-		return string(reason.AgentTooOld), reason.TooOld(report.Version, orders.Lacking(&p.M.Spec.TemplateSpec, report)), true
+	case starting && (len(ignored) > 0 || unprepared && report.Level() < level.Oldest):
+		return string(reason.AgentTooOld), reason.TooOld(report.Version, ignored), true
 	case starting && unprepared:
 		return lacking.Reason, lacking.Message, true
 	case starting && !lifecycle.IsTrue(s.Conditions, v1.ConditionConfigInSync) && !s.Agent.Converged:

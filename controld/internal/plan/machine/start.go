@@ -3,9 +3,13 @@ package machine
 import (
 	"fmt"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/upkeep"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -29,10 +33,29 @@ func explainStart(p *plan.Step) {
 			p.Trouble(reason.AwaitingAgent, fmt.Sprintf("the agent has not enrolled and the instance is %s. %s", s.Instance.State, reason.EnrolAdvice), until)
 		case s.Agent == nil:
 			p.Wait(reason.AwaitingAgent, "the instance is booting and its agent has not enrolled yet", until)
-		case reason.ConfigFailed.Is(ready.Reason), reason.SecretOwnerMissing.Is(ready.Reason), reason.AgentTooOld.Is(ready.Reason), reason.UserDataFailed.Is(ready.Reason):
+		case reason.AgentTooOld.Is(ready.Reason): // explainOldAgent says so.
+		case reason.ConfigFailed.Is(ready.Reason), reason.SecretOwnerMissing.Is(ready.Reason), reason.UserDataFailed.Is(ready.Reason):
 			p.Trouble(reason.Reason(ready.Reason), ready.Message, until)
 		default:
 			p.Wait(reason.Starting, ready.Message, until)
 		}
+	}
+}
+
+// explainOldAgent names an agent that is not supported, or that would ignore part of the template.
+func explainOldAgent(p *plan.Step) {
+	report := p.Seen.Report
+	if report == nil || report.Level() == level.Newest {
+		return
+	}
+	spec := &p.M.Spec.TemplateSpec
+	if p.M.Status.StartedAt != nil {
+		spec = &state.HistoryOf(p.State, v1.RefOf(p.Owner)).Current().Template.Spec
+	}
+	switch ignored := orders.Ignored(spec, report); {
+	case report.Level() < level.Oldest:
+		p.Trouble(reason.AgentTooOld, reason.TooOld(report.Version, ignored), upkeep.ByHand)
+	case len(ignored) > 0:
+		p.Trouble(reason.AgentTooOld, reason.TooOld(report.Version, ignored), "you run `skein agents upgrade "+v1.RefOf(p.Owner).String()+"`, or replace the machine")
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
-	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -45,7 +44,7 @@ func finishTurn(p *plan.Step) {
 		p.Wait(reason.Updating, "the readiness checks have yet to run", "the agent reports them")
 	case p.M.Spec.Standby || s.Update.CatchUp:
 		s.Update = nil
-		p.Note(p.M, "Updated", "the machine caught up")
+		p.Note(p.M, reason.Updated, "the machine caught up")
 	case s.ReadySince == nil && reason.CheckFailing.Is(ready.Reason):
 		p.Trouble(reason.CheckFailing, "it has taken a change, and fails its checks: "+ready.Message,
 			"they pass, or you apply a fix or undo the change")
@@ -55,7 +54,7 @@ func finishTurn(p *plan.Step) {
 		p.Wait(reason.Updating, "its NodeBalancers are not yet as its spec has them", "those in the spec send it traffic, and no other does")
 	case proven(p, s.Update.Since.Time):
 		s.Update = nil
-		p.Note(p.M, "Updated", "the machine moved in place and is ready")
+		p.Note(p.M, reason.Updated, "the machine moved in place and is ready")
 	}
 }
 
@@ -76,15 +75,4 @@ func proven(p *plan.Step, since time.Time) bool {
 	}
 	p.Wait(reason.MinReadySeconds, "the machine is changed, and holds its place", fmt.Sprintf("its agent, and any NodeBalancer, confirm that it has served for %d s", p.Owner.SetSpec().MinReadySeconds))
 	return false
-}
-
-// explainOldAgent says why a machine gets no turn, if its agent would ignore part of the change.
-func explainOldAgent(p *plan.Step) {
-	report := p.Seen.Report
-	if report == nil || p.M.Status.StartedAt == nil {
-		return
-	}
-	if lacking := orders.Lacking(&state.HistoryOf(p.State, v1.RefOf(p.Owner)).Current().Template.Spec, report); len(lacking) > 0 {
-		p.Trouble(reason.AgentTooOld, reason.TooOld(report.Version, lacking), "you upgrade its agent, or replace the machine")
-	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/store/backup"
 	"github.com/skein-fleet/skein/controld/internal/store/bundles"
@@ -23,10 +24,6 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/bundle"
 )
-
-func announce(d *state.Draft, reason, message string) {
-	d.Emit(time.Now(), v1.Event{Type: v1.EventWarning, InvolvedObject: state.ClusterOf(d).Ref(), Reason: reason, Message: message})
-}
 
 func readBackup(ctx context.Context, file backup.File, key *state.ClusterKey, putBlob func(string, io.Reader) error) (*state.Store, error) {
 	content, err := file.Open(ctx)
@@ -94,7 +91,7 @@ func Restore(ctx context.Context, cfg *config.Config, file backup.File, keyFile,
 				r.Status.KeyUncopiedSince = nil
 				state.Rotations.Put(d, r)
 			}
-			announce(d, "Restored", "restored from a snapshot on server "+cfg.Name+"; every earlier user credential is void")
+			reason.WarnCluster(d, time.Now(), reason.Restored, "restored from a snapshot on server %s; every earlier user credential is void", cfg.Name)
 		})
 	})
 }
@@ -136,7 +133,7 @@ func Recover(ctx context.Context, cfg *config.Config) error {
 		c.Epoch = c.NextEpoch(time.Now())
 		state.Clusters.Put(d, c)
 		state.Servers.Put(d, new(cfg.Server(identity.ID)))
-		announce(d, "Recovered", "recovered from server "+cfg.Name+" alone; writes that it had not received are lost, so check `skein cluster strays`")
+		reason.WarnCluster(d, time.Now(), reason.Recovered, "recovered from server %s alone; writes that it had not received are lost, so check `skein cluster strays`", cfg.Name)
 	})
 	if err != nil {
 		return err

@@ -24,7 +24,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/certs"
 	"github.com/skein-fleet/skein/internal/level"
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 const (
@@ -150,6 +149,6 @@ func admitServer(d *state.Draft, req joinRequest, now time.Time) error {
 	token.UsedBy = server.Name
 	state.JoinTokens.Put(d, token)
 	state.Servers.Put(d, server)
-	d.Emit(now, v1.Event{Type: v1.EventNormal, InvolvedObject: state.ClusterOf(d).Ref(), Reason: "ServerJoined", Message: fmt.Sprintf("server %s joined from %s", server.Title, server.Host)})
+	reason.NoteCluster(d, now, reason.ServerJoined, "server %s joined from %s", server.Title, server.Host)
 	return nil
 }

@@ -235,3 +235,14 @@ type position struct {
 }
 
 func (*position) GetName() string { return singleton }
+
+// Stray is an instance that the cluster knows not to be a machine's, because it has
+// reported or released it. It is named by the instance's id.
+type Stray struct {
+	Key
+	// At is when it was released, or at most a week before it was last listed.
+	At time.Time `json:"at"`
+}
+
+// StrayKey names the record of an instance.
+func StrayKey(instanceID int) Key { return Key{Name: strconv.Itoa(instanceID)} }

@@ -48,6 +48,7 @@ var (
 	positions  = table[position]("position")
 
 	EarlierSecrets = table[EarlierSecret]("earlierSecret").since(3)
+	Strays         = table[Stray]("stray").since(3)
 )
 
 // Declaring a table enters it here, so none can be left out of a snapshot.

@@ -7,12 +7,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -92,9 +93,8 @@ func answer(w *plan.World, m *v1.Machine, run *v1.ConfigRun, late bool) (host.Re
 		return unreachable("the machine was removed")
 	}
 	if report := w.SeenOf(m).Report; report != nil {
-		asked := agentproto.Orders{DryRuns: []agentproto.DryRun{{Code: agentproto.Code{Groups: run.Spec.Groups}}}}
-		if lacking := asked.Lacking(report); len(lacking) > 0 {
-			return host.Result{Outcome: host.OutcomeFailed, Message: string(reason.AgentTooOld) + ": " + reason.TooOld(report.Version, lacking)}, true
+		if ignored := level.Beyond(orders.CodeOfRun(run), report.Level()); len(ignored) > 0 {
+			return host.Result{Outcome: host.OutcomeFailed, Message: string(reason.AgentTooOld) + ": " + reason.TooOld(report.Version, ignored)}, true
 		}
 		if result, ok := report.DryRuns[string(run.UID)]; ok {
 			return result, true

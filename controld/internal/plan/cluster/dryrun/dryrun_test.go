@@ -26,7 +26,7 @@ type fixture struct {
 }
 
 func newFixture() *fixture {
-	x := &fixture{state.NewStore().Draft(), plan.NewWorld(plan.Settings{Heartbeat: time.Second}, time.Unix(1000, 0), nil), &v1.ConfigRun{}}
+	x := &fixture{state.NewStore().Draft(), plan.NewWorld(plan.Settings{Heartbeat: time.Second}, time.Unix(1000, 0), nil), &v1.ConfigRun{Spec: v1.ConfigRunSpec{Bundle: &v1.BundleSpec{}}}}
 	x.run.Name, x.run.UID, x.run.Status.Deadline = "run", "run", metav1.NewMicroTime(x.w.Now.Add(time.Minute))
 	return x
 }

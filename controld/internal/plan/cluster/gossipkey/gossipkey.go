@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/gossip"
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Planner leaves a heartbeat between stages, for the servers to take up each.
@@ -58,7 +58,7 @@ func rotate(d *state.Draft, w *plan.World) {
 	}
 	if keys := cluster.GossipKeys; bytes.Equal(keys[0], cluster.NextGossipKey) {
 		cluster.GossipKeys, cluster.NextGossipKey = keys[:1], nil
-		d.Emit(w.Now, v1.Event{Type: v1.EventNormal, InvolvedObject: cluster.Ref(), Reason: "GossipKeyRotated", Message: "the old gossip key is no longer accepted"})
+		reason.NoteCluster(d, w.Now, reason.GossipKeyRotated, "the old gossip key is no longer accepted")
 	} else {
 		cluster.GossipKeys = [][]byte{cluster.NextGossipKey, keys[0]}
 	}

@@ -23,6 +23,9 @@ var (
 	page = plan.Subject{Kind: plan.OfInventory, Name: "page"}
 )
 
+// strayRefresh is how often the record of a stray that is still listed is renewed, so that it is not tidied away.
+const strayRefresh = 7 * 24 * time.Hour
+
 type inventory struct {
 	due  time.Time
 	last plan.Trouble
@@ -158,9 +161,20 @@ func (inv *inventory) note(d *state.Draft, w *plan.World, next *plan.Next, insta
 		next.Requests = append(next.Requests, plan.Request{
 			Call: cloud.Call{Op: cloud.OpGet, InstanceID: instance.ID}, For: plan.Subject{Kind: "late", Name: strconv.Itoa(instance.ID)}, Answered: deleteIfLate,
 		})
-	case !inv.strays[instance.ID]:
+	default:
+		inv.noteStray(d, w, instance)
+	}
+}
+
+// noteStray tells of a stray once in each term. Its record keeps a later start from taking it for a sign of an old disk.
+func (inv *inventory) noteStray(d *state.Draft, w *plan.World, instance *cloud.Instance) {
+	key := state.StrayKey(instance.ID)
+	if s := state.Strays.Get(d, key.Name); s == nil || w.Now.Sub(s.At) > strayRefresh {
+		state.Strays.Put(d, &state.Stray{Key: key, At: w.Now})
+	}
+	if !inv.strays[instance.ID] {
 		inv.strays[instance.ID] = true
-		reason.WarnCluster(d, w.Now, "StrayInstance", "instance %d (%s) has the cluster's tag and no machine; it is left alone and billed; see `skein cluster strays`", instance.ID, instance.Label)
+		reason.WarnCluster(d, w.Now, reason.StrayInstance, "instance %d (%s) has the cluster's tag but belongs to no machine; Skein leaves it alone, and Linode bills it; see `skein cluster strays`", instance.ID, instance.Label)
 	}
 }
 
@@ -175,7 +189,7 @@ func buried(r state.Reader, w *plan.World, instance cloud.Instance) bool {
 // the next listing starts over.
 func deleteIfLate(d *state.Draft, w *plan.World, a plan.Answer) (next plan.Next) {
 	if a.Err == nil && buried(d, w, a.Instance) && a.Instance.Status != "deleting" {
-		reason.WarnCluster(d, w.Now, "LateInstance", "instance %d (%s) appeared after its machine was removed, and is being deleted", a.Instance.ID, a.Instance.Label)
+		reason.WarnCluster(d, w.Now, reason.LateInstance, "instance %d (%s) appeared after its machine was removed, and is being deleted", a.Instance.ID, a.Instance.Label)
 		next.Requests = []plan.Request{{Call: cloud.Call{Op: cloud.OpDelete, InstanceID: a.Instance.ID}, For: a.For}}
 	}
 	return next

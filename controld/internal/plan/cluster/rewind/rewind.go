@@ -7,8 +7,7 @@ package rewind
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
@@ -17,11 +16,12 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 const (
-	// witnesses is how many agents must be ahead. Root on one machine can make its agent say anything.
-	witnesses = 2
+	// agentsAhead is how many agents must be ahead. Root on one machine can make its agent say anything.
+	agentsAhead = 2
 	// agentHeartbeats is how long agents get to return. They try at least once a heartbeat.
 	agentHeartbeats = 2
 	// clockSlack allows for Linode's clock.
@@ -39,13 +39,16 @@ type Watch struct {
 	// ahead has the machines whose agents are, by uid.
 	ahead map[string]bool
 	// lone is the name of the first such machine, until an Event has told of it.
-	lone  string
-	froze bool
+	lone string
+	// recorded is true if the state began the term with records of strays.
+	recorded bool
+	froze    bool
 }
 
 // Doubt starts a term in which nothing vouches for the state.
 func Doubt(r state.Reader, w *plan.World) Watch {
 	watch := Watch{unlisted: true, untried: true, unheard: map[string]bool{}, deadline: w.Now.Add(agentHeartbeats * w.Heartbeat)}
+	watch.recorded = len(state.Strays.Names(r)) > 0
 	for _, m := range state.Machines.List(r) {
 		if m.Status.Agent != nil && !m.Status.Instance.Gone {
 			watch.unheard[string(m.UID)] = true
@@ -75,7 +78,7 @@ func (x *Watch) Heard(d *state.Draft, w *plan.World, uid string, report *agentpr
 	if x.ahead == nil {
 		x.ahead = map[string]bool{}
 	}
-	if x.ahead[uid] = true; len(x.ahead) >= witnesses {
+	if x.ahead[uid] = true; len(x.ahead) >= agentsAhead {
 		x.freeze(d, w, "agents hold orders that it has not yet given")
 	} else if m := state.MachineByUID(d, uid); m != nil {
 		x.lone = m.Name
@@ -85,7 +88,7 @@ func (x *Watch) Heard(d *state.Draft, w *plan.World, uid string, report *agentpr
 // Conclude tells of an agent that is ahead alone, once the others have had their say.
 func (x *Watch) Conclude(d *state.Draft, w *plan.World) {
 	if x.lone != "" && !x.froze {
-		reason.WarnCluster(d, w.Now, "AgentAhead", "the agent of machine/%s holds orders from beyond the end of the log, and ignores new ones; "+
+		reason.WarnCluster(d, w.Now, reason.AgentAhead, "the agent of machine/%s holds orders from beyond the end of the log, and ignores new ones; "+
 			"if a server's disk was restored, apply your current manifests, and then run `skein replace machine/%[1]s`", x.lone)
 	}
 	x.lone = ""
@@ -97,7 +100,7 @@ func (x *Watch) Listed(d *state.Draft, w *plan.World, call cloud.Call, result cl
 		return
 	}
 	for _, instance := range result.Instances {
-		if !x.froze && forgotten(d, w, instance) {
+		if !x.froze && x.forgotten(d, w, instance) {
 			x.freeze(d, w, fmt.Sprintf("it has no record of making instance %d (%s)", instance.ID, instance.Label))
 		}
 	}
@@ -107,23 +110,24 @@ func (x *Watch) Listed(d *state.Draft, w *plan.World, call cloud.Call, result cl
 }
 
 // forgotten reports whether only a later state of this cluster can have made an instance.
-func forgotten(r state.Reader, w *plan.World, instance cloud.Instance) bool {
+func (x *Watch) forgotten(r state.Reader, w *plan.World, instance cloud.Instance) bool {
 	if !cloud.HasTag(instance.Tags, state.ClusterOf(r).Tag()) || !names.IsInstanceLabel(instance.Label) ||
 		w.ByID[instance.ID] != "" || w.ByLabel[instance.Label] != "" || state.Tombstones.Get(r, names.NodeLabel(instance.Label)) != nil {
 		return false
 	}
-	// An Event tells of each stray, and of each instance that was made or released.
-	// Of one that is older than all that are kept, their silence says nothing.
-	events, mention := state.Events.List(r), "instance "+strconv.Itoa(instance.ID)
+	return state.Strays.Get(r, state.StrayKey(instance.ID).Name) == nil && (x.recorded || !seenBeforeRecords(r, instance))
+}
+
+// seenBeforeRecords judges a state that, like every one of format 1 or 2, has no records of strays. Each listing told of all
+// that it found, so an instance is known if it is older than such an Event, or than all that are kept.
+func seenBeforeRecords(r state.Reader, instance cloud.Instance) bool {
+	events := slices.DeleteFunc(slices.Clone(state.Events.List(r)), func(e *v1.Event) bool { return e.User != "" }) // The audit trail was kept for longer.
 	if len(events) > 0 && instance.Created.Add(clockSlack).Before(events[0].CreationTimestamp.Time) {
-		return false
+		return true
 	}
-	for _, e := range events {
-		if _, rest, found := strings.Cut(e.Message, mention); found && (rest == "" || rest[0] < '0' || rest[0] > '9') {
-			return false
-		}
-	}
-	return true
+	return slices.ContainsFunc(events, func(e *v1.Event) bool {
+		return (reason.StrayInstance.Is(e.Reason) || reason.Released.Is(e.Reason)) && instance.Created.Before(e.CreationTimestamp.Add(clockSlack))
+	})
 }
 
 // freeze starts a new epoch, as a restore does, so that agents obey again after the resume.

@@ -10,21 +10,23 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 var now = time.Date(2026, 5, 1, 12, 0, 0, 0, time.UTC)
 
-// started is a cluster at epoch 2 and index 50, whose oldest Event is a day old.
+// started is a cluster at epoch 2 and index 50, that has reported instance 700 as a stray, and has no Event left of that.
 func started(t *testing.T) (*state.Draft, *plan.World, Watch) {
 	store := state.NewStore()
 	d := store.Draft()
-	state.Clusters.Put(d, &state.Cluster{ID: "c", Epoch: 2})
+	state.Clusters.Put(d, &state.Cluster{ID: "c", Epoch: 2, Level: level.Newest})
 	state.Tombstones.Put(d, &state.Tombstone{Key: state.Key{Name: names.NodeLabel("web-bbbbb-0000dead")}})
-	d.Emit(now.Add(-24*time.Hour), v1.Event{Message: "instance 700 (web-bbbbb-00000700) has the cluster's tag and no machine"})
+	state.Strays.Put(d, &state.Stray{Key: state.StrayKey(700)})
 	if err := store.Apply(50, d.Entry()); err != nil {
 		t.Fatal(err)
 	}
@@ -42,14 +44,13 @@ func TestOnlyAnInstanceThatTheClusterMadeAndForgotFreezesIt(t *testing.T) {
 		instance cloud.Instance
 		freezes  bool
 	}{
-		"forgotten":              {cloud.Instance{ID: 70, Label: label("web"), Tags: ours, Created: now}, true},
-		"with a long name":       {cloud.Instance{ID: 1, Label: label(strings.Repeat("x", 52)), Tags: ours, Created: now}, true},
-		"another cluster's":      {cloud.Instance{ID: 1, Label: label("web"), Tags: []string{"skein-c2"}, Created: now}, false},
-		"tagged by hand":         {cloud.Instance{ID: 1, Label: "backup-20260501", Tags: ours, Created: now}, false},
-		"a late create":          {cloud.Instance{ID: 1, Label: "web-bbbbb-0000dead", Tags: ours, Created: now}, false},
-		"a create in doubt":      {cloud.Instance{ID: 1, Label: "web-bbbbb-00001111", Tags: ours, Created: now}, false},
-		"reported before":        {cloud.Instance{ID: 700, Label: "web-bbbbb-00000700", Tags: ours, Created: now}, false},
-		"older than every Event": {cloud.Instance{ID: 1, Label: label("web"), Tags: ours, Created: now.Add(-48 * time.Hour)}, false},
+		"forgotten":         {cloud.Instance{ID: 70, Label: label("web"), Tags: ours, Created: now}, true},
+		"with a long name":  {cloud.Instance{ID: 1, Label: label(strings.Repeat("x", 52)), Tags: ours, Created: now}, true},
+		"another cluster's": {cloud.Instance{ID: 1, Label: label("web"), Tags: []string{"skein-c2"}, Created: now}, false},
+		"tagged by hand":    {cloud.Instance{ID: 1, Label: "backup-20260501", Tags: ours, Created: now}, false},
+		"a late create":     {cloud.Instance{ID: 1, Label: "web-bbbbb-0000dead", Tags: ours, Created: now}, false},
+		"a create in doubt": {cloud.Instance{ID: 1, Label: "web-bbbbb-00001111", Tags: ours, Created: now}, false},
+		"reported before":   {cloud.Instance{ID: 700, Label: "web-bbbbb-00000700", Tags: ours, Created: now}, false},
 	} {
 		d, w, watch := started(t)
 		watch.Listed(d, w, cloud.Call{Page: 1}, cloud.Result{Instances: []cloud.Instance{c.instance}, Pages: 1})
@@ -66,7 +67,7 @@ func TestItTakesTwoAgentsThatAreAhead(t *testing.T) {
 	}
 	hear("level", 2, 50)
 	hear("earlier epoch", 1, 9000)
-	hear("first release", 0, 0)
+	hear("without orders", 0, 0)
 	hear("liar", 2, 51)
 	hear("liar", 9, 9000)
 	if c := state.ClusterOf(d); c.Frozen != "" {
@@ -96,12 +97,25 @@ func TestCallsWaitForAWholeListingAndPlansOnlyForATry(t *testing.T) {
 	expect("after its time", now.Add(2*w.Heartbeat), false, false)
 }
 
-func TestAnEventExcusesOnlyTheInstanceThatItNames(t *testing.T) {
-	for message, excuses := range map[string]bool{"released instance 5": true, "instance 5, which": true, "instance 5: gone": true, "instance 50 is": false, "instance 59 is": false, "nothing": false} {
-		d, w, _ := started(t)
-		d.Emit(now, v1.Event{Message: message})
-		if forgotten(d, w, cloud.Instance{ID: 5, Label: "web-bbbbb-00000005", Tags: []string{"skein-c"}, Created: now}) == excuses {
-			t.Errorf("%q excuses it: %t", message, !excuses)
+func TestAStateWithoutRecordsOfStraysKnowsThoseThatAnEarlierListingFound(t *testing.T) {
+	stray, audit := v1.Event{Reason: string(reason.StrayInstance)}, v1.Event{Reason: "Audit", User: "admin"}
+	for name, c := range map[string]struct {
+		older, newer v1.Event
+		age          time.Duration
+		forgotten    bool
+	}{
+		"made before a stray was reported":       {v1.Event{}, stray, 2 * time.Hour, false},
+		"made since":                             {v1.Event{}, stray, time.Minute, true},
+		"never reported":                         {v1.Event{}, v1.Event{}, 2 * time.Hour, true},
+		"older than all but the trail of audits": {audit, v1.Event{}, 2 * time.Hour, false},
+	} {
+		d := state.NewStore().Draft()
+		state.Clusters.Put(d, &state.Cluster{ID: "c", Level: level.Second})
+		d.Emit(now.Add(-24*time.Hour), c.older)
+		d.Emit(now.Add(-time.Hour), c.newer)
+		w := plan.NewWorld(plan.Settings{}, now, nil)
+		if watch := Doubt(d, w); watch.forgotten(d, w, cloud.Instance{ID: 5, Label: "web-bbbbb-00000005", Tags: []string{"skein-c"}, Created: now.Add(-c.age)}) != c.forgotten {
+			t.Errorf("%s: forgotten is %t", name, !c.forgotten)
 		}
 	}
 }
@@ -109,7 +123,7 @@ func TestAnEventExcusesOnlyTheInstanceThatItNames(t *testing.T) {
 func TestAClusterWithNoEventsHasForgottenAnyInstance(t *testing.T) {
 	d := state.NewStore().Draft()
 	state.Clusters.Put(d, &state.Cluster{ID: "c"})
-	if !forgotten(d, &plan.World{}, cloud.Instance{ID: 5, Label: "web-bbbbb-00000005", Tags: []string{"skein-c"}}) {
+	if !new(Watch).forgotten(d, &plan.World{}, cloud.Instance{ID: 5, Label: "web-bbbbb-00000005", Tags: []string{"skein-c"}}) {
 		t.Error("it took the instance for an old one")
 	}
 }
@@ -123,7 +137,7 @@ func TestALoneAgentThatIsAheadIsToldOfOnce(t *testing.T) {
 		}
 		watch.Conclude(d, w)
 		watch.Conclude(d, w)
-		if events := state.Events.List(d)[1:]; len(events) != 1 || events[0].Reason != want {
+		if events := state.Events.List(d); len(events) != 1 || events[0].Reason != want {
 			t.Errorf("agents %s: got %+v", agents, events)
 		}
 	}

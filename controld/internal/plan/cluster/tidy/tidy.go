@@ -35,6 +35,11 @@ func Tidy(d *state.Draft, now time.Time) {
 			state.Tombstones.Delete(d, t.Name)
 		}
 	}
+	for _, s := range state.Strays.List(d) {
+		if now.Sub(s.At) > tombstoneLife {
+			state.Strays.Delete(d, s.Name)
+		}
+	}
 	for _, t := range state.JoinTokens.List(d) {
 		if now.After(t.ExpiresAt) {
 			state.JoinTokens.Delete(d, t.Name)

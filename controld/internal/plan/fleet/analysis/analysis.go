@@ -95,7 +95,7 @@ func (j *Judgement) count(w *plan.World, owner v1.Owner, l sight) {
 	}
 	if s.Watched >= span {
 		s.Verdict = v1.VerdictPassed
-		j.Note(owner, "AnalysisPassed", "the canary of revision %d held for %s: %s", owner.OwnerStatus().Revision, span, values)
+		j.Note(owner, reason.AnalysisPassed, "the canary of revision %d held for %s: %s", owner.OwnerStatus().Revision, span, values)
 		return
 	}
 	j.Wait(reason.Analysing, fmt.Sprintf("the canary has held for %s of %s: %s", v1.Duration(s.Watched.Std().Round(time.Second)), span, s.Message), "that time is up, or a check fails")

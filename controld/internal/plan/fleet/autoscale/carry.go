@@ -37,11 +37,11 @@ func carry(r *roster.Roster, d autoscale.Decision, steps time.Duration) (notes p
 	}
 	switch {
 	case size > r.Replicas:
-		notes.Note(r.Owner, "ScaledOut", "%d → %d: %s", r.Replicas, size, d.Why)
+		notes.Note(r.Owner, reason.ScaledOut, "%d → %d: %s", r.Replicas, size, d.Why)
 	case size > d.Size && size < r.Replicas:
-		notes.Note(r.Owner, "ScaledIn", "%d → %d, on the way to %d: %s", r.Replicas, size, d.Size, d.Why)
+		notes.Note(r.Owner, reason.ScaledIn, "%d → %d, on the way to %d: %s", r.Replicas, size, d.Size, d.Why)
 	case size < r.Replicas:
-		notes.Note(r.Owner, "ScaledIn", "%d → %d: %s", r.Replicas, size, d.Why)
+		notes.Note(r.Owner, reason.ScaledIn, "%d → %d: %s", r.Replicas, size, d.Why)
 	default:
 		return notes, true
 	}

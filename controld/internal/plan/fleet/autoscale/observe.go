@@ -76,8 +76,6 @@ func samplesOf(seen *plan.Seen, gauges []string) []autoscale.Reading {
 	for i, id := range gauges {
 		if j := slices.IndexFunc(seen.Samples, func(s agentproto.Sample) bool { return s.ID == id }); j >= 0 {
 			readings[i] = autoscale.Reading{Value: seen.Samples[j].Value, Err: seen.Samples[j].Error, At: seen.SampledAt}
-		} else if report := seen.Report; report != nil && !report.Can(agentproto.CapabilityGauges) {
-			readings[i].Err = fmt.Sprintf("%s: its agent (%s) measures nothing; upgrade it", reason.AgentTooOld, report.Version)
 		}
 	}
 	return readings

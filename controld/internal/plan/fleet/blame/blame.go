@@ -246,7 +246,7 @@ func CutOff(r *roster.Roster) (d roster.Decision) {
 			lost := new(*m.Machine)
 			lost.Status.CutOff, lost.Status.Replace = true, true
 			d.Put(m, lost)
-			d.Warn(m, "CutOff", "it is silent on a revision that failed, so it will be replaced")
+			d.Warn(m, reason.CutOff, "it is silent on a revision that failed, so it will be replaced")
 		}
 	}
 	return d

@@ -54,7 +54,7 @@ func BrakeOf(r *roster.Roster) (b Brake) {
 	}
 	switch was := Braked(r.Owner); {
 	case b.Why == "" && was:
-		b.Note(r.Owner, "ReplacementResumed", "enough machines are back; every replaceAfter timer starts over")
+		b.Note(r.Owner, reason.ReplacementResumed, "enough machines are back; every replaceAfter timer starts over")
 	case b.Why == "":
 		b.MayReplace = true
 	case !was:

@@ -60,7 +60,7 @@ func (h *Healing) timeStart(r *roster.Roster, m *roster.Member) {
 	ready := lifecycle.Condition(m.Status.Conditions, v1.ConditionReady)
 	why := ready.Message
 	switch {
-	case found == nil || m.Pinned():
+	case found == nil || m.Pinned() || reason.AgentTooOld.Is(ready.Reason): // Its successor would have the same agent.
 		return
 	case reason.UserDataFailed.Is(ready.Reason):
 	case h.Passed(r.Now, plan.Latest(found.Add(timeout.Std()), r.WatchedSince(m.Machine).Add(r.Silence()))):

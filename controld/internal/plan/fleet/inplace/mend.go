@@ -2,6 +2,7 @@ package inplace
 
 import (
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/rollout"
@@ -30,7 +31,7 @@ func Mend(r *roster.Roster, g *gate.Gate) (d Mending) {
 			}
 			d.Targets[m] = good
 			d.Put(m, lifecycle.BeginUpdate(moved(m, &good), r.History.Converged, true, r.Now))
-			d.Note(m, "Mending", "the change broke it, so it returns in place to what last worked")
+			d.Note(m, reason.Mending, "the change broke it, so it returns in place to what last worked")
 		case gate.Unheard:
 			d.WakeBy(r.Now.Add(r.Heartbeat / 10)) // Hearing an agent changes no record.
 		default:

@@ -49,7 +49,7 @@ func (c *Course) soak(r *roster.Roster) *v1.SoakStatus {
 		s.Machine, message = m.Name, fmt.Sprintf("%s has taken the change, and must stay healthy for %s before the rollout goes on", m.Name, v1.Duration(length))
 		if until = c.awaitSoak(r, m, since.Add(length)); until == "" {
 			s.Passed = true
-			c.Note(r.Owner, "Soaked", "%s stayed healthy for %s after it took the change", m.Name, v1.Duration(length))
+			c.Note(r.Owner, reason.Soaked, "%s stayed healthy for %s after it took the change", m.Name, v1.Duration(length))
 			return s
 		}
 	}

@@ -43,8 +43,6 @@ type Roster struct {
 	Assumed bool
 	// Pending is what will make another member available.
 	Pending plan.Next
-
-	demanding bool // the revision needs more than the first agents can do
 }
 
 // Domain is a pool's region, or the whole of any other fleet.
@@ -71,7 +69,7 @@ func New(w *plan.World, owner v1.Owner, h *state.History, machines []*v1.Machine
 	r := &Roster{
 		World: w, Ref: v1.RefOf(owner), Owner: owner, Spec: owner.SetSpec(), Status: owner.OwnerStatus(), History: h,
 		Replicas: int(*owner.SetSpec().Replicas), Spare: Spare(owner), Budget: BudgetOf(owner), Strategy: v1.Strategy{Type: v1.StrategyOnDelete},
-		Members: make(Members, 0, len(machines)), demanding: len(orders.Lacking(&h.Current().Template.Spec, nil)) > 0,
+		Members: make(Members, 0, len(machines)),
 	}
 	if rollout := owner.RolloutSpec(); rollout != nil {
 		r.Strategy = rollout.Strategy
@@ -156,11 +154,7 @@ func (r *Roster) Set(m *Member, machine *v1.Machine) {
 	m.Behind = (!m.Outdated || keeps) && revision.RunsAgain(r.History, have.Converge) || !m.Outdated && have.InPlace != want.InPlace
 	m.Reran = keeps && !m.Behind && have.Converge > r.History.Converged && r.History.Converge > r.History.Converged
 	m.Leaving = r.Status.Autoscale != nil && slices.Contains(r.Status.Autoscale.Leaving, machine.Name)
-	m.TooOld = false
-	if r.demanding && m.Behind && !m.Outdated {
-		report := r.SeenOf(machine).Report
-		m.TooOld = report != nil && len(orders.Lacking(&m.Domain.Target.Template.Spec, report)) > 0
-	}
+	m.TooOld = m.Behind && !m.Outdated && len(orders.Ignored(&m.Domain.Target.Template.Spec, r.SeenOf(machine).Report)) > 0
 }
 
 // available wants word from after minReadySeconds, since silence is noticed late.

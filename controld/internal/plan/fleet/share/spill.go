@@ -90,7 +90,7 @@ func (s *Spilling) relax(r *roster.Roster, d *roster.Domain) {
 		// It could at once be given the other's machines, which it has just refused.
 	case limit >= due:
 		s.Spill = nil
-		s.Note(r.Owner, "SpillEnded", "%s holds its share again", d.Name)
+		s.Note(r.Owner, reason.SpillEnded, "%s holds its share again", d.Name)
 	case r.Members.Count((*roster.Member).Counted) <= r.Replicas && s.Passed(r.Now, d.Spill.RetryAt.Time):
 		s.Spill = new(*d.Spill)
 		s.Spill.Limit++

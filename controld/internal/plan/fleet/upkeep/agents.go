@@ -18,8 +18,8 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// ByHand is the way out for an agent of the first release.
-const ByHand = "you install the new skein-agent package on each, once, with `dpkg -i` or `rpm -U`, or replace them with `skein rollout restart`"
+// ByHand is the way out for an agent that is too old to upgrade itself.
+const ByHand = "you install the new skein-agent package by hand, with `dpkg -i` or `rpm -U`, or replace the machine"
 
 // installTime is what a machine has, beside its patience with the new agent, to fetch and install the package.
 const installTime = 10 * time.Minute
@@ -28,7 +28,7 @@ const installTime = 10 * time.Minute
 func Obstacle(agent *v1.AgentStatus, offer plan.Offer) string {
 	switch {
 	case !agent.Upkeep:
-		return "an agent of the first release cannot upgrade itself"
+		return "the agent is too old to upgrade itself"
 	case agent.Version == offer.Version:
 		return "the agent is at " + offer.Version + " already"
 	case agent.Package == "":
@@ -113,7 +113,7 @@ func advanceUpgrade(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
 	case t.BackAt == nil:
 		p.Wait(reason.UpgradingAgent, "the machine is installing agent "+t.Version, "the new agent stays connected, or the machine puts the former one back")
 	case t.CatchUp || p.M.Spec.Standby || serves(p) && proven(p, t.BackAt.Time):
-		p.Note(p.M, "AgentUpgraded", "its agent is now %s", t.Version)
+		p.Note(p.M, reason.AgentUpgraded, "its agent is now %s", t.Version)
 		return true
 	case !serves(p):
 		p.Wait(reason.UpgradingAgent, "the new agent runs, and "+whyNotServing(p), "the machine serves, or replaceAfter ends")

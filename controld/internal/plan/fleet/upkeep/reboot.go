@@ -55,7 +55,7 @@ func advanceReboot(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
 		what = "the machine has not come back from the reboot asked for at " + reason.Clock(t.AskedAt.Time)
 		ask(p, t)
 	case p.M.Spec.Standby || t.CatchUp && s.ResumeID == "" || serves(p) && proven(p, t.BackAt.Time):
-		p.Note(p.M, "Rebooted", "the machine is back from its reboot")
+		p.Note(p.M, reason.Rebooted, "the machine is back from its reboot")
 		return true
 	case serves(p):
 		return false

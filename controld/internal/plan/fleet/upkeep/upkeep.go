@@ -75,9 +75,9 @@ func (a *Agenda) take(d due) {
 func (a *Agenda) find(r *roster.Roster) (ordered, automatic due) {
 	ordered, automatic = due{}, due{}
 	policy := v1.UpkeepOf(r.Owner)
-	var tooOld, unpackaged, futile roster.Members
+	var unpackaged, futile roster.Members
 	for _, m := range r.Members {
-		if !m.Active() || !m.Started() || m.Tended() || m.Status.Agent == nil {
+		if !m.Active() || !m.Started() || m.Tended() || m.Status.Agent == nil || !m.Status.Agent.Upkeep { // An agent that is too old says so itself.
 			continue
 		}
 		u, agent := &m.Status.Upkeep, m.Status.Agent
@@ -96,8 +96,6 @@ func (a *Agenda) find(r *roster.Roster) (ordered, automatic due) {
 		outdated := policy.Agent == v1.AgentAuto && !u.UpgradeOrdered && r.Status.UpgradeStop == nil && older(agent.Version, r.Offer().Version)
 		watched := policy.Reboot == v1.RebootWhenRequired && !u.RebootOrdered
 		switch {
-		case (outdated || watched) && !agent.Upkeep:
-			tooOld = append(tooOld, m)
 		case outdated && Obstacle(agent, r.Offer()) != "":
 			unpackaged = append(unpackaged, m)
 		case outdated:
@@ -108,9 +106,6 @@ func (a *Agenda) find(r *roster.Roster) (ordered, automatic due) {
 		} else if watched && u.RebootRequired {
 			automatic[v1.ChoreReboot] = append(automatic[v1.ChoreReboot], m)
 		}
-	}
-	if len(tooOld) > 0 {
-		a.Trouble(reason.AgentTooOld, "upkeep cannot reach agents of the first release: "+list(tooOld), ByHand)
 	}
 	if len(unpackaged) > 0 {
 		a.Trouble(reason.NoAgentPackage, Obstacle(unpackaged[0].Status.Agent, r.Offer())+": "+list(unpackaged), "you install the package, or replace the machines")

@@ -74,7 +74,7 @@ func TestSurvey(t *testing.T) {
 		"a projection":             {life, func(r r, _ m) { r.Assumed = true }, ""},
 		"a later agent stays":      {auto, func(_ r, c m) { c.Status.Agent.Version = "2.0.1" }, "a:AgentUpgrade b:AgentUpgrade"},
 		"a stand-in":               {auto, func(_ r, c m) { c.Borrowed = true }, "a:AgentUpgrade b:AgentUpgrade"},
-		"an old agent":             {auto, func(_ r, c m) { c.Status.Agent.Upkeep = false }, "a:AgentUpgrade b:AgentUpgrade AgentTooOld"},
+		"an old agent":             {auto, func(_ r, c m) { c.Status.Agent.Upkeep = false }, "a:AgentUpgrade b:AgentUpgrade"},
 		"no package":               {auto, func(_ r, c m) { c.Status.Agent.Package = "rpm-arm64" }, "a:AgentUpgrade b:AgentUpgrade NoAgentPackage"},
 		"stopped":                  {auto, func(r r, _ m) { r.Status.UpgradeStop = &v1.UpgradeStop{} }, ""},
 		"required":                 {required, func(_ r, c m) { c.Status.Upkeep.RebootRequired = true }, "c:Reboot"},

@@ -14,7 +14,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -30,7 +29,7 @@ func (Membership) Prepare(*plan.Step, *cloud.CreateSpec) bool { return true }
 // Attach learns the VPC address, which no listing of instances gives.
 func (Membership) Attach(p *plan.Step) {
 	s, vpc := &p.M.Status.Instance, lifecycle.Provider(p.M).VPC
-	if vpc == nil || s.VPCAddress != "" || s.ID == 0 || s.Gone || s.Adopted || s.State != "running" || state.LevelOf(p.State) == level.First {
+	if vpc == nil || s.VPCAddress != "" || s.ID == 0 || s.Gone || s.Adopted || s.State != "running" {
 		return
 	}
 	if s.VPCAddress = p.Seen.VPCAddress; s.VPCAddress != "" {

@@ -40,9 +40,9 @@ func Advance(p *plan.Step, attachments []plan.Attachment) bool {
 	if r := p.Seen.Report; r != nil && r.Drain != nil && r.Drain.ID == s.Drain.ID && r.Drain.Done {
 		s.Drain.AcknowledgedAt = plan.Stamp(p.Now)
 		p.Set(v1.ConditionDrained, true, "Acknowledged", "")
-		p.Note(p.M, "Drained", "the agent acknowledged its drain")
+		p.Note(p.M, reason.Drained, "the agent acknowledged its drain")
 		if s.Removal != nil && r.Secrets != nil && r.Secrets.Wiped && r.Secrets.Error != "" {
-			p.Warn(p.M, "SecretsLeft", "a Secret stays on the disk, and so in any recovery image that Linode keeps: %s", r.Secrets.Error)
+			p.Warn(p.M, reason.SecretsLeft, "a Secret stays on the disk, and so in any recovery image that Linode keeps: %s", r.Secrets.Error)
 		}
 		return true
 	}
@@ -80,7 +80,7 @@ func braked(p *plan.Step) bool { return p.M.Status.StartedAt != nil && health.Br
 func waive(p *plan.Step, why string) bool {
 	p.M.Status.Drain.Waiver = why
 	p.Set(v1.ConditionDrained, false, "Waived", why)
-	p.Warn(p.M, "DrainWaived", "deleting without a drain acknowledgement: %s", why)
+	p.Warn(p.M, reason.DrainWaived, "deleting without a drain acknowledgement: %s", why)
 	return true
 }
 

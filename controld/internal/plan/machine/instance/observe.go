@@ -17,9 +17,9 @@ func Observe(p *plan.Step) {
 	if found != nil && s.ID == 0 {
 		s.ID, s.FoundAt = found.ID, plan.Stamp(p.Now)
 		p.M.Status.ProviderID = fmt.Sprintf("linode://%d", s.ID)
-		p.Note(p.M, "Created", "instance %d (%s) exists in %s", s.ID, s.Label, found.Region)
+		p.Note(p.M, reason.Created, "instance %d (%s) exists in %s", s.ID, s.Label, found.Region)
 		if v := lifecycle.Provider(p.M); found.Type != v.Type && found.Type != "" {
-			p.Warn(p.M, "FellBack", "%s is sold out in %s, so it is a %s", v.Type, found.Region, found.Type)
+			p.Warn(p.M, reason.FellBack, "%s is sold out in %s, so it is a %s", v.Type, found.Region, found.Type)
 		}
 	}
 	if found != nil && !s.Gone {

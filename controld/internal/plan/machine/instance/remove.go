@@ -21,14 +21,14 @@ func Abandon(p *plan.Step) {
 	// take that instance's NodeBalancer nodes.
 	if s.Agent != nil && p.Seen.Foreign != 0 && !p.Seen.Busy {
 		p.Removed = true
-		p.Note(p.M, "Released", "instance %d lacks the tag %s, so it is left alone, and is still billed", p.Seen.Foreign, p.Cluster.Tag())
+		p.Note(p.M, reason.Released, "instance %d lacks the tag %s, so it is left alone, and is still billed", p.Seen.Foreign, p.Cluster.Tag())
 		return
 	}
 	// An agent that speaks proves that there is an instance, whatever searches say.
 	settledAt := plan.Latest(unsettled, p.Seen.HeardAt).Add(p.Silence())
 	if !p.Seen.Busy && (unsettled.IsZero() || s.Removal.Force || !p.Seen.SoughtAt.Before(settledAt)) {
 		if s.Agent != nil {
-			p.Warn(p.M, "DrainWaived", "removed without a drain acknowledgement: its agent enrolled, but its instance was never found")
+			p.Warn(p.M, reason.DrainWaived, "removed without a drain acknowledgement: its agent enrolled, but its instance was never found")
 		}
 		bury(p, "no instance was found for it")
 		return
@@ -46,7 +46,7 @@ func bury(p *plan.Step, format string, args ...any) {
 		t.Balancers = append(slices.Clip(t.Balancers), n.NodeBalancer)
 	}
 	p.Tombstone = t
-	p.Note(p.M, "Deleted", format, args...)
+	p.Note(p.M, reason.Deleted, format, args...)
 }
 
 // Release stops managing an instance. It leaves no tombstone, and leaves the
@@ -58,7 +58,7 @@ func Release(p *plan.Step) {
 		Abandon(p)
 	case s.Gone || s.Untagged && p.Seen.Instance != nil && !p.Seen.Busy:
 		p.Removed = true
-		p.Note(p.M, "Released", "instance %d is no longer managed, and is still billed", s.ID)
+		p.Note(p.M, reason.Released, "instance %d is no longer managed, and is still billed", s.ID)
 	default:
 		p.Wait(reason.Releasing, fmt.Sprintf("instance %d still has the tag %s", s.ID, p.Cluster.Tag()), "Linode has removed the tag")
 		ConfirmAbsence(p)

@@ -76,7 +76,7 @@ func answered(d *state.Draft, w *plan.World, a plan.Answer) (next plan.Next) {
 		state.Groups.Delete(d, stored.Name)
 	case deleting && a.Is(cloud.Invalid):
 		// It has members that are not machines, such as released instances.
-		reason.WarnCluster(d, w.Now, "PlacementGroupKept", "placement group %s is left in place: %s", stored.Name, a.Err.Reason)
+		reason.WarnCluster(d, w.Now, reason.PlacementGroupKept, "placement group %s is left in place: %s", stored.Name, a.Err.Reason)
 		state.Groups.Delete(d, stored.Name)
 	case a.Err != nil:
 		w.GroupErrs[stored.Name] = w.Failed(w.GroupErrs[stored.Name], a.Err)

@@ -51,7 +51,7 @@ func (a *reserved) obtain() {
 	switch {
 	case exists:
 		status.Address, a.unsettledAt = &v1.AddressStatus{IPv4: found.IPv4}, time.Time{}
-		a.Note(a.slot, "AddressReserved", "its address is %s", found.IPv4)
+		a.Note(a.slot, reason.AddressReserved, "its address is %s", found.IPv4)
 		a.maintain()
 	case !a.wanted || a.idle():
 		if a.settled() {
@@ -80,7 +80,7 @@ func (a *reserved) maintain() {
 	switch {
 	case !exists && !a.wanted:
 		status.Address = nil
-		a.Note(a.slot, "AddressReleased", "%s is no longer reserved", ip)
+		a.Note(a.slot, reason.AddressReleased, "%s is no longer reserved", ip)
 	case !exists && instance.ID == 0:
 		status.Address = nil
 		a.Warn(a.slot, reason.AddressMissing, "%s is no longer reserved at Linode, so the slot's next machine gets another address", ip)

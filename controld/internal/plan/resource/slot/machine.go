@@ -102,9 +102,7 @@ func observeMounts(p *plan.Step, attached bool) {
 	if report != nil && report.Slot != nil {
 		mounts = *report.Slot
 	}
-	switch lacking := (&agentproto.Orders{Slot: &agentproto.Slot{}}).Lacking(report); {
-	case report != nil && len(lacking) > 0:
-		p.Set(v1.ConditionSlotReady, false, reason.AgentTooOld, reason.TooOld(report.Version, lacking))
+	switch {
 	case mounts.Failing && !mounts.Mounted:
 		p.Set(v1.ConditionSlotReady, false, reason.VolumeFailing, mounts.Message)
 	case !attached:

@@ -85,7 +85,7 @@ func (t *term) plan(d *state.Draft, w *plan.World, name string) plan.Next {
 	s := &p.slot.Status
 	if p.deleting && len(s.Volumes) == 0 && s.Address == nil && s.Record == nil {
 		state.Slots.Delete(d, name)
-		d.Emit(w.Now, v1.Event{Type: v1.EventNormal, InvolvedObject: v1.RefOf(stored), Reason: "Deleted", Message: "it owns nothing more"})
+		d.Emit(w.Now, v1.Event{Type: v1.EventNormal, InvolvedObject: v1.RefOf(stored), Reason: string(reason.Deleted), Message: "it owns nothing more"})
 		return plan.Next{}
 	}
 	if s.Waiting = p.Dated(stored.Status.Waiting, w.Now); !reflect.DeepEqual(s, &stored.Status) {

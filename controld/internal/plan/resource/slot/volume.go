@@ -69,7 +69,7 @@ func (v *volume) obtain() {
 	case len(found) == 1 && cloud.HasTag(found[0].Tags, v.cluster.Tag()) && found[0].Region == v.slot.Spec.Region:
 		// One that this record never asked for was made after a backup, and may hold anything.
 		s.ID, s.Used, s.Asked, v.unsettledAt = found[0].ID, !s.Asked, false, time.Time{}
-		v.Note(v.slot, "VolumeCreated", "%s exists as %s (id %d)", v.what, s.Label, s.ID)
+		v.Note(v.slot, reason.VolumeCreated, "%s exists as %s (id %d)", v.what, s.Label, s.ID)
 		v.maintain()
 	case len(found) > 0 && v.want == nil:
 		v.gone = true
@@ -94,7 +94,7 @@ func (v *volume) maintain() {
 	found, exists := find(v.found, func(f cloud.Volume) bool { return f.ID == s.ID })
 	if !exists {
 		if v.gone = v.deleting; v.gone {
-			v.Note(v.slot, "VolumeDeleted", "%s (id %d) is deleted", v.what, s.ID)
+			v.Note(v.slot, reason.VolumeDeleted, "%s (id %d) is deleted", v.what, s.ID)
 		} else if !s.Missing {
 			v.Warn(v.slot, reason.VolumeMissing, "Linode answers 404 for %s (id %d); it is not made anew", v.what, s.ID)
 		}
