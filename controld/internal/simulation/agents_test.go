@@ -181,8 +181,7 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 		}
 		w.checkSecret(in, o)
 		w.reassess(in)
-	case !c.Hold && w.mountedOrStarting(in) && (done == nil || done.ID != c.ID):
-		w.checkPrepared(in)
+	case !c.Hold && w.mounted(in) && (done == nil || done.ID != c.ID):
 		w.checkDrainedFirst(in)
 		a.report.Config = &agentproto.ConfigReport{ID: c.ID}
 		later(applyTime, func() bool { return a.report.Config.ID == c.ID }, func() {

@@ -107,7 +107,7 @@ func (w *world) measure() {
 			value = l.total / float64(len(serving))
 		}
 		a := in.agent
-		if r, sent := read(value, l.victim == in); sent && len(a.orders.Gauges) > 0 && a.report.Capabilities != nil && w.now.Sub(a.heardAt) <= heartbeat {
+		if r, sent := read(value, l.victim == in); sent && len(a.orders.Gauges) > 0 && w.now.Sub(a.heardAt) <= heartbeat {
 			w.tell(leader.Sampled{UID: in.uid, At: w.now, Samples: []agentproto.Sample{{ID: a.orders.Gauges[0].ID, Value: r.Value, Error: r.Err}}})
 		}
 	}

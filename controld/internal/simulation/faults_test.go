@@ -75,7 +75,7 @@ func storm(w *world) {
 	const length = 5 * time.Minute
 	size, upgrading := w.size(), w.chance(0.1)
 	if upgrading {
-		w.stayAtLevel(pick(w, level.First, level.Second, level.Second))
+		w.stayAtLevel(level.Second)
 		w.after(w.upTo(2*length), w.raiseLevel)
 	}
 	w.linode.linger, w.linode.rate.Limit = pick(w, 0, time.Second, 20*time.Second), pick(w, 0, 2, 20)
@@ -86,9 +86,7 @@ func storm(w *world) {
 		m.Name, m.Canary, m.KeepFailed, m.AutoRollback = name, pick[int32](w, 0, 0, 1), pick[int32](w, 0, 0, 1), w.chance(0.3)
 		m.OnTimeout, m.Report = pick(w, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete), w.chance(0.1)
 		if size = min(size, 5); upgrading {
-			if m.Soak, m.OnChange = "", v1.OnChangeRoll; state.LevelOf(w.view()) == level.First {
-				m.Secret = ""
-			}
+			m.Soak, m.OnChange = "", v1.OnChangeRoll
 		} else if m.Canary > 0 {
 			m.Analysis = []string{"well", "", "errors", "nothing"}[m.Replicas%4]
 		}

@@ -17,10 +17,11 @@ import (
 )
 
 const (
-	replaceAfter = time.Minute
-	drainTimeout = 2 * time.Minute
-	drainDelay   = 5 * time.Second
-	hook         = v1.PreDrainHookPrefix + "backup"
+	replaceAfter     = time.Minute
+	drainTimeout     = 2 * time.Minute
+	progressDeadline = 4 * time.Minute
+	drainDelay       = 5 * time.Second
+	hook             = v1.PreDrainHookPrefix + "backup"
 )
 
 // digests are the bundles that there are, by name.
@@ -65,8 +66,6 @@ type manifest struct {
 	// Soak and OnChange are left to their defaults if empty.
 	Soak     string
 	OnChange v1.OnChange
-	// Mode is the Secret file's, which the first agents would ignore.
-	Mode string
 	// Slots is "names", "volume" or "all". GB is the size of each volume.
 	Slots string
 	GB    int32
@@ -159,7 +158,7 @@ func (m manifest) objects() []v1.Object {
 		spec.Template.Spec.Readiness = []v1.Check{{Name: m.Check, TCP: &host.Port{Port: 80}}}
 	}
 	if rollout := owner.RolloutSpec(); rollout != nil {
-		rollout.ProgressDeadline = v1.Duration(4 * time.Minute)
+		rollout.ProgressDeadline = v1.Duration(progressDeadline)
 		rollout.Strategy = v1.Strategy{Canary: m.Canary, AutoRollback: m.AutoRollback, RollingUpdate: v1.RollingUpdate{MaxSurge: &m.Surge, MaxUnavailable: &m.Unavailable}}
 		if m.Soak != "" {
 			rollout.Strategy.Soak = new(v1.Duration(duration(m.Soak)))
@@ -209,6 +208,6 @@ func (m manifest) config(spec *v1.TemplateSpec) []v1.Object {
 	if m.Secret == "" {
 		return objects
 	}
-	spec.Config.Secrets = []v1.SecretFile{{Name: "db", Key: "password", Path: "/etc/db", Mode: m.Mode, OnChange: m.OnChange}}
+	spec.Config.Secrets = []v1.SecretFile{{Name: "db", Key: "password", Path: "/etc/db", OnChange: m.OnChange}}
 	return append(objects, &v1.Secret{TypeMeta: v1.TypeOf(v1.KindSecret), ObjectMeta: metav1.ObjectMeta{Name: "db"}, Data: map[string][]byte{"password": []byte(m.Secret)}})
 }

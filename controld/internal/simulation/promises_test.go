@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -71,16 +72,14 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 	for _, c := range changes {
 		w.checkResize(c)
 		if cluster, ok := c.New.(*state.Cluster); ok {
-			if strings.Contains(cluster.Frozen, "older than its fleet") && !w.checks.everRestored() {
+			if old, _ := c.Old.(*state.Cluster); old != nil && cluster.Epoch != old.Epoch && !w.checks.everRestored() {
 				w.stuck("nothing was restored, and yet the cluster is frozen: %s", cluster.Frozen)
 			}
 			w.checks.thawedAt = w.now
 		}
-		if e, ok := c.New.(*v1.Event); ok {
-			w.checkBlame(e)
-			if e.Reason == "PlacementGroupKept" {
-				w.checks.groupsKept++
-			}
+		w.checkBlame(before, c)
+		if e, ok := c.New.(*v1.Event); ok && e.Reason == "PlacementGroupKept" {
+			w.checks.groupsKept++
 		}
 		m, ok := c.New.(*v1.Machine)
 		if !ok {
@@ -143,20 +142,18 @@ func (w *world) checkDrain(old, m *v1.Machine) {
 		return
 	}
 	a, justified := in.agent, false
-	switch waiver := drain.Waiver; {
+	switch policy := m.Spec.Drain.OnTimeout; {
 	case drain.AcknowledgedAt != nil:
 		justified = a.drained == drain.ID
-	case waiver == "":
+	case drain.Waiver == "":
 		return
-	case strings.Contains(waiver, "forced"):
-		justified = m.Status.Removal.Force
-	case strings.Contains(waiver, "never enrolled"):
-		justified = !a.enrolled || w.checks.everRestored()
-	case strings.Contains(waiver, "drain.timeout"):
-		justified = m.Spec.Drain.OnTimeout == v1.OnTimeoutDelete && w.now.Sub(drain.OrderedAt.Time) >= drainTimeout
-	case strings.Contains(waiver, "lost"):
+	case m.Status.Removal.Force, !a.enrolled, m.Status.Agent == nil && w.checks.everRestored():
+		justified = true
+	case policy == v1.OnTimeoutDelete:
+		justified = drain.OrderedAt != nil && w.now.Sub(drain.OrderedAt.Time) >= drainTimeout
+	case policy == v1.OnTimeoutDeleteIfLost:
 		w.checkDead(m, in)
-		justified = m.Spec.Drain.OnTimeout == v1.OnTimeoutDeleteIfLost && w.now.Sub(a.heardAt) >= replaceAfter
+		justified = w.now.Sub(a.heardAt) >= replaceAfter
 	}
 	if !justified {
 		w.broken(3, "%s may be deleted (waiver %q), though its agent is %+v", m.Name, drain.Waiver, *a)
@@ -190,20 +187,42 @@ func (w *world) checkSecret(in *instance, o agentproto.Orders) {
 	}
 }
 
-// checkBlame is part of promise 9: only a machine that failed can blame a change.
-func (w *world) checkBlame(e *v1.Event) {
-	_, why, _ := strings.Cut(e.Message, ": ")
-	if reason.MachineFailed.Is(e.Reason) {
-		why = e.Message
-	} else if !reason.RolledBack.Is(e.Reason) {
+// checkBlame is part of promise 9: a change is blamed, or rolled back, only for a machine that really failed.
+func (w *world) checkBlame(before state.View, c state.Change) {
+	var fleet v1.Ref
+	switch record := c.New.(type) {
+	case v1.Owner:
+		if old, _ := c.Old.(v1.Owner); old == nil || rolloutOf(old).Blame != "" || rolloutOf(record).Blame == "" {
+			return
+		}
+		fleet = state.FleetOf(record)
+	case *v1.Event:
+		if fleet = record.InvolvedObject; !reason.RolledBack.Is(record.Reason) || w.mayStop(before, fleet) {
+			return
+		}
+	default:
 		return
 	}
-	name, _, blamed := strings.Cut(why, " failed after")
-	if m := state.Machines.Get(w.view(), name); blamed && m != nil && !w.checks.everRestored() && !strings.Contains(why, "NodeBalancer") {
-		if a := w.checks.agents[m.Status.Instance.ID]; a != nil && !a.failed {
-			w.broken(9, "nothing was ever wrong with %s, and yet: %s", name, e.Message)
-		}
+	failed := func(m *v1.Machine) bool {
+		s, a := &m.Status, w.checks.agents[m.Status.Instance.ID]
+		outOfService := s.ReadySince == nil || s.Update != nil
+		return a != nil && s.StartedAt != nil && (outOfService && (a.failed || w.checks.everRestored()) || !lifecycle.InBalancers(m))
 	}
+	if !slices.ContainsFunc(w.fleet(fleet), failed) {
+		w.broken(9, "the change to %s is blamed, and none of its machines has failed\n%s", fleet, w.describe())
+	}
+}
+
+func rolloutOf(o v1.Owner) *v1.RolloutStatus {
+	return cmp.Or(o.OwnerStatus().Rollout, &v1.RolloutStatus{})
+}
+
+// mayStop reports whether a rollout has grounds to stop other than a serving machine that has just failed.
+func (w *world) mayStop(before state.View, fleet v1.Ref) bool {
+	owner := state.OwnerOf(before, fleet)
+	r := rolloutOf(owner)
+	overdue := !r.ProgressAt.IsZero() && w.now.Sub(r.ProgressAt.Time) >= progressDeadline
+	return r.Blame != "" || r.Stalled || overdue || r.Analysis != nil || owner.OwnerStatus().FailedStarts != nil
 }
 
 // checkTouch is promise 4, and the other half of promise 3.

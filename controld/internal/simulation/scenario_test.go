@@ -19,7 +19,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -153,9 +152,6 @@ func (s *scenario) command(verb string, args []string) {
 		s.act(v1.Ref{Kind: v1.KindSlot, Name: args[0]}, v1.ActionReplace)
 	case "old-agents":
 		s.oldAgents = true
-	case "first-level":
-		s.manifest.Soak = ""
-		s.stayAtLevel(level.First)
 	case "undo-secret":
 		s.act(v1.Ref{Kind: v1.KindSecret, Name: "db"}, v1.ActionUndo)
 	case "verbose":

@@ -197,26 +197,15 @@ func (w *world) mounted(in *instance) bool {
 	return slot == nil || len(slot.Volumes) == 0 || slices.ContainsFunc(w.linode.volumes, func(v *volume) bool { return v.mountedOn == in })
 }
 
-// mountedOrStarting lets a first run start on the server's word alone, as an old agent would.
-func (w *world) mountedOrStarting(in *instance) bool {
-	return in.agent.healthyAt.IsZero() || w.mounted(in)
-}
-
-func (w *world) checkPrepared(in *instance) {
-	if slot := in.agent.orders.Slot; !w.mounted(in) && w.linode.volume(slot.Volumes[0].ID) != nil && !w.checks.everRestored() {
-		w.broken(10, "instance %d runs its config without its volume", in.ID)
-	}
-}
-
 // tendSlot is the agent's part. Its probe is sometimes fooled, as by a device
 // that is not ready, so only the orders keep it from formatting data.
 func (w *world) tendSlot(in *instance, report *agentproto.Report) {
 	a := in.agent
-	if len(a.orders.Discovery) > 0 && !w.oldAgents {
+	if len(a.orders.Discovery) > 0 {
 		report.Discovery = &agentproto.DiscoveryReport{Written: true}
 	}
 	slot := a.orders.Slot
-	if slot == nil || w.oldAgents {
+	if slot == nil {
 		return
 	}
 	unmount := slot.Unmount && a.orders.Drain != nil && a.drained == a.orders.Drain.ID

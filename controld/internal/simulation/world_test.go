@@ -39,7 +39,7 @@ type world struct {
 	harmDelay time.Duration
 	// peersSeeTheCut is true if gossip still reaches machines that a version cuts off.
 	peersSeeTheCut bool
-	// oldAgents makes new instances run the first release's agent.
+	// oldAgents makes new instances run an agent that is too old: it announces no capability.
 	oldAgents bool
 	// watch sees every committed change.
 	watch func(state.Change)
