@@ -208,11 +208,9 @@ func loadStorm(w *world) {
 	m.Billed, m.Budget = false, 0
 	m.Replicas = min(max(int32(math.Ceil(w.demand.total/perMachine)), m.Min), m.Max)
 	w.settle(&m)
-	if !w.checks.everRestored() {
-		w.run(2 * scaleInAfter)
-		w.settle(&m)
-		w.checkQuiet()
-	}
+	w.run(2 * scaleInAfter)
+	w.settle(&m)
+	w.checkQuiet()
 }
 
 // A day of jitter within one size is one write an hour, and its history outlives the leader.

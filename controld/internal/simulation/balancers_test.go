@@ -23,7 +23,9 @@ const (
 type node struct {
 	cloud.Node
 	balancer int
-	backend  *instance
+	// uid is the machine that it was added for.
+	uid     string
+	backend *instance
 	// since is when it was added, or last changed its mode.
 	addedAt, since time.Time
 	// listedUp is true if it passed a real check in the last listing.
@@ -46,7 +48,7 @@ func (w *world) nodesOf(in *instance) []*node {
 
 // longUp reports whether an instance serves, as Linode's last answer said too.
 func (w *world) longUp(in *instance) bool {
-	return !w.checks.everRestored() && !in.wasOffline && slices.ContainsFunc(w.nodesOf(in), func(n *node) bool { return n.listedUp && w.nodeStatus(n) == cloud.NodeUp })
+	return !w.forgotten[in.uid] && !in.wasOffline && slices.ContainsFunc(w.nodesOf(in), func(n *node) bool { return n.listedUp && w.nodeStatus(n) == cloud.NodeUp })
 }
 
 func (w *world) getsTraffic(in *instance) bool {
@@ -78,7 +80,7 @@ func (w *world) node(job leader.Job) (r cloud.Result) {
 		r.Node = call.Node
 		r.Node.ID, r.Node.Mode, r.Node.Host = l.lastID, cmp.Or(r.Node.Mode, "none"), call.Backend.PrivateIP
 		w.logf("NodeBalancer %d adds %d", balancer, call.InstanceID)
-		l.nodes = append(l.nodes, &node{r.Node, balancer, l.find(call.InstanceID), w.now, w.now, false})
+		l.nodes = append(l.nodes, &node{r.Node, balancer, job.UID, l.find(call.InstanceID), w.now, w.now, false})
 	case i < 0:
 		return failure(cloud.NotFound)
 	case i == 0:

@@ -17,7 +17,10 @@ import (
 
 var clusterKey = state.NewClusterKey()
 
-const clusterTag = "skein-0123456789ab"
+const (
+	clusterID  = "0123456789ab"
+	clusterTag = "skein-" + clusterID
+)
 
 // control stands in for Raft and for leader.Loop: a log that commits, and terms
 // that can end at any point between a plan and its effects.
@@ -33,7 +36,7 @@ type control struct {
 	// disk is a snapshot and the log after it, while a restart is being prepared.
 	disk    []byte
 	diskLog []*state.Entry
-	oldDisk []byte
+	oldDisk saved
 	// doubted is true if the next leader will have followed no other.
 	doubted bool
 }
@@ -60,7 +63,7 @@ type write struct {
 func (w *world) startControl() {
 	w.store = state.NewStore()
 	d := w.store.Draft()
-	state.Clusters.Put(d, &state.Cluster{ID: clusterTag[len("skein-"):], Epoch: 1, Level: level.Newest})
+	state.Clusters.Put(d, &state.Cluster{ID: clusterID, Epoch: 1, Level: level.Newest})
 	for _, digest := range digests {
 		state.Blobs.Put(d, &state.Blob{Key: state.Key{Name: digest}, UploadedAt: epoch.Add(24 * time.Hour)})
 	}
@@ -263,25 +266,5 @@ func (w *world) restartFromDisk() {
 			w.broken(1, "the state after a restart differs from the state before it")
 		}
 		w.store, w.disk, w.diskLog, w.doubted = store, nil, nil, true
-	})
-}
-
-// loseEveryDisk takes a backup now, and later has to restore it.
-func (w *world) loseEveryDisk() {
-	backup := w.save()
-	w.after(w.upTo(time.Minute), func() {
-		if !w.stormy {
-			return
-		}
-		w.loseLeader("and every disk are lost; an older backup is restored", time.Minute)
-		later := state.ClusterOf(w.view()).Epoch + 1
-		w.store, w.index, w.disk, w.diskLog = w.load(backup), 0, nil, nil
-		w.checks.restored(w.now)
-		d := w.store.Draft()
-		cluster := new(*state.ClusterOf(d))
-		cluster.Epoch, cluster.Frozen = later, "restored"
-		state.Clusters.Put(d, cluster)
-		w.commit(d.Entry(), d.Changes())
-		w.after(time.Minute+w.upTo(time.Minute), func() { w.freeze("") })
 	})
 }

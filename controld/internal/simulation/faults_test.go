@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -120,7 +121,7 @@ func storm(w *world) {
 	case 0:
 		w.deleteAll(fleets)
 	case 1:
-		if !upgrading && !w.checks.everRestored() {
+		if !upgrading {
 			w.checkQuiet()
 		}
 	}
@@ -146,14 +147,8 @@ func (w *world) deleteAll(fleets []*manifest) {
 	}
 	w.run(3 * time.Minute)
 	left := len(w.linode.ours()) + len(w.machines()) + len(state.Fleets(w.view())) + len(state.Sets.List(w.view())) + len(state.Groups.List(w.view()))
-	if !w.checks.everRestored() {
-		left += max(0, len(w.linode.groups)-w.checks.groupsKept)
-		for _, n := range w.linode.nodes[1:] {
-			if n.backend == nil || !w.checks.released[n.backend.uid] {
-				left++
-			}
-		}
-	}
+	left += max(0, count(w.linode.groups, func(g cloud.Group) bool { return !w.forgotten[g.Label] })-w.checks.groupsKept)
+	left += count(w.linode.nodes[1:], func(n *node) bool { return !w.checks.released[n.uid] && !w.forgotten[n.uid] })
 	if left > 0 {
 		w.broken(2, "%d things are left after the fleets' delete, with the groups %v\n%s", left, w.linode.groups, w.describe())
 	}

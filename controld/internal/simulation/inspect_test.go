@@ -75,12 +75,11 @@ func (s *scenario) stage(verb string, args []string, chosen func() *instance) bo
 			in.Tags = nil
 		}
 	case "old-disk":
-		s.oldDisk = s.save()
+		s.oldDisk = saved{s.save(), s.clock}
 	case "boot-old-disk":
 		s.loseLeader("and its disk are lost; the host returns with an old one", time.Second)
-		s.store, s.doubted = s.load(s.oldDisk), true
-		s.index = s.view().Index()
-		s.checks.restored(s.now)
+		s.rewind(s.load(s.oldDisk.file), s.oldDisk.clock)
+		s.doubted = true
 	case "restart-all":
 		s.loseLeader("and every other server stop", time.Second)
 		s.doubted = true

@@ -31,6 +31,7 @@ func (w *world) subscribe() {
 			} else if !again && (l.Body.Type == v1.NotifyTrouble || l.Body.Type == v1.NotifyTroubleEnded) {
 				for _, fleet := range append(slices.Clip(data.Fleets), data.Fleet) {
 					open[state.Trouble{Fleet: v1.Ref{Name: fleet}, Reason: data.Reason}] = l.Body.Type == v1.NotifyTrouble
+					w.touch(fleet + " " + data.Reason)
 				}
 			}
 			byID[l.ID] = words
@@ -43,13 +44,13 @@ func (w *world) subscribe() {
 	w.every(2*heartbeat, func() {
 		w.submit(receive, func(error) {})
 		before := untold
-		if untold = map[state.Trouble]time.Time{}; w.leader == nil || w.checks.everRestored() || w.checks.deposed {
+		if untold = map[state.Trouble]time.Time{}; w.leader == nil || w.checks.deposed {
 			return
 		}
 		for _, o := range state.Fleets(w.store.View()) {
 			for _, wait := range o.OwnerStatus().Waiting {
 				t := state.Trouble{Fleet: v1.Ref{Name: o.GetName()}, Reason: wait.Reason}
-				if !wait.Trouble || reason.Frozen.Is(wait.Reason) || open[t] {
+				if !wait.Trouble || reason.Frozen.Is(wait.Reason) || open[t] || w.forgotten[o.GetName()+" "+wait.Reason] {
 					continue
 				}
 				if untold[t] = cmp.Or(before[t], w.now); w.now.Sub(untold[t]) > 90*time.Second {

@@ -36,7 +36,7 @@ func (w *world) checkNeeded(before state.View, m *v1.Machine) {
 		spec := state.HistoryOf(w.view(), ref).Current().Template.Spec
 		want := spec.ProviderSpec.Value
 		same := in != nil && in.Image == want.Image && in.Region == cmp.Or(spec.FailureDomain, in.Region) && (in.group != 0) == *want.AntiAffinity
-		needless = same && !w.checks.restarted && !w.checks.everRestored()
+		needless = same && !w.checks.restarted && !w.forgot(m)
 	case reason.ScaleDown:
 		// Only a pool, whose regions may be out of balance, can need to shrink at its size.
 		needless = ref.Kind != v1.KindMachinePool && active(before) <= int(*owner.SetSpec().Replicas)
@@ -124,7 +124,7 @@ func (w *world) checkOwned() {
 
 func (w *world) checkMachineStatus(m *v1.Machine) {
 	s, a := &m.Status, w.checks.agents[m.Status.Instance.ID]
-	if a == nil || s.StartedAt == nil || s.Removal != nil || s.Instance.Gone || w.checks.everRestored() {
+	if a == nil || s.StartedAt == nil || s.Removal != nil || s.Instance.Gone || w.forgot(m) {
 		return
 	}
 	unheard, told := w.now.Sub(plan.Latest(a.heardAt, w.leader.since, w.checks.thawedAt)), a.heardAt.After(w.leader.since)

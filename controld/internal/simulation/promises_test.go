@@ -29,8 +29,6 @@ type checks struct {
 	hadInstance              map[string]int
 	// agents outlive their instances here, by instance id.
 	agents map[int]*agent
-	// After a restore the log is no longer the whole truth.
-	restoredAt time.Time
 	// thawedAt is when the cluster was last frozen or resumed, which starts every timer over.
 	thawedAt time.Time
 	// deposed is true once a leader has acted after its time, restarted once an
@@ -54,13 +52,6 @@ func (c *checks) start() {
 	c.acknowledged, c.reached, c.calls = map[string]v1.Owner{}, map[int]bool{}, map[cloud.Op]int{}
 }
 
-func (c *checks) restored(now time.Time) {
-	clear(c.acknowledged)
-	c.restoredAt = now
-}
-
-func (c *checks) everRestored() bool { return !c.restoredAt.IsZero() }
-
 func (w *world) checkCommit(before state.View, changes []state.Change) {
 	w.checkSlots(changes)
 	for _, acked := range w.checks.acknowledged {
@@ -70,10 +61,11 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		}
 	}
 	for _, c := range changes {
+		w.remember(c)
 		w.checkResize(c)
 		if cluster, ok := c.New.(*state.Cluster); ok {
-			if old, _ := c.Old.(*state.Cluster); old != nil && cluster.Epoch != old.Epoch && !w.checks.everRestored() {
-				w.stuck("nothing was restored, and yet the cluster is frozen: %s", cluster.Frozen)
+			if old, _ := c.Old.(*state.Cluster); old != nil && cluster.Epoch != old.Epoch && w.leader != nil && !w.hasForgottenInstance() {
+				w.stuck("no instance was forgotten, and yet the cluster is frozen: %s", cluster.Frozen)
 			}
 			w.checks.thawedAt = w.now
 		}
@@ -147,7 +139,7 @@ func (w *world) checkDrain(old, m *v1.Machine) {
 		justified = a.drained == drain.ID
 	case drain.Waiver == "":
 		return
-	case m.Status.Removal.Force, !a.enrolled, m.Status.Agent == nil && w.checks.everRestored():
+	case m.Status.Removal.Force, !a.enrolled, m.Status.Agent == nil && w.forgot(m):
 		justified = true
 	case policy == v1.OnTimeoutDelete:
 		justified = drain.OrderedAt != nil && w.now.Sub(drain.OrderedAt.Time) >= drainTimeout
@@ -162,7 +154,7 @@ func (w *world) checkDrain(old, m *v1.Machine) {
 
 // checkQuietened is the start of promise 3: drain steps begin once no new traffic has come for drainDelay.
 func (w *world) checkQuietened(in *instance) {
-	if w.checks.deposed || w.checks.everRestored() || in.agent.drained != "" || in.agent.failed {
+	if w.checks.deposed || w.forgotten[in.uid] || in.agent.drained != "" || in.agent.failed {
 		return
 	}
 	for _, n := range w.nodesOf(in) {
@@ -175,14 +167,14 @@ func (w *world) checkQuietened(in *instance) {
 // checkDrainedFirst judges a config run that begins.
 func (w *world) checkDrainedFirst(in *instance) {
 	m := state.MachineByUID(w.view(), in.uid)
-	if u := m.Status.Update; u != nil && u.DrainFirst && !in.agent.stopped && !w.checks.everRestored() {
+	if u := m.Status.Update; u != nil && u.DrainFirst && !in.agent.stopped && !w.forgotten[in.uid] {
 		w.broken(3, "instance %d runs its config under drainFirst, and is not drained", in.ID)
 	}
 }
 
 // checkSecret is part of promise 9: a rolled Secret reaches a machine only with its config run.
 func (w *world) checkSecret(in *instance, o agentproto.Orders) {
-	if got := secretIn(o); got != in.agent.secret && !w.checks.everRestored() {
+	if got := secretIn(o); got != in.agent.secret && !w.forgotten[in.uid] {
 		w.broken(9, "instance %d is given the secret %q outside its turn", in.ID, got)
 	}
 }
@@ -206,7 +198,7 @@ func (w *world) checkBlame(before state.View, c state.Change) {
 	failed := func(m *v1.Machine) bool {
 		s, a := &m.Status, w.checks.agents[m.Status.Instance.ID]
 		outOfService := s.ReadySince == nil || s.Update != nil
-		return a != nil && s.StartedAt != nil && (outOfService && (a.failed || w.checks.everRestored()) || !lifecycle.InBalancers(m))
+		return a != nil && s.StartedAt != nil && (outOfService && (a.failed || w.forgot(m)) || !lifecycle.InBalancers(m))
 	}
 	if !slices.ContainsFunc(w.fleet(fleet), failed) {
 		w.broken(9, "the change to %s is blamed, and none of its machines has failed\n%s", fleet, w.describe())
@@ -231,13 +223,13 @@ func (w *world) checkTouch(in *instance, call cloud.Call) {
 	case in.uid == "":
 		w.broken(4, "%s of instance %s, which Skein did not create", call.Op, in.Label)
 	case call.Op != cloud.OpDelete && call.Op != cloud.OpShutdown:
-	case w.checks.released[in.uid] && w.checks.hadInstance[in.uid] == in.ID && !w.checks.everRestored():
+	case w.checks.released[in.uid] && w.checks.hadInstance[in.uid] == in.ID && !w.forgotten[in.uid]:
 		w.broken(4, "delete of instance %s, which was released", in.Label)
-	case !w.checks.cleared[in.uid] && (state.MachineByUID(w.view(), in.uid) != nil || in.agent != nil && in.agent.enrolled) && !w.checks.everRestored():
+	case !w.checks.cleared[in.uid] && (state.MachineByUID(w.view(), in.uid) != nil || in.agent != nil && in.agent.enrolled) && !w.forgotten[in.uid]:
 		w.broken(3, "delete of instance %s before the log allowed it", in.Label)
 	case call.Op == cloud.OpDelete && !in.deleting && !in.toldToStop && in.Status == "running":
 		m := state.MachineByUID(w.view(), in.uid)
-		if m == nil || m.Status.Instance.ID != in.ID || w.checks.everRestored() || in.agent == nil || in.wasOffline {
+		if m == nil || m.Status.Instance.ID != in.ID || w.forgotten[in.uid] || in.agent == nil || in.wasOffline {
 			return
 		}
 		if s := &m.Status; s.StartedAt != nil && !s.Removal.Force && s.Drain.AcknowledgedAt == nil {
@@ -259,7 +251,7 @@ func (w *world) checkSurge(before state.View, m *v1.Machine) {
 	}
 	for _, in := range w.linode.of(manifest{Name: owner.GetName()}) {
 		// One that lands after its machine is gone is beyond any budget's reach.
-		if w.checks.hadInstance[in.uid] == in.ID && !w.checks.released[in.uid] && (held[in.uid] || !w.checks.everRestored()) {
+		if w.checks.hadInstance[in.uid] == in.ID && !w.checks.released[in.uid] && (held[in.uid] || !w.forgotten[in.uid]) {
 			held[in.uid] = true
 			rolling = rolling || in.Image != m.Spec.ProviderSpec.Value.Image && state.MachineByUID(before, in.uid) != nil
 		}
@@ -291,7 +283,7 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 		leaving := s.Removal != nil || lifecycle.Rebooting(m) && !s.Upkeep.Turn.Force || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
 		// What Skein cannot know yet, such as a death a moment ago, is not held against it.
 		// What only an earlier leader was told is no excuse.
-		if a := w.checks.agents[s.Instance.ID]; a != nil && !leaving && a.toldReady && !a.heardAt.Before(w.leader.since) || w.checks.everRestored() && s.ReadySince != nil {
+		if a := w.checks.agents[s.Instance.ID]; a != nil && !leaving && a.toldReady && !a.heardAt.Before(w.leader.since) || w.forgot(m) && s.ReadySince != nil {
 			serving++
 		} else if m.Spec.Standby || s.ReadySince == nil && lifecycle.Spared(m, &owner.SetSpec().Health) != "" {
 			parked++

@@ -70,19 +70,19 @@ func (w *world) followAdvice(m manifest) {
 			w.act(ref, v1.ActionRelease)
 		case in != nil && machine.Status.Removal != nil && machine.Status.Agent != nil && machine.Status.Agent.Key != strconv.Itoa(in.ID) && m.OnTimeout == v1.OnTimeoutHold:
 			w.delete(ref, true) // A late create landed after its twin had enrolled and been deleted by hand.
-		case machine.Status.Removal == nil && slices.ContainsFunc(machine.Status.Waiting, func(wait v1.Wait) bool { return wait.Reason == "LabelTaken" }) && w.checks.everRestored():
+		case machine.Status.Removal == nil && slices.ContainsFunc(machine.Status.Waiting, func(wait v1.Wait) bool { return wait.Reason == "LabelTaken" }) && w.forgot(machine):
 			w.delete(ref, false) // Its instance was made and released after the backup.
 		case in != nil && in.agent != nil && w.suffers(in.agent, cuts):
 			w.delete(ref, true)
 		case in == nil || machine.Status.Removal != nil:
 		case m.Kind == v1.KindMachineSet && (in.Image != m.Image || in.Region != m.Domains[0] || (in.group != 0) != m.Spread) && !machine.Status.Replace && !lifecycle.Borrowed(machine):
 			w.act(ref, v1.ActionReplace)
-		case w.checks.everRestored() && in.agent != nil && (in.agent.stopped && machine.Status.Drain == nil && machine.Status.ResumeID == "" || !in.agent.enrolled):
+		case w.forgot(machine) && in.agent != nil && (in.agent.stopped && machine.Status.Drain == nil && machine.Status.ResumeID == "" || !in.agent.enrolled):
 			w.delete(ref, true) // It was drained, or made again, after the backup.
 		}
 	}
 	for _, in := range w.linode.ours() {
-		if machine := state.MachineByUID(w.view(), in.uid); w.checks.everRestored() && (machine == nil || machine.Status.Instance.ID != 0 && machine.Status.Instance.ID != in.ID) {
+		if machine := state.MachineByUID(w.view(), in.uid); w.forgotten[in.uid] && (machine == nil || machine.Status.Instance.ID != 0 && machine.Status.Instance.ID != in.ID) {
 			w.logf("operator: delete the stray %d", in.ID)
 			w.linode.destroy(in)
 		}
@@ -106,7 +106,7 @@ func (w *world) mismatch(m manifest) string {
 		}
 	}
 	for _, n := range w.linode.nodes {
-		if state.Tombstones.Get(w.view(), n.Label) != nil && !w.checks.everRestored() {
+		if state.Tombstones.Get(w.view(), n.Label) != nil && !w.forgotten[n.uid] {
 			return fmt.Sprintf("node %v is left over", n.Node)
 		}
 	}
@@ -134,9 +134,9 @@ func (w *world) differs(in *instance, m manifest) string {
 		return "does not serve image " + m.Image
 	case a.bundle != m.Bundle || a.secret != m.Secret || a.check != m.Check:
 		return fmt.Sprintf("has the bundle %q, the secret %q and the check %q", a.bundle, a.secret, a.check)
-	case m.Balancer != 0 && (len(own) != 1 || !w.getsTraffic(in)), len(own) != len(nodes) && !w.checks.everRestored():
+	case m.Balancer != 0 && (len(own) != 1 || !w.getsTraffic(in)), len(own) != len(nodes) && !w.forgotten[in.uid]:
 		return fmt.Sprintf("has %d nodes, %d of them in NodeBalancer %d", len(nodes), len(own), m.Balancer)
-	case len(m.Tags) > 0 && !cloud.HasTag(in.Tags, m.Tags[0]), len(in.Tags) > len(m.Tags)+3 && !w.checks.everRestored():
+	case len(m.Tags) > 0 && !cloud.HasTag(in.Tags, m.Tags[0]), len(in.Tags) > len(m.Tags)+3 && !w.forgotten[in.uid]:
 		return fmt.Sprintf("has the tags %v", in.Tags)
 	case (in.group != 0) != m.Spread:
 		return fmt.Sprintf("is in the placement group %d", in.group)

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/members"
+	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
@@ -120,9 +122,12 @@ func (w *world) deleteSlots() {
 	}
 	w.run(5 * time.Minute)
 	left := len(state.Slots.List(w.view()))
-	if !w.checks.everRestored() { // What was made after the backup is a stray.
-		left += len(l.volumes) + len(l.addresses) + len(slices.DeleteFunc(slices.Clone(l.records), func(r cloud.Record) bool { return slices.Contains(l.theirs, r.ID) }))
-	}
+	// What was made for a slot after the backup is a stray.
+	left += count(l.volumes, func(v *volume) bool { return !w.forgotten[v.slot()] })
+	left += count(l.records, func(r cloud.Record) bool { return !slices.Contains(l.theirs, r.ID) && !w.forgotten[r.Name] })
+	left += count(l.addresses, func(a *cloud.Address) bool {
+		return !slices.ContainsFunc(slices.Collect(maps.Keys(w.forgotten)), func(slot string) bool { return cloud.HasTag(a.Tags, names.SlotTag(clusterID, slot)) })
+	})
 	if left > 0 {
 		w.broken(10, "after the slots' delete there are %d slots, %d volumes, %d addresses and the records %v", len(state.Slots.List(w.view())), len(l.volumes), len(l.addresses), l.records)
 	}
@@ -139,7 +144,7 @@ func (w *world) takeSlot(in *instance, spec *cloud.CreateSpec) {
 		in.PublicIPv4 = fmt.Sprint("198.51.100.", in.ID)
 	}
 	for _, other := range w.linode.instances {
-		if other.slot == in.slot && w.checks.hadInstance[other.uid] == other.ID && !w.checks.everRestored() {
+		if other.slot == in.slot && w.checks.hadInstance[other.uid] == other.ID && !w.forgotten[other.uid] {
 			w.broken(10, "instances %d and %d both hold %s", other.ID, in.ID, in.slot)
 		}
 	}
@@ -149,7 +154,7 @@ func (w *world) checkVolumeCall(v *volume, call cloud.Call) {
 	switch in := w.linode.find(call.Volume.InstanceID); {
 	case call.Op == cloud.OpDeleteVolume && !w.linode.doomed[v.slot()]:
 		w.broken(10, "volume %d is deleted, and no operator deleted its slot", v.ID)
-	case call.Op == cloud.OpDetachVolume && v.mountedOn != nil && !v.mountedOn.deleting && !w.checks.everRestored():
+	case call.Op == cloud.OpDetachVolume && v.mountedOn != nil && !v.mountedOn.deleting && !w.forgotten[v.mountedOn.uid]:
 		w.broken(10, "volume %d is detached while instance %d has it mounted", v.ID, v.mountedOn.ID)
 	case call.Op == cloud.OpAttachVolume && in != nil && in.slot != v.slot():
 		w.broken(10, "volume %s is attached to an instance of the slot %q", v.Label, in.slot)
@@ -216,7 +221,7 @@ func (w *world) tendSlot(in *instance, report *agentproto.Report) {
 		case unmount:
 			v.mountedOn = nil
 		case order.New && (order.Attached || v.mountedOn == in):
-			if fooled := w.fault(0.5) && !w.checks.everRestored(); v.rows > 0 && fooled {
+			if fooled := w.fault(0.5) && !w.forgotten[in.slot]; v.rows > 0 && fooled {
 				w.broken(10, "volume %d is formatted, and held %d rows", v.ID, v.rows)
 			}
 			v.formatted, report.Slot.Formatted = true, []int{v.ID}
@@ -250,11 +255,11 @@ func (w *world) followSlotAdvice(m manifest) {
 			l.records = slices.DeleteFunc(l.records, func(r cloud.Record) bool {
 				return r.Name == s.Name && (s.Status.Record == nil || r.ID != s.Status.Record.ID)
 			})
-		case reason.Has(waits, reason.VolumeAmbiguous) && w.checks.everRestored():
+		case reason.Has(waits, reason.VolumeAmbiguous) && w.forgotten[s.Name]:
 			v := l.volumes[slices.IndexFunc(l.volumes, func(v *volume) bool { return v.slot() == s.Name && v.rows < max(1, l.rows[s.Name]) })]
 			l.volumes = slices.DeleteFunc(l.volumes, func(other *volume) bool { return other == v })
 		}
-		if v := l.volume(s.Status.Volume("data").ID); v != nil && !v.formatted && s.Status.Volumes[0].Used && w.checks.everRestored() {
+		if v := l.volume(s.Status.Volume("data").ID); v != nil && !v.formatted && s.Status.Volumes[0].Used && w.forgotten[s.Name] {
 			w.logf("operator: run mkfs on volume %d, which was made after the backup", v.ID)
 			v.formatted = true
 		}

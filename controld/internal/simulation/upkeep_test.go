@@ -117,7 +117,7 @@ func (w *world) reboot(call cloud.Call) cloud.Result {
 // checkReboot is promise 3 for a reboot, which also happens once in a turn.
 func (w *world) checkReboot(in *instance) {
 	m := state.MachineByUID(w.view(), in.uid)
-	if w.checks.deposed || w.checks.everRestored() || m == nil || m.Status.Removal != nil {
+	if w.checks.deposed || w.forgotten[in.uid] || m == nil || m.Status.Removal != nil {
 		return
 	}
 	switch t := m.Status.Upkeep.Turn; {

@@ -46,6 +46,7 @@ type world struct {
 
 	upkeepFaults
 	control
+	memory
 	linode linode
 	demand load
 	checks checks
@@ -62,6 +63,7 @@ type violation string
 
 func newWorld(seed uint64) *world {
 	w := &world{seed: seed, rand: rand.New(rand.NewPCG(seed, 1)), now: epoch, watch: func(state.Change) {}}
+	w.changedAt, w.forgotten = map[string]int{}, map[string]bool{}
 	w.linode.start()
 	w.checks.start()
 	w.startControl()
@@ -123,6 +125,15 @@ func pick[T any](w *world, from ...T) (chosen T) {
 		chosen = from[w.rand.IntN(len(from))]
 	}
 	return chosen
+}
+
+func count[T any](all []T, is func(T) bool) (n int) {
+	for _, one := range all {
+		if is(one) {
+			n++
+		}
+	}
+	return n
 }
 
 func (w *world) after(d time.Duration, fn func()) {
