@@ -36,18 +36,18 @@ var phases = map[v1.Rotated][]v1.RotationPhase{
 	v1.RotatedCA:  {v1.RotationTrust, v1.RotationMove, v1.RotationSwitch, v1.RotationRetire, v1.RotationDone},
 }
 
-// confirmations are what servers and agents have said of one phase.
-type confirmations struct {
-	// servers has, for each id, nil or why that server has not carried the phase out.
-	servers map[string]error
-	// agents has the uids that were seen with the new CA.
-	agents map[string]bool
+// Confirmations are what servers and agents have said of one phase.
+type Confirmations struct {
+	// Servers has, for each id, nil or why that server has not carried the phase out.
+	Servers map[string]error
+	// Agents has the uids that were seen with the new CA.
+	Agents map[string]bool
 }
 
 // awaited says what keeps a rotation in its phase, and is empty if nothing does.
-func awaited(r state.Reader, rotation *state.Rotation, c confirmations) (what string, held bool) {
+func awaited(r state.Reader, rotation *state.Rotation, c Confirmations) (what string, held bool) {
 	for _, s := range state.Servers.List(r) {
-		if err, asked := c.servers[s.Name]; !asked {
+		if err, asked := c.Servers[s.Name]; !asked {
 			return "server " + s.Title, false
 		} else if err != nil {
 			return fmt.Sprintf("server %s (%v); start or mend it, or if it is gone for good run `skein cluster remove %[1]s`", s.Title, err), false
@@ -59,7 +59,7 @@ func awaited(r state.Reader, rotation *state.Rotation, c confirmations) (what st
 	var enrolled, booting []string
 	for _, m := range state.Machines.List(r) {
 		switch s := &m.Status; {
-		case c.agents[string(m.UID)], s.Instance.Gone:
+		case c.Agents[string(m.UID)], s.Instance.Gone:
 		case s.Agent != nil:
 			enrolled = append(enrolled, m.Name)
 		case s.Instance.ID != 0 && s.Removal == nil: // Its user data pins the old CA.
@@ -86,8 +86,8 @@ func some(names []string) string {
 	return reason.Names(names)
 }
 
-// advance records what a rotation waits for, or takes it to its next phase.
-func advance(d *state.Draft, key *state.ClusterKey, c confirmations, now time.Time) error {
+// Advance records what a rotation waits for, or takes it to its next phase.
+func Advance(d *state.Draft, key *state.ClusterKey, c Confirmations, now time.Time) error {
 	r := new(*state.Rotating(d))
 	defer state.Rotations.Put(d, r)
 	if r.Status.Waiting, r.Status.Held = awaited(d, r, c); r.Status.Waiting != "" {

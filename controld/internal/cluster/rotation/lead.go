@@ -105,7 +105,7 @@ func (r *Rotator) round(ctx context.Context, asked step, agents migration) (fail
 	for _, err := range failures {
 		failed = failed || err != nil
 	}
-	c, view, loop := confirmations{failures, agents.moved}, r.node.Store.View(), r.node.Loop()
+	c, view, loop := Confirmations{failures, agents.moved}, r.node.Store.View(), r.node.Loop()
 	rotation := state.Rotating(view)
 	if loop == nil || stepOf(rotation) != asked {
 		return failed
@@ -117,7 +117,7 @@ func (r *Rotator) round(ctx context.Context, asked step, agents migration) (fail
 		if stepOf(state.Rotating(d)) != asked {
 			return nil
 		}
-		return advance(d, r.node.Dir.Key, c, time.Now())
+		return Advance(d, r.node.Dir.Key, c, time.Now())
 	})
 	if err != nil && ctx.Err() == nil {
 		r.node.Log.Warn("cannot take the rotation further yet", "error", err)

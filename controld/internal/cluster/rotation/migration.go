@@ -24,7 +24,7 @@ type migration struct {
 
 func newMigration() migration { return migration{map[string]bool{}, map[string]time.Time{}} }
 
-func (m migration) note(c confirmation, now time.Time) {
+func (m migration) note(c Confirmation, now time.Time) {
 	for _, uid := range c.Moving {
 		m.away[uid] = now
 	}

@@ -12,9 +12,9 @@ func TestAgentsAreSentOnlyAsFastAsTheyReturn(t *testing.T) {
 	for i := range m.room(1, now) {
 		sent = append(sent, fmt.Sprint(i))
 	}
-	m.note(confirmation{Moving: sent}, now)
+	m.note(Confirmation{Moving: sent}, now)
 	none := m.room(3, now)
-	m.note(confirmation{Moved: sent[:30]}, now)
+	m.note(Confirmation{Moved: sent[:30]}, now)
 	if slow := m.room(3, now.Add(10*time.Second)); slow != 0 {
 		t.Errorf("room for %d while others are slow to return", slow)
 	}

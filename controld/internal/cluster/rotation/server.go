@@ -10,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/store/bundles"
+	"github.com/skein-fleet/skein/controld/internal/store/datadir"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -74,46 +75,74 @@ type request struct {
 	Room int  `json:"room,omitempty"`
 }
 
-// confirmation says that a server has carried a step out.
-type confirmation struct {
+// Confirmation says that a server has carried a step out.
+type Confirmation struct {
 	// Moved lists the agents that are linked to it with the new CA, and Moving those just sent to get it.
 	Moved  []string `json:"moved,omitempty"`
 	Moving []string `json:"moving,omitempty"`
 }
 
-func (r *Rotator) carryOut(ctx context.Context, asked request) (c confirmation, err error) {
+func (r *Rotator) carryOut(ctx context.Context, asked request) (c Confirmation, err error) {
 	if _, err := r.node.Sync(ctx); err != nil {
 		return c, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	view := r.node.Store.View()
-	rotation := state.Rotating(view)
-	if rotation == nil || stepOf(rotation) != asked.Step {
+	if rotation := state.Rotating(view); rotation == nil || stepOf(rotation) != asked.Step {
 		return c, errors.New("the rotation has moved on")
-	} else if rotation.Status.Of == v1.RotatedKey {
-		return c, r.changeKey(rotation.Status)
 	}
-	if err := r.node.Dir.Follow(view); err != nil {
+	return CarryOut(view, local{r.node.Dir, r.hub, r.node.Network, r}, asked.Room)
+}
+
+// Server is what a rotation changes on one server.
+type Server interface {
+	UseKey(id string) error
+	Reseal() error
+	DropSpares() error
+	Follow(state.Reader) error
+	MoveAgents(limit int, patience bool) (moved, dropped []string)
+	Redial()
+}
+
+// local is the Server that this program is.
+type local struct {
+	*datadir.Dir
+	*hub.Hub
+	*peer.Network
+	rotator *Rotator
+}
+
+func (l local) Reseal() error {
+	return errors.Join(l.rotator.node.Reseal(), l.rotator.bundles.Reseal())
+}
+
+// CarryOut does one server's part of the present phase. Room is how many of its agents it may send to renew.
+func CarryOut(r state.Reader, s Server, room int) (c Confirmation, err error) {
+	status := state.Rotating(r).Status
+	if status.Of == v1.RotatedKey {
+		return c, changeKey(s, status)
+	}
+	if err := s.Follow(r); err != nil {
 		return c, err
 	}
-	switch asked.Step.Phase {
+	switch status.Phase {
 	case v1.RotationMove:
-		c.Moved, c.Moving = r.hub.MoveAgents(asked.Room, true)
+		c.Moved, c.Moving = s.MoveAgents(room, true)
 	case v1.RotationSwitch, v1.RotationRetire:
-		r.hub.MoveAgents(math.MaxInt, false) // There are none, unless it was forced.
-		r.node.Network.Redial()
+		s.MoveAgents(math.MaxInt, false) // There are none, unless it was forced.
+		s.Redial()
 	}
 	return c, nil
 }
 
-func (r *Rotator) changeKey(s v1.RotationStatus) error {
-	if err := r.node.Dir.UseKey(s.To); err != nil || s.Phase == v1.RotationSwitch {
+func changeKey(s Server, status v1.RotationStatus) error {
+	if err := s.UseKey(status.To); err != nil || status.Phase == v1.RotationSwitch {
 		return err
 	}
 	// Retire looks again, which costs little if there is nothing left.
-	if err := errors.Join(r.node.Reseal(), r.bundles.Reseal()); err != nil || s.Phase == v1.RotationReseal {
+	if err := s.Reseal(); err != nil || status.Phase == v1.RotationReseal {
 		return err
 	}
-	return r.node.Dir.DropSpares()
+	return s.DropSpares()
 }

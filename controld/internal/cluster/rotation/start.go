@@ -29,40 +29,58 @@ func caID(cert []byte) string { return certs.Fingerprint(cert)[:12] }
 
 // Start begins a rotation, on the leader. A request that is repeated starts no second one.
 func (r *Rotator) Start(ctx context.Context, of v1.Rotated, user string, req v1.ClusterRequest, commit Commit) error {
-	view, now := r.node.Store.View(), time.Now()
+	view := r.node.Store.View()
 	if last := state.LastRotation(view); last != nil && last.Status.ID == req.RequestID {
 		return nil
-	} else if err := refuseSecond(view); err != nil {
+	}
+	p, err := Propose(view, r.node.Dir.Key, of, user, req, time.Now())
+	if err != nil {
 		return err
 	}
-	record := &state.Rotation{Status: v1.RotationStatus{ID: cmp.Or(req.RequestID, rand.Text()), Of: of, Phase: phases[of][0], By: user, StartedAt: metav1.NewTime(now)}}
-	var o offer
-	if c := state.ClusterOf(view); of == v1.RotatedKey {
-		key := state.NewClusterKey()
-		o.Key, record.Status.From, record.Status.To = key.File(), r.node.Dir.Key.ID(), key.ID()
-	} else {
-		var err error
-		if record.NextCert, record.NextKey, err = certs.NewSuccessor(c.ID, now); err != nil {
-			return err
-		}
-		record.Status.From, record.Status.To, record.Status.Hold = caID(c.CACert), caID(record.NextCert), req.Hold
+	_, failures := askAll(ctx, r, offerPath, r.keep, offer{p.Key})
+	return commit("started a rotation of the "+string(of), func(d *state.Draft) error { return p.Begin(d, failures) })
+}
+
+// Proposal is a rotation that every server must be offered before it begins.
+type Proposal struct {
+	// Key is the file of the new cluster key, if that is what will change.
+	Key    []byte
+	record state.Rotation
+	after  step
+}
+
+// Propose makes the new key or CA.
+func Propose(r state.Reader, present *state.ClusterKey, of v1.Rotated, user string, req v1.ClusterRequest, now time.Time) (p Proposal, err error) {
+	if err := refuseSecond(r); err != nil {
+		return p, err
 	}
-	_, failures := askAll(ctx, r, offerPath, r.keep, o)
-	return commit("started a rotation of the "+string(of), func(d *state.Draft) error {
-		if err := refuseSecond(d); err != nil {
-			return err
-		} else if stepOf(state.LastRotation(d)) != stepOf(state.LastRotation(view)) {
-			return admit.Conflict("another rotation has just ended; run this again if you need one more")
-		}
-		if what, _ := awaited(d, record, confirmations{servers: failures}); what != "" {
-			return admit.Conflict("nothing was changed, because a rotation needs every server, and so %s", what)
-		}
-		if last := state.LastRotation(d); last != nil {
-			record.Status.KeyUncopiedSince = last.Status.KeyUncopiedSince
-		}
-		state.Rotations.Put(d, record)
-		return nil
-	})
+	s := v1.RotationStatus{ID: cmp.Or(req.RequestID, rand.Text()), Of: of, Phase: phases[of][0], By: user, StartedAt: metav1.NewTime(now)}
+	if c := state.ClusterOf(r); of == v1.RotatedKey {
+		key := state.NewClusterKey()
+		p.Key, s.From, s.To = key.File(), present.ID(), key.ID()
+	} else {
+		p.record.NextCert, p.record.NextKey, err = certs.NewSuccessor(c.ID, now)
+		s.From, s.To, s.Hold = caID(c.CACert), caID(p.record.NextCert), req.Hold
+	}
+	p.record.Status, p.after = s, stepOf(state.LastRotation(r))
+	return p, err
+}
+
+// Begin records the rotation, if every server took the offer. Failures has each one's answer.
+func (p Proposal) Begin(d *state.Draft, failures map[string]error) error {
+	if err := refuseSecond(d); err != nil {
+		return err
+	} else if stepOf(state.LastRotation(d)) != p.after {
+		return admit.Conflict("another rotation has just ended; run this again if you need one more")
+	}
+	if what, _ := awaited(d, &p.record, Confirmations{Servers: failures}); what != "" {
+		return admit.Conflict("nothing was changed, because a rotation needs every server, and so %s", what)
+	}
+	if last := state.LastRotation(d); last != nil {
+		p.record.Status.KeyUncopiedSince = last.Status.KeyUncopiedSince
+	}
+	state.Rotations.Put(d, &p.record)
+	return nil
 }
 
 // Release lets a rotation of the CA go on, past its hold or, with force, past the agents that it awaits.

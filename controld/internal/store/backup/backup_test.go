@@ -160,7 +160,7 @@ func TestWhenABackupIsDue(t *testing.T) {
 		"a clock was ahead": {tried: 48 * time.Hour, want: time.Second},
 	} {
 		b := &state.Backup{Status: v1.BackupStatus{Every: v1.Duration(time.Hour), Failure: c.failure}, TriedAt: start.Add(c.tried), RotationID: c.after}
-		if got := dueAt(b, c.rotation, now).Sub(start); got != c.want {
+		if got := DueAt(b, c.rotation, now).Sub(start); got != c.want {
 			t.Errorf("%s: after %s, want %s", name, got, c.want)
 		}
 	}
@@ -171,9 +171,9 @@ func TestEachTroubleIsToldOnceAndSoIsItsEnd(t *testing.T) {
 	for hour, err := range []error{nil, io.EOF, io.ErrClosedPipe, io.EOF, io.EOF, nil, nil} {
 		now, was := start.Add(time.Duration(hour)*time.Hour), b.Status
 		if err == nil {
-			outcome{saved: &v1.Backup{At: metav1.NewTime(now)}}.enter(b)
+			Outcome{saved: &v1.Backup{At: metav1.NewTime(now)}}.Enter(b)
 		} else {
-			outcome{err: err}.enter(b)
+			Outcome{err: err}.Enter(b)
 		}
 		b.Status = b.At(now)
 		for _, e := range news(was, b.Status) {
@@ -191,22 +191,22 @@ func TestABackupThatWasSavedIsNotTakenAgainBecausePruningFailed(t *testing.T) {
 	began := start.Add(300 * time.Millisecond)
 	wantDue := func(rotation *state.Rotation, want time.Duration) {
 		t.Helper()
-		if got := max(0, dueAt(b, rotation, b.TriedAt).Sub(b.TriedAt)); got != want {
+		if got := max(0, DueAt(b, rotation, b.TriedAt).Sub(b.TriedAt)); got != want {
 			t.Errorf("due after %s, want %s", got, want)
 		}
 	}
 	// The stored time of a backup has only whole seconds.
-	pruningFailed := outcome{began: began, saved: &v1.Backup{At: metav1.NewTime(start)}, err: io.EOF}
-	pruningFailed.enter(b)
+	pruningFailed := Outcome{began: began, saved: &v1.Backup{At: metav1.NewTime(start)}, err: io.EOF}
+	pruningFailed.Enter(b)
 	wantDue(nil, time.Hour)
 	wantDue(&state.Rotation{Status: v1.RotationStatus{ID: "r", FinishedAt: &metav1.Time{}}}, 0)
-	outcome{began: began.Add(time.Hour), err: io.EOF}.enter(b)
+	Outcome{began: began.Add(time.Hour), err: io.EOF}.Enter(b)
 	wantDue(nil, time.Minute)
 
 	// What a leader without a schedule has missed, the next makes up for.
-	pruningFailed.enter(b)
+	pruningFailed.Enter(b)
 	(&Schedule{config: &config.Config{}}).unconfigured(b)
-	if now := began.Add(2 * time.Minute); dueAt(b, nil, now).After(now) {
+	if now := began.Add(2 * time.Minute); DueAt(b, nil, now).After(now) {
 		t.Error("it is not due after a leader that took none")
 	}
 }

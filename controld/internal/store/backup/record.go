@@ -1,8 +1,11 @@
 package backup
 
 import (
+	"cmp"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -12,8 +15,31 @@ import (
 // retryAfter is the longest wait after a failure.
 const retryAfter = time.Minute
 
-// dueAt is when to try next. No earlier backup is of full use after a rotation, so one follows it at once.
-func dueAt(b *state.Backup, rotation *state.Rotation, now time.Time) time.Time {
+// Revise returns the record, which may be nil, with a leader's settings and an edit.
+func Revise(old *state.Backup, settings v1.BackupStatus, now time.Time, edit func(*state.Backup)) *state.Backup {
+	b := new(*cmp.Or(old, &state.Backup{Status: v1.BackupStatus{Since: metav1.NewTime(now)}}))
+	if s := &b.Status; s.Every != settings.Every || s.Target != settings.Target {
+		s.Every, s.Target, b.TriedAt = settings.Every, settings.Target, time.Time{}
+		if s.Failure == "" && !s.Overdue { // A shorter interval does not make the past late.
+			s.Since = metav1.NewTime(now)
+		}
+	}
+	edit(b)
+	b.Status = b.At(now)
+	return b
+}
+
+// Store writes a revised record, with an Event for each trouble that has begun or ended.
+func Store(d *state.Draft, old, b *state.Backup, now time.Time) {
+	state.Backups.Put(d, b)
+	for _, e := range news(cmp.Or(old, &state.Backup{}).Status, b.Status) {
+		e.InvolvedObject = state.ClusterOf(d).Ref()
+		d.Emit(now, e)
+	}
+}
+
+// DueAt is when to try next. No earlier backup is of full use after a rotation, so one follows it at once.
+func DueAt(b *state.Backup, rotation *state.Rotation, now time.Time) time.Time {
 	wait := b.Status.Every.Std()
 	switch {
 	case b.TriedAt.After(now.Add(wait)): // An earlier leader's clock was ahead.
