@@ -107,7 +107,7 @@ func (w *world) measure() {
 			value = l.total / float64(len(serving))
 		}
 		a := in.agent
-		if r, sent := read(value, l.victim == in); sent && len(a.orders.Gauges) > 0 && a.report.Capabilities != nil && w.now.Sub(a.heardAt) <= heartbeat {
+		if r, sent := read(value, l.victim == in); sent && len(a.orders.Gauges) > 0 && w.now.Sub(a.heardAt) <= heartbeat {
 			w.tell(leader.Sampled{UID: in.uid, At: w.now, Samples: []agentproto.Sample{{ID: a.orders.Gauges[0].ID, Value: r.Value, Error: r.Err}}})
 		}
 	}
@@ -208,11 +208,9 @@ func loadStorm(w *world) {
 	m.Billed, m.Budget = false, 0
 	m.Replicas = min(max(int32(math.Ceil(w.demand.total/perMachine)), m.Min), m.Max)
 	w.settle(&m)
-	if !w.checks.everRestored() {
-		w.run(2 * scaleInAfter)
-		w.settle(&m)
-		w.checkQuiet()
-	}
+	w.run(2 * scaleInAfter)
+	w.settle(&m)
+	w.checkQuiet()
 }
 
 // A day of jitter within one size is one write an hour, and its history outlives the leader.

@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -75,7 +76,7 @@ func storm(w *world) {
 	const length = 5 * time.Minute
 	size, upgrading := w.size(), w.chance(0.1)
 	if upgrading {
-		w.stayAtLevel(pick(w, level.First, level.Second, level.Second))
+		w.stayAtLevel(level.Second)
 		w.after(w.upTo(2*length), w.raiseLevel)
 	}
 	w.linode.linger, w.linode.rate.Limit = pick(w, 0, time.Second, 20*time.Second), pick(w, 0, 2, 20)
@@ -86,9 +87,7 @@ func storm(w *world) {
 		m.Name, m.Canary, m.KeepFailed, m.AutoRollback = name, pick[int32](w, 0, 0, 1), pick[int32](w, 0, 0, 1), w.chance(0.3)
 		m.OnTimeout, m.Report = pick(w, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete), w.chance(0.1)
 		if size = min(size, 5); upgrading {
-			if m.Soak, m.OnChange = "", v1.OnChangeRoll; state.LevelOf(w.view()) == level.First {
-				m.Secret = ""
-			}
+			m.Soak, m.OnChange = "", v1.OnChangeRoll
 		} else if m.Canary > 0 {
 			m.Analysis = []string{"well", "", "errors", "nothing"}[m.Replicas%4]
 		}
@@ -122,7 +121,7 @@ func storm(w *world) {
 	case 0:
 		w.deleteAll(fleets)
 	case 1:
-		if !upgrading && !w.checks.everRestored() {
+		if !upgrading {
 			w.checkQuiet()
 		}
 	}
@@ -148,14 +147,8 @@ func (w *world) deleteAll(fleets []*manifest) {
 	}
 	w.run(3 * time.Minute)
 	left := len(w.linode.ours()) + len(w.machines()) + len(state.Fleets(w.view())) + len(state.Sets.List(w.view())) + len(state.Groups.List(w.view()))
-	if !w.checks.everRestored() {
-		left += max(0, len(w.linode.groups)-w.checks.groupsKept)
-		for _, n := range w.linode.nodes[1:] {
-			if n.backend == nil || !w.checks.released[n.backend.uid] {
-				left++
-			}
-		}
-	}
+	left += max(0, count(w.linode.groups, func(g cloud.Group) bool { return !w.forgotten[g.Label] })-w.checks.groupsKept)
+	left += count(w.linode.nodes[1:], func(n *node) bool { return !w.checks.released[n.uid] && !w.forgotten[n.uid] })
 	if left > 0 {
 		w.broken(2, "%d things are left after the fleets' delete, with the groups %v\n%s", left, w.linode.groups, w.describe())
 	}
