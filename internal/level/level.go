@@ -59,23 +59,6 @@ func search(t reflect.Type, seen map[reflect.Type]bool) int {
 	return n
 }
 
-// LaterNames returns the JSON name of each field, anywhere in a type, that a level lacks.
-func LaterNames(t reflect.Type, level int) map[string]bool {
-	seen, names := map[reflect.Type]bool{}, map[string]bool{}
-	search(t, seen)
-	for inner := range seen {
-		if inner.Kind() != reflect.Struct {
-			continue
-		}
-		for field := range inner.Fields() {
-			if Of(field) > level {
-				names[child("", field)] = true
-			}
-		}
-	}
-	return names
-}
-
 // Fit returns value without what a level lacks, and the JSON path of each field
 // that it left out. It copies only what it has to, and never changes value.
 func Fit[T any](value T, level int) (T, []string) {

@@ -123,7 +123,7 @@ func (c *Client) do(ctx context.Context, r request) (response, error) {
 			case maybeApplied && r.method == http.MethodDelete && apierrors.IsNotFound(err):
 				return response{}, nil // the earlier try worked
 			case next == final:
-				return response{}, c.blameAge(ctx, r, err)
+				return response{}, err
 			case next == unknown && !repeatable:
 				return response{}, fmt.Errorf("%s: %w; %w", address, err, ErrOutcomeUnknown)
 			}

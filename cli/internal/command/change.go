@@ -1,15 +1,18 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/cli/internal/manifest"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -63,12 +66,36 @@ func (a *app) onChange(use, help, example string, run func(ctx context.Context, 
 		if err := c.prepare(); err != nil {
 			return err
 		}
-		return set.Locate(run(ctx, c))
+		err = run(ctx, c)
+		if apierrors.IsInvalid(err) {
+			err = cmp.Or(a.tooNew(ctx, set), err)
+		}
+		return set.Locate(err)
 	})
 	cmd.ValidArgsFunction = nil
 	filesFlag(cmd, &files)
 	cmd.Flags().StringArrayVar(&sets, "set", nil, "set a field, in one object or in all whose kind has it; this `[KIND/NAME:]PATH=VALUE` may be repeated")
 	return cmd
+}
+
+// tooNew names the fields that the servers are too old for, which those would only call unknown.
+func (a *app) tooNew(ctx context.Context, set *manifest.Set) error {
+	old, ok := errors.AsType[*client.TooOldError](a.client.Require(ctx, level.Newest, "this field"))
+	if !ok {
+		return nil
+	}
+	var problems manifest.Problems
+	for _, d := range set.Documents {
+		for _, path := range level.Beyond(d.Object, level.Newest-1) {
+			if !strings.HasPrefix(path, "status.") { // No write takes it from the manifest.
+				problems = append(problems, d.Problem(path, old.Error()))
+			}
+		}
+	}
+	if problems == nil {
+		return nil
+	}
+	return problems
 }
 
 // prepare packs each bundle and puts its digest in place of its path.

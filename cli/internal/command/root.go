@@ -65,9 +65,8 @@ func (a *app) run(ctx context.Context, args []string) int {
 
 // nameNovelty names the command, or its flag, that needs newer servers.
 func nameNovelty(cmd *cobra.Command, old client.TooOldError) error {
-	option := strings.TrimPrefix(old.What, "the option ")
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if strings.EqualFold(strings.ReplaceAll(f.Name, "-", ""), option) {
+		if strings.EqualFold(strings.ReplaceAll(f.Name, "-", ""), old.Option) {
 			old.What = "--" + f.Name
 		}
 	})

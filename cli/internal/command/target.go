@@ -128,7 +128,7 @@ func (a *app) onObject(k kinds, use, help, example string, run func(ctx context.
 
 // withNearest adds the nearest name to an error that says ref does not exist.
 func (a *app) withNearest(ctx context.Context, ref v1.Ref, err error) error {
-	if !apierrors.IsNotFound(err) || strings.Contains(err.Error(), "did you mean") {
+	if !apierrors.IsNotFound(err) {
 		return err
 	}
 	names := a.liveNames(ctx, ref.Kind)
@@ -163,7 +163,7 @@ func (a *app) liveNames(ctx context.Context, kind string) []string {
 
 // withNearestOf is withNearest for servers and users, which are not objects.
 func withNearestOf(ctx context.Context, name string, list func(context.Context) []string, err error) error {
-	if !apierrors.IsNotFound(err) || strings.Contains(err.Error(), "did you mean") {
+	if !apierrors.IsNotFound(err) {
 		return err
 	}
 	return fmt.Errorf("%w%s", err, suggest(name, list(ctx)))

@@ -46,7 +46,7 @@ func (d *Dashboard) overview(r *request) (page, error) {
 		}
 	}
 	data.Retained = live.All(s, v1.KindSlot, func(slot *v1.Slot) bool { return slot.Spec.Retained })
-	data.Events = first(s.Events(func(e *v1.Event) bool { return e.Reason != "Audit" }), 6)
+	data.Events = first(s.Events(func(e *v1.Event) bool { return e.User == "" }), 6)
 	return page{Title: "Overview", Section: "overview", Refresh: fromMirror, template: "overview", Data: data}, nil
 }
 

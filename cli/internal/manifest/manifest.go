@@ -73,10 +73,6 @@ var dotted = strings.NewReplacer("[", ".", "]", "")
 
 // Problem places a message at a field, or else at the nearest enclosing field that was written.
 func (d *Document) Problem(field, message string) Problem {
-	for _, prefix := range []string{"Invalid value: ", "Forbidden: "} {
-		message = strings.TrimPrefix(message, prefix)
-	}
-	message = strings.Replace(message, "Required value: ", "missing; ", 1)
 	if before, _, ok := strings.Cut(field, ".providerSpec"); ok && d.lines[before+".providerSpec"] == 0 && d.lines[before+".providerConfig"] > 0 {
 		field = strings.Replace(field, ".providerSpec", ".providerConfig", 1)
 	}

@@ -74,6 +74,8 @@ type absent struct {
 	// depth is how much of the path it has.
 	depth   int
 	message string
+	// hinted is true if the message offers another path.
+	hinted bool
 }
 
 // follow returns the path as a kind has it, and the field at its end.
@@ -88,19 +90,19 @@ func (o Override) follow(kind string) (steps []step, f *schema.Field, lack *abse
 			steps, f = append(steps, step{key: key}), f.Values
 		case f.Items != nil:
 			if _, err := strconv.ParseUint(key, 10, 31); err != nil {
-				return nil, nil, &absent{i, fmt.Sprintf("%s is a list; give a position, as in %[1]s[0]", before)}
+				return nil, nil, &absent{depth: i, message: fmt.Sprintf("%s is a list; give a position, as in %[1]s[0]", before)}
 			}
 			steps, f = append(steps, step{key, true}), f.Items
 		case f.Properties[key] != nil:
 			steps, f = append(steps, step{key: key}), f.Properties[key]
 		case len(f.Properties) == 0:
-			return nil, nil, &absent{i, before + " is a plain value, with no fields"}
+			return nil, nil, &absent{depth: i, message: before + " is a plain value, with no fields"}
 		default:
 			message := fmt.Sprintf("a %s has no field %s", kind, strings.Join(o.path[:i+1], "."))
 			if near := f.Nearest(key); near != "" {
-				return nil, nil, &absent{i, message + "; did you mean " + strings.Join(slices.Concat(o.path[:i], []string{near}, o.path[i+1:]), ".") + "?"}
+				return nil, nil, &absent{depth: i, hinted: true, message: message + "; did you mean " + strings.Join(slices.Concat(o.path[:i], []string{near}, o.path[i+1:]), ".") + "?"}
 			}
-			return nil, nil, &absent{i, fmt.Sprintf("%s; see `skein explain %s`", message, strings.TrimSuffix(strings.ToLower(kind)+"."+before, "."))}
+			return nil, nil, &absent{depth: i, message: fmt.Sprintf("%s; see `skein explain %s`", message, strings.TrimSuffix(strings.ToLower(kind)+"."+before, "."))}
 		}
 	}
 	return steps, f, nil
@@ -115,8 +117,7 @@ func (o Override) unmatched(documents []*Document) error {
 		if names = append(names, ref.String()); o.target != (v1.Ref{}) && o.target != ref {
 			continue
 		}
-		hinted := func(a *absent) bool { return strings.HasSuffix(a.message, "?") }
-		if _, _, lack := o.follow(ref.Kind); lack != nil && (best == nil || lack.depth > best.depth || lack.depth == best.depth && hinted(lack) && !hinted(best)) {
+		if _, _, lack := o.follow(ref.Kind); lack != nil && (best == nil || lack.depth > best.depth || lack.depth == best.depth && lack.hinted && !best.hinted) {
 			best = lack
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/internal/validation"
@@ -173,7 +174,11 @@ func (r *reader) object(file string, n *yaml.Node) {
 	d := &Document{File: file, JSON: c.out, lines: c.lines, origins: origins}
 	object, warnings, errs := validation.Read(d.JSON)
 	for _, err := range errs {
-		r.problems = append(r.problems, d.Problem(err.Field, err.ErrorBody()))
+		message := err.Detail
+		if err.Type == field.ErrorTypeRequired {
+			message = "missing; " + message
+		}
+		r.problems = append(r.problems, d.Problem(err.Field, message))
 	}
 	if object == nil {
 		return

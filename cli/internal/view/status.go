@@ -31,6 +31,8 @@ type Fleet struct {
 type Trouble struct {
 	v1.Wait
 	Objects []string `json:"objects"`
+
+	ofMachines bool
 }
 
 // OwnerSummary is one top-level owner.
@@ -59,16 +61,20 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 			*f.MonthlyCost += cost.Monthly
 		}
 	}
-	machines := map[string]*v1.Machine{}
+	troubled := map[cause][]*v1.Machine{}
 	for _, o := range objects {
 		if m, ok := o.(*v1.Machine); ok {
-			machines[m.Name] = m
+			for _, w := range m.Status.Waiting {
+				if w.Trouble {
+					troubled[causeOf(w)] = append(troubled[causeOf(w)], m)
+				}
+			}
 		}
 	}
 	for _, o := range objects {
 		switch o := o.(type) {
 		case v1.Owner:
-			f.addOwner(o, prices[v1.RefOf(o)], machines)
+			f.addOwner(o, prices[v1.RefOf(o)], troubled)
 		case *v1.Machine:
 			f.addMachine(o)
 		case *v1.Slot:
@@ -99,26 +105,20 @@ func (f *Fleet) addTrouble(o v1.Object, w v1.Wait) {
 	name := v1.RefOf(o).String()
 	_, isMachine := o.(*v1.Machine)
 	for i, t := range f.Trouble {
-		ofMachines := strings.HasPrefix(t.Objects[0], "machine/")
-		if t.Reason == w.Reason && (t.Message == w.Message || isMachine && ofMachines) {
+		if t.Reason == w.Reason && (t.Message == w.Message || isMachine && t.ofMachines) {
 			if t.Objects[len(t.Objects)-1] != name {
 				f.Trouble[i].Objects = append(t.Objects, name)
 			}
 			return
 		}
 	}
-	f.Trouble = append(f.Trouble, Trouble{Wait: w, Objects: []string{name}})
+	f.Trouble = append(f.Trouble, Trouble{Wait: w, Objects: []string{name}, ofMachines: isMachine})
 }
 
-// relayed reports whether an owner's wait only repeats that of the machine it names.
-func relayed(w v1.Wait, machines map[string]*v1.Machine) bool {
-	name, _, _ := strings.Cut(w.Message, " ")
-	m := machines[strings.TrimSuffix(name, ":")]
-	return m != nil && slices.ContainsFunc(m.Status.Waiting, func(own v1.Wait) bool { return own.Trouble && own.Reason == w.Reason })
-}
-
-func (f *Fleet) addOwner(o v1.Owner, cost *float64, machines map[string]*v1.Machine) {
+func (f *Fleet) addOwner(o v1.Owner, cost *float64, troubled map[cause][]*v1.Machine) {
 	s := o.OwnerStatus()
+	resource, _ := v1.FindResource(v1.RefOf(o).Kind)
+	below := func(m *v1.Machine) bool { return m.Labels[resource.Label] == o.GetName() }
 	summary := OwnerSummary{
 		Ref: v1.RefOf(o), State: table.OwnerState(o), Desired: Desired(o), Ready: s.ReadyReplicas,
 		UpToDate: s.UpToDateReplicas, Drifted: s.DriftedReplicas, Revision: s.Revision, MonthlyCost: cost, Autoscale: s.Autoscale,
@@ -126,7 +126,7 @@ func (f *Fleet) addOwner(o v1.Owner, cost *float64, machines map[string]*v1.Mach
 	for _, w := range s.Waiting {
 		if !w.Trouble {
 			summary.Waiting = append(summary.Waiting, w)
-		} else if !relayed(w, machines) {
+		} else if !slices.ContainsFunc(troubled[causeOf(w)], below) { // A machine tells of its own.
 			f.addTrouble(o, w)
 		}
 	}

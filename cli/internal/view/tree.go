@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
@@ -56,7 +55,7 @@ func (t tree) draw(o v1.Object, branch, indent string) {
 func (t tree) shownBelow(o v1.Object, w v1.Wait) bool {
 	return slices.ContainsFunc(t.children[v1.RefOf(o)], func(child v1.Object) bool {
 		if m, ok := child.(*v1.Machine); ok {
-			return strings.HasPrefix(w.Message, m.Name) && slices.ContainsFunc(m.Status.Waiting, func(own v1.Wait) bool { return own.Reason == w.Reason })
+			return slices.ContainsFunc(m.Status.Waiting, func(own v1.Wait) bool { return causeOf(own) == causeOf(w) })
 		}
 		return t.shownBelow(child, w)
 	})

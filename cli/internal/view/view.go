@@ -61,6 +61,11 @@ func Waits(o v1.Object) []v1.Wait {
 	return nil
 }
 
+// cause is what an owner's wait keeps of a machine's wait, when it sums up those of its machines.
+type cause struct{ reason, until string }
+
+func causeOf(w v1.Wait) cause { return cause{w.Reason, w.Until} }
+
 // Parent returns the object that owns o.
 func Parent(o metav1.Object) (v1.Ref, bool) {
 	refs := o.GetOwnerReferences()

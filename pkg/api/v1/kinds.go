@@ -117,22 +117,24 @@ type Resource struct {
 	Declared bool
 	// Owner kinds hold machines, and implement Owner.
 	Owner bool
+	// Label is the label that names an owner of this kind on all that is below it.
+	Label string
 
 	empty func() Object
 }
 
 var resources = []Resource{
-	{KindMachinePool, "machinepools", []string{"mp", "pool", "pools"}, true, true, func() Object { return new(MachinePool) }},
-	{KindMachineDeployment, "machinedeployments", []string{"md", "deployment", "deployments"}, true, true, func() Object { return new(MachineDeployment) }},
-	{KindMachineSet, "machinesets", []string{"ms", "set", "sets"}, true, true, func() Object { return new(MachineSet) }},
-	{KindMachine, "machines", []string{"ma", "m"}, false, false, func() Object { return new(Machine) }},
-	{KindMachineClass, "machineclasses", []string{"mc", "class", "classes"}, true, false, func() Object { return new(MachineClass) }},
-	{KindConfigBundle, "configbundles", []string{"cb", "bundle", "bundles"}, true, false, func() Object { return new(ConfigBundle) }},
-	{KindSecret, "secrets", nil, true, false, func() Object { return new(Secret) }},
-	{KindConfigRun, "configruns", []string{"cr", "run", "runs"}, false, false, func() Object { return new(ConfigRun) }},
-	{KindEvent, "events", []string{"ev"}, false, false, func() Object { return new(Event) }},
-	{KindSlot, "slots", nil, false, false, func() Object { return new(Slot) }},
-	{KindNotifier, "notifiers", nil, true, false, func() Object { return new(Notifier) }},
+	{KindMachinePool, "machinepools", []string{"mp", "pool", "pools"}, true, true, LabelPool, func() Object { return new(MachinePool) }},
+	{KindMachineDeployment, "machinedeployments", []string{"md", "deployment", "deployments"}, true, true, LabelDeployment, func() Object { return new(MachineDeployment) }},
+	{KindMachineSet, "machinesets", []string{"ms", "set", "sets"}, true, true, LabelSet, func() Object { return new(MachineSet) }},
+	{KindMachine, "machines", []string{"ma", "m"}, false, false, "", func() Object { return new(Machine) }},
+	{KindMachineClass, "machineclasses", []string{"mc", "class", "classes"}, true, false, "", func() Object { return new(MachineClass) }},
+	{KindConfigBundle, "configbundles", []string{"cb", "bundle", "bundles"}, true, false, "", func() Object { return new(ConfigBundle) }},
+	{KindSecret, "secrets", nil, true, false, "", func() Object { return new(Secret) }},
+	{KindConfigRun, "configruns", []string{"cr", "run", "runs"}, false, false, "", func() Object { return new(ConfigRun) }},
+	{KindEvent, "events", []string{"ev"}, false, false, "", func() Object { return new(Event) }},
+	{KindSlot, "slots", nil, false, false, "", func() Object { return new(Slot) }},
+	{KindNotifier, "notifiers", nil, true, false, "", func() Object { return new(Notifier) }},
 }
 
 // Resources lists every kind.

@@ -108,8 +108,8 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 	a.checkNotifiers()
 	a.users()
 	if now := replicasWanted(d); now > wanted && now > env.MaxMachines && len(a.Sources) > 0 {
-		a.errs.Add(a.largestGrowth(), field.Forbidden(specPath.Child("replicas"),
-			fmt.Sprintf("the cluster would hold %d machines, and maxMachines allows %d; if that is meant, raise it in each server's config", now, env.MaxMachines)))
+		full := fmt.Sprintf("the cluster would hold %d machines, and maxMachines allows %d; if that is meant, raise it in each server's config", now, env.MaxMachines)
+		a.errs.AddShared(a.largestGrowth(), field.Forbidden(specPath.Child("replicas"), full), full)
 	}
 	if len(a.errs) > 0 {
 		return a.Outcome, a.errs

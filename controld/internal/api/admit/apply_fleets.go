@@ -68,7 +68,7 @@ func (a *application) save(i int, o v1.Owner) {
 	a.errs.Add(i, missingSecret(a.d, resolved))
 	a.errs.Add(i, missingToken(a.d, o))
 	a.errs.Add(i, checkSlots(a.d, old, o)...)
-	a.errs.Add(i, checkWatched(a.d, o)...)
+	a.checkWatched(i, o)
 }
 
 // touch lists an owner among those that the request concerns.

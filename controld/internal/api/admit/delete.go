@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -22,11 +23,12 @@ func Delete(d *state.Draft, env Env, o v1.Object, force bool) error {
 	case *v1.Slot:
 		return deleteSlot(d, env, o)
 	case *v1.Event:
-		return Conflict("events are the audit trail and cannot be deleted; the newest %d are kept, and %d audit entries from before those", state.MaxEvents, state.MaxAudit)
+		return Conflict("events record what happened, and cannot be deleted; the newest %d are kept", state.MaxEvents)
 	}
 	ref := v1.RefOf(o)
 	if user := userOf(d, o); user != "" {
-		return Conflict("%s is in use by %s; change or delete that first", ref, user)
+		const inUse = "%s is in use by %s; change or delete that first"
+		return Shared{Err: Conflict(inUse, ref, user), Anonymous: fmt.Sprintf(inUse, ref, Unnamed)}
 	}
 	state.Objects(ref.Kind).Delete(d, ref.Name)
 	if ref.Kind == v1.KindSecret {

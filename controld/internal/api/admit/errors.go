@@ -2,6 +2,7 @@ package admit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -19,6 +20,8 @@ import (
 type Mistake struct {
 	Item int
 	Err  *field.Error
+	// Anonymous, if set, is Err's detail for a user who may not see the objects that caused it.
+	Anonymous string
 }
 
 // Mistakes refuses a request for what its objects say.
@@ -31,8 +34,15 @@ const maxMistakes = 200
 func (ms *Mistakes) Add(item int, errs ...*field.Error) {
 	for _, err := range errs {
 		if err != nil && len(*ms) < maxMistakes {
-			*ms = append(*ms, Mistake{item, err})
+			*ms = append(*ms, Mistake{Item: item, Err: err})
 		}
+	}
+}
+
+// AddShared records a fault that objects outside the user's scope can cause.
+func (ms *Mistakes) AddShared(item int, err *field.Error, anonymous string) {
+	if len(*ms) < maxMistakes {
+		*ms = append(*ms, Mistake{item, err, anonymous})
 	}
 }
 
@@ -62,6 +72,34 @@ func Refuse(code int32, reason metav1.StatusReason, format string, args ...any) 
 // Conflict refuses a request that the present state does not allow.
 func Conflict(format string, args ...any) error {
 	return Refuse(http.StatusConflict, metav1.StatusReasonConflict, format, args...)
+}
+
+// Unnamed stands for an object that does not exist for the user.
+const Unnamed = "an object outside your scope"
+
+// Shared is a refusal that objects outside the user's scope can cause. Anonymous names none of them.
+type Shared struct {
+	Err       error
+	Anonymous string
+}
+
+func (s Shared) Error() string { return s.Err.Error() }
+func (s Shared) Unwrap() error { return s.Err }
+
+// Anonymize rewords a refusal that objects outside the user's scope caused.
+// Of one that has no wording for that, only the place is kept.
+func Anonymize(err error) error {
+	const unexplained = "this conflicts with " + Unnamed + "; ask an admin to make the change"
+	mistakes, ok := errors.AsType[Mistakes](err)
+	if !ok {
+		shared, _ := errors.AsType[Shared](err)
+		return Conflict("%s", cmp.Or(shared.Anonymous, unexplained))
+	}
+	var hidden Mistakes
+	for _, m := range mistakes {
+		hidden.Add(m.Item, &field.Error{Type: m.Err.Type, Field: m.Err.Field, Detail: cmp.Or(m.Anonymous, unexplained)})
+	}
+	return hidden
 }
 
 // Find returns an object, or a NotFound error.

@@ -15,9 +15,6 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Unnamed stands for an object that does not exist for the user.
-const Unnamed = "an object outside your scope"
-
 // prunable are the kinds that manifests declare, users before what they use. Slots are never among them.
 var prunable = []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindNotifier, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
 

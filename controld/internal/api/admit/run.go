@@ -48,13 +48,14 @@ func StartRun(d *state.Draft, env Env, written *v1.ConfigRun) (*v1.ConfigRun, er
 		return nil, err
 	}
 	if open := slices.DeleteFunc(state.Runs.List(d), func(r *v1.ConfigRun) bool { return r.Status.CompletedAt != nil }); len(open) >= maxOpenRuns {
-		return nil, Conflict("%d dry runs are already under way; wait for one to end (see `skein get configruns`)", len(open))
+		full := Conflict("%d dry runs are already under way; wait for one to end (see `skein get configruns`)", len(open))
+		return nil, Shared{Err: full, Anonymous: full.Error()}
 	}
 	if err := inherit(spec, state.HistoryOf(d, state.FleetOf(target)).Current().Template.Spec.Config); err != nil {
 		return nil, err
 	}
 	if err := env.uploaded(d, spec.Bundle, specPath.Child("bundle")); err != nil {
-		return nil, Mistakes{{0, err}}
+		return nil, Mistakes{{Err: err}}
 	}
 	machines := slices.DeleteFunc(MachinesOf(d, target), func(m *v1.Machine) bool { return m.Status.Removal != nil || m.Status.Failure != nil })
 	if len(machines) == 0 {

@@ -56,7 +56,7 @@ func (a *application) secrets() {
 			if s.changed = s.updated.Generation != old.Generation; s.changed || a.mode == Declare {
 				applied[item.Name] = s
 			}
-			a.errs.Add(i, droppedKey(a.d, old, s.updated))
+			a.checkDroppedKeys(i, old, s.updated)
 		}
 	}
 	if len(applied) == 0 || len(a.errs) > 0 {
@@ -78,15 +78,15 @@ func (a *application) secrets() {
 	}
 }
 
-func droppedKey(r state.Reader, old, updated *v1.Secret) *field.Error {
+func (a *application) checkDroppedKeys(i int, old, updated *v1.Secret) {
 	dropped := func(key string) bool { return !slices.Contains(updated.Status.Keys, key) }
 	if !slices.ContainsFunc(old.Status.Keys, dropped) {
-		return nil
+		return
 	}
-	if user := secretUser(r, func(f v1.SecretFile) bool { return f.Name == old.Name && dropped(f.Key) }); user != "" {
-		return field.Forbidden(field.NewPath("data"), "it drops a key that "+user+" still uses; take the key out of its spec first")
+	if user := secretUser(a.d, func(f v1.SecretFile) bool { return f.Name == old.Name && dropped(f.Key) }); user != "" {
+		const inUse = "it drops a key that %s still uses; take the key out of its spec first"
+		a.errs.AddShared(i, field.Forbidden(field.NewPath("data"), fmt.Sprintf(inUse, user)), fmt.Sprintf(inUse, Unnamed))
 	}
-	return nil
 }
 
 // carrySecrets starts a roll of the files whose values change, or has them rewritten.

@@ -133,21 +133,21 @@ func (c *slotChange) checkVolume(at *field.Path, want v1.Volume) {
 const maxWatched = 1000
 
 // checkWatched keeps each watched fleet within what its watchers are sent.
-func checkWatched(r state.Reader, o v1.Owner) (errs []*field.Error) {
+func (a *application) checkWatched(i int, o v1.Owner) {
 	if most, path := greatestSize(o); most > maxWatched {
-		if watcher := members.Watcher(r, o.GetName()); watcher != nil {
-			errs = append(errs, field.Forbidden(path, fmt.Sprintf("%s watches this fleet, which may then have at most %d machines; split it", v1.RefOf(watcher), maxWatched)))
+		if watcher := members.Watcher(a.d, o.GetName()); watcher != nil {
+			const watched = "%s watches this fleet, which may then have at most %d machines; split it"
+			a.errs.AddShared(i, field.Forbidden(path, fmt.Sprintf(watched, v1.RefOf(watcher), maxWatched)), fmt.Sprintf(watched, Unnamed, maxWatched))
 		}
 	}
-	for i, d := range o.SetSpec().Template.Spec.Discovery {
-		for _, watched := range members.Named(r, d.Fleet) {
+	for j, d := range o.SetSpec().Template.Spec.Discovery {
+		for _, watched := range members.Named(a.d, d.Fleet) {
 			if replicas, _ := greatestSize(watched); replicas > maxWatched && d.Fleet != o.GetName() {
-				errs = append(errs, field.Forbidden(templatePath.Child("discovery").Index(i).Child("fleet"),
+				a.errs.Add(i, field.Forbidden(templatePath.Child("discovery").Index(j).Child("fleet"),
 					fmt.Sprintf("%s may have %d replicas, and a watched fleet has at most %d; split it", v1.RefOf(watched), replicas, maxWatched)))
 			}
 		}
 	}
-	return errs
 }
 
 func refuseOccupied(s *v1.Slot, m *v1.Machine) error {

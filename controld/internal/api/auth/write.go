@@ -1,13 +1,10 @@
 package auth
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -62,7 +59,7 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 	}
 	before, from := d.Fork(), len(d.Changes())
 	if err := edit(d); err != nil {
-		return s.anonymous(before, err)
+		return admit.Anonymize(err) // It passed without the others' objects, so they are the cause.
 	}
 	others := before.Within(func(whole state.Reader, r state.Record) bool {
 		_, isObject := r.(v1.Object)
@@ -91,29 +88,4 @@ var shared = []string{v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
 
 func forbid(format string, args ...any) error {
 	return admit.Refuse(http.StatusForbidden, metav1.StatusReasonForbidden, format, args...)
-}
-
-var reference = regexp.MustCompile(`\b([a-z]+)/([a-z0-9]([-a-z0-9.]*[a-z0-9])?)`)
-
-// anonymous takes the names of others' objects out of a refusal that they caused.
-func (s Scope) anonymous(whole state.Reader, err error) error {
-	hide := func(message string) string {
-		return reference.ReplaceAllStringFunc(message, func(word string) string {
-			parts := reference.FindStringSubmatch(word)
-			if resource, ok := v1.FindResource(parts[1]); ok {
-				if o := state.Objects(resource.Kind).Get(whole, parts[2]); o != nil && !s.Shows(whole, o) {
-					return admit.Unnamed
-				}
-			}
-			return word
-		})
-	}
-	if mistakes, ok := errors.AsType[admit.Mistakes](err); ok {
-		for _, m := range mistakes {
-			m.Err.Detail = hide(m.Err.Detail)
-		}
-	} else if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return admit.Refuse(refusal.ErrStatus.Code, refusal.ErrStatus.Reason, "%s", hide(refusal.ErrStatus.Message))
-	}
-	return err
 }
