@@ -6,9 +6,18 @@ import (
 	"strings"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
+
+func audit(d *state.Draft, user string, object v1.Ref, what string) {
+	d.Audit(time.Now(), auditEntry(user, object, what), "")
+}
+
+func auditEntry(user string, object v1.Ref, what string) v1.Event {
+	return v1.Event{Type: v1.EventNormal, Reason: reason.Audit, InvolvedObject: object, User: user, Message: user + " " + what}
+}
 
 // listAudit serves the audit entries that match the query, oldest first.
 func listAudit(r *request) error {
@@ -32,35 +41,24 @@ func listAudit(r *request) error {
 		object = v1.Ref{Kind: resource.Kind, Name: name}.String()
 	}
 	list := v1.Items[*v1.Event]{Items: []*v1.Event{}}
-	for _, e := range state.Events.List(r.view) {
+	for _, e := range state.AuditTrail(r.view) {
 		switch at := e.CreationTimestamp.Time; {
-		case e.User == "", user != "" && e.User != user:
+		case user != "" && e.User != user:
 		case at.Before(since), !until.IsZero() && at.After(until):
 		case object != "" && e.InvolvedObject.String() != object && e.Fleet.String() != object:
 		default:
-			list.Items = append(list.Items, withCommand(e))
+			list.Items = append(list.Items, e)
 		}
 	}
 	return reply(r, http.StatusOK, list)
 }
 
-// withCommand puts an exec's command into its message, as an admin's audit shows it.
-func withCommand(e *v1.Event) *v1.Event {
-	if e.Command == "" {
-		return e
-	}
-	e = new(*e)
-	e.Message = strings.Replace(e.Message, " ran exec ", " ran exec "+e.Command+" ", 1)
-	return e
-}
-
-// inlineCommand matches a message that holds an exec's command, up to the last place where its machines may begin.
+// inlineCommand is how format 2 stores an exec's command: in the message, up to the last place where its machines may begin.
 var inlineCommand = regexp.MustCompile(`^(\S+ ran exec) \[(?:.*( on \d+ machines?: )|.*)`)
 
-// withoutCommand hides an exec's command, which below level 3 was stored in the message.
+// withoutCommand hides the command in an Event that was stored in format 2. Later ones have none.
 func withoutCommand(e *v1.Event) *v1.Event {
 	e = new(*e)
-	e.Command = ""
 	if e.User != "" {
 		e.Message = inlineCommand.ReplaceAllString(e.Message, "$1$2")
 	}

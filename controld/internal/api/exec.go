@@ -125,11 +125,10 @@ func auditExec(ctx context.Context, loop *leader.Loop, record execAudit) (struct
 	return struct{}{}, loop.Update(ctx, func(d *state.Draft) error {
 		shown := text.Line(fmt.Sprintf("%q", admit.MaskSecrets(d, record.Command)), 400)
 		for _, e := range record.Reach {
-			entry := auditEntry(record.User, e.Object, fmt.Sprintf("ran exec on %s: %s", reason.Count(len(e.Machines), "machine"), reason.Names(e.Machines)))
-			if entry.Command = shown; state.LevelOf(d) < level.Third { // Only the message can hold it.
-				entry = *withCommand(&entry)
-			}
-			d.Emit(time.Now(), entry)
+			where := fmt.Sprintf("on %s: %s", reason.Count(len(e.Machines), "machine"), reason.Names(e.Machines))
+			entry := auditEntry(record.User, e.Object, "ran exec "+shown+" "+where)
+			entry.Command = shown
+			d.Audit(time.Now(), entry, record.User+" ran exec "+where)
 		}
 		return nil
 	})

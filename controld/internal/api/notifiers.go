@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/notify/backlog"
 	"github.com/skein-fleet/skein/controld/internal/notify/delivery"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -26,7 +27,7 @@ func (s *Server) testNotifier(r *request) error {
 	}
 	env := s.env()
 	letter := &state.Letter{ID: backlog.NewID(env.Rand), Body: v1.Notification{Type: v1.NotifyTest, Timestamp: env.Now.UTC(),
-		Data: v1.NotificationData{Reason: "Test", Message: r.user.Name + " is testing " + ref.String()}}}
+		Data: v1.NotificationData{Reason: reason.Test, Message: r.user.Name + " is testing " + ref.String()}}}
 	to, failure := delivery.Resolve(r.view, &n.Spec)
 	if failure == nil {
 		failure = to.Post(r.Context(), letter.ID, letter.Body)

@@ -199,11 +199,3 @@ func (r *request) update(edit func(*state.Draft) error) error {
 		return nil
 	})
 }
-
-func audit(d *state.Draft, user string, object v1.Ref, what string) {
-	d.Emit(time.Now(), auditEntry(user, object, what))
-}
-
-func auditEntry(user string, object v1.Ref, what string) v1.Event {
-	return v1.Event{Type: v1.EventNormal, Reason: "Audit", InvolvedObject: object, User: user, Message: user + " " + what}
-}

@@ -39,9 +39,8 @@ func (n *Node) raiseLevel(ctx context.Context, loop *leader.Loop) error {
 	}
 	return loop.Update(ctx, func(d *state.Draft) error {
 		if due(d) {
-			c := new(*state.ClusterOf(d))
-			c.Level = level.Newest
-			state.Clusters.Put(d, c)
+			d.RaiseLevel()
+			c := state.ClusterOf(d)
 			d.Emit(time.Now(), v1.Event{Type: v1.EventNormal, InvolvedObject: c.Ref(), Reason: "LevelRaised",
 				Message: fmt.Sprintf("every server is upgraded, so the cluster is now at level %d; no server can go back to an earlier release", c.Level)})
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/store/datadir"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -54,8 +55,8 @@ func serveNewAdmin(node *cluster.Node) {
 		return auth.Kubeconfig(node.Store.View(), &req.Server, admin.Name, token), loop.Update(ctx, func(d *state.Draft) error {
 			by := "root@" + req.Server.Title
 			state.Users.Put(d, admin)
-			d.Emit(time.Now(), v1.Event{Type: v1.EventWarning, Reason: "Audit", InvolvedObject: v1.Ref{Kind: "User", Name: admin.Name}, User: by,
-				Message: by + " issued a new admin config for " + admin.Name})
+			d.Audit(time.Now(), v1.Event{Type: v1.EventWarning, Reason: reason.Audit, InvolvedObject: v1.Ref{Kind: "User", Name: admin.Name}, User: by,
+				Message: by + " issued a new admin config for " + admin.Name}, "")
 			return nil
 		})
 	}))

@@ -2,74 +2,98 @@ package state
 
 import (
 	"slices"
+	"time"
 
-	"github.com/skein-fleet/skein/internal/level"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// MaxAudit is how many audit entries are kept once they are no longer among the newest MaxEvents.
-const MaxAudit = 20000
+// MaxAudit is how many entries the audit trail keeps.
+const MaxAudit = 25000
 
-// auditTrail counts the audit entries that have outlasted the other Events of
-// their time. They are therefore the first in their table.
+// auditEntry records one thing that a user did. Entries are numbered from 1, and named like Events.
+type auditEntry struct {
+	Key
+	// Event names the Event that announced it, which expires much sooner.
+	Event   string    `json:"event"`
+	At      time.Time `json:"at"`
+	Type    string    `json:"type"`
+	User    string    `json:"user"`
+	Object  v1.Ref    `json:"object"`
+	Fleet   v1.Ref    `json:"fleet,omitzero"`
+	Message string    `json:"message"`
+	Command string    `json:"command,omitempty"`
+}
+
+// auditTrail is how 2de752d counted the audit entries that it kept among the Events.
 type auditTrail struct {
 	Kept int `json:"kept"`
 }
 
 func (*auditTrail) GetName() string { return singleton }
 
-var auditTrails = table[auditTrail]("auditTrail").since(2)
+var (
+	auditEntries = table[auditEntry]("audit").since(3)
+	auditTrails  = table[auditTrail]("auditTrail").since(2)
+)
 
-// expire drops an Event that newer ones have pushed out. An audit entry gives way only to another.
-func (d *Draft) expire(name string) {
-	if e := Events.Get(d, name); e == nil || e.User == "" || LevelOf(d) == level.First {
-		Events.Delete(d, name)
-		return
+func hasAuditTable(r Reader) bool { return LevelOf(r) >= auditEntries.Level() }
+
+// Audit adds an entry to the audit trail, and emits it as an Event, which any user may read.
+// If the entry has a command, that Event leaves it out and has the message public.
+func (d *Draft) Audit(now time.Time, entry v1.Event, public string) {
+	e, separate := entry, hasAuditTable(d)
+	if separate && e.Command != "" {
+		e.Message = public
 	}
-	var kept int
-	if trail := auditTrails.Get(d, singleton); trail != nil {
-		kept = trail.Kept
-	}
-	if kept < MaxAudit {
-		auditTrails.Put(d, &auditTrail{kept + 1})
-	} else {
-		Events.Delete(d, must(d.txn.First(Events.name, byName.Name)).(Record).GetName())
+	e.Command = ""
+	d.Emit(now, e)
+	if separate {
+		e = *Events.Get(View{txn: d.txn}, EventName(LastEvent(d)))
+		e.Message, e.Command = text.Line(entry.Message, maxMessage), entry.Command
+		d.appendAudit(&e)
 	}
 }
 
-// Ownable reports whether an object of a kind can belong to a fleet of another name.
-func Ownable(kind string) bool {
-	return slices.Contains([]string{v1.KindMachine, v1.KindMachineSet, v1.KindMachineDeployment, v1.KindSlot, v1.KindConfigRun}, kind)
+func (d *Draft) appendAudit(e *v1.Event) {
+	number := auditEntries.lastNumber(d) + 1
+	auditEntries.Put(d, &auditEntry{
+		Key: Key{EventName(number)}, Event: e.Name, At: e.CreationTimestamp.Time.UTC().Truncate(time.Second),
+		Type: e.Type, User: e.User, Object: e.InvolvedObject, Fleet: e.Fleet, Message: e.Message, Command: e.Command,
+	})
+	auditEntries.Delete(d, EventName(number-MaxAudit))
 }
 
-// FleetBehind names the fleet that an object of an Ownable kind belongs to. It
-// is empty if the object does not exist, or is a dry run whose target has gone.
-func FleetBehind(r Reader, ref v1.Ref) v1.Ref {
-	if !Ownable(ref.Kind) && ref.Kind != v1.KindMachinePool {
-		return v1.Ref{}
+// AuditReason is the reason of every entry. It is here because package reason builds on this one.
+const AuditReason = "Audit"
+
+// AuditTrail returns the entries, oldest first.
+func AuditTrail(r Reader) (trail []*v1.Event) {
+	if !hasAuditTable(r) {
+		return auditEvents(r)
 	}
-	switch o := Objects(ref.Kind).Get(r, ref.Name).(type) {
-	case nil:
-		return v1.Ref{}
-	case *v1.ConfigRun:
-		return FleetBehind(r, o.Spec.Target)
-	default:
-		return FleetOf(o)
+	for e := range auditEntries.All(r) {
+		trail = append(trail, &v1.Event{
+			TypeMeta: v1.TypeOf(v1.KindEvent), ObjectMeta: metav1.ObjectMeta{Name: e.Event, CreationTimestamp: metav1.NewTime(e.At)},
+			Type: e.Type, Reason: AuditReason, User: e.User, InvolvedObject: e.Object, Fleet: e.Fleet, Message: e.Message, Command: e.Command,
+		})
 	}
+	return trail
 }
 
-// fleetOfEvent also knows an object that this draft has deleted.
-func (d *Draft) fleetOfEvent(about v1.Ref) v1.Ref {
-	if LevelOf(d) == level.First || !Ownable(about.Kind) {
-		return v1.Ref{}
-	}
-	if fleet := FleetBehind(d, about); fleet.Name != "" || about.Kind == v1.KindConfigRun {
-		return fleet
-	}
-	for _, c := range slices.Backward(d.changes) {
-		if c.Table == about.Kind && c.Record().GetName() == about.Name {
-			return FleetOf(c.Record().(v1.Object))
+func auditEvents(r Reader) []*v1.Event {
+	return slices.DeleteFunc(Events.List(r), func(e *v1.Event) bool { return e.User == "" })
+}
+
+// moveAudit copies the audit entries into their table, and drops the Events that were kept only as such.
+func (d *Draft) moveAudit() {
+	expired := EventName(max(0, LastEvent(d)-MaxEvents))
+	for _, e := range auditEvents(d) {
+		if d.appendAudit(e); e.Name <= expired {
+			Events.Delete(d, e.Name)
 		}
 	}
-	return v1.Ref{}
+	auditTrails.Delete(d, singleton)
 }

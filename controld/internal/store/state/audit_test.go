@@ -4,25 +4,46 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-func TestAuditEntriesGiveWayOnlyToEachOther(t *testing.T) {
-	for at, wantAudit := range map[int][2]int{1: {0, 0}, 2: {3, MaxAudit}} {
-		d := NewStore().Draft()
-		Clusters.Put(d, &Cluster{Level: at})
-		emit := func(n int, user string) {
-			for range n {
-				d.Emit(time.Time{}, v1.Event{User: user})
-			}
+func TestTheAuditTrailOutlastsTheEventsAndSurvivesItsMove(t *testing.T) {
+	d := NewStore().Draft()
+	Clusters.Put(d, &Cluster{Level: level.Second})
+	audit := func(n int, user string) {
+		for range n {
+			d.Audit(time.Unix(1000, 0), v1.Event{Type: v1.EventWarning, Reason: AuditReason, User: user, Message: "ran private", Command: "private"}, "ran")
 		}
-		for round, n := range []int{3, MaxAudit} {
-			emit(n, []string{"early", "late"}[round])
-			emit(MaxEvents, "")
-			events := Events.List(d)
-			if got := len(events) - MaxEvents; got != wantAudit[round] || round == 1 && events[0].User == "early" {
-				t.Errorf("level %d, round %d: %d audit entries, want %d; the first is by %q", at, round, got, wantAudit[round], events[0].User)
-			}
+	}
+	expect := func(when string, entries, events int, first string) {
+		t.Helper()
+		if trail := AuditTrail(d); len(trail) != entries || len(Events.List(d)) != events || trail[0].User != first || len(d.Dropped()) > 0 {
+			t.Fatalf("%s: %d entries from %s on, %d Events, and %v dropped", when, len(trail), trail[0].User, len(Events.List(d)), d.Dropped())
 		}
+	}
+	audit(3, "early")
+	for range MaxEvents {
+		d.Emit(time.Time{}, v1.Event{})
+	}
+	audit(1, "recent")
+	expect("beside old servers", 4, MaxEvents+3, "early")
+	before := AuditTrail(d)
+
+	d.RaiseLevel()
+	expect("after the move", 4, MaxEvents, "early")
+	for i, e := range AuditTrail(d) {
+		if e.ResourceVersion = before[i].ResourceVersion; !equality.Semantic.DeepEqual(e, before[i]) {
+			t.Errorf("%+v became %+v", before[i], e)
+		}
+	}
+
+	audit(MaxAudit-1, "late")
+	expect("once full", MaxAudit, MaxEvents, "recent")
+	event, entry := Events.Get(d, EventName(LastEvent(d))), AuditTrail(d)[MaxAudit-1]
+	if event.Message != "ran" || event.Command != "" || entry.Message != "ran private" || entry.Command != "private" {
+		t.Errorf("the Event is %+v, and the entry %+v", event, entry)
 	}
 }

@@ -1,15 +1,11 @@
 package state
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	memdb "github.com/hashicorp/go-memdb"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -118,29 +114,4 @@ func (d *Draft) Entry() *Entry {
 	}
 	slices.Reverse(entry.Writes)
 	return entry
-}
-
-// MaxEvents is how many Events are kept.
-const MaxEvents = 5000
-
-// EventName is the name of the Event with this number.
-func EventName(number int) string { return fmt.Sprintf("%010d", number) }
-
-// LastEvent returns the number of the newest Event, or zero.
-func LastEvent(r Reader) int {
-	if last, ok := must(r.reader().Last(Events.name, byName.Name)).(*v1.Event); ok {
-		return must(strconv.Atoi(last.Name))
-	}
-	return 0
-}
-
-// Emit adds an Event and drops the one that is MaxEvents older, unless that is an audit entry.
-func (d *Draft) Emit(now time.Time, e v1.Event) {
-	number := LastEvent(d) + 1
-	e.TypeMeta = v1.TypeOf(v1.KindEvent)
-	e.ObjectMeta = metav1.ObjectMeta{Name: EventName(number), CreationTimestamp: metav1.NewTime(now)}
-	e.Message = text.Line(e.Message, 1000)
-	e.Fleet = d.fleetOfEvent(e.InvolvedObject)
-	Events.Put(d, &e)
-	d.expire(EventName(number - MaxEvents))
 }

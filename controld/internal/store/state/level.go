@@ -10,6 +10,16 @@ func LevelOf(r Reader) int {
 	return level.First
 }
 
+// RaiseLevel takes the cluster to the newest level, and moves what that level stores elsewhere.
+func (d *Draft) RaiseLevel() {
+	c, moved := new(*ClusterOf(d)), hasAuditTable(d)
+	c.Level = level.Newest
+	Clusters.Put(d, c)
+	if !moved {
+		d.moveAudit()
+	}
+}
+
 // Fit returns the record as the cluster's level can store it: itself, or a copy
 // without the fields of later levels. A planner fits a record before comparing
 // it with the stored one, or it would see a change at every pass.

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	memdb "github.com/hashicorp/go-memdb"
 
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -94,4 +96,25 @@ func SlotOf(r Reader, m *v1.Machine) *v1.Slot {
 // SlotsNamed returns the slots that a fleet of this name takes up, whichever kind made them.
 func SlotsNamed(r Reader, fleet string) []*v1.Slot {
 	return append(Slots.InFleet(r, v1.Ref{Kind: v1.KindMachinePool, Name: fleet}), Slots.InFleet(r, v1.Ref{Kind: v1.KindMachineDeployment, Name: fleet})...)
+}
+
+// Ownable reports whether an object of a kind can belong to a fleet of another name.
+func Ownable(kind string) bool {
+	return slices.Contains([]string{v1.KindMachine, v1.KindMachineSet, v1.KindMachineDeployment, v1.KindSlot, v1.KindConfigRun}, kind)
+}
+
+// FleetBehind names the fleet that an object of an Ownable kind belongs to. It
+// is empty if the object does not exist, or is a dry run whose target has gone.
+func FleetBehind(r Reader, ref v1.Ref) v1.Ref {
+	if !Ownable(ref.Kind) && ref.Kind != v1.KindMachinePool {
+		return v1.Ref{}
+	}
+	switch o := Objects(ref.Kind).Get(r, ref.Name).(type) {
+	case nil:
+		return v1.Ref{}
+	case *v1.ConfigRun:
+		return FleetBehind(r, o.Spec.Target)
+	default:
+		return FleetOf(o)
+	}
 }
