@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
@@ -123,8 +123,8 @@ func TestAServersRefusalIsTracedToItsLine(t *testing.T) {
 		t.Fatal(err)
 	}
 	at := field.NewPath("items").Index(1).Child("spec", "template", "spec", "providerSpec", "value", "region")
-	got := set.Locate(apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(at, "us-ord", "unknown region")}))
-	if want := `stdin:35: spec.template.spec.providerSpec.value.region: "us-ord": unknown region`; got.Error() != want {
+	got := set.Locate(&apierrors.StatusError{ErrStatus: metav1.Status{Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Field: at.String(), Message: "unknown region"}}}}})
+	if want := `stdin:35: spec.template.spec.providerSpec.value.region: unknown region`; got.Error() != want {
 		t.Errorf("got %v", got)
 	}
 }
