@@ -39,8 +39,7 @@ func (c *Client) Require(ctx context.Context, needed int, what string) error {
 	if err != nil {
 		return err
 	}
-	at := max(status.Level, level.First)
-	if c.level.Store(int64(at)); at >= needed {
+	if c.level.Store(int64(status.Level)); status.Level >= needed {
 		return nil
 	}
 	old := &TooOldError{What: what}
@@ -58,16 +57,13 @@ func (c *Client) checkOptions(ctx context.Context, in any) error {
 	if _, isObject := in.(v1.Object); isObject {
 		return nil
 	}
-	for at := level.First; at < level.Newest; at++ {
-		if later := level.Beyond(in, at); len(later) > 0 {
-			err := c.Require(ctx, at+1, "the option "+later[0])
-			if old, ok := errors.AsType[*TooOldError](err); ok {
-				old.Option = later[0]
-			}
-			if err != nil {
-				return err
-			}
-		}
+	later := level.Beyond(in, level.Newest-1) // No older server is supported.
+	if len(later) == 0 {
+		return nil
 	}
-	return nil
+	err := c.Require(ctx, level.Newest, "the option "+later[0])
+	if old, ok := errors.AsType[*TooOldError](err); ok {
+		old.Option = later[0]
+	}
+	return err
 }

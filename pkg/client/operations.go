@@ -44,15 +44,10 @@ func (c *Client) UploadBundle(ctx context.Context, digest string, packed io.Read
 
 // FindBundles returns the digests of the stored bundles that have this
 // bundle.Content. Naming one of them, in place of a new upload, keeps a change
-// of compressor from counting as a change of code. Servers of the first release
-// know of none.
+// of compressor from counting as a change of code.
 func (c *Client) FindBundles(ctx context.Context, content string) ([]string, error) {
 	r := request{method: http.MethodGet, path: operationsRoot + "bundles", query: url.Values{"content": {content}}, slow: true}
-	digests, err := fetchItems[string](ctx, c, r)
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return digests, err
+	return fetchItems[string](ctx, c, r)
 }
 
 // Logs returns a machine's recent output, straight from its agent.

@@ -16,9 +16,6 @@ func (c *Client) WhoAmI(ctx context.Context) (v1.User, error) {
 
 // RenewUser gives a user a new credential. The result holds the only copy of their new config.
 func (c *Client) RenewUser(ctx context.Context, name string, in v1.RenewRequest) (v1.User, error) {
-	if err := c.Require(ctx, 2, ""); err != nil { // An old leader's refusal would read as that of an unknown user.
-		return v1.User{}, err
-	}
 	return fetch[v1.User](ctx, c, request{method: http.MethodPost, path: operationsRoot + "users/" + url.PathEscape(name) + "/renew"}, in)
 }
 

@@ -89,7 +89,7 @@ func keysAndScopes(b *bench) {
 	b.atMost(fmt.Sprintf("Slowest write during %d backups of %d machines", len(must(os.ReadDir(dir)))-before, *large), slowest, 100, "%.0f ms")
 	b.atMost("The same, failed writes", failed, 0, "%.0f")
 
-	user := must(c.api.AddUser(b.ctx, v1.UserRequest{Name: "team", Role: v1.RoleOperator, Scope: &v1.Strings{"shop-*", "cache", "web*"}}))
+	user := must(c.api.AddUser(b.ctx, v1.UserRequest{Name: "team", Role: v1.RoleOperator, Scope: []string{"shop-*", "cache", "web*"}}))
 	scoped := must(client.Load(c.write("team.config", []byte(user.Config))))
 	must(scoped.WhoAmI(b.ctx))
 	var ratios []float64

@@ -61,6 +61,7 @@ var leastRank = map[string]int{
 	"POST " + ops + "/doctor":                         planner,
 	"POST " + ops + "/plan":                           planner,
 
+	"POST " + objects + "/machines/{name}/converge": operator,
 	"POST " + ops + "/exec":                         operator,
 	"POST " + objects + "/{plural}/{name}/exec":     operator,
 	"POST " + ops + "/apply":                        operator,

@@ -62,7 +62,7 @@ func (a *app) act(ctx context.Context, spec action, ref v1.Ref, options v1.Actio
 	a.out.Printf("%s\n", result.Message)
 	switch {
 	case a.wait && result.Owners != nil:
-		return a.awaitReady(ctx, past, *result.Owners...)
+		return a.awaitReady(ctx, past, result.Owners...)
 	case a.wait && result.Owner.Name != "":
 		return a.awaitReady(ctx, past, result.Owner)
 	}

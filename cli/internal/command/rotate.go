@@ -100,9 +100,6 @@ CA: to give it to them with no gap, start with --hold.`, `
 }
 
 func (a *app) rotate(ctx context.Context, op client.Operation, request v1.ClusterRequest, wait bool) (r v1.RotationStatus, err error) {
-	if err := a.client.Require(ctx, 2, "`skein cluster "+string(op)+"`"); err != nil {
-		return r, err
-	}
 	if !request.Finish && !request.Force {
 		request.RequestID = rand.Text()
 	}

@@ -85,7 +85,7 @@ func (a *app) tend(ctx context.Context, verb v1.Action, chore v1.Chore, options 
 			return err
 		}
 		a.out.Printf("%s\n", result.Message)
-		skipped = append(skipped, result.Skipped.List()...)
+		skipped = append(skipped, result.Skipped...)
 		goals = append(goals, &choreGoal{chore: chore, target: target, fleet: result.Owner.Ref, cancelling: options.Cancel, before: map[string]string{}})
 	}
 	var failures []error

@@ -35,7 +35,7 @@ A user with a scope sees and changes only the objects whose names match it,
 and all that those own. An admin cannot have one.`, `
   skein user add ci --role planner --ttl 720h > ci.config
   skein user add shop --role operator --scope 'shop,shop-*' > shop.config`, between(1, 1), a.online(func(ctx context.Context, args []string) error {
-		user, err := a.client.AddUser(ctx, v1.UserRequest{Name: args[0], Role: v1.Role(role.value), TTL: ttl.Duration, Scope: v1.StringsOf(scope), MayRunCode: mayRunCode})
+		user, err := a.client.AddUser(ctx, v1.UserRequest{Name: args[0], Role: v1.Role(role.value), TTL: ttl.Duration, Scope: scope, MayRunCode: mayRunCode})
 		if err != nil {
 			return err
 		}

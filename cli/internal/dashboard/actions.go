@@ -99,7 +99,7 @@ func clusterActions() []action {
 func post(verb v1.Action) func(context.Context, order) (string, error) {
 	return func(ctx context.Context, o order) (string, error) {
 		result, err := objects(o.client, o.object).Act(ctx, o.object.GetName(), verb, v1.ActionRequest{ToRevision: int64(o.number)})
-		for _, skipped := range first(result.Skipped.List(), 5) {
+		for _, skipped := range first(result.Skipped, 5) {
 			result.Message += "; passed over " + skipped
 		}
 		return result.Message, err

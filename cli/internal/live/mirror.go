@@ -165,10 +165,7 @@ func (m *Mirror) poll(ctx context.Context) {
 	}
 	if err == nil && cluster.Quorum {
 		if p.User.Role == "" {
-			// Servers of the first release name no role, and still refuse what it lacks.
-			if p.User, err = m.client.WhoAmI(ctx); tooOld(err) {
-				p.User.Role = v1.RoleAdmin
-			}
+			p.User, _ = m.client.WhoAmI(ctx) // The next poll asks again.
 		}
 		p.autoscale, _ = m.client.Autoscale(ctx) // Without them, the stored readings show.
 		p.costs, err = m.client.Costs(ctx)

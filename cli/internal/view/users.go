@@ -28,14 +28,14 @@ func role(u v1.User) string {
 func Users(p *terminal.Printer, users []v1.User, now time.Time) {
 	t := p.Table("", "Name", "Role", "Age", "Expires", "Scope")
 	for _, u := range users {
-		t.Row(u.Name, role(u), table.Age(u.CreatedAt.Time, now), expiry(u), cmp.Or(strings.Join(u.Scope.List(), ","), table.None))
+		t.Row(u.Name, role(u), table.Age(u.CreatedAt.Time, now), expiry(u), cmp.Or(strings.Join(u.Scope, ","), table.None))
 	}
 	t.Flush()
 }
 
 // User prints what a credential allows.
 func User(p *terminal.Printer, u v1.User) {
-	p.Printf("User:    %s\nRole:    %s\nScope:   %s\nExpires: %s\n", u.Name, role(u), cmp.Or(strings.Join(u.Scope.List(), ","), "the whole cluster"), expiry(u))
+	p.Printf("User:    %s\nRole:    %s\nScope:   %s\nExpires: %s\n", u.Name, role(u), cmp.Or(strings.Join(u.Scope, ","), "the whole cluster"), expiry(u))
 }
 
 // Audit prints who did what.

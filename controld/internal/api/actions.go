@@ -14,7 +14,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/certs"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -35,10 +34,6 @@ func (s *Server) act(r *request) error {
 		return s.testNotifier(r)
 	} else if !slices.Contains(actions, action) {
 		return errNoRoute
-	} else if admit.Chores[action] != "" && state.LevelOf(r.view) == level.First {
-		return r.tooEarly(string(action))
-	} else if action == v1.ActionConverge && r.PathValue("plural") == "machines" && state.LevelOf(r.view) < level.Third {
-		return r.tooEarly("converging one machine in its turn")
 	}
 	var result v1.ActionResult
 	err = s.attempt(r, false, func(d *state.Draft) error {
@@ -67,6 +62,13 @@ func (s *Server) act(r *request) error {
 		return err
 	}
 	return reply(r, http.StatusOK, result)
+}
+
+// convergeMachine is act, for the one action that has a route of its own.
+func (s *Server) convergeMachine(r *request) error {
+	r.SetPathValue("plural", "machines")
+	r.SetPathValue("action", string(v1.ActionConverge))
+	return s.act(r)
 }
 
 // askLinode makes a call on the user's behalf, and gives up before their client does.

@@ -82,7 +82,7 @@ func (s *Server) clusterStatus(r *request) error {
 				status.Backups.Last = new(*last)
 				status.Backups.Last.Lacks = nil
 			} else {
-				warn("%s", reason.BackupLacks(last.Lacks.List()))
+				warn("%s", reason.BackupLacks(last.Lacks))
 			}
 		}
 	}

@@ -21,7 +21,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
-	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -70,9 +69,6 @@ func (s *Server) execSelected(r *request) error {
 }
 
 func (s *Server) exec(r *request, machines []*v1.Machine, auditedOn func(*v1.Machine) v1.Ref) error {
-	if state.LevelOf(r.view) == level.First {
-		return r.tooEarly("`skein exec`")
-	}
 	if r.URL.Query().Has("dryRun") {
 		return badOption("exec has no dry run, and nothing was run; leave out dryRun")
 	}
@@ -149,8 +145,6 @@ func (s *Server) streamLogs(r *request) error {
 	}
 	if logs.Unit != "" && !unitName.MatchString(logs.Unit) {
 		return badOption("%.100q is not a unit's name; write it like nginx or nginx.service", logs.Unit)
-	} else if state.LevelOf(r.view) == level.First {
-		return r.tooEarly("`skein logs` with --follow or --unit")
 	}
 	agents := s.Hub.NewCaller()
 	defer agents.Close()

@@ -44,6 +44,13 @@ func (r *request) read(data []byte) (v1.Object, field.ErrorList) {
 	return o, errs
 }
 
+func (r *request) checkLevel(rt route) error {
+	if rt.level > state.LevelOf(r.view) {
+		return r.tooEarly("this request")
+	}
+	return nil
+}
+
 // tooEarly refuses a request for the first of some things that the cluster's level lacks.
 func (r *request) tooEarly(things ...string) error {
 	if len(things) == 0 {

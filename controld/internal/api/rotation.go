@@ -6,7 +6,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/cluster/rotation"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -15,8 +14,6 @@ const maxRequestID = 64
 func (s *Server) rotate(r *request, of v1.Rotated, options v1.ClusterRequest, commit rotation.Commit) (result v1.ClusterResult, err error) {
 	release := options.Finish || options.Force
 	switch {
-	case state.LevelOf(r.view) == level.First:
-		return result, r.tooEarly("`skein cluster " + r.PathValue("operation") + "`")
 	case len(options.RequestID) > maxRequestID:
 		return result, badOption("requestID may have at most %d bytes", maxRequestID)
 	case of == v1.RotatedKey && (release || options.Hold), release && options.Hold:

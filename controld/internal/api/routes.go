@@ -25,8 +25,10 @@ type route struct {
 	pattern string
 	role    v1.Role
 	place   place
-	handle  func(*request) error
-	large   bool
+	// level is the cluster's level from which the route is served.
+	level  int
+	handle func(*request) error
+	large  bool
 	// scoped lets scoped users in. See scope.go before setting it.
 	scoped bool
 }
@@ -41,72 +43,73 @@ const (
 // routes is the whole API, and the only place that grants access to any of it.
 func (s *Server) routes() []route {
 	const viewer, planner, operator, admin = v1.RoleViewer, v1.RolePlanner, v1.RoleOperator, v1.RoleAdmin
-	at := func(pattern string, role v1.Role, where place, handle func(*request) error) route {
-		return route{pattern: pattern, role: role, place: where, handle: handle}
+	at := func(pattern string, role v1.Role, where place, level int, handle func(*request) error) route {
+		return route{pattern: pattern, role: role, place: where, level: level, handle: handle}
 	}
 	// open is at, for a route that scoped users may call too.
-	open := func(pattern string, role v1.Role, where place, handle func(*request) error) route {
-		return route{pattern: pattern, role: role, place: where, handle: handle, scoped: true}
+	open := func(pattern string, role v1.Role, where place, level int, handle func(*request) error) route {
+		return route{pattern: pattern, role: role, place: where, level: level, handle: handle, scoped: true}
 	}
 	large := func(rt route) route {
 		rt.large = true
 		return rt
 	}
 	return []route{
-		at("GET /healthz", anyone, evenAlone, healthy),
-		at("GET /readyz", anyone, evenAlone, s.ready),
-		open("GET /metrics", viewer, evenAlone, s.metrics),
+		at("GET /healthz", anyone, evenAlone, 1, healthy),
+		at("GET /readyz", anyone, evenAlone, 1, s.ready),
+		open("GET /metrics", viewer, evenAlone, 1, s.metrics),
 
-		open("GET /version", viewer, anyServer, serverVersion),
-		open("GET /api", viewer, anyServer, coreGroup),
-		open("GET /apis", viewer, anyServer, groups),
-		open("GET /apis/"+v1.Group, viewer, anyServer, group),
-		open("GET "+apis, viewer, anyServer, resources),
-		open("GET /openapi/v3", viewer, anyServer, openAPIIndex),
-		open("GET /openapi/v3"+apis, viewer, anyServer, openAPI),
+		open("GET /version", viewer, anyServer, 1, serverVersion),
+		open("GET /api", viewer, anyServer, 1, coreGroup),
+		open("GET /apis", viewer, anyServer, 1, groups),
+		open("GET /apis/"+v1.Group, viewer, anyServer, 1, group),
+		open("GET "+apis, viewer, anyServer, 1, resources),
+		open("GET /openapi/v3", viewer, anyServer, 1, openAPIIndex),
+		open("GET /openapi/v3"+apis, viewer, anyServer, 1, openAPI),
 
-		open("GET "+objects, viewer, anyServer, s.list),
-		open("GET "+object, viewer, anyServer, get),
-		open("GET "+object+"/scale", viewer, anyServer, getScale),
-		open("GET "+object+"/revisions", viewer, anyServer, revisions),
-		open("GET "+ops+"/costs", viewer, onLeader, s.costs),
-		open("GET "+ops+"/autoscale", viewer, onLeader, autoscaled),
-		open("GET "+ops+"/discovery/prometheus", viewer, anyServer, prometheusTargets),
-		open("GET "+ops+"/cluster", viewer, evenAlone, s.clusterStatus),
-		open("GET "+ops+"/cluster/strays", viewer, onLeader, s.strays),
-		open("GET "+ops+"/cluster/ca", viewer, anyServer, authority),
-		open("GET "+ops+"/whoami", viewer, anyServer, whoAmI),
+		open("GET "+objects, viewer, anyServer, 1, s.list),
+		open("GET "+object, viewer, anyServer, 1, get),
+		open("GET "+object+"/scale", viewer, anyServer, 1, getScale),
+		open("GET "+object+"/revisions", viewer, anyServer, 1, revisions),
+		open("GET "+ops+"/costs", viewer, onLeader, 1, s.costs),
+		open("GET "+ops+"/autoscale", viewer, onLeader, 1, autoscaled),
+		open("GET "+ops+"/discovery/prometheus", viewer, anyServer, 1, prometheusTargets),
+		open("GET "+ops+"/cluster", viewer, evenAlone, 1, s.clusterStatus),
+		open("GET "+ops+"/cluster/strays", viewer, onLeader, 1, s.strays),
+		open("GET "+ops+"/cluster/ca", viewer, anyServer, 1, authority),
+		open("GET "+ops+"/whoami", viewer, anyServer, 1, whoAmI),
 
-		open("GET "+apis+"/machines/{name}/logs", planner, anyServer, s.logs),
-		open("GET "+apis+"/machines/{name}/logs/stream", planner, anyServer, s.streamLogs),
-		open("GET "+apis+"/configruns/{name}/diff", planner, anyServer, s.diff),
-		open("POST "+apis+"/configruns", planner, onLeader, s.startRun),
-		open("GET "+ops+"/bundles", planner, anyServer, s.findBundles),
-		open("HEAD "+ops+"/bundles/{digest}", planner, anyServer, s.hasBundle),
-		open("PUT "+ops+"/bundles/{digest}", planner, anyServer, s.putBundle),
-		large(open("POST "+ops+"/plan", planner, onLeader, s.plan)),
-		large(open("POST "+ops+"/doctor", planner, evenAlone, s.doctor)),
+		open("GET "+apis+"/machines/{name}/logs", planner, anyServer, 1, s.logs),
+		open("GET "+apis+"/machines/{name}/logs/stream", planner, anyServer, 2, s.streamLogs),
+		open("GET "+apis+"/configruns/{name}/diff", planner, anyServer, 1, s.diff),
+		open("POST "+apis+"/configruns", planner, onLeader, 1, s.startRun),
+		open("GET "+ops+"/bundles", planner, anyServer, 1, s.findBundles),
+		open("HEAD "+ops+"/bundles/{digest}", planner, anyServer, 1, s.hasBundle),
+		open("PUT "+ops+"/bundles/{digest}", planner, anyServer, 1, s.putBundle),
+		large(open("POST "+ops+"/plan", planner, onLeader, 1, s.plan)),
+		large(open("POST "+ops+"/doctor", planner, evenAlone, 1, s.doctor)),
 
-		large(open("POST "+ops+"/apply", operator, onLeader, s.apply)),
-		open("POST "+objects, operator, onLeader, s.create),
-		open("PUT "+object, operator, onLeader, s.replace),
-		open("PATCH "+object, operator, onLeader, s.patch),
-		open("DELETE "+object, operator, onLeader, s.delete),
-		open("PUT "+object+"/scale", operator, onLeader, s.scale),
-		open("PATCH "+object+"/scale", operator, onLeader, s.scale),
-		open("POST "+object+"/{action}", operator, onLeader, s.act),
-		open("POST "+object+"/exec", operator, anyServer, s.execOn),
-		open("POST "+ops+"/exec", operator, anyServer, s.execSelected),
+		large(open("POST "+ops+"/apply", operator, onLeader, 1, s.apply)),
+		open("POST "+objects, operator, onLeader, 1, s.create),
+		open("PUT "+object, operator, onLeader, 1, s.replace),
+		open("PATCH "+object, operator, onLeader, 1, s.patch),
+		open("DELETE "+object, operator, onLeader, 1, s.delete),
+		open("PUT "+object+"/scale", operator, onLeader, 1, s.scale),
+		open("PATCH "+object+"/scale", operator, onLeader, 1, s.scale),
+		open("POST "+object+"/{action}", operator, onLeader, 1, s.act),
+		open("POST "+apis+"/machines/{name}/converge", operator, onLeader, 3, s.convergeMachine),
+		open("POST "+object+"/exec", operator, anyServer, 2, s.execOn),
+		open("POST "+ops+"/exec", operator, anyServer, 2, s.execSelected),
 
-		at("POST "+ops+"/cluster/{operation}", admin, onLeader, s.operate),
-		at("GET "+ops+"/cluster/snapshot", admin, anyServer, s.snapshot),
-		at("GET "+ops+"/users", admin, anyServer, listUsers),
-		at("POST "+ops+"/users", admin, onLeader, s.addUser),
-		at("DELETE "+ops+"/users/{name}", admin, onLeader, revokeUser),
-		at("POST "+ops+"/users/{name}/renew", admin, onLeader, s.renewUser),
-		at("GET "+ops+"/audit", admin, anyServer, listAudit),
+		at("POST "+ops+"/cluster/{operation}", admin, onLeader, 1, s.operate),
+		at("GET "+ops+"/cluster/snapshot", admin, anyServer, 1, s.snapshot),
+		at("GET "+ops+"/users", admin, anyServer, 1, listUsers),
+		at("POST "+ops+"/users", admin, onLeader, 1, s.addUser),
+		at("DELETE "+ops+"/users/{name}", admin, onLeader, 1, revokeUser),
+		at("POST "+ops+"/users/{name}/renew", admin, onLeader, 2, s.renewUser),
+		at("GET "+ops+"/audit", admin, anyServer, 1, listAudit),
 
-		open("/", viewer, evenAlone, func(*request) error { return errNoRoute }),
+		open("/", viewer, evenAlone, 1, func(*request) error { return errNoRoute }),
 	}
 }
 

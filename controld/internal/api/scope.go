@@ -21,6 +21,9 @@ func (r *request) run(rt route) error {
 	if r.scope() != nil && !rt.scoped {
 		return r.needsWholeCluster("this")
 	}
+	if err := r.checkLevel(rt); err != nil {
+		return err
+	}
 	r.view = r.view.Within(r.scope().Filter())
 	return rt.handle(r)
 }

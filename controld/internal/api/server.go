@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"net/http"
@@ -139,7 +140,7 @@ func (s *Server) front(r *request, rt route) (err error) {
 	if rt.place != onLeader {
 		return r.run(rt)
 	}
-	if err := r.readBody(rt); err != nil {
+	if err := cmp.Or(r.checkLevel(rt), r.readBody(rt)); err != nil { // An older leader would not know the route.
 		return err
 	}
 	return s.Node.OnLeader(r.Context(), func(loop *leader.Loop) error { return s.lead(r, rt, loop) }, func(ctx context.Context, id string) error {

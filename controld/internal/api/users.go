@@ -12,7 +12,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -36,7 +35,7 @@ func authorise(r state.Reader, req *http.Request, needed v1.Role) (*state.User, 
 }
 
 func describeUser(u *state.User) v1.User {
-	user := v1.User{Name: u.Name, Role: u.Role, Scope: v1.StringsOf(u.Scope), MayRunCode: u.MayRunCode, CreatedAt: metav1.NewTime(u.CreatedAt)}
+	user := v1.User{Name: u.Name, Role: u.Role, Scope: u.Scope, MayRunCode: u.MayRunCode, CreatedAt: metav1.NewTime(u.CreatedAt)}
 	if !u.ExpiresAt.IsZero() {
 		user.ExpiresAt = new(metav1.NewTime(u.ExpiresAt))
 	}
@@ -104,9 +103,6 @@ func (s *Server) addUser(r *request) error {
 }
 
 func (s *Server) renewUser(r *request) error {
-	if state.LevelOf(r.view) == level.First {
-		return r.tooEarly("`skein user renew`")
-	}
 	wanted, err := decode[v1.RenewRequest](r)
 	if err != nil {
 		return err

@@ -29,5 +29,5 @@ type Backup struct {
 	// KeyID names the cluster key that opens it.
 	KeyID string `json:"keyID"`
 	// Lacks names each bundle that no server could give, and what uses it.
-	Lacks *Strings `json:"lacks,omitempty" level:"3"`
+	Lacks []string `json:"lacks,omitempty" level:"3"`
 }

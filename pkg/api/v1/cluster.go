@@ -24,7 +24,7 @@ type ClusterStatus struct {
 	// FailureTolerance is how many more servers can fail without losing quorum.
 	FailureTolerance int `json:"failureTolerance"`
 	// Level says which features the cluster has. It rises once every server is
-	// upgraded. Servers of the first release, which is level 1, leave it out.
+	// upgraded.
 	Level int `json:"level,omitempty"`
 	// Frozen says why the cluster is frozen, and is empty if it is not.
 	Frozen   string   `json:"frozen,omitempty"`
@@ -121,7 +121,7 @@ type UserRequest struct {
 	// TTL is the credential's life. Zero means that it lasts until revoked.
 	TTL Duration `json:"ttl,omitempty"`
 	// Scope limits the user to the objects whose names match one of these patterns, and all that those own.
-	Scope *Strings `json:"scope,omitzero" level:"2"`
+	Scope []string `json:"scope,omitzero" level:"2"`
 	// MayRunCode lets a planner dry-run code and facts that no operator has applied, and read diffs. They can then read their machines' Secrets.
 	MayRunCode bool `json:"mayRunCode,omitempty" level:"3"`
 }
@@ -141,7 +141,7 @@ type User struct {
 	CreatedAt metav1.Time  `json:"createdAt"`
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 	// Scope is empty for a user of the whole cluster.
-	Scope *Strings `json:"scope,omitempty" level:"2"`
+	Scope []string `json:"scope,omitempty" level:"2"`
 	// MayRunCode is set for a planner who may dry-run any code. Operators and admins always may.
 	MayRunCode bool `json:"mayRunCode,omitempty" level:"3"`
 	// GraceUntil is when the last of their earlier credentials ends, after a renewal.

@@ -170,9 +170,9 @@ type ActionResult struct {
 	// Owner is the top-level owner that carries the action out.
 	Owner OwnerGeneration `json:"owner,omitzero"`
 	// Owners take the place of Owner for the undo of a Secret, which several fleets may use.
-	Owners *[]OwnerGeneration `json:"owners,omitempty" level:"3"`
+	Owners []OwnerGeneration `json:"owners,omitempty" level:"3"`
 	// Skipped names the machines that a reboot or an agent upgrade cannot reach, with the reasons.
-	Skipped *Strings `json:"skipped,omitempty" level:"2"`
+	Skipped []string `json:"skipped,omitempty" level:"2"`
 	// Machine and EnrolCommand are set by adopt. The command holds a secret.
 	Machine      string `json:"machine,omitempty"`
 	EnrolCommand string `json:"enrolCommand,omitempty"`

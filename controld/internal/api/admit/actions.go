@@ -11,7 +11,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -79,7 +78,7 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 			return "", Conflict("%s has no config to apply; add spec.template.spec.config", ref)
 		}
 		h.Converge, h.Asked = int64(d.Version()), new(int64(d.Version()))
-		goOn(d, env, owner.OwnerStatus())
+		goOn(env, owner.OwnerStatus())
 		message = "is applying its bundle again"
 	case v1.ActionUndo:
 		return undo(d, env, owner, h, req.ToRevision)
@@ -90,22 +89,20 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 }
 
 // goOn lifts a rollout's stop, and forgives the failures so far.
-func goOn(r state.Reader, env Env, status *v1.OwnerStatus) {
+func goOn(env Env, status *v1.OwnerStatus) {
 	if status.Rollout == nil {
 		return
 	}
 	status.Rollout = new(*status.Rollout)
 	status.Rollout.Stalled, status.Rollout.Blame = false, ""
-	if state.LevelOf(r) > level.First {
-		status.Rollout.ResumedAt = metav1.NewMicroTime(env.Now)
-	}
+	status.Rollout.ResumedAt = metav1.NewMicroTime(env.Now)
 }
 
 // resume lifts whatever stops a fleet: a pause, a canary that has been reached,
 // a passed deadline, failed starts, or a machine that failed after a change.
 func resume(d *state.Draft, env Env, owner v1.Owner) {
 	status := owner.OwnerStatus()
-	goOn(d, env, status)
+	goOn(env, status)
 	status.FailedStarts = nil
 	passCanary(owner)
 	if spec := owner.RolloutSpec(); spec != nil {

@@ -135,7 +135,7 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 			a.warn(fmt.Sprintf("the rollout of %s has failed before, and the new value may be the fix, so revision %d is tried again with it, after any pause or freeze", ref, current.Number))
 		}
 		revision.Roll(h, rolled, count)
-		goOn(a.d, a.Env, owner.OwnerStatus())
+		goOn(a.Env, owner.OwnerStatus())
 		owner.OwnerStatus().FailedStarts = nil
 	}
 	if err := revision.Save(a.d, owner, h, "", a.Now); err != nil {
@@ -200,7 +200,7 @@ func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, re
 		fleets = append(fleets, owner.String())
 	}
 	if result.Message = ref.String() + " has its earlier value again"; len(fleets) > 0 {
-		result.Message, result.Owners = result.Message+", which is on its way to "+strings.Join(fleets, ", "), &out.Owners
+		result.Message, result.Owners = result.Message+", which is on its way to "+strings.Join(fleets, ", "), out.Owners
 	}
 	return result, err
 }

@@ -16,6 +16,8 @@ import (
 // Chores maps each action of upkeep to what it orders.
 var Chores = map[v1.Action]v1.Chore{v1.ActionReboot: v1.ChoreReboot, v1.ActionUpgradeAgents: v1.ChoreUpgrade}
 
+const agentTooOld = string(reason.AgentTooOld) + ": an agent of the first release can neither upgrade itself nor confirm a reboot, until " + upkeep.ByHand
+
 // tend records an order on each machine that it is for, or withdraws it.
 func tend(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.ActionRequest) (result v1.ActionResult, err error) {
 	_, isOwner := target.(v1.Owner)
@@ -41,9 +43,7 @@ func tend(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.Acti
 	case req.Force:
 		result.Message, err = forceReboot(d, env, m)
 	default:
-		var skipped []string
-		result.Message, skipped, err = order(d, env, machines, chore)
-		result.Skipped = v1.StringsOf(skipped)
+		result.Message, result.Skipped, err = order(d, env, machines, chore)
 	}
 	if err != nil {
 		return result, err
@@ -68,8 +68,7 @@ func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (mes
 		case u.Pending(chore):
 			ordered++
 		case !agent.Upkeep:
-			why := fmt.Sprintf("%s: an agent of the first release can neither upgrade itself nor confirm a reboot, until %s", reason.AgentTooOld, upkeep.ByHand)
-			obstacles[why] = append(obstacles[why], m.Name)
+			obstacles[agentTooOld] = append(obstacles[agentTooOld], m.Name)
 		case chore == v1.ChoreUpgrade && agent.Version == env.Offer().Version:
 		case chore == v1.ChoreUpgrade && upkeep.Obstacle(agent, env.Offer()) != "":
 			why := fmt.Sprintf("%s: %s", reason.NoAgentPackage, upkeep.Obstacle(agent, env.Offer()))
@@ -98,7 +97,7 @@ func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (mes
 func forceReboot(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 	switch t := m.Status.Upkeep.Turn; {
 	case !m.Status.Agent.Upkeep:
-		return "", Conflict("%s: the agent of %s cannot confirm a reboot, until %s", reason.AgentTooOld, v1.RefOf(m), upkeep.ByHand)
+		return "", Conflict("%s: %s", v1.RefOf(m), agentTooOld)
 	case m.Status.Instance.Untagged:
 		return "", Conflict("the instance of %s has lost the cluster's tag, so Skein leaves it alone", v1.RefOf(m))
 	case t != nil && t.Chore != v1.ChoreReboot:

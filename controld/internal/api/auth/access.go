@@ -49,12 +49,12 @@ func NewUser(req v1.UserRequest, now time.Time) (*state.User, string, error) {
 	case req.Scope != nil && req.Role == v1.RoleAdmin:
 		return nil, "", errors.New("an admin cannot have a scope, since they can add users and take backups; give the role operator, or leave out the scope")
 	case req.Scope != nil:
-		if err := Scope(req.Scope.List()).Check(); err != nil {
+		if err := Scope(req.Scope).Check(); err != nil {
 			return nil, "", err
 		}
 	}
 	secret := rand.Text()
-	user := &state.User{Key: state.Key{Name: req.Name}, Role: req.Role, Scope: req.Scope.List(), MayRunCode: req.MayRunCode, TokenHash: Hash(secret), CreatedAt: now}
+	user := &state.User{Key: state.Key{Name: req.Name}, Role: req.Role, Scope: req.Scope, MayRunCode: req.MayRunCode, TokenHash: Hash(secret), CreatedAt: now}
 	if req.TTL > 0 {
 		user.ExpiresAt = now.Add(req.TTL.Std())
 	}

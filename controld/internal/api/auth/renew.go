@@ -27,7 +27,7 @@ func Renew(old *state.User, req v1.RenewRequest, now time.Time) (*state.User, st
 	if req.TTL == 0 && !old.ExpiresAt.IsZero() {
 		req.TTL = v1.Duration(old.ExpiresAt.Sub(cmp.Or(old.RenewedAt, old.CreatedAt)))
 	}
-	user, token, err := NewUser(v1.UserRequest{Name: old.Name, Role: old.Role, Scope: v1.StringsOf(old.Scope), MayRunCode: old.MayRunCode, TTL: req.TTL}, now)
+	user, token, err := NewUser(v1.UserRequest{Name: old.Name, Role: old.Role, Scope: old.Scope, MayRunCode: old.MayRunCode, TTL: req.TTL}, now)
 	if err != nil {
 		return nil, "", err
 	}

@@ -21,7 +21,7 @@ func backups(r *preflight.Report, e Evidence) {
 		at.Fail(reason.NoRecentBackup(b), mend)
 	}
 	if b.Last != nil && b.Last.Lacks != nil {
-		at.Warn("the last backup lacks "+reason.Count(len(b.Last.Lacks.List()), "bundle"), "see `skein cluster status`; "+reason.LacksAdvice)
+		at.Warn("the last backup lacks "+reason.Count(len(b.Last.Lacks), "bundle"), "see `skein cluster status`; "+reason.LacksAdvice)
 	}
 	if len(r.Findings) == 0 && b.Last != nil {
 		at.Pass("the last backup to %s was verified at %s", b.Target, reason.Clock(b.Last.At.Time))

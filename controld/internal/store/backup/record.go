@@ -57,5 +57,5 @@ func lacksOf(b v1.BackupStatus) []string {
 	if b.Last == nil {
 		return nil
 	}
-	return b.Last.Lacks.List()
+	return b.Last.Lacks
 }

@@ -190,7 +190,7 @@ func (s *Schedule) take(ctx context.Context) (o outcome) {
 		return o
 	}
 	c, contents := state.ClusterOf(view), ContentsOf(view, lost)
-	saved := v1.Backup{Name: Name(c.ID, o.began), At: metav1.NewTime(o.began), Server: s.config.Name, KeyID: key.ID(), Lacks: v1.StringsOf(contents.Lacks())}
+	saved := v1.Backup{Name: Name(c.ID, o.began), At: metav1.NewTime(o.began), Server: s.config.Name, KeyID: key.ID(), Lacks: contents.Lacks()}
 	saved.Size, o.err = target.Save(ctx, saved.Name, func(w io.Writer) error {
 		return snapshot.Write(w, key, contents.View, func(digest string) (io.ReadCloser, error) { return s.blobs.Open(ctx, digest) })
 	})
