@@ -21,7 +21,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
-	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -70,9 +69,6 @@ func (s *Server) execSelected(r *request) error {
 }
 
 func (s *Server) exec(r *request, machines []*v1.Machine, auditedOn func(*v1.Machine) v1.Ref) error {
-	if state.LevelOf(r.view) == level.First {
-		return r.tooEarly("`skein exec`")
-	}
 	if r.URL.Query().Has("dryRun") {
 		return badOption("exec has no dry run, and nothing was run; leave out dryRun")
 	}
@@ -125,11 +121,10 @@ func auditExec(ctx context.Context, loop *leader.Loop, record execAudit) (struct
 	return struct{}{}, loop.Update(ctx, func(d *state.Draft) error {
 		shown := text.Line(fmt.Sprintf("%q", admit.MaskSecrets(d, record.Command)), 400)
 		for _, e := range record.Reach {
-			entry := auditEntry(record.User, e.Object, fmt.Sprintf("ran exec on %s: %s", reason.Count(len(e.Machines), "machine"), reason.Names(e.Machines)))
-			if entry.Command = shown; state.LevelOf(d) < level.Third { // Only the message can hold it.
-				entry = *withCommand(&entry)
-			}
-			d.Emit(time.Now(), entry)
+			where := fmt.Sprintf("on %s: %s", reason.Count(len(e.Machines), "machine"), reason.Names(e.Machines))
+			entry := auditEntry(record.User, e.Object, "ran exec "+shown+" "+where)
+			entry.Command = shown
+			d.Audit(time.Now(), entry, record.User+" ran exec "+where)
 		}
 		return nil
 	})
@@ -150,8 +145,6 @@ func (s *Server) streamLogs(r *request) error {
 	}
 	if logs.Unit != "" && !unitName.MatchString(logs.Unit) {
 		return badOption("%.100q is not a unit's name; write it like nginx or nginx.service", logs.Unit)
-	} else if state.LevelOf(r.view) == level.First {
-		return r.tooEarly("`skein logs` with --follow or --unit")
 	}
 	agents := s.Hub.NewCaller()
 	defer agents.Close()

@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"net/http"
@@ -139,7 +140,7 @@ func (s *Server) front(r *request, rt route) (err error) {
 	if rt.place != onLeader {
 		return r.run(rt)
 	}
-	if err := r.readBody(rt); err != nil {
+	if err := cmp.Or(r.checkLevel(rt), r.readBody(rt)); err != nil { // An older leader would not know the route.
 		return err
 	}
 	return s.Node.OnLeader(r.Context(), func(loop *leader.Loop) error { return s.lead(r, rt, loop) }, func(ctx context.Context, id string) error {
@@ -198,12 +199,4 @@ func (r *request) update(edit func(*state.Draft) error) error {
 		admit.Sign(d, r.user.Name, r.message)
 		return nil
 	})
-}
-
-func audit(d *state.Draft, user string, object v1.Ref, what string) {
-	d.Emit(time.Now(), auditEntry(user, object, what))
-}
-
-func auditEntry(user string, object v1.Ref, what string) v1.Event {
-	return v1.Event{Type: v1.EventNormal, Reason: "Audit", InvolvedObject: object, User: user, Message: user + " " + what}
 }

@@ -38,10 +38,8 @@ func (n *Node) raiseLevel(ctx context.Context, loop *leader.Loop) error {
 	}
 	return loop.Update(ctx, func(d *state.Draft) error {
 		if due(d) {
-			c := new(*state.ClusterOf(d))
-			c.Level = level.Newest
-			state.Clusters.Put(d, c)
-			reason.NoteCluster(d, time.Now(), reason.LevelRaised, "every server is upgraded, so the cluster is now at level %d; no server can go back to an earlier release", c.Level)
+			d.RaiseLevel()
+			reason.NoteCluster(d, time.Now(), reason.LevelRaised, "every server is upgraded, so new features are on; no server can go back to an earlier release")
 		}
 		return nil
 	})

@@ -56,7 +56,7 @@ func (a *application) secrets() {
 			if s.changed = s.updated.Generation != old.Generation; s.changed || a.mode == Declare {
 				applied[item.Name] = s
 			}
-			a.errs.Add(i, droppedKey(a.d, old, s.updated))
+			a.checkDroppedKeys(i, old, s.updated)
 		}
 	}
 	if len(applied) == 0 || len(a.errs) > 0 {
@@ -78,15 +78,15 @@ func (a *application) secrets() {
 	}
 }
 
-func droppedKey(r state.Reader, old, updated *v1.Secret) *field.Error {
+func (a *application) checkDroppedKeys(i int, old, updated *v1.Secret) {
 	dropped := func(key string) bool { return !slices.Contains(updated.Status.Keys, key) }
 	if !slices.ContainsFunc(old.Status.Keys, dropped) {
-		return nil
+		return
 	}
-	if user := secretUser(r, func(f v1.SecretFile) bool { return f.Name == old.Name && dropped(f.Key) }); user != "" {
-		return field.Forbidden(field.NewPath("data"), "it drops a key that "+user+" still uses; take the key out of its spec first")
+	if user := secretUser(a.d, func(f v1.SecretFile) bool { return f.Name == old.Name && dropped(f.Key) }); user != "" {
+		const inUse = "it drops a key that %s still uses; take the key out of its spec first"
+		a.errs.AddShared(i, field.Forbidden(field.NewPath("data"), fmt.Sprintf(inUse, user)), fmt.Sprintf(inUse, Unnamed))
 	}
-	return nil
 }
 
 // carrySecrets starts a roll of the files whose values change, or has them rewritten.
@@ -135,7 +135,7 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 			a.warn(fmt.Sprintf("the rollout of %s has failed before, and the new value may be the fix, so revision %d is tried again with it, after any pause or freeze", ref, current.Number))
 		}
 		revision.Roll(h, rolled, count)
-		goOn(a.d, a.Env, owner.OwnerStatus())
+		goOn(a.Env, owner.OwnerStatus())
 		owner.OwnerStatus().FailedStarts = nil
 	}
 	if err := revision.Save(a.d, owner, h, "", a.Now); err != nil {
@@ -200,7 +200,7 @@ func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, re
 		fleets = append(fleets, owner.String())
 	}
 	if result.Message = ref.String() + " has its earlier value again"; len(fleets) > 0 {
-		result.Message, result.Owners = result.Message+", which is on its way to "+strings.Join(fleets, ", "), &out.Owners
+		result.Message, result.Owners = result.Message+", which is on its way to "+strings.Join(fleets, ", "), out.Owners
 	}
 	return result, err
 }

@@ -69,7 +69,7 @@ func (s Source) Take(ctx context.Context, open func() (Target, error)) (o Outcom
 		return o
 	}
 	c, contents := state.ClusterOf(view), ContentsOf(view, lost)
-	saved := v1.Backup{Name: Name(c.ID, o.began), At: metav1.NewTime(o.began), Server: s.Server, KeyID: key.ID(), Lacks: v1.StringsOf(contents.Lacks())}
+	saved := v1.Backup{Name: Name(c.ID, o.began), At: metav1.NewTime(o.began), Server: s.Server, KeyID: key.ID(), Lacks: contents.Lacks()}
 	saved.Size, o.err = target.Save(ctx, saved.Name, func(w io.Writer) error {
 		return snapshot.Write(w, key, contents.View, func(digest string) (io.ReadCloser, error) { return s.Bundles.Open(ctx, digest) })
 	})
