@@ -98,8 +98,8 @@ func (c *Core) handle(e Event) {
 		c.world.Totals[e.Query] = e.Reading
 		c.answered(e.Query)
 	case Vouched:
-		if seen := c.world.Seen[e.UID]; seen != nil && seen.Vouched != e.Alive {
-			seen.Vouched = e.Alive
+		if seen := c.world.Seen[e.UID]; seen != nil && seen.PeersReach != e.Alive {
+			seen.PeersReach = e.Alive
 			c.notify(plan.Subject{Kind: plan.OfMachine, Name: e.UID})
 		}
 	case Starved:

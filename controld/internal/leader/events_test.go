@@ -114,7 +114,7 @@ func TestNewsOfAMachineThatShouldServeReachesItsFleet(t *testing.T) {
 	vouch := func(alive bool) bool {
 		return w.plans(w.fleet, 0, Vouched{UID: w.machine.Name, Alive: alive}, Vouched{UID: "gone"})
 	}
-	if !vouch(true) || !w.seen().Vouched || vouch(true) {
+	if !vouch(true) || !w.seen().PeersReach || vouch(true) {
 		t.Error("for a machine that is starting, only a change is news")
 	}
 	w.editMachine(func(m *v1.Machine) { m.Status.StartedAt, m.Status.ReadySince = plan.Stamp(w.now), plan.Stamp(w.now) })

@@ -303,7 +303,7 @@ func describe(m *v1.Machine) string {
 	if n := m.Status.Revision.Converge; n > 0 {
 		words = append(words, fmt.Sprint("converged to ", n))
 	}
-	if lifecycle.Borrowed(m) {
+	if lifecycle.StandIn(m) {
 		words = append(words, "as a stand-in")
 	}
 	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")

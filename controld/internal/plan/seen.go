@@ -21,14 +21,14 @@ type Seen struct {
 	// Samples are its agent's last, as of SampledAt.
 	Samples   []agentproto.Sample
 	SampledAt time.Time
-	// Vouched is true while a peer reaches its gossip port, or a port of its readiness checks.
-	Vouched bool
+	// PeersReach is true while a peer reaches its gossip port, or a port of its readiness checks.
+	PeersReach bool
 
 	// Instance is Linode's answer to a question asked at InstanceAt.
 	Instance   *cloud.Instance
 	InstanceAt time.Time
-	// ExcusedAt is when it was last seen in maintenance or a transition.
-	ExcusedAt time.Time
+	// LinodeWorkAt is when it was last seen in maintenance or a transition.
+	LinodeWorkAt time.Time
 	// Unlisted is true if a listing left it out; Gone, if a GET then said 404.
 	Unlisted, Gone bool
 
@@ -91,7 +91,7 @@ func (s *Seen) Saw(instance cloud.Instance, askedAt, now time.Time) {
 	}
 	s.Instance, s.InstanceAt = &instance, askedAt
 	if cloud.InTransition(instance.Status) {
-		s.ExcusedAt = now
+		s.LinodeWorkAt = now
 	}
 }
 

@@ -100,7 +100,7 @@ func (c *Census) Count(m *v1.Machine, n int) {
 	c.Machines += n
 	if m.Status.Agent != nil && !lifecycle.Ended(m) {
 		c.Enrolled += n
-		if lifecycle.Silent(m) && !lifecycle.Excused(m) {
+		if lifecycle.Silent(m) && !lifecycle.DownForUpkeep(m) {
 			c.Silent += n
 		}
 	}

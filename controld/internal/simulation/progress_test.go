@@ -46,7 +46,7 @@ func (w *world) checkNeeded(before state.View, m *v1.Machine) {
 	case reason.Rebalance, reason.SpillOver:
 		needless = ref.Kind != v1.KindMachinePool
 	case reason.Returned:
-		needless = !lifecycle.Borrowed(m)
+		needless = !lifecycle.StandIn(m)
 	default:
 	}
 	// One that is made and dropped in one entry never reaches Linode.

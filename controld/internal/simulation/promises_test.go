@@ -285,7 +285,7 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 		// What only an earlier leader was told is no excuse.
 		if a := w.checks.agents[s.Instance.ID]; a != nil && !leaving && a.toldReady && !a.heardAt.Before(w.leader.since) || w.forgot(m) && s.ReadySince != nil {
 			serving++
-		} else if m.Spec.Standby || s.ReadySince == nil && lifecycle.Spared(m, &owner.SetSpec().Health) != "" {
+		} else if m.Spec.Standby || s.ReadySince == nil && lifecycle.WhyNotReplaced(m, &owner.SetSpec().Health) != "" {
 			parked++
 		}
 	}
@@ -370,7 +370,7 @@ func (w *world) checkExplained() {
 		}
 	}
 	for _, m := range w.machines() {
-		if m.Status.ReadySince == nil || m.Status.Update != nil || lifecycle.Tended(m) {
+		if m.Status.ReadySince == nil || m.Status.Update != nil || lifecycle.InUpkeep(m) {
 			explained(m, m.Status.Waiting)
 		}
 	}

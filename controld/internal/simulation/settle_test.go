@@ -75,7 +75,7 @@ func (w *world) followAdvice(m manifest) {
 		case in != nil && in.agent != nil && w.suffers(in.agent, cuts):
 			w.delete(ref, true)
 		case in == nil || machine.Status.Removal != nil:
-		case m.Kind == v1.KindMachineSet && (in.Image != m.Image || in.Region != m.Domains[0] || (in.group != 0) != m.Spread) && !machine.Status.Replace && !lifecycle.Borrowed(machine):
+		case m.Kind == v1.KindMachineSet && (in.Image != m.Image || in.Region != m.Domains[0] || (in.group != 0) != m.Spread) && !machine.Status.Replace && !lifecycle.StandIn(machine):
 			w.act(ref, v1.ActionReplace)
 		case w.forgot(machine) && in.agent != nil && (in.agent.stopped && machine.Status.Drain == nil && machine.Status.ResumeID == "" || !in.agent.enrolled):
 			w.delete(ref, true) // It was drained, or made again, after the backup.
@@ -146,7 +146,7 @@ func (w *world) differs(in *instance, m manifest) string {
 
 func marks(m *v1.Machine) (out string) {
 	s := &m.Status
-	for i, is := range []bool{s.ReadySince == nil, s.Replace, s.Update != nil, lifecycle.Borrowed(m), lifecycle.Pinned(m)} {
+	for i, is := range []bool{s.ReadySince == nil, s.Replace, s.Update != nil, lifecycle.StandIn(m), lifecycle.Pinned(m)} {
 		if is {
 			out += []string{"not ready, ", "to replace, ", "updating, ", "borrowed, ", "pinned, "}[i]
 		}

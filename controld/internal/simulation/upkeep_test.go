@@ -162,7 +162,7 @@ func (w *world) checkUpkeep(before state.View, old, m *v1.Machine) {
 		places = max(places, int(c.MaxParallel))
 	}
 	for _, other := range w.fleet(v1.RefOf(owner)) {
-		if u := other.Status.Upkeep.Turn; lifecycle.Tended(other) && !u.CatchUp && !u.Force && u.Since.Before(&t.Since) {
+		if u := other.Status.Upkeep.Turn; lifecycle.InUpkeep(other) && !u.CatchUp && !u.Force && u.Since.Before(&t.Since) {
 			if places--; places <= 0 {
 				w.broken(9, "%s begins its turn, and no place is free", m.Name)
 			}
@@ -280,7 +280,7 @@ func TestUpkeepKeepsItsBudget(t *testing.T) {
 		w.badKernel, w.badAgent = bad, bad
 		w.holdFloor(m, unavailable)
 		w.watch = func(c state.Change) {
-			if machine, ok := c.New.(*v1.Machine); ok && machine.Status.Removal != nil && !lifecycle.Borrowed(machine) {
+			if machine, ok := c.New.(*v1.Machine); ok && machine.Status.Removal != nil && !lifecycle.StandIn(machine) {
 				w.broken(6, "%s is removed for %s", machine.Name, machine.Status.Removal.Reason)
 			}
 		}

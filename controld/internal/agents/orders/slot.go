@@ -28,6 +28,6 @@ func slotOf(view state.View, m *v1.Machine) *agentproto.Slot {
 // agent waits by itself too, unless it is too old to know of them.
 func unprepared(m *v1.Machine) bool {
 	s := &m.Status
-	_, lacks := lifecycle.Unprepared(m)
+	_, lacks := lifecycle.AwaitsSetup(m)
 	return lacks && s.StartedAt == nil || s.Update != nil && s.Update.Remount
 }

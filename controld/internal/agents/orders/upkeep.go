@@ -13,7 +13,7 @@ func UpgradeID(t *v1.UpkeepTurn) string { return strconv.FormatInt(t.Since.UnixM
 
 func upgrade(m *v1.Machine) *agentproto.Upgrading {
 	t := m.Status.Upkeep.Turn
-	if !lifecycle.Tended(m) || t.Chore != v1.ChoreUpgrade {
+	if !lifecycle.InUpkeep(m) || t.Chore != v1.ChoreUpgrade {
 		return nil
 	}
 	return &agentproto.Upgrading{ID: UpgradeID(t), Version: t.Version, SHA256: t.SHA256}

@@ -68,7 +68,7 @@ func mayStandBy(r state.Reader, env Env, stored *v1.Machine, force bool) error {
 	fleet := roster.New(&w, owner, state.HistoryOf(r, ref), state.Machines.InFleet(r, ref))
 	fleet.Assumed = env.World == nil
 	m := fleet.Members[slices.IndexFunc(fleet.Members, func(m *roster.Member) bool { return m.Name == stored.Name })]
-	if g := gate.New(fleet, gate.Rules{}); g.Admit(m, gate.Change{Origin: gate.Order, Parks: true}) != gate.Admitted {
+	if g := gate.New(fleet, gate.Rules{}); g.Admit(m, gate.Change{Origin: gate.Order, Standby: true}) != gate.Admitted {
 		wait := g.ExplainFloor(fmt.Sprintf("%s cannot spare %s", ref, m.Name), "another machine is available, or you raise maxUnavailable").Waits[0]
 		return Conflict("%s; try again when %s, or add --force", wait.Message, wait.Until)
 	}
@@ -83,8 +83,8 @@ func release(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 		return message, err
 	}
 	owner := state.OwnerOf(d, state.FleetOf(m))
-	staying := slices.DeleteFunc(state.Machines.InFleet(d, v1.RefOf(owner)), func(m *v1.Machine) bool { return !lifecycle.Active(m) || lifecycle.Borrowed(m) })
-	if !lifecycle.Active(m) || lifecycle.Borrowed(m) || len(staying) >= int(*owner.SetSpec().Replicas) || v1.AutoscaleOf(owner) != nil {
+	staying := slices.DeleteFunc(state.Machines.InFleet(d, v1.RefOf(owner)), func(m *v1.Machine) bool { return !lifecycle.Active(m) || lifecycle.StandIn(m) })
+	if !lifecycle.Active(m) || lifecycle.StandIn(m) || len(staying) >= int(*owner.SetSpec().Replicas) || v1.AutoscaleOf(owner) != nil {
 		return fmt.Sprintf("%s; %s keeps its %s", message, v1.RefOf(owner), reason.Count(int(*owner.SetSpec().Replicas), "replica")), nil
 	}
 	owner, err := resize(d, env, owner, -1)

@@ -47,7 +47,7 @@ func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only
 			for _, m := range state.Machines.InFleet(d, p.Ref) {
 				if m.Status.Removal == nil && m.Spec.Protected {
 					return Conflict("%s would be pruned, and %s is protected; nothing was applied; run `skein unprotect %[2]s`, or put %[1]s back in the files", p.Ref, v1.RefOf(m))
-				} else if m.Status.Removal == nil && !lifecycle.Borrowed(m) {
+				} else if m.Status.Removal == nil && !lifecycle.StandIn(m) {
 					p.Machines = append(p.Machines, m.Name)
 				}
 			}

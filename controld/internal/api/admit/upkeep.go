@@ -35,7 +35,7 @@ func tend(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.Acti
 	}
 	owner := state.CopyOwner(state.OwnerOf(d, fleet))
 	machines := slices.DeleteFunc(MachinesOf(d, target), func(m *v1.Machine) bool {
-		return !lifecycle.Active(m) || m.Status.StartedAt == nil || isOwner && lifecycle.Borrowed(m) && !req.Cancel
+		return !lifecycle.Active(m) || m.Status.StartedAt == nil || isOwner && lifecycle.StandIn(m) && !req.Cancel
 	})
 	switch {
 	case req.Cancel:
@@ -103,7 +103,7 @@ func forceReboot(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 	case t != nil && t.Chore != v1.ChoreReboot:
 		return "", Conflict("the agent of %s is being upgraded; wait for that to end", v1.RefOf(m))
 	}
-	turn := v1.UpkeepTurn{Chore: v1.ChoreReboot, Force: true, CatchUp: lifecycle.Unhealthy(m) && !lifecycle.Tended(m)}
+	turn := v1.UpkeepTurn{Chore: v1.ChoreReboot, Force: true, CatchUp: lifecycle.Unhealthy(m) && !lifecycle.InUpkeep(m)}
 	state.Machines.Put(d, lifecycle.BeginTurn(m, turn, env.Now))
 	return "it is rebooted now, with no drain", nil
 }

@@ -100,7 +100,7 @@ func unleash(d *state.Draft, owner v1.Owner) {
 // succeed returns m with all that it is waiting for done, or m itself if there is nothing.
 func succeed(m *v1.Machine, now time.Time) *v1.Machine {
 	s := m.Status
-	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && s.Upkeep.Turn == nil && lifecycle.InBalancers(m) && !lifecycle.Lingers(m) {
+	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && s.Upkeep.Turn == nil && lifecycle.InBalancers(m) && !lifecycle.InOldBalancer(m) {
 		return m
 	}
 	if s.StartedAt == nil {
@@ -131,7 +131,7 @@ func (p *Projection) classify(before map[string]*v1.Machine, reasons map[string]
 	}
 	for _, name := range slices.Sorted(maps.Keys(reasons)) {
 		switch old := before[name]; {
-		case old == nil || old.Status.Removal != nil || lifecycle.Borrowed(old):
+		case old == nil || old.Status.Removal != nil || lifecycle.StandIn(old):
 		case reasons[name] != string(reason.ScaleDown) && p.Create > 0:
 			p.Create--
 			p.Replace = append(p.Replace, name)

@@ -48,8 +48,8 @@ func Silent(m *v1.Machine) bool {
 	return reason.Silent.Is(Condition(m.Status.Conditions, v1.ConditionAgentConnected).Reason)
 }
 
-// Unwritten reports whether a machine is on record as unable to write a Secret's file.
-func Unwritten(m *v1.Machine) bool {
+// SecretUnwritten reports whether a machine is on record as unable to write a Secret's file.
+func SecretUnwritten(m *v1.Machine) bool {
 	return Condition(m.Status.Conditions, v1.ConditionSecretsInSync).Status == metav1.ConditionFalse
 }
 
@@ -71,7 +71,7 @@ func Ended(m *v1.Machine) bool {
 func Unhealthy(m *v1.Machine) bool {
 	s := &m.Status
 	switch {
-	case Ended(m) || s.StartedAt == nil || s.ReadySince != nil || Excused(m):
+	case Ended(m) || s.StartedAt == nil || s.ReadySince != nil || DownForUpkeep(m):
 		return false
 	case Silent(m):
 		return true
@@ -80,8 +80,8 @@ func Unhealthy(m *v1.Machine) bool {
 	}
 }
 
-// Spared returns why an unhealthy machine is not replaced, however long it lasts.
-func Spared(m *v1.Machine, health *v1.Health) string {
+// WhyNotReplaced returns why an unhealthy machine is not replaced, however long it lasts.
+func WhyNotReplaced(m *v1.Machine, health *v1.Health) string {
 	switch {
 	case health.Action == v1.HealthReport:
 		return "health.action is Report"
@@ -179,16 +179,16 @@ func Dropped(m *v1.Machine, node v1.NodeBalancer) bool {
 	return !slices.ContainsFunc(Provider(m).NodeBalancers, func(nb v1.NodeBalancer) bool { return SameNode(node, nb) })
 }
 
-// Lingers reports whether a NodeBalancer that the spec has dropped may still send the machine traffic.
-func Lingers(m *v1.Machine) bool {
+// InOldBalancer reports whether a NodeBalancer that the spec has dropped may still send the machine traffic.
+func InOldBalancer(m *v1.Machine) bool {
 	return slices.ContainsFunc(m.Status.Nodes, func(n v1.NodeStatus) bool { return n.Mode != cloud.ModeDrain && Dropped(m, n.NodeBalancer) })
 }
 
-// AnnotationBorrowed marks a machine that stands in while others are drained for their turns.
-const AnnotationBorrowed = "skein.dev/borrowed"
+// AnnotationStandIn marks a machine that stands in while others are drained for their turns.
+const AnnotationStandIn = "skein.dev/borrowed"
 
-// Borrowed reports whether a machine is a stand-in.
-func Borrowed(m *v1.Machine) bool { return m.Annotations[AnnotationBorrowed] != "" }
+// StandIn reports whether a machine is a stand-in.
+func StandIn(m *v1.Machine) bool { return m.Annotations[AnnotationStandIn] != "" }
 
 // Standing is what a fleet's decisions depend on in a machine's record. Any
 // other change only alters the fleet's summary, which can wait.
@@ -196,7 +196,7 @@ type Standing struct {
 	generation                              int64
 	active, pinned, replace, ready, silent  bool
 	created, balanced, inTurn, failedUpdate bool
-	lingers, drained                        bool
+	inOldBalancer, drained                  bool
 	readyRevision                           string
 	upkeep                                  v1.MachineUpkeep
 	ableAgent, unwritten, ordered           bool
@@ -208,6 +208,6 @@ func StandingOf(m *v1.Machine) Standing {
 	return Standing{
 		m.Generation, Active(m), Pinned(m), s.Replace, s.ReadySince != nil, Silent(m),
 		s.Instance.ID != 0, InBalancers(m), s.Update != nil, s.Update != nil && s.Update.Failed,
-		Lingers(m), s.Drain != nil, s.ReadyRevision, s.Upkeep, s.Agent != nil && s.Agent.Upkeep, Unwritten(m), s.Converge != nil,
+		InOldBalancer(m), s.Drain != nil, s.ReadyRevision, s.Upkeep, s.Agent != nil && s.Agent.Upkeep, SecretUnwritten(m), s.Converge != nil,
 	}
 }

@@ -18,9 +18,9 @@ func BeginRemount(m *v1.Machine, run Run, catchUp bool, now time.Time) *v1.Machi
 	return m
 }
 
-// Unprepared returns the condition that a machine has yet to meet before its
+// AwaitsSetup returns the condition that a machine has yet to meet before its
 // first config run: its volumes, or its discovery files.
-func Unprepared(m *v1.Machine) (lacking metav1.Condition, lacks bool) {
+func AwaitsSetup(m *v1.Machine) (lacking metav1.Condition, lacks bool) {
 	for _, kind := range []string{v1.ConditionSlotReady, v1.ConditionDiscovery} {
 		applies := kind == v1.ConditionSlotReady && m.Labels[v1.LabelSlot] != "" || kind == v1.ConditionDiscovery && len(m.Spec.Discovery) > 0
 		if c := Condition(m.Status.Conditions, kind); applies && c.Status != metav1.ConditionTrue {

@@ -6,13 +6,13 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Tended reports whether a machine is in a turn of upkeep.
-func Tended(m *v1.Machine) bool { return m.Status.Upkeep.Turn != nil && Active(m) }
+// InUpkeep reports whether a machine is in a turn of upkeep.
+func InUpkeep(m *v1.Machine) bool { return m.Status.Upkeep.Turn != nil && Active(m) }
 
 // Rebooting reports whether a machine is out of service for a reboot, and has yet to come back.
 func Rebooting(m *v1.Machine) bool {
 	t := m.Status.Upkeep.Turn
-	return Tended(m) && t.Chore == v1.ChoreReboot && t.BackAt == nil
+	return InUpkeep(m) && t.Chore == v1.ChoreReboot && t.BackAt == nil
 }
 
 // StaysDrained reports whether a machine that is kept has a cause, beside a reboot, to be drained.
@@ -21,16 +21,16 @@ func StaysDrained(m *v1.Machine) bool {
 	return m.Spec.Standby || u != nil && u.DrainFirst && !u.Applied
 }
 
-// Excused reports whether upkeep explains a machine's silence or its failing
+// DownForUpkeep reports whether upkeep explains a machine's silence or its failing
 // checks. Healing it would let the same reboot loose on the next machine.
-func Excused(m *v1.Machine) bool {
+func DownForUpkeep(m *v1.Machine) bool {
 	t := m.Status.Upkeep.Turn
-	return Tended(m) && (t.Chore == v1.ChoreUpgrade || t.AskedAt != nil)
+	return InUpkeep(m) && (t.Chore == v1.ChoreUpgrade || t.AskedAt != nil)
 }
 
 // ExpiresAt returns when a machine is due for replacement, or false if it never is.
 func ExpiresAt(m *v1.Machine, u v1.Upkeep) (time.Time, bool) {
-	return m.CreationTimestamp.Add(u.MaxLifetime.Std()), u.MaxLifetime > 0 && Active(m) && !Borrowed(m)
+	return m.CreationTimestamp.Add(u.MaxLifetime.Std()), u.MaxLifetime > 0 && Active(m) && !StandIn(m)
 }
 
 // BeginTurn returns a copy of m that is in a turn of upkeep, which uses up any order for it.

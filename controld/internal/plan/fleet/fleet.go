@@ -152,7 +152,7 @@ func (p *pass) disturb(braked, windowShut bool) {
 	for m, cause := range outgoing.Causes {
 		m.Outgoing = cause
 	}
-	standIns := r.Members.Filter(func(m *roster.Member) bool { return m.Borrowed && m.Active() })
+	standIns := r.Members.Filter(func(m *roster.Member) bool { return m.StandIn && m.Active() })
 	drains := func() bool { return inplace.Drains(r, c) || upkeep.Drains(r, c.Held || c.Paused != "") }
 	if len(standIns) > 0 && !drains() {
 		for _, m := range standIns {
@@ -167,7 +167,7 @@ func (p *pass) disturb(braked, windowShut bool) {
 	p.apply(resize.Shrink(r, g))
 	turns := inplace.Choose(r, g, c, braked)
 	for _, e := range turns.Edits {
-		if !e.Member.Outdated {
+		if !e.Member.NeedsNewInstance {
 			p.owned.Rehome(e.To, e.Member.Domain, e.Member.Domain.Target)
 		}
 	}
@@ -191,9 +191,9 @@ func (p *pass) disturb(braked, windowShut bool) {
 	p.apply(growth.Decision)
 	for _, create := range growth.Creates {
 		m := p.owned.NewMachine(create.Domain, create.Target, create.Converge)
-		if create.Borrowed {
+		if create.StandIn {
 			m.Annotations = maps.Clone(m.Annotations)
-			metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.AnnotationBorrowed, "true")
+			metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.AnnotationStandIn, "true")
 			p.Note(m, reason.Borrowed, "it stands in while machines are drained for their turns")
 		}
 		p.layout.fill(m, create.Domain)

@@ -21,7 +21,7 @@ func (p *pass) awaitRewrite() bool {
 		switch {
 		case !m.Active() || !m.Started() || m.Silent():
 		case report != nil && report.Level() < level.Third: // It does not say.
-		case report == nil || report.Secrets == nil || report.Secrets.ID != id || report.Secrets.Error != "" && !m.Unwritten():
+		case report == nil || report.Secrets == nil || report.Secrets.ID != id || report.Secrets.Error != "" && !m.SecretUnwritten():
 			if left++; left == 1 {
 				p.Awaits = append(p.Awaits, plan.Subject{Kind: plan.OfAgent, Name: string(m.UID)})
 			}

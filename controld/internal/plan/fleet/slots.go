@@ -31,8 +31,8 @@ func (p bySlot) assign() {
 	for _, d := range r.Domains {
 		d.Want, d.Vacant = a.Want[d], a.Vacant[d]
 	}
-	for _, m := range a.Unfit {
-		m.Unfit = true
+	for _, m := range a.Mismatched {
+		m.SlotMismatch = true
 	}
 	p.apply(a.Decision)
 }

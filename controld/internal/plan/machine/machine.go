@@ -75,7 +75,7 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 	case p.Cluster.Frozen != "":
 		observeReady(p)
 		instance.ConfirmAbsence(p)
-		if p.M.Status.ReadySince == nil || p.M.Status.Update != nil || lifecycle.Tended(p.M) {
+		if p.M.Status.ReadySince == nil || p.M.Status.Update != nil || lifecycle.InUpkeep(p.M) {
 			p.Frozen(p.Cluster.Frozen)
 		}
 	case removal == nil:

@@ -24,7 +24,7 @@ func observeAgent(p *plan.Step) {
 	case s.Agent == nil:
 		p.Set(v1.ConditionAgentConnected, false, reason.NotEnrolled, "")
 	case !p.Now.Before(silentAt):
-		if !lifecycle.Silent(p.M) && s.Removal == nil && !lifecycle.Excused(p.M) {
+		if !lifecycle.Silent(p.M) && s.Removal == nil && !lifecycle.DownForUpkeep(p.M) {
 			p.Warn(p.M, reason.AgentSilent, "no heartbeat for %s", v1.Duration(p.Silence()))
 		}
 		p.Set(v1.ConditionAgentConnected, false, reason.Silent, "the agent has stopped sending heartbeats")
@@ -134,7 +134,7 @@ func observeReady(p *plan.Step) {
 func whyNotReady(p *plan.Step) (why, message string, known bool) {
 	s, report := &p.M.Status, p.Seen.Report
 	starting := s.StartedAt == nil
-	lacking, unprepared := lifecycle.Unprepared(p.M)
+	lacking, unprepared := lifecycle.AwaitsSetup(p.M)
 	ignored := orders.Ignored(&p.M.Spec.TemplateSpec, report)
 	switch {
 	case s.Removal != nil:

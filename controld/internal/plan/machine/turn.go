@@ -50,7 +50,7 @@ func finishTurn(p *plan.Step) {
 			"they pass, or you apply a fix or undo the change")
 	case s.ReadySince == nil:
 		p.Wait(reason.Updating, ready.Message, "the machine is Ready")
-	case !lifecycle.InBalancers(p.M) || lifecycle.Lingers(p.M):
+	case !lifecycle.InBalancers(p.M) || lifecycle.InOldBalancer(p.M):
 		p.Wait(reason.Updating, "its NodeBalancers are not yet as its spec has them", "those in the spec send it traffic, and no other does")
 	case proven(p, s.Update.Since.Time):
 		s.Update = nil

@@ -18,7 +18,7 @@ func Maintenance() plan.Planner {
 		last, w.Maintenance, w.MaintenanceAt = plan.Trouble{}, map[int]bool{}, a.AskedAt
 		for _, id := range a.Maintenance {
 			if seen := w.Seen[w.ByID[id]]; seen != nil {
-				w.Maintenance[id], seen.ExcusedAt = true, w.Now
+				w.Maintenance[id], seen.LinodeWorkAt = true, w.Now
 			}
 		}
 		next.WakeMachines(state.Machines.List(d), func(m *v1.Machine) bool { return m.Status.ReadySince == nil && m.Status.Agent != nil })

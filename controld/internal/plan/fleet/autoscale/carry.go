@@ -24,11 +24,11 @@ func carry(r *roster.Roster, d autoscale.Decision, steps time.Duration) (notes p
 		in := scaleIn(r, d.Size, leaving, steps)
 		size, leaving, r.Status.Domains = r.Replicas-in.fewer, append(leaving, in.leaving...), in.domains
 	}
-	reprieved := r.Members.Any(func(m *roster.Member) bool { return m.Leaving && m.Counted() && !slices.Contains(leaving, m) })
+	reprieved := r.Members.Any(func(m *roster.Member) bool { return m.ScaledIn && m.Counted() && !slices.Contains(leaving, m) })
 	if size == r.Replicas && !reprieved && !news(was, &status) {
 		return notes, false
 	}
-	for _, m := range slices.Concat(leaving, r.Members.Filter(func(m *roster.Member) bool { return m.Leaving && m.Status.Removal != nil })) {
+	for _, m := range slices.Concat(leaving, r.Members.Filter(func(m *roster.Member) bool { return m.ScaledIn && m.Status.Removal != nil })) {
 		status.Leaving = append(status.Leaving, m.Name)
 	}
 	r.Status.Autoscale = &status
@@ -74,10 +74,10 @@ func resize(r *roster.Roster, size int, leaving roster.Members) {
 	if r.Status.Rollout == nil {
 		return
 	}
-	rollout, witnesses := *r.Status.Rollout, r.Members.Count((*roster.Member).Witness)-leaving.Count((*roster.Member).Witness)
+	rollout, witnesses := *r.Status.Rollout, r.Members.Count((*roster.Member).AvailableAndCurrent)-leaving.Count((*roster.Member).AvailableAndCurrent)
 	if size < r.Replicas {
 		rollout.Updated = int32(max(witnesses, int(rollout.Updated)+size-r.Replicas))
-	} else if r.Members.Any((*roster.Member).Movable) && !held(r) && !awaitsCanary(r) {
+	} else if r.Members.Any((*roster.Member).AwaitsRollout) && !held(r) && !awaitsCanary(r) {
 		rollout.Updated += int32(size - r.Replicas)
 	}
 	r.Status.Rollout = &rollout

@@ -35,7 +35,7 @@ func TestAResizeMovesTheMarkOfProgressWithIt(t *testing.T) {
 			History: &state.History{Revisions: make([]state.Revision, 1)}, Members: roster.Members{{Machine: &v1.Machine{}, Available: true}},
 		}
 		for range c.old {
-			r.Members = append(r.Members, &roster.Member{Machine: &v1.Machine{}, Outdated: true, Superseded: true})
+			r.Members = append(r.Members, &roster.Member{Machine: &v1.Machine{}, NeedsNewInstance: true, RolloutReplaces: true})
 		}
 		resize(r, c.size, nil)
 		if s := owner.Status; int(s.Rollout.Updated) != c.want || owner.Generation != 2 || s.ObservedGeneration != 2 {

@@ -49,7 +49,7 @@ func observe(r *roster.Roster) autoscale.Fleet {
 
 func awaitsCanary(r *roster.Roster) bool {
 	passed := r.Status.Rollout != nil && r.Status.Rollout.CanaryPassed
-	return r.Strategy.Canary > 0 && !passed && !r.History.Current().Completed && r.Members.Any((*roster.Member).Movable)
+	return r.Strategy.Canary > 0 && !passed && !r.History.Current().Completed && r.Members.Any((*roster.Member).AwaitsRollout)
 }
 
 func roleOf(m *roster.Member) autoscale.Role {

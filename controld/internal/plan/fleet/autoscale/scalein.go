@@ -47,7 +47,7 @@ func scaleIn(r *roster.Roster, desired int, chosen roster.Members, steps time.Du
 
 // due returns the members that may go now, those least missed first.
 func due(r *roster.Roster, d *roster.Domain, members roster.Members, steps time.Duration) roster.Members {
-	canary, superseded := awaitsCanary(r), func(m *roster.Member) bool { return m.Superseded }
+	canary, superseded := awaitsCanary(r), func(m *roster.Member) bool { return m.RolloutReplaces }
 	// A rollout's machines go first, and at once: they would otherwise be replaced only to be removed.
 	rolling := !held(r) && !canary && members.Any(superseded)
 	drain, billed := autoscale.DrainTime(&d.Target.Template.Spec, steps), *v1.AutoscaleOf(r.Owner).ScaleIn.UseBilledHour
@@ -56,7 +56,7 @@ func due(r *roster.Roster, d *roster.Domain, members roster.Members, steps time.
 		case m.Pinned(), canary && m.OnTarget():
 			return false
 		case rolling:
-			return m.Superseded
+			return m.RolloutReplaces
 		case found == nil:
 			return true
 		default:
@@ -73,6 +73,6 @@ func held(r *roster.Roster) bool { return r.Status.Rollout != nil && r.Status.Ro
 // stillLeaving returns the machines that were chosen, and that the gate has yet to let go.
 func stillLeaving(r *roster.Roster) roster.Members {
 	return r.Members.Filter(func(m *roster.Member) bool {
-		return m.Leaving && m.Counted() && !m.Pinned() && r.Members.Count((*roster.Member).Counted) > r.Replicas
+		return m.ScaledIn && m.Counted() && !m.Pinned() && r.Members.Count((*roster.Member).Counted) > r.Replicas
 	})
 }

@@ -25,8 +25,8 @@ type Verdict struct {
 	Blame string
 	// Suspects have failed, and may yet be explained. They hold the gate, and are not healed.
 	Suspects roster.Members
-	// Excused is true while a machine holds its place through work of Linode's.
-	Excused bool
+	// LinodeAtWork is true while a machine holds its place through work of Linode's.
+	LinodeAtWork bool
 }
 
 // failure is a changed machine that does not serve.
@@ -41,17 +41,17 @@ type failure struct {
 func Judge(r *roster.Roster, braked bool) (v Verdict) {
 	blamed := r.Status.Rollout != nil && r.Status.Rollout.Blame != ""
 	for _, m := range r.Members {
-		if u := m.Status.Update; u != nil && u.Failed && m.InTurn() && m.Reached() && !r.Assumed && mendable(r, m) {
+		if u := m.Status.Update; u != nil && u.Failed && m.Updating() && m.HasChange() && !r.Assumed && mendable(r, m) {
 			v.awaitFix(r, m)
 			continue
 		}
-		if mending := blamed && m.Reached() || m.Behind && m.Movable(); m.Status.BrokenAt != nil && !mending { // No mending is to come, so healing takes over.
+		if mending := blamed && m.HasChange() || m.NeedsUpdate && m.AwaitsRollout(); m.Status.BrokenAt != nil && !mending { // No mending is to come, so healing takes over.
 			released := new(*m.Machine)
 			released.Status.BrokenAt = nil
 			v.Put(m, released)
 			continue
 		}
-		if m.Available || r.Assumed || !m.Started() || !m.Active() || m.Tended() {
+		if m.Available || r.Assumed || !m.Started() || !m.Active() || m.InUpkeep() {
 			continue
 		}
 		if f, failed := examine(r, m); failed {
@@ -87,7 +87,7 @@ func (v *Verdict) blame(m *roster.Member, how string) {
 }
 
 func examine(r *roster.Roster, m *roster.Member) (f failure, failed bool) {
-	s, holder := &m.Status, m.InTurn() && !m.Behind
+	s, holder := &m.Status, m.Updating() && !m.NeedsUpdate
 	ready := lifecycle.Condition(s.Conditions, v1.ConditionReady)
 	f = failure{Member: m, how: ready.Message, at: ready.LastTransitionTime.Time}
 	worked := s.ReadyRevision == orders.Revision(m.Machine)
@@ -126,10 +126,10 @@ func whyNot(m *roster.Member) string {
 
 // onTrial reports whether a machine runs something that has not completed, and that there is a way back from.
 func onTrial(r *roster.Roster, m *roster.Member) bool {
-	if !m.Domain.Changed || !m.Reached() {
+	if !m.Domain.Changed || !m.HasChange() {
 		return false
 	}
-	return revision.LastGood(r.History) != nil || r.Members.Any(func(m *roster.Member) bool { return m.Stale() && m.Started() })
+	return revision.LastGood(r.History) != nil || r.Members.Any(func(m *roster.Member) bool { return m.LacksChange() && m.Started() })
 }
 
 // mendable reports whether a return to the last good revision would reach a broken machine in place.
@@ -144,15 +144,15 @@ func (v *Verdict) weigh(r *roster.Roster, f failure, braked bool) {
 		return
 	}
 	seen, patience := r.SeenOf(f.Machine), r.Spec.Health.ReplaceAfter.Std()
-	working := seen.ExcusedAt.After(f.Status.StartedAt.Time) && f.at.Sub(seen.ExcusedAt) < r.Silence()+r.Heartbeat
+	working := seen.LinodeWorkAt.After(f.Status.StartedAt.Time) && f.at.Sub(seen.LinodeWorkAt) < r.Silence()+r.Heartbeat
 	switch {
-	case !f.InTurn() && (working || f.Status.Instance.State == "offline"):
+	case !f.Updating() && (working || f.Status.Instance.State == "offline"):
 		return
-	case working && !v.Passed(r.Now, seen.ExcusedAt.Add(patience)):
-		v.Excused = true
+	case working && !v.Passed(r.Now, seen.LinodeWorkAt.Add(patience)):
+		v.LinodeAtWork = true
 		return
 	case working: // Only a fresh answer can say that the work is over.
-		f.due = plan.Latest(f.due, seen.ExcusedAt.Add(patience))
+		f.due = plan.Latest(f.due, seen.LinodeWorkAt.Add(patience))
 	}
 	shared := false
 	if f.Silent() {
@@ -169,7 +169,7 @@ func (v *Verdict) weigh(r *roster.Roster, f failure, braked bool) {
 	}
 	v.blame(f.Member, f.how)
 	judged := f.Machine
-	if f.InTurn() {
+	if f.Updating() {
 		judged = freePlace(judged)
 	}
 	if f.Status.BrokenAt == nil && mendable(r, f.Member) {
@@ -189,13 +189,13 @@ func others(r *roster.Roster, f failure) (shared bool, returned time.Time) {
 		if m.Status.Agent == nil || lifecycle.Ended(m.Machine) {
 			continue
 		}
-		if enrolled--; lifecycle.Excused(m.Machine) {
+		if enrolled--; lifecycle.DownForUpkeep(m.Machine) {
 			continue
 		} else if m.Silent() {
 			silent--
 		}
 		switch at := lifecycle.Condition(m.Status.Conditions, v1.ConditionAgentConnected).LastTransitionTime.Time; {
-		case !m.Stale() || m.Status.CutOff || at.Before(f.at.Add(-r.Silence())):
+		case !m.LacksChange() || m.Status.CutOff || at.Before(f.at.Add(-r.Silence())):
 		case m.Silent():
 			shared = true
 		default:
@@ -238,8 +238,8 @@ func freePlace(m *v1.Machine) *v1.Machine {
 func CutOff(r *roster.Roster) (d roster.Decision) {
 	for _, m := range r.Members {
 		// One that the rollback has chosen already would otherwise wait for its drain while it shows life.
-		leaving := m.Outdated && m.Started() && m.Status.Removal != nil && !lifecycle.Ended(m.Machine)
-		if !m.Stale() && !leaving || !m.Silent() || m.Status.CutOff || m.Tended() || lifecycle.Spared(m.Machine, &r.Spec.Health) != "" {
+		leaving := m.NeedsNewInstance && m.Started() && m.Status.Removal != nil && !lifecycle.Ended(m.Machine)
+		if !m.LacksChange() && !leaving || !m.Silent() || m.Status.CutOff || m.InUpkeep() || lifecycle.WhyNotReplaced(m.Machine, &r.Spec.Health) != "" {
 			continue
 		}
 		if RunsFailed(r, m) && r.Members.Any((*roster.Member).Ready) && d.HasRoom(r) {

@@ -43,8 +43,8 @@ type Change struct {
 	Removes, CreateFirst bool
 	// Swaps is a removal that makes way for the current revision, whose machines count only once it has soaked.
 	Swaps bool
-	// Parks takes it out of service until an operator returns it. That needs no place.
-	Parks bool
+	// Standby takes it out of service until an operator returns it. That needs no place.
+	Standby bool
 	// Reruns applies again what the machine has already.
 	Reruns bool
 	// Drains takes it out of service for its turn.
@@ -82,7 +82,7 @@ type Gate struct {
 	// serving can be relied on, unheard would be if this leader had heard them,
 	// and viable are serving, or are to go in their turn.
 	serving, unheard, viable int
-	parked                   int
+	needOperator             int
 	// soaking serve, with a change that has yet to show that it works.
 	soaking int
 	// needed is the floor that last refused a machine.
@@ -100,8 +100,8 @@ func (g *Gate) Admit(m *roster.Member, c Change) Answer {
 	case answer != Admitted:
 	case c.Removes:
 		answer = g.remove(m, c)
-	case c.Parks:
-		answer = g.park(m, c)
+	case c.Standby:
+		answer = g.standby(m, c)
 	default:
 		answer = g.turn(m, c)
 	}
@@ -132,7 +132,7 @@ func (g *Gate) floor(c Change) int {
 			short = 0
 		}
 		// Parked machines will not return, so a swap that leaves as many serving as before may go ahead.
-		short = max(short, g.parked)
+		short = max(short, g.needOperator)
 	}
 	return g.r.Replicas - short
 }
@@ -153,7 +153,7 @@ func (g *Gate) remove(m *roster.Member, c Change) Answer {
 	return Admitted
 }
 
-func (g *Gate) park(m *roster.Member, c Change) Answer {
+func (g *Gate) standby(m *roster.Member, c Change) Answer {
 	if floor := g.floor(c); !g.spares(m, floor) {
 		g.needed = floor
 		return TooFewServe
@@ -173,12 +173,12 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 		lane, has = &g.catchingUp, catchesUp(m)
 	}
 	floor, taken := g.floor(c), *lane
-	if c.Reruns && !c.CatchUp && m.Stale() && !m.Reran { // What failed on those is not what this one runs.
+	if c.Reruns && !c.CatchUp && m.LacksChange() && !m.RanOnOldTemplate { // What failed on those is not what this one runs.
 		taken -= g.failed
 	}
 	switch {
 	case g.r.Assumed:
-	case m.Tended() && (c.Origin != Rollout || !mayNeedCure(m)), !has && taken >= c.Parallel:
+	case m.InUpkeep() && (c.Origin != Rollout || !mayNeedCure(m)), !has && taken >= c.Parallel:
 		return NoPlace
 	case c.Origin != Rollout && !c.CatchUp && taken > c.Parallel:
 		return NoPlace // Many can have a place that a rollout owes them, and no other change may use those.
@@ -232,19 +232,19 @@ func (g *Gate) count() {
 		serves := g.serves(m)
 		switch {
 		case serves:
-			if g.serving++; g.r.Soaking() && m.Trying() {
+			if g.serving++; g.r.Soaking() && m.TestsChange() {
 				g.soaking++
 			}
-		case m.Available && !m.InTurn() && !m.Tended():
+		case m.Available && !m.Updating() && !m.InUpkeep():
 			g.unheard++
-		case m.Outgoing == "" && g.r.Parked(m) && (m.Spec.Standby || !m.OnTarget() || g.r.Proven()):
-			g.parked++ // An unproven revision's own failures must not lower the floor.
+		case m.Outgoing == "" && g.r.NeedsOperator(m) && (m.Spec.Standby || !m.OnTarget() || g.r.Proven()):
+			g.needOperator++ // An unproven revision's own failures must not lower the floor.
 		}
-		if serves || m.Outgoing != "" || m.Superseded && m.Counted() {
+		if serves || m.Outgoing != "" || m.RolloutReplaces && m.Counted() {
 			g.viable++
 		}
 		if g.holds(m) {
-			if g.holders++; m.Reached() && m.InTurn() && m.Status.Update.Failed {
+			if g.holders++; m.HasChange() && m.Updating() && m.Status.Update.Failed {
 				g.failed++
 			}
 		} else if catchesUp(m) {
@@ -257,7 +257,7 @@ func (g *Gate) count() {
 // available to an earlier leader, which may be as long ago as an outage lasted,
 // so only those that this leader has heard count.
 func (g *Gate) serves(m *roster.Member) bool {
-	if !m.Available || m.InTurn() || m.Tended() {
+	if !m.Available || m.Updating() || m.InUpkeep() {
 		return false
 	}
 	seen := g.r.SeenOf(m.Machine)
@@ -267,20 +267,20 @@ func (g *Gate) serves(m *roster.Member) bool {
 // holds reports whether a machine has a place: during its turn, and again if
 // its NodeBalancer drops it while the change is unproven.
 func (g *Gate) holds(m *roster.Member) bool {
-	if m.Tended() && !m.Status.Upkeep.Turn.CatchUp {
+	if m.InUpkeep() && !m.Status.Upkeep.Turn.CatchUp {
 		return true
 	}
-	return m.InTurn() || m.Ready() && !m.Available && m.UpToDate() && !g.r.Proven() && !lifecycle.InBalancers(m.Machine)
+	return m.Updating() || m.Ready() && !m.Available && m.UpToDate() && !g.r.Proven() && !lifecycle.InBalancers(m.Machine)
 }
 
 func catchesUp(m *roster.Member) bool {
 	u := m.Status.Update
-	return (u != nil && u.CatchUp || m.Tended()) && m.Active() && !m.Spec.Standby && !m.Silent()
+	return (u != nil && u.CatchUp || m.InUpkeep()) && m.Active() && !m.Spec.Standby && !m.Silent()
 }
 
-// Starved reports whether drains wait for a machine that only a stand-in can supply.
-func (g *Gate) Starved() bool {
-	returning := g.r.Members.Any(func(m *roster.Member) bool { return m.Active() && !g.serves(m) && !g.r.Parked(m) })
+// NeedsStandIn reports whether drains wait for a machine that only a stand-in can supply.
+func (g *Gate) NeedsStandIn() bool {
+	returning := g.r.Members.Any(func(m *roster.Member) bool { return m.Active() && !g.serves(m) && !g.r.NeedsOperator(m) })
 	return !returning && g.r.Members.Count((*roster.Member).Counted) >= g.r.Replicas
 }
 

@@ -95,7 +95,7 @@ func TestWhoMayGo(t *testing.T) {
 
 func TestOnlyAFullFleetWithNobodyOnTheWayIsStarved(t *testing.T) {
 	for machines, want := range map[string]bool{"aa": true, "as": true, "a": false, "ab": false, "ai": false, "at": false} {
-		if got := New(fleet(2, 1, 0, machines), Rules{}).Starved(); got != want {
+		if got := New(fleet(2, 1, 0, machines), Rules{}).NeedsStandIn(); got != want {
 			t.Errorf("%s: got %t", machines, got)
 		}
 	}

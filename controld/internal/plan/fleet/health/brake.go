@@ -32,7 +32,7 @@ func BrakeOf(r *roster.Roster) (b Brake) {
 			size++
 		}
 		switch {
-		case lifecycle.Ended(m.Machine), lifecycle.Excused(m.Machine):
+		case lifecycle.Ended(m.Machine), lifecycle.DownForUpkeep(m.Machine):
 		case m.Status.CutOff:
 			cutOff++
 		case ill:

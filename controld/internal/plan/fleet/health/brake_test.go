@@ -63,17 +63,17 @@ func TestAVerdictSaysWhatItStillNeeds(t *testing.T) {
 		"yet to confirm":          func(w *plan.World, _ *plan.Seen, _ *v1.Machine) { w.MaintenanceAt = now.Add(-2 * time.Minute) },
 		"to confirm its status":   func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.InstanceAt = now.Add(-2 * time.Minute) },
 		"the instance in maintenance": func(w *plan.World, s *plan.Seen, _ *v1.Machine) {
-			w.Maintenance, s.ExcusedAt = map[int]bool{0: true}, now
+			w.Maintenance, s.LinodeWorkAt = map[int]bool{0: true}, now
 		},
 		"the instance migrating": func(_ *plan.World, s *plan.Seen, m *v1.Machine) {
-			m.Status.Instance.State, s.ExcusedAt = "migrating", now
+			m.Status.Instance.State, s.LinodeWorkAt = "migrating", now
 		},
 	} {
 		seen, m := &plan.Seen{Report: &agentproto.Report{}, InstanceAt: now, NotReadySince: now.Add(-time.Minute)}, &v1.Machine{}
 		w := &plan.World{Now: now, MaintenanceAt: now, Seen: map[string]*plan.Seen{"": seen}}
 		m.Status.Instance.State = "running"
 		edit(w, seen, m)
-		if v := Judge(w, m, v1.Ref{}, &v1.Health{ReplaceAfter: v1.Duration(time.Minute)}); v.Condemned != (want == "") || !strings.Contains(v.Until(), want) {
+		if v := Judge(w, m, v1.Ref{}, &v1.Health{ReplaceAfter: v1.Duration(time.Minute)}); v.Replace != (want == "") || !strings.Contains(v.Until(), want) {
 			t.Errorf("want %q, got %+v", want, v)
 		}
 	}

@@ -44,8 +44,8 @@ func Heal(r *roster.Roster, mayReplace bool, suspects roster.Members) Healing {
 		case !m.Started():
 			h.timeStart(r, m)
 		case lifecycle.AwaitsMending(m.Machine):
-		case mayReplace && lifecycle.Unhealthy(m.Machine) && lifecycle.Spared(m.Machine, spec) == "" && !slices.Contains(suspects, m):
-			if v := Judge(r.World, m.Machine, r.Ref, spec); h.Passed(r.Now, v.Due) && v.Condemned {
+		case mayReplace && lifecycle.Unhealthy(m.Machine) && lifecycle.WhyNotReplaced(m.Machine, spec) == "" && !slices.Contains(suspects, m):
+			if v := Judge(r.World, m.Machine, r.Ref, spec); h.Passed(r.Now, v.Due) && v.Replace {
 				h.Remove(r, m, reason.Unhealthy, fmt.Sprintf("%s, for replaceAfter (%s)", lifecycle.Condition(s.Conditions, v1.ConditionReady).Message, spec.ReplaceAfter))
 			}
 		}

@@ -26,7 +26,7 @@ func signsOfLife(w *plan.World, m *v1.Machine) (l life) {
 	if !lifecycle.Silent(m) || s.CutOff || s.StartedAt == nil {
 		return l
 	}
-	if seen.Vouched {
+	if seen.PeersReach {
 		l.sign = "other machines can still reach it"
 	}
 	for _, n := range s.Nodes {

@@ -16,7 +16,7 @@ import (
 
 // Verdict is whether an unhealthy machine may be given up on.
 type Verdict struct {
-	Condemned bool
+	Replace bool
 	// Due is when replaceAfter ends.
 	Due time.Time
 	// These say which fresh answers from Linode are still lacking.
@@ -43,7 +43,7 @@ func (v Verdict) Until() string {
 func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdict {
 	seen, silent := w.SeenOf(m), lifecycle.Silent(m)
 	life := signsOfLife(w, m)
-	since := plan.Latest(w.WatchedSince(m), w.BrakeLifted[fleet], seen.ExcusedAt, life.lastAt)
+	since := plan.Latest(w.WatchedSince(m), w.BrakeLifted[fleet], seen.LinodeWorkAt, life.lastAt)
 	if silent {
 		since = plan.Latest(since, seen.HeardAt)
 	} else {
@@ -67,7 +67,7 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 		v.askInstance, v.askMaintenance, v.askPorts = seen.InstanceAt.Before(fresh), w.MaintenanceAt.Before(fresh), life.unlisted(w, fresh)
 		v.excuse = "Linode has yet to confirm its status"
 	default:
-		v.Condemned = true
+		v.Replace = true
 	}
 	return v
 }
@@ -98,7 +98,7 @@ func Explain(p *plan.Step) {
 	}
 	ready := lifecycle.Condition(p.M.Status.Conditions, v1.ConditionReady)
 	until := "it recovers, or "
-	if why := lifecycle.Spared(p.M, &p.Owner.SetSpec().Health); why != "" {
+	if why := lifecycle.WhyNotReplaced(p.M, &p.Owner.SetSpec().Health); why != "" {
 		until += fmt.Sprintf("you replace it; Skein will not, because %s", why)
 	} else if lifecycle.AwaitsMending(p.M) {
 		until += "you apply a fix or undo the change; it returns in place to what last worked at " + reason.Clock(lifecycle.MendAt(p.M, &p.Owner.SetSpec().Health))

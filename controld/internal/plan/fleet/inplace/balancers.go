@@ -23,7 +23,7 @@ func Leave(r *roster.Roster, g *gate.Gate) (d roster.Decision) {
 	change := gate.Change{Origin: gate.Rollout, Parallel: LeaveParallel(&r.History.Current().Template, r.Budget)}
 	left := 0
 	for _, m := range r.Members {
-		if !m.Lingers() || !m.Active() || m.Outgoing != "" || m.Status.Update != nil || m.Spec.Standby {
+		if !m.InOldBalancer() || !m.Active() || m.Outgoing != "" || m.Status.Update != nil || m.Spec.Standby {
 			continue
 		}
 		if left++; !m.Ready() || !lifecycle.InBalancers(m.Machine) || !d.HasRoom(r) {

@@ -11,7 +11,7 @@ import (
 
 // mayConverge reports whether a machine has an operator's order to converge, and is in a state to follow it.
 func mayConverge(m *roster.Member) bool {
-	return m.Ordered() && m.Outgoing == "" && !m.Spec.Standby && !m.Silent()
+	return m.ConvergeOrdered() && m.Outgoing == "" && !m.Spec.Standby && !m.Silent()
 }
 
 // Converge gives turns to the machines that an operator has told to apply their bundle
@@ -20,7 +20,7 @@ func Converge(r *roster.Roster, g *gate.Gate, run lifecycle.Run) (t Turns) {
 	parallel, answers := roster.Parallel(&r.History.Current().Template), map[gate.Answer]int{}
 	var waiting []string
 	for _, m := range r.Members {
-		if !m.Ordered() {
+		if !m.ConvergeOrdered() {
 			continue
 		}
 		u := m.Status.Update
@@ -38,7 +38,7 @@ func Converge(r *roster.Roster, g *gate.Gate, run lifecycle.Run) (t Turns) {
 		}
 		if answers[answer]++; answer == gate.Admitted {
 			t.Put(m, lifecycle.Rerun(m.Machine, run, change.CatchUp, r.Now))
-		} else if waiting = append(waiting, m.Name); answer == gate.TooFewServe && g.Starved() {
+		} else if waiting = append(waiting, m.Name); answer == gate.TooFewServe && g.NeedsStandIn() {
 			t.Borrow = m.Domain
 		}
 	}

@@ -31,15 +31,17 @@ func Drains(r *roster.Roster, c rollout.Course) bool {
 		if mayConverge(m) && m.Available && m.Spec.Config.DrainFirst && !m.Status.Converge.Force {
 			return true
 		}
-		return m.InTurn() && m.Status.Update.DrainFirst && !m.Status.Update.Failed || !c.Held && c.Paused == "" && due(m) && m.Available && drainsFirst(m)
+		return m.Updating() && m.Status.Update.DrainFirst && !m.Status.Update.Failed || !c.Held && c.Paused == "" && due(m) && m.Available && drainsFirst(m)
 	})
 }
 
-func due(m *roster.Member) bool { return m.Behind && m.Kept() && !m.Superseded && m.Movable() }
+func due(m *roster.Member) bool {
+	return m.NeedsUpdate && m.Kept() && !m.RolloutReplaces && m.AwaitsRollout()
+}
 
 func drainsFirst(m *roster.Member) bool {
 	config := m.Domain.Target.Template.Spec.Config
-	if m.Outdated {
+	if m.NeedsNewInstance {
 		config = m.Spec.Config
 	}
 	return config != nil && config.DrainFirst
@@ -77,26 +79,26 @@ func Choose(r *roster.Roster, g *gate.Gate, c rollout.Course, braked bool) Turns
 	}
 	q := &queue{
 		r: r, g: g, c: c, answers: map[gate.Answer]int{}, parallel: roster.Parallel(&r.History.Current().Template),
-		witnessed: r.Members.Any((*roster.Member).Witness), reached: r.Members.Count((*roster.Member).HasTemplate), canaries: r.Members.Count(canary),
+		worksElsewhere: r.Members.Any((*roster.Member).AvailableAndCurrent), reached: r.Members.Count((*roster.Member).HasTemplate), canaries: r.Members.Count(canary),
 	}
 	if c.Soaking {
 		q.tried, q.risked = tried(r), q.recentlyChanged()
 	}
 	q.offer(ranks[unsettled])
 	q.offer(ranks[serving])
-	switch idle := len(q.Edits) == 0 && !r.Members.Any((*roster.Member).InTurn); {
+	switch idle := len(q.Edits) == 0 && !r.Members.Any((*roster.Member).Updating); {
 	case len(ranks[serving]) == 0 || braked || r.Proven():
 		// A change may be the cure for a fleet that is ill, and a proven one can do no harm.
 		q.offer(ranks[unwell])
 	case idle && (q.answers[gate.TooFewServe] > 0 || g.Short() && q.answers[gate.NoPlace] == q.elsewhere):
 		// The others, or a removal that their regions wait for, need these to return, which may take this very change.
 		// A parked one is risked only if the change works elsewhere, and no surge can make up for it.
-		if r.Budget.Surge > 0 || !q.witnessed {
-			ranks[unwell] = slices.DeleteFunc(ranks[unwell], r.Parked)
+		if r.Budget.Surge > 0 || !q.worksElsewhere {
+			ranks[unwell] = slices.DeleteFunc(ranks[unwell], r.NeedsOperator)
 		}
 		q.offer(ranks[unwell])
 	case idle && q.answers[gate.NoPlace] > 0: // Or for the place that one has kept since its reboot.
-		q.offer(ranks[unwell].Filter((*roster.Member).Tended))
+		q.offer(ranks[unwell].Filter((*roster.Member).InUpkeep))
 	}
 	q.explain()
 	return q.Turns
@@ -111,7 +113,7 @@ type queue struct {
 
 	answers                     map[gate.Answer]int
 	parallel, reached, canaries int
-	witnessed                   bool
+	worksElsewhere              bool
 	// During a soak, tried is true once a machine can show whether the change works,
 	// and risked once any has it, even one that was ill before.
 	tried, risked bool
@@ -122,14 +124,14 @@ type queue struct {
 func (q *queue) offer(members roster.Members) {
 	r, c := q.r, q.c
 	for _, m := range members {
-		change := gate.Change{Origin: gate.Rollout, Parallel: q.parallel, Drains: drainsFirst(m), CatchUp: catchesUp(r, m, q.witnessed)}
+		change := gate.Change{Origin: gate.Rollout, Parallel: q.parallel, Drains: drainsFirst(m), CatchUp: catchesUp(r, m, q.worksElsewhere)}
 		answer, spreads := gate.Admitted, !m.HasTemplate()
 		switch {
 		case !q.HasRoom(r):
 			return
 		case c.Canary > 0 && spreads && (q.canaries >= c.Canary || change.CatchUp && q.reached >= c.Canary):
 			continue
-		case (q.tried || q.risked && change.CatchUp || c.Soaking && m.Domain.Changed && !m.MayTry()) && !lost(m):
+		case (q.tried || q.risked && change.CatchUp || c.Soaking && m.Domain.Changed && !m.CouldTestChange()) && !lost(m):
 			continue
 		case !m.Started() && c.Held:
 			continue
@@ -147,7 +149,7 @@ func (q *queue) offer(members roster.Members) {
 		} else if answer == gate.Admitted {
 			q.Put(m, begin(r, m, change.CatchUp))
 			q.risked = c.Soaking
-			q.tried = q.tried || c.Soaking && !change.CatchUp && m.MayTry() && m.Started()
+			q.tried = q.tried || c.Soaking && !change.CatchUp && m.CouldTestChange() && m.Started()
 			if !spreads {
 				continue
 			}
@@ -160,9 +162,9 @@ func (q *queue) offer(members roster.Members) {
 
 // tried reports whether a machine has the change, or a replacement is on its way to try it.
 func tried(r *roster.Roster) bool {
-	replacing := r.Members.Any(func(m *roster.Member) bool { return m.Superseded && m.Counted() })
+	replacing := r.Members.Any(func(m *roster.Member) bool { return m.RolloutReplaces && m.Counted() })
 	return r.Members.Any(func(m *roster.Member) bool {
-		return m.Trying() && (m.Started() || replacing) || m.Outgoing == reason.Rollout && m.Ready()
+		return m.TestsChange() && (m.Started() || replacing) || m.Outgoing == reason.Rollout && m.Ready()
 	})
 }
 
@@ -171,7 +173,7 @@ func tried(r *roster.Roster) bool {
 func (q *queue) recentlyChanged() bool {
 	r := q.r
 	return r.Members.Any(func(m *roster.Member) bool {
-		return m.MayTry() && m.Reached() && m.Started() && !m.Spec.Standby && !m.Silent() &&
+		return m.CouldTestChange() && m.HasChange() && m.Started() && !m.Spec.Standby && !m.Silent() &&
 			(m.Status.Update != nil || !q.Passed(r.Now, r.SeenOf(m.Machine).RevisionAt.Add(r.Spec.Health.ReplaceAfter.Std())))
 	})
 }
@@ -181,18 +183,18 @@ func lost(m *roster.Member) bool { return rank(m) == unsettled && !m.Ready() }
 
 // canary machines run the current revision, and can show whether it works.
 func canary(m *roster.Member) bool {
-	tried := m.Ready() || m.InTurn() || !m.Started() || m.Status.ReadyRevision == orders.Revision(m.Machine)
+	tried := m.Ready() || m.Updating() || !m.Started() || m.Status.ReadyRevision == orders.Revision(m.Machine)
 	return m.HasTemplate() && !m.Spec.Standby && tried
 }
 
 // catchesUp reports whether a machine's turn would hold no place, as it does not serve anyway.
-func catchesUp(r *roster.Roster, m *roster.Member, witnessed bool) bool {
+func catchesUp(r *roster.Roster, m *roster.Member, worksElsewhere bool) bool {
 	if u := m.Status.Update; u != nil || m.Status.BrokenAt != nil {
 		// The machine that the last change broke is the one to try the next on.
 		return !m.Ready() && (u != nil && u.CatchUp || r.Proven())
 	}
 	// One that is Ready may serve in ways that Skein cannot see, so it needs another's proof.
-	return rank(m) == unwell && (!m.Ready() || witnessed)
+	return rank(m) == unwell && (!m.Ready() || worksElsewhere)
 }
 
 func begin(r *roster.Roster, m *roster.Member, catchUp bool) *v1.Machine {
@@ -221,7 +223,7 @@ func (q *queue) explain() {
 	if blocked := answers[gate.TooFewServe]; blocked > 0 {
 		q.Add(g.ExplainFloor(reason.Count(blocked, "machine")+" to drain and move in place", "another machine is available, or you raise maxUnavailable"))
 	}
-	if q.Borrow != nil && (len(q.Edits) > 0 || !g.Starved()) {
+	if q.Borrow != nil && (len(q.Edits) > 0 || !g.NeedsStandIn()) {
 		q.Borrow = nil
 	}
 }

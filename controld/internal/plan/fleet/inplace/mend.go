@@ -19,7 +19,7 @@ type Mending struct {
 // for a fix. They return to the last good revision in place, and so keep their disks.
 func Mend(r *roster.Roster, g *gate.Gate) (d Mending) {
 	for _, m := range r.Members {
-		if !lifecycle.AwaitsMending(m.Machine) || !m.Reached() || !m.Kept() || r.Parked(m) ||
+		if !lifecycle.AwaitsMending(m.Machine) || !m.HasChange() || !m.Kept() || r.NeedsOperator(m) ||
 			!d.Passed(r.Now, lifecycle.MendAt(m.Machine, &r.Spec.Health)) || !d.HasRoom(r) {
 			continue
 		}

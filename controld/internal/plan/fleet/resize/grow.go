@@ -22,7 +22,7 @@ type Create struct {
 	Domain   *roster.Domain
 	Target   revision.Target
 	Converge int64
-	Borrowed bool
+	StandIn  bool
 }
 
 // Grow creates the machines that domains lack, as far as the limits allow, and
@@ -64,7 +64,7 @@ func Grow(r *roster.Roster, c rollout.Course, borrow *roster.Domain) (g Growth) 
 	for range allowed {
 		d := slices.MaxFunc(r.Domains, func(a, b *roster.Domain) int { return lacking[a] - lacking[b] })
 		lacking[d]--
-		create := Create{Domain: d, Target: d.Target, Converge: r.History.Converge, Borrowed: borrowing}
+		create := Create{Domain: d, Target: d.Target, Converge: r.History.Converge, StandIn: borrowing}
 		if c.Held || borrowing || c.Canary > 0 && current >= c.Canary {
 			if _, ok := safe[d]; !ok {
 				safe[d] = revision.In(rollout.Safe(r), d.Name)
@@ -85,7 +85,7 @@ func Grow(r *roster.Roster, c rollout.Course, borrow *roster.Domain) (g Growth) 
 func (g *Growth) surgeAllowance(r *roster.Roster, c rollout.Course, wanted int) int {
 	swapping := r.Members.Any(func(m *roster.Member) bool {
 		rebalanced := m.Status.Removal != nil && reason.Rebalance.Is(m.Status.Removal.Reason)
-		return m.Outdated || m.Outgoing != "" || m.Status.Replace || m.Borrowed || rebalanced
+		return m.NeedsNewInstance || m.Outgoing != "" || m.Status.Replace || m.StandIn || rebalanced
 	}) || (c.Held || c.Canary > 0) && rollout.Safe(r) != r.History.Current()
 	limit := r.Replicas + r.Budget.Surge
 	free := max(0, limit-len(r.Members))
@@ -93,7 +93,7 @@ func (g *Growth) surgeAllowance(r *roster.Roster, c rollout.Course, wanted int) 
 		return wanted
 	}
 	for _, m := range r.Members {
-		if free == 0 && m.Outdated && m.Status.Failure != nil && m.Status.Removal == nil && !m.Spec.Protected {
+		if free == 0 && m.NeedsNewInstance && m.Status.Failure != nil && m.Status.Removal == nil && !m.Spec.Protected {
 			g.Remove(r, m, reason.FailedStart, "a later revision needs its place in the budget")
 		}
 	}

@@ -41,7 +41,7 @@ func ChooseOutgoing(r *roster.Roster, c rollout.Course) Outgoing {
 	for _, d := range r.Domains {
 		kept := d.Members.Filter(o.keeps)
 		surplus := len(kept) - d.Want
-		if c.Status.HeldSurge != nil && d.Name == c.Status.Domain && r.Replicas > 0 && d.Members.Any((*roster.Member).Stale) {
+		if c.Status.HeldSurge != nil && d.Name == c.Status.Domain && r.Replicas > 0 && d.Members.Any((*roster.Member).LacksChange) {
 			surplus -= int(*c.Status.HeldSurge)
 		}
 		if surplus <= 0 {
@@ -80,15 +80,15 @@ func (o *Outgoing) chooseReplaced(r *roster.Roster, c rollout.Course) {
 		case !m.Active():
 		case m.Status.Replace:
 			o.Causes[m] = reason.Replace
-		case m.Pinned() || m.Borrowed:
+		case m.Pinned() || m.StandIn:
 		case !m.Domain.Listed:
 			o.Causes[m] = reason.Rebalance
 		case m.Chore == v1.ChoreExpiry && !c.Held:
 			o.Causes[m] = reason.Expired
-		case !m.Outdated || c.Held:
+		case !m.NeedsNewInstance || c.Held:
 		case m.Status.Instance.ID == 0 && c.Canary == 0:
 			o.Causes[m] = reason.Rollout // It is only a plan, so even OnDelete drops it.
-		case m.Superseded && (m.Domain.Name == c.Status.Domain || r.Slotted || o.longOut(r, m)):
+		case m.RolloutReplaces && (m.Domain.Name == c.Status.Domain || r.Slotted || o.longOut(r, m)):
 			old = append(old, m)
 		}
 	}
@@ -119,12 +119,12 @@ func (o *Outgoing) displaced(r *roster.Roster, old roster.Members, canary int) r
 func (o *Outgoing) firstOnly(r *roster.Roster, old roster.Members) roster.Members {
 	old.SortForRemoval(r.Spec.DeletePolicy)
 	first := 1
-	if r.Members.Any(func(m *roster.Member) bool { return m.Trying() && o.keeps(m) }) || r.Members.Count(o.keeps) < r.Replicas {
+	if r.Members.Any(func(m *roster.Member) bool { return m.TestsChange() && o.keeps(m) }) || r.Members.Count(o.keeps) < r.Replicas {
 		first = 0
 	}
 	return append(o.surplus(r, old, first), old.Filter(func(m *roster.Member) bool {
 		_, serves := lifecycle.AvailableFrom(m.Machine, r.Spec)
-		return !serves && !m.Tended()
+		return !serves && !m.InUpkeep()
 	})...)
 }
 
@@ -146,7 +146,7 @@ func (o *Outgoing) surplus(r *roster.Roster, old roster.Members, more int) roste
 // longOut reports whether a machine has not served for replaceAfter. If it waited
 // for its region's turn, the regions before it could not spare a machine.
 func (o *Outgoing) longOut(r *roster.Roster, m *roster.Member) bool {
-	if m.Available || !m.Started() || m.Tended() {
+	if m.Available || !m.Started() || m.InUpkeep() {
 		return false
 	}
 	since := lifecycle.Condition(m.Status.Conditions, v1.ConditionReady).LastTransitionTime.Time

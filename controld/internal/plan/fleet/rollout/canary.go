@@ -24,11 +24,11 @@ func (c *Course) holdCanary(r *roster.Roster) {
 		c.Status.Analysis = nil
 	}
 	size := int(r.Strategy.Canary)
-	if size == 0 || size >= r.Replicas || r.History.Current().Completed || !r.Members.Any((*roster.Member).Movable) {
+	if size == 0 || size >= r.Replicas || r.History.Current().Completed || !r.Members.Any((*roster.Member).AwaitsRollout) {
 		return
 	}
 	c.Canary = size
-	was, canary := reason.CanaryPaused.Is(lifecycle.Condition(r.Status.Conditions, v1.ConditionPaused).Reason), r.Members.Filter((*roster.Member).Witness)
+	was, canary := reason.CanaryPaused.Is(lifecycle.Condition(r.Status.Conditions, v1.ConditionPaused).Reason), r.Members.Filter((*roster.Member).AvailableAndCurrent)
 	if failedAnalysis(c.Status) || len(canary) < size || !was && r.Members.Count((*roster.Member).Counted) > r.Replicas {
 		return
 	}

@@ -16,15 +16,15 @@ import (
 // progress returns the rollout's status, with any advance since the last pass.
 func progress(r *roster.Roster) *v1.RolloutStatus {
 	s := new(*cmp.Or(r.Status.Rollout, &v1.RolloutStatus{}))
-	updated := int32(r.Members.Count(func(m *roster.Member) bool { return m.Witness() && !m.Lingers() }))
+	updated := int32(r.Members.Count(func(m *roster.Member) bool { return m.AvailableAndCurrent() && !m.InOldBalancer() }))
 	// Machines learn that they must leave a NodeBalancer only after the edit's own pass has counted them as done.
-	if n := r.Members.Count((*roster.Member).Lingers); n > 0 {
+	if n := r.Members.Count((*roster.Member).InOldBalancer); n > 0 {
 		s.Updated = min(s.Updated, int32(len(r.Members)-n))
 	}
 	if edited := r.Status.ObservedGeneration != r.Owner.GetGeneration(); edited || updated > s.Updated {
 		s.ProgressAt, s.Updated = metav1.NewMicroTime(r.Now), updated
 		// A stopped rollout waits for its operator. A fleet that was only short of machines does not.
-		s.Stalled = s.Stalled && r.Members.Any((*roster.Member).Movable)
+		s.Stalled = s.Stalled && r.Members.Any((*roster.Member).AwaitsRollout)
 	}
 	return s
 }
@@ -33,7 +33,7 @@ func progress(r *roster.Roster) *v1.RolloutStatus {
 // is free to do it. The time that a machine must be watched for comes on top.
 func (c *Course) timeProgress(r *roster.Roster, resting bool, deadline time.Duration) {
 	s, working := c.Status, HasWork(r)
-	if resting || !working || r.Members.Any((*roster.Member).Tended) || r.Members.Any(func(m *roster.Member) bool { return draining(m) && !scaledIn(r, m) }) {
+	if resting || !working || r.Members.Any((*roster.Member).InUpkeep) || r.Members.Any(func(m *roster.Member) bool { return draining(m) && !scaledIn(r, m) }) {
 		s.ProgressAt, s.Stalled = metav1.MicroTime{}, s.Stalled && working
 		return
 	}
@@ -54,33 +54,33 @@ func (c *Course) timeProgress(r *roster.Roster, resting bool, deadline time.Dura
 // draining reports whether a machine's drain runs, which is progress.
 func draining(m *roster.Member) bool {
 	s := &m.Status
-	running := s.Removal != nil || m.InTurn() && s.Drain != nil && s.Drain.AcknowledgedAt == nil
+	running := s.Removal != nil || m.Updating() && s.Drain != nil && s.Drain.AcknowledgedAt == nil
 	return running && m.Started() && !reason.Has(s.Waiting, reason.DrainTimedOut)
 }
 
 // scaledIn reports whether the autoscaler is removing a machine in the course of a rollout. Nothing takes its place.
 func scaledIn(r *roster.Roster, m *roster.Member) bool {
-	return m.Leaving && m.Status.Removal != nil && r.Members.Any((*roster.Member).Movable)
+	return m.ScaledIn && m.Status.Removal != nil && r.Members.Any((*roster.Member).AwaitsRollout)
 }
 
 // HasWork is false if all that is left is not the rollout's to do: machines that
 // an operator holds or will delete, or that fell ill with no change to blame.
 func HasWork(r *roster.Roster) bool {
 	// Without surge, parked machines can use up the whole budget.
-	starved := r.Budget.Surge == 0 && r.Members.Count(r.Parked) >= r.Budget.Unavailable
+	starved := r.Budget.Surge == 0 && r.Members.Count(r.NeedsOperator) >= r.Budget.Unavailable
 	config := r.History.Current().Template.Spec.Config
 	fresh := len(r.History.Revisions) == 1 && !r.History.Current().Completed
 	return r.Members.Count((*roster.Member).Counted) < r.Replicas || r.Members.Any(func(m *roster.Member) bool {
 		switch {
 		case !m.Active():
 			return false
-		case m.Movable() && (m.Superseded || m.Available):
-			return !starved || !m.Superseded && (config == nil || !config.DrainFirst)
-		case m.InTurn():
+		case m.AwaitsRollout() && (m.RolloutReplaces || m.Available):
+			return !starved || !m.RolloutReplaces && (config == nil || !config.DrainFirst)
+		case m.Updating():
 			return true
 		case m.Pinned():
 			return false
 		}
-		return !m.Started() || m.Ready() && m.Lingers() || !m.Available && (fresh || m.Ready() && !r.Proven())
+		return !m.Started() || m.Ready() && m.InOldBalancer() || !m.Available && (fresh || m.Ready() && !r.Proven())
 	})
 }

@@ -34,17 +34,17 @@ func LeftOver(r *roster.Roster) (l Leftovers) {
 	manual, unwritten := 0, 0
 	l.Final = len(r.Members) == r.Replicas && !r.Soaking()
 	for _, m := range r.Members {
-		stays := r.Parked(m) && !m.Movable()
+		stays := r.NeedsOperator(m) && !m.AwaitsRollout()
 		switch {
 		case !m.Kept():
-		case m.Outdated && !r.Rolls():
+		case m.NeedsNewInstance && !r.Rolls():
 			manual++
 		case m.Status.Stranded: // Its slot says why.
-		case m.Outdated && !m.Superseded:
-			pinned, stays = append(pinned, m.Name), m.Status.Update == nil && !m.Movable()
-		case m.Behind && !m.Superseded && obstacle(m) != "":
+		case m.NeedsNewInstance && !m.RolloutReplaces:
+			pinned, stays = append(pinned, m.Name), m.Status.Update == nil && !m.AwaitsRollout()
+		case m.NeedsUpdate && !m.RolloutReplaces && obstacle(m) != "":
 			behind, stays = append(behind, fmt.Sprintf("%s (%s)", m.Name, obstacle(m))), stays || m.TooOld
-		case m.Unwritten() && m.Witness(): // It says why itself.
+		case m.SecretUnwritten() && m.AvailableAndCurrent(): // It says why itself.
 			unwritten, stays = unwritten+1, true
 		}
 		l.Final = l.Final && (stays || m.Settled())

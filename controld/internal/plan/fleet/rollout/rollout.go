@@ -71,7 +71,7 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 	}
 	if spec != nil {
 		// The clock runs only while the rollout is free to move.
-		c.timeProgress(r, c.Paused != "" || failedAnalysis(c.Status) || c.Doubt || trial.Excused || r.LinodeErr != nil, spec.ProgressDeadline.Std())
+		c.timeProgress(r, c.Paused != "" || failedAnalysis(c.Status) || c.Doubt || trial.LinodeAtWork || r.LinodeErr != nil, spec.ProgressDeadline.Std())
 	}
 	c.findStop(r)
 	if good := revision.LastGood(r.History); c.Stopped != nil && r.Strategy.AutoRollback && !paused && good != nil {
@@ -91,8 +91,8 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 	}
 	c.Status.Domain = domain(r, c.Status.Domain)
 	if c.Stopped == nil && !c.Doubt && !c.Soaking && reachedAll(r, braked) {
-		c.Complete = r.Members.Any((*roster.Member).Witness)
-		c.Converged = c.Complete || r.Members.Any(func(m *roster.Member) bool { return m.Reached() && m.Available && m.Status.Update == nil })
+		c.Complete = r.Members.Any((*roster.Member).AvailableAndCurrent)
+		c.Converged = c.Complete || r.Members.Any(func(m *roster.Member) bool { return m.HasChange() && m.Available && m.Status.Update == nil })
 	}
 	if c.Converged && !c.Complete { // That soak says nothing of the template.
 		c.Status.Soak = nil
@@ -109,12 +109,12 @@ func reachedAll(r *roster.Roster, braked bool) bool {
 		switch {
 		case !m.Counted():
 			return m.Status.Removal != nil && reason.Rollout.Is(m.Status.Removal.Reason) && !stuck(m)
-		case m.Superseded || m.InTurn():
+		case m.RolloutReplaces || m.Updating():
 			return true
-		case m.Behind && m.Silent():
-			return braked && !r.Parked(m) // So many are silent that they may all return.
-		case m.Behind:
-			return m.Movable() && (m.Ready() || !m.Started())
+		case m.NeedsUpdate && m.Silent():
+			return braked && !r.NeedsOperator(m) // So many are silent that they may all return.
+		case m.NeedsUpdate:
+			return m.AwaitsRollout() && (m.Ready() || !m.Started())
 		}
 		return m.OnTarget() && !m.Available && !m.Pinned() && (m.Ready() || !m.Started())
 	}
@@ -135,11 +135,11 @@ func (c *Course) findStop(r *roster.Roster) {
 	}
 	failed := r.Members.Filter(func(m *roster.Member) bool {
 		u := m.Status.Update
-		if u == nil || !u.Failed || !m.Counted() || m.Behind || m.Doomed() {
+		if u == nil || !u.Failed || !m.Counted() || m.NeedsUpdate || m.DueForReplacement() {
 			return false
 		}
 		// One that was broken before says nothing against a change that others run.
-		return !u.CatchUp || !r.Members.Any((*roster.Member).Witness)
+		return !u.CatchUp || !r.Members.Any((*roster.Member).AvailableAndCurrent)
 	})
 	switch starts := r.Status.FailedStarts; {
 	case len(failed) > 0:
@@ -162,7 +162,7 @@ func (c *Course) findStop(r *roster.Roster) {
 // do not serve hold no domain open.
 func domain(r *roster.Roster, current string) string {
 	due := func(m *roster.Member) bool {
-		return m.Movable() && (m.Superseded || m.Available || m.Status.Update != nil)
+		return m.AwaitsRollout() && (m.RolloutReplaces || m.Available || m.Status.Update != nil)
 	}
 	if r.Slotted && r.Members.Any(due) { // Their order is the slots' own, whatever the region.
 		return r.Members.Filter(due)[0].Domain.Name
@@ -170,7 +170,7 @@ func domain(r *roster.Roster, current string) string {
 	listed := r.Listed()
 	if i := slices.IndexFunc(listed, func(d *roster.Domain) bool { return d.Name == current }); i >= 0 {
 		unfinished := listed[i].Members.Any(func(m *roster.Member) bool {
-			return due(m) || m.InTurn() || m.OnTarget() && !m.Started() && !m.Pinned()
+			return due(m) || m.Updating() || m.OnTarget() && !m.Started() && !m.Pinned()
 		})
 		if unfinished || listed[i].Members.Count((*roster.Member).Counted) < listed[i].Want {
 			return current
@@ -186,13 +186,13 @@ func domain(r *roster.Roster, current string) string {
 // back: one that is known to work, not more of the unproven.
 func Safe(r *roster.Roster) *state.Revision {
 	current, good := r.History.Current(), revision.LastGood(r.History)
-	earlier := r.Members.Any(func(m *roster.Member) bool { return m.Stale() && m.Started() })
+	earlier := r.Members.Any(func(m *roster.Member) bool { return m.LacksChange() && m.Started() })
 	if good == nil && earlier {
 		good = lastStarted(r)
 	}
 	// If all that serves runs the current revision, and that broke nothing, it is the one known to work.
 	unblamed := r.Status.Rollout == nil || r.Status.Rollout.Blame == "" && !failedAnalysis(r.Status.Rollout)
-	if good == nil || good == current || !earlier && unblamed && r.Members.Any((*roster.Member).Witness) {
+	if good == nil || good == current || !earlier && unblamed && r.Members.Any((*roster.Member).AvailableAndCurrent) {
 		return current
 	}
 	return withLive(good, current)
@@ -227,7 +227,7 @@ func lastStarted(r *roster.Roster) *state.Revision {
 		for _, d := range r.Domains {
 			hashes := revision.In(&r.History.Revisions[i], d.Name).Hashes
 			if d.Members.Any(func(m *roster.Member) bool {
-				return m.Stale() && m.Started() && m.Status.Revision.Instance == hashes.Instance && m.Status.Revision.InPlace == hashes.InPlace
+				return m.LacksChange() && m.Started() && m.Status.Revision.Instance == hashes.Instance && m.Status.Revision.InPlace == hashes.InPlace
 			}) {
 				return &r.History.Revisions[i]
 			}

@@ -38,7 +38,7 @@ func (c *Course) soak(r *roster.Roster) *v1.SoakStatus {
 	switch {
 	case s != nil && s.Passed:
 		return s
-	case r.Members.Any(func(m *roster.Member) bool { return m.Domain.Changed && m.Movable() && m.Started() }):
+	case r.Members.Any(func(m *roster.Member) bool { return m.Domain.Changed && m.AwaitsRollout() && m.Started() }):
 	case s == nil || !slices.ContainsFunc(r.Domains, hasCandidate):
 		return nil
 	}
@@ -61,7 +61,7 @@ func (c *Course) soak(r *roster.Roster) *v1.SoakStatus {
 // hasCandidate reports whether a domain has, or will get, a machine that can try the change.
 func hasCandidate(d *roster.Domain) bool {
 	return d.Changed && (d.Members.Count((*roster.Member).Counted) < d.Want || d.Members.Any(func(m *roster.Member) bool {
-		return m.Movable() || m.MayTry() && m.Reached() && !m.Spec.Standby
+		return m.AwaitsRollout() || m.CouldTestChange() && m.HasChange() && !m.Spec.Standby
 	}))
 }
 
@@ -70,7 +70,7 @@ func hasCandidate(d *roster.Domain) bool {
 func longestServing(r *roster.Roster) (first *roster.Member, since time.Time) {
 	for _, m := range r.Members {
 		_, serves := lifecycle.AvailableFrom(m.Machine, r.Spec)
-		if !m.Trying() || !serves || m.Status.Update != nil && !m.Status.Update.Applied {
+		if !m.TestsChange() || !serves || m.Status.Update != nil && !m.Status.Update.Applied {
 			continue
 		}
 		at := plan.Latest(lifecycle.ServingSince(m.Machine), r.SeenOf(m.Machine).RevisionAt)

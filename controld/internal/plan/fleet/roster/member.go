@@ -14,18 +14,18 @@ type Member struct {
 	*v1.Machine
 	Domain    *Domain
 	Available bool
-	// Outdated needs a new instance, and Superseded will get one from the rollout.
-	Outdated, Superseded bool
-	// Behind needs a move in place, which its agent is TooOld to make.
-	Behind, TooOld bool
-	// Reran keeps an earlier template, and has taken a Secret's value, or an order to converge, that has yet to complete.
-	Reran bool
-	// Borrowed stands in while others are drained. No revision applies to it.
-	Borrowed bool
-	// Unfit holds a slot that is beyond replicas, or whose volumes are to change.
-	Unfit bool
-	// Leaving was chosen by the autoscaler when it lowered replicas.
-	Leaving bool
+	// NeedsNewInstance needs a new instance, and Superseded will get one from the rollout.
+	NeedsNewInstance, RolloutReplaces bool
+	// NeedsUpdate needs a move in place, which its agent is TooOld to make.
+	NeedsUpdate, TooOld bool
+	// RanOnOldTemplate keeps an earlier template, and has taken a Secret's value, or an order to converge, that has yet to complete.
+	RanOnOldTemplate bool
+	// StandIn stands in while others are drained. No revision applies to it.
+	StandIn bool
+	// SlotMismatch holds a slot that is beyond replicas, or whose volumes are to change.
+	SlotMismatch bool
+	// ScaledIn was chosen by the autoscaler when it lowered replicas.
+	ScaledIn bool
 	// Chore is the upkeep that it gets as soon as the gate allows.
 	Chore v1.Chore
 	// Outgoing is why it goes as soon as the gate allows.
@@ -37,9 +37,9 @@ type Member struct {
 // facts are what nearly every decision asks of a record. They are kept in the
 // member, since going back to each record is most of a large fleet's pass.
 type facts struct {
-	of                                                    *v1.Machine
-	active, started, ready, pinned, tended, lingers, turn bool
-	unwritten                                             bool
+	of                                                            *v1.Machine
+	active, started, ready, pinned, inUpkeep, inOldBalancer, turn bool
+	unwritten                                                     bool
 }
 
 func (m *Member) facts() *facts {
@@ -53,7 +53,7 @@ func (m *Member) learn() {
 	s := &m.Status
 	m.known = facts{
 		of: m.Machine, active: lifecycle.Active(m.Machine), started: s.StartedAt != nil, ready: s.ReadySince != nil, pinned: lifecycle.Pinned(m.Machine),
-		tended: lifecycle.Tended(m.Machine), lingers: lifecycle.Lingers(m.Machine), turn: s.Update != nil, unwritten: lifecycle.Unwritten(m.Machine),
+		inUpkeep: lifecycle.InUpkeep(m.Machine), inOldBalancer: lifecycle.InOldBalancer(m.Machine), turn: s.Update != nil, unwritten: lifecycle.SecretUnwritten(m.Machine),
 	}
 }
 
@@ -61,7 +61,7 @@ func (m *Member) learn() {
 func (m *Member) Active() bool { return m.facts().active }
 
 // Counted machines are active, and are among the replicas.
-func (m *Member) Counted() bool { return m.Active() && !m.Borrowed }
+func (m *Member) Counted() bool { return m.Active() && !m.StandIn }
 
 // Kept machines are counted, and are to stay.
 func (m *Member) Kept() bool { return m.Counted() && m.Outgoing == "" }
@@ -78,66 +78,68 @@ func (m *Member) Silent() bool { return !m.Ready() && lifecycle.Silent(m.Machine
 // Pinned machines are never removed automatically.
 func (m *Member) Pinned() bool { return m.facts().pinned }
 
-// Stale machines are outdated or behind.
-func (m *Member) Stale() bool { return m.Counted() && (m.Outdated || m.Behind) }
+// LacksChange machines are outdated or behind.
+func (m *Member) LacksChange() bool { return m.Counted() && (m.NeedsNewInstance || m.NeedsUpdate) }
 
 // OnTarget machines are ordered to run the current revision.
-func (m *Member) OnTarget() bool { return m.Counted() && !m.Outdated && !m.Behind }
+func (m *Member) OnTarget() bool { return m.Counted() && !m.NeedsNewInstance && !m.NeedsUpdate }
 
-// Reached machines have all that the rollout will give them.
-func (m *Member) Reached() bool { return m.OnTarget() || m.Counted() && m.Reran }
+// HasChange machines have all that the rollout will give them.
+func (m *Member) HasChange() bool { return m.OnTarget() || m.Counted() && m.RanOnOldTemplate }
 
 // HasTemplate machines are ordered to run the current template, whatever values their Secrets have.
 func (m *Member) HasTemplate() bool {
-	return m.Counted() && !m.Outdated && m.Status.Revision.InPlace == m.Domain.Target.Hashes.InPlace
+	return m.Counted() && !m.NeedsNewInstance && m.Status.Revision.InPlace == m.Domain.Target.Hashes.InPlace
 }
 
 // UpToDate machines are on target, and their turn is over.
 func (m *Member) UpToDate() bool { return m.OnTarget() && !m.facts().turn }
 
-// Witness machines show that the current revision works.
-func (m *Member) Witness() bool { return m.Available && m.UpToDate() }
+// AvailableAndCurrent machines show that the current revision works.
+func (m *Member) AvailableAndCurrent() bool { return m.Available && m.UpToDate() }
 
 // Settled machines have nothing left to do.
 func (m *Member) Settled() bool {
-	return m.Witness() && !m.Status.Replace && !m.Lingers() && !m.Unfit && m.Chore == "" && !m.Tended() && !m.Ordered() && !m.Unwritten()
+	return m.AvailableAndCurrent() && !m.Status.Replace && !m.InOldBalancer() && !m.SlotMismatch && m.Chore == "" && !m.InUpkeep() && !m.ConvergeOrdered() && !m.SecretUnwritten()
 }
 
-// Trying machines have the change, or are starting with it, and can show whether it works.
-func (m *Member) Trying() bool {
-	return m.MayTry() && m.Reached() && !m.Spec.Standby && (m.Ready() || m.InTurn() || !m.Started() && !m.Pinned())
+// TestsChange machines have the change, or are starting with it, and can show whether it works.
+func (m *Member) TestsChange() bool {
+	return m.CouldTestChange() && m.HasChange() && !m.Spec.Standby && (m.Ready() || m.Updating() || !m.Started() && !m.Pinned())
 }
 
-// MayTry machines would speak for the whole change if they took it.
-func (m *Member) MayTry() bool { return m.Domain.Changed && (!m.Outdated || !m.Domain.templateOnTrial) }
+// CouldTestChange machines would speak for the whole change if they took it.
+func (m *Member) CouldTestChange() bool {
+	return m.Domain.Changed && (!m.NeedsNewInstance || !m.Domain.templateOnTrial)
+}
 
-// Ordered machines have an operator's order to apply their bundle again.
-func (m *Member) Ordered() bool {
+// ConvergeOrdered machines have an operator's order to apply their bundle again.
+func (m *Member) ConvergeOrdered() bool {
 	return m.Status.Converge != nil && m.Active() && m.Spec.Config != nil
 }
 
-// Unwritten machines cannot write a Secret's file.
-func (m *Member) Unwritten() bool { return m.facts().unwritten }
+// SecretUnwritten machines cannot write a Secret's file.
+func (m *Member) SecretUnwritten() bool { return m.facts().unwritten }
 
-// Tended machines are in a turn of upkeep.
-func (m *Member) Tended() bool { return m.facts().tended }
+// InUpkeep machines are in a turn of upkeep.
+func (m *Member) InUpkeep() bool { return m.facts().inUpkeep }
 
-// Lingers reports whether it has yet to leave a NodeBalancer that its spec has dropped.
-func (m *Member) Lingers() bool { return m.facts().lingers }
+// InOldBalancer reports whether it has yet to leave a NodeBalancer that its spec has dropped.
+func (m *Member) InOldBalancer() bool { return m.facts().inOldBalancer }
 
-// Movable machines are stale, and the rollout can reach them.
-func (m *Member) Movable() bool {
-	return m.Counted() && (m.Superseded || m.Behind && !m.Spec.Standby && !m.TooOld && !m.Silent())
+// AwaitsRollout machines are stale, and the rollout can reach them.
+func (m *Member) AwaitsRollout() bool {
+	return m.Counted() && (m.RolloutReplaces || m.NeedsUpdate && !m.Spec.Standby && !m.TooOld && !m.Silent())
 }
 
-// Doomed machines are to be replaced, and no change will reach them first, so how their last turn went no longer matters.
-func (m *Member) Doomed() bool {
-	return m.Superseded || (m.Outdated || m.Behind) && m.Status.Replace || !m.Domain.Listed && !m.Pinned()
+// DueForReplacement machines are to be replaced, and no change will reach them first, so how their last turn went no longer matters.
+func (m *Member) DueForReplacement() bool {
+	return m.RolloutReplaces || (m.NeedsNewInstance || m.NeedsUpdate) && m.Status.Replace || !m.Domain.Listed && !m.Pinned()
 }
 
-// InTurn machines are being changed while they would otherwise serve.
-func (m *Member) InTurn() bool {
-	abandoned := m.Doomed() || m.Behind && m.Silent()
+// Updating machines are being changed while they would otherwise serve.
+func (m *Member) Updating() bool {
+	abandoned := m.DueForReplacement() || m.NeedsUpdate && m.Silent()
 	return m.facts().turn && !m.Status.Update.CatchUp && m.Active() && !m.Spec.Standby && !abandoned
 }
 
@@ -177,11 +179,11 @@ func (m *Member) missed() int64 {
 		return 0
 	case !m.Ready():
 		return 1
-	case m.Leaving:
+	case m.ScaledIn:
 		return 2
 	case !m.Available:
 		return 3
-	case m.Stale():
+	case m.LacksChange():
 		return 4
 	}
 	return 5

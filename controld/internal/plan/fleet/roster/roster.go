@@ -88,7 +88,9 @@ func New(w *plan.World, owner v1.Owner, h *state.History, machines []*v1.Machine
 	for i, m := range machines {
 		r.Add(&members[i], m)
 	}
-	onTrial := !h.Current().Completed && r.Members.Any(func(m *Member) bool { return m.Counted() && !m.Spec.Standby && (!m.Outdated || m.Superseded) })
+	onTrial := !h.Current().Completed && r.Members.Any(func(m *Member) bool {
+		return m.Counted() && !m.Spec.Standby && (!m.NeedsNewInstance || m.RolloutReplaces)
+	})
 	for _, d := range r.Domains {
 		d.templateOnTrial = onTrial
 	}
@@ -144,17 +146,17 @@ func (r *Roster) Add(m *Member, machine *v1.Machine) {
 
 // Set gives a member a new record.
 func (r *Roster) Set(m *Member, machine *v1.Machine) {
-	m.Machine, m.Borrowed, m.Available = machine, lifecycle.Borrowed(machine), r.available(machine)
+	m.Machine, m.StandIn, m.Available = machine, lifecycle.StandIn(machine), r.available(machine)
 	m.learn()
 	have, want := &m.Status.Revision, &m.Domain.Target.Hashes
-	m.Outdated = have.Instance != want.Instance
-	m.Superseded = m.Outdated && r.Rolls() && !m.Pinned()
+	m.NeedsNewInstance = have.Instance != want.Instance
+	m.RolloutReplaces = m.NeedsNewInstance && r.Rolls() && !m.Pinned()
 	// A machine that keeps its earlier template still gets `converge` and rolled Secrets.
-	keeps := m.Outdated && !m.Superseded && (m.Spec.Config != nil || len(secretkeys.Files(&m.Spec.TemplateSpec)) > 0)
-	m.Behind = (!m.Outdated || keeps) && revision.RunsAgain(r.History, have.Converge) || !m.Outdated && have.InPlace != want.InPlace
-	m.Reran = keeps && !m.Behind && have.Converge > r.History.Converged && r.History.Converge > r.History.Converged
-	m.Leaving = r.Status.Autoscale != nil && slices.Contains(r.Status.Autoscale.Leaving, machine.Name)
-	m.TooOld = m.Behind && !m.Outdated && len(orders.Ignored(&m.Domain.Target.Template.Spec, r.SeenOf(machine).Report)) > 0
+	keeps := m.NeedsNewInstance && !m.RolloutReplaces && (m.Spec.Config != nil || len(secretkeys.Files(&m.Spec.TemplateSpec)) > 0)
+	m.NeedsUpdate = (!m.NeedsNewInstance || keeps) && revision.RunsAgain(r.History, have.Converge) || !m.NeedsNewInstance && have.InPlace != want.InPlace
+	m.RanOnOldTemplate = keeps && !m.NeedsUpdate && have.Converge > r.History.Converged && r.History.Converge > r.History.Converged
+	m.ScaledIn = r.Status.Autoscale != nil && slices.Contains(r.Status.Autoscale.Leaving, machine.Name)
+	m.TooOld = m.NeedsUpdate && !m.NeedsNewInstance && len(orders.Ignored(&m.Domain.Target.Template.Spec, r.SeenOf(machine).Report)) > 0
 }
 
 // available wants word from after minReadySeconds, since silence is noticed late.
@@ -191,9 +193,9 @@ func (r *Roster) Soaking() bool {
 	return s != nil && s.Soak != nil && !s.Soak.Passed
 }
 
-// Parked reports whether a machine is out of service, and will stay so without an operator.
-func (r *Roster) Parked(m *Member) bool {
-	return m.Active() && (m.Spec.Standby || lifecycle.Unhealthy(m.Machine) && lifecycle.Spared(m.Machine, &r.Spec.Health) != "")
+// NeedsOperator reports whether a machine is out of service, and will stay so without an operator.
+func (r *Roster) NeedsOperator(m *Member) bool {
+	return m.Active() && (m.Spec.Standby || lifecycle.Unhealthy(m.Machine) && lifecycle.WhyNotReplaced(m.Machine, &r.Spec.Health) != "")
 }
 
 // Decision is what is to be done about a fleet, and why the rest waits.

@@ -68,7 +68,7 @@ func (s *Spilling) limit(r *roster.Roster, d *roster.Domain, refusal *cloud.Erro
 	s.Spill.Limit = int32(d.Members.Count(func(m *roster.Member) bool {
 		withdrawn := slices.ContainsFunc(s.Edits, func(e roster.Edit) bool { return e.Member == m })
 		// The place of one that is to be replaced would be filled here, and refused again.
-		leaving := m.Outdated && r.Rolls() || m.Status.Replace || m.Chore == v1.ChoreExpiry
+		leaving := m.NeedsNewInstance && r.Rolls() || m.Status.Replace || m.Chore == v1.ChoreExpiry
 		return m.Counted() && !withdrawn && !leaving
 	}))
 	if !s.Spill.RetryAt.After(r.Now) {

@@ -22,7 +22,7 @@ type Turns struct {
 func Drains(r *roster.Roster, halted bool) bool {
 	return r.Members.Any(func(m *roster.Member) bool {
 		t := m.Status.Upkeep.Turn
-		return !m.Borrowed && (m.Tended() && t.Chore == v1.ChoreReboot && !t.CatchUp || m.Chore == v1.ChoreReboot && m.Ready() && (!m.Superseded || halted && m.Outgoing == ""))
+		return !m.StandIn && (m.InUpkeep() && t.Chore == v1.ChoreReboot && !t.CatchUp || m.Chore == v1.ChoreReboot && m.Ready() && (!m.RolloutReplaces || halted && m.Outgoing == ""))
 	})
 }
 
@@ -30,7 +30,7 @@ func Drains(r *roster.Roster, halted bool) bool {
 func Choose(r *roster.Roster, g *gate.Gate) (t Turns) {
 	t.offer(r, g, v1.ChoreUpgrade, reason.UpgradingAgent, max(roster.Parallel(&r.History.Current().Template), r.Budget.Unavailable))
 	t.offer(r, g, v1.ChoreReboot, reason.Rebooting, max(1, r.Budget.Unavailable))
-	if t.Borrow != nil && (len(t.Edits) > 0 || !g.Starved()) {
+	if t.Borrow != nil && (len(t.Edits) > 0 || !g.NeedsStandIn()) {
 		t.Borrow = nil
 	}
 	return t

@@ -77,7 +77,7 @@ func (a *Agenda) find(r *roster.Roster) (ordered, automatic due) {
 	policy := v1.UpkeepOf(r.Owner)
 	var unpackaged, futile roster.Members
 	for _, m := range r.Members {
-		if !m.Active() || !m.Started() || m.Tended() || m.Status.Agent == nil || !m.Status.Agent.Upkeep { // An agent that is too old says so itself.
+		if !m.Active() || !m.Started() || m.InUpkeep() || m.Status.Agent == nil || !m.Status.Agent.Upkeep { // An agent that is too old says so itself.
 			continue
 		}
 		u, agent := &m.Status.Upkeep, m.Status.Agent
@@ -87,7 +87,7 @@ func (a *Agenda) find(r *roster.Roster) (ordered, automatic due) {
 		if u.UpgradeOrdered && r.Status.UpgradeStop == nil && Obstacle(agent, r.Offer()) == "" {
 			ordered[v1.ChoreUpgrade] = append(ordered[v1.ChoreUpgrade], m)
 		}
-		if m.Borrowed {
+		if m.StandIn {
 			continue
 		}
 		if at, expires := lifecycle.ExpiresAt(m.Machine, policy); expires && a.Passed(r.Now, at) {
@@ -151,7 +151,9 @@ func (a *Agenda) held(r *roster.Roster, d due, braked bool) bool {
 		a.Wait(reason.WindowShut, join(parts), "the next window opens at "+reason.Clock(changes))
 	case braked:
 		a.Wait(reason.UpkeepHeld, join(parts), "replacement is no longer stopped")
-	case r.Members.Any(func(m *roster.Member) bool { return m.Movable() || m.InTurn() || m.Ready() && m.Lingers() }):
+	case r.Members.Any(func(m *roster.Member) bool {
+		return m.AwaitsRollout() || m.Updating() || m.Ready() && m.InOldBalancer()
+	}):
 		a.Wait(reason.UpkeepHeld, join(parts), "the rollout ends")
 	default:
 		return false

@@ -66,7 +66,7 @@ func waiver(p *plan.Step) string {
 	case spec.OnTimeout == v1.OnTimeoutDelete && drainTimedOut(p):
 		return fmt.Sprintf("drain.timeout (%s) passed under onTimeout: Delete", spec.Timeout)
 	case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.M) && !braked(p):
-		if health.Examine(p).Condemned {
+		if health.Examine(p).Replace {
 			return "the agent has been lost for replaceAfter"
 		}
 	}

@@ -22,8 +22,8 @@ type Assignment struct {
 	// Want counts each domain's wanted slots. Vacant has those that can take a machine now, lowest first.
 	Want   map[*roster.Domain]int
 	Vacant map[*roster.Domain][]*v1.Slot
-	// Unfit machines hold a slot beyond replicas, or one whose volumes are to change.
-	Unfit roster.Members
+	// Mismatched machines hold a slot beyond replicas, or one whose volumes are to change.
+	Mismatched roster.Members
 }
 
 // Assign makes the slots that a fleet lacks, and brings the others up to its
@@ -105,7 +105,7 @@ func (a *Assignment) keep(r *roster.Roster, stored *v1.Slot, m *roster.Member, w
 			a.Put(m, marked)
 		}
 		if !wanted || changes(r, slot) {
-			a.Unfit = append(a.Unfit, m)
+			a.Mismatched = append(a.Mismatched, m)
 		}
 	case wanted && stranded:
 		a.Waits = append(a.Waits, slices.DeleteFunc(slices.Clone(slot.Status.Waiting), func(w v1.Wait) bool { return !reason.VolumeMissing.Is(w.Reason) })...)

@@ -53,7 +53,7 @@ func Outgoing(r *roster.Roster, replaced map[*roster.Member]reason.Reason) (caus
 func Remount(r *roster.Roster, g *gate.Gate, run lifecycle.Run) (d roster.Decision) {
 	answers, waiting := map[gate.Answer]int{}, 0
 	for _, m := range r.Members {
-		if !m.Unfit || !m.Kept() || m.Ordinal() >= r.Replicas || m.Status.Update != nil && m.Status.Update.Remount {
+		if !m.SlotMismatch || !m.Kept() || m.Ordinal() >= r.Replicas || m.Status.Update != nil && m.Status.Update.Remount {
 			continue
 		}
 		// One that does not serve costs nothing to stop, and a full disk may be why.
@@ -62,7 +62,7 @@ func Remount(r *roster.Roster, g *gate.Gate, run lifecycle.Run) (d roster.Decisi
 			change.Origin, change.CatchUp = gate.Order, true
 		}
 		// A new machine gets the volumes as declared.
-		if m.Superseded || m.Status.Stranded || !m.Started() || m.Status.Update != nil && !m.Status.Update.Failed || !d.HasRoom(r) {
+		if m.RolloutReplaces || m.Status.Stranded || !m.Started() || m.Status.Update != nil && !m.Status.Update.Failed || !d.HasRoom(r) {
 			waiting++
 		} else if answer := g.Admit(m, change); answer != gate.Admitted {
 			waiting++
