@@ -280,7 +280,7 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 	serving, parked := 0, 0
 	for _, m := range w.fleet(v1.RefOf(owner)) {
 		s := &m.Status
-		leaving := s.Removal != nil || lifecycle.Rebooting(m) && !s.Upkeep.Turn.Force || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
+		leaving := s.Removal != nil || lifecycle.DrainedForUpkeep(m) && !s.Upkeep.Turn.Force || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
 		// What Skein cannot know yet, such as a death a moment ago, is not held against it.
 		// What only an earlier leader was told is no excuse.
 		if a := w.checks.agents[s.Instance.ID]; a != nil && !leaving && a.toldReady && !a.heardAt.Before(w.leader.since) || w.forgot(m) && s.ReadySince != nil {

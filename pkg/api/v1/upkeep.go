@@ -72,9 +72,23 @@ type MachineUpkeep struct {
 	Turn *UpkeepTurn `json:"turn,omitempty"`
 }
 
-// Pending reports whether a reboot or an upgrade is ordered or under way.
+// Drains reports whether a machine is taken out of service for the chore.
+func (c Chore) Drains() bool { return c == ChoreReboot }
+
+// Order returns the field that records an operator's order for a chore.
+func (u *MachineUpkeep) Order(c Chore) *bool {
+	switch c {
+	case ChoreReboot:
+		return &u.RebootOrdered
+	case ChoreUpgrade:
+		return &u.UpgradeOrdered
+	}
+	return new(false)
+}
+
+// Pending reports whether a chore is ordered or under way.
 func (u MachineUpkeep) Pending(c Chore) bool {
-	return c == ChoreReboot && u.RebootOrdered || c == ChoreUpgrade && u.UpgradeOrdered || u.Turn != nil && u.Turn.Chore == c
+	return *u.Order(c) || u.Turn != nil && u.Turn.Chore == c
 }
 
 // UpkeepTurn is a reboot or an agent upgrade that has begun.

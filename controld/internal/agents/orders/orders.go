@@ -61,7 +61,7 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 		awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
 		o.Config = &agentproto.Config{
 			ID: ConfigID(m), Code: CodeOf(c), DriftCheck: c.DriftCheck,
-			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m) || lifecycle.Rebooting(m),
+			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m) || lifecycle.DrainedForUpkeep(m),
 		}
 	}
 	if s.Drain != nil && s.Drain.OrderedAt != nil && (s.Removal == nil || !s.Removal.Release) {

@@ -101,7 +101,7 @@ func WhyNotReplaced(m *v1.Machine, health *v1.Health) string {
 // that is between NodeBalancers serves through the old.
 func AvailableFrom(m *v1.Machine, spec *v1.MachineSetSpec) (time.Time, bool) {
 	s := &m.Status
-	draining := s.Removal != nil || m.Spec.Standby || s.Update != nil && s.Update.DrainFirst || Rebooting(m)
+	draining := s.Removal != nil || m.Spec.Standby || s.Update != nil && s.Update.DrainFirst || DrainedForUpkeep(m)
 	if s.ReadySince == nil || draining {
 		return time.Time{}, false
 	}

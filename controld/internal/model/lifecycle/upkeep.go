@@ -9,13 +9,13 @@ import (
 // InUpkeep reports whether a machine is in a turn of upkeep.
 func InUpkeep(m *v1.Machine) bool { return m.Status.Upkeep.Turn != nil && Active(m) }
 
-// Rebooting reports whether a machine is out of service for a reboot, and has yet to come back.
-func Rebooting(m *v1.Machine) bool {
+// DrainedForUpkeep reports whether a machine is out of service for a chore, and has yet to come back.
+func DrainedForUpkeep(m *v1.Machine) bool {
 	t := m.Status.Upkeep.Turn
-	return InUpkeep(m) && t.Chore == v1.ChoreReboot && t.BackAt == nil
+	return InUpkeep(m) && t.Chore.Drains() && t.BackAt == nil
 }
 
-// StaysDrained reports whether a machine that is kept has a cause, beside a reboot, to be drained.
+// StaysDrained reports whether a machine that is kept has a cause, beside upkeep, to be drained.
 func StaysDrained(m *v1.Machine) bool {
 	u := m.Status.Update
 	return m.Spec.Standby || u != nil && u.DrainFirst && !u.Applied
@@ -25,7 +25,7 @@ func StaysDrained(m *v1.Machine) bool {
 // checks. Healing it would let the same reboot loose on the next machine.
 func DownForUpkeep(m *v1.Machine) bool {
 	t := m.Status.Upkeep.Turn
-	return InUpkeep(m) && (t.Chore == v1.ChoreUpgrade || t.AskedAt != nil)
+	return InUpkeep(m) && (!t.Chore.Drains() || t.AskedAt != nil)
 }
 
 // ExpiresAt returns when a machine is due for replacement, or false if it never is.
@@ -38,10 +38,6 @@ func BeginTurn(m *v1.Machine, turn v1.UpkeepTurn, now time.Time) *v1.Machine {
 	m = new(*m)
 	u := &m.Status.Upkeep
 	turn.Since.Time, u.Turn = now, &turn
-	if turn.Chore == v1.ChoreReboot {
-		u.RebootOrdered = false
-	} else {
-		u.UpgradeOrdered = false
-	}
+	*u.Order(turn.Chore) = false
 	return m
 }

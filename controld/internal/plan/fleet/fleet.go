@@ -8,6 +8,8 @@ import (
 	"maps"
 	"math"
 
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -21,7 +23,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/resize"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/upkeep"
 	"github.com/skein-fleet/skein/controld/internal/plan/resource/placement"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -153,8 +154,8 @@ func (p *pass) disturb(braked, windowShut bool) {
 		m.Outgoing = cause
 	}
 	standIns := r.Members.Filter(func(m *roster.Member) bool { return m.StandIn && m.Active() })
-	drains := func() bool { return inplace.Drains(r, c) || upkeep.Drains(r, c.Held || c.Paused != "") }
-	if len(standIns) > 0 && !drains() {
+	turns := &turn.Pass{R: r, Course: c, Braked: braked, Draft: p.d, Owned: p.owned}
+	if len(standIns) > 0 && !turn.Drains(turns, Turns) {
 		for _, m := range standIns {
 			if m.Pinned() {
 				p.Trouble(reason.Protected, m.Name+" is no longer needed as a stand-in, but is protected, in standby or untagged", "you unprotect, activate, release or delete it")
@@ -163,31 +164,9 @@ func (p *pass) disturb(braked, windowShut bool) {
 			}
 		}
 	}
-	g := gate.New(r, gate.Rules{Held: c.Held || c.Doubt, Braked: braked, WindowShut: windowShut})
-	p.apply(resize.Shrink(r, g))
-	turns := inplace.Choose(r, g, c, braked)
-	for _, e := range turns.Edits {
-		if !e.Member.NeedsNewInstance {
-			p.owned.Rehome(e.To, e.Member.Domain, e.Member.Domain.Target)
-		}
-	}
-	p.apply(turns.Decision)
-	mending := inplace.Mend(r, g)
-	for _, e := range mending.Edits {
-		p.owned.Rehome(e.To, e.Member.Domain, mending.Targets[e.Member])
-	}
-	p.apply(mending.Decision)
-	reruns := inplace.Converge(r, g, lifecycle.NextRun(p.d.Version(), r.Level))
-	p.apply(reruns.Decision)
-	p.apply(inplace.Leave(r, g))
-	p.layout.remount(g)
-	chores := upkeep.Choose(r, g)
-	p.apply(chores.Decision)
-	borrow := cmp.Or(turns.Borrow, reruns.Borrow, chores.Borrow)
-	if borrow != nil && !drains() { // The next pass would return it.
-		borrow = nil
-	}
-	growth := resize.Grow(r, c, borrow)
+	turns.Gate = gate.New(r, gate.Rules{Held: c.Held || c.Doubt, Braked: braked, WindowShut: windowShut})
+	p.apply(resize.Shrink(r, turns.Gate))
+	growth := resize.Grow(r, c, p.giveTurns(turns))
 	p.apply(growth.Decision)
 	for _, create := range growth.Creates {
 		m := p.owned.NewMachine(create.Domain, create.Target, create.Converge)

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/resize"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/share"
@@ -16,8 +15,6 @@ type layout interface {
 	spill()
 	divide()
 	outgoing() resize.Outgoing
-	// remount gives turns to the machines whose places have changed under them.
-	remount(*gate.Gate)
 	// fill gives a new machine its place.
 	fill(*v1.Machine, *roster.Domain)
 }
@@ -26,7 +23,6 @@ type layout interface {
 type byWeight struct{ *pass }
 
 func (byWeight) assign()                          {}
-func (byWeight) remount(*gate.Gate)               {}
 func (byWeight) fill(*v1.Machine, *roster.Domain) {}
 
 func (p byWeight) spill() {

@@ -1,8 +1,6 @@
 package fleet
 
 import (
-	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/resize"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/share"
@@ -40,17 +38,6 @@ func (p bySlot) assign() {
 func (p bySlot) outgoing() resize.Outgoing {
 	causes, notes := slot.Outgoing(p.r, resize.Replaced(p.r, p.course))
 	return resize.Outgoing{Notes: notes, Causes: causes}
-}
-
-func (p bySlot) remount(g *gate.Gate) {
-	turns := slot.Remount(p.r, g, lifecycle.NextRun(p.d.Version(), p.r.Level))
-	p.apply(turns)
-	for _, e := range turns.Edits {
-		changed := new(*state.SlotOf(p.d, e.To))
-		changed.Spec.Volumes = v1.SlotsOf(p.r.Owner).Volumes
-		changed.Generation++
-		state.Slots.Put(p.d, changed)
-	}
 }
 
 // fill gives a new machine its domain's lowest vacant slot.

@@ -7,6 +7,9 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
+
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
@@ -100,7 +103,7 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 func explainFailedCall(p *plan.Step) {
 	switch {
 	case p.Seen.Err == nil:
-	case p.WantsCall || p.Seen.Busy || len(p.Awaits) > 0 || p.M.Status.Instance.ID == 0 || lifecycle.Rebooting(p.M):
+	case p.WantsCall || p.Seen.Busy || len(p.Awaits) > 0 || p.M.Status.Instance.ID == 0 || lifecycle.DrainedForUpkeep(p.M):
 		p.CallFailed(p.Seen.Doing, p.Seen.Err)
 	default:
 		p.Recovered = true
@@ -110,10 +113,10 @@ func explainFailedCall(p *plan.Step) {
 // serve keeps a machine that is staying in the service that its spec asks for.
 func serve(p *plan.Step) {
 	s := &p.M.Status
-	recordRun(p)
+	inplace.RecordRun(p)
 	// A forced reboot drains nothing, but ends no drain either.
-	rebooting := lifecycle.Rebooting(p.M) && (!s.Upkeep.Turn.Force || s.Drain != nil)
-	if rebooting || lifecycle.StaysDrained(p.M) {
+	forUpkeep := lifecycle.DrainedForUpkeep(p.M) && (!s.Upkeep.Turn.Force || s.Drain != nil)
+	if forUpkeep || lifecycle.StaysDrained(p.M) {
 		if s.Drain == nil {
 			s.Drain, s.ResumeID = &v1.DrainStatus{ID: "drain-" + names.Suffix(p.Rand)}, ""
 		}
@@ -128,8 +131,11 @@ func serve(p *plan.Step) {
 			a.Attach(p)
 		}
 	}
-	finishTurn(p)
-	upkeep.Advance(p, proven)
+	for _, kind := range fleet.Turns {
+		if kind.Advance != nil {
+			kind.Advance(p)
+		}
+	}
 	explainOldAgent(p)
 	explainStart(p)
 	health.Explain(p)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
+
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
@@ -38,15 +40,6 @@ func observeAgent(p *plan.Step) {
 	}
 }
 
-// applied returns how the apply that the machine is ordered to make has ended,
-// or nil if it has not.
-func applied(p *plan.Step) *host.Result {
-	if r := p.Seen.Report; r != nil && r.Config != nil && r.Config.ID == orders.ConfigID(p.M) {
-		return r.Config.Result
-	}
-	return nil
-}
-
 func observeConfig(p *plan.Step) {
 	s := &p.M.Status
 	if p.M.Spec.Config == nil {
@@ -56,13 +49,13 @@ func observeConfig(p *plan.Step) {
 	if p.Seen.Report == nil && s.Agent != nil {
 		return // A new leader keeps the last one's verdict until it hears the agent.
 	}
-	switch result := applied(p); {
+	switch result := inplace.Applied(p); {
 	case result == nil:
 		p.Set(v1.ConditionConfigInSync, false, "Applying", "the bundle has yet to be applied")
 	case result.Outcome == host.OutcomeBusy:
 		p.Set(v1.ConditionConfigInSync, false, "Applying", "another run holds the lock: "+result.Message)
 	case result.Outcome != host.OutcomeClean:
-		p.Set(v1.ConditionConfigInSync, false, whyFailed(p), "the configuration run failed: "+result.Message)
+		p.Set(v1.ConditionConfigInSync, false, inplace.WhyFailed(p), "the configuration run failed: "+result.Message)
 	default:
 		if s.Agent != nil && !s.Agent.Converged {
 			s.Agent = new(*s.Agent)
@@ -70,14 +63,6 @@ func observeConfig(p *plan.Step) {
 		}
 		observeDrift(p, p.Seen.Report.Config.Drift, result.Message)
 	}
-}
-
-// whyFailed names the cause of the agent's last failed apply.
-func whyFailed(p *plan.Step) reason.Reason {
-	if r := p.Seen.Report; r != nil && r.Config != nil && r.Config.OwnerMissing {
-		return reason.SecretOwnerMissing
-	}
-	return reason.ConfigFailed
 }
 
 // observeDrift keeps in view what a run said it left out, such as a skipped play or a task that cannot be judged.

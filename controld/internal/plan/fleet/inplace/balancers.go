@@ -1,14 +1,12 @@
 package inplace
 
 import (
-	"fmt"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -17,30 +15,19 @@ func LeaveParallel(t *v1.Template, b roster.Budget) int {
 	return max(roster.Parallel(t), b.Unavailable)
 }
 
-// Leave gives turns to machines that get traffic from every NodeBalancer in
-// their spec, and still from one that it has dropped.
-func Leave(r *roster.Roster, g *gate.Gate) (d roster.Decision) {
-	change := gate.Change{Origin: gate.Rollout, Parallel: LeaveParallel(&r.History.Current().Template, r.Budget)}
-	left := 0
-	for _, m := range r.Members {
-		if !m.InOldBalancer() || !m.Active() || m.Outgoing != "" || m.Status.Update != nil || m.Spec.Standby {
-			continue
-		}
-		if left++; !m.Ready() || !lifecycle.InBalancers(m.Machine) || !d.HasRoom(r) {
-			continue
-		}
-		if answer := g.Admit(m, change); answer == gate.Unheard {
-			d.WakeBy(r.Now.Add(r.Heartbeat / 10))
-		} else if answer == gate.Admitted {
-			leaving := new(*m.Machine)
-			leaving.Status.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(r.Now), Applied: true}
-			d.Put(m, leaving)
-			left--
-		}
-	}
-	if left > 0 {
-		d.Wait(reason.ChangingBalancers, fmt.Sprintf("%s still in a NodeBalancer that the template has dropped; they leave %d at a time", reason.Count(left, "machine"), change.Parallel),
-			"every NodeBalancer in the template sends each of them traffic, and its turn comes")
-	}
-	return d
+// Leave takes a machine out of a NodeBalancer that its spec has dropped, once it gets traffic from all the others.
+var Leave = &turn.Kind{
+	Due: func(_ *turn.Queue, m *roster.Member) bool {
+		return m.InOldBalancer() && m.Active() && m.Outgoing == "" && m.Status.Update == nil && !m.Spec.Standby
+	},
+	Change: func(q *turn.Queue, m *roster.Member) (gate.Change, bool) {
+		return gate.Change{Origin: gate.Rollout, Parallel: LeaveParallel(&q.R.History.Current().Template, q.R.Budget)}, m.Ready() && lifecycle.InBalancers(m.Machine)
+	},
+	Begin: func(q *turn.Queue, m *roster.Member, _ bool) *v1.Machine {
+		leaving := new(*m.Machine)
+		leaving.Status.Update = &v1.UpdateStatus{Since: *plan.Stamp(q.R.Now), Applied: true}
+		return leaving
+	},
+	Reason: reason.ChangingBalancers, What: "still to leave a NodeBalancer that the template has dropped",
+	Until: "each gets traffic from every NodeBalancer in the template, and its turn comes",
 }

@@ -7,35 +7,22 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Mending is the machines that return to the last good revision, each with its target.
-type Mending struct {
-	roster.Decision
-	Targets map[*roster.Member]revision.Target
-}
-
-// Mend heals the machines that a stopped change broke, once they have waited replaceAfter
-// for a fix. They return to the last good revision in place, and so keep their disks.
-func Mend(r *roster.Roster, g *gate.Gate) (d Mending) {
-	for _, m := range r.Members {
-		if !lifecycle.AwaitsMending(m.Machine) || !m.HasChange() || !m.Kept() || r.NeedsOperator(m) ||
-			!d.Passed(r.Now, lifecycle.MendAt(m.Machine, &r.Spec.Health)) || !d.HasRoom(r) {
-			continue
-		}
-		good := revision.In(rollout.Safe(r), m.Domain.Name)
-		switch g.Admit(m, gate.Change{Origin: gate.Order, CatchUp: true, Parallel: roster.Parallel(&good.Template)}) {
-		case gate.Admitted:
-			if d.Targets == nil {
-				d.Targets = map[*roster.Member]revision.Target{}
-			}
-			d.Targets[m] = good
-			d.Put(m, lifecycle.BeginUpdate(moved(m, &good), r.History.Converged, true, r.Now))
-			d.Note(m, reason.Mending, "the change broke it, so it returns in place to what last worked")
-		case gate.Unheard:
-			d.WakeBy(r.Now.Add(r.Heartbeat / 10)) // Hearing an agent changes no record.
-		default:
-		}
-	}
-	return d
+// Mend heals a machine that a stopped change broke, once it has waited replaceAfter
+// for a fix. It returns to the last good revision in place, and so keeps its disk.
+var Mend = &turn.Kind{
+	Due: func(q *turn.Queue, m *roster.Member) bool {
+		broken := lifecycle.AwaitsMending(m.Machine) && m.HasChange() && m.Kept() && !q.R.NeedsOperator(m)
+		return broken && q.Passed(q.R.Now, lifecycle.MendAt(m.Machine, &q.R.Spec.Health))
+	},
+	Change: func(q *turn.Queue, _ *roster.Member) (gate.Change, bool) {
+		return gate.Change{Origin: gate.Order, CatchUp: true, Parallel: roster.Parallel(&rollout.Safe(q.R).Template)}, true
+	},
+	Begin: func(q *turn.Queue, m *roster.Member, catchUp bool) *v1.Machine {
+		q.Note(m, reason.Mending, "the change broke it, so it returns in place to what last worked")
+		return begin(q, m, new(revision.In(rollout.Safe(q.R), m.Domain.Name)), q.R.History.Converged, catchUp)
+	},
 }

@@ -91,7 +91,7 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 	}
 	c.Status.Domain = domain(r, c.Status.Domain)
 	if c.Stopped == nil && !c.Doubt && !c.Soaking && reachedAll(r, braked) {
-		c.Complete = r.Members.Any((*roster.Member).AvailableAndCurrent)
+		c.Complete = r.ChangeWorks()
 		c.Converged = c.Complete || r.Members.Any(func(m *roster.Member) bool { return m.HasChange() && m.Available && m.Status.Update == nil })
 	}
 	if c.Converged && !c.Complete { // That soak says nothing of the template.
@@ -139,7 +139,7 @@ func (c *Course) findStop(r *roster.Roster) {
 			return false
 		}
 		// One that was broken before says nothing against a change that others run.
-		return !u.CatchUp || !r.Members.Any((*roster.Member).AvailableAndCurrent)
+		return !u.CatchUp || !r.ChangeWorks()
 	})
 	switch starts := r.Status.FailedStarts; {
 	case len(failed) > 0:
@@ -192,7 +192,7 @@ func Safe(r *roster.Roster) *state.Revision {
 	}
 	// If all that serves runs the current revision, and that broke nothing, it is the one known to work.
 	unblamed := r.Status.Rollout == nil || r.Status.Rollout.Blame == "" && !failedAnalysis(r.Status.Rollout)
-	if good == nil || good == current || !earlier && unblamed && r.Members.Any((*roster.Member).AvailableAndCurrent) {
+	if good == nil || good == current || !earlier && unblamed && r.ChangeWorks() {
 		return current
 	}
 	return withLive(good, current)

@@ -2,7 +2,9 @@ package roster
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
@@ -170,6 +172,19 @@ func (ms Members) Filter(matches func(*Member) bool) (found Members) {
 		}
 	}
 	return found
+}
+
+// Names lists the first few.
+func (ms Members) Names() string {
+	const shown = 5
+	var names []string
+	for _, m := range ms[:min(shown, len(ms))] {
+		names = append(names, m.Name)
+	}
+	if more := len(ms) - shown; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
+	}
+	return strings.Join(names, ", ")
 }
 
 // missed ranks a machine by how much its loss would matter.

@@ -43,6 +43,8 @@ type Roster struct {
 	Assumed bool
 	// Pending is what will make another member available.
 	Pending plan.Next
+
+	works *bool // ChangeWorks, until a member changes
 }
 
 // Domain is a pool's region, or the whole of any other fleet.
@@ -148,6 +150,7 @@ func (r *Roster) Add(m *Member, machine *v1.Machine) {
 func (r *Roster) Set(m *Member, machine *v1.Machine) {
 	m.Machine, m.StandIn, m.Available = machine, lifecycle.StandIn(machine), r.available(machine)
 	m.learn()
+	r.works = nil
 	have, want := &m.Status.Revision, &m.Domain.Target.Hashes
 	m.NeedsNewInstance = have.Instance != want.Instance
 	m.RolloutReplaces = m.NeedsNewInstance && r.Rolls() && !m.Pinned()
@@ -179,6 +182,14 @@ func (r *Roster) Rolls() bool { return r.Strategy.Type == v1.StrategyRollingUpda
 // Proven reports whether the current revision, and the last order to converge, have completed.
 func (r *Roster) Proven() bool {
 	return r.History.Current().Completed && r.History.Converged == r.History.Converge
+}
+
+// ChangeWorks reports whether some machine is available on the current revision.
+func (r *Roster) ChangeWorks() bool {
+	if r.works == nil {
+		r.works = new(r.Members.Any((*Member).AvailableAndCurrent))
+	}
+	return *r.works
 }
 
 // Settled reports whether the fleet is all that its owner asks for.

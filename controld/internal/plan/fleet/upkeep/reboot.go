@@ -3,6 +3,9 @@ package upkeep
 import (
 	"fmt"
 
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
+
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
@@ -12,6 +15,26 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
+
+// Reboot drains a machine, and has Linode reboot its instance.
+var Reboot = chore{
+	name: v1.ChoreReboot, wait: reason.Rebooting, what: "due a reboot", advance: advanceReboot,
+	parallel: func(r *roster.Roster) int { return max(1, r.Budget.Unavailable) },
+	wanted: func(r *roster.Roster, m *roster.Member, ordered bool) (bool, turn.Obstacle) {
+		asks := v1.UpkeepOf(r.Owner).Reboot == v1.RebootWhenRequired && m.Status.Upkeep.RebootRequired
+		if !ordered && asks && m.Status.Upkeep.JustRebooted {
+			return false, turn.Obstacle{Reason: reason.RebootFutile, Message: "these machines still ask for a reboot just after one, so Skein does not reboot them again", Until: "they stop asking, or you run `skein reboot`"}
+		}
+		return ordered || asks, turn.Obstacle{}
+	},
+	begin: func(q *turn.Queue, m *roster.Member, _ *v1.UpkeepTurn) {
+		if m.Status.Upkeep.RebootOrdered {
+			q.Note(m, reason.Rebooting, "it is drained for the reboot that an operator ordered")
+		} else {
+			q.Note(m, reason.Rebooting, "it is drained for the reboot that its distribution asks for")
+		}
+	},
+}.kind()
 
 // repeatHeartbeats is how long an agent must go on in the same boot before a
 // call that may have reached Linode is taken to have had no effect.
@@ -40,7 +63,7 @@ func observeBoot(p *plan.Step, boot string) {
 }
 
 // advanceReboot reports whether the turn is over.
-func advanceReboot(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
+func advanceReboot(p *plan.Step, t *v1.UpkeepTurn) bool {
 	s := &p.M.Status
 	if t.AskedAt == nil {
 		if drained := s.Drain != nil && s.Drain.AcknowledgedAt != nil && reportOf(p).Boot != ""; !drained && !t.Force {
@@ -54,7 +77,7 @@ func advanceReboot(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
 	case t.BackAt == nil:
 		what = "the machine has not come back from the reboot asked for at " + reason.Clock(t.AskedAt.Time)
 		ask(p, t)
-	case p.M.Spec.Standby || t.CatchUp && s.ResumeID == "" || serves(p) && proven(p, t.BackAt.Time):
+	case p.M.Spec.Standby || t.CatchUp && s.ResumeID == "" || serves(p) && turn.Proven(p, t.BackAt.Time):
 		p.Note(p.M, reason.Rebooted, "the machine is back from its reboot")
 		return true
 	case serves(p):
@@ -68,7 +91,7 @@ func advanceReboot(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
 	case t.Cancelled && !p.Seen.Busy && overdue(p, p.Seen.RebootAt): // A repeat may be on its way.
 		return true
 	default:
-		p.Trouble(reason.RebootOverdue, what+"; it holds its place, and is not replaced",
+		p.Trouble(reason.RebootOverdue, what+"; it is not replaced, and the next machine waits for it",
 			fmt.Sprintf("it serves again, you run `skein delete %s --force`, or `skein reboot %[1]s --cancel` leaves it to healing", ref))
 	}
 	return false

@@ -9,9 +9,6 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Proven reports whether a machine has served for minReadySeconds since a time, and otherwise says that it waits.
-type Proven func(p *plan.Step, since time.Time) bool
-
 func reportOf(p *plan.Step) agentproto.UpkeepReport {
 	if r := p.Seen.Report; r != nil && r.Upkeep != nil {
 		return *r.Upkeep
@@ -24,7 +21,7 @@ func Observe(p *plan.Step) {
 	s, r := &p.M.Status, reportOf(p)
 	u := &s.Upkeep
 	if !lifecycle.Active(p.M) {
-		u.Turn, u.RebootOrdered, u.UpgradeOrdered = nil, false, false
+		*u = v1.MachineUpkeep{RebootRequired: u.RebootRequired, JustRebooted: u.JustRebooted, RebootedAt: u.RebootedAt} // Its orders and its turn are void.
 	}
 	if p.Seen.Report == nil || s.Agent == nil {
 		return
@@ -33,29 +30,13 @@ func Observe(p *plan.Step) {
 		s.Agent = new(*s.Agent)
 		s.Agent.Upkeep, s.Agent.Package = able, r.Package
 	}
-	if lifecycle.Rebooting(p.M) && u.Turn.AskedAt != nil {
+	if lifecycle.DrainedForUpkeep(p.M) && u.Turn.Chore == v1.ChoreReboot && u.Turn.AskedAt != nil {
 		observeBoot(p, r.Boot)
 	}
 	if v1.UpkeepOf(p.Owner).Reboot != v1.RebootWhenRequired {
 		u.RebootRequired, u.JustRebooted = false, false
 	} else if r.RebootRequired != nil {
 		u.RebootRequired, u.JustRebooted = *r.RebootRequired, u.JustRebooted && *r.RebootRequired
-	}
-}
-
-// Advance takes a machine's turn a step on.
-func Advance(p *plan.Step, proven Proven) {
-	u := &p.M.Status.Upkeep
-	if u.Turn == nil {
-		return
-	}
-	advance := advanceReboot
-	if u.Turn.Chore == v1.ChoreUpgrade {
-		advance = advanceUpgrade
-	}
-	if u.Turn = new(*u.Turn); advance(p, u.Turn, proven) {
-		u.Turn = nil
-		p.WakeBy(p.Now)
 	}
 }
 

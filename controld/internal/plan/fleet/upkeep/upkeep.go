@@ -1,9 +1,7 @@
 // Package upkeep decides which machines are rebooted, replaced for their age, or
 // given a new agent, and takes a machine through such a turn.
 //
-// Survey says what is due and what must wait, Choose asks the gate, and Advance
-// is one machine's next step. All that a turn needs is in the machine's record,
-// so a new leader carries on.
+// Survey says what is due and what must wait. Each chore is a kind of turn.
 package upkeep
 
 import (
@@ -12,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
@@ -28,19 +28,25 @@ type Agenda struct {
 	Chores map[*roster.Member]v1.Chore
 	// WindowShut is true if something is due outside the windows.
 	WindowShut bool
+
+	// kinds are in order: a new machine needs no other chore, and an old agent may be why a reboot would fail.
+	kinds []*turn.Kind
 }
 
 // due lists the machines that have each chore coming.
-type due map[v1.Chore]roster.Members
+type due map[*turn.Kind]roster.Members
 
-// The order matters: a new machine needs neither of the others, and an old agent may be why a reboot would fail.
-var chores = []v1.Chore{v1.ChoreExpiry, v1.ChoreUpgrade, v1.ChoreReboot}
-
-var dueWords = map[v1.Chore]string{v1.ChoreExpiry: "past maxLifetime", v1.ChoreUpgrade: "due a new agent", v1.ChoreReboot: "due a reboot"}
+// expiry takes no turn: the machine is replaced.
+var expiry = &turn.Kind{Chore: v1.ChoreExpiry, What: "past maxLifetime"}
 
 // Survey finds what is due. Braked says whether replacement is stopped.
-func Survey(r *roster.Roster, braked bool) Agenda {
-	a := Agenda{Chores: map[*roster.Member]v1.Chore{}}
+func Survey(r *roster.Roster, kinds []*turn.Kind, braked bool) Agenda {
+	a := Agenda{Chores: map[*roster.Member]v1.Chore{}, kinds: []*turn.Kind{expiry}}
+	for _, k := range kinds {
+		if k.Chore != "" {
+			a.kinds = append(a.kinds, k)
+		}
+	}
 	if r.Assumed {
 		return a
 	}
@@ -52,7 +58,7 @@ func Survey(r *roster.Roster, braked bool) Agenda {
 		_, serves := lifecycle.AvailableFrom(m.Machine, r.Spec)
 		return !serves
 	})
-	if automatic.any() && !a.held(r, automatic, braked) {
+	if slices.ContainsFunc(a.kinds, func(k *turn.Kind) bool { return len(automatic[k]) > 0 }) && !a.held(r, automatic, braked) {
 		a.limitExpiry(r, automatic)
 		a.take(automatic)
 	}
@@ -60,58 +66,44 @@ func Survey(r *roster.Roster, braked bool) Agenda {
 	return a
 }
 
-func (d due) any() bool {
-	return slices.ContainsFunc(chores, func(c v1.Chore) bool { return len(d[c]) > 0 })
-}
-
 func (a *Agenda) take(d due) {
-	for _, chore := range slices.Backward(chores) {
-		for _, m := range d[chore] {
-			a.Chores[m] = chore
+	for _, k := range slices.Backward(a.kinds) {
+		for _, m := range d[k] {
+			a.Chores[m] = k.Chore
 		}
 	}
 }
 
 func (a *Agenda) find(r *roster.Roster) (ordered, automatic due) {
 	ordered, automatic = due{}, due{}
-	policy := v1.UpkeepOf(r.Owner)
-	var unpackaged, futile roster.Members
+	var obstacles []turn.Obstacle
+	held := map[turn.Obstacle]roster.Members{}
 	for _, m := range r.Members {
-		if !m.Active() || !m.Started() || m.InUpkeep() || m.Status.Agent == nil || !m.Status.Agent.Upkeep { // An agent that is too old says so itself.
+		if !m.Active() || !m.Started() || m.InUpkeep() || m.Status.Agent == nil {
 			continue
 		}
-		u, agent := &m.Status.Upkeep, m.Status.Agent
-		if u.RebootOrdered {
-			ordered[v1.ChoreReboot] = append(ordered[v1.ChoreReboot], m)
+		if at, expires := lifecycle.ExpiresAt(m.Machine, v1.UpkeepOf(r.Owner)); expires && a.Passed(r.Now, at) {
+			automatic[expiry] = append(automatic[expiry], m)
 		}
-		if u.UpgradeOrdered && r.Status.UpgradeStop == nil && Obstacle(agent, r.Offer()) == "" {
-			ordered[v1.ChoreUpgrade] = append(ordered[v1.ChoreUpgrade], m)
-		}
-		if m.StandIn {
-			continue
-		}
-		if at, expires := lifecycle.ExpiresAt(m.Machine, policy); expires && a.Passed(r.Now, at) {
-			automatic[v1.ChoreExpiry] = append(automatic[v1.ChoreExpiry], m)
-		}
-		outdated := policy.Agent == v1.AgentAuto && !u.UpgradeOrdered && r.Status.UpgradeStop == nil && older(agent.Version, r.Offer().Version)
-		watched := policy.Reboot == v1.RebootWhenRequired && !u.RebootOrdered
-		switch {
-		case outdated && Obstacle(agent, r.Offer()) != "":
-			unpackaged = append(unpackaged, m)
-		case outdated:
-			automatic[v1.ChoreUpgrade] = append(automatic[v1.ChoreUpgrade], m)
-		}
-		if watched && u.RebootRequired && u.JustRebooted {
-			futile = append(futile, m)
-		} else if watched && u.RebootRequired {
-			automatic[v1.ChoreReboot] = append(automatic[v1.ChoreReboot], m)
+		for _, k := range a.kinds[1:] {
+			isOrdered := m.Status.Upkeep.Pending(k.Chore)
+			if !m.Status.Agent.Upkeep || m.StandIn && !isOrdered { // A machine whose agent is too old says so itself.
+				continue
+			}
+			switch wanted, obstacle := k.Wanted(r, m, isOrdered); {
+			case wanted && isOrdered:
+				ordered[k] = append(ordered[k], m)
+			case wanted:
+				automatic[k] = append(automatic[k], m)
+			case obstacle.Reason != "":
+				if held[obstacle] = append(held[obstacle], m); len(held[obstacle]) == 1 {
+					obstacles = append(obstacles, obstacle)
+				}
+			}
 		}
 	}
-	if len(unpackaged) > 0 {
-		a.Trouble(reason.NoAgentPackage, Obstacle(unpackaged[0].Status.Agent, r.Offer())+": "+list(unpackaged), "you install the package, or replace the machines")
-	}
-	if len(futile) > 0 {
-		a.Trouble(reason.RebootFutile, "still asking for a reboot just after one, so not rebooted again: "+list(futile), "the request is withdrawn, or you run `skein reboot`")
+	for _, o := range obstacles {
+		a.Trouble(o.Reason, o.Message+": "+held[o].Names(), o.Until)
 	}
 	return ordered, automatic
 }
@@ -119,10 +111,10 @@ func (a *Agenda) find(r *roster.Roster) (ordered, automatic due) {
 // pass passes over the machines that match, and names them.
 func (a *Agenda) pass(d due, why reason.Reason, what, until string, matches func(*roster.Member) bool) {
 	var parts []string
-	for _, chore := range chores {
-		if passed := d[chore].Filter(matches); len(passed) > 0 {
-			parts = append(parts, fmt.Sprintf("%s, but %s: %s", dueWords[chore], what, list(passed)))
-			d[chore] = slices.DeleteFunc(d[chore], matches)
+	for _, k := range a.kinds {
+		if passed := d[k].Filter(matches); len(passed) > 0 {
+			parts = append(parts, fmt.Sprintf("%s, but %s: %s", k.What, what, passed.Names()))
+			d[k] = slices.DeleteFunc(d[k], matches)
 		}
 	}
 	if len(parts) > 0 {
@@ -133,9 +125,9 @@ func (a *Agenda) pass(d due, why reason.Reason, what, until string, matches func
 // held reports whether what Skein starts by itself must wait, and says why.
 func (a *Agenda) held(r *roster.Roster, d due, braked bool) bool {
 	var parts []string
-	for _, chore := range chores {
-		if len(d[chore]) > 0 {
-			parts = append(parts, fmt.Sprintf("%s %s: %s", reason.Count(len(d[chore]), "machine"), dueWords[chore], list(d[chore])))
+	for _, k := range a.kinds {
+		if len(d[k]) > 0 {
+			parts = append(parts, fmt.Sprintf("%s %s: %s", reason.Count(len(d[k]), "machine"), k.What, d[k].Names()))
 		}
 	}
 	open, changes := windowAt(v1.UpkeepOf(r.Owner).Windows, r.Now)
@@ -179,16 +171,16 @@ func windowAt(windows []v1.Window, now time.Time) (open bool, changes time.Time)
 // limitExpiry keeps only the oldest few. Were all marked to go, deletePolicy
 // would choose among them, and under a short lifetime the oldest might stay for ever.
 func (a *Agenda) limitExpiry(r *roster.Roster, d due) {
-	expired := d[v1.ChoreExpiry]
+	expired := d[expiry]
 	if len(expired) == 0 {
 		return
 	}
 	slices.SortStableFunc(expired, func(a, b *roster.Member) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	atOnce := cmp.Or(r.Budget.Surge, r.Budget.Unavailable)
-	a.Wait(reason.Expired, fmt.Sprintf("%s past maxLifetime, replaced %d at a time: %s", reason.Count(len(expired), "machine"), atOnce, list(expired)), "the budget lets each go, the oldest first")
-	d[v1.ChoreExpiry] = expired[:min(len(expired), atOnce)]
-	for _, chore := range chores[1:] {
-		d[chore] = slices.DeleteFunc(d[chore], func(m *roster.Member) bool {
+	a.Wait(reason.Expired, fmt.Sprintf("%s past maxLifetime, replaced %d at a time: %s", reason.Count(len(expired), "machine"), atOnce, expired.Names()), "the budget lets each go, the oldest first")
+	d[expiry] = expired[:min(len(expired), atOnce)]
+	for _, k := range a.kinds[1:] {
+		d[k] = slices.DeleteFunc(d[k], func(m *roster.Member) bool {
 			at, _ := lifecycle.ExpiresAt(m.Machine, v1.UpkeepOf(r.Owner))
 			return !r.Now.Before(at)
 		})
@@ -196,15 +188,3 @@ func (a *Agenda) limitExpiry(r *roster.Roster, d due) {
 }
 
 func join(parts []string) string { return strings.Join(parts, "; ") }
-
-func list(members roster.Members) string {
-	const shown = 5
-	var all []string
-	for _, m := range members[:min(shown, len(members))] {
-		all = append(all, m.Name)
-	}
-	if more := len(members) - shown; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(all, ", "), more)
-	}
-	return strings.Join(all, ", ")
-}

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
@@ -84,7 +86,7 @@ func TestSurvey(t *testing.T) {
 	} {
 		r := fleet(c.policy)
 		c.edit(r, r.Members[2])
-		agenda := Survey(r, false)
+		agenda := Survey(r, []*turn.Kind{Upgrade, Reboot}, false)
 		var got []string
 		for m, chore := range agenda.Chores {
 			got = append(got, m.Name+":"+string(chore))
@@ -94,7 +96,7 @@ func TestSurvey(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", name, said, c.want)
 		}
 	}
-	if braked := Survey(fleet(life), true); len(braked.Chores) > 0 || !braked.WakeAt.Equal(now.Add(time.Hour)) {
+	if braked := Survey(fleet(life), []*turn.Kind{Upgrade, Reboot}, true); len(braked.Chores) > 0 || !braked.WakeAt.Equal(now.Add(time.Hour)) {
 		t.Errorf("under the brake: %v, and a wake at %s", braked.Chores, braked.WakeAt)
 	}
 }
@@ -199,7 +201,8 @@ func TestAdvance(t *testing.T) {
 		step.M.Status.Upkeep.Turn = &v1.UpkeepTurn{Chore: v1.ChoreReboot, Since: *ago(time.Hour)}
 		c.edit(step, step.M.Status.Upkeep.Turn)
 		Observe(step)
-		Advance(step, func(*plan.Step, time.Time) bool { return true })
+		Upgrade.Advance(step)
+		Reboot.Advance(step)
 		var calls []cloud.Op
 		for _, request := range step.Requests {
 			calls = append(calls, request.Call.Op)

@@ -1,9 +1,9 @@
-package machine
+package inplace
 
 import (
 	"cmp"
-	"fmt"
-	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
 
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -13,31 +13,30 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// recordRun records how the configuration run of a move in place has ended.
-func recordRun(p *plan.Step) {
+// RecordRun records how the configuration run of a move in place has ended.
+func RecordRun(p *plan.Step) {
 	s := &p.M.Status
 	if s.Update == nil || s.Update.Applied || s.Update.Remount || s.Update.DrainFirst && (s.Drain == nil || s.Drain.AcknowledgedAt == nil) {
 		return
 	}
 	s.Update = new(*s.Update)
-	switch result := applied(p); {
+	switch result := Applied(p); {
 	case p.M.Spec.Config == nil || result != nil && result.Outcome == host.OutcomeClean:
 		s.Update.Applied, s.Update.Failed = true, false
 	case result != nil && result.Outcome == host.OutcomeFailed && !s.Update.Failed:
 		s.Update.Failed = true
-		p.Warn(p.M, whyFailed(p), "%s", result.Message)
+		p.Warn(p.M, WhyFailed(p), "%s", result.Message)
 	}
 }
 
-// finishTurn frees the machine's place at the gate, once it has served under
-// the change for minReadySeconds.
-func finishTurn(p *plan.Step) {
+// advance ends the machine's turn, once it has served with the change for minReadySeconds.
+func advance(p *plan.Step) {
 	s, report := &p.M.Status, p.Seen.Report
 	config, ready := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync), lifecycle.Condition(s.Conditions, v1.ConditionReady)
 	switch {
 	case s.Update == nil || s.Update.Remount:
 	case s.Update.Failed:
-		p.Trouble(whyFailed(p), config.Message, "you apply a fix, undo the rollout, or try again with `skein converge`")
+		p.Trouble(WhyFailed(p), config.Message, "you apply a fix, undo the rollout, or try again with `skein converge`")
 	case !s.Update.Applied:
 		p.Wait(reason.Updating, cmp.Or(config.Message, "the bundle has yet to be applied"), "the configuration run ends")
 	case report == nil || report.Revision != orders.Revision(p.M):
@@ -52,27 +51,25 @@ func finishTurn(p *plan.Step) {
 		p.Wait(reason.Updating, ready.Message, "the machine is Ready")
 	case !lifecycle.InBalancers(p.M) || lifecycle.InOldBalancer(p.M):
 		p.Wait(reason.Updating, "its NodeBalancers are not yet as its spec has them", "those in the spec send it traffic, and no other does")
-	case proven(p, s.Update.Since.Time):
+	case turn.Proven(p, s.Update.Since.Time):
 		s.Update = nil
 		p.Note(p.M, reason.Updated, "the machine moved in place and is ready")
 	}
 }
 
-// proven reports whether a machine has served for minReadySeconds since its
-// change. Silence is noticed late, so only word from after that time counts.
-func proven(p *plan.Step, since time.Time) bool {
-	minReady := lifecycle.MinReady(p.Owner.SetSpec())
-	end := plan.Latest(p.Seen.RevisionAt, since, lifecycle.ServingSince(p.M)).Add(minReady)
-	lacking := p.Unconfirmed(p.M, end)
-	if minReady == 0 {
-		lacking = p.Unlisted(p.M, p.Seen.RevisionAt)
+// Applied returns how the apply that the machine is ordered to make has ended,
+// or nil if it has not.
+func Applied(p *plan.Step) *host.Result {
+	if r := p.Seen.Report; r != nil && r.Config != nil && r.Config.ID == orders.ConfigID(p.M) {
+		return r.Config.Result
 	}
-	if p.Due(end) {
-		p.Awaits = append(p.Awaits, lacking...)
-		if len(lacking) == 0 {
-			return true
-		}
+	return nil
+}
+
+// WhyFailed names the cause of the agent's last failed apply.
+func WhyFailed(p *plan.Step) reason.Reason {
+	if r := p.Seen.Report; r != nil && r.Config != nil && r.Config.OwnerMissing {
+		return reason.SecretOwnerMissing
 	}
-	p.Wait(reason.MinReadySeconds, "the machine is changed, and holds its place", fmt.Sprintf("its agent, and any NodeBalancer, confirm that it has served for %d s", p.Owner.SetSpec().MinReadySeconds))
-	return false
+	return reason.ConfigFailed
 }

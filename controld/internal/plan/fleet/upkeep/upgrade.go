@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
+
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
@@ -17,6 +19,29 @@ import (
 	"github.com/skein-fleet/skein/internal/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
+
+// Upgrade has a machine install the agent that the leader holds.
+var Upgrade = chore{
+	name: v1.ChoreUpgrade, wait: reason.UpgradingAgent, what: "due a new agent", advance: advanceUpgrade,
+	parallel: func(r *roster.Roster) int {
+		return max(roster.Parallel(&r.History.Current().Template), r.Budget.Unavailable)
+	},
+	wanted: func(r *roster.Roster, m *roster.Member, ordered bool) (bool, turn.Obstacle) {
+		agent := m.Status.Agent
+		if r.Status.UpgradeStop != nil || !ordered && (v1.UpkeepOf(r.Owner).Agent != v1.AgentAuto || !older(agent.Version, r.Offer().Version)) {
+			return false, turn.Obstacle{}
+		}
+		why := Obstacle(agent, r.Offer())
+		if why != "" && !ordered { // JudgeUpgrades drops an order.
+			return false, turn.Obstacle{Reason: reason.NoAgentPackage, Message: why, Until: "you install the package, or replace the machines"}
+		}
+		return why == "", turn.Obstacle{}
+	},
+	begin: func(q *turn.Queue, m *roster.Member, t *v1.UpkeepTurn) {
+		t.Version, t.SHA256 = q.R.Offer().Version, q.R.Offer().Digests[m.Status.Agent.Package]
+		q.Note(m, reason.UpgradingAgent, "its agent is upgraded from %s to %s", m.Status.Agent.Version, t.Version)
+	},
+}.kind()
 
 // ByHand is the way out for an agent that is too old to upgrade itself.
 const ByHand = "you install the new skein-agent package by hand, with `dpkg -i` or `rpm -U`, or replace the machine"
@@ -92,7 +117,7 @@ func JudgeUpgrades(r *roster.Roster) Stop {
 }
 
 // advanceUpgrade reports whether the turn is over. A failed one is the fleet's to end.
-func advanceUpgrade(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
+func advanceUpgrade(p *plan.Step, t *v1.UpkeepTurn) bool {
 	fail := func(why string) {
 		t.Failure = why
 		p.Warn(p.M, reason.UpgradeFailed, "the upgrade to %s failed: %s", t.Version, why)
@@ -112,7 +137,7 @@ func advanceUpgrade(p *plan.Step, t *v1.UpkeepTurn, proven Proven) bool {
 		p.Trouble(reason.UpgradeFailed, t.Failure, "its fleet has stopped the upgrade")
 	case t.BackAt == nil:
 		p.Wait(reason.UpgradingAgent, "the machine is installing agent "+t.Version, "the new agent stays connected, or the machine puts the former one back")
-	case t.CatchUp || p.M.Spec.Standby || serves(p) && proven(p, t.BackAt.Time):
+	case t.CatchUp || p.M.Spec.Standby || serves(p) && turn.Proven(p, t.BackAt.Time):
 		p.Note(p.M, reason.AgentUpgraded, "its agent is now %s", t.Version)
 		return true
 	case !serves(p):
