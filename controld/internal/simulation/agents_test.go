@@ -24,12 +24,15 @@ const (
 // agent is the model of one machine's agent and workload.
 type agent struct {
 	guest
+	credentials
 	enrolled bool
 	orders   agentproto.Orders
 	report   agentproto.Report
 	// drained is the id of the last drain that it really finished.
 	drained string
 	stopped bool
+	// runs counts the config runs that it has begun.
+	runs int
 
 	// cut is true while no server can hear it, whether it is dead or alive.
 	cut, vouched, sick bool
@@ -77,12 +80,15 @@ func (w *world) heartbeats() {
 // speak is the agent's link: it enrols if need be, takes its orders, and reports.
 func (w *world) speak(in *instance) {
 	a := in.agent
-	if a == nil || a.cut || a.down || a.away || w.suffers(a, cuts) || in.deleting || in.off || w.leader == nil {
+	if a == nil || w.leader == nil {
+		return
+	} else if a.cut || a.down || a.away || w.suffers(a, cuts) || in.deleting || in.off {
+		a.link = nil
 		return
 	}
 	key := strconv.Itoa(in.ID)
 	m := state.MachineByUID(w.view(), in.uid)
-	if m == nil && a.enrolled {
+	if m == nil && a.enrolled || !w.connect(in, m) {
 		return
 	}
 	if m == nil || m.Status.Agent == nil || m.Status.Agent.Key != key {
@@ -183,6 +189,7 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 		w.reassess(in)
 	case !c.Hold && w.mounted(in) && (done == nil || done.ID != c.ID):
 		w.checkDrainedFirst(in)
+		a.runs++
 		a.report.Config = &agentproto.ConfigReport{ID: c.ID}
 		later(applyTime, func() bool { return a.report.Config.ID == c.ID }, func() {
 			a.bundle, a.secret = bundleName(c.Bundle.Digest), secretIn(o)

@@ -39,6 +39,11 @@ type control struct {
 	oldDisk saved
 	// doubted is true if the next leader will have followed no other.
 	doubted bool
+
+	servers []*server
+	bucket  *bucket
+	// operatorKeys are the cluster keys that the operator has copied, in order.
+	operatorKeys []*state.ClusterKey
 }
 
 type term struct {
@@ -52,6 +57,11 @@ type term struct {
 	doubts bool
 	// stale is the state as a deposed leader last saw it.
 	stale *state.Draft
+	// onCommit is called once the step in progress has committed.
+	onCommit []func()
+	// moved has the agents that it has seen with a new CA, and backingUp is true during a try.
+	moved     map[string]bool
+	backingUp bool
 }
 
 // write is a request. Done is called only if it is acknowledged.
@@ -65,7 +75,7 @@ func (w *world) startControl() {
 	d := w.store.Draft()
 	state.Clusters.Put(d, &state.Cluster{ID: clusterID, Epoch: 1, Level: level.Newest})
 	for _, digest := range digests {
-		state.Blobs.Put(d, &state.Blob{Key: state.Key{Name: digest}, UploadedAt: epoch.Add(24 * time.Hour)})
+		state.Blobs.Put(d, &state.Blob{Key: state.Key{Name: digest}, UploadedAt: epoch.Add(24 * time.Hour), Scopes: []string{scopes[0].String()}})
 	}
 	w.commit(d.Entry(), d.Changes())
 	w.elect()
@@ -146,7 +156,7 @@ func (w *world) step(t *term) {
 		d = t.stale.Fork()
 	}
 	writes, events, errs := t.writes, t.events, make([]error, len(t.writes))
-	t.writes, t.events = nil, nil
+	t.writes, t.events, t.onCommit = nil, nil, nil
 	for i, request := range writes {
 		errs[i] = d.Try(request.edit)
 	}
@@ -167,6 +177,9 @@ func (w *world) step(t *term) {
 		return
 	default:
 		w.commit(entry, d.Changes())
+	}
+	for _, committed := range t.onCommit {
+		committed()
 	}
 	if t.stale == nil && len(jobs) > 0 && w.fault(0.01) {
 		w.loseLeader("dies between its commit and its calls", w.upTo(3*time.Second))
@@ -204,6 +217,7 @@ func (w *world) commit(entry *state.Entry, changes []state.Change) {
 	}
 	w.paceCommits()
 	w.checkCommit(before, changes)
+	w.checkRotation(before)
 	w.pushOrders(changes)
 }
 

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"flag"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -59,11 +60,12 @@ func overSeeds(t *testing.T, count uint64, story func(*world)) {
 func TestPromisesHoldUnderFaults(t *testing.T) { overSeeds(t, *seeds, storm) }
 
 func TestASeedReplaysExactly(t *testing.T) {
+	keyID := regexp.MustCompile(`\b[0-9a-f]{12}\b`) // New keys and CAs are truly random.
 	for seed := range uint64(10) {
 		var traces [2]string
 		for i := range traces {
 			w := newWorld(seed)
-			traces[i] = w.attempt(0, func() { storm(w) }) + w.lastLines(1e6)
+			traces[i] = keyID.ReplaceAllString(w.attempt(0, func() { storm(w) })+w.lastLines(1e6), "")
 		}
 		if traces[0] != traces[1] {
 			t.Errorf("seed %d ran in two ways", seed)
@@ -76,8 +78,10 @@ func storm(w *world) {
 	const length = 5 * time.Minute
 	size, upgrading := w.size(), w.chance(0.1)
 	if upgrading {
-		w.stayAtLevel(level.Second)
+		w.editNow(func(_ *state.Draft, c *state.Cluster) { c.Level = level.Second })
 		w.after(w.upTo(2*length), w.raiseLevel)
+	} else if w.chance(0.3) {
+		w.startServers()
 	}
 	w.linode.linger, w.linode.rate.Limit = pick(w, 0, time.Second, 20*time.Second), pick(w, 0, 2, 20)
 	w.harmDelay = pick(w, 0, 2*time.Second, 40*time.Second)
@@ -99,7 +103,12 @@ func storm(w *world) {
 	}
 	w.run(pick(w, time.Second, time.Minute))
 
-	w.stormy = true
+	if w.stormy = true; w.servers != nil {
+		w.troubleServers(length)
+	}
+	if len(fleets) > 1 && w.chance(0.7) {
+		w.scope, w.scopedShare = pick(w, scopes...), 0.7
+	}
 	for range 1 + w.rand.IntN(6*len(fleets)) {
 		w.after(w.upTo(length), func() { w.operate(pick(w, fleets...), fleets) })
 	}
@@ -108,7 +117,9 @@ func storm(w *world) {
 	}
 	w.run(length)
 	w.stormy = false
-	w.logf("the storm is over")
+	if w.logf("the storm is over"); w.scope != nil {
+		w.checkNothingLeaks()
+	}
 
 	for _, m := range fleets {
 		m.repair(pick(w, "v1", "v2"))

@@ -45,6 +45,12 @@ func (s *scenario) inspect(verb string, target v1.Ref, args []string) bool {
 		for _, rev := range state.HistoryOf(s.view(), target).Revisions {
 			say("revision %d: completed=%t failed=%q note=%q changes=%d", rev.Number, rev.Completed, rev.Failed, rev.Note, len(rev.Changes))
 		}
+	case "visible":
+		for _, o := range s.checkShown(s.store.Draft()) {
+			if _, isEvent := o.(*v1.Event); !isEvent {
+				say("%s", v1.RefOf(o))
+			}
+		}
 	case "tags":
 		for _, in := range s.linode.ours() {
 			say("%s has the tags %v", in.Label, in.Tags[1:])
@@ -56,7 +62,7 @@ func (s *scenario) inspect(verb string, target v1.Ref, args []string) bool {
 	return true
 }
 
-// stage runs the scenario commands that arrange things at Linode, and reports whether it knew the verb.
+// stage runs the scenario commands that arrange things at Linode or on the servers, and reports whether it knew the verb.
 func (s *scenario) stage(verb string, args []string, chosen func() *instance) bool {
 	l := &s.linode
 	switch verb {
@@ -75,7 +81,7 @@ func (s *scenario) stage(verb string, args []string, chosen func() *instance) bo
 			in.Tags = nil
 		}
 	case "old-disk":
-		s.oldDisk = saved{s.save(), s.clock}
+		s.oldDisk = saved{s.save(), s.clock, s.now}
 	case "boot-old-disk":
 		s.loseLeader("and its disk are lost; the host returns with an old one", time.Second)
 		s.rewind(s.load(s.oldDisk.file), s.oldDisk.clock)
@@ -92,6 +98,18 @@ func (s *scenario) stage(verb string, args []string, chosen func() *instance) bo
 			in.uid = string(m.UID)
 			return err
 		})
+	case "scope":
+		s.scope, s.scopedShare = args, 1
+	case "servers":
+		s.startServers()
+	case "rotate":
+		s.rotate(map[string]v1.Rotated{"key": v1.RotatedKey, "ca": v1.RotatedCA}[args[0]], false)
+	case "copy-key":
+		s.copyKey()
+	case "bucket-down":
+		s.bucket.downUntil = s.now.Add(duration(args[0]))
+	case "restore":
+		s.restoreFromBucket()
 	case "install-agent":
 		s.boot(chosen())
 	default:

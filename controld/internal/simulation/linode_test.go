@@ -45,16 +45,17 @@ type instance struct {
 	// slot is its hostname, if that is a slot's.
 	slot string
 	// uid is the machine whose secret its user data holds. A foreign one has none.
-	uid       string
-	group     int
-	createdAt time.Time
-	deleting  bool
+	uid, userData string
+	group         int
+	createdAt     time.Time
+	deleting      bool
 	// toldToStop is true once Linode has answered a call to shut it down, and off once that has had its effect.
 	toldToStop, off bool
 	// wasOffline is true once it has died. It may return between Linode's word and the delete.
 	wasOffline  bool
 	maintenance time.Time // since when
 	agent       *agent
+	expected    expected
 }
 
 func (l *linode) start() {
@@ -98,6 +99,9 @@ func (w *world) call(job leader.Job, deposed bool, reply func(cloud.Result)) {
 	w.countCall(job.Call)
 	if !deposed {
 		w.checkFrozen(job)
+	}
+	if op == cloud.OpCreate && w.servers != nil {
+		job.Call.Create = w.withToken(job.UID, *job.Call.Create)
 	}
 	delay := func() time.Duration {
 		if w.stormy {
@@ -241,7 +245,7 @@ func (w *world) create(job leader.Job) cloud.Result {
 		r = failure(cloud.LabelTaken)
 	default:
 		l.lastID++
-		in := &instance{uid: job.UID, group: spec.GroupID, createdAt: w.now, Instance: cloud.Instance{
+		in := &instance{uid: job.UID, userData: spec.UserData, group: spec.GroupID, createdAt: w.now, Instance: cloud.Instance{
 			ID: l.lastID, Label: job.Call.Label, Status: "provisioning", Region: spec.Region, Type: spec.Type, Image: spec.Image, Tags: spec.Tags,
 			Created: w.now, PrivateIP: fmt.Sprintf("192.168.%d.%d", 128+l.lastID/256, l.lastID%256),
 		}}

@@ -93,7 +93,8 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		} else if old.Status.Removal != nil && m.Status.Removal == nil {
 			w.broken(3, "%s was chosen for removal, and then unchosen", m.Name)
 		}
-		if u := m.Status.Update; u != nil && u.DrainFirst && old.Status.Update == nil {
+		forced := old.Status.Converge != nil && old.Status.Converge.Force
+		if u := m.Status.Update; u != nil && u.DrainFirst && old.Status.Update == nil && !forced {
 			w.checkFloor(before, old)
 		}
 		w.checkUpkeep(before, old, m)

@@ -21,6 +21,7 @@ type memory struct {
 type saved struct {
 	file  []byte
 	clock int
+	at    time.Time
 }
 
 func (m *memory) touch(key string) {
@@ -55,25 +56,28 @@ func (w *world) rewind(store *state.Store, clock int) {
 	}
 }
 
-// loseEveryDisk takes a backup now, and later has to restore it.
+// loseEveryDisk restores a scheduled backup. Without a schedule it takes one now, and restores that later.
 func (w *world) loseEveryDisk() {
-	backup := saved{w.save(), w.clock}
+	if w.bucket != nil {
+		w.restoreFromBucket()
+		return
+	}
+	backup := saved{w.save(), w.clock, w.now}
 	w.after(w.upTo(time.Minute), func() {
 		if w.stormy {
-			w.restore(w.load(backup.file), backup.clock)
+			w.restore(w.load(backup.file), backup.clock, func(*state.Draft) {})
 		}
 	})
 }
 
 // restore starts a frozen cluster from a backup, which the operator soon resumes.
-func (w *world) restore(store *state.Store, clock int) {
+func (w *world) restore(store *state.Store, clock int, edit func(*state.Draft)) {
 	w.loseLeader("and every disk are lost; an older backup is restored", time.Minute)
 	later := state.ClusterOf(w.view()).Epoch + 1
 	w.rewind(store, clock)
-	d := w.store.Draft()
-	cluster := new(*state.ClusterOf(d))
-	cluster.Epoch, cluster.Frozen = later, "restored"
-	state.Clusters.Put(d, cluster)
-	w.commit(d.Entry(), d.Changes())
+	w.editNow(func(d *state.Draft, cluster *state.Cluster) {
+		cluster.Epoch, cluster.Frozen = later, "restored"
+		edit(d)
+	})
 	w.after(time.Minute+w.upTo(time.Minute), func() { w.freeze("") })
 }

@@ -40,7 +40,7 @@ func TestScenarios(t *testing.T) {
 				t.Fatal(err)
 			}
 			s := &scenario{world: newWorld(1), manifest: newManifest(), committed: map[state.Record]string{}}
-			s.watch = s.record
+			s.watch, s.narrate = s.record, s.decide
 			paragraphs := strings.Split(strings.TrimSpace(string(content)), "\n\n")
 			for i, paragraph := range paragraphs {
 				commands, want, expects := strings.Cut(paragraph, "\n----")
@@ -211,29 +211,30 @@ func runs(m *v1.Machine) string {
 	return what
 }
 
+func (s *scenario) decide(format string, args ...any) {
+	s.decisions = append(s.decisions, fmt.Sprintf("%6s ", s.now.Sub(epoch).Truncate(time.Second))+fmt.Sprintf(format, args...))
+}
+
 func (s *scenario) record(c state.Change) {
 	s.checkUnaltered(c)
-	decide := func(format string, args ...any) {
-		s.decisions = append(s.decisions, fmt.Sprintf("%6s ", s.now.Sub(epoch).Truncate(time.Second))+fmt.Sprintf(format, args...))
-	}
 	old, _ := c.Old.(*v1.Machine)
 	switch record := c.New.(type) {
 	case *v1.Event:
 		if s.verbose && !slices.Contains([]string{"Created", "Ready", "Deleted"}, record.Reason) && !strings.Contains(record.Message, "cloned-by-hand") {
-			decide("%s %s: %s", record.InvolvedObject.Name, record.Reason, record.Message)
+			s.decide("%s %s: %s", record.InvolvedObject.Name, record.Reason, record.Message)
 		} else if record.InvolvedObject.Name == "web" && record.Reason != "RolloutComplete" {
-			decide("%s", record.Reason)
+			s.decide("%s", record.Reason)
 		}
 	case *v1.Machine:
 		switch {
 		case old == nil:
-			decide("create %s: %s", s.alias(record), runs(record))
+			s.decide("create %s: %s", s.alias(record), runs(record))
 		case old.Status.Removal == nil && record.Status.Removal != nil && !s.verbose:
-			decide("remove %s: %s", s.alias(record), record.Status.Removal.Reason)
+			s.decide("remove %s: %s", s.alias(record), record.Status.Removal.Reason)
 		case old.Status.Revision.InPlace != record.Status.Revision.InPlace:
-			decide("move %s in place: %s", s.alias(record), runs(record))
+			s.decide("move %s in place: %s", s.alias(record), runs(record))
 		case old.Status.Update == nil && record.Status.Update != nil:
-			decide("turn of %s", s.alias(record))
+			s.decide("turn of %s", s.alias(record))
 		}
 	}
 }

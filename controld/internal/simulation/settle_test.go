@@ -20,11 +20,13 @@ func (w *world) settle(fleets ...*manifest) {
 	clear(l.full)
 	w.elect()
 	clear(w.checks.acknowledged)
+	w.scopedShare = 0
 	quietFrom := w.now.Add(lateness + settings.Inventory)
 	for range 60 + 3*len(w.machines()) {
 		for _, in := range l.instances {
 			w.mend(in)
 		}
+		w.followServerAdvice()
 		for _, m := range fleets {
 			w.followAdvice(*m)
 		}
@@ -39,7 +41,7 @@ func (w *world) mismatches(fleets []*manifest) (first string) {
 	for _, m := range fleets {
 		first = cmp.Or(first, w.mismatch(*m))
 	}
-	return first
+	return cmp.Or(first, w.serverMismatch())
 }
 
 func (w *world) followAdvice(m manifest) {
@@ -72,7 +74,7 @@ func (w *world) followAdvice(m manifest) {
 			w.delete(ref, true) // A late create landed after its twin had enrolled and been deleted by hand.
 		case machine.Status.Removal == nil && slices.ContainsFunc(machine.Status.Waiting, func(wait v1.Wait) bool { return wait.Reason == "LabelTaken" }) && w.forgot(machine):
 			w.delete(ref, false) // Its instance was made and released after the backup.
-		case in != nil && in.agent != nil && w.suffers(in.agent, cuts):
+		case in != nil && in.agent != nil && (w.suffers(in.agent, cuts) || in.agent.lockedOut):
 			w.delete(ref, true)
 		case in == nil || machine.Status.Removal != nil:
 		case m.Kind == v1.KindMachineSet && (in.Image != m.Image || in.Region != m.Domains[0] || (in.group != 0) != m.Spread) && !machine.Status.Replace && !lifecycle.StandIn(machine):

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/api/auth"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -43,6 +44,13 @@ type world struct {
 	oldAgents bool
 	// watch sees every committed change.
 	watch func(state.Change)
+	// accepted, if set, sees each committed command on a machine.
+	accepted func(verb string, m *v1.Machine)
+	// narrate tells of something that no Event does.
+	narrate func(format string, args ...any)
+	// scope is that of an operator who gives scopedShare of the commands.
+	scope       auth.Scope
+	scopedShare float64
 
 	upkeepFaults
 	control
@@ -64,6 +72,7 @@ type violation string
 func newWorld(seed uint64) *world {
 	w := &world{seed: seed, rand: rand.New(rand.NewPCG(seed, 1)), now: epoch, watch: func(state.Change) {}}
 	w.changedAt, w.forgotten = map[string]int{}, map[string]bool{}
+	w.narrate = w.logf
 	w.linode.start()
 	w.checks.start()
 	w.startControl()
@@ -102,7 +111,11 @@ func (w *world) logf(format string, args ...any) {
 }
 
 func (w *world) broken(promise int, format string, args ...any) {
-	panic(violation(fmt.Sprintf("promise %d: ", promise) + fmt.Sprintf(format, args...)))
+	w.fail(fmt.Sprint("promise ", promise), format, args...)
+}
+
+func (w *world) fail(rule, format string, args ...any) {
+	panic(violation(rule + ": " + fmt.Sprintf(format, args...)))
 }
 
 func (w *world) view() state.View { return w.store.View() }
@@ -186,9 +199,7 @@ func (w *world) pace(at time.Time) {
 }
 
 // stuck ends a run for a lack of progress.
-func (w *world) stuck(format string, args ...any) {
-	panic(violation("progress: " + fmt.Sprintf(format, args...)))
-}
+func (w *world) stuck(format string, args ...any) { w.fail("progress", format, args...) }
 
 type appointment struct {
 	at    time.Time
