@@ -25,7 +25,8 @@ func (w *World) Stalled(from time.Time) (first bool) {
 }
 
 // SeriesEnd is when the leader will have run for long enough to find an agent silent.
-func (w *World) SeriesEnd() time.Time { return w.Stall.To.Add(w.Silence() + w.Heartbeat) }
+// It allows for a pause of up to two heartbeats, of which the leader learns only the end.
+func (w *World) SeriesEnd() time.Time { return w.Stall.To.Add(w.Silence() + 2*w.Heartbeat) }
 
 // HearingSince is when the leader began to listen without a break.
 func (w *World) HearingSince() time.Time { return Latest(w.TermStart, w.Stall.To) }

@@ -66,6 +66,8 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 	case seen.InstanceAt.Before(fresh) || w.MaintenanceAt.Before(fresh) || len(life.unlisted(w, fresh)) > 0:
 		v.askInstance, v.askMaintenance, v.askPorts = seen.InstanceAt.Before(fresh), w.MaintenanceAt.Before(fresh), life.unlisted(w, fresh)
 		v.excuse = "Linode has yet to confirm its status"
+	case !silent && seen.HeardAt.Before(w.Stall.To): // It may have recovered during the pause.
+		v.askPorts, v.excuse = []plan.Subject{{Kind: plan.OfAgent, Name: string(m.UID)}}, "its agent has not reported since the leader was paused"
 	default:
 		v.Replace = true
 	}
