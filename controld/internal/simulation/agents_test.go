@@ -118,6 +118,9 @@ func (w *world) speak(in *instance) {
 		a.healthyAt = w.now
 	}
 	w.tendGuest(in, &report)
+	if w.leader.paused(w.now) {
+		return
+	}
 	a.toldReady, a.heardAt = report.Ready, w.now
 	w.tell(leader.Heard{UID: in.uid, At: w.now, Report: &report})
 }

@@ -21,6 +21,9 @@ func (m manifest) analysis(owner v1.Owner) {
 
 // answerChecks plays Prometheus, and fails the run if a canary passes on anything but good answers.
 func (w *world) answerChecks(view state.Reader) {
+	if w.leader.paused(w.now) {
+		return
+	}
 	for _, owner := range state.Fleets(view) {
 		for subject, q := range analysis.Queries(view, owner) {
 			r := autoscale.Reading{At: w.now}

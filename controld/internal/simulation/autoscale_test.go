@@ -96,7 +96,7 @@ func (w *world) measure() {
 		}
 		return r, !faulty || l.fault != "stale"
 	}
-	if r, sent := read(l.total, l.victim == nil); sent {
+	if r, sent := read(l.total, l.victim == nil); sent && !w.leader.paused(w.now) {
 		w.tell(leader.Measured{Query: plan.QuerySubject(loadQuery), Reading: r})
 	}
 	running := slices.DeleteFunc(w.linode.of(manifest{Name: "web"}), func(in *instance) bool { return in.agent == nil || in.deleting })
@@ -107,7 +107,7 @@ func (w *world) measure() {
 			value = l.total / float64(len(serving))
 		}
 		a := in.agent
-		if r, sent := read(value, l.victim == in); sent && len(a.orders.Gauges) > 0 && w.now.Sub(a.heardAt) <= heartbeat {
+		if r, sent := read(value, l.victim == in); sent && len(a.orders.Gauges) > 0 && w.now.Sub(a.heardAt) <= heartbeat && !w.leader.paused(w.now) {
 			w.tell(leader.Sampled{UID: in.uid, At: w.now, Samples: []agentproto.Sample{{ID: a.orders.Gauges[0].ID, Value: r.Value, Error: r.Err}}})
 		}
 	}

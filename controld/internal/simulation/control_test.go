@@ -47,12 +47,13 @@ type control struct {
 }
 
 type term struct {
-	core   *leader.Core
-	since  time.Time
-	events []leader.Event
-	writes []write
-	wakeAt time.Time
-	ended  bool
+	core        *leader.Core
+	since       time.Time
+	events      []leader.Event
+	writes      []write
+	wakeAt      time.Time
+	ended       bool
+	pausedUntil time.Time
 	// doubts is true if it began by checking its state, and planned nothing meanwhile.
 	doubts bool
 	// stale is the state as a deposed leader last saw it.
@@ -128,8 +129,9 @@ func (w *world) wake(t *term, at time.Time) {
 	// Every step takes some time, as it would for real.
 	w.after(max(at.Sub(w.now), time.Millisecond), func() {
 		if t.wakeAt.Equal(at) && !t.ended {
-			t.wakeAt = time.Time{}
-			w.step(t)
+			if t.wakeAt = (time.Time{}); !t.paused(w.now) { // The end of a pause wakes it.
+				w.step(t)
+			}
 		}
 	})
 }

@@ -192,7 +192,7 @@ func (w *world) operate(m *manifest, fleets []*manifest) {
 
 func (w *world) strike() {
 	l, span := &w.linode, w.upTo(3*time.Minute)
-	switch w.rand.IntN(16) {
+	switch w.rand.IntN(17) {
 	case 0:
 		w.loseLeader("is killed", w.upTo(3*time.Second))
 	case 1:
@@ -210,6 +210,8 @@ func (w *world) strike() {
 		l.full[region] = true
 		w.after(span, func() { l.full[region] = false })
 	case 7:
+		w.starveAtRandom(span)
+	case 8:
 		for _, in := range l.ours() {
 			w.afflict(in, cutOff, w.upTo(3*time.Minute))
 		}

@@ -29,7 +29,7 @@ type checks struct {
 	hadInstance              map[string]int
 	// agents outlive their instances here, by instance id.
 	agents map[int]*agent
-	// thawedAt is when the cluster was last frozen or resumed, which starts every timer over.
+	// thawedAt is when the cluster was last frozen or resumed, or its leader last paused, which starts every silence over.
 	thawedAt time.Time
 	// deposed is true once a leader has acted after its time, restarted once an
 	// operator has asked for new machines, and troubled once a machine has been struck.

@@ -112,6 +112,8 @@ func (s *scenario) command(verb string, args []string) {
 		s.run(duration(args[0]))
 	case "failover":
 		s.loseLeader("is killed", time.Second)
+	case "starve":
+		s.starve(duration(args[0]), 15*time.Second, 25*time.Second)
 	case "outage":
 		s.loseLeader("is lost with the quorum", 5*time.Minute)
 	case "full", "free":
