@@ -135,7 +135,7 @@ func (c *Core) start() {
 	for _, m := range state.Machines.List(c.d) {
 		c.machineChanged(nil, m)
 		if m.Status.Instance.ID == 0 { // An earlier leader may have sent its create.
-			c.world.Seen[string(m.UID)].UnsettledAt = c.world.Now
+			c.world.Seen[string(m.UID)].Writes.UnsettledAt = c.world.Now
 		}
 	}
 }

@@ -276,9 +276,9 @@ func (l *Loop) Rates() map[string]cloud.Rate {
 
 func (c *Core) rates() map[string]cloud.Rate {
 	rates := map[string]cloud.Rate{}
-	for i, name := range laneNames {
-		if rate := c.scheduler.lanes[i].rate; rate.Limit > 0 {
-			rates[name] = rate
+	for budget := range cloud.BudgetCount {
+		if rate := c.scheduler.lanes[budget].rate; rate.Limit > 0 {
+			rates[budget.String()] = rate
 		}
 	}
 	return rates

@@ -8,47 +8,23 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 )
 
-// Linode limits these kinds of call separately.
-const (
-	laneCreate = iota
-	laneList
-	laneCatalog
-	laneOther
-	laneCount
-)
-
-var laneNames = [laneCount]string{"create", "list", "catalog", "other"}
-
 // Concurrency is how many calls of one kind may be out at once.
 const Concurrency = 16
 
 // probePatience is how long a call that is finding out the limit may hold up the rest.
 const probePatience = time.Second
 
-func laneOf(op cloud.Op) int {
-	switch op {
-	case cloud.OpCreate:
-		return laneCreate
-	case cloud.OpList, cloud.OpFind, cloud.OpListNodes, cloud.OpMaintenance, cloud.OpListVolumes, cloud.OpListAddresses, cloud.OpListRecords:
-		return laneList
-	case cloud.OpCatalog, cloud.OpPrices:
-		return laneCatalog
-	default:
-		return laneOther
-	}
-}
-
 // scheduler paces every call to Linode. Each subject has at most one job
 // waiting and one out.
 type scheduler struct {
-	lanes   [laneCount]lane
+	lanes   [cloud.BudgetCount]lane
 	waiting map[plan.Subject]*Job
 	out     map[uint64]*Job
 	busy    map[plan.Subject]bool
 	lastID  uint64
 }
 
-// lane takes turns between its queues, so that one large set cannot starve another.
+// lane has the calls of one budget. It takes turns between its queues, so that one large set cannot starve another.
 type lane struct {
 	queues []*queue
 	out    int
@@ -72,7 +48,7 @@ func (s *scheduler) want(job *Job) {
 	}
 	if !s.busy[job.request.For] {
 		s.waiting[job.request.For] = job
-		s.lanes[laneOf(job.Call.Op)].queue(job.request.Queue).push(job.request.For)
+		s.lanes[job.Call.Op.Budget()].queue(job.request.Queue).push(job.request.For)
 	}
 }
 
@@ -112,7 +88,7 @@ func (s *scheduler) dispatch(now time.Time, allows gate) (jobs []Job, next plan.
 		l := &s.lanes[i]
 		for passed := 0; passed < len(l.queues); {
 			q := l.queues[0]
-			job := s.head(i, q)
+			job := s.head(cloud.Budget(i), q)
 			if job == nil && q.out == 0 {
 				l.queues = l.queues[1:]
 				continue
@@ -141,9 +117,9 @@ func (s *scheduler) dispatch(now time.Time, allows gate) (jobs []Job, next plan.
 }
 
 // head skips subjects whose job was dropped or has moved to another queue.
-func (s *scheduler) head(lane int, q *queue) *Job {
+func (s *scheduler) head(lane cloud.Budget, q *queue) *Job {
 	for ; q.len() > 0; q.pop() {
-		if job := s.waiting[q.queue[0]]; job != nil && job.request.Queue == q.name && laneOf(job.Call.Op) == lane {
+		if job := s.waiting[q.queue[0]]; job != nil && job.request.Queue == q.name && job.Call.Op.Budget() == lane {
 			return job
 		}
 	}
@@ -168,7 +144,7 @@ func (s *scheduler) finish(id uint64, result cloud.Result, now time.Time) *Job {
 	}
 	delete(s.out, id)
 	delete(s.busy, job.request.For)
-	l := &s.lanes[laneOf(job.Call.Op)]
+	l := &s.lanes[job.Call.Op.Budget()]
 	l.out--
 	l.queue(job.request.Queue).out--
 
@@ -199,7 +175,7 @@ func (s *scheduler) finish(id uint64, result cloud.Result, now time.Time) *Job {
 func (s *scheduler) throttle(now time.Time) (t plan.Throttle) {
 	for i := range s.lanes {
 		if until := s.lanes[i].refusedUntil; until.After(now) && until.After(t.Until) {
-			t = plan.Throttle{Calls: laneNames[i], Until: until}
+			t = plan.Throttle{Calls: cloud.Budget(i).String(), Until: until}
 		}
 	}
 	return t

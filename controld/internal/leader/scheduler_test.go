@@ -103,10 +103,10 @@ func TestWhatAnAnswerSaysOfTheLimit(t *testing.T) {
 		"a spent window that is far away": {[]cloud.Result{window(0, longPause)}, 0, longPause},
 	} {
 		var s scheduler
-		s.lanes[laneCreate].unlimited = true
+		s.lanes[cloud.Creates].unlimited = true
 		s.wantMany(cloud.OpCreate, "first", len(c.answers))
 		out, _ := s.dispatch(start, always)
-		s.lanes[laneCreate].unlimited = false
+		s.lanes[cloud.Creates].unlimited = false
 		for i, answer := range c.answers {
 			s.finish(out[i].ID, answer, start)
 		}
@@ -136,7 +136,7 @@ func TestOnlyASubjectsLastWishGoesOut(t *testing.T) {
 	s.drop(plan.Subject{Kind: "web", Name: "1"})
 	s.wantMany(cloud.OpFind, "web", 1)
 	jobs, _ := s.dispatch(start, always)
-	if len(jobs) != 1 || jobs[0].Call.Op != cloud.OpFind || s.lanes[laneCreate].out > 0 {
+	if len(jobs) != 1 || jobs[0].Call.Op != cloud.OpFind || s.lanes[cloud.Creates].out > 0 {
 		t.Fatalf("got %+v", jobs)
 	}
 	s.wantMany(cloud.OpGet, "web", 1)

@@ -21,7 +21,7 @@ var exercises = map[string]func(*fixture){
 	"only maintenance under way counts":     onlyMaintenanceUnderWayCounts,
 	"catalog has regional prices":           catalogHasRegionalPrices,
 	"nodes are added once, drained, gone":   nodesAreAddedOnce,
-	"groups are made once, filled, removed": groupsAreMadeOnce,
+	"groups are made once, filled, removed": groupsAreFoundByTheirLabel,
 	"networks work under every setting":     networksWorkUnderEverySetting,
 	"creates follow a changed account":      createsFollowAChangedAccount,
 	"nodes show their health and check":     nodesShowTheirHealthAndCheck,
@@ -197,10 +197,10 @@ func surveyTellsMissingFromUnknown(f *fixture) {
 	}
 }
 
-func groupsAreMadeOnce(f *fixture) {
+func groupsAreFoundByTheirLabel(f *fixture) {
 	named := cloud.Group{Label: "skein-web-1", Region: "us-ord"}
-	group := f.succeeds(cloud.Call{Op: cloud.OpEnsureGroup, Group: named}).Group
-	if again := f.succeeds(cloud.Call{Op: cloud.OpEnsureGroup, Group: named}).Group; again != group || group.Limit != 5 {
+	group := f.succeeds(cloud.Call{Op: cloud.OpCreateGroup, Group: named}).Groups[0]
+	if again := f.succeeds(cloud.Call{Op: cloud.OpFindGroup, Group: named}).Groups[0]; again != group || group.Limit != 5 {
 		f.Fatalf("got %+v, then %+v", group, again)
 	}
 	inGroup := func(s *cloud.CreateSpec) { s.GroupID = group.ID }
@@ -214,8 +214,8 @@ func groupsAreMadeOnce(f *fixture) {
 			f.Fatal(err)
 		}
 	}
-	f.succeeds(cloud.Call{Op: cloud.OpDeleteGroup, Group: named})
-	f.fails(cloud.Call{Op: cloud.OpDeleteGroup, Group: named}, cloud.NotFound)
+	f.succeeds(cloud.Call{Op: cloud.OpDeleteGroup, Group: group})
+	f.fails(cloud.Call{Op: cloud.OpDeleteGroup, Group: group}, cloud.NotFound)
 }
 
 func networksWorkUnderEverySetting(f *fixture) {

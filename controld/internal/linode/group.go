@@ -2,7 +2,6 @@ package linode
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/linode/linodego/v2"
 
@@ -12,13 +11,9 @@ import (
 // usualGroupLimit stands in when a region does not state its own.
 const usualGroupLimit = 5
 
-func (c *Client) ensureGroup(ctx context.Context, g cloud.Group) (cloud.Group, error) {
-	var err error
+func (c *Client) createGroup(ctx context.Context, g cloud.Group) (_ []cloud.Group, err error) {
 	if g.Limit, err = c.groupLimit(ctx, g.Region); err != nil {
-		return g, err
-	}
-	if g.ID, g.Members, err = c.findGroup(ctx, g); err != nil || g.ID != 0 {
-		return g, err
+		return nil, err
 	}
 	made, err := c.api.CreatePlacementGroup(ctx, linodego.PlacementGroupCreateOptions{
 		Label:                g.Label,
@@ -27,37 +22,27 @@ func (c *Client) ensureGroup(ctx context.Context, g cloud.Group) (cloud.Group, e
 		PlacementGroupPolicy: linodego.PlacementGroupPolicyStrict,
 	})
 	if err != nil {
-		return g, err
+		return nil, err
 	}
 	if g.ID = made.ID; g.ID == 0 {
-		return g, errWrongAnswer
+		return nil, errWrongAnswer
 	}
-	return g, nil
+	return []cloud.Group{g}, nil
 }
 
-func (c *Client) deleteGroup(ctx context.Context, g cloud.Group) error {
-	if g.ID == 0 {
-		var err error
-		if g.ID, _, err = c.findGroup(ctx, g); err != nil {
-			return err
-		}
-		if g.ID == 0 {
-			return newError(cloud.NotFound, fmt.Sprintf("there is no placement group %s", g.Label))
+// findGroups returns those with g's label and region.
+func (c *Client) findGroups(ctx context.Context, g cloud.Group) (found []cloud.Group, err error) {
+	if g.Limit, err = c.groupLimit(ctx, g.Region); err != nil {
+		return nil, err
+	}
+	listed, err := c.api.ListPlacementGroups(ctx, listing(0, map[string]string{"label": g.Label}))
+	for _, candidate := range listed {
+		if candidate.Label == g.Label && candidate.Region == g.Region {
+			g.ID, g.Members = candidate.ID, len(candidate.Members)
+			found = append(found, g)
 		}
 	}
-	return c.api.DeletePlacementGroup(ctx, g.ID)
-}
-
-// findGroup returns the id of the group with g's label, and its region if it
-// names one, or zero.
-func (c *Client) findGroup(ctx context.Context, g cloud.Group) (id, members int, err error) {
-	found, err := c.api.ListPlacementGroups(ctx, listing(0, map[string]string{"label": g.Label}))
-	for _, candidate := range found {
-		if candidate.Label == g.Label && (g.Region == "" || candidate.Region == g.Region) {
-			return candidate.ID, len(candidate.Members), nil
-		}
-	}
-	return 0, 0, err
+	return found, err
 }
 
 func (c *Client) groupLimit(ctx context.Context, regionID string) (int, error) {

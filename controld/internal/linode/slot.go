@@ -2,7 +2,6 @@ package linode
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"strings"
 
@@ -10,49 +9,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
-
-// dispatchSlot carries out the calls about what outlives instances.
-func (c *Client) dispatchSlot(ctx context.Context, s *session, call cloud.Call) (r cloud.Result, err error) {
-	switch volume, record := call.Volume, call.Record; call.Op {
-	case cloud.OpListVolumes:
-		r.Volumes, err = c.listVolumes(ctx, call.Tag, call.Label)
-	case cloud.OpGetVolume:
-		r.Volumes, err = oneVolume(c.api.GetVolume(ctx, volume.ID))
-	case cloud.OpCreateVolume:
-		r.Volumes, err = c.createVolume(ctx, volume)
-	case cloud.OpAttachVolume:
-		_, err = c.api.AttachVolume(ctx, volume.ID, &linodego.VolumeAttachOptions{LinodeID: volume.InstanceID, PersistAcrossBoots: new(true)})
-	case cloud.OpDetachVolume:
-		err = c.api.DetachVolume(ctx, volume.ID)
-	case cloud.OpResizeVolume:
-		err = c.api.ResizeVolume(ctx, volume.ID, linodego.VolumeResizeOptions{Size: volume.SizeGB})
-	case cloud.OpDeleteVolume:
-		err = c.api.DeleteVolume(ctx, volume.ID)
-	case cloud.OpListAddresses:
-		r.Addresses, err = c.listAddresses(ctx, call.Tag)
-	case cloud.OpGetAddress:
-		r.Addresses, err = oneAddress(c.api.GetReservedIPAddress(ctx, call.Address.IPv4))
-	case cloud.OpReserveAddress:
-		r.Addresses, err = oneAddress(c.api.ReserveIPAddress(ctx, linodego.ReserveIPOptions{Region: call.Address.Region, Tags: call.Address.Tags}))
-	case cloud.OpReleaseAddress:
-		err = c.api.DeleteReservedIPAddress(ctx, call.Address.IPv4)
-	case cloud.OpListRecords:
-		r.Records, err = c.listRecords(ctx, record.DomainID, record.Name)
-	case cloud.OpCreateRecord:
-		r.Records, err = c.createRecord(ctx, record)
-	case cloud.OpUpdateRecord:
-		_, err = c.api.UpdateDomainRecord(ctx, record.DomainID, record.ID, linodego.DomainRecordUpdateOptions{Target: record.Target, TTLSec: record.TTL})
-	case cloud.OpDeleteRecord:
-		err = c.api.DeleteDomainRecord(ctx, record.DomainID, record.ID)
-	case cloud.OpPrices:
-		r.Prices = c.prices(ctx, s)
-	case cloud.OpVPCAddress:
-		r.VPCAddress, err = c.subnetAddress(ctx, call.InstanceID, call.Backend.SubnetID)
-	default:
-		err = newError(cloud.Invalid, fmt.Sprintf("unknown operation %q", call.Op))
-	}
-	return r, err
-}
 
 func (c *Client) listAddresses(ctx context.Context, tag string) (found []cloud.Address, err error) {
 	listed, err := c.api.ListReservedIPAddresses(ctx, listing(0, map[string]string{"tags": tag}))

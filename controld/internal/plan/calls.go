@@ -63,31 +63,3 @@ func (w *World) Retry(last Trouble, r Request) (next Next) {
 	}
 	return next
 }
-
-// Write remembers a write. Linode can accept one that has no effect, so it
-// counts only once a later read shows it, and is repeated until then.
-type Write struct {
-	// At is when its answer came. What is empty unless Linode accepted it.
-	At      time.Time
-	What    string
-	repeats int
-}
-
-// WriteMemory is how long a Write is worth keeping.
-const WriteMemory = 5 * time.Minute
-
-// Again returns the memory after another accepted write.
-func (w Write) Again(what string, now time.Time) Write {
-	if what == w.What && now.Sub(w.At) < WriteMemory {
-		return Write{now, what, w.repeats + 1}
-	}
-	return Write{At: now, What: what}
-}
-
-// RepeatAt returns when a write may be sent, given that its effect is not to be seen.
-func (w Write) RepeatAt(what string) time.Time {
-	if what != w.What {
-		return time.Time{}
-	}
-	return w.At.Add(min(time.Minute, 2*time.Second<<min(w.repeats, 5)))
-}

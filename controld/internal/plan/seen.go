@@ -32,9 +32,8 @@ type Seen struct {
 	// Unlisted is true if a listing left it out; Gone, if a GET then said 404.
 	Unlisted, Gone bool
 
-	// UnsettledAt is the last time that a create may have taken effect unseen.
-	// That includes any by an earlier leader.
-	UnsettledAt time.Time
+	// Writes are its creates with an unknown outcome, and the changes to its tags.
+	Writes Writes
 	// SoughtAt is when a search for its label last began that found nothing.
 	SoughtAt time.Time
 	// Foreign is an instance that has its label and not the cluster's tag.
@@ -45,8 +44,6 @@ type Seen struct {
 	Shutdown Shutdown
 	// RebootAt is when a call to reboot it last ended that may have had its effect.
 	RebootAt time.Time
-	// Retag is the last change of tags that Linode accepted.
-	Retag Write
 
 	// VPCAddress is Linode's answer, once it has been asked for.
 	VPCAddress string

@@ -250,7 +250,7 @@ func (s *stage) serving(name, region string) *v1.Machine {
 	for _, nb := range v.NodeBalancers {
 		port := lifecycle.PortOf(nb)
 		if s.w.Ports[port] == nil {
-			s.w.Ports[port] = &plan.Port{Port: cloud.Port{Check: cloud.CheckConnection}, Nodes: map[string][]cloud.Node{}, Writes: map[string]plan.Write{}, ListedAt: noon}
+			s.w.Ports[port] = &plan.Port{Port: cloud.Port{Check: cloud.CheckConnection}, Nodes: map[string][]cloud.Node{}, Writes: map[string]plan.Writes{}, ListedAt: noon}
 		}
 		label := names.NodeLabel(name)
 		s.w.Ports[port].Nodes[label] = []cloud.Node{{ID: id, Label: label, Port: nb.Port, Mode: cloud.ModeAccept, Status: cloud.NodeUp}}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/autoscale"
 )
@@ -74,8 +75,8 @@ type World struct {
 	Ports map[cloud.Balancer]*Port
 	// Serving counts, for each port, the Ready machines that are on record as getting its traffic.
 	Serving map[cloud.Balancer]int
-	// GroupErrs is why a placement group could not be made or removed, by label.
-	GroupErrs map[string]Trouble
+	// GroupWaits says, by label, why a placement group is not yet made or removed.
+	GroupWaits map[string]reason.Waits
 	// Linger is how long a deleted instance tends to stay visible. Once it is
 	// learnt, a delete needs only one look.
 	Linger       time.Duration
@@ -87,7 +88,7 @@ func NewWorld(settings Settings, now time.Time, random *rand.Rand) *World {
 	return &World{
 		Settings: settings, Now: now, TermStart: now, Rand: random,
 		Seen: map[string]*Seen{}, ByID: map[int]string{}, ByLabel: map[string]string{},
-		BrakeLifted: map[v1.Ref]time.Time{}, Refusals: map[string]Trouble{}, GroupErrs: map[string]Trouble{},
+		BrakeLifted: map[v1.Ref]time.Time{}, Refusals: map[string]Trouble{}, GroupWaits: map[string]reason.Waits{},
 		Ports: map[cloud.Balancer]*Port{}, Serving: map[cloud.Balancer]int{}, SoldOut: map[string]SoldOut{}, Totals: map[Subject]autoscale.Reading{},
 	}
 }
@@ -138,7 +139,7 @@ type Port struct {
 	// UpAt has the last listing in which each label's node passed a real check.
 	UpAt map[string]time.Time
 	// Writes has the last write to each label's nodes.
-	Writes map[string]Write
+	Writes map[string]Writes
 	Trouble
 }
 

@@ -178,7 +178,7 @@ func (w *world) perform(job leader.Job) (r cloud.Result) {
 		return w.shutDown(in, call)
 	case cloud.OpReboot:
 		return w.reboot(call)
-	case cloud.OpEnsureGroup, cloud.OpDeleteGroup:
+	case cloud.OpFindGroup, cloud.OpCreateGroup, cloud.OpDeleteGroup:
 		return l.group(call)
 	case cloud.OpListNodes, cloud.OpAddNode, cloud.OpSetNodeMode, cloud.OpRemoveNode:
 		return w.node(job)
@@ -287,15 +287,18 @@ func (l *linode) members(group int) (n int) {
 }
 
 func (l *linode) group(call cloud.Call) (r cloud.Result) {
-	i := slices.IndexFunc(l.groups, func(g cloud.Group) bool { return g.Label == call.Group.Label })
+	i := slices.IndexFunc(l.groups, func(g cloud.Group) bool { return g.ID == call.Group.ID })
 	switch {
-	case call.Op == cloud.OpEnsureGroup && i >= 0:
-		r.Group = l.groups[i]
-		r.Group.Members = l.members(r.Group.ID)
-	case call.Op == cloud.OpEnsureGroup:
+	case call.Op == cloud.OpFindGroup:
+		for _, g := range l.groups {
+			if g.Members = l.members(g.ID); g.Label == call.Group.Label {
+				r.Groups = append(r.Groups, g)
+			}
+		}
+	case call.Op == cloud.OpCreateGroup:
 		l.lastID++
-		r.Group = cloud.Group{ID: l.lastID, Label: call.Group.Label, Region: call.Group.Region, Limit: groupLimit}
-		l.groups = append(l.groups, r.Group)
+		r.Groups = []cloud.Group{{ID: l.lastID, Label: call.Group.Label, Region: call.Group.Region, Limit: groupLimit}}
+		l.groups = append(l.groups, r.Groups[0])
 	case i < 0:
 		return failure(cloud.NotFound)
 	case l.members(l.groups[i].ID) > 0:

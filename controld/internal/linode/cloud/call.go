@@ -6,43 +6,6 @@ package cloud
 
 import "time"
 
-// Op names a kind of call. Each but OpReboot is safe to repeat.
-type Op string
-
-// The comment of each Op gives the Call fields it reads, then the Result
-// fields it fills.
-const (
-	OpList        Op = "list"         // Tag, Page: Instances, Pages
-	OpFind        Op = "find"         // Label: Instances, whatever their tags
-	OpGet         Op = "get"          // InstanceID: Instance
-	OpCreate      Op = "create"       // Label, Create: Instance
-	OpDelete      Op = "delete"       // InstanceID
-	OpReboot      Op = "reboot"       // InstanceID. A repeat reboots again.
-	OpShutdown    Op = "shutdown"     // InstanceID
-	OpRetag       Op = "retag"        // InstanceID, AddTags, RemoveTags: Instance. Other tags are kept.
-	OpMaintenance Op = "maintenance"  // nothing: Maintenance
-	OpCatalog     Op = "catalog"      // nothing: Catalog
-	OpListNodes   Op = "list-nodes"   // Balancer: Port, and Nodes, ours or not
-	OpAddNode     Op = "add-node"     // Balancer, Node, InstanceID, Backend: Node
-	OpSetNodeMode Op = "set-node"     // Balancer, Node.ID, Node.Mode: Node
-	OpRemoveNode  Op = "remove-node"  // Balancer, Node.ID
-	OpEnsureGroup Op = "ensure-group" // Group.Label, Group.Region: Group, found by label or made
-	OpDeleteGroup Op = "delete-group" // Group.ID, or Group.Label if ID is 0. Invalid while it has members.
-	OpToken       Op = "token"        // nothing: Token. It is mostly answered from memory.
-	OpSurvey      Op = "survey"       // Question: Survey
-)
-
-// Writes reports whether the call can change anything at Linode.
-func (o Op) Writes() bool {
-	switch o {
-	case OpList, OpFind, OpGet, OpMaintenance, OpCatalog, OpListNodes, OpToken, OpSurvey,
-		OpListVolumes, OpGetVolume, OpListAddresses, OpGetAddress, OpListRecords, OpPrices, OpVPCAddress:
-		return false
-	default:
-		return true
-	}
-}
-
 // PageSize is the number of instances in one page of OpList.
 const PageSize = 500
 
@@ -107,7 +70,7 @@ type Result struct {
 	Node        Node
 	Nodes       []Node
 	Port        Port
-	Group       Group
+	Groups      []Group
 	Token       Token
 	Survey      *Survey
 	Volumes     []Volume

@@ -2,28 +2,6 @@ package cloud
 
 import "math"
 
-// The calls about what outlives instances. A listing returns every page. Making
-// a volume, an address or a record twice may make two, so look before repeating one.
-const (
-	OpListVolumes    Op = "list-volumes"    // Tag, or Label whatever the tags: Volumes
-	OpGetVolume      Op = "get-volume"      // Volume.ID: Volumes
-	OpCreateVolume   Op = "create-volume"   // Volume: Volumes
-	OpAttachVolume   Op = "attach-volume"   // Volume.ID, Volume.InstanceID. A 404 may be about either.
-	OpDetachVolume   Op = "detach-volume"   // Volume.ID
-	OpResizeVolume   Op = "resize-volume"   // Volume.ID, Volume.SizeGB
-	OpDeleteVolume   Op = "delete-volume"   // Volume.ID
-	OpListAddresses  Op = "list-addresses"  // Tag: Addresses
-	OpGetAddress     Op = "get-address"     // Address.IPv4: Addresses
-	OpReserveAddress Op = "reserve-address" // Address.Region, Address.Tags: Addresses
-	OpReleaseAddress Op = "release-address" // Address.IPv4
-	OpListRecords    Op = "list-records"    // Record.DomainID, and Record.Name if set: Records
-	OpCreateRecord   Op = "create-record"   // Record: Records
-	OpUpdateRecord   Op = "update-record"   // Record
-	OpDeleteRecord   Op = "delete-record"   // Record.DomainID, Record.ID
-	OpPrices         Op = "prices"          // nothing: Prices
-	OpVPCAddress     Op = "vpc-address"     // InstanceID, Backend.SubnetID: VPCAddress
-)
-
 // The scopes that slots need.
 const (
 	ScopeVolumes   = "volumes:read_write"

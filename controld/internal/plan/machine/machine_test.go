@@ -42,7 +42,7 @@ func enrolledEarly(t *testing.T) (*state.Draft, *plan.World, *v1.Machine) {
 	m.Spec.TemplateSpec, m.Status.Revision, m.Status.Agent = target.Template.Spec, target.Hashes, &v1.AgentStatus{}
 	m.Status.Instance.Label = names.InstanceLabel(m.Name, m.UID)
 	state.Machines.Put(d, m)
-	w.Listed, w.Seen[uid] = true, &plan.Seen{HeardAt: now, UnsettledAt: now}
+	w.Listed, w.Seen[uid] = true, &plan.Seen{HeardAt: now, Writes: plan.Writes{UnsettledAt: now}}
 	return d, w, m
 }
 

@@ -122,6 +122,8 @@ type Group struct {
 	Deleting bool   `json:"deleting,omitempty"`
 	// Others counts members that are not machines, such as released instances.
 	Others int `json:"others,omitempty"`
+	// Asked is true from just before a create until the group is found.
+	Asked bool `json:"asked,omitempty" level:"3"`
 }
 
 // Blob says that a majority of servers holds the bundle with this digest.

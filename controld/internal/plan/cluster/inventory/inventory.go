@@ -94,7 +94,7 @@ func (inv *inventory) answered(d *state.Draft, w *plan.World, a plan.Answer) (ne
 		if instance.ID == 0 && !w.Listed && seen.SoughtAt.IsZero() {
 			// This is enough to retry a create, whose label guards it. It is not enough
 			// to give one up, since pages can skip an instance.
-			seen.SoughtAt = seen.UnsettledAt
+			seen.SoughtAt = seen.Writes.UnsettledAt
 		} else if instance.ID != 0 && !inv.listed[instance.ID] && !instance.FoundAt.After(inv.startedAt) {
 			seen.Unlisted = true
 		}
@@ -152,7 +152,7 @@ func (inv *inventory) note(d *state.Draft, w *plan.World, next *plan.Next, insta
 	switch seen := w.Seen[uid]; {
 	case ours:
 		// A listing also confirms a write, whatever it shows.
-		news := seen.Instance == nil || !reflect.DeepEqual(seen.Instance, instance) || seen.InstanceAt.Before(seen.Retag.At)
+		news := seen.Instance == nil || !reflect.DeepEqual(seen.Instance, instance) || !seen.Writes.Before(seen.InstanceAt)
 		if seen.Saw(*instance, askedAt, w.Now); news {
 			next.Wake = append(next.Wake, plan.Subject{Kind: plan.OfMachine, Name: uid})
 		}

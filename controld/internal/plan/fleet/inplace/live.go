@@ -56,7 +56,7 @@ func NoteAccess(r *roster.Roster) (d roster.Decision) {
 		had, seen := lifecycle.Provider(m.Machine), r.SeenOf(m.Machine)
 		now := revision.Settings(r.History.Current(), had.Region)
 		keys, users := now.AuthorizedKeys, now.AuthorizedUsers
-		if seen.Busy || !seen.UnsettledAt.IsZero() || seen.Instance != nil {
+		if seen.Busy || !seen.Writes.UnsettledAt.IsZero() || seen.Instance != nil {
 			keys, users = union(had.AuthorizedKeys, keys), union(had.AuthorizedUsers, users)
 		}
 		if slices.Equal(keys, had.AuthorizedKeys) && slices.Equal(users, had.AuthorizedUsers) || !d.HasRoom(r) {

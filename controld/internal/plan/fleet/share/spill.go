@@ -50,7 +50,7 @@ func (s *Spilling) withdrawRefused(r *roster.Roster, d *roster.Domain, elsewhere
 		// A create with an unknown outcome stays put until searches have found
 		// nothing for as long as a start may take.
 		seen := r.SeenOf(m.Machine)
-		absent := !seen.Busy && (seen.UnsettledAt.IsZero() || seen.SoughtAt.After(seen.UnsettledAt.Add(r.Spec.Health.StartupTimeout.Std())))
+		absent := !seen.Busy && (seen.Writes.UnsettledAt.IsZero() || seen.SoughtAt.After(seen.Writes.UnsettledAt.Add(r.Spec.Health.StartupTimeout.Std())))
 		if elsewhere && absent && !m.Pinned() && s.HasRoom(r) {
 			s.Remove(r, m, reason.SpillOver, d.Name+" has no capacity")
 		}

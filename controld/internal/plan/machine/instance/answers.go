@@ -46,7 +46,7 @@ func looked(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
 
 func retagged(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
 	if seen := w.Seen[a.For.Name]; worked(w, a, "setting the instance's tags") {
-		seen.Retag = seen.Retag.Again(tagChange(a.Call), w.Now)
+		seen.Writes.Record(a, w.Now)
 	}
 	return plan.Next{}
 }
@@ -105,12 +105,13 @@ func created(d *state.Draft, w *plan.World, a plan.Answer, types []string) (next
 			w.Refusals[set] = w.Failed(before, a.Err)
 		}
 		seen.Trouble = plan.Trouble{}
-		if !seen.UnsettledAt.IsZero() { // An earlier try may still land, so keep looking.
+		if !seen.Writes.UnsettledAt.IsZero() { // An earlier try may still land, so keep looking.
 			seen.SoughtAt = time.Time{}
 		}
-		next.Requests = placement.Recheck(d, m, a.Err)
+		next.Wake = placement.Recheck(m, a.Err)
 	default:
-		seen.UnsettledAt, seen.SoughtAt = w.Now, time.Time{}
+		seen.Writes.Record(a, w.Now)
+		seen.SoughtAt = time.Time{}
 		w.Settle(a, "the create has an unknown outcome, so its label is looked for before it is retried")
 		if seen.Count == 1 {
 			seen.RetryAt = time.Time{}

@@ -47,10 +47,10 @@ func create(p *plan.Step, attachments []plan.Attachment) {
 	}
 	// A create with an unknown outcome may have worked, so look before trying
 	// again. The first listing does that for all that an earlier leader left.
-	if !p.Seen.UnsettledAt.IsZero() && !p.Listed {
+	if !p.Seen.Writes.UnsettledAt.IsZero() && !p.Listed {
 		return
 	}
-	if p.Seen.SoughtAt.Before(p.Seen.UnsettledAt) {
+	if p.Seen.SoughtAt.Before(p.Seen.Writes.UnsettledAt) {
 		find(p)
 		return
 	}

@@ -16,7 +16,7 @@ import (
 // Abandon removes a machine that has no known instance. If a create may still
 // land, it first waits a while and looks once more.
 func Abandon(p *plan.Step) {
-	s, unsettled := &p.M.Status, p.Seen.UnsettledAt
+	s, unsettled := &p.M.Status, p.Seen.Writes.UnsettledAt
 	// Its own instance, without the tag, is no longer Skein's. A tombstone would
 	// take that instance's NodeBalancer nodes.
 	if s.Agent != nil && p.Seen.Foreign != 0 && !p.Seen.Busy {

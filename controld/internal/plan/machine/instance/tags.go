@@ -3,6 +3,7 @@ package instance
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -54,13 +55,11 @@ func ExplainUntagged(p *plan.Step) {
 		"you put the tag back, or run `skein release "+v1.RefOf(p.M).String()+"`")
 }
 
-func retagUnconfirmed(p *plan.Step) bool { return p.Seen.InstanceAt.Before(p.Seen.Retag.At) }
+func retagUnconfirmed(p *plan.Step) bool { return !p.Seen.Writes.Before(p.Seen.InstanceAt) }
 
 func changeTags(p *plan.Step, add, remove []string) {
 	call := cloud.Call{Op: cloud.OpRetag, AddTags: add, RemoveTags: remove}
-	if p.Due(p.Seen.Retag.RepeatAt(tagChange(call))) {
+	if p.Due(p.Seen.Writes.RepeatAt(call, 2*time.Second)) {
 		p.Ask(plan.Request{Call: call, Answered: retagged})
 	}
 }
-
-func tagChange(c cloud.Call) string { return fmt.Sprintf("%q %q", c.AddTags, c.RemoveTags) }

@@ -83,7 +83,7 @@ func TestListingsKeepToTwoASecondAfterABurst(t *testing.T) {
 func TestOldWritesAndUnusedPortsAreForgotten(t *testing.T) {
 	d, w, p := state.NewStore().Draft(), newWorld(), Planner()
 	r := p.Plan(d, w, "1/2").Requests[0]
-	writes := map[string]plan.Write{"recent": {At: w.Now.Add(-plan.WriteMemory)}, "old": {At: w.Now.Add(-plan.WriteMemory - 1)}}
+	writes := map[string]plan.Writes{"recent": {At: w.Now.Add(-plan.WriteMemory)}, "old": {At: w.Now.Add(-plan.WriteMemory - 1)}}
 	w.Ports[lifecycle.PortOf(front)].Writes = writes
 	if r.Answered(d, w, plan.Answer{Request: &r, AskedAt: w.Now}); len(writes) != 1 || writes["recent"].At.IsZero() {
 		t.Errorf("kept %v", writes)

@@ -36,7 +36,7 @@ func look(p *plan.Step, record *v1.NodeStatus) node {
 	if n.port == nil || n.port.Nodes == nil {
 		return n
 	}
-	n.listed = !n.port.ListedAt.Before(n.port.Writes[n.label].At)
+	n.listed = n.port.Writes[n.label].Before(n.port.ListedAt)
 	for _, live := range n.port.Nodes[n.label] {
 		switch {
 		case live.Port != n.Port:
@@ -123,7 +123,7 @@ func (n node) poll(since time.Time) {
 // does not show it, the listing first gets some time to catch up.
 func (n node) write(op cloud.Op, live cloud.Node) {
 	call, last := cloud.Call{Op: op, Balancer: lifecycle.PortOf(n.NodeBalancer), Node: live}, n.port.Writes[n.label]
-	if at := last.RepeatAt(nodeChange(call)); n.port.ListedAt.Before(at) {
+	if at := last.RepeatAt(call, 2*time.Second); n.port.ListedAt.Before(at) {
 		n.poll(last.At)
 		if n.p.Due(at) {
 			n.awaitListing()
@@ -240,8 +240,6 @@ func (n node) mayYetAppear() bool {
 	return true
 }
 
-func nodeChange(c cloud.Call) string { return fmt.Sprint(c.Op, c.Node.ID, c.Node.Port, c.Node.Mode) }
-
 var doing = map[cloud.Op]string{
 	cloud.OpAddNode:     "adding the NodeBalancer node",
 	cloud.OpSetNodeMode: "changing the NodeBalancer node's mode",
@@ -249,10 +247,10 @@ var doing = map[cloud.Op]string{
 }
 
 func written(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
-	if port, label := w.Ports[a.Call.Balancer], a.Call.Node.Label; port != nil && a.Err == nil {
-		port.Writes[label] = port.Writes[label].Again(nodeChange(a.Call), w.Now)
-	} else if port != nil {
-		port.Writes[label] = plan.Write{At: w.Now}
+	if port := w.Ports[a.Call.Balancer]; port != nil {
+		writes := port.Writes[a.Call.Node.Label]
+		writes.Record(a, w.Now)
+		port.Writes[a.Call.Node.Label] = writes
 	}
 	if a.Call.Op == cloud.OpRemoveNode && a.Is(cloud.NotFound) {
 		a.Err = nil

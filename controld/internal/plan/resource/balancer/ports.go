@@ -49,7 +49,7 @@ func Planner() plan.Planner {
 			return ps.refresh(d, w)
 		}
 		if w.Ports[b] == nil {
-			w.Ports[b], ps.usedAt[b] = &plan.Port{Writes: map[string]plan.Write{}}, w.Now
+			w.Ports[b], ps.usedAt[b] = &plan.Port{Writes: map[string]plan.Writes{}}, w.Now
 		}
 		return w.Retry(w.Ports[b].Trouble, plan.Request{Call: cloud.Call{Op: cloud.OpListNodes, Balancer: b}, Queue: "/nodes", Paced: ps.paced, Answered: ps.listed})
 	}}
@@ -97,7 +97,7 @@ func (ps *ports) listed(d *state.Draft, w *plan.World, a plan.Answer) (next plan
 	}
 	before := *port
 	port.Port, port.Trouble, port.ListedAt, port.Nodes = a.Port, plan.Trouble{}, a.AskedAt, map[string][]cloud.Node{}
-	maps.DeleteFunc(port.Writes, func(_ string, write plan.Write) bool { return a.AskedAt.Sub(write.At) > plan.WriteMemory })
+	maps.DeleteFunc(port.Writes, func(_ string, write plan.Writes) bool { return a.AskedAt.Sub(write.At) > plan.WriteMemory })
 	port.UpAt = map[string]time.Time{}
 	for _, node := range a.Nodes {
 		port.Nodes[node.Label] = append(port.Nodes[node.Label], node)

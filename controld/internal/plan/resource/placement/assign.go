@@ -55,8 +55,8 @@ func Assign(r *roster.Roster, groups []*state.Group, clusterTag string) (s Seati
 		}
 	}
 	for _, group := range groups {
-		if err := r.GroupErrs[group.Name].Err; err != nil {
-			s.CallFailed("placement group "+group.Name, err)
+		if waits := r.GroupWaits[group.Name]; len(waits) > 0 {
+			s.Waits = append(s.Waits, waits...)
 		} else if group.Deleting {
 			s.Wait(reason.PlacementGroup, "placement group "+group.Name+" is being removed", "Linode has removed it")
 		}

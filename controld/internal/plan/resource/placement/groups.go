@@ -1,108 +1,121 @@
 // Package placement decides about the placement groups that keep a fleet's
-// instances on different hosts. A group is stored before it is made.
+// instances on different hosts.
 package placement
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
+// again, before a group's label, is the subject that has it read again.
+const again = "again "
+
 // Planner makes or removes each group at Linode, to match its record.
 func Planner() plan.Planner {
-	deletes := map[string]plan.Write{}
+	memories := map[string]*resource.Memory[cloud.Group]{}
 	return plan.Planner{
 		Kind: plan.OfGroup,
-		Plan: func(d *state.Draft, w *plan.World, name string) (next plan.Next) {
-			switch g := state.Groups.Get(d, name); {
-			case g == nil:
-				delete(w.GroupErrs, name)
-				delete(deletes, name)
-			case state.ClusterOf(d).Frozen != "":
-			case g.Deleting:
-				// Only a 404 for the next delete shows that the last one worked.
-				if next.Passed(w.Now, deletes[name].RepeatAt(name)) {
-					return w.Retry(w.GroupErrs[name], request(cloud.OpDeleteGroup, g, func(d *state.Draft, w *plan.World, a plan.Answer) plan.Next {
-						if a.Err == nil && deletes[name].At.IsZero() {
-							deletes[name] = plan.Write{At: w.Now}
-						} else if a.Err == nil {
-							deletes[name] = deletes[name].Again(name, w.Now)
-						}
-						return answered(d, w, a)
-					}))
-				}
-			case g.ID == 0:
-				return w.Retry(w.GroupErrs[name], request(cloud.OpEnsureGroup, g, answered))
-			}
-			return next
-		},
-		All: state.Groups.Names,
+		All:  state.Groups.Names,
 		Concerns: func(c state.Change) []plan.Subject {
 			if g, ok := c.Record().(*state.Group); ok {
 				return []plan.Subject{{Kind: plan.OfGroup, Name: g.Name}, plan.FleetSubject(g.Fleet)}
 			}
 			return nil
 		},
-	}
-}
-
-func request(op cloud.Op, g *state.Group, answered func(*state.Draft, *plan.World, plan.Answer) plan.Next) plan.Request {
-	return plan.Request{
-		Call: cloud.Call{Op: op, Group: cloud.Group{ID: g.ID, Label: g.Name, Region: g.Region}},
-		For:  plan.Subject{Kind: plan.OfGroup, Name: g.Name}, Answered: answered,
+		Plan: func(d *state.Draft, w *plan.World, name string) plan.Next {
+			name, doubted := strings.CutPrefix(name, again)
+			stored := state.Groups.Get(d, name)
+			if stored == nil {
+				delete(memories, name)
+				delete(w.GroupWaits, name)
+				return plan.Next{}
+			}
+			if memories[name] == nil && (doubted || stored.ID == 0 || stored.Asked || stored.Deleting) { // A settled group costs no call.
+				memories[name] = resource.NewMemory[cloud.Group](stored.Asked, w.Now)
+			}
+			switch {
+			case memories[name] == nil:
+				return plan.Next{}
+			case doubted:
+				return plan.Next{Wake: []plan.Subject{{Kind: plan.OfGroup, Name: name}}}
+			}
+			next, settled := keep(d, w, stored, memories[name])
+			if settled {
+				delete(memories, name)
+			}
+			return next
+		},
 	}
 }
 
 // Recheck follows a refused create, in case the machine's group is gone or has
 // filled with instances that are not machines.
-func Recheck(r state.Reader, m *v1.Machine, refusal *cloud.Error) []plan.Request {
-	g := state.Groups.Get(r, m.Status.Instance.PlacementGroup)
-	if g == nil || refusal.Fault != cloud.Invalid && refusal.Fault != cloud.NotFound {
-		return nil
+func Recheck(m *v1.Machine, refusal *cloud.Error) []plan.Subject {
+	if name := m.Status.Instance.PlacementGroup; name != "" && (refusal.Fault == cloud.Invalid || refusal.Fault == cloud.NotFound) {
+		return []plan.Subject{{Kind: plan.OfGroup, Name: again + name}}
 	}
-	return []plan.Request{request(cloud.OpEnsureGroup, g, answered)}
+	return nil
 }
 
-func answered(d *state.Draft, w *plan.World, a plan.Answer) (next plan.Next) {
-	stored, deleting := state.Groups.Get(d, a.For.Name), a.Call.Op == cloud.OpDeleteGroup
-	if stored == nil {
-		return next
+func keep(d *state.Draft, w *plan.World, stored *state.Group, memory *resource.Memory[cloud.Group]) (next plan.Next, settled bool) {
+	g, spec := new(*stored), cloud.Group{Label: stored.Name, Region: stored.Region}
+	p := &resource.Pass{World: w, Cluster: state.ClusterOf(d), Owner: "placement group " + g.Name, Unsettled: reason.PlacementGroup}
+	t := &resource.Thing[cloud.Group]{
+		In: p, Memory: memory, What: "the group", Look: cloud.Call{Op: cloud.OpFindGroup, Group: spec}, Items: func(r cloud.Result) []cloud.Group { return r.Groups },
 	}
-	next.Wake = []plan.Subject{a.For, plan.FleetSubject(stored.Fleet)}
-	switch {
-	case deleting && a.Is(cloud.NotFound):
-		state.Groups.Delete(d, stored.Name)
-	case deleting && a.Is(cloud.Invalid):
-		// It has members that are not machines, such as released instances.
-		reason.WarnCluster(d, w.Now, reason.PlacementGroupKept, "placement group %s is left in place: %s", stored.Name, a.Err.Reason)
-		state.Groups.Delete(d, stored.Name)
-	case a.Err != nil:
-		w.GroupErrs[stored.Name] = w.Failed(w.GroupErrs[stored.Name], a.Err)
-	case deleting:
-		delete(w.GroupErrs, stored.Name)
-	default:
-		delete(w.GroupErrs, stored.Name)
-		next.Wake = append(next.Wake, record(d, stored, a.Group)...)
-	}
-	return next
-}
-
-// record stores what Linode has said of a group, and returns its machines.
-func record(d *state.Draft, stored *state.Group, found cloud.Group) (seated []plan.Subject) {
-	g := new(*stored)
-	g.ID, g.Limit, g.Others = found.ID, max(1, found.Limit), found.Members
-	for _, m := range state.Machines.InFleet(d, g.Fleet) {
-		if instance := &m.Status.Instance; instance.PlacementGroup != g.Name {
-			continue
-		} else if instance.ID != 0 {
-			g.Others = max(0, g.Others-1)
+	t.Keep(func() {
+		found, exists := t.Find(func(cloud.Group) bool { return true })
+		switch {
+		case g.Deleting && (exists || g.ID != 0 && t.Writes.At.IsZero()): // A search may not show a new one yet.
+			t.Write("deleting", cloud.Call{Op: cloud.OpDeleteGroup, Group: cloud.Group{ID: cmp.Or(found.ID, g.ID)}}, leaveIfUsed)
+		case g.Deleting:
+			if t.Settled() {
+				g = nil
+			}
+		case exists:
+			p.Wake, settled = record(d, g, found), true
+		case t.Quiet():
+			g.Asked = t.Write("creating", cloud.Call{Op: cloud.OpCreateGroup, Group: spec}, nil) || g.Asked
 		}
-		seated = append(seated, plan.MachineSubject(m))
-	}
-	if *g != *stored {
+	})
+	if g == nil {
+		state.Groups.Delete(d, stored.Name)
+	} else if *state.Fit(d, g) != *stored {
 		state.Groups.Put(d, g)
 	}
-	return seated
+	if waits := slices.DeleteFunc(p.Waits, func(w v1.Wait) bool { return reason.Frozen.Is(w.Reason) }); !slices.Equal(waits, w.GroupWaits[stored.Name]) {
+		w.GroupWaits[stored.Name], p.Wake = waits, append(p.Wake, plan.FleetSubject(stored.Fleet))
+	}
+	return p.Next, settled
+}
+
+// leaveIfUsed forgets a group that has members which are not machines, such as released instances.
+func leaveIfUsed(d *state.Draft, a plan.Answer) {
+	if a.Is(cloud.Invalid) {
+		reason.WarnCluster(d, a.AskedAt, reason.PlacementGroupKept, "placement group %s is left in place: %s", a.For.Name, a.Err.Reason)
+		state.Groups.Delete(d, a.For.Name)
+	}
+}
+
+// record notes what Linode said of a group, and returns the machines that wait for it.
+func record(r state.Reader, g *state.Group, found cloud.Group) (waiting []plan.Subject) {
+	g.ID, g.Limit, g.Others, g.Asked = found.ID, max(1, found.Limit), found.Members, false
+	for _, m := range state.Machines.InFleet(r, g.Fleet) {
+		switch instance := &m.Status.Instance; {
+		case instance.PlacementGroup != g.Name:
+		case instance.ID != 0:
+			g.Others = max(0, g.Others-1)
+		default:
+			waiting = append(waiting, plan.MachineSubject(m))
+		}
+	}
+	return waiting
 }

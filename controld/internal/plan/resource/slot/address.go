@@ -3,7 +3,8 @@ package slot
 import (
 	"fmt"
 	"slices"
-	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
@@ -13,55 +14,66 @@ import (
 
 // reserved is the slot's address during one pass.
 type reserved struct {
-	thing[cloud.Address]
+	*pass
+	resource.Thing[cloud.Address]
 	tag    string
 	wanted bool
 }
 
 func (p *pass) keepAddress() {
-	s, tag := p.slot.Status.Address, names.SlotTag(p.cluster.ID, p.slot.Name)
+	s, tag := p.slot.Status.Address, names.SlotTag(p.Cluster.ID, p.slot.Name)
 	if p.address == nil {
-		p.address = newSight[cloud.Address](s != nil && s.IPv4 == "", p.Now)
+		p.address = resource.NewMemory[cloud.Address](s != nil && s.IPv4 == "", p.Now)
 	}
-	a := &reserved{tag: tag, wanted: p.slot.Spec.ReservedIP && !p.deleting, thing: thing[cloud.Address]{
-		pass: p, sight: p.address, what: "its reserved address", scope: cloud.ScopeAddresses, items: addressesIn,
-		look: cloud.Call{Op: cloud.OpListAddresses, Tag: tag},
+	a := &reserved{tag: tag, wanted: p.slot.Spec.ReservedIP && !p.deleting, pass: p, Thing: resource.Thing[cloud.Address]{
+		In: &p.Pass, Memory: p.address, What: "its reserved address", Scope: cloud.ScopeAddresses, Items: addressesIn,
+		Look: cloud.Call{Op: cloud.OpListAddresses, Tag: tag},
 	}}
+	a.Explain = a.explainRefusal
 	switch {
 	case s == nil && (!a.wanted || p.idle()):
 		p.address = nil
 	case s == nil || s.IPv4 == "":
-		a.tend(a.obtain)
+		a.Keep(a.obtain)
 	default:
-		a.look = cloud.Call{Op: cloud.OpGetAddress, Address: cloud.Address{IPv4: s.IPv4}}
+		a.Look = cloud.Call{Op: cloud.OpGetAddress, Address: cloud.Address{IPv4: s.IPv4}}
 		listed := &p.term.addresses
-		if own := listed.items[s.IPv4]; a.learn(listed.tried, listed.at, slices.Concat(own, listed.items[tag]), own != nil) {
-			a.tend(a.maintain)
+		if own := listed.Items[s.IPv4]; a.Learn(listed.Listed, slices.Concat(own, listed.Items[tag]), own != nil) {
+			a.Keep(a.maintain)
 		}
 	}
+}
+
+func (a *reserved) explainRefusal(message string, err *cloud.Error) bool {
+	refused := a.Look.Op == cloud.OpListAddresses && (err.Fault == cloud.Invalid || err.Fault == cloud.NotFound)
+	if refused {
+		a.Trouble(reason.NoReservedIPs, message+": "+err.Reason+"; not every account may reserve addresses", "Linode support turns them on for the account, or you remove slots.reservedIP")
+	}
+	return refused
 }
 
 // obtain finds the address by the slot's tag, or reserves one.
 func (a *reserved) obtain() {
 	status := &a.slot.Status
-	found, exists := find(a.found, func(f cloud.Address) bool { return f.Assigned && f.Region == a.slot.Spec.Region })
+	found, exists := a.Find(func(f cloud.Address) bool { return f.Assigned && f.Region == a.slot.Spec.Region })
 	if !exists {
-		found, exists = find(a.found, func(f cloud.Address) bool { return f.Region == a.slot.Spec.Region })
+		found, exists = a.Find(func(f cloud.Address) bool { return f.Region == a.slot.Spec.Region })
 	}
 	switch {
 	case exists:
-		status.Address, a.unsettledAt = &v1.AddressStatus{IPv4: found.IPv4}, time.Time{}
+		status.Address = &v1.AddressStatus{IPv4: found.IPv4}
+		a.Landed()
 		a.Note(a.slot, reason.AddressReserved, "its address is %s", found.IPv4)
 		a.maintain()
 	case !a.wanted || a.idle():
-		if a.settled() {
+		if a.Settled() {
 			status.Address = nil
 		}
 	case a.instance().ID != 0: // Only a new instance can be given one.
-	case a.quiet():
+	case a.Quiet():
 		a.Wait(reason.AwaitingSlot, "slot "+a.slot.Name+": its address is being reserved", "Linode answers")
-		spec := cloud.Address{Region: a.slot.Spec.Region, Tags: []string{a.cluster.Tag(), a.tag}}
-		if a.write("reserving", cloud.Call{Op: cloud.OpReserveAddress, Address: spec}, nil) {
+		spec := cloud.Address{Region: a.slot.Spec.Region, Tags: []string{a.Cluster.Tag(), a.tag}}
+		if a.Write("reserving", cloud.Call{Op: cloud.OpReserveAddress, Address: spec}, nil) {
 			status.Address = &v1.AddressStatus{}
 		}
 	}
@@ -70,11 +82,11 @@ func (a *reserved) obtain() {
 func (a *reserved) maintain() {
 	status, instance := &a.slot.Status, a.instance()
 	ip := status.Address.IPv4
-	found, exists := find(a.found, func(f cloud.Address) bool { return f.IPv4 == ip })
+	found, exists := a.Find(func(f cloud.Address) bool { return f.IPv4 == ip })
 	// A second one is from a request that landed late.
-	spare, hasSpare := find(a.found, func(f cloud.Address) bool { return f.IPv4 != ip && !f.Assigned })
+	spare, hasSpare := a.Find(func(f cloud.Address) bool { return f.IPv4 != ip && !f.Assigned })
 	release := func(ip string) {
-		a.write("giving up", cloud.Call{Op: cloud.OpReleaseAddress, Address: cloud.Address{IPv4: ip}}, nil)
+		a.Write("giving up", cloud.Call{Op: cloud.OpReleaseAddress, Address: cloud.Address{IPv4: ip}}, nil)
 	}
 	status.Address = &v1.AddressStatus{IPv4: ip, Assigned: found.Assigned || instance.PublicIPv4 == ip, Missing: !exists}
 	switch {
@@ -100,7 +112,7 @@ func (a *reserved) maintain() {
 		if found.InstanceID != 0 {
 			message += fmt.Sprintf(" to instance %d", found.InstanceID)
 		}
-		if a.poll() {
+		if a.Poll() {
 			a.Trouble(reason.AddressBusy, message, "you take it from what has it")
 		} else {
 			a.Wait(reason.AddressBusy, message, "Linode has freed it")

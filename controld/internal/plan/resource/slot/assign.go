@@ -57,8 +57,12 @@ func Assign(r *roster.Roster, slots []*v1.Slot) Assignment {
 
 // home returns the domain that makes machines in a slot's region, or nil.
 func home(r *roster.Roster, slot *v1.Slot) *roster.Domain {
-	d, _ := find(r.Domains, func(d *roster.Domain) bool { return d.Listed && d.Target.Value().Region == slot.Spec.Region })
-	return d
+	for _, d := range r.Domains {
+		if d.Listed && d.Target.Value().Region == slot.Spec.Region {
+			return d
+		}
+	}
+	return nil
 }
 
 // add puts a new slot in the region that is furthest below its share.

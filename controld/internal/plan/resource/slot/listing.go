@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
+
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -18,38 +20,13 @@ var prices = plan.Subject{Kind: ofListing, Name: "prices"}
 // term is what one leader has learnt of all slots.
 type term struct {
 	slots   map[string]*memory
-	volumes listing[int, cloud.Volume]
+	volumes resource.Listing[int, cloud.Volume]
 	// addresses is keyed by address and by tag, and records by domain and then name.
-	addresses listing[string, cloud.Address]
-	records   map[int]*listing[string, cloud.Record]
+	addresses resource.Listing[string, cloud.Address]
+	records   map[int]*resource.Listing[string, cloud.Record]
 
 	prices    cloud.Prices
 	pricesDue time.Time
-}
-
-// listing is the last good answer to a listing that was asked for at a time.
-type listing[K comparable, T any] struct {
-	tried bool
-	at    time.Time
-	items map[K][]T
-}
-
-func (l *listing[K, T]) request(name string, call cloud.Call, items func(cloud.Result) []T, keys func(T) []K) plan.Request {
-	return plan.Request{Call: call, For: plan.Subject{Kind: ofListing, Name: name}, Answered: func(d *state.Draft, _ *plan.World, a plan.Answer) plan.Next {
-		first := !l.tried
-		// A lasting refusal lists nothing, so each slot asks for itself and says what is wrong.
-		if l.tried = true; a.Err == nil || a.Is(cloud.NotFound) || a.Is(cloud.MissingScope) {
-			l.at, l.items = a.AskedAt, map[K][]T{}
-			for _, item := range items(a.Result) {
-				for _, key := range keys(item) {
-					l.items[key] = append(l.items[key], item)
-				}
-			}
-		} else if !first {
-			return plan.Next{}
-		}
-		return wakeAll(d)
-	}}
 }
 
 func wakeAll(r state.Reader) (next plan.Next) {
@@ -59,9 +36,9 @@ func wakeAll(r state.Reader) (next plan.Next) {
 	return next
 }
 
-func (t *term) domain(id int) *listing[string, cloud.Record] {
+func (t *term) domain(id int) *resource.Listing[string, cloud.Record] {
 	if t.records[id] == nil {
-		t.records[id] = &listing[string, cloud.Record]{}
+		t.records[id] = &resource.Listing[string, cloud.Record]{}
 	}
 	return t.records[id]
 }
@@ -83,16 +60,16 @@ func (t *term) list(d *state.Draft, w *plan.World, name string) (next plan.Next)
 	}
 	tag := state.ClusterOf(d).Tag()
 	if volumes {
-		next.Requests = append(next.Requests, t.volumes.request("volumes", cloud.Call{Op: cloud.OpListVolumes, Tag: tag}, volumesIn,
-			func(v cloud.Volume) []int { return []int{v.ID} }))
+		next.Requests = append(next.Requests, t.volumes.Request(plan.Subject{Kind: ofListing, Name: "volumes"}, cloud.Call{Op: cloud.OpListVolumes, Tag: tag}, volumesIn,
+			func(v cloud.Volume) []int { return []int{v.ID} }, wakeAll))
 	}
 	if addresses {
-		next.Requests = append(next.Requests, t.addresses.request("addresses", cloud.Call{Op: cloud.OpListAddresses, Tag: tag}, addressesIn,
-			func(a cloud.Address) []string { return append([]string{a.IPv4}, a.Tags...) }))
+		next.Requests = append(next.Requests, t.addresses.Request(plan.Subject{Kind: ofListing, Name: "addresses"}, cloud.Call{Op: cloud.OpListAddresses, Tag: tag}, addressesIn,
+			func(a cloud.Address) []string { return append([]string{a.IPv4}, a.Tags...) }, wakeAll))
 	}
 	for _, id := range domains {
-		next.Requests = append(next.Requests, t.domain(id).request("domain "+strconv.Itoa(id), cloud.Call{Op: cloud.OpListRecords, Record: cloud.Record{DomainID: id}}, recordsIn,
-			func(r cloud.Record) []string { return []string{r.Name} }))
+		next.Requests = append(next.Requests, t.domain(id).Request(plan.Subject{Kind: ofListing, Name: "domain " + strconv.Itoa(id)}, cloud.Call{Op: cloud.OpListRecords, Record: cloud.Record{DomainID: id}}, recordsIn,
+			func(r cloud.Record) []string { return []string{r.Name} }, wakeAll))
 	}
 	return next
 }

@@ -1,8 +1,7 @@
 // Package slot decides about slots: which a fleet has and who fills them, and
 // the volumes, address and DNS record that each owns.
 //
-// Here a mistake destroys data, so doubt means waiting. Intent is stored before
-// each create, and no write counts until a later read shows it. A volume is
+// Here a mistake destroys data, so doubt means waiting. A volume is
 // deleted only with a slot that an operator deleted, and is detached only from
 // the slot's own machine, on its agent's word that nothing uses it. No answer
 // here ever says anything about an instance.
@@ -11,6 +10,8 @@ package slot
 import (
 	"reflect"
 	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
@@ -26,7 +27,7 @@ func subject(name string) plan.Subject { return plan.Subject{Kind: ofSlot, Name:
 
 // Planners returns the planner of each slot, and that of the listings which they share.
 func Planners() []plan.Planner {
-	t := &term{slots: map[string]*memory{}, records: map[int]*listing[string, cloud.Record]{}}
+	t := &term{slots: map[string]*memory{}, records: map[int]*resource.Listing[string, cloud.Record]{}}
 	return []plan.Planner{
 		{Kind: ofListing, Plan: t.list},
 		{Kind: ofSlot, Plan: t.plan, All: state.Slots.Names, Concerns: concerns},
@@ -47,20 +48,18 @@ func concerns(c state.Change) []plan.Subject {
 
 // memory is what one leader has learnt of one slot.
 type memory struct {
-	volumes map[string]*sight[cloud.Volume]
-	address *sight[cloud.Address]
-	record  *sight[cloud.Record]
+	volumes map[string]*resource.Memory[cloud.Volume]
+	address *resource.Memory[cloud.Address]
+	record  *resource.Memory[cloud.Record]
 	// told is the version of the slot that its machine was last planned with.
 	told string
 }
 
 // pass is one pass over one slot.
 type pass struct {
-	*plan.World
-	plan.Notes
+	resource.Pass
 	*memory
-	term    *term
-	cluster *state.Cluster
+	term *term
 	// slot is a copy whose status this pass writes. machine is nil for an empty slot.
 	slot     *v1.Slot
 	machine  *v1.Machine
@@ -74,11 +73,11 @@ func (t *term) plan(d *state.Draft, w *plan.World, name string) plan.Next {
 		return plan.Next{}
 	}
 	if t.slots[name] == nil {
-		t.slots[name] = &memory{volumes: map[string]*sight[cloud.Volume]{}}
+		t.slots[name] = &memory{volumes: map[string]*resource.Memory[cloud.Volume]{}}
 	}
 	p := &pass{
-		World: w, memory: t.slots[name], term: t, cluster: state.ClusterOf(d),
-		slot: new(*stored), machine: Holder(d, stored), deleting: stored.DeletionTimestamp != nil,
+		Pass:   resource.Pass{World: w, Cluster: state.ClusterOf(d), Owner: "slot " + name, Unsettled: reason.AwaitingSlot},
+		memory: t.slots[name], term: t, slot: new(*stored), machine: Holder(d, stored), deleting: stored.DeletionTimestamp != nil,
 	}
 	p.run()
 	p.Emit(d, w.Now)
@@ -113,7 +112,7 @@ func (p *pass) run() {
 	volumes := slices.Clone(s.Volumes)
 	for _, v := range p.slot.Spec.Volumes {
 		if s.Volume(v.Name).Label == "" && !p.deleting {
-			volumes = append(volumes, v1.VolumeStatus{Name: v.Name, Label: names.VolumeLabel(p.cluster.ID, p.slot.Name, v.Name)})
+			volumes = append(volumes, v1.VolumeStatus{Name: v.Name, Label: names.VolumeLabel(p.Cluster.ID, p.slot.Name, v.Name)})
 		}
 	}
 	s.Volumes = nil

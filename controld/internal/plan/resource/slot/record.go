@@ -2,7 +2,9 @@ package slot
 
 import (
 	"fmt"
-	"time"
+	"slices"
+
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
@@ -14,7 +16,8 @@ import (
 // dnsName is the slot's DNS record during one pass. Records have no tags, so one
 // is Skein's only by its stored id, or by matching a create that was stored as under way.
 type dnsName struct {
-	thing[cloud.Record]
+	*pass
+	resource.Thing[cloud.Record]
 	// want has no DomainID if there is to be no record, and no Target between two machines.
 	want cloud.Record
 }
@@ -38,25 +41,25 @@ func (p *pass) keepRecord() {
 		return
 	}
 	if p.record == nil {
-		p.record = newSight[cloud.Record](s != nil && s.ID == 0, p.Now)
+		p.record = resource.NewMemory[cloud.Record](s != nil && s.ID == 0, p.Now)
 	}
 	domain := want.DomainID
 	if s != nil {
 		domain = s.DomainID
 	}
-	n := &dnsName{want: want, thing: thing[cloud.Record]{
-		pass: p, sight: p.record, what: fmt.Sprintf("its record in domain %d", domain), scope: cloud.ScopeDomains, items: recordsIn,
-		look: cloud.Call{Op: cloud.OpListRecords, Record: cloud.Record{DomainID: domain, Name: p.slot.Name}},
+	n := &dnsName{want: want, pass: p, Thing: resource.Thing[cloud.Record]{
+		In: &p.Pass, Memory: p.record, What: fmt.Sprintf("its record in domain %d", domain), Scope: cloud.ScopeDomains, Items: recordsIn,
+		Look: cloud.Call{Op: cloud.OpListRecords, Record: cloud.Record{DomainID: domain, Name: p.slot.Name}},
 	}}
 	switch listed := p.term.domain(domain); {
-	case domain != want.DomainID && n.reading.Err != nil && n.reading.Err.Fault == cloud.NotFound: // It went with its domain.
+	case domain != want.DomainID && n.Reading.Err != nil && n.Reading.Err.Fault == cloud.NotFound: // It went with its domain.
 		p.slot.Status.Record, p.record = nil, nil
 	case s == nil || s.ID == 0:
-		n.tend(n.obtain)
+		n.Keep(n.obtain)
 	default:
-		_, has := find(listed.items[p.slot.Name], func(r cloud.Record) bool { return r.ID == s.ID })
-		if n.learn(listed.tried, listed.at, listed.items[p.slot.Name], has) {
-			n.tend(n.maintain)
+		has := slices.ContainsFunc(listed.Items[p.slot.Name], func(r cloud.Record) bool { return r.ID == s.ID })
+		if n.Learn(listed.Listed, listed.Items[p.slot.Name], has) {
+			n.Keep(n.maintain)
 		}
 	}
 }
@@ -64,21 +67,22 @@ func (p *pass) keepRecord() {
 func (n *dnsName) obtain() {
 	status := &n.slot.Status
 	if s := status.Record; s != nil {
-		if made, exists := find(n.found, func(r cloud.Record) bool { return r.Type == "A" && r.Target == s.Target }); exists {
-			status.Record, n.unsettledAt = &v1.RecordStatus{DomainID: s.DomainID, ID: made.ID, Target: s.Target, TTL: s.TTL}, time.Time{}
+		if made, exists := n.Find(func(r cloud.Record) bool { return r.Type == "A" && r.Target == s.Target }); exists {
+			status.Record = &v1.RecordStatus{DomainID: s.DomainID, ID: made.ID, Target: s.Target, TTL: s.TTL}
+			n.Landed()
 			n.maintain()
 			return
 		}
 		if s.DomainID != n.want.DomainID || s.Target != n.want.Target {
-			if n.settled() {
+			if n.Settled() {
 				status.Record = nil
 			}
 			return
 		}
 	}
 	if n.taken(0) {
-		n.awaitOperator()
-	} else if n.quiet() && n.write("creating", cloud.Call{Op: cloud.OpCreateRecord, Record: n.want}, forgetRefused) {
+		n.AwaitOperator()
+	} else if n.Quiet() && n.Write("creating", cloud.Call{Op: cloud.OpCreateRecord, Record: n.want}, forgetRefused) {
 		status.Record = &v1.RecordStatus{DomainID: n.want.DomainID, Target: n.want.Target, TTL: n.want.TTL}
 	}
 }
@@ -100,7 +104,7 @@ func editRecord(d *state.Draft, a plan.Answer, edit func(*v1.RecordStatus) *v1.R
 
 // taken reports whether a record other than this one answers for the slot's name.
 func (n *dnsName) taken(own int) bool {
-	other, exists := find(n.found, func(r cloud.Record) bool { return r.ID != own && (r.Type == "A" || r.Type == "CNAME") })
+	other, exists := n.Find(func(r cloud.Record) bool { return r.ID != own && (r.Type == "A" || r.Type == "CNAME") })
 	if exists {
 		n.Trouble(reason.RecordTaken, fmt.Sprintf("slot %s: domain %d has a record of this name (%s, id %d) that is not known to be Skein's, so it is left alone", n.slot.Name, other.DomainID, other.Type, other.ID),
 			"you delete or rename it")
@@ -110,7 +114,7 @@ func (n *dnsName) taken(own int) bool {
 
 func (n *dnsName) maintain() {
 	s := new(*n.slot.Status.Record)
-	found, exists := find(n.found, func(r cloud.Record) bool { return r.ID == s.ID })
+	found, exists := n.Find(func(r cloud.Record) bool { return r.ID == s.ID })
 	if !exists {
 		n.slot.Status.Record = nil
 		return
@@ -118,10 +122,10 @@ func (n *dnsName) maintain() {
 	s.Target, n.slot.Status.Record = found.Target, s
 	switch want := n.want; {
 	case want.DomainID != s.DomainID:
-		n.write("deleting", cloud.Call{Op: cloud.OpDeleteRecord, Record: found}, nil)
+		n.Write("deleting", cloud.Call{Op: cloud.OpDeleteRecord, Record: found}, nil)
 	case want.Target != "" && (want.Target != s.Target || want.TTL != s.TTL):
 		want.ID = s.ID
-		n.write("updating", cloud.Call{Op: cloud.OpUpdateRecord, Record: want}, func(d *state.Draft, a plan.Answer) {
+		n.Write("updating", cloud.Call{Op: cloud.OpUpdateRecord, Record: want}, func(d *state.Draft, a plan.Answer) {
 			if a.Err == nil { // Linode rounds it, so a read cannot say what was asked for.
 				editRecord(d, a, func(s *v1.RecordStatus) *v1.RecordStatus { s.TTL = want.TTL; return s })
 			}

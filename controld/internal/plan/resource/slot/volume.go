@@ -3,7 +3,8 @@ package slot
 import (
 	"fmt"
 	"slices"
-	"time"
+
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -13,7 +14,8 @@ import (
 
 // volume is one volume during one pass.
 type volume struct {
-	thing[cloud.Volume]
+	*pass
+	resource.Thing[cloud.Volume]
 	status *v1.VolumeStatus
 	// want is nil if the slot is not to have it.
 	want *v1.Volume
@@ -24,11 +26,11 @@ type volume struct {
 // keepVolume brings a volume a step toward the slot's spec, and reports whether the slot still has it.
 func (p *pass) keepVolume(s *v1.VolumeStatus) bool {
 	if p.volumes[s.Name] == nil {
-		p.volumes[s.Name] = newSight[cloud.Volume](s.Asked || s.Detaching, p.Now)
+		p.volumes[s.Name] = resource.NewMemory[cloud.Volume](s.Asked || s.Detaching, p.Now)
 	}
-	v := &volume{status: s, thing: thing[cloud.Volume]{
-		pass: p, sight: p.volumes[s.Name], what: "volume " + s.Name, scope: cloud.ScopeVolumes, items: volumesIn,
-		look: cloud.Call{Op: cloud.OpGetVolume, Volume: cloud.Volume{ID: s.ID}},
+	v := &volume{status: s, pass: p, Thing: resource.Thing[cloud.Volume]{
+		In: &p.Pass, Memory: p.volumes[s.Name], What: "volume " + s.Name, Scope: cloud.ScopeVolumes, Items: volumesIn,
+		Look: cloud.Call{Op: cloud.OpGetVolume, Volume: cloud.Volume{ID: s.ID}},
 	}}
 	if !p.deleting {
 		v.want = p.slot.Spec.Volume(s.Name)
@@ -40,10 +42,10 @@ func (p *pass) keepVolume(s *v1.VolumeStatus) bool {
 	case s.ID == 0 && !s.Asked && (v.want == nil || p.idle()):
 		v.gone = v.want == nil
 	case s.ID == 0:
-		v.look = cloud.Call{Op: cloud.OpListVolumes, Label: s.Label}
-		v.tend(v.obtain)
-	case v.learn(listed.tried, listed.at, listed.items[s.ID], listed.items[s.ID] != nil):
-		v.tend(v.maintain)
+		v.Look = cloud.Call{Op: cloud.OpListVolumes, Label: s.Label}
+		v.Keep(v.obtain)
+	case v.Learn(listed.Listed, listed.Items[s.ID], listed.Items[s.ID] != nil):
+		v.Keep(v.maintain)
 	}
 	if s.Missing && !p.deleting {
 		p.Trouble(reason.VolumeMissing, fmt.Sprintf("slot %s: volume %s (id %d) no longer exists at Linode, so no new machine can start in the slot", p.slot.Name, s.Name, s.ID),
@@ -56,47 +58,48 @@ func (p *pass) keepVolume(s *v1.VolumeStatus) bool {
 }
 
 func (v *volume) await(doing, until string) {
-	v.Wait(reason.AwaitingVolume, fmt.Sprintf("slot %s: %s %s", v.slot.Name, v.what, doing), until)
+	v.Wait(reason.AwaitingVolume, fmt.Sprintf("slot %s: %s %s", v.slot.Name, v.What, doing), until)
 }
 
 // obtain finds the volume by its label, or makes it.
 func (v *volume) obtain() {
-	s, found := v.status, v.found
+	s, found := v.status, v.Found
 	if attached := slices.DeleteFunc(slices.Clone(found), func(f cloud.Volume) bool { return f.InstanceID == 0 }); len(attached) == 1 {
 		found = attached
 	}
 	switch {
-	case len(found) == 1 && cloud.HasTag(found[0].Tags, v.cluster.Tag()) && found[0].Region == v.slot.Spec.Region:
+	case len(found) == 1 && cloud.HasTag(found[0].Tags, v.Cluster.Tag()) && found[0].Region == v.slot.Spec.Region:
 		// One that this record never asked for was made after a backup, and may hold anything.
-		s.ID, s.Used, s.Asked, v.unsettledAt = found[0].ID, !s.Asked, false, time.Time{}
-		v.Note(v.slot, reason.VolumeCreated, "%s exists as %s (id %d)", v.what, s.Label, s.ID)
+		s.ID, s.Used, s.Asked = found[0].ID, !s.Asked, false
+		v.Landed()
+		v.Note(v.slot, reason.VolumeCreated, "%s exists as %s (id %d)", v.What, s.Label, s.ID)
 		v.maintain()
 	case len(found) > 0 && v.want == nil:
 		v.gone = true
 		v.Warn(v.slot, reason.VolumeAmbiguous, "the volumes labelled %s are left alone, and are billed", s.Label)
 	case len(found) > 0:
-		v.awaitOperator()
-		v.Trouble(reason.VolumeAmbiguous, fmt.Sprintf("slot %s: the label %s is on more than one volume, or on one that lacks the tag %s or is not in %s", v.slot.Name, s.Label, v.cluster.Tag(), v.slot.Spec.Region),
+		v.AwaitOperator()
+		v.Trouble(reason.VolumeAmbiguous, fmt.Sprintf("slot %s: the label %s is on more than one volume, or on one that lacks the tag %s or is not in %s", v.slot.Name, s.Label, v.Cluster.Tag(), v.slot.Spec.Region),
 			"you rename or delete those that are not the slot's")
 	case v.want == nil || v.idle():
-		if v.settled() {
+		if v.Settled() {
 			s.Asked, v.gone = false, v.want == nil
 		}
-	case v.quiet():
+	case v.Quiet():
 		v.await("is being created", "Linode has made it")
-		spec := cloud.Volume{Label: s.Label, Region: v.slot.Spec.Region, SizeGB: v.want.SizeGB, Tags: []string{v.cluster.Tag()}}
-		s.Asked = v.write("creating", cloud.Call{Op: cloud.OpCreateVolume, Volume: spec}, nil) || s.Asked
+		spec := cloud.Volume{Label: s.Label, Region: v.slot.Spec.Region, SizeGB: v.want.SizeGB, Tags: []string{v.Cluster.Tag()}}
+		s.Asked = v.Write("creating", cloud.Call{Op: cloud.OpCreateVolume, Volume: spec}, nil) || s.Asked
 	}
 }
 
 func (v *volume) maintain() {
 	s := v.status
-	found, exists := find(v.found, func(f cloud.Volume) bool { return f.ID == s.ID })
+	found, exists := v.Find(func(f cloud.Volume) bool { return f.ID == s.ID })
 	if !exists {
 		if v.gone = v.deleting; v.gone {
-			v.Note(v.slot, reason.VolumeDeleted, "%s (id %d) is deleted", v.what, s.ID)
+			v.Note(v.slot, reason.VolumeDeleted, "%s (id %d) is deleted", v.What, s.ID)
 		} else if !s.Missing {
-			v.Warn(v.slot, reason.VolumeMissing, "Linode answers 404 for %s (id %d); it is not made anew", v.what, s.ID)
+			v.Warn(v.slot, reason.VolumeMissing, "Linode answers 404 for %s (id %d); it is not made anew", v.What, s.ID)
 		}
 		s.Missing, s.Usable = true, false
 		return
@@ -112,14 +115,14 @@ func (v *volume) maintain() {
 	case v.machine != nil && s.InstanceID == v.machine.Status.Instance.ID:
 		v.whileAttached()
 	default:
-		message := fmt.Sprintf("slot %s: %s (id %d) is attached to instance %d, which is not its machine's", v.slot.Name, v.what, s.ID, s.InstanceID)
-		if v.poll() {
+		message := fmt.Sprintf("slot %s: %s (id %d) is attached to instance %d, which is not its machine's", v.slot.Name, v.What, s.ID, s.InstanceID)
+		if v.Poll() {
 			v.Trouble(reason.VolumeBusy, message, "you unmount and detach it there, or delete that instance")
 		} else {
 			v.Wait(reason.VolumeBusy, message, "Linode has detached it")
 		}
 	}
-	if s.Detaching && s.InstanceID == 0 && v.settled() {
+	if s.Detaching && s.InstanceID == 0 && v.Settled() {
 		s.Detaching = false
 	}
 }
@@ -132,17 +135,17 @@ func (v *volume) whileFree() {
 	}
 	switch {
 	case s.State != cloud.VolumeActive:
-		v.poll()
+		v.Poll()
 		v.await("is "+s.State, "Linode reports it active")
 	case v.deleting:
-		v.write("deleting", call(cloud.OpDeleteVolume, cloud.Volume{}), nil)
+		v.Write("deleting", call(cloud.OpDeleteVolume, cloud.Volume{}), nil)
 	case s.SizeGB < v.want.SizeGB:
 		v.await(fmt.Sprintf("is growing to %d GB", v.want.SizeGB), "Linode has resized it")
-		v.write("resizing", call(cloud.OpResizeVolume, cloud.Volume{SizeGB: v.want.SizeGB}), nil)
+		v.Write("resizing", call(cloud.OpResizeVolume, cloud.Volume{SizeGB: v.want.SizeGB}), nil)
 	case s.Detaching: // One that lands late would pull it from under a workload.
 	case instance.ID != 0 && !cloud.InTransition(instance.State) && lifecycle.Active(v.machine):
 		v.await("is being attached", "Linode has attached it")
-		if v.write("attaching", call(cloud.OpAttachVolume, cloud.Volume{InstanceID: instance.ID}), nil) && v.want.MountPath == "" {
+		if v.Write("attaching", call(cloud.OpAttachVolume, cloud.Volume{InstanceID: instance.ID}), nil) && v.want.MountPath == "" {
 			s.Used = true
 		}
 	}
@@ -153,14 +156,14 @@ func (v *volume) whileAttached() {
 	case !lifecycle.Active(v.machine):
 	case s.SizeGB >= v.want.SizeGB && !s.Detaching:
 		if !s.Usable {
-			v.poll()
+			v.Poll()
 			v.await("is being attached", "Linode reports it ready")
-		} else if ready := lifecycle.Condition(v.machine.Status.Conditions, v1.ConditionReady); lifecycle.Unhealthy(v.machine) && v.at.Before(ready.LastTransitionTime.Time) {
-			v.ask() // If its volume has vanished, healing must not take the machine too.
+		} else if ready := lifecycle.Condition(v.machine.Status.Conditions, v1.ConditionReady); lifecycle.Unhealthy(v.machine) && v.FoundAt.Before(ready.LastTransitionTime.Time) {
+			v.Ask() // If its volume has vanished, healing must not take the machine too.
 		}
 	case freed(v.World, v.machine):
 		// The guest may not see a new size until the volume is attached again.
 		v.await("is being detached, to grow", "Linode has detached it")
-		s.Detaching = v.write("detaching", cloud.Call{Op: cloud.OpDetachVolume, Volume: cloud.Volume{ID: s.ID}}, nil) || s.Detaching
+		s.Detaching = v.Write("detaching", cloud.Call{Op: cloud.OpDetachVolume, Volume: cloud.Volume{ID: s.ID}}, nil) || s.Detaching
 	}
 }
