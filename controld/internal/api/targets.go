@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/controld/internal/model/members"
@@ -43,7 +45,7 @@ func prometheusTargets(r *request) error {
 			continue
 		}
 		for _, m := range state.Machines.InFleet(r.view, v1.RefOf(owner)) {
-			member, listed := members.Of(m, members.Blind(owner))
+			member, listed := members.Of(m, lifecycle.ReplacementStopped(owner))
 			addresses := addressesByKind(member.Addresses)
 			if !listed || addresses[kind] == "" {
 				continue

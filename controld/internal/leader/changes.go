@@ -129,7 +129,7 @@ func (c *Core) ownerChanged(ref v1.Ref, old, updated v1.Owner) {
 		return
 	}
 	braked := func(o v1.Owner) bool {
-		return o != nil && lifecycle.IsTrue(o.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
+		return o != nil && lifecycle.ReplacementStopped(o)
 	}
 	edited := old == nil || old.GetGeneration() != updated.GetGeneration()
 	if !edited && braked(old) == braked(updated) {

@@ -79,11 +79,11 @@ func (l *lane) open(now time.Time) (bool, time.Time) {
 	}
 }
 
-// gate says whether the job at the head of a queue, which has some jobs out,
+// permit says whether the job at the head of a queue, which has some jobs out,
 // may go, and otherwise when to look again.
-type gate func(job *Job, out int) (bool, time.Time)
+type permit func(job *Job, out int) (bool, time.Time)
 
-func (s *scheduler) dispatch(now time.Time, allows gate) (jobs []Job, next plan.Next) {
+func (s *scheduler) dispatch(now time.Time, allows permit) (jobs []Job, next plan.Next) {
 	for i := range s.lanes {
 		l := &s.lanes[i]
 		for passed := 0; passed < len(l.queues); {

@@ -102,9 +102,9 @@ func (s *stage) act(verb string, args []string) bool {
 			}
 			return notes.Next
 		})
-	case "tend":
+	case "keep":
 		s.subject, s.wordy = s.subjectOf(args[0]), true
-		s.tell(s.tend)
+		s.tell(s.keep)
 	case "quietly":
 		before := s.out.String()
 		s.act(args[0], args[1:])
@@ -192,8 +192,8 @@ func (s *stage) answer(r plan.Request, result cloud.Result) plan.Next {
 	return r.Answered(s.d, s.w, plan.Answer{Request: &r, Result: result, AskedAt: s.w.Now})
 }
 
-// tend plans a slot, and answers its reads from what Linode holds, until it wants a write or nothing.
-func (s *stage) tend() plan.Next {
+// keep plans a slot, and answers its reads from what Linode holds, until it wants a write or nothing.
+func (s *stage) keep() plan.Next {
 	if !s.listed {
 		s.listed = true
 		for _, r := range s.run(slot.Listings).Requests {

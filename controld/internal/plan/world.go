@@ -1,10 +1,11 @@
 // Package plan holds what all planners share: the World that they look at, and
 // the forms in which they answer. Each decision has a package below this one.
 //
-// A planner reads the state and a World of observations, and returns records to
-// write, the Linode calls that it wants, and when to look again. It does no I/O
-// and reads no clock, so equal inputs give equal plans. The leader commits the
-// writes before it makes any call.
+// A planner does no I/O, reads no clock and takes its random numbers from the
+// World, so a simulation can replay it. It is not a pure function: it writes
+// records to a draft of the state, and may remember what it learns until the term
+// ends. It returns the Linode calls that it wants, and when to look again. The
+// leader commits the draft before it makes any call.
 package plan
 
 import (
@@ -37,8 +38,8 @@ type Settings struct {
 func (s Settings) Silence() time.Duration { return agentproto.SilentAfter * s.Heartbeat }
 
 // World is what the leader knows beyond the replicated state. None of it
-// survives a failover, which is why every timer in it starts over. Planners
-// read it; only the leader and the answers to calls change it.
+// survives a failover, which is why every timer in it starts over. The leader
+// and the answers to calls change it, and a planner changes only what it keeps there itself.
 type World struct {
 	Settings
 	Now  time.Time
@@ -77,7 +78,7 @@ type World struct {
 	Serving map[cloud.Balancer]int
 	// GroupWaits says, by label, why a placement group is not yet made or removed.
 	GroupWaits map[string]reason.Waits
-	// Linger is how long a deleted instance tends to stay visible. Once it is
+	// Linger is how long a deleted instance usually stays visible. Once it is
 	// learnt, a delete needs only one look.
 	Linger       time.Duration
 	LingerLearnt bool

@@ -26,17 +26,17 @@ const announcePerRound = 2048
 func (s *server) runInquiries(ctx context.Context) {
 	heartbeat := s.config.Timing.Heartbeat.Std()
 	var term *leader.Loop
-	for overrun, wasBusy := s.gate.Overrun(), false; ctx.Err() == nil; {
+	for overrun, wasBusy := s.handshakes.Overrun(), false; ctx.Err() == nil; {
 		changed, loop := s.node.Changed(), s.node.Loop()
 		if loop != nil && loop != term {
 			s.hub.Unheard.Reset()
 		}
 		// Agents that this server turns away are not silent, and calling more of them would not help.
-		busy := s.gate.Overrun() != overrun
+		busy := s.handshakes.Overrun() != overrun
 		if busy {
 			s.starved(!wasBusy)
 		}
-		overrun, wasBusy = s.gate.Overrun(), busy
+		overrun, wasBusy = s.handshakes.Overrun(), busy
 		if term = loop; loop != nil {
 			s.inquire(ctx, loop, busy)
 		} else if s.node.LeaderID() == "" {

@@ -37,18 +37,18 @@ import (
 )
 
 type server struct {
-	config *config.Config
-	log    *slog.Logger
-	dir    *datadir.Dir
-	store  *state.Store
-	linode *linode.Client
-	calls  metrics.Calls
-	boot   *hub.Boot
-	node   *cluster.Node
-	hub    *hub.Hub
-	pool   atomic.Pointer[gossip.Pool]
-	meter  *overload.Meter
-	gate   *overload.Gate
+	config     *config.Config
+	log        *slog.Logger
+	dir        *datadir.Dir
+	store      *state.Store
+	linode     *linode.Client
+	calls      metrics.Calls
+	boot       *hub.Boot
+	node       *cluster.Node
+	hub        *hub.Hub
+	pool       atomic.Pointer[gossip.Pool]
+	meter      *overload.Meter
+	handshakes *overload.Handshakes
 }
 
 // Run serves until ctx ends, and then stops cleanly. After an error the process
@@ -66,7 +66,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	if err != nil {
 		return err
 	}
-	s.meter, s.gate = overload.NewMeter(cfg.Timing.Heartbeat.Std(), s.starved), overload.NewGate(listeners.agent)
+	s.meter, s.handshakes = overload.NewMeter(cfg.Timing.Heartbeat.Std(), s.starved), overload.NewHandshakes(listeners.agent)
 	credentials := peer.NewCredentials(s.dir, cfg.Timing.Certificates.Std(), cfg.Advertise)
 	network := peer.NewNetwork(listeners.raft, s.dir, credentials, s.removed, log)
 	s.boot = hub.NewBoot(cfg, s.dir, s.store)
@@ -84,7 +84,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	backups, rotator := backup.NewSchedule(cfg, s.node, blobs), rotation.New(s.node, s.hub, files)
 	token := doctor.NewTokenWatch(cfg.Name, s.linode.Do)
 	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), api.New(ctx, api.Options{
-		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry, metrics.Pressure(s.meter, s.gate)...),
+		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry, metrics.Pressure(s.meter, s.handshakes)...),
 		Doctor: doctor.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token, Rotator: rotator,
 	}))
 	agents := s.httpServer(credentials.ServerConfig(tls.RequestClientCert, "http/1.1"), s.hub.Handler())
@@ -99,7 +99,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	}
 	go network.Serve()
 	go api.Serve(tls.NewListener(listeners.api, api.TLSConfig)) //nolint:errcheck // It ends only when closed.
-	go agents.Serve(s.gate.Listener(agents.TLSConfig))          //nolint:errcheck // Likewise.
+	go agents.Serve(s.handshakes.Listener(agents.TLSConfig))    //nolint:errcheck // Likewise.
 	go func() {
 		if warning := s.boot.Warning(); warning != "" {
 			log.Warn(warning)

@@ -11,7 +11,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/health"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -320,7 +319,7 @@ func (w *world) checkVictim(before state.View, old, m *v1.Machine) {
 			return len(slices.DeleteFunc(slices.Clone(state.Machines.InFleet(v, state.FleetOf(m))), lifecycle.Ended))
 		}
 		// A machine that ends later in the step leaves a smaller fleet, which may be what trips the brake.
-		braked := health.Braked(owner) && (size(w.view()) >= size(before) || health.Braked(state.OwnerOf(before, state.FleetOf(m))))
+		braked := lifecycle.ReplacementStopped(owner) && (size(w.view()) >= size(before) || lifecycle.ReplacementStopped(state.OwnerOf(before, state.FleetOf(m))))
 		if owner.SetSpec().Health.Action == v1.HealthReport || m.Spec.Standby || braked {
 			w.broken(6, "%s was replaced for its health, which is forbidden or stopped", m.Name)
 		}

@@ -137,7 +137,7 @@ type Config struct {
 	DriftCheck Duration `json:"driftCheck,omitempty"`
 	// MaxParallel is how many machines move in place at once. Default 1.
 	MaxParallel int32 `json:"maxParallel,omitempty"`
-	// DrainFirst drains a machine before it moves in place. If maxUnavailable is 0, Skein borrows a machine meanwhile.
+	// DrainFirst drains a machine before it moves in place. If maxUnavailable is 0, Skein adds a stand-in meanwhile.
 	DrainFirst bool `json:"drainFirst,omitempty"`
 	// Resolved is the bundle as this revision pinned it. Skein writes it on owned sets and on machines.
 	Resolved *BundleSpec `json:"resolved,omitempty"`

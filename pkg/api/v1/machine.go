@@ -84,7 +84,7 @@ type MachineStatus struct {
 	BrokenAt *metav1.MicroTime `json:"brokenAt,omitempty" level:"3"`
 	// Converge is set while an operator's order to apply its bundle again waits for its turn.
 	Converge *ConvergeOrder `json:"converge,omitempty" level:"3"`
-	// Failure is set when the machine is given up on.
+	// Failure is set once the machine has failed to start.
 	Failure *Failure `json:"failure,omitempty"`
 	// Replace is true once an operator has asked for a replacement.
 	Replace bool `json:"replace,omitempty"`
@@ -178,13 +178,13 @@ type MachineRevision struct {
 	Labels []string `json:"labels,omitempty"`
 }
 
-// Failure says why a machine was given up on.
+// Failure says why a machine failed to start.
 type Failure struct {
 	// Reason is one word that the troubleshooting page explains.
 	Reason string `json:"reason"`
 	// Message gives the particulars.
 	Message string `json:"message"`
-	// At is when it was given up on.
+	// At is when it failed.
 	At metav1.MicroTime `json:"at"`
 }
 
@@ -200,7 +200,7 @@ type UpdateStatus struct {
 	Applied bool `json:"applied,omitempty"`
 	// Failed is true if the configuration run failed.
 	Failed bool `json:"failed,omitempty"`
-	// CatchUp is true if the machine was not serving when its turn began. It holds no place at the gate.
+	// CatchUp is true if the machine was not serving when its turn began. Other machines then do not wait for it.
 	CatchUp bool `json:"catchUp,omitempty" level:"2"`
 }
 

@@ -24,7 +24,7 @@ type MachineSetSpec struct {
 	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
 	// DeletePolicy orders a scale-down, after machines that are not ready: Oldest (the default), Newest or Random.
 	DeletePolicy DeletePolicy `json:"deletePolicy,omitempty"`
-	// Health says when a machine is given up on.
+	// Health says when an unhealthy machine is replaced.
 	Health Health `json:"health,omitzero"`
 	// Upkeep has machines rebooted, replaced for their age, or given new agents, without an operator.
 	Upkeep *Upkeep `json:"upkeep,omitempty" level:"2"`
@@ -42,7 +42,7 @@ const (
 	DeleteRandom DeletePolicy = "Random"
 )
 
-// Health says when a machine is given up on.
+// Health says when an unhealthy machine is replaced.
 type Health struct {
 	// Action is Replace (the default) or Report, which leaves an unhealthy machine in place.
 	Action HealthAction `json:"action,omitempty"`

@@ -80,7 +80,7 @@ type ConfigRunStatus struct {
 	Pending []string `json:"pending,omitempty"`
 	// Groups gathers machines with equal results, odd ones first.
 	Groups []ResultGroup `json:"groups,omitempty"`
-	// Deadline is when machines that have not answered are given up on.
+	// Deadline is when machines that have not answered count as unreachable.
 	Deadline metav1.MicroTime `json:"deadline,omitzero"`
 	// CompletedAt is set once every machine has a result.
 	CompletedAt *metav1.Time `json:"completedAt,omitempty"`

@@ -68,7 +68,7 @@ type MachineUpkeep struct {
 	JustRebooted bool `json:"justRebooted,omitempty"`
 	// RebootedAt is when it last came back from a reboot by Skein.
 	RebootedAt *metav1.MicroTime `json:"rebootedAt,omitempty"`
-	// Turn is set from the gate's admission until the machine has been available for minReadySeconds.
+	// Turn is set from the start of the chore until the machine has been available for minReadySeconds.
 	Turn *UpkeepTurn `json:"turn,omitempty"`
 }
 
@@ -97,7 +97,7 @@ type UpkeepTurn struct {
 	Chore Chore `json:"chore"`
 	// Since is when it began.
 	Since metav1.MicroTime `json:"since"`
-	// CatchUp is true if the machine was not serving then. It holds no place at the gate.
+	// CatchUp is true if the machine was not serving then. Other machines then do not wait for it.
 	CatchUp bool `json:"catchUp,omitempty"`
 	// Force skips a reboot's drain.
 	Force bool `json:"force,omitempty"`

@@ -61,6 +61,11 @@ func MendAt(m *v1.Machine, health *v1.Health) time.Time {
 	return m.Status.BrokenAt.Add(health.ReplaceAfter.Std())
 }
 
+// ReplacementStopped reports whether so many of a fleet's machines look unhealthy that the servers may be the ones at fault.
+func ReplacementStopped(owner v1.Owner) bool {
+	return IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
+}
+
 // Ended reports whether an instance is gone or being deleted, so that its silence means nothing.
 func Ended(m *v1.Machine) bool {
 	s := &m.Status
@@ -142,12 +147,12 @@ func SameNode(a, b v1.NodeBalancer) bool { return PortOf(a) == PortOf(b) && a.Po
 
 // InBalancers reports whether each NodeBalancer in the spec sends the machine traffic.
 func InBalancers(m *v1.Machine) bool {
-	for _, nb := range Provider(m).NodeBalancers {
-		if !slices.ContainsFunc(m.Status.Nodes, func(n v1.NodeStatus) bool { return SameNode(n.NodeBalancer, nb) && n.Mode == cloud.ModeAccept }) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(Provider(m).NodeBalancers, func(nb v1.NodeBalancer) bool { return !InBalancer(m, nb) })
+}
+
+// InBalancer reports whether one NodeBalancer port does.
+func InBalancer(m *v1.Machine, nb v1.NodeBalancer) bool {
+	return slices.ContainsFunc(m.Status.Nodes, func(n v1.NodeStatus) bool { return SameNode(n.NodeBalancer, nb) && n.Mode == cloud.ModeAccept })
 }
 
 // Phase is where a machine is in its life.

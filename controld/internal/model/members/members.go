@@ -31,31 +31,26 @@ func List(r state.Reader, fleet string) (list []host.Member, absent string) {
 	case len(owners) > 1:
 		return nil, fmt.Sprintf("both %s and %s have that name", v1.RefOf(owners[0]), v1.RefOf(owners[1]))
 	}
-	blind := Blind(owners[0])
+	stopped := lifecycle.ReplacementStopped(owners[0])
 	for _, m := range state.Machines.InFleet(r, v1.RefOf(owners[0])) {
-		if member, listed := Of(m, blind); listed {
+		if member, listed := Of(m, stopped); listed {
 			list = append(list, member)
 		}
 	}
 	return list, ""
 }
 
-// Blind reports whether so many of a fleet's machines look ill that the servers may be the ones at fault.
-func Blind(owner v1.Owner) bool {
-	return lifecycle.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
-}
-
-// Of describes a machine, and reports whether it is listed. While the servers
-// are blind, one that was ready until it fell silent stays ready, so that an
+// Of describes a machine, and reports whether it is listed. While replacement
+// is stopped, one that was ready until it fell silent stays ready, so that an
 // outage empties nobody's list.
-func Of(m *v1.Machine, blind bool) (member host.Member, listed bool) {
+func Of(m *v1.Machine, stopped bool) (member host.Member, listed bool) {
 	s := &m.Status
 	addresses := host.Addresses{Public: s.Instance.PublicIPv4, Private: s.Instance.PrivateIP, VPC: s.Instance.VPCAddress, IPv6: s.Instance.IPv6}
 	if s.Instance.Gone || addresses == (host.Addresses{}) {
 		return member, false
 	}
 	ready := s.ReadySince != nil
-	if blind && lifecycle.Silent(m) && s.StartedAt != nil && s.Instance.State == "running" {
+	if stopped && lifecycle.Silent(m) && s.StartedAt != nil && s.Instance.State == "running" {
 		unready, unheard := lifecycle.Condition(s.Conditions, v1.ConditionReady), lifecycle.Condition(s.Conditions, v1.ConditionAgentConnected)
 		ready = unready.LastTransitionTime.Unix() >= unheard.LastTransitionTime.Unix()
 	}
@@ -71,7 +66,7 @@ func Changed(c state.Change) string {
 			return state.FleetOf(record).Name
 		}
 	case v1.Owner:
-		if c.Old == nil || c.New == nil || Blind(c.Old.(v1.Owner)) != Blind(record) {
+		if c.Old == nil || c.New == nil || lifecycle.ReplacementStopped(c.Old.(v1.Owner)) != lifecycle.ReplacementStopped(record) {
 			return record.GetName()
 		}
 	}

@@ -23,8 +23,8 @@ func TestAnOutageLeavesReadyMembersReady(t *testing.T) {
 	off, draining := silent(silentAt), silent(silentAt)
 	off.Status.Instance.State, draining.Status.Drain = "offline", &v1.DrainStatus{}
 	for name, c := range map[string]struct {
-		m            *v1.Machine
-		blind, ready bool
+		m              *v1.Machine
+		stopped, ready bool
 	}{
 		"silent with many": {silent(silentAt), true, true},
 		"silent alone":     {silent(silentAt), false, false},
@@ -32,7 +32,7 @@ func TestAnOutageLeavesReadyMembersReady(t *testing.T) {
 		"powered off":      {off, true, false},
 		"draining":         {draining, true, false},
 	} {
-		if member, listed := Of(c.m, c.blind); !listed || member.Ready != c.ready {
+		if member, listed := Of(c.m, c.stopped); !listed || member.Ready != c.ready {
 			t.Errorf("%s: listed %t, ready %t", name, listed, member.Ready)
 		}
 	}

@@ -158,7 +158,7 @@ func (p *pass) tellTroubles(present []standing) {
 		case holds(present, t) || !p.next.Passed(p.w.Now, p.episodes.endsAt(p.w, t)):
 			still = append(still, t)
 		default:
-			p.sendPaced(p.news(v1.NotifyTroubleEnded, t.Fleet, t.Reason, "this no longer holds"))
+			p.sendPaced(p.news(v1.NotifyTroubleEnded, t.Fleet, t.Reason, "the trouble has ended"))
 		}
 	}
 	for _, t := range present {

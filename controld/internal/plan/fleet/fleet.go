@@ -173,7 +173,7 @@ func (p *pass) disturb(braked, windowShut bool) {
 		if create.StandIn {
 			m.Annotations = maps.Clone(m.Annotations)
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.AnnotationStandIn, "true")
-			p.Note(m, reason.Borrowed, "it stands in while machines are drained for their turns")
+			p.Note(m, reason.Borrowed, "it stands in while other machines are drained")
 		}
 		p.layout.fill(m, create.Domain)
 		r.Add(&roster.Member{}, m)

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -21,7 +22,7 @@ func (p *pass) awaitRewrite() bool {
 		switch {
 		case !m.Active() || !m.Started() || m.Silent():
 		case report != nil && report.Level() < level.Third: // It does not say.
-		case report == nil || report.Secrets == nil || report.Secrets.ID != id || report.Secrets.Error != "" && !m.SecretUnwritten():
+		case report == nil || report.Secrets == nil || report.Secrets.ID != id || report.Secrets.Error != "" && !lifecycle.SecretUnwritten(m.Machine):
 			if left++; left == 1 {
 				p.Awaits = append(p.Awaits, plan.Subject{Kind: plan.OfAgent, Name: string(m.UID)})
 			}

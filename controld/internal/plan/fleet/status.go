@@ -47,7 +47,7 @@ func (p *pass) report() {
 	p.explainAccess()
 	p.Add(health.ExplainStall(r))
 	if names := revision.SecretsOf(revision.Pins(r.History)); len(names) > 0 && !deleting {
-		p.Trouble(reason.SecretRolledBack, "a rollback left it with an earlier value of "+reason.Names(names), "you apply the Secret again, or undo it")
+		p.Trouble(reason.SecretRolledBack, "a rollback left the fleet with an earlier value of "+reason.Names(names), "you apply the Secret again, or undo it")
 	}
 	p.Waits = append(p.Waits, autoscale.Waits(r)...)
 	edited := r.Owner.GetGeneration() != p.stored.OwnerStatus().ObservedGeneration

@@ -62,15 +62,15 @@ func (p *pass) prune() bool {
 	}
 	p.WakeBy(r.Now.Add(r.Heartbeat / 2)) // Another fleet's progress changes no record of this one.
 	if len(awaited) > 0 {
-		p.Wait(reason.PruneWaiting, "it is pruned, and goes on serving until all the machines of "+reason.Names(awaited)+" do", "those are available"+keep)
+		p.Wait(reason.PruneWaiting, "it will be pruned, but goes on serving until all the machines of "+reason.Names(awaited)+" are available", "they are"+keep)
 		return false
 	}
 	if i := slices.IndexFunc(r.Members, func(m *roster.Member) bool { return m.Spec.Protected && m.Status.Removal == nil }); i >= 0 {
 		m := v1.RefOf(r.Members[i].Machine)
-		p.Trouble(reason.PruneWaiting, "it is pruned, but "+m.String()+" is protected", "you run `skein unprotect "+m.String()+"`"+keep)
+		p.Trouble(reason.PruneWaiting, "it is to be pruned, but "+m.String()+" is protected", "you run `skein unprotect "+m.String()+"`"+keep)
 		return false
 	}
-	p.Note(r.Owner, reason.Pruned, "the fleets that take its place serve, so it is deleted")
+	p.Note(r.Owner, reason.Pruned, "the fleets that replace it are serving, so it is deleted")
 	TearDown(p.d, p.stored, v1.Removal{Reason: string(reason.Deleted)}, r.Now)
 	return true
 }

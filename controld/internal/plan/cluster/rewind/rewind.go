@@ -79,7 +79,7 @@ func (x *Watch) Heard(d *state.Draft, w *plan.World, uid string, report *agentpr
 		x.ahead = map[string]bool{}
 	}
 	if x.ahead[uid] = true; len(x.ahead) >= agentsAhead {
-		x.freeze(d, w, "agents hold orders that it has not yet given")
+		x.freeze(d, w, "agents hold orders that are newer than it is")
 	} else if m := state.MachineByUID(d, uid); m != nil {
 		x.lone = m.Name
 	}
@@ -88,7 +88,7 @@ func (x *Watch) Heard(d *state.Draft, w *plan.World, uid string, report *agentpr
 // Conclude tells of an agent that is ahead alone, once the others have had their say.
 func (x *Watch) Conclude(d *state.Draft, w *plan.World) {
 	if x.lone != "" && !x.froze {
-		reason.WarnCluster(d, w.Now, reason.AgentAhead, "the agent of machine/%s holds orders from beyond the end of the log, and ignores new ones; "+
+		reason.WarnCluster(d, w.Now, reason.AgentAhead, "the agent of machine/%s holds orders that are newer than the servers' data, and so ignores theirs; "+
 			"if a server's disk was restored, apply your current manifests, and then run `skein replace machine/%[1]s`", x.lone)
 	}
 	x.lone = ""

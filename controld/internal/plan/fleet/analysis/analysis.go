@@ -95,10 +95,10 @@ func (j *Judgement) count(w *plan.World, owner v1.Owner, l sight) {
 	}
 	if s.Watched >= span {
 		s.Verdict = v1.VerdictPassed
-		j.Note(owner, reason.AnalysisPassed, "the canary of revision %d held for %s: %s", owner.OwnerStatus().Revision, span, values)
+		j.Note(owner, reason.AnalysisPassed, "the canary of revision %d passed its checks for %s: %s", owner.OwnerStatus().Revision, span, values)
 		return
 	}
-	j.Wait(reason.Analysing, fmt.Sprintf("the canary has held for %s of %s: %s", v1.Duration(s.Watched.Std().Round(time.Second)), span, s.Message), "that time is up, or a check fails")
+	j.Wait(reason.Analysing, fmt.Sprintf("the canary has passed its checks for %s of %s: %s", v1.Duration(s.Watched.Std().Round(time.Second)), span, s.Message), "that time is up, or a check fails")
 }
 
 // sight is what the checks' last readings say.

@@ -74,9 +74,9 @@ func resize(r *roster.Roster, size int, leaving roster.Members) {
 	if r.Status.Rollout == nil {
 		return
 	}
-	rollout, witnesses := *r.Status.Rollout, r.Members.Count((*roster.Member).AvailableAndCurrent)-leaving.Count((*roster.Member).AvailableAndCurrent)
+	rollout, updated := *r.Status.Rollout, r.Members.Count((*roster.Member).AvailableAndCurrent)-leaving.Count((*roster.Member).AvailableAndCurrent)
 	if size < r.Replicas {
-		rollout.Updated = int32(max(witnesses, int(rollout.Updated)+size-r.Replicas))
+		rollout.Updated = int32(max(updated, int(rollout.Updated)+size-r.Replicas))
 	} else if r.Members.Any((*roster.Member).AwaitsRollout) && !held(r) && !awaitsCanary(r) {
 		rollout.Updated += int32(size - r.Replicas)
 	}
@@ -96,7 +96,7 @@ func Waits(r *roster.Roster) (waits reason.Waits) {
 		waits.Trouble(reason.MaxMonthlyCost, s.Message, "the load falls, or you raise spec.autoscale.maxMonthlyCost")
 	}
 	if spare := roster.Spare(r.Owner); spare > 0 && missing(s) == "" && *v1.AutoscaleOf(r.Owner).ScaleIn.UseBilledHour {
-		waits.Wait(reason.BilledHour, fmt.Sprintf("%s beyond the %d needed, and paid for to the end of an hour", reason.Count(spare, "machine"), s.Desired), "each one's hour is nearly over; they stay if the load returns")
+		waits.Wait(reason.BilledHour, fmt.Sprintf("the fleet has %s more than the %d needed, kept because Linode bills whole hours", reason.Count(spare, "machine"), s.Desired), "each one's hour is nearly over; they stay if the load returns")
 	}
 	return waits
 }

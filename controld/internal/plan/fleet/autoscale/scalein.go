@@ -53,7 +53,7 @@ func due(r *roster.Roster, d *roster.Domain, members roster.Members, steps time.
 	drain, billed := autoscale.DrainTime(&d.Target.Template.Spec, steps), *v1.AutoscaleOf(r.Owner).ScaleIn.UseBilledHour
 	members = members.Filter(func(m *roster.Member) bool {
 		switch found := m.Status.Instance.FoundAt; {
-		case m.Pinned(), canary && m.OnTarget():
+		case m.Pinned(), canary && m.Current():
 			return false
 		case rolling:
 			return m.RolloutReplaces

@@ -25,7 +25,7 @@ type Verdict struct {
 	Blame string
 	// Suspects have failed, and may yet be explained. They hold the gate, and are not healed.
 	Suspects roster.Members
-	// LinodeAtWork is true while a machine holds its place through work of Linode's.
+	// LinodeAtWork is true while Linode's own work keeps a machine's turn from ending.
 	LinodeAtWork bool
 }
 
@@ -60,8 +60,8 @@ func Judge(r *roster.Roster, braked bool) (v Verdict) {
 	}
 	if len(v.Suspects) > 0 {
 		m := v.Suspects[0]
-		v.Trouble(reason.MachineSuspect, fmt.Sprintf("%s failed after the change reached it, so no other is changed: %s", m.Name, lifecycle.Condition(m.Status.Conditions, v1.ConditionReady).Message),
-			"it recovers, Linode explains it, or the change gets the blame")
+		v.Trouble(reason.MachineSuspect, fmt.Sprintf("%s failed after the change reached it, so no other machine is changed for now: %s", m.Name, lifecycle.Condition(m.Status.Conditions, v1.ConditionReady).Message),
+			"it recovers, Linode reports work on it, or Skein blames the change and stops the rollout")
 	}
 	return v
 }
@@ -107,7 +107,7 @@ func examine(r *roster.Roster, m *roster.Member) (f failure, failed bool) {
 	case worked && !m.Ready():
 		f.due = plan.Latest(f.at, r.WatchedSince(m.Machine)).Add(patience)
 	case reported && s.Update.Applied && (!m.Ready() || !lifecycle.InBalancers(m.Machine)):
-		// A service may take a while to return from its change. Meanwhile the machine holds its place.
+		// A service may take a while to return from its change. Its turn lasts meanwhile.
 		resumed := lifecycle.Condition(s.Conditions, v1.ConditionDrained).LastTransitionTime.Time
 		f.at = plan.Latest(seen.RevisionAt, s.Update.Since.Time, resumed).Add(patience)
 		f.due, f.how = f.at, fmt.Sprintf("it has not served for replaceAfter (%s): %s", r.Spec.Health.ReplaceAfter, whyNot(m))
@@ -170,7 +170,7 @@ func (v *Verdict) weigh(r *roster.Roster, f failure, braked bool) {
 	v.blame(f.Member, f.how)
 	judged := f.Machine
 	if f.Updating() {
-		judged = freePlace(judged)
+		judged = endTurn(judged)
 	}
 	if f.Status.BrokenAt == nil && mendable(r, f.Member) {
 		judged = new(*judged)
@@ -221,8 +221,8 @@ func (v *Verdict) linodeAsked(r *roster.Roster, f failure) bool {
 	return asked
 }
 
-// freePlace ends a failed machine's hold on the gate: the blame now does that.
-func freePlace(m *v1.Machine) *v1.Machine {
+// endTurn ends a failed machine's turn. The blame now keeps the others waiting.
+func endTurn(m *v1.Machine) *v1.Machine {
 	m = new(*m)
 	if u := m.Status.Update; u.Applied {
 		m.Status.Update = nil
@@ -246,7 +246,7 @@ func CutOff(r *roster.Roster) (d roster.Decision) {
 			lost := new(*m.Machine)
 			lost.Status.CutOff, lost.Status.Replace = true, true
 			d.Put(m, lost)
-			d.Warn(m, reason.CutOff, "it is silent on a revision that failed, so it will be replaced")
+			d.Warn(m, reason.CutOff, "its agent went silent on a revision that failed, so the machine will be replaced")
 		}
 	}
 	return d

@@ -43,13 +43,13 @@ type Change struct {
 	Removes, CreateFirst bool
 	// Swaps is a removal that makes way for the current revision, whose machines count only once it has soaked.
 	Swaps bool
-	// Standby takes it out of service until an operator returns it. That needs no place.
+	// Standby takes it out of service until an operator returns it. That needs no turn.
 	Standby bool
 	// Reruns applies again what the machine has already.
 	Reruns bool
 	// Drains takes it out of service for its turn.
 	Drains bool
-	// Parallel is how many may hold a place at once, for a change that removes nothing.
+	// Parallel is how many may be in their turn at once, for a change that removes nothing.
 	Parallel int
 	// CatchUp is a turn for a machine that does not serve. These queue apart from the others.
 	CatchUp bool
@@ -65,7 +65,7 @@ const (
 	Braked
 	WindowShut
 	Pinned
-	NoPlace
+	Queued
 	Unheard
 	TooFewServe
 )
@@ -75,9 +75,9 @@ type Gate struct {
 	r     *roster.Roster
 	rules Rules
 
-	counted             bool
-	holders, catchingUp int
-	// failed are the holders whose run of the current change has failed.
+	counted            bool
+	inTurn, catchingUp int
+	// failed are those in their turn whose run of the current change has failed.
 	failed int
 	// serving can be relied on, unheard would be if this leader had heard them,
 	// and viable are serving, or are to go in their turn.
@@ -131,7 +131,7 @@ func (g *Gate) floor(c Change) int {
 		if c.CreateFirst {
 			short = 0
 		}
-		// Parked machines will not return, so a swap that leaves as many serving as before may go ahead.
+		// Machines that need an operator will not return, so a swap that leaves as many serving as before may go ahead.
 		short = max(short, g.needOperator)
 	}
 	return g.r.Replicas - short
@@ -168,7 +168,7 @@ func dispensable(m *roster.Member) bool {
 }
 
 func (g *Gate) turn(m *roster.Member, c Change) Answer {
-	lane, has := &g.holders, g.holds(m)
+	lane, has := &g.inTurn, g.takesTurn(m)
 	if c.CatchUp {
 		lane, has = &g.catchingUp, catchesUp(m)
 	}
@@ -179,9 +179,9 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 	switch {
 	case g.r.Assumed:
 	case m.InUpkeep() && (c.Origin != Rollout || !mayNeedCure(m)), !has && taken >= c.Parallel:
-		return NoPlace
+		return Queued
 	case c.Origin != Rollout && !c.CatchUp && taken > c.Parallel:
-		return NoPlace // Many can have a place that a rollout owes them, and no other change may use those.
+		return Queued // A rollout can leave many in their turn, and no other change may take over those turns.
 	case g.r.Now.Sub(g.r.SeenOf(m.Machine).HeardAt) > g.r.Heartbeat*3/2:
 		return Unheard // It may be lost already, and the change would get the blame.
 	case c.Drains && (!g.spares(m, floor) || joining(m) && g.serving < floor):
@@ -237,14 +237,14 @@ func (g *Gate) count() {
 			}
 		case m.Available && !m.Updating() && !m.InUpkeep():
 			g.unheard++
-		case m.Outgoing == "" && g.r.NeedsOperator(m) && (m.Spec.Standby || !m.OnTarget() || g.r.Proven()):
+		case m.Outgoing == "" && g.r.NeedsOperator(m) && (m.Spec.Standby || !m.Current() || g.r.Proven()):
 			g.needOperator++ // An unproven revision's own failures must not lower the floor.
 		}
 		if serves || m.Outgoing != "" || m.RolloutReplaces && m.Counted() {
 			g.viable++
 		}
-		if g.holds(m) {
-			if g.holders++; m.HasChange() && m.Updating() && m.Status.Update.Failed {
+		if g.takesTurn(m) {
+			if g.inTurn++; m.HasChange() && m.Updating() && m.Status.Update.Failed {
 				g.failed++
 			}
 		} else if catchesUp(m) {
@@ -264,9 +264,9 @@ func (g *Gate) serves(m *roster.Member) bool {
 	return g.r.Assumed || seen.Report != nil && seen.Report.Ready && !seen.HeardAt.Before(g.r.WatchedSince(m.Machine))
 }
 
-// holds reports whether a machine has a place: during its turn, and again if
+// takesTurn reports whether a machine counts as in its turn. It does again if
 // its NodeBalancer drops it while the change is unproven.
-func (g *Gate) holds(m *roster.Member) bool {
+func (g *Gate) takesTurn(m *roster.Member) bool {
 	if m.InUpkeep() && !m.Status.Upkeep.Turn.CatchUp {
 		return true
 	}
@@ -291,11 +291,11 @@ func (g *Gate) Short() bool { return g.needed > 0 }
 func (g *Gate) ExplainFloor(what, until string) (notes plan.Notes) {
 	if g.unheard > 0 {
 		notes.WakeBy(g.r.Now.Add(g.r.Heartbeat / 10)) // Hearing an agent changes no record, so nothing else would.
-		notes.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; at least %d must be available, and the leader has yet to hear from some", what, g.needed), "their agents report to it")
+		notes.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; the fleet must keep %d available, and the leader has not heard from all of them yet", what, g.needed), "their agents report to it")
 	} else if g.soaking > 0 && g.needed > g.floor(Change{}) {
 		notes.Wait(reason.AvailabilityBudget, what+"; a new machine does not count as available until it has soaked", "the soak ends")
 	} else {
-		notes.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; %d are available and at least %d must be", what, g.serving, g.needed), until)
+		notes.Wait(reason.AvailabilityBudget, fmt.Sprintf("%s; the fleet has %d available, and must keep %d", what, g.serving, g.needed), until)
 	}
 	return notes
 }

@@ -52,9 +52,9 @@ func BrakeOf(r *roster.Roster) (b Brake) {
 	} else if suspect && r.Silent-cutOff > silentAllowed {
 		b.Why = fmt.Sprintf("%d of the cluster's %d agents are silent, and maxUnhealthy (%s) allows %d", r.Silent, r.Enrolled, limit, silentAllowed)
 	}
-	switch was := Braked(r.Owner); {
+	switch was := lifecycle.ReplacementStopped(r.Owner); {
 	case b.Why == "" && was:
-		b.Note(r.Owner, reason.ReplacementResumed, "enough machines are back; every replaceAfter timer starts over")
+		b.Note(r.Owner, reason.ReplacementResumed, "enough machines have recovered, so unhealthy ones are replaced again; every replaceAfter timer starts over")
 	case b.Why == "":
 		b.MayReplace = true
 	case !was:

@@ -18,14 +18,14 @@ import (
 // MaxFailedRounds is how many tries in a row may fail before creates stop.
 const MaxFailedRounds = 4
 
-// Healing is which machines are given up on.
+// Healing is which machines are failed or replaced.
 type Healing struct {
 	roster.Decision
 	FailedStarts *v1.FailedStarts
 }
 
-// Heal gives up on machines that are gone or never started, and, if it may
-// replace, on those that stay unhealthy. It leaves the suspects alone.
+// Heal removes machines that are gone or never started, and, if it may
+// replace, those that stay unhealthy. It leaves the suspects alone.
 func Heal(r *roster.Roster, mayReplace bool, suspects roster.Members) Healing {
 	h, spec := Healing{FailedStarts: r.Status.FailedStarts}, &r.Spec.Health
 	for _, m := range r.Members {
@@ -120,8 +120,8 @@ func StartAllowance(r *roster.Roster, wanted int) (allowed int, notes plan.Notes
 	retryAt := failed.LastAt.Add(r.Spec.Health.StartupTimeout.Std() / 10 * time.Duration(1<<(failed.Rounds-1)))
 	trying := r.Members.Any(func(m *roster.Member) bool { return m.Active() && !m.Started() && !m.Pinned() })
 	if trying || !notes.Passed(r.Now, retryAt) {
-		notes.Trouble(reason.CreatesSlowed, fmt.Sprintf("%s of new machines failed; the last: %s", reason.Count(int(failed.Rounds), "round"), failed.Message),
-			"a machine becomes Ready; one is tried at a time, the next no sooner than "+reason.Clock(retryAt))
+		notes.Trouble(reason.CreatesSlowed, fmt.Sprintf("%s of new machines failed to start; the last failure: %s", reason.Count(int(failed.Rounds), "round"), failed.Message),
+			"a machine becomes Ready; Skein tries one at a time, and the next no sooner than "+reason.Clock(retryAt))
 		return 0, notes
 	}
 	return 1, notes

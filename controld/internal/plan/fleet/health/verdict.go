@@ -1,5 +1,5 @@
-// Package health decides when a machine is given up on, and when so many look
-// ill that none is.
+// Package health decides when an unhealthy machine is replaced, and when so many
+// look unhealthy that none is.
 package health
 
 import (
@@ -14,7 +14,7 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Verdict is whether an unhealthy machine may be given up on.
+// Verdict is whether an unhealthy machine may be replaced.
 type Verdict struct {
 	Replace bool
 	// Due is when replaceAfter ends.
@@ -31,10 +31,10 @@ type Verdict struct {
 // Until says what the machine is waiting for.
 func (v Verdict) Until() string {
 	if v.Alive != "" {
-		return "it stops showing signs of life (it is kept while " + v.Alive + ")"
+		return "it is confirmed dead; it is kept while " + v.Alive
 	}
 	if v.excuse != "" {
-		return "it is given up on, which cannot happen while " + v.excuse
+		return "it is replaced; that waits while " + v.excuse
 	}
 	return "replaceAfter ends at " + reason.Clock(v.Due)
 }
@@ -50,7 +50,7 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 		since = plan.Latest(since, seen.NotReadySince)
 	}
 	// Agents that fall silent together are noticed up to a heartbeat apart. The
-	// floor lets the brake count them all before the first is condemned.
+	// floor lets the brake count them all before the first is replaced.
 	v := Verdict{Due: since.Add(max(health.ReplaceAfter.Std(), w.Silence()+2*w.Heartbeat))}
 	fresh := plan.Latest(v.Due, w.Now.Add(-max(w.Silence(), time.Minute)))
 	switch {
@@ -62,7 +62,7 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 		v.excuse = "Linode has the instance in maintenance"
 	case w.Now.Before(v.Due):
 	case !silent && (seen.Report == nil || seen.Report.Ready):
-		v.excuse = "its agent has not said that it is unready"
+		v.excuse = "the leader has yet to hear from its agent that it is unready"
 	case seen.InstanceAt.Before(fresh) || w.MaintenanceAt.Before(fresh) || len(life.unlisted(w, fresh)) > 0:
 		v.askInstance, v.askMaintenance, v.askPorts = seen.InstanceAt.Before(fresh), w.MaintenanceAt.Before(fresh), life.unlisted(w, fresh)
 		v.excuse = "Linode has yet to confirm its status"
@@ -88,11 +88,6 @@ func Examine(p *plan.Step) Verdict {
 	return v
 }
 
-// Braked reports whether a fleet is on record as having stopped replacement.
-func Braked(owner v1.Owner) bool {
-	return lifecycle.IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReplacementStopped)
-}
-
 // Explain says what will become of an unhealthy machine.
 func Explain(p *plan.Step) {
 	if !lifecycle.Unhealthy(p.M) {
@@ -104,7 +99,7 @@ func Explain(p *plan.Step) {
 		until += fmt.Sprintf("you replace it; Skein will not, because %s", why)
 	} else if lifecycle.AwaitsMending(p.M) {
 		until += "you apply a fix or undo the change; it returns in place to what last worked at " + reason.Clock(lifecycle.MendAt(p.M, &p.Owner.SetSpec().Health))
-	} else if Braked(p.Owner) {
+	} else if lifecycle.ReplacementStopped(p.Owner) {
 		until += "replacement is no longer stopped"
 	} else if v := Examine(p); v.Alive != "" {
 		until += fmt.Sprintf("you run `skein delete %s --force`; it will not be replaced while %s", v1.RefOf(p.M), v.Alive)

@@ -1,6 +1,9 @@
 package inplace
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
@@ -30,4 +33,20 @@ var Leave = &turn.Kind{
 	},
 	Reason: reason.ChangingBalancers, What: "still to leave a NodeBalancer that the template has dropped",
 	Until: "each gets traffic from every NodeBalancer in the template, and its turn comes",
+}
+
+// balancerMoves gives "join NodeBalancer 12 and leave NodeBalancer 9".
+func balancerMoves(m *v1.Machine) string {
+	var moves []string
+	for _, nb := range lifecycle.Provider(m).NodeBalancers {
+		if !lifecycle.InBalancer(m, nb) {
+			moves = append(moves, fmt.Sprint("join NodeBalancer ", nb.ID))
+		}
+	}
+	for _, n := range m.Status.Nodes {
+		if lifecycle.Dropped(m, n.NodeBalancer) {
+			moves = append(moves, fmt.Sprint("leave NodeBalancer ", n.ID))
+		}
+	}
+	return strings.Join(moves, " and ")
 }

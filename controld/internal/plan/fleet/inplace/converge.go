@@ -12,7 +12,7 @@ import (
 // Converge has a machine apply its bundle again, at an operator's order. It keeps
 // its own revision and Secrets, so a pause or a stop does not hold it.
 var Converge = &turn.Kind{
-	Due: func(_ *turn.Queue, m *roster.Member) bool { return m.ConvergeOrdered() },
+	Due: func(_ *turn.Queue, m *roster.Member) bool { return ordered(m) },
 	Change: func(q *turn.Queue, m *roster.Member) (gate.Change, bool) {
 		u := m.Status.Update
 		return gate.Change{
@@ -24,12 +24,16 @@ var Converge = &turn.Kind{
 		return lifecycle.Rerun(m.Machine, lifecycle.NextRun(q.Draft.Version(), q.R.Level), catchUp, q.R.Now)
 	},
 	Reason: reason.MovingInPlace, What: "still to converge",
-	Until:  "the machines that are being changed serve again, and each of these is heard and not in standby",
+	Until:  "the machines that are being changed serve again, and the agent of each of these is heard and it is not in standby",
 	Drains: func(_ *turn.Pass, m *roster.Member) bool { return mayConverge(m) && m.Available && drainsToConverge(m) },
 }
 
+func ordered(m *roster.Member) bool {
+	return m.Status.Converge != nil && m.Active() && m.Spec.Config != nil
+}
+
 func mayConverge(m *roster.Member) bool {
-	return m.ConvergeOrdered() && m.Outgoing == "" && !m.Spec.Standby && !m.Silent()
+	return ordered(m) && m.Outgoing == "" && !m.Spec.Standby && !m.Silent()
 }
 
 func drainsToConverge(m *roster.Member) bool {

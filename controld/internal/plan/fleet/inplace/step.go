@@ -43,17 +43,17 @@ func advance(p *plan.Step) {
 		p.Wait(reason.Updating, "the readiness checks have yet to run", "the agent reports them")
 	case p.M.Spec.Standby || s.Update.CatchUp:
 		s.Update = nil
-		p.Note(p.M, reason.Updated, "the machine caught up")
+		p.Note(p.M, reason.Updated, "the machine was updated while it was out of service")
 	case s.ReadySince == nil && reason.CheckFailing.Is(ready.Reason):
 		p.Trouble(reason.CheckFailing, "it has taken a change, and fails its checks: "+ready.Message,
 			"they pass, or you apply a fix or undo the change")
 	case s.ReadySince == nil:
 		p.Wait(reason.Updating, ready.Message, "the machine is Ready")
 	case !lifecycle.InBalancers(p.M) || lifecycle.InOldBalancer(p.M):
-		p.Wait(reason.Updating, "its NodeBalancers are not yet as its spec has them", "those in the spec send it traffic, and no other does")
+		p.Wait(reason.Updating, "the machine is waiting to "+balancerMoves(p.M), "it gets traffic from the NodeBalancers in its spec, and from no other")
 	case turn.Proven(p, s.Update.Since.Time):
 		s.Update = nil
-		p.Note(p.M, reason.Updated, "the machine moved in place and is ready")
+		p.Note(p.M, reason.Updated, "the machine was updated in place, and is ready")
 	}
 }
 

@@ -86,14 +86,14 @@ func choose(turns *turn.Queue, due roster.Members) {
 	case len(ranks[serving]) == 0 || q.Braked || r.Proven():
 		// A change may be the cure for a fleet that is ill, and a proven one can do no harm.
 		q.offer(ranks[unwell])
-	case idle && (q.Answers[gate.TooFewServe] > 0 || q.Gate.Short() && q.Answers[gate.NoPlace] == q.elsewhere):
+	case idle && (q.Answers[gate.TooFewServe] > 0 || q.Gate.Short() && q.Answers[gate.Queued] == q.elsewhere):
 		// The others, or a removal that their regions wait for, need these to return, which may take this very change.
 		// One that needs an operator is risked only if the change works elsewhere, and no surge can make up for it.
 		if r.Budget.Surge > 0 || !r.ChangeWorks() {
 			ranks[unwell] = slices.DeleteFunc(ranks[unwell], r.NeedsOperator)
 		}
 		q.offer(ranks[unwell])
-	case idle && q.Answers[gate.NoPlace] > 0: // Or they wait for one that has not served since its reboot.
+	case idle && q.Answers[gate.Queued] > 0: // Or they wait for one that has not served since its reboot.
 		q.offer(ranks[unwell].Filter((*roster.Member).InUpkeep))
 	}
 }
@@ -120,7 +120,7 @@ func (q *queue) offer(members roster.Members) {
 			return
 		case c.Held, c.Doubt && m.Started(), canaryFull, awaitsSoak && !lost(m): // The rollout says why.
 		case rank(m) == serving && m.Domain.Name != c.Status.Domain && !r.Assumed:
-			q.Refuse(m, gate.NoPlace)
+			q.Refuse(m, gate.Queued)
 			q.elsewhere++
 		case m.Started() && !r.Assumed && r.SeenOf(m.Machine).HeardAt.Before(r.History.Current().CreatedAt) && blame.RunsFailed(r, m):
 			q.Refuse(m, gate.Unheard) // The failed revision may have cut it off, and then it is replaced.

@@ -26,8 +26,8 @@ type Create struct {
 }
 
 // Grow creates the machines that domains lack, as far as the limits allow, and
-// a stand-in for the domain borrow, if that is set.
-func Grow(r *roster.Roster, c rollout.Course, borrow *roster.Domain) (g Growth) {
+// a stand-in for the domain standIn, if that is set.
+func Grow(r *roster.Roster, c rollout.Course, standIn *roster.Domain) (g Growth) {
 	lacking, wanted := map[*roster.Domain]int{}, 0
 	for _, d := range r.Domains {
 		lacking[d] = max(0, d.Want-d.Members.Count((*roster.Member).Kept))
@@ -36,9 +36,9 @@ func Grow(r *roster.Roster, c rollout.Course, borrow *roster.Domain) (g Growth) 
 		}
 		wanted += lacking[d]
 	}
-	borrowing := !r.Slotted && wanted == 0 && borrow != nil && len(r.Members) < r.Replicas+r.Budget.Surge
-	if borrowing {
-		lacking[borrow], wanted = 1, 1
+	standingIn := !r.Slotted && wanted == 0 && standIn != nil && len(r.Members) < r.Replicas+r.Budget.Surge
+	if standingIn {
+		lacking[standIn], wanted = 1, 1
 	}
 	// While a failure is in doubt, nobody can say which revision to create.
 	if wanted == 0 || c.Doubt {
@@ -58,14 +58,14 @@ func Grow(r *roster.Roster, c rollout.Course, borrow *roster.Domain) (g Growth) 
 	// A canary that is on its way out leaves its place to another, as ChooseOutgoing reckons.
 	current := r.Members.Count(func(m *roster.Member) bool { return m.HasTemplate() && m.Kept() })
 	safe := map[*roster.Domain]revision.Target{}
-	if borrowing {
-		safe[borrow] = rollout.StandIn(r, borrow)
+	if standingIn {
+		safe[standIn] = rollout.StandIn(r, standIn)
 	}
 	for range allowed {
 		d := slices.MaxFunc(r.Domains, func(a, b *roster.Domain) int { return lacking[a] - lacking[b] })
 		lacking[d]--
-		create := Create{Domain: d, Target: d.Target, Converge: r.History.Converge, StandIn: borrowing}
-		if c.Held || borrowing || c.Canary > 0 && current >= c.Canary {
+		create := Create{Domain: d, Target: d.Target, Converge: r.History.Converge, StandIn: standingIn}
+		if c.Held || standingIn || c.Canary > 0 && current >= c.Canary {
 			if _, ok := safe[d]; !ok {
 				safe[d] = revision.In(rollout.Safe(r), d.Name)
 			}
@@ -94,10 +94,10 @@ func (g *Growth) surgeAllowance(r *roster.Roster, c rollout.Course, wanted int) 
 	}
 	for _, m := range r.Members {
 		if free == 0 && m.NeedsNewInstance && m.Status.Failure != nil && m.Status.Removal == nil && !m.Spec.Protected {
-			g.Remove(r, m, reason.FailedStart, "a later revision needs its place in the budget")
+			g.Remove(r, m, reason.FailedStart, "it failed to start, and a later revision needs the room under maxSurge")
 		}
 	}
-	g.Wait(reason.SurgeBudget, fmt.Sprintf("%s still to create; replicas + maxSurge allows %d instances, counting those on their way in or out", reason.Count(wanted-free, "machine"), limit),
+	g.Wait(reason.SurgeBudget, fmt.Sprintf("%s still to create; replicas + maxSurge allows %d instances, including those being created or deleted", reason.Count(wanted-free, "machine"), limit),
 		"an old machine is deleted")
 	return free
 }

@@ -17,8 +17,8 @@ import (
 
 var removalCauses = map[reason.Reason]string{
 	reason.Rollout:   "it runs an earlier revision",
-	reason.Replace:   "an operator asked for its replacement, or a failed revision cut it off",
-	reason.Rebalance: "its failure domain holds more than its share",
+	reason.Replace:   "an operator asked for its replacement, or its agent went silent on a revision that failed",
+	reason.Rebalance: "its region has more than its share of the machines",
 	reason.ScaleDown: "there are more machines than replicas",
 	reason.Expired:   "it is older than maxLifetime",
 	reason.Returned:  "it stood in for drained machines, and is no longer needed",
@@ -57,7 +57,7 @@ func ChooseOutgoing(r *roster.Roster, c rollout.Course) Outgoing {
 			o.Causes[m] = cause
 		}
 		if stuck := surplus - len(candidates); stuck > 0 {
-			o.Trouble(reason.Protected, fmt.Sprintf("%s too many, but protected, in standby or awaiting an agent", reason.Count(stuck, "machine")),
+			o.Trouble(reason.Protected, fmt.Sprintf("the fleet has %s too many, but those that could go are protected, in standby or awaiting an agent", reason.Count(stuck, "machine")),
 				"you unprotect, activate, release or delete them")
 		}
 	}
@@ -187,7 +187,7 @@ func Shrink(r *roster.Roster, g *gate.Gate) (d roster.Decision) {
 		}
 	}
 	if blocked > 0 {
-		d.Add(g.ExplainFloor(reason.Count(blocked, "machine")+" still to go", "another machine is available"))
+		d.Add(g.ExplainFloor(reason.Count(blocked, "machine")+" still to be removed", "another machine is available"))
 	}
 	return d
 }

@@ -66,7 +66,7 @@ func scaledIn(r *roster.Roster, m *roster.Member) bool {
 // HasWork is false if all that is left is not the rollout's to do: machines that
 // an operator holds or will delete, or that fell ill with no change to blame.
 func HasWork(r *roster.Roster) bool {
-	// Without surge, parked machines can use up the whole budget.
+	// Without surge, machines that need an operator can use up the whole budget.
 	starved := r.Budget.Surge == 0 && r.Members.Count(r.NeedsOperator) >= r.Budget.Unavailable
 	config := r.History.Current().Template.Spec.Config
 	fresh := len(r.History.Revisions) == 1 && !r.History.Current().Completed

@@ -28,7 +28,7 @@ func LeftOver(r *roster.Roster) (l Leftovers) {
 		_, serves := lifecycle.AvailableFrom(m.Machine, r.Spec)
 		return serves
 	}); n > 0 {
-		l.Wait(reason.MinReadySeconds, reason.Count(n, "machine")+" Ready but not yet available", fmt.Sprintf("each is confirmed to have served for %d s", r.Spec.MinReadySeconds))
+		l.Wait(reason.MinReadySeconds, reason.Count(n, "machine")+" Ready, but not yet for minReadySeconds", fmt.Sprintf("each is confirmed to have served for %d s", r.Spec.MinReadySeconds))
 	}
 	var pinned, behind []string
 	manual, unwritten := 0, 0
@@ -44,7 +44,7 @@ func LeftOver(r *roster.Roster) (l Leftovers) {
 			pinned, stays = append(pinned, m.Name), m.Status.Update == nil && !m.AwaitsRollout()
 		case m.NeedsUpdate && !m.RolloutReplaces && obstacle(m) != "":
 			behind, stays = append(behind, fmt.Sprintf("%s (%s)", m.Name, obstacle(m))), stays || m.TooOld
-		case m.SecretUnwritten() && m.AvailableAndCurrent(): // It says why itself.
+		case !m.Settled() && m.AvailableAndCurrent() && lifecycle.SecretUnwritten(m.Machine): // It says why itself.
 			unwritten, stays = unwritten+1, true
 		}
 		l.Final = l.Final && (stays || m.Settled())
@@ -55,7 +55,7 @@ func LeftOver(r *roster.Roster) (l Leftovers) {
 			"you unprotect, activate or replace them")
 	}
 	if len(behind) > 0 {
-		l.Trouble(reason.LeftBehind, reason.Count(len(behind), "machine")+" not reached by the change: "+reason.Names(behind), "each returns to service, and catches up")
+		l.Trouble(reason.LeftBehind, reason.Count(len(behind), "machine")+" not reached by the change: "+reason.Names(behind), "each returns to service, and is then updated")
 	}
 	if manual > 0 {
 		l.explainOnDelete(r, manual)

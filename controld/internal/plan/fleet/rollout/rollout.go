@@ -116,7 +116,7 @@ func reachedAll(r *roster.Roster, braked bool) bool {
 		case m.NeedsUpdate:
 			return m.AwaitsRollout() && (m.Ready() || !m.Started())
 		}
-		return m.OnTarget() && !m.Available && !m.Pinned() && (m.Ready() || !m.Started())
+		return m.Current() && !m.Available && !m.Pinned() && (m.Ready() || !m.Started())
 	}
 	return !r.Members.Any(unfinished) && r.Members.Count((*roster.Member).Counted) >= r.Replicas
 }
@@ -134,12 +134,8 @@ func (c *Course) findStop(r *roster.Roster) {
 		c.Stopped = new(c.Waits[len(c.Waits)-1])
 	}
 	failed := r.Members.Filter(func(m *roster.Member) bool {
-		u := m.Status.Update
-		if u == nil || !u.Failed || !m.Counted() || m.NeedsUpdate || m.DueForReplacement() {
-			return false
-		}
 		// One that was broken before says nothing against a change that others run.
-		return !u.CatchUp || !r.ChangeWorks()
+		return m.UpdateFailed() && (!m.Status.Update.CatchUp || !r.ChangeWorks())
 	})
 	switch starts := r.Status.FailedStarts; {
 	case len(failed) > 0:
@@ -150,7 +146,7 @@ func (c *Course) findStop(r *roster.Roster) {
 	case failedAnalysis(c.Status):
 		stop(reason.AnalysisFailed, c.Status.Analysis.Message, "you apply a fix, run `skein rollout undo "+r.Ref.String()+"`, or overrule the check with "+resume(r))
 	case starts != nil && starts.Rounds >= health.MaxFailedRounds:
-		stop(reason.CreatesStopped, fmt.Sprintf("%d rounds of new machines failed; the last: %s", starts.Rounds, starts.Message),
+		stop(reason.CreatesStopped, fmt.Sprintf("%d rounds of new machines failed to start; the last failure: %s", starts.Rounds, starts.Message),
 			"you fix the template, or fix the cause and run "+resume(r))
 	case c.Status.Stalled:
 		stop(reason.ProgressDeadlineExceeded, fmt.Sprintf("no progress for progressDeadline (%s)", r.Owner.RolloutSpec().ProgressDeadline),
@@ -170,7 +166,7 @@ func domain(r *roster.Roster, current string) string {
 	listed := r.Listed()
 	if i := slices.IndexFunc(listed, func(d *roster.Domain) bool { return d.Name == current }); i >= 0 {
 		unfinished := listed[i].Members.Any(func(m *roster.Member) bool {
-			return due(m) || m.Updating() || m.OnTarget() && !m.Started() && !m.Pinned()
+			return due(m) || m.Updating() || m.Current() && !m.Started() && !m.Pinned()
 		})
 		if unfinished || listed[i].Members.Count((*roster.Member).Counted) < listed[i].Want {
 			return current
@@ -198,7 +194,7 @@ func Safe(r *roster.Roster) *state.Revision {
 	return withLive(good, current)
 }
 
-// StandIn returns what a borrowed machine runs. That is Safe, unless the fleet
+// StandIn returns what a stand-in runs. That is Safe, unless the fleet
 // has left its region: from there it would take none of the others' traffic.
 func StandIn(r *roster.Roster, d *roster.Domain) revision.Target {
 	safe := revision.In(Safe(r), d.Name)

@@ -88,7 +88,7 @@ func (c *Course) awaitSoak(r *roster.Roster, m *roster.Member, end time.Time) (u
 	until = reason.Clock(end) + ", if the latest try of each check has passed"
 	if report == nil {
 		c.Awaits = append(c.Awaits, agent)
-		return "the leader has heard its agent, and has watched it for that long"
+		return "the new leader has heard from its agent, and has watched it for that long"
 	}
 	if !c.Passed(r.Now, end) {
 		return until

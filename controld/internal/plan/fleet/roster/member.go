@@ -1,11 +1,6 @@
 package roster
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
-	"strings"
-
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -14,23 +9,26 @@ import (
 // Member is a machine with what this pass has worked out about it.
 type Member struct {
 	*v1.Machine
-	Domain    *Domain
+	Domain *Domain
+	// Available machines have been Ready, and in their NodeBalancers, for minReadySeconds.
 	Available bool
-	// NeedsNewInstance needs a new instance, and Superseded will get one from the rollout.
-	NeedsNewInstance, RolloutReplaces bool
-	// NeedsUpdate needs a move in place, which its agent is TooOld to make.
-	NeedsUpdate, TooOld bool
-	// RanOnOldTemplate keeps an earlier template, and has taken a Secret's value, or an order to converge, that has yet to complete.
-	RanOnOldTemplate bool
-	// StandIn stands in while others are drained. No revision applies to it.
+	// StandIn machines serve while others are drained. No revision applies to them.
 	StandIn bool
-	// SlotMismatch holds a slot that is beyond replicas, or whose volumes are to change.
+
+	// NeedsNewInstance is true if it cannot get the current revision in place. RolloutReplaces is true if the rollout will replace it for that.
+	NeedsNewInstance, RolloutReplaces bool
+	// NeedsUpdate is true if it is to change in place, and TooOld if its agent would ignore part of that change.
+	NeedsUpdate, TooOld bool
+	// RanOnOldTemplate machines keep an earlier template, and have taken a Secret's new value or an order to converge.
+	RanOnOldTemplate bool
+	// SlotMismatch is true if its slot is beyond replicas, or its volumes are to change.
 	SlotMismatch bool
-	// ScaledIn was chosen by the autoscaler when it lowered replicas.
+	// ScaledIn machines were chosen by the autoscaler when it lowered replicas.
 	ScaledIn bool
+
 	// Chore is the upkeep that it gets as soon as the gate allows.
 	Chore v1.Chore
-	// Outgoing is why it goes as soon as the gate allows.
+	// Outgoing is why it is removed as soon as the gate allows.
 	Outgoing reason.Reason
 
 	known facts
@@ -59,185 +57,35 @@ func (m *Member) learn() {
 	}
 }
 
-// Active machines are neither leaving nor given up on.
+// Active machines have not failed, and are not being removed.
 func (m *Member) Active() bool { return m.facts().active }
 
 // Counted machines are active, and are among the replicas.
 func (m *Member) Counted() bool { return m.Active() && !m.StandIn }
 
-// Kept machines are counted, and are to stay.
+// Kept machines are counted, and are not outgoing.
 func (m *Member) Kept() bool { return m.Counted() && m.Outgoing == "" }
 
-// Started machines have been Ready.
+// Started machines have been Ready at least once.
 func (m *Member) Started() bool { return m.facts().started }
 
 // Ready machines pass their checks.
 func (m *Member) Ready() bool { return m.facts().ready }
 
-// Silent machines are on record as unheard.
+// Silent machines have an agent that is on record as unheard.
 func (m *Member) Silent() bool { return !m.Ready() && lifecycle.Silent(m.Machine) }
 
 // Pinned machines are never removed automatically.
 func (m *Member) Pinned() bool { return m.facts().pinned }
 
-// LacksChange machines are outdated or behind.
-func (m *Member) LacksChange() bool { return m.Counted() && (m.NeedsNewInstance || m.NeedsUpdate) }
-
-// OnTarget machines are ordered to run the current revision.
-func (m *Member) OnTarget() bool { return m.Counted() && !m.NeedsNewInstance && !m.NeedsUpdate }
-
-// HasChange machines have all that the rollout will give them.
-func (m *Member) HasChange() bool { return m.OnTarget() || m.Counted() && m.RanOnOldTemplate }
-
-// HasTemplate machines are ordered to run the current template, whatever values their Secrets have.
-func (m *Member) HasTemplate() bool {
-	return m.Counted() && !m.NeedsNewInstance && m.Status.Revision.InPlace == m.Domain.Target.Hashes.InPlace
-}
-
-// UpToDate machines are on target, and their turn is over.
-func (m *Member) UpToDate() bool { return m.OnTarget() && !m.facts().turn }
-
-// AvailableAndCurrent machines show that the current revision works.
-func (m *Member) AvailableAndCurrent() bool { return m.Available && m.UpToDate() }
-
-// Settled machines have nothing left to do.
-func (m *Member) Settled() bool {
-	return m.AvailableAndCurrent() && !m.Status.Replace && !m.InOldBalancer() && !m.SlotMismatch && m.Chore == "" && !m.InUpkeep() && !m.ConvergeOrdered() && !m.SecretUnwritten()
-}
-
-// TestsChange machines have the change, or are starting with it, and can show whether it works.
-func (m *Member) TestsChange() bool {
-	return m.CouldTestChange() && m.HasChange() && !m.Spec.Standby && (m.Ready() || m.Updating() || !m.Started() && !m.Pinned())
-}
-
-// CouldTestChange machines would speak for the whole change if they took it.
-func (m *Member) CouldTestChange() bool {
-	return m.Domain.Changed && (!m.NeedsNewInstance || !m.Domain.templateOnTrial)
-}
-
-// ConvergeOrdered machines have an operator's order to apply their bundle again.
-func (m *Member) ConvergeOrdered() bool {
-	return m.Status.Converge != nil && m.Active() && m.Spec.Config != nil
-}
-
-// SecretUnwritten machines cannot write a Secret's file.
-func (m *Member) SecretUnwritten() bool { return m.facts().unwritten }
-
-// InUpkeep machines are in a turn of upkeep.
-func (m *Member) InUpkeep() bool { return m.facts().inUpkeep }
-
-// InOldBalancer reports whether it has yet to leave a NodeBalancer that its spec has dropped.
+// InOldBalancer machines have yet to leave a NodeBalancer that their spec has dropped.
 func (m *Member) InOldBalancer() bool { return m.facts().inOldBalancer }
 
-// AwaitsRollout machines are stale, and the rollout can reach them.
-func (m *Member) AwaitsRollout() bool {
-	return m.Counted() && (m.RolloutReplaces || m.NeedsUpdate && !m.Spec.Standby && !m.TooOld && !m.Silent())
-}
+// InUpkeep machines are in their turn for a chore, such as a reboot.
+func (m *Member) InUpkeep() bool { return m.facts().inUpkeep }
 
-// DueForReplacement machines are to be replaced, and no change will reach them first, so how their last turn went no longer matters.
-func (m *Member) DueForReplacement() bool {
-	return m.RolloutReplaces || (m.NeedsNewInstance || m.NeedsUpdate) && m.Status.Replace || !m.Domain.Listed && !m.Pinned()
-}
-
-// Updating machines are being changed while they would otherwise serve.
+// Updating machines are in their turn for a change in place, and would otherwise serve.
 func (m *Member) Updating() bool {
-	abandoned := m.DueForReplacement() || m.NeedsUpdate && m.Silent()
+	abandoned := m.dueForReplacement() || m.NeedsUpdate && m.Silent()
 	return m.facts().turn && !m.Status.Update.CatchUp && m.Active() && !m.Spec.Standby && !abandoned
-}
-
-// Members is a list of machines.
-type Members []*Member
-
-// Count returns how many match.
-func (ms Members) Count(matches func(*Member) bool) (n int) {
-	for _, m := range ms {
-		if matches(m) {
-			n++
-		}
-	}
-	return n
-}
-
-// Any reports whether one matches.
-func (ms Members) Any(matches func(*Member) bool) bool { return slices.ContainsFunc(ms, matches) }
-
-// Filter returns those that match.
-func (ms Members) Filter(matches func(*Member) bool) (found Members) {
-	for i, m := range ms {
-		if matches(m) {
-			if found == nil {
-				found = make(Members, 0, len(ms)-i)
-			}
-			found = append(found, m)
-		}
-	}
-	return found
-}
-
-// Names lists the first few.
-func (ms Members) Names() string {
-	const shown = 5
-	var names []string
-	for _, m := range ms[:min(shown, len(ms))] {
-		names = append(names, m.Name)
-	}
-	if more := len(ms) - shown; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
-	}
-	return strings.Join(names, ", ")
-}
-
-// missed ranks a machine by how much its loss would matter.
-func (m *Member) missed() int64 {
-	switch {
-	case m.Status.Instance.ID == 0:
-		return 0
-	case !m.Ready():
-		return 1
-	case m.ScaledIn:
-		return 2
-	case !m.Available:
-		return 3
-	case m.LacksChange():
-		return 4
-	}
-	return 5
-}
-
-// SortForRemoval puts the machines that are least missed first. It copies out the
-// keys, since reading them from a large fleet's machines is most of a sort's cost.
-func (ms Members) SortForRemoval(policy v1.DeletePolicy) {
-	type keyed struct {
-		m                *Member
-		missed, born, id int64
-	}
-	// A fleet's machines all have slots, or none has.
-	keys, slotted := make([]keyed, len(ms)), len(ms) > 0 && ms[0].Ordinal() >= 0
-	for i, m := range ms {
-		k := keyed{m: m, missed: m.missed()}
-		if policy != v1.DeleteRandom { // Names end in random letters.
-			k.born, k.id = m.CreationTimestamp.UnixNano(), int64(m.Status.Instance.ID)
-		}
-		if policy == v1.DeleteNewest {
-			k.born, k.id = -k.born, -k.id
-		}
-		if slotted {
-			k.born = -int64(m.Ordinal())
-		}
-		keys[i] = k
-	}
-	slices.SortFunc(keys, func(a, b keyed) int {
-		switch {
-		case a.missed != b.missed:
-			return cmp.Compare(a.missed, b.missed)
-		case a.born != b.born:
-			return cmp.Compare(a.born, b.born)
-		case a.id != b.id:
-			return cmp.Compare(a.id, b.id)
-		}
-		return cmp.Compare(a.m.Name, b.m.Name)
-	})
-	for i, k := range keys {
-		ms[i] = k.m
-	}
 }

@@ -39,7 +39,7 @@ func SpillOver(r *roster.Roster, d *roster.Domain) (s Spilling) {
 // and withdraws those that certainly do not exist.
 func (s *Spilling) withdrawRefused(r *roster.Roster, d *roster.Domain, elsewhere bool) (refusal *cloud.Error) {
 	for _, m := range d.Members {
-		if m.Status.Instance.ID != 0 || !m.Counted() { // A stand-in would only be borrowed here again.
+		if m.Status.Instance.ID != 0 || !m.Counted() { // A stand-in would only be made here again.
 			continue
 		}
 		err := r.Refusals[m.Labels[v1.LabelSet]].Err
@@ -90,7 +90,7 @@ func (s *Spilling) relax(r *roster.Roster, d *roster.Domain) {
 		// It could at once be given the other's machines, which it has just refused.
 	case limit >= due:
 		s.Spill = nil
-		s.Note(r.Owner, reason.SpillEnded, "%s holds its share again", d.Name)
+		s.Note(r.Owner, reason.SpillEnded, "%s has its share of the machines again", d.Name)
 	case r.Members.Count((*roster.Member).Counted) <= r.Replicas && s.Passed(r.Now, d.Spill.RetryAt.Time):
 		s.Spill = new(*d.Spill)
 		s.Spill.Limit++

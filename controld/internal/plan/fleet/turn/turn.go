@@ -100,7 +100,7 @@ func Give(p *Pass, kind *Kind) *Queue {
 // Offer begins a machine's turn if it can, and reports whether it did.
 func (q *Queue) Offer(m *roster.Member) bool {
 	change, able := q.kind.Change(q, m)
-	answer := gate.NoPlace
+	answer := gate.Queued
 	switch {
 	case !able || !q.HasRoom(q.R):
 	case !m.Started(): // It serves nobody.
@@ -169,6 +169,6 @@ func Proven(p *plan.Step, since time.Time) bool {
 			return true
 		}
 	}
-	p.Wait(reason.MinReadySeconds, "the machine is updated; the next one waits for minReadySeconds", fmt.Sprintf("its agent, and any NodeBalancer, confirm that it has served for %d s", p.Owner.SetSpec().MinReadySeconds))
+	p.Wait(reason.MinReadySeconds, "the machine is updated, and the next one waits for minReadySeconds", fmt.Sprintf("its agent, and any NodeBalancer, confirm that it has served for %d s", p.Owner.SetSpec().MinReadySeconds))
 	return false
 }

@@ -26,7 +26,7 @@ type chore struct {
 // kind gives turns to the machines that Survey has marked.
 func (c chore) kind() *turn.Kind {
 	return &turn.Kind{
-		Chore: c.name, Wanted: c.wanted, Reason: c.wait, What: c.what, Until: "those in their turn have been available for minReadySeconds",
+		Chore: c.name, Wanted: c.wanted, Reason: c.wait, What: c.what, Until: "those ahead of them have been available for minReadySeconds",
 		Due: func(_ *turn.Queue, m *roster.Member) bool { return m.Chore == c.name && m.Active() },
 		Change: func(q *turn.Queue, m *roster.Member) (gate.Change, bool) {
 			_, serves := lifecycle.AvailableFrom(m.Machine, q.R.Spec)

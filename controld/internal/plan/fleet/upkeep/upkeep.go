@@ -51,7 +51,7 @@ func Survey(r *roster.Roster, kinds []*turn.Kind, braked bool) Agenda {
 		return a
 	}
 	ordered, automatic := a.find(r)
-	a.pass(ordered, reason.UpkeepHeld, "silent", "each is heard again or replaced, or you reboot it with --force", (*roster.Member).Silent)
+	a.pass(ordered, reason.UpkeepHeld, "silent", "each is heard again or is replaced, or you reboot it with --force", (*roster.Member).Silent)
 	a.pass(ordered, reason.Untagged, "without the cluster's tag", "you put the tag back", func(m *roster.Member) bool { return m.Status.Instance.Untagged })
 	a.pass(automatic, reason.Protected, "protected or in standby", "you unprotect or activate them", (*roster.Member).Pinned)
 	a.pass(automatic, reason.UpkeepHeld, "not serving", "each serves again, or is replaced", func(m *roster.Member) bool {
@@ -142,7 +142,7 @@ func (a *Agenda) held(r *roster.Roster, d due, braked bool) bool {
 	case !open:
 		a.Wait(reason.WindowShut, join(parts), "the next window opens at "+reason.Clock(changes))
 	case braked:
-		a.Wait(reason.UpkeepHeld, join(parts), "replacement is no longer stopped")
+		a.Wait(reason.UpkeepHeld, join(parts), "enough machines are healthy again")
 	case r.Members.Any(func(m *roster.Member) bool {
 		return m.AwaitsRollout() || m.Updating() || m.Ready() && m.InOldBalancer()
 	}):
@@ -177,7 +177,7 @@ func (a *Agenda) limitExpiry(r *roster.Roster, d due) {
 	}
 	slices.SortStableFunc(expired, func(a, b *roster.Member) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	atOnce := cmp.Or(r.Budget.Surge, r.Budget.Unavailable)
-	a.Wait(reason.Expired, fmt.Sprintf("%s past maxLifetime, replaced %d at a time: %s", reason.Count(len(expired), "machine"), atOnce, expired.Names()), "the budget lets each go, the oldest first")
+	a.Wait(reason.Expired, fmt.Sprintf("%s past maxLifetime, replaced %d at a time: %s", reason.Count(len(expired), "machine"), atOnce, expired.Names()), "maxSurge and maxUnavailable allow each to be replaced, the oldest first")
 	d[expiry] = expired[:min(len(expired), atOnce)]
 	for _, k := range a.kinds[1:] {
 		d[k] = slices.DeleteFunc(d[k], func(m *roster.Member) bool {

@@ -51,7 +51,7 @@ func (Membership) Detach(p *plan.Step) bool {
 		return true
 	}
 	p.WakeBy(end)
-	p.Wait(reason.TellingWatchers, "the machines that watch its fleet are told that it is not ready", reason.Clock(end))
+	p.Wait(reason.TellingWatchers, "the machines that have it in a discovery file are being told that it is not ready", reason.Clock(end))
 	return false
 }
 
@@ -75,7 +75,7 @@ func Observe(p *plan.Step) {
 		p.Set(v1.ConditionDiscovery, false, reason.Starting, "the discovery files have yet to be written")
 	case report.Discovery.Absent:
 		p.Set(v1.ConditionDiscovery, false, reason.FleetAbsent, report.Discovery.Message)
-		p.Trouble(reason.FleetAbsent, report.Discovery.Message, "one fleet has that name, or you correct discovery")
+		p.Trouble(reason.FleetAbsent, report.Discovery.Message, "exactly one fleet has that name, or you correct discovery")
 	case report.Discovery.Message != "":
 		p.Set(v1.ConditionDiscovery, report.Discovery.OnChange && report.Discovery.Written, reason.DiscoveryFailing, report.Discovery.Message)
 		p.Trouble(reason.DiscoveryFailing, report.Discovery.Message, "you correct that; the agent keeps trying")

@@ -67,7 +67,7 @@ func waiver(p *plan.Step) string {
 		return fmt.Sprintf("drain.timeout (%s) passed under onTimeout: Delete", spec.Timeout)
 	case spec.OnTimeout == v1.OnTimeoutDeleteIfLost && lifecycle.Silent(p.M) && !braked(p):
 		if health.Examine(p).Replace {
-			return "the agent has been lost for replaceAfter"
+			return "the agent has been silent for replaceAfter"
 		}
 	}
 	return ""
@@ -75,7 +75,9 @@ func waiver(p *plan.Step) string {
 
 // braked reports whether the brake keeps a silent machine. It does not keep one that
 // never served, as such machines can be all that holds the brake on.
-func braked(p *plan.Step) bool { return p.M.Status.StartedAt != nil && health.Braked(p.Owner) }
+func braked(p *plan.Step) bool {
+	return p.M.Status.StartedAt != nil && lifecycle.ReplacementStopped(p.Owner)
+}
 
 func waive(p *plan.Step, why string) bool {
 	p.M.Status.Drain.Waiver = why
@@ -114,7 +116,7 @@ func explainDrain(p *plan.Step) {
 	p.Set(v1.ConditionDrained, false, "Draining", message)
 	switch {
 	case drainTimedOut(p):
-		p.Trouble(reason.DrainTimedOut, fmt.Sprintf("held after drain.timeout (%s): %s", spec.Timeout, message), until)
+		p.Trouble(reason.DrainTimedOut, fmt.Sprintf("the drain has not finished within drain.timeout (%s), and the machine is kept: %s", spec.Timeout, message), until)
 	case lifecycle.Silent(p.M):
 		p.Trouble(reason.DrainUnreachable, message, until)
 	case failing:
@@ -136,7 +138,7 @@ func Hooked(p *plan.Step, prefix string, why reason.Reason) bool {
 		return false
 	}
 	slices.Sort(hooks)
-	p.Wait(why, "held by "+strings.Join(hooks, ", "),
+	p.Wait(why, "the delete is held by "+strings.Join(hooks, ", "),
 		fmt.Sprintf("the annotation is removed: `skein annotate %s %s-`", v1.RefOf(p.M), hooks[0]))
 	return true
 }
@@ -157,7 +159,7 @@ func Resume(p *plan.Step) {
 	const until = "every step in drain.resumeSteps has passed"
 	switch r := p.Seen.Report; {
 	case r == nil || r.Resume == nil || r.Resume.ID != s.ResumeID:
-		p.Wait(reason.Resuming, "the agent is told to return to service", until)
+		p.Wait(reason.Resuming, "the agent has been told to return the machine to service", until)
 	case r.Resume.Done:
 		s.ResumeID = ""
 	case r.Resume.Failing:

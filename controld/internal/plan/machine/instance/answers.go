@@ -112,7 +112,7 @@ func created(d *state.Draft, w *plan.World, a plan.Answer, types []string) (next
 	default:
 		seen.Writes.Record(a, w.Now)
 		seen.SoughtAt = time.Time{}
-		w.Settle(a, "the create has an unknown outcome, so its label is looked for before it is retried")
+		w.Settle(a, "the answer to the create was lost, so Skein looks for the instance before it tries again")
 		if seen.Count == 1 {
 			seen.RetryAt = time.Time{}
 		}

@@ -33,7 +33,7 @@ func Abandon(p *plan.Step) {
 		bury(p, "no instance was found for it")
 		return
 	}
-	p.Wait(reason.CreateUnsettled, "a create may have taken effect", "a search for its label finds the instance, or shows that there is none")
+	p.Wait(reason.CreateUnsettled, "Linode may have created its instance, though the answer was lost", "a search for its label finds the instance, or shows that there is none")
 	if !unsettled.IsZero() && (p.Seen.SoughtAt.Before(unsettled) || p.Due(settledAt)) {
 		find(p)
 	}

@@ -236,7 +236,7 @@ func (n node) mayYetAppear() bool {
 	if n.p.Due(at) {
 		n.awaitListing()
 	}
-	n.p.Wait(reason.LeavingBalancer, fmt.Sprintf("an earlier leader may have been adding it to NodeBalancer %d", n.ID), "a listing after "+reason.Clock(at)+" shows no node")
+	n.p.Wait(reason.LeavingBalancer, fmt.Sprintf("Skein is checking that an earlier leader was not adding it to NodeBalancer %d", n.ID), "a listing after "+reason.Clock(at)+" shows no node")
 	return true
 }
 

@@ -10,7 +10,7 @@ import (
 
 // sideline keeps traffic from a machine whose checks fail, as long as the port has another
 // node to send it to. If it has none, the checks may be what is wrong, and all go back in.
-// A silent machine stays as it is: the NodeBalancer may see what a blind control plane cannot.
+// A silent machine stays as it is: the NodeBalancer may see what the servers cannot.
 func (n node) sideline() {
 	failing := reason.CheckFailing.Is(lifecycle.Condition(n.p.M.Status.Conditions, v1.ConditionReady).Reason)
 	if !failing && n.Mode != cloud.ModeDrain || !n.known() {

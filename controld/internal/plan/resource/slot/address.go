@@ -113,7 +113,7 @@ func (a *reserved) maintain() {
 			message += fmt.Sprintf(" to instance %d", found.InstanceID)
 		}
 		if a.Poll() {
-			a.Trouble(reason.AddressBusy, message, "you take it from what has it")
+			a.Trouble(reason.AddressBusy, message, "you unassign it in Cloud Manager")
 		} else {
 			a.Wait(reason.AddressBusy, message, "Linode has freed it")
 		}

@@ -79,7 +79,7 @@ func (a *Assignment) add(r *roster.Roster, ordinal int) *v1.Slot {
 func (a *Assignment) keep(r *roster.Roster, stored *v1.Slot, m *roster.Member, wanted bool) {
 	if stored.DeletionTimestamp != nil {
 		if wanted {
-			a.Wait(reason.AwaitingSlot, "slot "+stored.Name+" is being deleted", "it is gone, and an empty one is made")
+			a.Wait(reason.AwaitingSlot, "slot "+stored.Name+" is being deleted", "it is gone; Skein then makes an empty one")
 		}
 		return
 	}

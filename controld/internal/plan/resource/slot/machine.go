@@ -27,7 +27,7 @@ func (Holding) Prepare(p *plan.Step, spec *cloud.CreateSpec) bool {
 		spec.ReservedIP, free = a.IPv4, free && a.IPv4 != "" && !a.Assigned && !a.Missing
 	}
 	if spec.Hostname = slot.Name; !free && len(slot.Status.Waiting) == 0 {
-		p.Wait(reason.AwaitingSlot, "what slot "+slot.Name+" owns is not yet known to be free", "Linode has answered")
+		p.Wait(reason.AwaitingSlot, "Skein is checking that no other instance has the volumes or the address of slot "+slot.Name+"", "Linode has answered")
 	}
 	return free
 }
@@ -87,7 +87,7 @@ func Observe(p *plan.Step) {
 			// Linode's delays do not count against the machine's time to return.
 			s.Update.Remount, s.Update.Since = false, *plan.Stamp(p.Now)
 		} else {
-			p.Wait(reason.ChangingVolumes, "its volumes are being changed", "it is drained, and Linode has changed them and attached them again")
+			p.Wait(reason.ChangingVolumes, "its volumes are being changed", "the machine is drained, and Linode has changed the volumes and attached them again")
 		}
 	}
 	observeMounts(p, attached)
@@ -108,7 +108,7 @@ func observeMounts(p *plan.Step, attached bool) {
 	case !attached:
 		p.Set(v1.ConditionSlotReady, false, reason.AwaitingVolume, "its volumes are not attached")
 	case !mounts.Mounted:
-		p.Set(v1.ConditionSlotReady, false, reason.AwaitingVolume, cmp.Or(mounts.Message, "its agent has yet to take up the slot"))
+		p.Set(v1.ConditionSlotReady, false, reason.AwaitingVolume, cmp.Or(mounts.Message, "its agent has yet to mount the volumes"))
 	default:
 		p.Set(v1.ConditionSlotReady, true, "Ready", "")
 	}

@@ -35,10 +35,10 @@ func Outgoing(r *roster.Roster, replaced map[*roster.Member]reason.Reason) (caus
 		}
 	}
 	if len(pinned) > 0 {
-		notes.Trouble(reason.Protected, "in slots beyond replicas, but protected, in standby or untagged: "+reason.Names(pinned), "you unprotect, activate or delete them")
+		notes.Trouble(reason.Protected, "these machines are in slots beyond replicas, but are protected, in standby or untagged: "+reason.Names(pinned), "you unprotect, activate or delete them")
 	}
 	if queued > 0 {
-		notes.Wait(reason.AvailabilityBudget, reason.Count(queued, "machine")+" still to go, from the highest slot down", "the one above is deleted")
+		notes.Wait(reason.AvailabilityBudget, reason.Count(queued, "machine")+" still to be removed, starting with the highest slot", "the machine in the slot above is deleted")
 	} else if len(causes) == 0 && !shrinking {
 		maps.Copy(causes, replaced)
 		maps.DeleteFunc(causes, func(m *roster.Member, _ reason.Reason) bool { return m.Ordinal() >= r.Replicas })

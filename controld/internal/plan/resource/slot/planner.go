@@ -84,7 +84,7 @@ func (t *term) plan(d *state.Draft, w *plan.World, name string) plan.Next {
 	s := &p.slot.Status
 	if p.deleting && len(s.Volumes) == 0 && s.Address == nil && s.Record == nil {
 		state.Slots.Delete(d, name)
-		d.Emit(w.Now, v1.Event{Type: v1.EventNormal, InvolvedObject: v1.RefOf(stored), Reason: string(reason.Deleted), Message: "it owns nothing more"})
+		d.Emit(w.Now, v1.Event{Type: v1.EventNormal, InvolvedObject: v1.RefOf(stored), Reason: string(reason.Deleted), Message: "everything that the slot owned is deleted"})
 		return plan.Next{}
 	}
 	if s.Waiting = p.Dated(stored.Status.Waiting, w.Now); !reflect.DeepEqual(s, &stored.Status) {
@@ -125,7 +125,7 @@ func (p *pass) run() {
 	p.keepRecord()
 	p.price()
 	if p.deleting && len(p.Waits) == 0 {
-		p.Wait(reason.Deleting, "what the slot owns is being deleted", "Linode no longer has it")
+		p.Wait(reason.Deleting, "the slot's volumes, address and record are being deleted", "Linode no longer has them")
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxPending bounds the connections in each of a gate's two queues.
+	// maxPending bounds the connections in each of the two queues.
 	maxPending = 1024
 	// maxWait is well under the two seconds after which an agent may hang up,
 	// so that no handshake is made for a caller that has gone.
@@ -23,9 +23,9 @@ const (
 
 var errBusy = errors.New("too busy for a handshake")
 
-// Gate lets only a few TLS handshakes compete with a server's other work. The
+// Handshakes lets only a few TLS handshakes compete with a server's other work. The
 // rest wait briefly, and are then closed before they have cost any cryptography.
-type Gate struct {
+type Handshakes struct {
 	inner net.Listener
 	// turns are held from a caller's hello until the answer is ready. That takes
 	// only this server's CPU, so a slow caller cannot keep one.
@@ -39,29 +39,29 @@ type Gate struct {
 	fresh, answered list.List
 }
 
-// NewGate guards a listener.
-func NewGate(inner net.Listener) *Gate {
-	return &Gate{inner: inner, turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))}
+// NewHandshakes guards a listener.
+func NewHandshakes(inner net.Listener) *Handshakes {
+	return &Handshakes{inner: inner, turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))}
 }
 
 // Shed counts the connections that were turned away.
-func (g *Gate) Shed() uint64 { return g.shed.Load() }
+func (g *Handshakes) Shed() uint64 { return g.shed.Load() }
 
 // Overrun counts the handshakes that got no turn in time. Idle connections do not raise it.
-func (g *Gate) Overrun() uint64 { return g.overrun.Load() }
+func (g *Handshakes) Overrun() uint64 { return g.overrun.Load() }
 
-// Listener serves TLS through the gate. Its server must call Admit.
-func (g *Gate) Listener(config *tls.Config) net.Listener {
+// Listener serves TLS within that limit. Its server must call Admit.
+func (g *Handshakes) Listener(config *tls.Config) net.Listener {
 	config = config.Clone()
 	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		return nil, hello.Conn.(*gated).awaitTurn()
+		return nil, hello.Conn.(*queued).awaitTurn()
 	}
 	return tls.NewListener(gateListener{g.inner, g}, config)
 }
 
 type gateListener struct {
 	net.Listener
-	gate *Gate
+	handshakes *Handshakes
 }
 
 func (l gateListener) Accept() (net.Conn, error) {
@@ -69,26 +69,26 @@ func (l gateListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &gated{Conn: conn, gate: l.gate, left: make(chan struct{})}
-	c.join(&l.gate.fresh)
+	c := &queued{Conn: conn, handshakes: l.handshakes, left: make(chan struct{})}
+	c.join(&l.handshakes.fresh)
 	return c, nil
 }
 
-type gated struct {
+type queued struct {
 	net.Conn
-	gate    *Gate
-	hasTurn atomic.Bool
+	handshakes *Handshakes
+	hasTurn    atomic.Bool
 	// left is closed once it is in no queue, for good.
 	left chan struct{}
 
-	// The gate's mutex guards these.
+	// The mutex of Handshakes guards these.
 	queue *list.List
 	place *list.Element
 }
 
 // join moves to the back of a queue, and reports false if it has been shed meanwhile.
-func (c *gated) join(queue *list.List) bool {
-	g := c.gate
+func (c *queued) join(queue *list.List) bool {
+	g := c.handshakes
 	g.mu.Lock()
 	select {
 	case <-c.left:
@@ -100,7 +100,7 @@ func (c *gated) join(queue *list.List) bool {
 		c.queue.Remove(c.place)
 	}
 	c.queue, c.place = queue, queue.PushBack(c)
-	oldest, full := queue.Front().Value.(*gated), queue.Len() > maxPending
+	oldest, full := queue.Front().Value.(*queued), queue.Len() > maxPending
 	g.mu.Unlock()
 	if full { // The oldest goes, so that idle connections cannot keep out live ones.
 		oldest.shed()
@@ -109,9 +109,9 @@ func (c *gated) join(queue *list.List) bool {
 }
 
 // leave reports whether it was in a queue.
-func (c *gated) leave() bool {
-	c.gate.mu.Lock()
-	defer c.gate.mu.Unlock()
+func (c *queued) leave() bool {
+	c.handshakes.mu.Lock()
+	defer c.handshakes.mu.Unlock()
 	if c.queue == nil {
 		return false
 	}
@@ -121,18 +121,18 @@ func (c *gated) leave() bool {
 	return true
 }
 
-func (c *gated) shed() {
+func (c *queued) shed() {
 	if c.leave() {
-		c.gate.shed.Add(1)
+		c.handshakes.shed.Add(1)
 		c.Close()
 	}
 }
 
-func (c *gated) awaitTurn() error {
+func (c *queued) awaitTurn() error {
 	select {
-	case c.gate.turns <- struct{}{}:
+	case c.handshakes.turns <- struct{}{}:
 		c.hasTurn.Store(true)
-		if c.join(&c.gate.answered) {
+		if c.join(&c.handshakes.answered) {
 			runtime.Gosched() // Whatever else is ready to run goes first.
 			return nil
 		}
@@ -140,26 +140,26 @@ func (c *gated) awaitTurn() error {
 	case <-c.left:
 	case <-time.After(maxWait):
 	}
-	c.gate.overrun.Add(1) // Before the caller can tell.
+	c.handshakes.overrun.Add(1) // Before the caller can tell.
 	c.shed()
 	return errBusy
 }
 
-func (c *gated) endTurn() {
+func (c *queued) endTurn() {
 	if c.hasTurn.Swap(false) {
-		<-c.gate.turns
+		<-c.handshakes.turns
 	}
 }
 
 // Write ends the turn, since the first is the answer to the hello.
-func (c *gated) Write(p []byte) (int, error) {
+func (c *queued) Write(p []byte) (int, error) {
 	c.endTurn()
 	return c.Conn.Write(p)
 }
 
-func (c *gated) SyscallConn() (syscall.RawConn, error) { return c.Conn.(syscall.Conn).SyscallConn() }
+func (c *queued) SyscallConn() (syscall.RawConn, error) { return c.Conn.(syscall.Conn).SyscallConn() }
 
-func (c *gated) Close() error {
+func (c *queued) Close() error {
 	c.leave()
 	c.endTurn()
 	return c.Conn.Close()
@@ -168,7 +168,7 @@ func (c *gated) Close() error {
 // Admit is an http.Server's ConnState. A connection stops being pending with its first request.
 func Admit(conn net.Conn, state http.ConnState) {
 	if state == http.StateActive {
-		conn.(*tls.Conn).NetConn().(*gated).leave()
+		conn.(*tls.Conn).NetConn().(*queued).leave()
 	}
 }
 

@@ -29,14 +29,14 @@ func TestTheMeterCountsDelaysForThreeHeartbeats(t *testing.T) {
 	}
 }
 
-func gatedServer(t *testing.T) (*Gate, func() error) {
+func limitedServer(t *testing.T) (*Handshakes, func() error) {
 	model := httptest.NewTLSServer(nil)
 	t.Cleanup(model.Close)
 	inner, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	g, server := NewGate(inner), &http.Server{Handler: http.NotFoundHandler(), ConnState: Admit, ErrorLog: log.New(io.Discard, "", 0)}
+	g, server := NewHandshakes(inner), &http.Server{Handler: http.NotFoundHandler(), ConnState: Admit, ErrorLog: log.New(io.Discard, "", 0)}
 	go server.Serve(g.Listener(&tls.Config{Certificates: model.TLS.Certificates})) //nolint:errcheck // It ends when closed.
 	t.Cleanup(func() { server.Close() })
 	return g, func() error {
@@ -50,7 +50,7 @@ func gatedServer(t *testing.T) (*Gate, func() error) {
 }
 
 func TestAHandshakeThatGetsNoTurnIsShed(t *testing.T) {
-	g, call := gatedServer(t)
+	g, call := limitedServer(t)
 	for range cap(g.turns) {
 		g.turns <- struct{}{}
 	}
@@ -66,7 +66,7 @@ func TestAHandshakeThatGetsNoTurnIsShed(t *testing.T) {
 }
 
 func TestIdleConnectionsKeepNobodyOut(t *testing.T) {
-	g, call := gatedServer(t)
+	g, call := limitedServer(t)
 	for range maxPending + 10 {
 		conn, err := net.Dial("tcp", g.inner.Addr().String())
 		if err != nil {
@@ -129,7 +129,7 @@ func (h *hesitant) Write(p []byte) (int, error) {
 }
 
 func TestACrowdDoesNotPushOutAHandshakeThatIsPaidFor(t *testing.T) {
-	g, call := gatedServer(t)
+	g, call := limitedServer(t)
 	dial := func() net.Conn {
 		conn, err := net.Dial("tcp", g.inner.Addr().String())
 		if err != nil {
