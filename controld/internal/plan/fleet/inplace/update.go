@@ -139,9 +139,11 @@ func (q *queue) offer(members roster.Members) {
 
 // tried reports whether a machine has the change, or a replacement is on its way to try it.
 func tried(r *roster.Roster) bool {
+	// With the surge spent and too few machines in service, the replacement would wait for these very turns.
+	hasRoom := r.Members.Count(func(m *roster.Member) bool { return m.Status.Removal == nil }) < r.Replicas+r.Budget.Surge
 	replacing := r.Members.Any(func(m *roster.Member) bool { return m.RolloutReplaces && m.Counted() })
 	return r.Members.Any(func(m *roster.Member) bool {
-		return m.TestsChange() && (m.Started() || replacing) || m.Outgoing == reason.Rollout && m.Ready()
+		return m.TestsChange() && (m.Started() || replacing) || m.Outgoing == reason.Rollout && m.Ready() && (hasRoom || m.Available)
 	})
 }
 
