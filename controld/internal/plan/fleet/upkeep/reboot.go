@@ -55,7 +55,8 @@ func observeBoot(p *plan.Step, boot string) {
 		return
 	default:
 		t.BackAt, s.Upkeep.RebootedAt, s.Upkeep.JustRebooted = plan.Stamp(p.Now), plan.Stamp(p.Now), true
-		if lifecycle.StaysDrained(p.M) && s.Drain != nil { // The boot has started what the drain stopped.
+		// The boot has started what the drain stopped. In a freeze the drain stays on record, and a standby could come to rely on it.
+		if s.Drain != nil && (lifecycle.StaysDrained(p.M) || p.Cluster.Frozen != "") {
 			s.Drain = &v1.DrainStatus{ID: "drain-" + names.Suffix(p.Rand), OrderedAt: s.Drain.OrderedAt}
 		}
 	}
