@@ -151,6 +151,8 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 		return "Starting", "the readiness checks have yet to run", true
 	case !report.Ready:
 		return string(reason.CheckFailing), cmp.Or(report.NotReady, "the readiness checks have yet to pass"), true
+	case s.ReadySince == nil && p.Now.Sub(p.Seen.HeardAt) >= p.Silence(): // The report is from before a pause of the leader's.
+		return "", "", false
 	}
 	return "", "", true
 }
