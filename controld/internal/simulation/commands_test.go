@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -132,6 +134,9 @@ func TestCommandsHoldUnderFaults(t *testing.T) {
 			w.after(w.upTo(length), func() { w.freeze("by hand") })
 			w.after(w.upTo(length), func() { w.freeze("") })
 		}
+		if !m.Spread && w.chance(0.2) { // The manifest would call for a placement group, which Skein gives only to what it creates.
+			w.after(w.upTo(length), func() { w.boot(w.adopt(m)) })
+		}
 		w.shake()
 		w.run(length)
 		w.stormy = false
@@ -152,4 +157,20 @@ func TestCommandsHoldUnderFaults(t *testing.T) {
 		w.settle(&m)
 		await(true)
 	})
+}
+
+// adopt makes an instance of the right image by hand, and hands it to a fleet. Its agent is yet to be installed.
+func (w *world) adopt(m manifest) *instance {
+	l := &w.linode
+	l.lastID++
+	in := &instance{Instance: cloud.Instance{ID: l.lastID, Label: "web-by-hand", Status: "running", Region: m.Domains[0]}}
+	l.instances = append(l.instances, in)
+	w.on(m.ref(), "adopt", func(d *state.Draft, env admit.Env, o v1.Object) error {
+		machine, err := admit.Adopt(d, env, o, in.Instance)
+		if err == nil {
+			in.uid, in.Image = string(machine.UID), lifecycle.Provider(machine).Image
+		}
+		return err
+	})
+	return in
 }

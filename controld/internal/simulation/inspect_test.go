@@ -12,7 +12,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/preview"
-	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -90,14 +89,7 @@ func (s *scenario) stage(verb string, args []string, chosen func() *instance) bo
 		s.loseLeader("and every other server stop", time.Second)
 		s.doubted = true
 	case "adopt":
-		l.lastID++
-		in := &instance{Instance: cloud.Instance{ID: l.lastID, Label: "web-by-hand", Status: "running", Region: "east", Image: "v1"}}
-		l.instances = append(l.instances, in)
-		s.on(s.manifest.ref(), verb, func(d *state.Draft, env admit.Env, o v1.Object) error {
-			m, err := admit.Adopt(d, env, o, in.Instance)
-			in.uid = string(m.UID)
-			return err
-		})
+		s.adopt(s.manifest)
 	case "scope":
 		s.scope, s.scopedShare = args, 1
 	case "servers":

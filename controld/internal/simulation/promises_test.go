@@ -79,7 +79,9 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		old, _ := c.Old.(*v1.Machine)
 		if old == nil {
 			w.checks.known[string(m.UID)] = true
-			w.checkSurge(before, m)
+			if m.Status.Instance.ID == 0 { // An adopted one is no create.
+				w.checkSurge(before, m)
+			}
 			continue
 		}
 		w.checks.hadInstance[string(m.UID)] = m.Status.Instance.ID
@@ -281,6 +283,10 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 	for _, m := range w.fleet(v1.RefOf(owner)) {
 		s := &m.Status
 		leaving := s.Removal != nil || lifecycle.DrainedForUpkeep(m) && !s.Upkeep.Turn.Force || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
+		// A forced converge that begins in the same entry does not count against the budget.
+		if was := state.Machines.Get(before, m.Name); was != nil && was.Status.Converge != nil && was.Status.Converge.Force && s.Converge == nil {
+			leaving = s.Removal != nil
+		}
 		// What Skein cannot know yet, such as a death a moment ago, is not held against it.
 		// What only an earlier leader was told is no excuse.
 		if a := w.checks.agents[s.Instance.ID]; a != nil && !leaving && a.toldReady && !a.heardAt.Before(w.leader.since) || w.forgot(m) && s.ReadySince != nil {
