@@ -140,6 +140,8 @@ type InstanceStatus struct {
 	PlacementGroup string `json:"placementGroup,omitempty"`
 	// Adopted is true if Skein did not create it.
 	Adopted bool `json:"adopted,omitempty"`
+	// Claiming is true from its adoption until Linode shows the cluster's tag on it.
+	Claiming bool `json:"claiming,omitempty" level:"3"`
 	// Untagged is true while it lacks the cluster's tag.
 	Untagged bool `json:"untagged,omitempty"`
 	// Gone is true once Linode has answered 404 for it.

@@ -230,7 +230,7 @@ func Adopt(d *state.Draft, w *plan.World, owner v1.Owner, found v1.InstanceStatu
 	m := p.owned.NewMachine(domain, domain.Target, p.r.History.Converge)
 	// The label is Skein's own name for it. The instance's real label must never
 	// reach a tombstone, since its owner may use it again.
-	found.Label, found.Adopted, found.FoundAt = m.Status.Instance.Label, true, plan.Stamp(w.Now)
+	found.Label, found.Adopted, found.Claiming, found.FoundAt = m.Status.Instance.Label, true, true, plan.Stamp(w.Now)
 	m.Status.Instance, m.Status.ProviderID = found, fmt.Sprintf("linode://%d", found.ID)
 	return m
 }

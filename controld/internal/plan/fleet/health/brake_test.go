@@ -59,7 +59,7 @@ func TestAVerdictSaysWhatItStillNeeds(t *testing.T) {
 	for want, edit := range map[string]func(*plan.World, *plan.Seen, *v1.Machine){
 		"":                        func(*plan.World, *plan.Seen, *v1.Machine) {},
 		"replaceAfter ends":       func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.NotReadySince = now.Add(-time.Minute + 1) },
-		"has not said that it is": func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.Report = nil },
+		"yet to hear from its agent": func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.Report = nil },
 		"yet to confirm":          func(w *plan.World, _ *plan.Seen, _ *v1.Machine) { w.MaintenanceAt = now.Add(-2 * time.Minute) },
 		"to confirm its status":   func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.InstanceAt = now.Add(-2 * time.Minute) },
 		"the instance in maintenance": func(w *plan.World, s *plan.Seen, _ *v1.Machine) {

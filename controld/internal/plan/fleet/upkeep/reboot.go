@@ -71,6 +71,10 @@ func advanceReboot(p *plan.Step, t *v1.UpkeepTurn) bool {
 			p.Wait(reason.Rebooting, "the machine is being drained for a reboot", "its agent acknowledges the drain")
 			return false
 		}
+		if p.Seen.Report == nil && !lifecycle.Silent(p.M) { // Without its present boot, a later leader could not tell whether it has rebooted.
+			p.Wait(reason.Rebooting, "the new leader has yet to hear from the machine's agent", "the agent is heard, or counts as silent")
+			return false
+		}
 		t.AskedAt, t.Boot = plan.Stamp(p.Now), reportOf(p).Boot
 	}
 	var what string

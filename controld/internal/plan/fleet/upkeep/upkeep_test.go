@@ -176,6 +176,7 @@ func TestAdvance(t *testing.T) {
 		"draining":                    {nothing, "[] [Rebooting]"},
 		"drained":                     {func(p p, _ turn) { p.M.Status.Drain = &v1.DrainStatus{AcknowledgedAt: ago(0)} }, "[reboot] [Rebooting]"},
 		"forced":                      {func(_ p, t turn) { t.Force = true }, "[reboot] [Rebooting]"},
+		"forced before it is heard":   {func(p p, t turn) { t.Force, p.Seen.Report = true, nil }, "[] [Rebooting]"},
 		"just asked":                  {asked(time.Minute, nothing), "[] [Rebooting]"},
 		"refused":                     {asked(time.Minute, func(p p, _ turn) { p.Seen.RebootAt = time.Time{} }), "[reboot] [Rebooting]"},
 		"asked by another leader":     {asked(time.Hour, func(p p, _ turn) { p.Seen.RebootAt, p.TermStart = time.Time{}, now }), "[] [Rebooting]"},

@@ -33,6 +33,7 @@ func Observe(p *plan.Step) {
 			s.Type = ""
 		}
 		s.Untagged = !cloud.HasTag(found.Tags, p.Cluster.Tag())
+		s.Claiming = s.Claiming && s.Untagged
 	}
 	if p.Seen.Gone && !s.Gone {
 		s.Gone, s.State = true, "gone"

@@ -19,7 +19,7 @@ func retag(p *plan.Step) {
 	want := lifecycle.Provider(p.M).Tags
 	// An adopted instance is given the tag once. After that, a missing tag is
 	// somebody's decision, and may mean that the instance is no longer ours.
-	claiming := s.Adopted && p.M.Status.Agent == nil
+	claiming := s.Claiming || s.Adopted && p.M.Status.Agent == nil
 	if s.Untagged && !claiming {
 		ExplainUntagged(p)
 		return
