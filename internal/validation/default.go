@@ -10,8 +10,8 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// lastApplied is where kubectl keeps a readable copy of the whole manifest.
-const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+// LastApplied is where kubectl keeps a readable copy of the whole manifest.
+const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
 // Default writes the defaults into o. It is idempotent.
 //
@@ -157,5 +157,5 @@ func defaultSecret(s *v1.Secret) {
 	}
 	s.StringData = nil
 	// It would let anyone read the values back.
-	delete(s.Annotations, lastApplied)
+	delete(s.Annotations, LastApplied)
 }

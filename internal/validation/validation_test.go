@@ -177,7 +177,7 @@ func TestDefaultsAreWrittenOnceAndReadBack(t *testing.T) {
 }
 
 func TestSecretKeepsValuesOnlyInData(t *testing.T) {
-	o, _, errs := Read(patched(t, "kind: Secret\nspec: null\ndata: {a: YQ==, b: YQ==}\nstringData: {b: new}\nmetadata: {annotations: {"+lastApplied+": new}}"))
+	o, _, errs := Read(patched(t, "kind: Secret\nspec: null\ndata: {a: YQ==, b: YQ==}\nstringData: {b: new}\nmetadata: {annotations: {"+LastApplied+": new}}"))
 	s := o.(*v1.Secret)
 	if len(errs) > 0 || string(s.Data["a"]) != "a" || string(s.Data["b"]) != "new" || s.StringData != nil || len(s.Annotations) > 0 {
 		t.Errorf("got %+v, %v", s, errs)

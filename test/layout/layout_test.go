@@ -32,12 +32,12 @@ func under(path string, folders ...string) bool {
 func TestImportRules(t *testing.T) {
 	pure := []string{
 		"internal/autoscale", "internal/window", "controld/internal/plan", "controld/internal/model", "controld/internal/agents/orders",
-		"controld/internal/api/admit", "controld/internal/api/preview", "controld/internal/linode/cloud", "controld/internal/store/state", "controld/internal/notify/backlog",
+		"controld/internal/api/admit", "controld/internal/api/refuse", "controld/internal/api/redact", "controld/internal/api/preview", "controld/internal/linode/cloud", "controld/internal/store/state", "controld/internal/notify/backlog",
 	}
 	excused := map[string]string{
-		"controld/internal/api/admit": "net/http",                       // Only for status codes.
-		"cli/internal/command":        "k8s.io/client-go/util/jsonpath", // It brings in none of the client.
-		"cli/internal/dashboard":      "net/http",                       // Only to serve the browser.
+		"controld/internal/api/refuse": "net/http",                       // Only for status codes.
+		"cli/internal/command":         "k8s.io/client-go/util/jsonpath", // It brings in none of the client.
+		"cli/internal/dashboard":       "net/http",                       // Only to serve the browser.
 	}
 	programs := []string{"agent", "cli", "controld"}
 	packages := map[string]map[string][]string{"Deps": list(t, "Deps"), "Imports": list(t, "Imports")}
@@ -93,8 +93,10 @@ var layers = []string{
 	"plan/fleet/resize plan/fleet/inplace plan/fleet/upkeep",
 	"plan/fleet",
 	"plan/machine",
-	"api/preview",
+	"api/refuse api/redact",
 	"leader api/admit",
+	"api/preview api/auth",
+	"api",
 }
 
 func TestNoImportPointsUp(t *testing.T) {

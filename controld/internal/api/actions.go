@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -79,7 +80,7 @@ func (r *request) askLinode(call cloud.Call) (cloud.Result, error) {
 }
 
 func linodeFailed(doing string, err *cloud.Error) error {
-	return admit.Refuse(http.StatusBadGateway, "LinodeFailed", "%s: %s (%s)", doing, err.Reason, err.Fault)
+	return refuse.With(http.StatusBadGateway, "LinodeFailed", "%s: %s (%s)", doing, err.Reason, err.Fault)
 }
 
 func (r *request) instance(id int) (cloud.Instance, error) {
@@ -88,7 +89,7 @@ func (r *request) instance(id int) (cloud.Instance, error) {
 	}
 	answer, err := r.askLinode(cloud.Call{Op: cloud.OpGet, InstanceID: id})
 	if answer.Is(cloud.NotFound) {
-		err = admit.Conflict("instance %d is unknown to this Linode account; check the id", id)
+		err = refuse.Conflict("instance %d is unknown to this Linode account; check the id", id)
 	} else if answer.Err != nil {
 		err = linodeFailed(fmt.Sprintf("ask about instance %d", id), answer.Err)
 	}
@@ -153,7 +154,7 @@ func (s *Server) startRun(r *request) error {
 		audit(d, r.user.Name, run.Spec.Target, fmt.Sprintf("started dry run %s of bundle %s", run.Name, run.Spec.Bundle.Digest))
 		return nil
 	})
-	if mistakes, ok := errors.AsType[admit.Mistakes](err); ok {
+	if mistakes, ok := errors.AsType[refuse.Mistakes](err); ok {
 		return mistakes.Status(ref)
 	} else if err != nil {
 		return err

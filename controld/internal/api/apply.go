@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/preview"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
@@ -44,7 +46,7 @@ func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
 			return t, err
 		}
 	}
-	purchases := admit.Purchases(t.before, t.after, t.Outcome)
+	purchases := purchasesOf(t.before, t.after, t.Outcome)
 	if len(purchases) == 0 {
 		return t, nil
 	}
@@ -55,18 +57,18 @@ func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
 		}
 		warning, err := s.Boot.CheckUserData(string(names.NewUID(env.Rand)), p.Value.UserData)
 		if r.warn(warning); err != nil {
-			return t, admit.Mistakes{{Item: p.Item, Err: field.Invalid(p.Path.Child("userData"), revision.Hidden, err.Error())}}
+			return t, refuse.Mistakes{{Item: p.Item, Err: field.Invalid(p.Path.Child("userData"), revision.Hidden, err.Error())}}
 		}
 	}
-	if t.facts, err = s.askLinode(r, admit.Question(purchases)); err != nil {
+	if t.facts, err = s.askLinode(r, questionFor(purchases)); err != nil {
 		return t, err
 	}
-	mistakes, warnings := admit.CheckPurchases(purchases, *t.facts)
+	mistakes, warnings := checkPurchases(purchases, *t.facts)
 	if len(mistakes) > 0 && t.facts.Catalog.Known() { // It may be an image that was just made.
 		if t.facts.Catalog, err = s.catalog.seen(r, catalogRetry); err != nil {
 			return t, err
 		}
-		mistakes, warnings = admit.CheckPurchases(purchases, *t.facts)
+		mistakes, warnings = checkPurchases(purchases, *t.facts)
 	}
 	if r.warn(warnings...); len(mistakes) > 0 {
 		return t, mistakes
@@ -123,7 +125,7 @@ func changedFields(before, after v1.Object) string {
 		return ""
 	}
 	var paths []string
-	for _, c := range admit.Diff(before, after) {
+	for _, c := range preview.Diff(before, after) {
 		if c.Path == "spec.replicas" {
 			c.Path += fmt.Sprintf(" %s → %s", c.Old, c.New)
 		}
@@ -167,8 +169,8 @@ func (s *Server) plan(r *request) error {
 	if catalog == nil {
 		r.warn("costs are left out, because Linode could not be asked: " + t.facts.Catalog.Err.Reason)
 	}
-	plan := admit.Preview(t.before, t.after, env, t.Outcome, catalog)
-	admit.NoteAccount(&plan, t.after, catalog, account)
+	plan := preview.Plan(t.before, t.after, env, t.Outcome, catalog)
+	preview.NoteAccount(&plan, t.after, catalog, account)
 	r.limitPlan(&plan, t)
 	return reply(r, http.StatusOK, plan)
 }

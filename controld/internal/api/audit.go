@@ -1,11 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
-	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -27,16 +29,16 @@ func listAudit(r *request) error {
 		if value := query.Get(name); value != "" {
 			var err error
 			if bounds[i], err = time.Parse(time.RFC3339, value); err != nil {
-				return badOption("%s must be a time like 2026-03-01T12:00:00Z, not %.40q", name, value)
+				return refuse.BadRequest("%s must be a time like 2026-03-01T12:00:00Z, not %.40q", name, value)
 			}
 		}
 	}
 	since, until, user, object := bounds[0], bounds[1], query.Get("user"), query.Get("object")
 	if !until.IsZero() && until.Before(since) {
-		return badOption("until is before since; swap them")
+		return refuse.BadRequest("until is before since; swap them")
 	}
 	if kind, name, _ := strings.Cut(object, "/"); object != "" && (kind == "" || name == "") {
-		return badOption("object must be KIND/NAME, such as machinedeployment/web, not %.40q", object)
+		return refuse.BadRequest("object must be KIND/NAME, such as machinedeployment/web, not %.40q", object)
 	} else if resource, ok := v1.FindResource(kind); ok {
 		object = v1.Ref{Kind: resource.Kind, Name: name}.String()
 	}
@@ -53,14 +55,18 @@ func listAudit(r *request) error {
 	return reply(r, http.StatusOK, list)
 }
 
-// inlineCommand is how format 2 stores an exec's command: in the message, up to the last place where its machines may begin.
-var inlineCommand = regexp.MustCompile(`^(\S+ ran exec) \[(?:.*( on \d+ machines?: )|.*)`)
-
-// withoutCommand hides the command in an Event that was stored in format 2. Later ones have none.
-func withoutCommand(e *v1.Event) *v1.Event {
-	e = new(*e)
-	if e.User != "" {
-		e.Message = inlineCommand.ReplaceAllString(e.Message, "$1$2")
+// sign puts a user and their message on each revision that a request's writes have made current.
+// A return to an earlier revision keeps that one's message, unless it has its own.
+func sign(d *state.Draft, user, message string) {
+	for _, c := range d.Changes() {
+		old, _ := c.Old.(*state.History)
+		written, _ := c.New.(*state.History)
+		if written == nil || old != nil && old.Current().Number == written.Current().Number {
+			continue
+		}
+		h := new(*state.Histories.Get(d, written.Name))
+		h.Revisions = slices.Clone(h.Revisions)
+		h.Current().User, h.Current().Message = user, cmp.Or(message, h.Current().Message)
+		state.Histories.Put(d, h)
 	}
-	return e
 }

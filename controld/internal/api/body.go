@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/limits"
@@ -22,7 +22,7 @@ import (
 const maxApplyValues = 300_000
 
 func tooLarge(limit int, unit string) error {
-	return admit.Refuse(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, "the request is over the limit of %d %s; send less at once", limit, unit)
+	return refuse.With(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge, "the request is over the limit of %d %s; send less at once", limit, unit)
 }
 
 func (r *request) readBody(rt route) error {
@@ -55,7 +55,7 @@ func decode[T any](r *request) (options T, err error) {
 	}
 	for _, excess := range limits.Exceeded(options) {
 		if excess.Path != "items" { // An apply's have a limit of their own.
-			return options, badOption("%s %s", excess.Path, excess)
+			return options, refuse.BadRequest("%s %s", excess.Path, excess)
 		}
 	}
 	return options, r.tooEarly(level.Beyond(options, state.LevelOf(r.view))...)

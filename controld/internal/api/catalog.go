@@ -11,7 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/preview"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
@@ -126,7 +126,7 @@ func (s *Server) costs(r *request) error {
 	list := v1.Items[v1.Cost]{Items: []v1.Cost{}}
 	for _, owner := range state.Fleets(r.view) {
 		billed := slices.DeleteFunc(state.Machines.InFleet(r.view, v1.RefOf(owner)), func(m *v1.Machine) bool { return m.Status.Instance.ID == 0 || m.Status.Instance.Gone })
-		if cost := admit.MonthlyCost(billed, catalog); cost != nil {
+		if cost := preview.MonthlyCost(billed, catalog); cost != nil {
 			list.Items = append(list.Items, v1.Cost{Ref: v1.RefOf(owner), Monthly: *cost})
 		}
 	}

@@ -11,8 +11,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
@@ -166,7 +166,7 @@ func refusal(err error) error {
 	if err == nil || errors.Is(err, leader.ErrNotLeading) || errors.Is(err, cluster.ErrInDoubt) {
 		return err
 	}
-	return admit.Conflict("%v", err)
+	return refuse.Conflict("%v", err)
 }
 
 func (s *Server) transferLeader(ctx context.Context, name string, record func(what string) error) (string, error) {
@@ -179,7 +179,7 @@ func (s *Server) transferLeader(ctx context.Context, name string, record func(wh
 	case err != nil:
 		return "", refusal(err)
 	case !to.Healthy || !to.Voter:
-		return "", admit.Conflict("server %s is not a healthy voter; see `skein cluster status`", to.Name)
+		return "", refuse.Conflict("server %s is not a healthy voter; see `skein cluster status`", to.Name)
 	case !to.Leader:
 		if err = record("asked server " + to.Name + " to lead"); err == nil {
 			err = refusal(s.Node.HandOver(ctx, to.ID))

@@ -34,7 +34,7 @@ func (s *Server) doctor(r *request) error {
 	}
 	for _, o := range out.After {
 		if class, ok := o.(*v1.MachineClass); ok {
-			want(class, admit.Alone(class))
+			want(class, classAlone(class))
 		}
 	}
 	for _, owner := range state.Fleets(after) {

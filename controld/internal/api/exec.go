@@ -4,19 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/controld/internal/agents/exec"
 	"github.com/skein-fleet/skein/controld/internal/agents/hub"
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
+	"github.com/skein-fleet/skein/controld/internal/api/redact"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -48,7 +48,7 @@ func (s *Server) execOn(r *request) error {
 	}
 	machines := admit.MachinesOf(r.view, target)
 	if len(machines) == 0 {
-		return admit.Conflict("%s has no machines", v1.RefOf(target))
+		return refuse.Conflict("%s has no machines", v1.RefOf(target))
 	}
 	return s.exec(r, machines, func(*v1.Machine) v1.Ref { return v1.RefOf(target) })
 }
@@ -57,20 +57,20 @@ func (s *Server) execOn(r *request) error {
 func (s *Server) execSelected(r *request) error {
 	selector, err := labels.Parse(r.URL.Query().Get("labelSelector"))
 	if err != nil {
-		return badOption("the selector cannot be read: %.300v", err)
+		return refuse.BadRequest("the selector cannot be read: %.300v", err)
 	} else if selector.Empty() {
-		return badOption("give a selector, or name a machine or a fleet")
+		return refuse.BadRequest("give a selector, or name a machine or a fleet")
 	}
 	machines := slices.DeleteFunc(state.Machines.List(r.view), func(m *v1.Machine) bool { return !selector.Matches(labels.Set(m.Labels)) })
 	if len(machines) == 0 {
-		return admit.Refuse(http.StatusNotFound, metav1.StatusReasonNotFound, "no machine matches %.200q; see their labels with `skein get machines -o yaml`", selector)
+		return refuse.NotFound("no machine matches %.200q; see their labels with `skein get machines -o yaml`", selector)
 	}
 	return s.exec(r, machines, func(m *v1.Machine) v1.Ref { return state.FleetOf(m) })
 }
 
 func (s *Server) exec(r *request, machines []*v1.Machine, auditedOn func(*v1.Machine) v1.Ref) error {
 	if r.URL.Query().Has("dryRun") {
-		return badOption("exec has no dry run, and nothing was run; leave out dryRun")
+		return refuse.BadRequest("exec has no dry run, and nothing was run; leave out dryRun")
 	}
 	if err := r.readBody(route{}); err != nil {
 		return err
@@ -80,11 +80,11 @@ func (s *Server) exec(r *request, machines []*v1.Machine, auditedOn func(*v1.Mac
 		return err
 	}
 	if options, err = exec.Complete(options); err != nil {
-		return badOption("%v", err)
+		return refuse.BadRequest("%v", err)
 	}
 	frozen := func() error {
 		if why := state.ClusterOf(s.Node.Store.View()).Frozen; why != "" {
-			return admit.Conflict("the cluster is frozen (%s); run `skein cluster resume`, or use `skein ssh`", why)
+			return refuse.Conflict("the cluster is frozen (%s); run `skein cluster resume`, or use `skein ssh`", why)
 		}
 		return nil
 	}
@@ -119,7 +119,7 @@ func (s *Server) exec(r *request, machines []*v1.Machine, auditedOn func(*v1.Mac
 
 func auditExec(ctx context.Context, loop *leader.Loop, record execAudit) (struct{}, error) {
 	return struct{}{}, loop.Update(ctx, func(d *state.Draft) error {
-		shown := text.Line(fmt.Sprintf("%q", admit.MaskSecrets(d, record.Command)), 400)
+		shown := text.Line(fmt.Sprintf("%q", redact.MaskSecrets(d, record.Command)), 400)
 		for _, e := range record.Reach {
 			where := fmt.Sprintf("on %s: %s", reason.Count(len(e.Machines), "machine"), reason.Names(e.Machines))
 			entry := auditEntry(record.User, e.Object, "ran exec "+shown+" "+where)
@@ -141,10 +141,10 @@ func (s *Server) streamLogs(r *request) error {
 	}
 	logs := agentproto.Logs{Unit: r.URL.Query().Get("unit"), Follow: r.flag("follow")}
 	if logs.Unit != "" && !auth.Includes(r.user.Role, v1.RoleOperator) { // A service can log anything.
-		return forbidden("user %s has the role %s, and a unit's journal needs operator; leave out --unit, or ask an admin", r.user.Name, r.user.Role)
+		return refuse.Forbidden("user %s has the role %s, and a unit's journal needs operator; leave out --unit, or ask an admin", r.user.Name, r.user.Role)
 	}
 	if logs.Unit != "" && !unitName.MatchString(logs.Unit) {
-		return badOption("%.100q is not a unit's name; write it like nginx or nginx.service", logs.Unit)
+		return refuse.BadRequest("%.100q is not a unit's name; write it like nginx or nginx.service", logs.Unit)
 	}
 	agents := s.Hub.NewCaller()
 	defer agents.Close()

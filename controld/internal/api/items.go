@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/preview"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/text"
@@ -76,7 +78,7 @@ func readApply(r *request) (change, error) {
 	}
 	r.message = text.Line(body.Message, maxMessageBytes)
 	var objects []v1.Object
-	var mistakes admit.Mistakes
+	var mistakes refuse.Mistakes
 	for i, item := range body.Items {
 		o, errs := r.read(item)
 		known := len(mistakes)
@@ -96,7 +98,7 @@ func readApply(r *request) (change, error) {
 			err = admit.Prune(d, env, &out, selector, r.scope().Filter())
 		}
 		if err == nil && body.MaxDeletes != nil && !env.DryRun {
-			err = admit.CheckDeletes(d, env, out, *body.MaxDeletes)
+			err = preview.CheckDeletes(d, env, out, *body.MaxDeletes)
 		}
 		return out, err
 	}, nil

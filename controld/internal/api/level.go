@@ -1,13 +1,12 @@
 package api
 
 import (
-	"net/http"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/validation"
@@ -56,7 +55,7 @@ func (r *request) tooEarly(things ...string) error {
 	if len(things) == 0 {
 		return nil
 	}
-	return admit.Refuse(http.StatusConflict, metav1.StatusReasonConflict, "%s %s", things[0], level.Advice(r.behind()))
+	return refuse.Conflict("%s %s", things[0], level.Advice(r.behind()))
 }
 
 // whole makes an edit fail rather than be stored in part. What may be lost

@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/notify/backlog"
 	"github.com/skein-fleet/skein/controld/internal/notify/delivery"
@@ -20,7 +20,7 @@ func (s *Server) testNotifier(r *request) error {
 	ref := v1.RefOf(target)
 	n, ok := target.(*v1.Notifier)
 	if !ok {
-		return admit.Conflict("test applies to a notifier, not to %s", ref)
+		return refuse.Conflict("test applies to a notifier, not to %s", ref)
 	}
 	if r.dryRun() {
 		return reply(r, http.StatusOK, v1.ActionResult{Message: ref.String() + " would send a test message"})
@@ -39,7 +39,7 @@ func (s *Server) testNotifier(r *request) error {
 		return nil
 	})
 	if failure != nil {
-		return admit.Refuse(http.StatusFailedDependency, "DeliveryFailed", "%s: %s; check the receiver, and the URL in key %s of secret/%s", ref, failure, n.Spec.URL.Secret.Key, n.Spec.URL.Secret.Name)
+		return refuse.With(http.StatusFailedDependency, "DeliveryFailed", "%s: %s; check the receiver, and the URL in key %s of secret/%s", ref, failure, n.Spec.URL.Secret.Key, n.Spec.URL.Secret.Name)
 	} else if err != nil {
 		return err
 	}

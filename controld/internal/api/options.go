@@ -14,15 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // This file reads Kubernetes' options. docs/api.md says what becomes of each.
-
-func badOption(format string, args ...any) error {
-	return admit.Refuse(http.StatusBadRequest, metav1.StatusReasonBadRequest, format, args...)
-}
 
 // spelling is the form of an option's value.
 type spelling struct {
@@ -61,20 +57,20 @@ var spellings = map[string]spelling{
 func checkQuery(r *http.Request) error {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil { // URL.Query drops such a pair in silence.
-		return badOption("the query cannot be read: %.200v", err)
+		return refuse.BadRequest("the query cannot be read: %.200v", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		values := query[name]
 		switch form, known := spellings[name]; {
 		case !known:
 		case len(slices.Compact(values)) > 1:
-			return badOption("%s is given twice, with different values; give one", name)
+			return refuse.BadRequest("%s is given twice, with different values; give one", name)
 		case values[0] != "" && !form.fits(values[0]):
-			return badOption("%s must be %s, not %.40q", name, form.expected, values[0])
+			return refuse.BadRequest("%s must be %s, not %.40q", name, form.expected, values[0])
 		}
 	}
 	if query.Has("dryRun") && r.Method != http.MethodGet && !triesDryRuns(r.URL.Path) {
-		return badOption("this operation has no dry run, and nothing was done; leave out dryRun")
+		return refuse.BadRequest("this operation has no dry run, and nothing was done; leave out dryRun")
 	}
 	return nil
 }
@@ -101,11 +97,11 @@ func checkVersion(query url.Values, current uint64) error {
 	match := metav1.ResourceVersionMatch(query.Get("resourceVersionMatch"))
 	switch {
 	case query.Get("sendInitialEvents") != "":
-		return badOption("sendInitialEvents needs watch=true")
+		return refuse.BadRequest("sendInitialEvents needs watch=true")
 	case match != "" && query.Get("resourceVersion") == "", match == metav1.ResourceVersionMatchExact && wanted == 0:
-		return badOption("resourceVersionMatch needs a resourceVersion")
+		return refuse.BadRequest("resourceVersionMatch needs a resourceVersion")
 	case wanted > current: // On this cause, client-go lists afresh.
-		err := admit.Refuse(http.StatusGatewayTimeout, metav1.StatusReasonTimeout, "Too large resource version: %d, current: %d; the cluster may have been restored, so list without one", wanted, current)
+		err := refuse.With(http.StatusGatewayTimeout, metav1.StatusReasonTimeout, "Too large resource version: %d, current: %d; the cluster may have been restored, so list without one", wanted, current)
 		err.ErrStatus.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge, Message: "Too large resource version"}}}
 		return err
 	case wanted < current && match == metav1.ResourceVersionMatchExact:
@@ -123,10 +119,10 @@ type deletion struct {
 func readDeletion(query url.Values, body metav1.DeleteOptions) (deletion, error) {
 	policy := string(*cmp.Or(body.PropagationPolicy, new(metav1.DeletionPropagation(""))))
 	if policy != "" && !propagation.fits(policy) {
-		return deletion{}, badOption("propagationPolicy must be %s, not %.40q", propagation.expected, policy)
+		return deletion{}, refuse.BadRequest("propagationPolicy must be %s, not %.40q", propagation.expected, policy)
 	}
 	if slices.ContainsFunc(body.DryRun, func(s string) bool { return s != metav1.DryRunAll }) {
-		return deletion{}, badOption("dryRun must be All")
+		return deletion{}, refuse.BadRequest("dryRun must be All")
 	}
 	orphanByQuery, _ := strconv.ParseBool(query.Get("orphanDependents"))
 	orphanByBody := *cmp.Or(body.OrphanDependents, new(false)) //nolint:staticcheck // Clients still send it.
@@ -143,7 +139,7 @@ func readDeletion(query url.Values, body metav1.DeleteOptions) (deletion, error)
 // allows refuses a delete that would not be the one that was asked for.
 func (d deletion) allows(o v1.Object) error {
 	if d.orphan && !hasNoDependents(o) {
-		return badOption("a delete always takes the machines with it, so nothing was deleted; to keep their instances, use `skein release`")
+		return refuse.BadRequest("a delete always takes the machines with it, so nothing was deleted; to keep their instances, use `skein release`")
 	}
 	for _, p := range d.preconditions {
 		if err := stillIs(o, *cmp.Or(p.ResourceVersion, new("")), *cmp.Or(p.UID, new(types.UID("")))); err != nil {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -27,7 +28,7 @@ func (s *Server) askAgent(r *request, machine, run string) error {
 	}
 	answer, err := s.Hub.Ask(r.Context(), string(m.GetUID()), run)
 	if err != nil {
-		return admit.Conflict("%s: %v; see `skein describe %[1]s`", v1.RefOf(m), err)
+		return refuse.Conflict("%s: %v; see `skein describe %[1]s`", v1.RefOf(m), err)
 	}
 	return reply(r, http.StatusOK, v1.Output{Machine: machine, Text: answer})
 }

@@ -13,9 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/internal/limits"
 	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -38,7 +39,7 @@ func (r *request) patchType() types.PatchType {
 func (s *Server) patch(r *request) error {
 	// Before the object is looked for, since a server-side apply may name a new one.
 	if r.patchType() == types.ApplyYAMLPatchType {
-		return admit.Refuse(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+		return refuse.With(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
 			"server-side apply is not supported; with kubectl, leave out --server-side")
 	}
 	// Patching what may be read keeps a Secret's values out of a "copy" or "test".
@@ -63,7 +64,7 @@ func mergeSecret(r *request, live *v1.Secret) ([]byte, error) {
 	_ = json.Unmarshal(r.body, &patch) // Applying it reports what is wrong.
 	base := *live
 	// A manifest with a status was read back, so it lacks the values that it means to keep.
-	if json.Unmarshal([]byte(patch.Metadata.Annotations[admit.LastApplied]), &manifest) == nil && manifest.Status.Keys == nil {
+	if json.Unmarshal([]byte(patch.Metadata.Annotations[validation.LastApplied]), &manifest) == nil && manifest.Status.Keys == nil {
 		base.Data = nil
 	}
 	data, err := patched(r, &base)
@@ -74,7 +75,7 @@ func mergeSecret(r *request, live *v1.Secret) ([]byte, error) {
 	if json.Unmarshal(data, &result) == nil && len(result.Data)+len(result.StringData) == 0 && len(live.Data) > 0 {
 		const why = "a write without values keeps those that the Secret has; to remove its last key, delete it"
 		if patch.Data != nil || patch.StringData != nil {
-			return nil, admit.Conflict(why)
+			return nil, refuse.Conflict(why)
 		}
 		r.warn(why)
 	}
@@ -83,7 +84,7 @@ func mergeSecret(r *request, live *v1.Secret) ([]byte, error) {
 
 func patched[T any](r *request, live T) ([]byte, error) {
 	if r.flag("force") {
-		return nil, badOption("force is only for server-side apply, which is not supported; leave it out")
+		return nil, refuse.BadRequest("force is only for server-side apply, which is not supported; leave it out")
 	}
 	data, err := json.Marshal(live)
 	if err != nil {
@@ -102,7 +103,7 @@ func applyPatch(kind types.PatchType, patch, data []byte) (result []byte, err er
 	}()
 	switch extent := limits.Measure(patch); {
 	case kind != types.MergePatchType && kind != types.JSONPatchType:
-		return nil, admit.Refuse(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+		return nil, refuse.With(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
 			"a patch must be %s or %s; with kubectl, add --type merge", types.MergePatchType, types.JSONPatchType)
 	case extent.Values > maxPatchValues:
 		return nil, tooLarge(maxPatchValues, "JSON values")

@@ -2,13 +2,12 @@ package api
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
+	"github.com/skein-fleet/skein/controld/internal/api/redact"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -18,14 +17,10 @@ import (
 
 const moreRights = "an operator, or a planner added with --may-run-code"
 
-func forbidden(format string, args ...any) error {
-	return admit.Refuse(http.StatusForbidden, metav1.StatusReasonForbidden, format, args...)
-}
-
 // mayRun judges a dry run whose spec is complete.
 func (r *request) mayRun(in state.Reader, spec *v1.ConfigRunSpec) error {
 	if !auth.MayRunCode(r.user) && !admit.Applied(in, spec) {
-		return forbidden("user %s may run only code and facts that an operator has applied to %s; this needs %s", r.user.Name, spec.Target, moreRights)
+		return refuse.Forbidden("user %s may run only code and facts that an operator has applied to %s; this needs %s", r.user.Name, spec.Target, moreRights)
 	} else if spec.Diff {
 		return r.mayReadDiffs()
 	}
@@ -37,7 +32,7 @@ func (r *request) mayReadDiffs() error {
 	if auth.MayRunCode(r.user) {
 		return nil
 	}
-	return forbidden("user %s may not read diffs, which can hold Secrets; leave out --diff, which needs %s", r.user.Name, moreRights)
+	return refuse.Forbidden("user %s may not read diffs, which can hold Secrets; leave out --diff, which needs %s", r.user.Name, moreRights)
 }
 
 // forgetSecrets makes a planner's plan the same whether or not the Secrets in it have the stored values.
@@ -50,7 +45,7 @@ func (r *request) forgetSecrets(d *state.Draft, objects []v1.Object) {
 			return slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(f v1.SecretFile) bool { return f.Name == secret && f.Key == key })
 		})
 	}
-	r.uncompared = admit.ForgetSecrets(d, objects, readable)
+	r.uncompared = redact.ForgetSecrets(d, objects, readable)
 }
 
 // limitPlan takes out of a plan what the user may not run or see, and says so.
@@ -60,11 +55,11 @@ func (r *request) limitPlan(plan *v1.Plan, t trial) {
 		r.warn(fmt.Sprintf(assumed, name))
 	}
 	for i := range plan.Items {
-		plan.Items[i].Fields = withoutHeaderValues(plan.Items[i].Fields)
+		plan.Items[i].Fields = redact.HeaderValues(plan.Items[i].Fields)
 	}
 	for i := range plan.Owners {
 		p := &plan.Owners[i]
-		p.Causes = withoutHeaderValues(p.Causes)
+		p.Causes = redact.HeaderValues(p.Causes)
 		if p.DryRun != nil && r.mayRun(t.before, p.DryRun) != nil {
 			p.DryRun = nil
 			p.Notes = append(p.Notes, "the dry run was left out, because a planner may run only code and facts that an operator has applied; it needs "+moreRights)

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/redact"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -42,7 +44,7 @@ func (r *request) findOwner(in state.Reader) (v1.Owner, error) {
 
 func get(r *request) error {
 	if r.flag("watch") {
-		return badOption("to watch one object, watch its list with fieldSelector=metadata.name=NAME")
+		return refuse.BadRequest("to watch one object, watch its list with fieldSelector=metadata.name=NAME")
 	}
 	if err := checkVersion(r.URL.Query(), r.view.Version()); err != nil {
 		return err
@@ -79,7 +81,7 @@ func (r *request) selector(kind string) (func(v1.Object) bool, error) {
 		return nil, apierrors.NewBadRequest("fieldSelector: " + err.Error())
 	}
 	if byLabels, _ := byLabel.Requirements(); len(byLabels)+len(byField.Requirements()) > maxRequirements {
-		return nil, badOption("the selectors may have at most %d requirements", maxRequirements)
+		return nil, refuse.BadRequest("the selectors may have at most %d requirements", maxRequirements)
 	}
 	resource, _ := v1.FindResource(kind)
 	for _, requirement := range byField.Requirements() {
@@ -129,9 +131,28 @@ func revisions(r *request) error {
 	var list v1.Items[v1.Revision]
 	for i := range h.Revisions {
 		rev := &h.Revisions[i]
-		entry := v1.Revision{Number: rev.Number, CreatedAt: metav1.NewTime(rev.CreatedAt), Current: rev == h.Current(), Completed: rev.Completed, Failed: rev.Failed, Note: rev.Note, Changes: withoutHeaderValues(rev.Changes)}
+		entry := v1.Revision{Number: rev.Number, CreatedAt: metav1.NewTime(rev.CreatedAt), Current: rev == h.Current(), Completed: rev.Completed, Failed: rev.Failed, Note: rev.Note, Changes: redact.HeaderValues(rev.Changes)}
 		entry.User, entry.Message = rev.User, rev.Message
 		list.Items = append(list.Items, entry)
 	}
 	return reply(r, http.StatusOK, list)
 }
+
+// shown says what a role may see of each kind. The API does not serve a kind
+// that is missing here. No function may change the object that it is given.
+var shown = map[string]func(v1.Object, v1.Role) v1.Object{
+	v1.KindMachinePool:       redact.Owner,
+	v1.KindMachineDeployment: redact.Owner,
+	v1.KindMachineSet:        redact.Owner,
+	v1.KindMachineClass:      redact.Class,
+	v1.KindSecret:            redact.Secret,
+	v1.KindMachine:           redact.Machine,
+	v1.KindConfigBundle:      redact.Nothing,
+	v1.KindConfigRun:         redact.Nothing,
+	v1.KindEvent:             redact.Event,
+	v1.KindNotifier:          redact.Nothing, // Its URL and key are in Secrets.
+	v1.KindSlot:              redact.Nothing,
+}
+
+// redact takes out what this user may not read.
+func (r *request) redact(o v1.Object) v1.Object { return shown[v1.RefOf(o).Kind](o, r.user.Role) }

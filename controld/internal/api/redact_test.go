@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -35,7 +35,7 @@ func TestAKindIsServedOnlyOnceItSaysWhatRolesSee(t *testing.T) {
 func TestWhatEachRoleSees(t *testing.T) {
 	const (
 		provider = `"providerSpec":{"value":{"userData":"private","regions":{"us-ord":{"userData":"private"}}}}`
-		meta     = `"metadata":{"annotations":{"` + admit.LastApplied + `":"private"}}`
+		meta     = `"metadata":{"annotations":{"` + validation.LastApplied + `":"private"}}`
 		owner    = `{` + meta + `,"spec":{"template":{"spec":{` + provider + `}}}}`
 	)
 	for kind, data := range map[string]string{

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -55,7 +55,7 @@ func (r *request) fail(err error) {
 
 func statusOf(err error) metav1.Status {
 	refusal, ok := errors.AsType[*apierrors.StatusError](err)
-	if mistakes, invalid := errors.AsType[admit.Mistakes](err); invalid {
+	if mistakes, invalid := errors.AsType[refuse.Mistakes](err); invalid {
 		refusal = mistakes.Status(v1.Ref{})
 	} else if !ok {
 		refusal = apierrors.NewServiceUnavailable(err.Error())

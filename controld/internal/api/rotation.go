@@ -4,6 +4,7 @@ import (
 	"encoding/pem"
 	"net/http"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/cluster/rotation"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -15,11 +16,11 @@ func (s *Server) rotate(r *request, of v1.Rotated, options v1.ClusterRequest, co
 	release := options.Finish || options.Force
 	switch {
 	case len(options.RequestID) > maxRequestID:
-		return result, badOption("requestID may have at most %d bytes", maxRequestID)
+		return result, refuse.BadRequest("requestID may have at most %d bytes", maxRequestID)
 	case of == v1.RotatedKey && (release || options.Hold), release && options.Hold:
-		return result, badOption("only a rotation of the CA takes hold, finish or force, and hold goes with neither of the others")
+		return result, refuse.BadRequest("only a rotation of the CA takes hold, finish or force, and hold goes with neither of the others")
 	case options.Copied && of != v1.RotatedKey:
-		return result, badOption("only rotate-key takes copied")
+		return result, refuse.BadRequest("only rotate-key takes copied")
 	case options.Copied:
 		result.Message = "backups from before the present key are now pruned like any others"
 		return result, commit("was told to keep the present cluster key", func(d *state.Draft) error { return rotation.KeyCopied(d, options.RequestID) })

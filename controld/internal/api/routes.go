@@ -1,11 +1,7 @@
 package api
 
 import (
-	"net/http"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -113,4 +109,4 @@ func (s *Server) routes() []route {
 	}
 }
 
-var errNoRoute = admit.Refuse(http.StatusNotFound, metav1.StatusReasonNotFound, "the server has no such route")
+var errNoRoute = refuse.NotFound("the server has no such route")

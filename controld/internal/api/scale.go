@@ -11,6 +11,7 @@ import (
 	sigsjson "sigs.k8s.io/json"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/text"
@@ -63,7 +64,7 @@ func (s *Server) scale(r *request) error {
 			return nil, apierrors.NewBadRequest(`expected a Scale, such as {"spec": {"replicas": 3}}: ` + text.Line(err.Error(), 300))
 		}
 		if wanted.Spec.Replicas < 0 {
-			return nil, admit.Mistakes{{Err: field.Invalid(field.NewPath("spec", "replicas"), wanted.Spec.Replicas, "must not be negative")}}
+			return nil, refuse.Mistakes{{Err: field.Invalid(field.NewPath("spec", "replicas"), wanted.Spec.Replicas, "must not be negative")}}
 		}
 		owner := state.CopyOwner(live)
 		owner.SetSpec().Replicas = &wanted.Spec.Replicas

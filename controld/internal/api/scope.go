@@ -1,12 +1,8 @@
 package api
 
 import (
-	"net/http"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
@@ -29,7 +25,7 @@ func (r *request) run(rt route) error {
 }
 
 func (r *request) needsWholeCluster(what string) error {
-	return admit.Refuse(http.StatusForbidden, metav1.StatusReasonForbidden, "user %s has the scope %s, and %s needs a user who has none; ask an admin", r.user.Name, r.scope(), what)
+	return refuse.Forbidden("user %s has the scope %s, and %s needs a user who has none; ask an admin", r.user.Name, r.scope(), what)
 }
 
 // draft is a private copy of the state as this user knows it.

@@ -196,7 +196,7 @@ func (r *request) update(edit func(*state.Draft) error) error {
 		if err := r.whole(d, edit); err != nil {
 			return err
 		}
-		admit.Sign(d, r.user.Name, r.message)
+		sign(d, r.user.Name, r.message)
 		return nil
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -59,7 +60,7 @@ func (s *Server) strays(r *request) error {
 // deleteStrays deletes none unless every one named is a stray of this cluster.
 func deleteStrays(r *request, ids []int) (string, error) {
 	if len(ids) == 0 {
-		return "", admit.Conflict("name the instances to delete; see `skein cluster strays`")
+		return "", refuse.Conflict("name the instances to delete; see `skein cluster strays`")
 	}
 	var instances []cloud.Instance
 	for _, id := range ids {
@@ -73,9 +74,9 @@ func deleteStrays(r *request, ids []int) (string, error) {
 		cluster, managed := state.ClusterOf(d), admit.Managed(d)
 		for _, instance := range instances {
 			if m := managed(instance); m != nil {
-				return admit.Conflict("instance %d is not a stray: it is %s", instance.ID, v1.RefOf(m))
+				return refuse.Conflict("instance %d is not a stray: it is %s", instance.ID, v1.RefOf(m))
 			} else if !cloud.HasTag(instance.Tags, cluster.Tag()) {
-				return admit.Conflict("instance %d lacks the tag %s, so it is not this cluster's to delete", instance.ID, cluster.Tag())
+				return refuse.Conflict("instance %d lacks the tag %s, so it is not this cluster's to delete", instance.ID, cluster.Tag())
 			}
 		}
 		audit(d, r.user.Name, cluster.Ref(), fmt.Sprintf("deleted the stray instances %v, without a drain", ids))
@@ -87,7 +88,7 @@ func deleteStrays(r *request, ids []int) (string, error) {
 	for _, id := range ids {
 		answer, err := r.askLinode(cloud.Call{Op: cloud.OpDelete, InstanceID: id})
 		if err != nil { // The next leader would refuse the ids that are already gone.
-			return "", admit.Conflict("the leader changed at instance %d (those before it are deleted); see what is left with `skein cluster strays`", id)
+			return "", refuse.Conflict("the leader changed at instance %d (those before it are deleted); see what is left with `skein cluster strays`", id)
 		} else if answer.Err != nil && !answer.Is(cloud.NotFound) {
 			return "", linodeFailed(fmt.Sprintf("delete instance %d (those before it are deleted)", id), answer.Err)
 		}

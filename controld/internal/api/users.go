@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -29,7 +29,7 @@ func authenticate(r state.Reader, req *http.Request) (*state.User, error) {
 func authorise(r state.Reader, req *http.Request, needed v1.Role) (*state.User, error) {
 	user, err := authenticate(r, req)
 	if err == nil && !auth.Includes(user.Role, needed) {
-		return nil, admit.Refuse(http.StatusForbidden, metav1.StatusReasonForbidden, "user %s has the role %s, and this needs %s; ask an admin", user.Name, user.Role, needed)
+		return nil, refuse.Forbidden("user %s has the role %s, and this needs %s; ask an admin", user.Name, user.Role, needed)
 	}
 	return user, err
 }
@@ -57,7 +57,7 @@ func whoAmI(r *request) error {
 }
 
 func noSuchUser(name string) error {
-	return admit.Refuse(http.StatusNotFound, metav1.StatusReasonNotFound, "there is no user %q; see `skein user list`", name)
+	return refuse.NotFound("there is no user %q; see `skein user list`", name)
 }
 
 func userRef(name string) v1.Ref { return v1.Ref{Kind: "User", Name: name} }
@@ -81,7 +81,7 @@ func (s *Server) addUser(r *request) error {
 	}
 	err = r.update(func(d *state.Draft) error {
 		if old := state.Users.Get(d, user.Name); old != nil && !auth.Expired(old, time.Now()) {
-			return admit.Refuse(http.StatusConflict, metav1.StatusReasonAlreadyExists, "user %s exists; give them a new config with `skein user renew %[1]s`, or for another role or scope, `skein user revoke %[1]s` first", user.Name)
+			return refuse.With(http.StatusConflict, metav1.StatusReasonAlreadyExists, "user %s exists; give them a new config with `skein user renew %[1]s`, or for another role or scope, `skein user revoke %[1]s` first", user.Name)
 		}
 		state.Users.Put(d, user)
 		what := "added user " + user.Name + " as " + string(user.Role)
@@ -138,7 +138,7 @@ func revokeUser(r *request) error {
 		}
 		state.Users.Delete(d, name)
 		if !slices.ContainsFunc(state.Users.List(d), func(u *state.User) bool { return u.Role == v1.RoleAdmin && !auth.Expired(u, time.Now()) }) {
-			return admit.Conflict("%s is the last admin; add another first", name)
+			return refuse.Conflict("%s is the last admin; add another first", name)
 		}
 		audit(d, r.user.Name, userRef(name), "revoked user "+name)
 		return nil

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -38,7 +39,7 @@ func (s *Server) watch(r *request, kind string, matches func(v1.Object) bool) er
 		w.matches = func(o v1.Object) bool { return shows(s.Node.Store.View(), o) && matches(o) }
 	}
 	if query.Get("resourceVersionMatch") == string(metav1.ResourceVersionMatchExact) {
-		return badOption("a watch takes only resourceVersionMatch=NotOlderThan")
+		return refuse.BadRequest("a watch takes only resourceVersionMatch=NotOlderThan")
 	}
 	w.version, _ = strconv.ParseUint(query.Get("resourceVersion"), 10, 64) // Without one, it is zero.
 	ctx, cancel := context.WithTimeout(r.Context(), cmp.Or(time.Duration(r.watchSeconds())*time.Second, defaultWatchTime))

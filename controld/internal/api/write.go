@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -19,7 +20,7 @@ import (
 func readObject(r *request, want v1.Ref, data []byte) (v1.Object, error) {
 	o, errs := r.read(data)
 	if len(errs) > 0 {
-		var mistakes admit.Mistakes
+		var mistakes refuse.Mistakes
 		if mistakes.Add(0, errs...); o != nil {
 			want.Name = text.Line(o.GetName(), 100)
 		}
@@ -40,7 +41,7 @@ func (s *Server) writeOne(r *request, ref v1.Ref, build func(*state.Draft) (v1.O
 		}
 		return admit.Apply(d, env, []v1.Object{o}, admit.Edit)
 	})
-	if mistakes, ok := errors.AsType[admit.Mistakes](err); ok {
+	if mistakes, ok := errors.AsType[refuse.Mistakes](err); ok {
 		return nil, mistakes.Status(ref)
 	} else if err != nil {
 		return nil, err
@@ -52,7 +53,7 @@ func refuseExisting(in state.Reader, ref v1.Ref) error {
 	if state.Objects(ref.Kind).Get(in, ref.Name) == nil {
 		return nil
 	}
-	return admit.Refuse(http.StatusConflict, metav1.StatusReasonAlreadyExists, "%s already exists", ref)
+	return refuse.With(http.StatusConflict, metav1.StatusReasonAlreadyExists, "%s already exists", ref)
 }
 
 func (s *Server) create(r *request) error {
@@ -73,7 +74,7 @@ func (s *Server) create(r *request) error {
 // stillIs refuses a write that was made from another version of the object.
 func stillIs(live v1.Object, version string, uid types.UID) error {
 	if version != "" && version != live.GetResourceVersion() || uid != "" && uid != live.GetUID() {
-		return admit.Conflict("%s has changed since resourceVersion %.20s; read it again and retry", v1.RefOf(live), version)
+		return refuse.Conflict("%s has changed since resourceVersion %.20s; read it again and retry", v1.RefOf(live), version)
 	}
 	return nil
 }

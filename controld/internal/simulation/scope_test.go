@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -49,7 +49,7 @@ func (w *world) asScoped(d *state.Draft, r request, edit func(*state.Draft) erro
 	w.checkShown(d)
 	admins, from := d.Fork(), len(d.Changes())
 	adminErr := edit(admins)
-	var mistakes admit.Mistakes
+	var mistakes refuse.Mistakes
 	needed := []string{r.about.Name}
 	for i, o := range r.objects {
 		mistakes.Add(i, w.scope.Claim(d, o)...)

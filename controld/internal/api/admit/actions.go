@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
@@ -19,7 +20,7 @@ func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.Act
 	if chore, ok := Chores[action]; ok {
 		return tend(d, env, target, chore, req)
 	} else if req.Cancel {
-		return result, Conflict("only a reboot or an agent upgrade can be cancelled")
+		return result, refuse.Conflict("only a reboot or an agent upgrade can be cancelled")
 	}
 	fleet := state.FleetOf(target)
 	if err := refuseRelease(d, target); err != nil && action == v1.ActionRelease {
@@ -38,7 +39,7 @@ func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.Act
 	case v1.Owner:
 		result.Message, err = actOnFleet(d, env, o, action, req)
 	default:
-		return result, Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, v1.RefOf(target))
+		return result, refuse.Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, v1.RefOf(target))
 	}
 	result.Message = v1.RefOf(target).String() + " " + result.Message
 	result.Owner = v1.OwnerGeneration{Ref: fleet, Generation: state.OwnerOf(d, fleet).GetGeneration()}
@@ -54,11 +55,11 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 	case action == v1.ActionRelease:
 		return "is being released; its instances keep running, and are still billed", removeFleet(d, env, stored, v1.Removal{Reason: "Released", Release: true}, true)
 	case len(stored.GetOwnerReferences()) > 0:
-		return "", Conflict("%s", ownedMessage(stored))
+		return "", refuse.Conflict("%s", ownedMessage(stored))
 	case stored.GetDeletionTimestamp() != nil:
-		return "", Conflict("%s is being deleted", ref)
+		return "", refuse.Conflict("%s is being deleted", ref)
 	case stored.RolloutSpec() == nil && (action == v1.ActionPause || action == v1.ActionRestart):
-		return "", Conflict("a MachineSet does not roll; use a MachineDeployment, or `skein replace` on each machine")
+		return "", refuse.Conflict("a MachineSet does not roll; use a MachineDeployment, or `skein replace` on each machine")
 	}
 	owner, h := state.CopyOwner(stored), historyCopy(d, ref)
 	var message, note string
@@ -75,7 +76,7 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 		h.Restart, note, message = int64(d.Version()), "restart", "restarted: every machine will be replaced"
 	case v1.ActionConverge:
 		if owner.SetSpec().Template.Spec.Config == nil {
-			return "", Conflict("%s has no config to apply; add spec.template.spec.config", ref)
+			return "", refuse.Conflict("%s has no config to apply; add spec.template.spec.config", ref)
 		}
 		h.Converge, h.Asked = int64(d.Version()), new(int64(d.Version()))
 		goOn(env, owner.OwnerStatus())
@@ -83,7 +84,7 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 	case v1.ActionUndo:
 		return undo(d, env, owner, h, req.ToRevision)
 	default:
-		return "", Conflict("%s applies to one machine; see `skein get machines`", action)
+		return "", refuse.Conflict("%s applies to one machine; see `skein get machines`", action)
 	}
 	return message, revision.Save(d, owner, h, note, env.Now)
 }
@@ -146,11 +147,11 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 		} else if len(known) > 1 {
 			what += " that completed; to return to one that did not, name it with --to-revision"
 		}
-		return "", Conflict("toRevision: %s has %s; its history holds %v (see `skein rollout history %[1]s`)", v1.RefOf(owner), what, known)
+		return "", refuse.Conflict("toRevision: %s has %s; its history holds %v (see `skein rollout history %[1]s`)", v1.RefOf(owner), what, known)
 	}
 	to := h.Revisions[i]
 	if err := missingSecret(d, &to.Template.Spec); err != nil {
-		return "", Conflict("revision %d cannot run: %s", to.Number, err.Detail)
+		return "", refuse.Conflict("revision %d cannot run: %s", to.Number, err.Detail)
 	}
 	if err := revision.Undo(d, owner, h, &to, env.Now); err != nil {
 		return "", err
@@ -170,7 +171,7 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 
 func resize(d *state.Draft, env Env, stored v1.Owner, by int32) (v1.Owner, error) {
 	if a := v1.AutoscaleOf(stored); a != nil && *stored.SetSpec().Replicas+by > a.Max {
-		return stored, Conflict("%s is at its spec.autoscale.max of %d; raise that first", v1.RefOf(stored), a.Max)
+		return stored, refuse.Conflict("%s is at its spec.autoscale.max of %d; raise that first", v1.RefOf(stored), a.Max)
 	}
 	owner := state.CopyOwner(stored)
 	owner.SetSpec().Replicas = new(max(0, *owner.SetSpec().Replicas+by))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
@@ -19,7 +20,7 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 		return release(d, env, m)
 	}
 	if m.Status.Removal != nil {
-		return "", Conflict("%s is already being removed", ref)
+		return "", refuse.Conflict("%s is already being removed", ref)
 	}
 	switch action {
 	case v1.ActionReplace:
@@ -39,11 +40,11 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 		}
 	case v1.ActionConverge:
 		if m.Spec.Config == nil || m.Spec.Standby {
-			return "", Conflict("%s has no config to apply, or is in standby", ref)
+			return "", refuse.Conflict("%s has no config to apply, or is in standby", ref)
 		}
 		m.Status.Converge, message = &v1.ConvergeOrder{Force: force}, "is applying its bundle again, in its turn"
 	default:
-		return "", Conflict("%s applies to a pool, deployment or set; this machine belongs to %s", action, state.FleetOf(m))
+		return "", refuse.Conflict("%s applies to a pool, deployment or set; this machine belongs to %s", action, state.FleetOf(m))
 	}
 	m.Generation++
 	state.Machines.Put(d, m)
@@ -53,7 +54,7 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 // mayStandBy asks the gate whether a fleet can spare a machine. A bare set has no budget.
 func mayStandBy(r state.Reader, env Env, stored *v1.Machine, force bool) error {
 	if stored.Status.StartedAt == nil || stored.Status.Removal != nil {
-		return Conflict("%s is not in service, so there is nothing to drain", v1.RefOf(stored))
+		return refuse.Conflict("%s is not in service, so there is nothing to drain", v1.RefOf(stored))
 	}
 	ref := state.FleetOf(stored)
 	owner := state.OwnerOf(r, ref)
@@ -70,7 +71,7 @@ func mayStandBy(r state.Reader, env Env, stored *v1.Machine, force bool) error {
 	m := fleet.Members[slices.IndexFunc(fleet.Members, func(m *roster.Member) bool { return m.Name == stored.Name })]
 	if g := gate.New(fleet, gate.Rules{}); g.Admit(m, gate.Change{Origin: gate.Order, Standby: true}) != gate.Admitted {
 		wait := g.ExplainFloor(fmt.Sprintf("%s cannot spare %s", ref, m.Name), "another machine is available, or you raise maxUnavailable").Waits[0]
-		return Conflict("%s; try again when %s, or add --force", wait.Message, wait.Until)
+		return refuse.Conflict("%s; try again when %s, or add --force", wait.Message, wait.Until)
 	}
 	return nil
 }

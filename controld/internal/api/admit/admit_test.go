@@ -168,22 +168,3 @@ func TestUndoGoesToARevisionThatCompleted(t *testing.T) {
 	c.says(c.act(c.owner(), v1.ActionUndo, v1.ActionRequest{}), "no earlier revision that completed")
 	c.says(c.act(c.owner(), v1.ActionUndo, v1.ActionRequest{ToRevision: 2}), "")
 }
-
-func TestAPreviewSaysHowManyEachChangeDisturbsAtATime(t *testing.T) {
-	const spec, config = "replicas: 6, strategy: {rollingUpdate: {maxSurge: 2, maxUnavailable: 1}},",
-		"config: {bundle: site, maxParallel: 2, secrets: [{name: db, key: one, path: /1, onChange: Rewrite}, {name: db, key: two, path: /2}]},"
-	c := running(t, deployment(spec, "a", config), bundle, secret("one: x, two: x"))
-	for manifest, want := range map[string]v1.Pace{
-		deployment(spec, "b", config):           {Change: v1.ChangeReplace, Machines: 6, AtOnce: 3},
-		deployment("replicas: 2,", "a", config): {Change: v1.ChangeDelete, Machines: 4, AtOnce: 4},
-		secret("one: z, two: x"):                {Change: v1.ChangeRewrite, Machines: 6, AtOnce: 6},
-		secret("one: x, two: z"):                {Change: v1.ChangeInPlace, Machines: 6, AtOnce: 2},
-	} {
-		after := c.d.Fork()
-		out, err := c.apply(after, manifest)
-		c.says(err, "")
-		if got := Preview(c.d, after, c.env, out, nil).Owners[0].Paces; !slices.Equal(got, []v1.Pace{want}) {
-			t.Errorf("%s: got %+v, want %+v", manifest, got, want)
-		}
-	}
-}

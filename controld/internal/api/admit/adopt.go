@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
@@ -33,15 +34,15 @@ func Adopt(d *state.Draft, env Env, into v1.Object, instance cloud.Instance) (*v
 	ref := v1.RefOf(into)
 	switch {
 	case !isOwner:
-		return nil, Conflict("an instance is adopted into a pool, deployment or set, not into %s", ref)
+		return nil, refuse.Conflict("an instance is adopted into a pool, deployment or set, not into %s", ref)
 	case len(owner.GetOwnerReferences()) > 0:
-		return nil, Conflict("%s", ownedMessage(owner))
+		return nil, refuse.Conflict("%s", ownedMessage(owner))
 	case owner.GetDeletionTimestamp() != nil:
-		return nil, Conflict("%s is being deleted", ref)
+		return nil, refuse.Conflict("%s is being deleted", ref)
 	case v1.SlotsOf(owner) != nil:
-		return nil, Conflict("%s has slots, and a running instance cannot be given a slot's name, address and volumes; let Skein create the machine, and copy the data to it", ref)
+		return nil, refuse.Conflict("%s has slots, and a running instance cannot be given a slot's name, address and volumes; let Skein create the machine, and copy the data to it", ref)
 	case replicasWanted(d) >= env.MaxMachines:
-		return nil, Conflict("the cluster is at its limit of %d machines; raise maxMachines in each server's config", env.MaxMachines)
+		return nil, refuse.Conflict("the cluster is at its limit of %d machines; raise maxMachines in each server's config", env.MaxMachines)
 	}
 	if err := adoptable(d, ref, instance); err != nil {
 		return nil, err
@@ -72,11 +73,11 @@ func Managed(r state.Reader) func(cloud.Instance) *v1.Machine {
 
 func adoptable(r state.Reader, fleet v1.Ref, instance cloud.Instance) error {
 	if m := Managed(r)(instance); m != nil {
-		return Conflict("instance %d is already managed, as %s", instance.ID, v1.RefOf(m))
+		return refuse.Conflict("instance %d is already managed, as %s", instance.ID, v1.RefOf(m))
 	}
 	for _, tag := range instance.Tags {
 		if clusterTag.MatchString(tag) && !cloud.HasTag([]string{tag}, state.ClusterOf(r).Tag()) {
-			return Conflict("instance %d has the tag %s of another cluster; release it there first", instance.ID, tag)
+			return refuse.Conflict("instance %d has the tag %s of another cluster; release it there first", instance.ID, tag)
 		}
 	}
 	var regions []string
@@ -84,10 +85,10 @@ func adoptable(r state.Reader, fleet v1.Ref, instance cloud.Instance) error {
 		regions = append(regions, target.Value().Region)
 	}
 	if !slices.Contains(regions, instance.Region) {
-		return Conflict("instance %d is in %s, outside the regions of %s %v", instance.ID, instance.Region, fleet, regions)
+		return refuse.Conflict("instance %d is in %s, outside the regions of %s %v", instance.ID, instance.Region, fleet, regions)
 	}
 	if instance.Status != "running" {
-		return Conflict("instance %d is %s; boot it first", instance.ID, instance.Status)
+		return refuse.Conflict("instance %d is %s; boot it first", instance.ID, instance.Status)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/validation"
@@ -63,8 +64,8 @@ type Outcome struct {
 	Sources []int
 	// Warnings are for the operator, whether they plan or apply.
 	Warnings []string
-
-	rewritten []rewritten
+	// Rewritten lists the files that get a new value outside any turn.
+	Rewritten []Rewritten
 }
 
 func (o *Outcome) warn(warning string) {
@@ -78,7 +79,7 @@ type application struct {
 	Outcome
 	d    *state.Draft
 	mode Mode
-	errs Mistakes
+	errs refuse.Mistakes
 }
 
 // Apply writes objects that Read accepted, all or none. It does not change them.

@@ -146,3 +146,23 @@ func specOf(o v1.Owner) v1.MachinePoolSpec {
 func ownedMessage(o v1.Object) string {
 	return fmt.Sprintf("%s is owned by %s; change that instead", v1.RefOf(o), state.FleetOf(o))
 }
+
+// Declared returns the part of an object that a manifest sets.
+func Declared(o v1.Object) map[string]any {
+	parts := map[string]any{"metadata": v1.TemplateMeta{Labels: o.GetLabels(), Annotations: o.GetAnnotations()}}
+	switch o := o.(type) {
+	case v1.Owner:
+		parts["spec"] = specOf(o)
+	case *v1.MachineClass:
+		parts["spec"] = o.Spec
+	case *v1.ConfigBundle:
+		parts["spec"] = o.Spec
+	case *v1.Notifier:
+		parts["spec"] = o.Spec
+	case *v1.Machine:
+		parts["spec"] = o.Spec
+	case *v1.Secret:
+		parts["data"] = o.Data
+	}
+	return parts
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
@@ -23,12 +24,12 @@ func Delete(d *state.Draft, env Env, o v1.Object, force bool) error {
 	case *v1.Slot:
 		return deleteSlot(d, env, o)
 	case *v1.Event:
-		return Conflict("events record what happened, and cannot be deleted; the newest %d are kept", state.MaxEvents)
+		return refuse.Conflict("events record what happened, and cannot be deleted; the newest %d are kept", state.MaxEvents)
 	}
 	ref := v1.RefOf(o)
 	if user := userOf(d, o); user != "" {
 		const inUse = "%s is in use by %s; change or delete that first"
-		return Shared{Err: Conflict(inUse, ref, user), Anonymous: fmt.Sprintf(inUse, ref, Unnamed)}
+		return refuse.Shared{Err: refuse.Conflict(inUse, ref, user), Anonymous: fmt.Sprintf(inUse, ref, refuse.Unnamed)}
 	}
 	state.Objects(ref.Kind).Delete(d, ref.Name)
 	if ref.Kind == v1.KindSecret {
@@ -61,7 +62,7 @@ func userOf(r state.Reader, o v1.Object) string {
 }
 
 func refuseProtected(m *v1.Machine) error {
-	return Conflict("%s is protected; run `skein unprotect %[1]s` first, or add --force", v1.RefOf(m))
+	return refuse.Conflict("%s is protected; run `skein unprotect %[1]s` first, or add --force", v1.RefOf(m))
 }
 
 func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, override bool) error {
@@ -70,7 +71,7 @@ func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, overr
 	case m.Spec.Protected && old == nil && !override:
 		return refuseProtected(m)
 	case how.Release && old != nil && old.CommittedAt != nil:
-		return Conflict("the delete of %s is already final", v1.RefOf(m))
+		return refuse.Conflict("the delete of %s is already final", v1.RefOf(m))
 	}
 	if marked := lifecycle.MarkForRemoval(m, how, env.Now); old == nil || *old != *marked.Status.Removal {
 		state.Machines.Put(d, marked)
@@ -81,7 +82,7 @@ func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, overr
 func removeFleet(d *state.Draft, env Env, stored v1.Owner, how v1.Removal, override bool) error {
 	ref := v1.RefOf(stored)
 	if len(stored.GetOwnerReferences()) > 0 {
-		return Conflict("%s", ownedMessage(stored))
+		return refuse.Conflict("%s", ownedMessage(stored))
 	}
 	machines := state.Machines.InFleet(d, ref)
 	protected := slices.IndexFunc(machines, func(m *v1.Machine) bool { return m.Spec.Protected && m.Status.Removal == nil })

@@ -8,14 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/controld/internal/model/names"
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-const (
-	reservedPrefix = "skein.dev/"
-	// LastApplied is where kubectl keeps a copy of the manifest, secrets and all.
-	LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
-)
+const reservedPrefix = "skein.dev/"
 
 // meta returns the live metadata with the labels and annotations of item i, and
 // notes whether that changes anything.
@@ -39,7 +36,7 @@ func (a *application) meta(i int, written v1.Object) metav1.ObjectMeta {
 	keepReserved(labels, m.Labels)
 	keepReserved(annotations, m.Annotations)
 	if _, secret := written.(*v1.Secret); secret {
-		delete(annotations, LastApplied)
+		delete(annotations, validation.LastApplied)
 	}
 	a.changes(i, !maps.Equal(labels, m.Labels) || !maps.Equal(annotations, m.Annotations))
 	m.Labels, m.Annotations = labels, annotations

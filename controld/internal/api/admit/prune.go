@@ -5,11 +5,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
-	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -23,7 +22,7 @@ var prunable = []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMac
 // nil, is the user's scope, outside which it neither deletes nor names anything.
 func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only state.Filter) error {
 	if len(out.Items) == 0 || selector.Empty() {
-		return Conflict("prune needs a selector and at least one object to keep; nothing was changed")
+		return refuse.Conflict("prune needs a selector and at least one object to keep; nothing was changed")
 	}
 	applied := map[v1.Ref]bool{}
 	var successors []v1.Ref
@@ -41,12 +40,12 @@ func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only
 			}
 			if _, isOwner := o.(v1.Owner); !isOwner {
 				if p.UsedBy = userOf(d.Within(only), o); p.UsedBy == "" && only != nil && InUse(d.Within(nil), o) {
-					p.UsedBy = Unnamed
+					p.UsedBy = refuse.Unnamed
 				}
 			}
 			for _, m := range state.Machines.InFleet(d, p.Ref) {
 				if m.Status.Removal == nil && m.Spec.Protected {
-					return Conflict("%s would be pruned, and %s is protected; nothing was applied; run `skein unprotect %[2]s`, or put %[1]s back in the files", p.Ref, v1.RefOf(m))
+					return refuse.Conflict("%s would be pruned, and %s is protected; nothing was applied; run `skein unprotect %[2]s`, or put %[1]s back in the files", p.Ref, v1.RefOf(m))
 				} else if m.Status.Removal == nil && !lifecycle.StandIn(m) {
 					p.Machines = append(p.Machines, m.Name)
 				}
@@ -78,25 +77,8 @@ func pruneLater(d *state.Draft, env Env, stored v1.Owner, after []v1.Ref) error 
 	if slices.Equal(h.PruneAfter, after) {
 		return nil
 	} else if state.LevelOf(d) < level.Third {
-		return Conflict("%s would be pruned before %s serves, and only upgraded servers can make it wait; nothing was applied; apply with --wait and no --prune first", v1.RefOf(stored), after[0])
+		return refuse.Conflict("%s would be pruned before %s serves, and only upgraded servers can make it wait; nothing was applied; apply with --wait and no --prune first", v1.RefOf(stored), after[0])
 	}
 	h.PruneAfter = after
 	return revision.Save(d, state.CopyOwner(stored), h, "", env.Now)
-}
-
-// previewPruned is the plan of a fleet that is pruned.
-func previewPruned(before state.Reader, pruned v1.Pruned, catalog *cloud.Catalog) v1.OwnerPlan {
-	machines := state.Machines.InFleet(before, pruned.Ref)
-	p := v1.OwnerPlan{Ref: pruned.Ref, Delete: pruned.Machines, Before: len(machines), Peak: len(machines),
-		MonthlyCostBefore: MonthlyCost(machines, catalog), MonthlyCostAfter: MonthlyCost(nil, catalog)}
-	if n := len(p.Delete); n > 0 {
-		p.Paces = []v1.Pace{{Change: v1.ChangeDelete, Machines: n, AtOnce: n}}
-	}
-	for _, s := range state.Slots.InFleet(before, p.Ref) {
-		gigabytes, addresses := slot.Owns(s)
-		p.RetainedSlots = append(p.RetainedSlots, s.Name)
-		p.MonthlyCostBefore = plus(p.MonthlyCostBefore, catalog, s.Spec.Region, gigabytes, addresses)
-		p.MonthlyCostAfter = plus(p.MonthlyCostAfter, catalog, s.Spec.Region, gigabytes, addresses)
-	}
-	return p
 }

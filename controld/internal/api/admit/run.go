@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -36,30 +37,30 @@ func StartRun(d *state.Draft, env Env, written *v1.ConfigRun) (*v1.ConfigRun, er
 		UID: names.NewUID(env.Rand), CreationTimestamp: metav1.NewTime(env.Now), Generation: 1,
 	}}
 	if state.ClusterOf(d).Frozen != "" {
-		return nil, Conflict("the cluster is frozen, so agents get no orders; run `skein cluster resume` first")
+		return nil, refuse.Conflict("the cluster is frozen, so agents get no orders; run `skein cluster resume` first")
 	}
 	spec := &run.Spec
 	resource, _ := v1.FindResource(spec.Target.Kind)
 	if spec.Target.Kind = resource.Kind; !resource.Owner && resource.Kind != v1.KindMachine {
-		return nil, Conflict("a dry run needs a pool, deployment, set or machine as its target")
+		return nil, refuse.Conflict("a dry run needs a pool, deployment, set or machine as its target")
 	}
 	target, err := Find(d, spec.Target)
 	if err != nil {
 		return nil, err
 	}
 	if open := slices.DeleteFunc(state.Runs.List(d), func(r *v1.ConfigRun) bool { return r.Status.CompletedAt != nil }); len(open) >= maxOpenRuns {
-		full := Conflict("%d dry runs are already under way; wait for one to end (see `skein get configruns`)", len(open))
-		return nil, Shared{Err: full, Anonymous: full.Error()}
+		full := refuse.Conflict("%d dry runs are already under way; wait for one to end (see `skein get configruns`)", len(open))
+		return nil, refuse.Shared{Err: full, Anonymous: full.Error()}
 	}
 	if err := inherit(spec, state.HistoryOf(d, state.FleetOf(target)).Current().Template.Spec.Config); err != nil {
 		return nil, err
 	}
 	if err := env.uploaded(d, spec.Bundle, specPath.Child("bundle")); err != nil {
-		return nil, Mistakes{{Err: err}}
+		return nil, refuse.Mistakes{{Err: err}}
 	}
 	machines := slices.DeleteFunc(MachinesOf(d, target), func(m *v1.Machine) bool { return m.Status.Removal != nil || m.Status.Failure != nil })
 	if len(machines) == 0 {
-		return nil, Conflict("%s has no machines to ask", spec.Target)
+		return nil, refuse.Conflict("%s has no machines to ask", spec.Target)
 	}
 	for _, m := range sample(machines, int(spec.Sample)) {
 		run.Status.Pending = append(run.Status.Pending, m.Name)
@@ -82,7 +83,7 @@ func Applied(r state.Reader, spec *v1.ConfigRunSpec) bool {
 func inherit(spec *v1.ConfigRunSpec, config *v1.Config) error {
 	if config == nil {
 		if spec.Bundle == nil || spec.Bundle.Engine == "" {
-			return Conflict("%s has no config to try; add spec.template.spec.config, and use `skein plan` to try it before you apply", spec.Target)
+			return refuse.Conflict("%s has no config to try; add spec.template.spec.config, and use `skein plan` to try it before you apply", spec.Target)
 		}
 		config = &v1.Config{Timeout: defaultRunTimeout}
 	}

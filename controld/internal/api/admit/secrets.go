@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
@@ -85,7 +86,7 @@ func (a *application) checkDroppedKeys(i int, old, updated *v1.Secret) {
 	}
 	if user := secretUser(a.d, func(f v1.SecretFile) bool { return f.Name == old.Name && dropped(f.Key) }); user != "" {
 		const inUse = "it drops a key that %s still uses; take the key out of its spec first"
-		a.errs.AddShared(i, field.Forbidden(field.NewPath("data"), fmt.Sprintf(inUse, user)), fmt.Sprintf(inUse, Unnamed))
+		a.errs.AddShared(i, field.Forbidden(field.NewPath("data"), fmt.Sprintf(inUse, user)), fmt.Sprintf(inUse, refuse.Unnamed))
 	}
 }
 
@@ -123,7 +124,7 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 			rolled = append(rolled, value)
 		} else {
 			revision.Rewrite(h, file, count)
-			a.rewritten = append(a.rewritten, rewritten{ref, file})
+			a.Rewritten = append(a.Rewritten, Rewritten{ref, file})
 		}
 	}
 	if item < 0 && len(h.FormerSecrets) == len(was.FormerSecrets) {
@@ -144,10 +145,10 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 	a.touch(max(item, 0), owner)
 }
 
-// rewritten is a file that an apply gives a new value on all the machines of a fleet at once.
-type rewritten struct {
-	fleet v1.Ref
-	file  v1.SecretFile
+// Rewritten is a file that an apply gives a new value on all the machines of a fleet at once.
+type Rewritten struct {
+	Fleet v1.Ref
+	File  v1.SecretFile
 }
 
 // rolls reports whether a file takes a new value in turns. The default waits
@@ -183,17 +184,17 @@ func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, re
 	ref, earlier := v1.RefOf(secret), state.EarlierSecrets.Get(d, secret.Name)
 	switch {
 	case action != v1.ActionUndo:
-		return result, Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, ref)
+		return result, refuse.Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, ref)
 	case req.ToRevision != 0:
-		return result, Conflict("toRevision: a Secret has no revisions, only the value that last rolled out; leave out --to-revision")
+		return result, refuse.Conflict("toRevision: a Secret has no revisions, only the value that last rolled out; leave out --to-revision")
 	case earlier == nil || len(earlier.Data) == 0:
-		return result, Conflict("%s has no earlier value that rolled out; apply the value that you want", ref)
+		return result, refuse.Conflict("%s has no earlier value that rolled out; apply the value that you want", ref)
 	}
 	returned := new(*secret)
 	returned.Data = earlier.Data
 	out, err := Apply(d, env, []v1.Object{returned}, Edit)
-	if mistakes, ok := err.(Mistakes); ok { //nolint:errorlint // Apply does not wrap them.
-		return result, Conflict("%s cannot return to its earlier value: %s", ref, mistakes[0].Err.Detail)
+	if mistakes, ok := err.(refuse.Mistakes); ok { //nolint:errorlint // Apply does not wrap them.
+		return result, refuse.Conflict("%s cannot return to its earlier value: %s", ref, mistakes[0].Err.Detail)
 	}
 	var fleets []string
 	for _, owner := range out.Owners {

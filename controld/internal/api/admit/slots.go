@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/members"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
@@ -137,7 +138,7 @@ func (a *application) checkWatched(i int, o v1.Owner) {
 	if most, path := greatestSize(o); most > maxWatched {
 		if watcher := members.Watcher(a.d, o.GetName()); watcher != nil {
 			const watched = "%s watches this fleet, which may then have at most %d machines; split it"
-			a.errs.AddShared(i, field.Forbidden(path, fmt.Sprintf(watched, v1.RefOf(watcher), maxWatched)), fmt.Sprintf(watched, Unnamed, maxWatched))
+			a.errs.AddShared(i, field.Forbidden(path, fmt.Sprintf(watched, v1.RefOf(watcher), maxWatched)), fmt.Sprintf(watched, refuse.Unnamed, maxWatched))
 		}
 	}
 	for j, d := range o.SetSpec().Template.Spec.Discovery {
@@ -151,7 +152,7 @@ func (a *application) checkWatched(i int, o v1.Owner) {
 }
 
 func refuseOccupied(s *v1.Slot, m *v1.Machine) error {
-	return Conflict("%s is occupied by %s; scale %s to %d or delete it, and wait until the machine is gone", v1.RefOf(s), v1.RefOf(m), state.FleetOf(s), s.Spec.Ordinal)
+	return refuse.Conflict("%s is occupied by %s; scale %s to %d or delete it, and wait until the machine is gone", v1.RefOf(s), v1.RefOf(m), state.FleetOf(s), s.Spec.Ordinal)
 }
 
 // deleteSlot is the one order that deletes a volume.
@@ -174,11 +175,11 @@ func replaceMissing(d *state.Draft, stored *v1.Slot, action v1.Action) (v1.Actio
 	lost := len(stored.Status.Volumes) - len(renewed.Status.Volumes)
 	switch m := slot.Holder(d, stored); {
 	case action != v1.ActionReplace:
-		return v1.ActionResult{}, Conflict("%s does not apply to a slot; see `skein get slots` for its machine", action)
+		return v1.ActionResult{}, refuse.Conflict("%s does not apply to a slot; see `skein get slots` for its machine", action)
 	case lost == 0:
-		return v1.ActionResult{}, Conflict("%s has no missing volume to replace; to replace its machine, name that", ref)
+		return v1.ActionResult{}, refuse.Conflict("%s has no missing volume to replace; to replace its machine, name that", ref)
 	case m != nil && m.Status.Instance.ID != 0:
-		return v1.ActionResult{}, Conflict("%s is occupied; run `skein delete %s --wait` first", ref, v1.RefOf(m))
+		return v1.ActionResult{}, refuse.Conflict("%s is occupied; run `skein delete %s --wait` first", ref, v1.RefOf(m))
 	}
 	state.Slots.Put(d, renewed)
 	return v1.ActionResult{Message: fmt.Sprintf("%s gets %s in place of what is missing", ref, reason.Count(lost, "empty volume"))}, nil
@@ -187,7 +188,7 @@ func replaceMissing(d *state.Draft, stored *v1.Slot, action v1.Action) (v1.Actio
 // refuseRelease keeps an instance from leaving with a slot's name, address and volumes.
 func refuseRelease(r state.Reader, target v1.Object) error {
 	if owner := state.OwnerOf(r, state.FleetOf(target)); owner != nil && v1.SlotsOf(owner) != nil {
-		return Conflict("%s has slots, and a released instance would keep what belongs to one; delete %s instead, which keeps the volumes", v1.RefOf(owner), v1.RefOf(target))
+		return refuse.Conflict("%s has slots, and a released instance would keep what belongs to one; delete %s instead, which keeps the volumes", v1.RefOf(owner), v1.RefOf(target))
 	}
 	return nil
 }

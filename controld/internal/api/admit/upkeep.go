@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
@@ -25,13 +26,13 @@ func tend(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.Acti
 	ref, fleet := v1.RefOf(target), state.FleetOf(target)
 	switch {
 	case !isOwner && !isMachine:
-		return result, Conflict("upkeep applies to a pool, deployment, set or machine, not to %s", ref)
+		return result, refuse.Conflict("upkeep applies to a pool, deployment, set or machine, not to %s", ref)
 	case target.GetDeletionTimestamp() != nil:
-		return result, Conflict("%s is being deleted", ref)
+		return result, refuse.Conflict("%s is being deleted", ref)
 	case req.Force && (isOwner || chore != v1.ChoreReboot || req.Cancel):
-		return result, Conflict("force skips the drain and the budget, so it is only for the reboot of one machine")
+		return result, refuse.Conflict("force skips the drain and the budget, so it is only for the reboot of one machine")
 	case isMachine && !req.Cancel && (m.Status.StartedAt == nil || !lifecycle.Active(m)):
-		return result, Conflict("%s has not started, or has been given up on; see `skein describe %[1]s`", ref)
+		return result, refuse.Conflict("%s has not started, or has been given up on; see `skein describe %[1]s`", ref)
 	}
 	owner := state.CopyOwner(state.OwnerOf(d, fleet))
 	machines := slices.DeleteFunc(MachinesOf(d, target), func(m *v1.Machine) bool {
@@ -84,7 +85,7 @@ func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (mes
 	}
 	switch count := reason.Count(ordered, "machine"); {
 	case chore == v1.ChoreReboot && len(machines) == 0:
-		return "", nil, Conflict("no machine has started, so there is none to reboot")
+		return "", nil, refuse.Conflict("no machine has started, so there is none to reboot")
 	case chore == v1.ChoreReboot:
 		return count + " will be drained and rebooted, as the budget allows", skipped, nil
 	case ordered+len(skipped) == 0:
@@ -97,11 +98,11 @@ func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (mes
 func forceReboot(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 	switch t := m.Status.Upkeep.Turn; {
 	case !m.Status.Agent.Upkeep:
-		return "", Conflict("%s: %s", v1.RefOf(m), agentTooOld)
+		return "", refuse.Conflict("%s: %s", v1.RefOf(m), agentTooOld)
 	case m.Status.Instance.Untagged:
-		return "", Conflict("the instance of %s has lost the cluster's tag, so Skein leaves it alone", v1.RefOf(m))
+		return "", refuse.Conflict("the instance of %s has lost the cluster's tag, so Skein leaves it alone", v1.RefOf(m))
 	case t != nil && t.Chore != v1.ChoreReboot:
-		return "", Conflict("the agent of %s is being upgraded; wait for that to end", v1.RefOf(m))
+		return "", refuse.Conflict("the agent of %s is being upgraded; wait for that to end", v1.RefOf(m))
 	}
 	turn := v1.UpkeepTurn{Chore: v1.ChoreReboot, Force: true, CatchUp: lifecycle.Unhealthy(m) && !lifecycle.InUpkeep(m)}
 	state.Machines.Put(d, lifecycle.BeginTurn(m, turn, env.Now))

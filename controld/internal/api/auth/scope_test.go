@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -28,10 +28,10 @@ func TestCoversOnlyWhatCannotLeaveTheScope(t *testing.T) {
 
 func TestARefusalThatOthersCauseNamesNothingOfTheirs(t *testing.T) {
 	for want, refusal := range map[string]error{
-		"this conflicts with an object outside your scope":                admit.Conflict("bank has the address 192.0.2.1"),
-		"items[0].data: this conflicts with an object outside your scope": admit.Mistakes{{Err: field.Invalid(field.NewPath("data"), "bank", "the bank uses it")}},
-		"items[0].spec: another uses it":                                  admit.Mistakes{{Err: field.Forbidden(field.NewPath("spec"), "bank uses it"), Anonymous: "another uses it"}},
-		"it is in use":                                                    admit.Shared{Err: admit.Conflict("bank uses it"), Anonymous: "it is in use"},
+		"this conflicts with an object outside your scope":                refuse.Conflict("bank has the address 192.0.2.1"),
+		"items[0].data: this conflicts with an object outside your scope": refuse.Mistakes{{Err: field.Invalid(field.NewPath("data"), "bank", "the bank uses it")}},
+		"items[0].spec: another uses it":                                  refuse.Mistakes{{Err: field.Forbidden(field.NewPath("spec"), "bank uses it"), Anonymous: "another uses it"}},
+		"it is in use":                                                    refuse.Shared{Err: refuse.Conflict("bank uses it"), Anonymous: "it is in use"},
 	} {
 		d := state.NewStore().Draft()
 		state.Secrets.Put(d, &v1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "bank"}})

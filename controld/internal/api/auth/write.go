@@ -2,13 +2,12 @@ package auth
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -59,7 +58,7 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 	}
 	before, from := d.Fork(), len(d.Changes())
 	if err := edit(d); err != nil {
-		return admit.Anonymize(err) // It passed without the others' objects, so they are the cause.
+		return refuse.Anonymize(err) // It passed without the others' objects, so they are the cause.
 	}
 	others := before.Within(func(whole state.Reader, r state.Record) bool {
 		_, isObject := r.(v1.Object)
@@ -71,13 +70,13 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 			continue
 		}
 		if c.Old != nil && !s.Shows(before, c.Old) || c.New != nil && !s.Shows(d, c.New) {
-			return forbid("this would change an object outside your scope, %s; ask an admin to make the change", s)
+			return refuse.Forbidden("this would change an object outside your scope, %s; ask an admin to make the change", s)
 		}
 		if slices.Contains(shared, c.Table) && admit.InUse(others, o) {
-			return forbid("%s is also used outside your scope, %s; ask an admin to make the change", v1.RefOf(o), s)
+			return refuse.Forbidden("%s is also used outside your scope, %s; ask an admin to make the change", v1.RefOf(o), s)
 		}
 		if errs := s.references(o); len(errs) > 0 && o.GetDeletionTimestamp() == nil && c.New != nil { // An undo can bring one back.
-			return forbid("%s", errs[0])
+			return refuse.Forbidden("%s", errs[0])
 		}
 	}
 	return nil
@@ -85,7 +84,3 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 
 // shared are the kinds that a fleet can use without owning.
 var shared = []string{v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
-
-func forbid(format string, args ...any) error {
-	return admit.Refuse(http.StatusForbidden, metav1.StatusReasonForbidden, format, args...)
-}

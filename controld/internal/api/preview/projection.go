@@ -1,4 +1,3 @@
-// Package preview says where a fleet is headed, for `skein plan`.
 package preview
 
 import (

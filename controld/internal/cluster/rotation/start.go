@@ -8,7 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/certs"
@@ -20,7 +20,7 @@ type Commit func(what string, edit func(*state.Draft) error) error
 
 func refuseSecond(r state.Reader) error {
 	if first := state.Rotating(r); first != nil {
-		return admit.Conflict("another rotation must end first: %s", reason.Rotation(first.Status))
+		return refuse.Conflict("another rotation must end first: %s", reason.Rotation(first.Status))
 	}
 	return nil
 }
@@ -71,10 +71,10 @@ func (p Proposal) Begin(d *state.Draft, failures map[string]error) error {
 	if err := refuseSecond(d); err != nil {
 		return err
 	} else if stepOf(state.LastRotation(d)) != p.after {
-		return admit.Conflict("another rotation has just ended; run this again if you need one more")
+		return refuse.Conflict("another rotation has just ended; run this again if you need one more")
 	}
 	if what, _ := awaited(d, &p.record, Confirmations{Servers: failures}); what != "" {
-		return admit.Conflict("nothing was changed, because a rotation needs every server, and so %s", what)
+		return refuse.Conflict("nothing was changed, because a rotation needs every server, and so %s", what)
 	}
 	if last := state.LastRotation(d); last != nil {
 		p.record.Status.KeyUncopiedSince = last.Status.KeyUncopiedSince
@@ -87,7 +87,7 @@ func (p Proposal) Begin(d *state.Draft, failures map[string]error) error {
 func Release(d *state.Draft, force bool) error {
 	r := state.Rotating(d)
 	if r == nil || r.Status.Of != v1.RotatedCA {
-		return admit.Conflict("no rotation of the CA is under way; start one with `skein cluster rotate-ca`")
+		return refuse.Conflict("no rotation of the CA is under way; start one with `skein cluster rotate-ca`")
 	}
 	r = new(*r)
 	r.Status.Hold, r.Status.Held, r.Status.Waiting, r.Force = false, false, "", r.Force || force
@@ -102,9 +102,9 @@ func KeyCopied(d *state.Draft, id string) error {
 	case last == nil || last.Status.KeyUncopiedSince == nil && last.Status.Phase == v1.RotationDone:
 		return nil
 	case last.Status.Of == v1.RotatedKey && last.Status.Phase != v1.RotationDone:
-		return admit.Conflict("the servers may not all have the new key yet, so copy it once this has ended: %s", reason.Rotation(last.Status))
+		return refuse.Conflict("the servers may not all have the new key yet, so copy it once this has ended: %s", reason.Rotation(last.Status))
 	case id != "" && id != last.Status.ID:
-		return admit.Conflict("another rotation has followed this one; see `skein cluster status`")
+		return refuse.Conflict("another rotation has followed this one; see `skein cluster status`")
 	}
 	last = new(*last)
 	last.Status.KeyUncopiedSince = nil

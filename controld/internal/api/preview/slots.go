@@ -1,8 +1,7 @@
-package admit
+package preview
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
@@ -11,8 +10,8 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// previewSlots adds a fleet's slots, as they would end up, to its plan and its costs.
-func previewSlots(p *v1.OwnerPlan, before, after state.Reader, future []*v1.Slot, catalog *cloud.Catalog) {
+// addSlots adds a fleet's slots, as they would end up, to its plan and its costs.
+func addSlots(p *v1.OwnerPlan, before, after state.Reader, future []*v1.Slot, catalog *cloud.Catalog) {
 	if v1.SlotsOf(state.OwnerOf(after, p.Ref)) == nil {
 		return
 	}
@@ -45,15 +44,4 @@ func previewSlots(p *v1.OwnerPlan, before, after state.Reader, future []*v1.Slot
 	if grown > 0 {
 		p.Notes = append(p.Notes, "each machine is drained in turn, and its volumes are unmounted while they change")
 	}
-}
-
-// plus adds the price of what a slot owns to a cost, and is nil if either is unknown.
-func plus(cost *float64, catalog *cloud.Catalog, region string, gigabytes, addresses int) *float64 {
-	if cost == nil {
-		return nil
-	}
-	if more := catalog.Prices.Monthly(region, gigabytes, addresses); more != nil {
-		return new(math.Round((*cost+*more)*100) / 100)
-	}
-	return nil
 }

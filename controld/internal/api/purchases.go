@@ -1,22 +1,24 @@
-package admit
+package api
 
 import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
-	"github.com/skein-fleet/skein/controld/internal/model/price"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Purchase is a kind of instance that a request would start to buy, or would
+// purchase is a kind of instance that a request would start to buy, or would
 // attach to something new.
-type Purchase struct {
+type purchase struct {
 	Item  int
 	Value *v1.Linode
 	// Path is where the item describes it, and RegionPath where it names its region.
@@ -25,21 +27,24 @@ type Purchase struct {
 	Running *v1.Linode
 }
 
-// Purchases lists what a request changes about the instances to be made. What
+// purchasesOf lists what a request changes about the instances to be made. What
 // already runs is not judged again, so a retired image blocks no scale-down.
-func Purchases(before, after state.Reader, out Outcome) (purchases []Purchase) {
+func purchasesOf(before, after state.Reader, out admit.Outcome) (purchases []purchase) {
+	specPath := field.NewPath("spec")
+	templatePath := specPath.Child("template", "spec")
+	valuePath := templatePath.Child("providerSpec", "value")
 	classPath := specPath.Child("providerSpec", "value")
 	for i, o := range out.After {
 		if class, ok := o.(*v1.MachineClass); ok && out.Items[i].Action != v1.Unchanged {
-			purchases = append(purchases, Purchase{Item: i, Value: Alone(class), Path: classPath, RegionPath: classPath.Child("region")})
+			purchases = append(purchases, purchase{Item: i, Value: classAlone(class), Path: classPath, RegionPath: classPath.Child("region")})
 		}
 	}
 	for j, owner := range out.Owners {
-		old := Targets(before, owner.Ref)
-		for k, target := range Targets(after, owner.Ref) {
-			p := Purchase{Item: out.Sources[j], Value: target.Value(), Path: valuePath, RegionPath: valuePath.Child("region")}
+		old := admit.Targets(before, owner.Ref)
+		for k, target := range admit.Targets(after, owner.Ref) {
+			p := purchase{Item: out.Sources[j], Value: target.Value(), Path: valuePath, RegionPath: valuePath.Child("region")}
 			if i := slices.IndexFunc(old, func(t revision.Target) bool { return t.Hashes.Instance == target.Hashes.Instance }); i >= 0 {
-				if p.Running = old[i].Value(); same(preflight.Ask(p.Running), preflight.Ask(p.Value)) && same(p.Running.FallbackTypes, p.Value.FallbackTypes) {
+				if p.Running = old[i].Value(); equality.Semantic.DeepEqual(preflight.Ask(p.Running), preflight.Ask(p.Value)) && equality.Semantic.DeepEqual(p.Running.FallbackTypes, p.Value.FallbackTypes) {
 					continue
 				}
 			}
@@ -57,9 +62,9 @@ func Purchases(before, after state.Reader, out Outcome) (purchases []Purchase) {
 	return purchases
 }
 
-// Alone returns what can be judged of a class without its users. With
+// classAlone returns what can be judged of a class without its users. With
 // overrides, its network depends on their regions.
-func Alone(class *v1.MachineClass) *v1.Linode {
+func classAlone(class *v1.MachineClass) *v1.Linode {
 	v := *class.Spec.ProviderSpec.Value
 	if len(v.Regions) > 0 {
 		v.NodeBalancers, v.VPC = nil, nil
@@ -67,8 +72,8 @@ func Alone(class *v1.MachineClass) *v1.Linode {
 	return &v
 }
 
-// Question is what Linode must be asked before CheckPurchases.
-func Question(purchases []Purchase) *cloud.Question {
+// questionFor is what Linode must be asked before checkPurchases.
+func questionFor(purchases []purchase) *cloud.Question {
 	var values []*v1.Linode
 	for _, p := range purchases {
 		values = append(values, p.Value)
@@ -79,8 +84,8 @@ func Question(purchases []Purchase) *cloud.Question {
 // maxWarnings keeps the headers of the answer to a huge request small.
 const maxWarnings = 20
 
-// CheckPurchases refuses what cannot work, and warns of what could not be checked.
-func CheckPurchases(purchases []Purchase, facts preflight.Facts) (mistakes Mistakes, warnings []string) {
+// checkPurchases refuses what cannot work, and warns of what could not be checked.
+func checkPurchases(purchases []purchase, facts preflight.Facts) (mistakes refuse.Mistakes, warnings []string) {
 	said := map[string]bool{}
 	warn := func(message string) {
 		if !said[message] && len(warnings) < maxWarnings {
@@ -113,47 +118,4 @@ func CheckPurchases(purchases []Purchase, facts preflight.Facts) (mistakes Mista
 		}
 	}
 	return mistakes, warnings
-}
-
-// NoteAccount adds to a plan what its manifests do not show. Catalog may be nil.
-func NoteAccount(plan *v1.Plan, after state.Reader, catalog *cloud.Catalog, account cloud.Account) {
-	for i := range plan.Owners {
-		p := &plan.Owners[i]
-		note := func(text string) {
-			if text != "" && !slices.Contains(p.Notes, text) {
-				p.Notes = append(p.Notes, text)
-			}
-		}
-		for _, target := range Targets(after, p.Ref) {
-			v := target.Value()
-			if p.Create+len(p.Replace) > 0 {
-				note(preflight.DefaultFirewall(v, account))
-			}
-			if p.MonthlyCostAfter == nil {
-				continue
-			}
-			if charge := catalog.Types[v.Type].Instance.At(v.Region); charge.Uncapped() {
-				note(fmt.Sprintf("%s has only an hourly price, so its month is an estimate: %d hours at $%g, with no cap", v.Type, cloud.HoursInMonth, charge.Hourly))
-			}
-			if catalog.ForcedBackups && !revision.IsSet(v.BackupsEnabled) {
-				note("the cost includes backups, which the account adds to every instance")
-			}
-		}
-	}
-}
-
-// MonthlyCost prices machines, and is nil if the catalog lacks one's type.
-func MonthlyCost(machines []*v1.Machine, catalog *cloud.Catalog) *float64 {
-	if catalog == nil {
-		return nil
-	}
-	total := 0.0
-	for _, m := range machines {
-		each, ok := price.Machine(catalog, m)
-		if !ok {
-			return nil
-		}
-		total += each
-	}
-	return new(float64(int(total*100+0.5)) / 100)
 }

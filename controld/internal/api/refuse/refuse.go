@@ -1,4 +1,5 @@
-package admit
+// Package refuse makes the errors with which the API turns a request down.
+package refuse
 
 import (
 	"cmp"
@@ -11,8 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -59,19 +58,34 @@ func (ms Mistakes) Status(ref v1.Ref) *apierrors.StatusError {
 		}
 		details.Causes, lines = append(details.Causes, cause), append(lines, cause.Field+": "+cause.Message)
 	}
-	err := Refuse(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, "%s", strings.Join(lines, "; "))
+	err := With(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, "%s", strings.Join(lines, "; "))
 	err.ErrStatus.Details = details
 	return err
 }
 
-// Refuse makes a Status error whose message is exactly the one given.
-func Refuse(code int32, reason metav1.StatusReason, format string, args ...any) *apierrors.StatusError {
+// With makes a Status error whose message is exactly the one given.
+func With(code int32, reason metav1.StatusReason, format string, args ...any) *apierrors.StatusError {
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: fmt.Sprintf(format, args...)}}
 }
 
 // Conflict refuses a request that the present state does not allow.
 func Conflict(format string, args ...any) error {
-	return Refuse(http.StatusConflict, metav1.StatusReasonConflict, format, args...)
+	return With(http.StatusConflict, metav1.StatusReasonConflict, format, args...)
+}
+
+// Forbidden refuses a request that the user may not make.
+func Forbidden(format string, args ...any) error {
+	return With(http.StatusForbidden, metav1.StatusReasonForbidden, format, args...)
+}
+
+// BadRequest refuses a request that cannot be understood.
+func BadRequest(format string, args ...any) error {
+	return With(http.StatusBadRequest, metav1.StatusReasonBadRequest, format, args...)
+}
+
+// NotFound refuses a request for something that does not exist.
+func NotFound(format string, args ...any) *apierrors.StatusError {
+	return With(http.StatusNotFound, metav1.StatusReasonNotFound, format, args...)
 }
 
 // Unnamed stands for an object that does not exist for the user.
@@ -100,27 +114,4 @@ func Anonymize(err error) error {
 		hidden.Add(m.Item, &field.Error{Type: m.Err.Type, Field: m.Err.Field, Detail: cmp.Or(m.Anonymous, unexplained)})
 	}
 	return hidden
-}
-
-// Find returns an object, or a NotFound error.
-func Find(r state.Reader, ref v1.Ref) (v1.Object, error) {
-	if o := state.Objects(ref.Kind).Get(r, ref.Name); o != nil {
-		return o, nil
-	}
-	resource, _ := v1.FindResource(ref.Kind)
-	err := Refuse(http.StatusNotFound, metav1.StatusReasonNotFound, "%s not found", text.Line(ref.String(), 300))
-	err.ErrStatus.Details = &metav1.StatusDetails{Group: v1.Group, Kind: resource.Plural, Name: ref.Name}
-	return nil, err
-}
-
-// suggestion offers the name nearest to one that does not exist, or is empty.
-func suggestion(r state.Reader, ref v1.Ref) string {
-	var names []string
-	for _, o := range state.Objects(ref.Kind).List(r) {
-		names = append(names, o.GetName())
-	}
-	if nearest := text.Nearest(ref.Name, names); nearest != "" {
-		return fmt.Sprintf(" (did you mean %s?)", nearest)
-	}
-	return ""
 }

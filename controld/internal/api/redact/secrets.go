@@ -1,4 +1,4 @@
-package admit
+package redact
 
 import (
 	"crypto/rand"

@@ -1,9 +1,9 @@
-package admit
+package preview
 
 import (
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/api/preview"
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
@@ -13,7 +13,7 @@ import (
 )
 
 // paces says how many machines each part of a fleet's plan disturbs at a time.
-func paces(before, after state.Reader, out Outcome, future preview.Projection) (paces []v1.Pace) {
+func paces(before, after state.Reader, out admit.Outcome, future Projection) (paces []v1.Pace) {
 	add := func(change string, machines, atOnce int) {
 		if machines > 0 {
 			paces = append(paces, v1.Pace{Change: change, Machines: machines, AtOnce: min(machines, atOnce)})
@@ -49,8 +49,8 @@ func paces(before, after state.Reader, out Outcome, future preview.Projection) (
 }
 
 // rewrites reports whether an apply gives a machine a Secret's new value outside its turn.
-func rewrites(out Outcome, m *v1.Machine) bool {
-	return slices.ContainsFunc(out.rewritten, func(r rewritten) bool {
-		return r.fleet == state.FleetOf(m) && slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(f v1.SecretFile) bool { return f.Path == r.file.Path })
+func rewrites(out admit.Outcome, m *v1.Machine) bool {
+	return slices.ContainsFunc(out.Rewritten, func(r admit.Rewritten) bool {
+		return r.Fleet == state.FleetOf(m) && slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(f v1.SecretFile) bool { return f.Path == r.File.Path })
 	})
 }

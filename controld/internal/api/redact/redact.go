@@ -1,45 +1,33 @@
-package api
+// Package redact keeps secrets from those who may not read them: in objects, plans and
+// the audit trail. It never changes an object that it is given.
+package redact
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// shown says what a role may see of each kind. The API does not serve a kind
-// that is missing here. No function may change the object that it is given.
-var shown = map[string]func(v1.Object, v1.Role) v1.Object{
-	v1.KindMachinePool:       showOwner,
-	v1.KindMachineDeployment: showOwner,
-	v1.KindMachineSet:        showOwner,
-	v1.KindMachineClass:      showClass,
-	v1.KindSecret:            showSecret,
-	v1.KindMachine:           showMachine,
-	v1.KindConfigBundle:      showWhole,
-	v1.KindConfigRun:         showWhole,
-	v1.KindEvent:             showEvent,
-	v1.KindNotifier:          showWhole, // Its URL and key are in Secrets.
-	v1.KindSlot:              showWhole,
-}
+// Nothing shows all of an object.
+func Nothing(o v1.Object, _ v1.Role) v1.Object { return o }
 
-// redact takes out what this user may not read.
-func (r *request) redact(o v1.Object) v1.Object { return shown[v1.RefOf(o).Kind](o, r.user.Role) }
+// Event hides the command of an exec.
+func Event(o v1.Object, _ v1.Role) v1.Object { return withoutCommand(o.(*v1.Event)) }
 
-func showWhole(o v1.Object, _ v1.Role) v1.Object { return o }
-
-func showEvent(o v1.Object, _ v1.Role) v1.Object { return withoutCommand(o.(*v1.Event)) }
-
-func showSecret(o v1.Object, _ v1.Role) v1.Object {
+// Secret hides the values from everyone.
+func Secret(o v1.Object, _ v1.Role) v1.Object {
 	secret := o.(*v1.Secret)
 	return &v1.Secret{TypeMeta: secret.TypeMeta, ObjectMeta: secret.ObjectMeta, Status: secret.Status}
 }
 
-func showOwner(o v1.Object, role v1.Role) v1.Object {
+// Owner hides a template's user data and headers from viewers.
+func Owner(o v1.Object, role v1.Role) v1.Object {
 	if role != v1.RoleViewer {
 		return o
 	}
@@ -49,7 +37,8 @@ func showOwner(o v1.Object, role v1.Role) v1.Object {
 	return withoutUserData(owner, &spec.ProviderSpec)
 }
 
-func showMachine(o v1.Object, role v1.Role) v1.Object {
+// Machine hides a machine's user data and headers from viewers.
+func Machine(o v1.Object, role v1.Role) v1.Object {
 	if role != v1.RoleViewer {
 		return o
 	}
@@ -58,7 +47,8 @@ func showMachine(o v1.Object, role v1.Role) v1.Object {
 	return withoutUserData(m, &m.Spec.ProviderSpec)
 }
 
-func showClass(o v1.Object, role v1.Role) v1.Object {
+// Class hides a class's user data from viewers.
+func Class(o v1.Object, role v1.Role) v1.Object {
 	if role != v1.RoleViewer {
 		return o
 	}
@@ -69,7 +59,7 @@ func showClass(o v1.Object, role v1.Role) v1.Object {
 // withoutUserData edits a shallow copy of an object, and the provider in it.
 func withoutUserData(o v1.Object, provider *v1.ProviderSpec) v1.Object {
 	annotations := maps.Clone(o.GetAnnotations())
-	delete(annotations, admit.LastApplied)
+	delete(annotations, validation.LastApplied)
 	o.SetAnnotations(annotations)
 	if provider.Value != nil {
 		value := new(*provider.Value)
@@ -106,8 +96,8 @@ func hideHeaders(checks []v1.Check) []v1.Check {
 	return checks
 }
 
-// withoutHeaderValues is for every role, as with user data: plans and histories get pasted where anyone reads them.
-func withoutHeaderValues(changes []v1.FieldChange) []v1.FieldChange {
+// HeaderValues hides them in a list of changes. That is for every role, as with user data: plans and histories get pasted where anyone reads them.
+func HeaderValues(changes []v1.FieldChange) []v1.FieldChange {
 	changes = slices.Clone(changes)
 	for i := range changes {
 		for _, value := range []*string{&changes[i].Old, &changes[i].New} {
@@ -117,4 +107,16 @@ func withoutHeaderValues(changes []v1.FieldChange) []v1.FieldChange {
 		}
 	}
 	return changes
+}
+
+// inlineCommand is how format 2 stores an exec's command: in the message, up to the last place where its machines may begin.
+var inlineCommand = regexp.MustCompile(`^(\S+ ran exec) \[(?:.*( on \d+ machines?: )|.*)`)
+
+// withoutCommand hides the command in an Event that was stored in format 2. Later ones have none.
+func withoutCommand(e *v1.Event) *v1.Event {
+	e = new(*e)
+	if e.User != "" {
+		e.Message = inlineCommand.ReplaceAllString(e.Message, "$1$2")
+	}
+	return e
 }

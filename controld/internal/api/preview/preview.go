@@ -1,22 +1,28 @@
-package admit
+// Package preview says what a write would lead to, and what that would cost. It
+// runs the planners on a private draft, and does no I/O.
+package preview
 
 import (
 	"fmt"
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/api/preview"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/rollout"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Preview describes what an apply, already made on the draft after, would lead
+// Plan describes what an apply, already made on the draft after, would lead
 // to. Catalog may be nil.
-func Preview(before state.Reader, after *state.Draft, env Env, out Outcome, catalog *cloud.Catalog) v1.Plan {
+func Plan(before state.Reader, after *state.Draft, env admit.Env, out admit.Outcome, catalog *cloud.Catalog) v1.Plan {
 	preview := v1.Plan{Items: slices.Clone(out.Items), Pruned: out.Pruned}
 	for i := range preview.Items {
 		if preview.Items[i].Action == v1.Configured {
@@ -25,12 +31,12 @@ func Preview(before state.Reader, after *state.Draft, env Env, out Outcome, cata
 	}
 	for _, owner := range out.Owners {
 		if state.HistoryOf(after, owner.Ref) != nil {
-			preview.Owners = append(preview.Owners, previewFleet(before, after, env, out, owner.Ref, catalog))
+			preview.Owners = append(preview.Owners, ofFleet(before, after, env, out, owner.Ref, catalog))
 		}
 	}
 	for _, pruned := range out.Pruned {
 		if state.OwnerOf(before, pruned.Ref) != nil {
-			preview.Owners = append(preview.Owners, previewPruned(before, pruned, catalog))
+			preview.Owners = append(preview.Owners, ofPruned(before, pruned, catalog))
 		}
 	}
 	return preview
@@ -38,41 +44,21 @@ func Preview(before state.Reader, after *state.Draft, env Env, out Outcome, cata
 
 // Diff compares the parts of two objects that a manifest sets.
 func Diff(before, after v1.Object) []v1.FieldChange {
-	return revision.Diff("", declared(before), declared(after))
+	return revision.Diff("", admit.Declared(before), admit.Declared(after))
 }
 
-// declared returns the part of an object that a manifest sets.
-func declared(o v1.Object) map[string]any {
-	parts := map[string]any{"metadata": v1.TemplateMeta{Labels: o.GetLabels(), Annotations: o.GetAnnotations()}}
-	switch o := o.(type) {
-	case v1.Owner:
-		parts["spec"] = specOf(o)
-	case *v1.MachineClass:
-		parts["spec"] = o.Spec
-	case *v1.ConfigBundle:
-		parts["spec"] = o.Spec
-	case *v1.Notifier:
-		parts["spec"] = o.Spec
-	case *v1.Machine:
-		parts["spec"] = o.Spec
-	case *v1.Secret:
-		parts["data"] = o.Data
-	}
-	return parts
-}
-
-func previewFleet(before state.Reader, after *state.Draft, env Env, out Outcome, ref v1.Ref, catalog *cloud.Catalog) v1.OwnerPlan {
-	future, machines := preview.Project(after, env.Settings, ref, env.Now), state.Machines.InFleet(before, ref)
+func ofFleet(before state.Reader, after *state.Draft, env admit.Env, out admit.Outcome, ref v1.Ref, catalog *cloud.Catalog) v1.OwnerPlan {
+	future, machines := Project(after, env.Settings, ref, env.Now), state.Machines.InFleet(before, ref)
 	p, current := future.OwnerPlan, state.HistoryOf(after, ref).Current()
 	p.Paces = paces(before, after, out, future)
 	p.MonthlyCostBefore, p.MonthlyCostAfter = MonthlyCost(machines, catalog), MonthlyCost(future.Machines, catalog)
-	previewAutoscale(&p, after, future.Machines, catalog)
-	previewUpkeep(&p, out, after, future.Machines, env.Now)
-	previewSlots(&p, before, after, future.Slots, catalog)
+	addAutoscale(&p, after, future.Machines, catalog)
+	addUpkeep(&p, out, after, future.Machines, env.Now)
+	addSlots(&p, before, after, future.Slots, catalog)
 	if h := state.HistoryOf(before, ref); h != nil {
 		p.Causes = revision.Changes(h.Current(), current)
 		was, config := h.Current().Template.Spec.Config, current.Template.Spec.Config
-		if config != nil && len(machines) > 0 && (was == nil || !same(was.Resolved, config.Resolved) || !same(was.Facts, config.Facts) || !same(was.Groups, config.Groups)) {
+		if config != nil && len(machines) > 0 && (was == nil || !equality.Semantic.DeepEqual(was.Resolved, config.Resolved) || !equality.Semantic.DeepEqual(was.Facts, config.Facts) || !equality.Semantic.DeepEqual(was.Groups, config.Groups)) {
 			p.DryRun = &v1.ConfigRunSpec{Target: ref, Bundle: config.Resolved, Facts: config.Facts, Groups: config.Groups, Timeout: config.Timeout}
 		}
 	}
@@ -96,7 +82,7 @@ func previewFleet(before state.Reader, after *state.Draft, env Env, out Outcome,
 			p.Notes = append(p.Notes, "there is no canary to judge, since the fleet is no larger than its canary")
 		}
 	}
-	targets := Targets(after, ref)
+	targets := admit.Targets(after, ref)
 	left := slices.DeleteFunc(future.Machines, func(m *v1.Machine) bool {
 		return slices.ContainsFunc(targets, func(t revision.Target) bool { return t.Hashes.Instance == m.Status.Revision.Instance })
 	})
@@ -110,11 +96,11 @@ func previewFleet(before state.Reader, after *state.Draft, env Env, out Outcome,
 }
 
 // CheckDeletes refuses an apply that would remove more machines than the limit.
-func CheckDeletes(after *state.Draft, env Env, out Outcome, limit int) error {
+func CheckDeletes(after *state.Draft, env admit.Env, out admit.Outcome, limit int) error {
 	total := 0
 	for _, owner := range out.Owners {
 		if state.HistoryOf(after, owner.Ref) != nil {
-			p := preview.Project(after, env.Settings, owner.Ref, env.Now)
+			p := Project(after, env.Settings, owner.Ref, env.Now)
 			total += len(p.Delete) + len(p.Replace) + len(newlyExpired(out, after, owner.Ref, p.Machines, env.Now))
 		}
 	}
@@ -122,7 +108,24 @@ func CheckDeletes(after *state.Draft, env Env, out Outcome, limit int) error {
 		total += len(pruned.Machines)
 	}
 	if total > limit {
-		return Conflict("this would delete or replace %s, and --max-deletes allows %d; nothing was applied; see `skein plan`", reason.Count(total, "machine"), limit)
+		return refuse.Conflict("this would delete or replace %s, and --max-deletes allows %d; nothing was applied; see `skein plan`", reason.Count(total, "machine"), limit)
 	}
 	return nil
+}
+
+// ofPruned is the plan of a fleet that is pruned.
+func ofPruned(before state.Reader, pruned v1.Pruned, catalog *cloud.Catalog) v1.OwnerPlan {
+	machines := state.Machines.InFleet(before, pruned.Ref)
+	p := v1.OwnerPlan{Ref: pruned.Ref, Delete: pruned.Machines, Before: len(machines), Peak: len(machines),
+		MonthlyCostBefore: MonthlyCost(machines, catalog), MonthlyCostAfter: MonthlyCost(nil, catalog)}
+	if n := len(p.Delete); n > 0 {
+		p.Paces = []v1.Pace{{Change: v1.ChangeDelete, Machines: n, AtOnce: n}}
+	}
+	for _, s := range state.Slots.InFleet(before, p.Ref) {
+		gigabytes, addresses := slot.Owns(s)
+		p.RetainedSlots = append(p.RetainedSlots, s.Name)
+		p.MonthlyCostBefore = plus(p.MonthlyCostBefore, catalog, s.Spec.Region, gigabytes, addresses)
+		p.MonthlyCostAfter = plus(p.MonthlyCostAfter, catalog, s.Spec.Region, gigabytes, addresses)
+	}
+	return p
 }

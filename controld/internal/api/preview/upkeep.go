@@ -1,9 +1,10 @@
-package admit
+package preview
 
 import (
 	"slices"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
@@ -12,7 +13,7 @@ import (
 )
 
 // upkeepBefore returns a fleet's upkeep as it was before an apply.
-func upkeepBefore(out Outcome, after state.Reader, ref v1.Ref) v1.Upkeep {
+func upkeepBefore(out admit.Outcome, after state.Reader, ref v1.Ref) v1.Upkeep {
 	for _, o := range out.Before {
 		if owner, ok := o.(v1.Owner); ok && v1.RefOf(o) == ref {
 			return v1.UpkeepOf(owner)
@@ -22,7 +23,7 @@ func upkeepBefore(out Outcome, after state.Reader, ref v1.Ref) v1.Upkeep {
 }
 
 // newlyExpired names the machines that an apply puts past their lifetime, of those that would otherwise stay.
-func newlyExpired(out Outcome, after state.Reader, ref v1.Ref, staying []*v1.Machine, now time.Time) (names []string) {
+func newlyExpired(out admit.Outcome, after state.Reader, ref v1.Ref, staying []*v1.Machine, now time.Time) (names []string) {
 	was, is := upkeepBefore(out, after, ref), v1.UpkeepOf(state.OwnerOf(after, ref))
 	for _, m := range staying {
 		expired := func(u v1.Upkeep) bool {
@@ -36,7 +37,7 @@ func newlyExpired(out Outcome, after state.Reader, ref v1.Ref, staying []*v1.Mac
 	return names
 }
 
-func previewUpkeep(p *v1.OwnerPlan, out Outcome, after state.Reader, staying []*v1.Machine, now time.Time) {
+func addUpkeep(p *v1.OwnerPlan, out admit.Outcome, after state.Reader, staying []*v1.Machine, now time.Time) {
 	was, is := upkeepBefore(out, after, p.Ref), v1.UpkeepOf(state.OwnerOf(after, p.Ref))
 	when := ", within the budgets"
 	if len(is.Windows) > 0 {

@@ -1,0 +1,35 @@
+package admit
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/text"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Find returns an object, or a NotFound error.
+func Find(r state.Reader, ref v1.Ref) (v1.Object, error) {
+	if o := state.Objects(ref.Kind).Get(r, ref.Name); o != nil {
+		return o, nil
+	}
+	resource, _ := v1.FindResource(ref.Kind)
+	err := refuse.NotFound("%s not found", text.Line(ref.String(), 300))
+	err.ErrStatus.Details = &metav1.StatusDetails{Group: v1.Group, Kind: resource.Plural, Name: ref.Name}
+	return nil, err
+}
+
+// suggestion offers the name nearest to one that does not exist, or is empty.
+func suggestion(r state.Reader, ref v1.Ref) string {
+	var names []string
+	for _, o := range state.Objects(ref.Kind).List(r) {
+		names = append(names, o.GetName())
+	}
+	if nearest := text.Nearest(ref.Name, names); nearest != "" {
+		return fmt.Sprintf(" (did you mean %s?)", nearest)
+	}
+	return ""
+}
