@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -20,7 +20,7 @@ func fleet(a v1.Autoscale) Setup {
 	if a.Metrics == nil {
 		a.Metrics = []v1.Metric{{Prometheus: &v1.PrometheusMetric{PerMachine: 10}}}
 	}
-	validation.Default(d)
+	kinds.Default(d)
 	return Setup{Spec: &d.Spec, Boot: 3 * time.Minute}
 }
 

@@ -72,11 +72,3 @@ func OfQueries(o v1.Owner) iter.Seq2[*field.Path, v1.SecretKey] {
 		}
 	}
 }
-
-// OfNotifier lists a notifier's URL and, if it has one, its signing key.
-func OfNotifier(n *v1.Notifier) []v1.SecretKey {
-	if n.Spec.SigningKey == nil {
-		return []v1.SecretKey{n.Spec.URL.Secret}
-	}
-	return []v1.SecretKey{n.Spec.URL.Secret, n.Spec.SigningKey.Secret}
-}

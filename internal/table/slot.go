@@ -20,7 +20,9 @@ func slotState(s *v1.Slot) string {
 	return "Vacant"
 }
 
-func slotCells(s *v1.Slot, name, age cell) []cell {
+// Slot gives a slot's row.
+func Slot(o v1.Object, c Common) []Cell {
+	s := o.(*v1.Slot)
 	var volumes, ids []string
 	for _, v := range s.Status.Volumes {
 		switch {
@@ -30,21 +32,18 @@ func slotCells(s *v1.Slot, name, age cell) []cell {
 			volumes, ids = append(volumes, fmt.Sprintf("%s:%dGB", v.Name, v.SizeGB)), append(ids, number(v.ID))
 		}
 	}
-	var address, record, cost, waiting string
+	var address, record, cost string
 	if a := s.Status.Address; a != nil {
 		address = a.IPv4
 	}
 	if r := s.Status.Record; r != nil && r.ID != 0 {
 		record = r.Target
 	}
-	if c := s.Status.MonthlyCost; c != nil {
-		cost = fmt.Sprintf("$%.2f", *c)
+	if monthly := s.Status.MonthlyCost; monthly != nil {
+		cost = fmt.Sprintf("$%.2f", *monthly)
 	}
-	if len(s.Status.Waiting) > 0 {
-		waiting = s.Status.Waiting[0].Reason
-	}
-	return []cell{
-		name, plain("Status", slotState(s)), plain("Machine", s.Status.Machine), plain("Region", s.Spec.Region), plain("Volumes", strings.Join(volumes, ",")),
-		plain("Address", address), plain("Monthly", cost), age, plain("Waiting", waiting), wide("Volume-IDs", strings.Join(ids, ",")), wide("DNS", record),
+	return []Cell{
+		c.Name, Plain("Status", slotState(s)), Plain("Machine", s.Status.Machine), Plain("Region", s.Spec.Region), Plain("Volumes", strings.Join(volumes, ",")),
+		Plain("Address", address), Plain("Monthly", cost), c.Age, Waiting(s.Status.Waiting), Wide("Volume-IDs", strings.Join(ids, ",")), Wide("DNS", record),
 	}
 }

@@ -11,37 +11,37 @@ import (
 
 func defaultAnalysis(a *v1.Analysis) {
 	if a != nil {
-		orElse(&a.For, v1.Duration(5*time.Minute))
+		OrElse(&a.For, v1.Duration(5*time.Minute))
 	}
 }
 
-func (r *report) analysis(strategy *field.Path, s *v1.Strategy) {
+func (r *Report) analysis(strategy *field.Path, s *v1.Strategy) {
 	a, at := s.Analysis, strategy.Child("analysis")
 	if a == nil {
 		return
 	}
 	if s.Canary == 0 {
-		r.required(strategy.Child("canary"), "analysis judges a canary; say how many machines that is, such as canary: 1")
+		r.Required(strategy.Child("canary"), "analysis judges a canary; say how many machines that is, such as canary: 1")
 	}
-	r.positive(at.Child("for"), a.For)
+	r.Positive(at.Child("for"), a.For)
 	if len(a.Checks) == 0 {
-		r.required(at.Child("checks"), "give a check: a name, a prometheus query, and a min or a max")
-	} else if r.tooMany(at.Child("checks"), len(a.Checks), maxMetrics) {
+		r.Required(at.Child("checks"), "give a check: a name, a prometheus query, and a min or a max")
+	} else if r.TooMany(at.Child("checks"), len(a.Checks), maxMetrics) {
 		return
 	}
 	named := map[string]bool{}
 	for i, c := range a.Checks {
 		at := at.Child("checks").Index(i)
-		r.name(at.Child("name"), c.Name, maxName)
+		r.Name(at.Child("name"), c.Name, MaxName)
 		r.unique(at.Child("name"), "check", c.Name, named)
 		r.prometheus(at.Child("prometheus"), c.Prometheus)
 		if _, err := canaryquery.Expand(c.Prometheus.Query, nil, nil); err != nil {
-			r.invalid(at.Child("prometheus", "query"), "%s", err)
+			r.Invalid(at.Child("prometheus", "query"), "%s", err)
 		}
 		if c.Min == nil && c.Max == nil {
-			r.required(at.Child("max"), "give a max, a min or both; without a limit the check could never fail")
+			r.Required(at.Child("max"), "give a max, a min or both; without a limit the check could never fail")
 		} else if c.Min != nil && c.Max != nil && *c.Min > *c.Max {
-			r.invalid(at.Child("min"), "is above max (%v), so the check could never pass", *c.Max)
+			r.Invalid(at.Child("min"), "is above max (%v), so the check could never pass", *c.Max)
 		}
 	}
 }

@@ -22,25 +22,25 @@ func defaultAutoscale(a *v1.Autoscale) {
 	if a == nil {
 		return
 	}
-	orElse(&a.Min, new(int32(1)))
-	orElse(&a.Warmup, new(v1.Duration(2*time.Minute)))
-	orElse(&a.ScaleIn.After, new(v1.Duration(10*time.Minute)))
-	orElse(&a.ScaleIn.UseBilledHour, new(true))
+	OrElse(&a.Min, new(int32(1)))
+	OrElse(&a.Warmup, new(v1.Duration(2*time.Minute)))
+	OrElse(&a.ScaleIn.After, new(v1.Duration(10*time.Minute)))
+	OrElse(&a.ScaleIn.UseBilledHour, new(true))
 }
 
-func (r *report) autoscale(at *field.Path, spec *v1.MachineDeploymentSpec) {
+func (r *Report) autoscale(at *field.Path, spec *v1.MachineDeploymentSpec) {
 	a := spec.Autoscale
 	if a == nil {
 		return
 	}
 	at = at.Child("autoscale")
 	if spec.Slots != nil {
-		r.forbidden(at, "cannot be used with spec.slots, whose volumes stay billed after a scale-in; remove one of them, and resize a fleet with slots with `skein scale`")
+		r.Forbidden(at, "cannot be used with spec.slots, whose volumes stay billed after a scale-in; remove one of them, and resize a fleet with slots with `skein scale`")
 	}
 	if a.Max == 0 {
-		r.required(at.Child("max"), "give the most machines that the fleet may have")
+		r.Required(at.Child("max"), "give the most machines that the fleet may have")
 	} else {
-		r.between(at.Child("max"), int(a.Max), 1, maxReplicas)
+		r.Between(at.Child("max"), int(a.Max), 1, maxReplicas)
 	}
 	r.floor(at.Child("min"), *a.Min, 0, a.Max)
 	if a.MaxMonthlyCost != nil {
@@ -51,54 +51,54 @@ func (r *report) autoscale(at *field.Path, spec *v1.MachineDeploymentSpec) {
 	queried := slices.ContainsFunc(a.Metrics, func(m v1.Metric) bool { return m.Prometheus != nil })
 	switch {
 	case len(a.Metrics)+len(a.Schedules) == 0:
-		r.required(at.Child("metrics"), "give a metric, such as cpu: {target: 60}, or a schedule")
+		r.Required(at.Child("metrics"), "give a metric, such as cpu: {target: 60}, or a schedule")
 	case *a.Min == 0 && !queried && len(a.Schedules) == 0:
-		r.invalid(at.Child("min"), "with no machines there is nothing to measure, so the fleet could never wake; raise it to 1, or add a prometheus metric or a schedule")
+		r.Invalid(at.Child("min"), "with no machines there is nothing to measure, so the fleet could never wake; raise it to 1, or add a prometheus metric or a schedule")
 	case a.Predictive && len(a.Metrics) == 0:
-		r.forbidden(at.Child("predictive"), "learns from metrics, and there are none; add one, or remove this")
+		r.Forbidden(at.Child("predictive"), "learns from metrics, and there are none; add one, or remove this")
 	}
-	if r.tooMany(at.Child("metrics"), len(a.Metrics), maxMetrics) {
+	if r.TooMany(at.Child("metrics"), len(a.Metrics), maxMetrics) {
 		return
 	}
 	for i, m := range a.Metrics {
 		r.metric(at.Child("metrics").Index(i), m)
 	}
-	if r.tooMany(at.Child("schedules"), len(a.Schedules), maxSchedules) {
+	if r.TooMany(at.Child("schedules"), len(a.Schedules), maxSchedules) {
 		return
 	}
 	named := map[string]bool{}
 	for i, s := range a.Schedules {
 		at := at.Child("schedules").Index(i)
-		r.name(at.Child("name"), s.Name, maxName)
+		r.Name(at.Child("name"), s.Name, MaxName)
 		r.unique(at.Child("name"), "schedule", s.Name, named)
 		r.window(at, s.Window)
 		r.floor(at.Child("min"), s.Min, 1, a.Max)
 	}
 }
 
-func (r *report) floor(at *field.Path, n, least, most int32) {
+func (r *Report) floor(at *field.Path, n, least, most int32) {
 	if n < least {
-		r.invalid(at, "must be at least %d, not %d", least, n)
+		r.Invalid(at, "must be at least %d, not %d", least, n)
 	} else if most > 0 && n > most {
-		r.invalid(at, "%d is above spec.autoscale.max (%d); lower it, or raise max", n, most)
+		r.Invalid(at, "%d is above spec.autoscale.max (%d); lower it, or raise max", n, most)
 	}
 }
 
-func (r *report) aboveZero(at *field.Path, n float64) {
+func (r *Report) aboveZero(at *field.Path, n float64) {
 	if n <= 0 {
-		r.invalid(at, "must be a number above 0, not %v", n)
+		r.Invalid(at, "must be a number above 0, not %v", n)
 	}
 }
 
-func (r *report) metric(at *field.Path, m v1.Metric) {
+func (r *Report) metric(at *field.Path, m v1.Metric) {
 	r.exactlyOne(at, "cpu, memory, exec and prometheus", m.CPU != nil, m.Memory != nil, m.Exec != nil, m.Prometheus != nil)
 	r.utilisation(at.Child("cpu"), m.CPU)
 	r.utilisation(at.Child("memory"), m.Memory)
 	if e := m.Exec; e != nil {
 		if len(e.Command) == 0 {
-			r.required(at.Child("exec", "command"), "give a program and its arguments, such as [/usr/local/bin/busy-workers]")
+			r.Required(at.Child("exec", "command"), "give a program and its arguments, such as [/usr/local/bin/busy-workers]")
 		} else {
-			r.command(at.Child("exec", "command"), e.Command)
+			r.Command(at.Child("exec", "command"), e.Command)
 		}
 		r.aboveZero(at.Child("exec", "target"), e.Target)
 	}
@@ -108,40 +108,40 @@ func (r *report) metric(at *field.Path, m v1.Metric) {
 	}
 }
 
-func (r *report) utilisation(at *field.Path, u *v1.Utilisation) {
+func (r *Report) utilisation(at *field.Path, u *v1.Utilisation) {
 	if u != nil && (u.Target < 1 || u.Target > 100) {
-		r.invalid(at.Child("target"), "must be a percentage from 1 to 100, such as 60, not %v", u.Target)
+		r.Invalid(at.Child("target"), "must be a percentage from 1 to 100, such as 60, not %v", u.Target)
 	}
 }
 
-func (r *report) prometheus(at *field.Path, q v1.PrometheusQuery) {
+func (r *Report) prometheus(at *field.Path, q v1.PrometheusQuery) {
 	switch u, err := weburl.Parse(q.URL); {
 	case err != nil:
-		r.invalid(at.Child("url"), "%s", err)
+		r.Invalid(at.Child("url"), "%s", err)
 	case u.User != nil:
-		r.invalid(at.Child("url"), "holds a password, which every viewer could read; put a bearer token in a Secret, and name it in secret")
+		r.Invalid(at.Child("url"), "holds a password, which every viewer could read; put a bearer token in a Secret, and name it in secret")
 	case u.RawQuery != "" || u.Fragment != "" || strings.Contains(u.Path, "/api/v1") || len(q.URL) > maxURL:
-		r.invalid(at.Child("url"), "must be the server's address alone, such as http://10.0.0.5:9090; Skein adds /api/v1/query")
+		r.Invalid(at.Child("url"), "must be the server's address alone, such as http://10.0.0.5:9090; Skein adds /api/v1/query")
 	}
 	if strings.TrimSpace(q.Query) == "" {
-		r.required(at.Child("query"), "give PromQL that has one series as its result, such as sum(jobs_waiting)")
+		r.Required(at.Child("query"), "give PromQL that has one series as its result, such as sum(jobs_waiting)")
 	} else if len(q.Query) > maxQuery {
-		r.invalid(at.Child("query"), "has %d bytes, and the most is %d; use a recording rule", len(q.Query), maxQuery)
+		r.Invalid(at.Child("query"), "has %d bytes, and the most is %d; use a recording rule", len(q.Query), maxQuery)
 	}
 	if q.Secret != nil {
-		r.name(at.Child("secret", "name"), q.Secret.Name, maxName)
-		r.secretKey(at.Child("secret", "key"), q.Secret.Key)
+		r.Name(at.Child("secret", "name"), q.Secret.Name, MaxName)
+		r.SecretKey(at.Child("secret", "key"), q.Secret.Key)
 	}
 }
 
-func (r *report) window(at *field.Path, w v1.Window) {
+func (r *Report) window(at *field.Path, w v1.Window) {
 	if err := window.CheckCron(w.Cron); err != nil {
-		r.invalid(at.Child("cron"), "%s %s", quote(w.Cron), err)
+		r.Invalid(at.Child("cron"), "%s %s", quote(w.Cron), err)
 	}
 	if _, err := window.Zone(w.TimeZone); err != nil {
-		r.invalid(at.Child("timeZone"), "%s %s", quote(w.TimeZone), err)
+		r.Invalid(at.Child("timeZone"), "%s %s", quote(w.TimeZone), err)
 	}
 	if w.For <= 0 || w.For > maxWindow {
-		r.invalid(at.Child("for"), "must say how long it stays open, such as 10h, and be at most a year")
+		r.Invalid(at.Child("for"), "must say how long it stays open, such as 10h, and be at most a year")
 	}
 }

@@ -16,8 +16,8 @@ const (
 	maxHeaderValue = 4096
 )
 
-func (r *report) checks(at *field.Path, checks []v1.Check) {
-	if r.tooMany(at, len(checks), maxListed) {
+func (r *Report) checks(at *field.Path, checks []v1.Check) {
+	if r.TooMany(at, len(checks), maxListed) {
 		return
 	}
 	named := map[string]bool{}
@@ -25,18 +25,18 @@ func (r *report) checks(at *field.Path, checks []v1.Check) {
 		at := at.Index(i)
 		switch {
 		case c.Name == "":
-			r.required(at.Child("name"), "name the check, so that status can say which one fails")
-		case len(c.Name) > maxName || hasControl(c.Name):
-			r.invalid(at.Child("name"), "must be one line of at most %d characters", maxName)
+			r.Required(at.Child("name"), "name the check, so that status can say which one fails")
+		case len(c.Name) > MaxName || hasControl(c.Name):
+			r.Invalid(at.Child("name"), "must be one line of at most %d characters", MaxName)
 		default:
 			r.unique(at.Child("name"), "check", c.Name, named)
 		}
 		r.exactlyOne(at, "systemdUnit, http, tcp and exec", c.SystemdUnit != "", c.HTTP != nil, c.TCP != nil, c.Exec != nil)
 		r.unit(at.Child("systemdUnit"), c.SystemdUnit)
 		if c.HTTP != nil {
-			r.port(at.Child("http", "port"), c.HTTP.Port)
+			r.Port(at.Child("http", "port"), c.HTTP.Port)
 			if _, err := url.ParseRequestURI(c.HTTP.Path); err != nil || !strings.HasPrefix(c.HTTP.Path, "/") {
-				r.invalid(at.Child("http", "path"), "%s must be a URL path that starts with /", quote(c.HTTP.Path))
+				r.Invalid(at.Child("http", "path"), "%s must be a URL path that starts with /", quote(c.HTTP.Path))
 			}
 			seen := map[string]bool{}
 			if c.HTTP.Headers != nil {
@@ -45,73 +45,74 @@ func (r *report) checks(at *field.Path, checks []v1.Check) {
 			r.secretHeaders(at.Child("http", "headersFrom"), c.SecretHeaders(), seen)
 		}
 		if c.TCP != nil {
-			r.port(at.Child("tcp", "port"), c.TCP.Port)
+			r.Port(at.Child("tcp", "port"), c.TCP.Port)
 		}
 		if c.Exec != nil {
-			r.command(at.Child("exec"), c.Exec)
+			r.Command(at.Child("exec"), c.Exec)
 		}
-		r.positive(at.Child("period"), c.Period)
-		r.positive(at.Child("timeout"), c.Timeout)
-		r.between(at.Child("failureThreshold"), c.FailureThreshold, 1, 10000)
+		r.Positive(at.Child("period"), c.Period)
+		r.Positive(at.Child("timeout"), c.Timeout)
+		r.Between(at.Child("failureThreshold"), c.FailureThreshold, 1, 10000)
 	}
 }
 
-func (r *report) secretHeaders(at *field.Path, headers host.HeaderSources, seen map[string]bool) {
-	if r.tooMany(at, len(headers), maxListed) {
+func (r *Report) secretHeaders(at *field.Path, headers host.HeaderSources, seen map[string]bool) {
+	if r.TooMany(at, len(headers), maxListed) {
 		return
 	}
 	for _, name := range sortedKeys(headers) {
 		if strings.EqualFold(name, "host") {
-			r.forbidden(at.Key(name), "a site's name is no secret; give it under headers")
+			r.Forbidden(at.Key(name), "a site's name is no secret; give it under headers")
 			continue
 		}
 		r.headers(at, map[string]string{name: ""}, seen)
-		r.name(at.Key(name).Child("secret", "name"), headers[name].Secret.Name, maxName)
-		r.secretKey(at.Key(name).Child("secret", "key"), headers[name].Secret.Key)
+		r.Name(at.Key(name).Child("secret", "name"), headers[name].Secret.Name, MaxName)
+		r.SecretKey(at.Key(name).Child("secret", "key"), headers[name].Secret.Key)
 	}
 }
 
 // headers quotes no value, since one may be a token. Seen gathers the names, in lower case.
-func (r *report) headers(at *field.Path, headers map[string]string, seen map[string]bool) {
-	if r.tooMany(at, len(headers), maxListed) {
+func (r *Report) headers(at *field.Path, headers map[string]string, seen map[string]bool) {
+	if r.TooMany(at, len(headers), maxListed) {
 		return
 	}
 	for _, name := range sortedKeys(headers) {
 		value, lower := headers[name], strings.ToLower(name)
 		switch {
 		case len(name) > maxHeaderName || !httpguts.ValidHeaderFieldName(name):
-			r.invalid(at.Key(name), "a header's name is up to %d letters, digits and '-', such as X-Forwarded-Proto", maxHeaderName)
+			r.Invalid(at.Key(name), "a header's name is up to %d letters, digits and '-', such as X-Forwarded-Proto", maxHeaderName)
 		case seen[lower]:
-			r.invalid(at.Key(name), "this header is already given, perhaps in other capitals; keep only one")
+			r.Invalid(at.Key(name), "this header is already given, perhaps in other capitals; keep only one")
 		case lower == "content-length" || lower == "transfer-encoding" || lower == "trailer":
-			r.forbidden(at.Key(name), "a check sends no body; remove this header")
+			r.Forbidden(at.Key(name), "a check sends no body; remove this header")
 		case len(value) > maxHeaderValue || hasControl(value):
-			r.invalid(at.Key(name), "must be one line of at most %d bytes", maxHeaderValue)
+			r.Invalid(at.Key(name), "must be one line of at most %d bytes", maxHeaderValue)
 		case value == hiddenUserData:
-			r.invalid(at.Key(name), "is the placeholder that a viewer sees; put the real value back")
+			r.Invalid(at.Key(name), "is the placeholder that a viewer sees; put the real value back")
 		case lower == "host" && (value == "" || !httpguts.ValidHostHeader(value)):
-			r.invalid(at.Key(name), "must be a host's name in ASCII, such as shop.example, with no scheme or path")
+			r.Invalid(at.Key(name), "must be a host's name in ASCII, such as shop.example, with no scheme or path")
 		}
 		seen[lower] = true
 	}
 }
 
-func (r *report) steps(at *field.Path, steps []v1.Step) {
-	if r.tooMany(at, len(steps), maxListed) {
+func (r *Report) steps(at *field.Path, steps []v1.Step) {
+	if r.TooMany(at, len(steps), maxListed) {
 		return
 	}
 	for i, s := range steps {
 		at := at.Index(i)
 		r.exactlyOne(at, "exec, waitConnections, stopUnit and startUnit", s.Exec != nil, s.WaitConnections != nil, s.StopUnit != "", s.StartUnit != "")
 		if s.Exec != nil {
-			r.command(at.Child("exec"), s.Exec)
+			r.Command(at.Child("exec"), s.Exec)
 		}
 		if s.WaitConnections != nil {
-			r.port(at.Child("waitConnections", "port"), s.WaitConnections.Port)
+			r.Port(at.Child("waitConnections", "port"), s.WaitConnections.Port)
 		}
 		r.unit(at.Child("stopUnit"), s.StopUnit)
 		r.unit(at.Child("startUnit"), s.StartUnit)
 	}
 }
 
-func (r *report) port(at *field.Path, port int) { r.between(at, port, 1, 65535) }
+// Port checks a TCP port.
+func (r *Report) Port(at *field.Path, port int) { r.Between(at, port, 1, 65535) }

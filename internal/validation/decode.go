@@ -13,7 +13,7 @@ import (
 )
 
 type decoder struct {
-	report
+	Report
 	object v1.Object
 	// unread lists the fields that the user wrote, or meant to, and that stayed empty.
 	unread []string
@@ -26,15 +26,15 @@ func decode(data []byte) *decoder {
 	d := new(decoder)
 	switch extent := limits.Measure(data); {
 	case len(data) > v1.MaxObjectBytes:
-		d.forbidden(nil, fmt.Sprintf("the object has %d bytes, over the limit of 1 MiB; put large files in a ConfigBundle", len(data)))
+		d.Forbidden(nil, fmt.Sprintf("the object has %d bytes, over the limit of 1 MiB; put large files in a ConfigBundle", len(data)))
 	case extent.Values > limits.MaxValues:
-		d.forbidden(nil, fmt.Sprintf("the object has more than %d values; put long lists in a ConfigBundle", limits.MaxValues))
+		d.Forbidden(nil, fmt.Sprintf("the object has more than %d values; put long lists in a ConfigBundle", limits.MaxValues))
 	case extent.Depth > v1.MaxNesting:
-		d.forbidden(nil, fmt.Sprintf("the object is nested more than %d deep", v1.MaxNesting))
+		d.Forbidden(nil, fmt.Sprintf("the object is nested more than %d deep", v1.MaxNesting))
 	case !json.Valid(data):
-		d.invalid(nil, "not valid JSON")
+		d.Invalid(nil, "not valid JSON")
 	case bytes.TrimSpace(data)[0] != '{':
-		d.invalid(nil, "must be an object with apiVersion, kind and metadata")
+		d.Invalid(nil, "must be an object with apiVersion, kind and metadata")
 	default:
 		d.read(bytes.TrimSpace(data))
 	}
@@ -55,12 +55,12 @@ func (d *decoder) read(data []byte) {
 	path := field.NewPath("apiVersion")
 	switch {
 	case strings.Contains(apiVersion, "cluster.x-k8s.io") || strings.Contains(apiVersion, "cluster.k8s.io"):
-		d.invalid(path, "%s belongs to Cluster API, whose fields differ from Skein's; write %s and see `kubectl explain` or the manifest reference", quote(apiVersion), v1.APIVersion)
+		d.Invalid(path, "%s belongs to Cluster API, whose fields differ from Skein's; write %s and see `kubectl explain` or the manifest reference", quote(apiVersion), v1.APIVersion)
 		return
 	case apiVersion == "":
-		d.required(path, "write apiVersion: "+v1.APIVersion)
+		d.Required(path, "write apiVersion: "+v1.APIVersion)
 	case apiVersion != v1.APIVersion:
-		d.invalid(path, "%s is not Skein's API; write %s", quote(apiVersion), v1.APIVersion)
+		d.Invalid(path, "%s is not Skein's API; write %s", quote(apiVersion), v1.APIVersion)
 	}
 	resource, ok := d.resource(kind)
 	if !ok {
@@ -69,7 +69,7 @@ func (d *decoder) read(data []byte) {
 	d.object = resource.New()
 	d.fill(data)
 	if d.object.GetNamespace() != "" {
-		d.forbidden(field.NewPath("metadata", "namespace"), "Skein has no namespaces; remove this field")
+		d.Forbidden(field.NewPath("metadata", "namespace"), "Skein has no namespaces; remove this field")
 	}
 }
 
@@ -80,7 +80,7 @@ func (d *decoder) resource(kind string) (v1.Resource, bool) {
 	case ok && resource.Kind == kind:
 		return resource, true
 	case ok:
-		d.invalid(path, "unknown kind %s; did you mean %q?", quote(kind), resource.Kind)
+		d.Invalid(path, "unknown kind %s; did you mean %q?", quote(kind), resource.Kind)
 		return resource, false
 	}
 	var kinds []string
@@ -92,11 +92,11 @@ func (d *decoder) resource(kind string) (v1.Resource, bool) {
 	choices := "write one of " + strings.Join(kinds, ", ")
 	switch hint := suggest(kind, kinds); {
 	case kind == "":
-		d.required(path, choices)
+		d.Required(path, choices)
 	case hint != "":
-		d.invalid(path, "unknown kind %s%s", quote(kind), hint)
+		d.Invalid(path, "unknown kind %s%s", quote(kind), hint)
 	default:
-		d.invalid(path, "unknown kind %s; %s", quote(kind), choices)
+		d.Invalid(path, "unknown kind %s; %s", quote(kind), choices)
 	}
 	return resource, false
 }

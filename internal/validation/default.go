@@ -13,79 +13,46 @@ import (
 // LastApplied is where kubectl keeps a readable copy of the whole manifest.
 const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
-// Default writes the defaults into o. It is idempotent.
-//
-// It leaves replicas and paused, which keep their live values; a pool's
-// weights, so that a patch can drop a domain; and hieraConfig, whose default
-// depends on the bundle's content.
-func Default(o v1.Object) (warnings []string) {
-	var renamed string
-	switch o := o.(type) {
-	case v1.Owner:
-		defaultOwner(o)
-		defaultAnalysis(v1.AnalysisOf(o))
-		spec := &o.SetSpec().Template.Spec
-		if defaultProvider(&spec.ProviderSpec, &spec.ProviderConfig) {
-			renamed = "spec.template.spec.providerConfig"
-		}
-	case *v1.MachineClass:
-		if defaultProvider(&o.Spec.ProviderSpec, &o.Spec.ProviderConfig) {
-			renamed = "spec.providerConfig"
-		}
-	case *v1.ConfigBundle:
-		defaultBundle(&o.Spec)
-	case *v1.ConfigRun:
-		if o.Spec.Bundle != nil {
-			defaultBundle(o.Spec.Bundle)
-		}
-		if target, ok := v1.FindResource(o.Spec.Target.Kind); ok {
-			o.Spec.Target.Kind = target.Kind
-		}
-	case *v1.Notifier:
-		defaultNotifier(&o.Spec)
-	case *v1.Secret:
-		defaultSecret(o)
-	}
-	if renamed == "" {
-		return nil
-	}
-	return []string{fmt.Sprintf("%s: %s is the former name of providerSpec and is stored as that; rename it", v1.RefOf(o), renamed)}
-}
-
-func orElse[T comparable](field *T, value T) {
+// OrElse gives an empty field its default.
+func OrElse[T comparable](field *T, value T) {
 	var zero T
 	if *field == zero {
 		*field = value
 	}
 }
 
-func defaultOwner(o v1.Owner) {
+// DefaultOwner leaves replicas and paused, which keep their live values, and a
+// pool's weights, so that a patch can drop a domain.
+func DefaultOwner(o v1.Owner) (warnings []string) {
 	spec := o.SetSpec()
-	orElse(&spec.DeletePolicy, v1.DeleteOldest)
-	orElse(&spec.Health.Action, v1.HealthReplace)
-	orElse(&spec.Health.StartupTimeout, v1.Duration(15*time.Minute))
-	orElse(&spec.Health.ReplaceAfter, v1.Duration(5*time.Minute))
-	orElse(&spec.Health.MaxUnhealthy, new(intstr.FromString("40%")))
-	orElse(&spec.Health.KeepFailed.For, v1.Duration(4*time.Hour))
+	OrElse(&spec.DeletePolicy, v1.DeleteOldest)
+	OrElse(&spec.Health.Action, v1.HealthReplace)
+	OrElse(&spec.Health.StartupTimeout, v1.Duration(15*time.Minute))
+	OrElse(&spec.Health.ReplaceAfter, v1.Duration(5*time.Minute))
+	OrElse(&spec.Health.MaxUnhealthy, new(intstr.FromString("40%")))
+	OrElse(&spec.Health.KeepFailed.For, v1.Duration(4*time.Hour))
 	defaultTemplate(&spec.Template.Spec)
 	if rollout := o.RolloutSpec(); rollout != nil {
 		defaultSlots(rollout)
 		defaultAutoscale(rollout.Autoscale)
-		orElse(&rollout.ProgressDeadline, v1.Duration(20*time.Minute))
-		orElse(&rollout.Strategy.Type, v1.StrategyRollingUpdate)
-		orElse(&rollout.Strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(1)))
-		orElse(&rollout.Strategy.RollingUpdate.MaxUnavailable, new(intstr.FromInt32(0)))
+		OrElse(&rollout.ProgressDeadline, v1.Duration(20*time.Minute))
+		OrElse(&rollout.Strategy.Type, v1.StrategyRollingUpdate)
+		OrElse(&rollout.Strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(1)))
+		OrElse(&rollout.Strategy.RollingUpdate.MaxUnavailable, new(intstr.FromInt32(0)))
 	}
+	defaultAnalysis(v1.AnalysisOf(o))
+	template := &spec.Template.Spec
+	return append(DefaultProvider(o, "spec.template.spec", &template.ProviderSpec, &template.ProviderConfig), upkeepWarnings(o)...)
 }
 
 func defaultTemplate(spec *v1.TemplateSpec) {
 	for i := range spec.Readiness {
 		check := &spec.Readiness[i]
-		orElse(&check.Period, v1.Duration(10*time.Second))
-		orElse(&check.Timeout, v1.Duration(5*time.Second))
-		orElse(&check.FailureThreshold, 3)
+		OrElse(&check.Period, v1.Duration(10*time.Second))
+		OrElse(&check.Timeout, v1.Duration(5*time.Second))
+		OrElse(&check.FailureThreshold, 3)
 		if check.HTTP != nil {
-			orElse(&check.HTTP.Path, "/")
+			OrElse(&check.HTTP.Path, "/")
 			if check.HTTP.Headers != nil && len(*check.HTTP.Headers) == 0 {
 				check.HTTP.Headers = nil
 			}
@@ -94,11 +61,11 @@ func defaultTemplate(spec *v1.TemplateSpec) {
 			}
 		}
 	}
-	orElse(&spec.Drain.Timeout, v1.Duration(time.Hour))
-	orElse(&spec.Drain.OnTimeout, v1.OnTimeoutDeleteIfLost)
+	OrElse(&spec.Drain.Timeout, v1.Duration(time.Hour))
+	OrElse(&spec.Drain.OnTimeout, v1.OnTimeoutDeleteIfLost)
 	if spec.Config != nil {
-		orElse(&spec.Config.Timeout, v1.Duration(30*time.Minute))
-		orElse(&spec.Config.MaxParallel, 1)
+		OrElse(&spec.Config.Timeout, v1.Duration(30*time.Minute))
+		OrElse(&spec.Config.MaxParallel, 1)
 		for i := range spec.Config.Secrets {
 			defaultSecretFile(&spec.Config.Secrets[i])
 		}
@@ -116,10 +83,11 @@ func defaultSecretFile(file *v1.SecretFile) {
 	}
 }
 
-// defaultProvider reports whether it moved the former spelling to the present one.
-func defaultProvider(spec *v1.ProviderSpec, former **v1.ProviderSpec) (moved bool) {
+// DefaultProvider also moves the former spelling to the present one, with a warning.
+func DefaultProvider(o v1.Object, at string, spec *v1.ProviderSpec, former **v1.ProviderSpec) (warnings []string) {
 	if *former != nil && *spec == (v1.ProviderSpec{}) {
-		*spec, *former, moved = **former, nil, true
+		*spec, *former = **former, nil
+		warnings = []string{fmt.Sprintf("%s: %s.providerConfig is the former name of providerSpec and is stored as that; rename it", v1.RefOf(o), at)}
 	}
 	if spec.Value != nil {
 		defaultBalancers(spec.Value.NodeBalancers)
@@ -127,28 +95,30 @@ func defaultProvider(spec *v1.ProviderSpec, former **v1.ProviderSpec) (moved boo
 			defaultBalancers(override.NodeBalancers)
 		}
 	}
-	return moved
+	return warnings
 }
 
 func defaultBalancers(balancers []v1.NodeBalancer) {
 	for i := range balancers {
-		orElse(&balancers[i].DrainDelay, new(v1.Duration(30*time.Second)))
+		OrElse(&balancers[i].DrainDelay, new(v1.Duration(30*time.Second)))
 	}
 }
 
-func defaultBundle(spec *v1.BundleSpec) {
+// DefaultBundle leaves hieraConfig, whose default depends on the bundle's content.
+func DefaultBundle(spec *v1.BundleSpec) {
 	switch spec.Engine {
 	case host.EnginePuppet:
-		orElse(&spec.Puppet, new(host.Puppet))
-		orElse(&spec.Puppet.Manifest, "manifests/site.pp")
-		orElse(&spec.Puppet.ModulePath, "modules")
+		OrElse(&spec.Puppet, new(host.Puppet))
+		OrElse(&spec.Puppet.Manifest, "manifests/site.pp")
+		OrElse(&spec.Puppet.ModulePath, "modules")
 	case host.EngineAnsible:
-		orElse(&spec.Ansible, new(host.Ansible))
-		orElse(&spec.Ansible.Playbook, "site.yml")
+		OrElse(&spec.Ansible, new(host.Ansible))
+		OrElse(&spec.Ansible.Playbook, "site.yml")
 	}
 }
 
-func defaultSecret(s *v1.Secret) {
+// DefaultSecret moves stringData into data.
+func DefaultSecret(s *v1.Secret) {
 	for key, value := range s.StringData {
 		if s.Data == nil {
 			s.Data = map[string][]byte{}
@@ -158,4 +128,14 @@ func defaultSecret(s *v1.Secret) {
 	s.StringData = nil
 	// It would let anyone read the values back.
 	delete(s.Annotations, LastApplied)
+}
+
+// DefaultRun also gives the target's kind its full name.
+func DefaultRun(spec *v1.ConfigRunSpec) {
+	if spec.Bundle != nil {
+		DefaultBundle(spec.Bundle)
+	}
+	if target, ok := v1.FindResource(spec.Target.Kind); ok {
+		spec.Target.Kind = target.Kind
+	}
 }

@@ -16,8 +16,8 @@ const (
 	maxTemplateBytes = 16 << 10
 )
 
-func (r *report) discovery(at *field.Path, spec *v1.TemplateSpec) {
-	if r.tooMany(at, len(spec.Discovery), maxDiscoveries) {
+func (r *Report) discovery(at *field.Path, spec *v1.TemplateSpec) {
+	if r.TooMany(at, len(spec.Discovery), maxDiscoveries) {
 		return
 	}
 	files := map[string]bool{}
@@ -28,29 +28,29 @@ func (r *report) discovery(at *field.Path, spec *v1.TemplateSpec) {
 	}
 	for i, d := range spec.Discovery {
 		at := at.Index(i)
-		r.name(at.Child("fleet"), d.Fleet, maxOwnerName)
+		r.Name(at.Child("fleet"), d.Fleet, maxOwnerName)
 		r.writtenFile(at.Child("path"), d.Path, files, "a Secret or another list")
 		if len(d.Template) > maxTemplateBytes {
-			r.invalid(at.Child("template"), "has %d bytes; the most is %d", len(d.Template), maxTemplateBytes)
+			r.Invalid(at.Child("template"), "has %d bytes; the most is %d", len(d.Template), maxTemplateBytes)
 		} else if _, err := memberfile.Parse(d.Template); err != nil {
-			r.invalid(at.Child("template"), "is not a Go text/template: line %s", text.Line(strings.TrimPrefix(err.Error(), "template: discovery:"), 200))
+			r.Invalid(at.Child("template"), "is not a Go text/template: line %s", text.Line(strings.TrimPrefix(err.Error(), "template: discovery:"), 200))
 		}
 		if len(d.OnChange) > 0 {
-			r.command(at.Child("onChange"), d.OnChange)
+			r.Command(at.Child("onChange"), d.OnChange)
 		}
 	}
 }
 
 // writtenFile checks the path of a file that the agent writes, and adds it to those that are taken by others.
-func (r *report) writtenFile(at *field.Path, name string, taken map[string]bool, others string) {
+func (r *Report) writtenFile(at *field.Path, name string, taken map[string]bool, others string) {
 	file := path.Clean(name)
 	switch {
 	case name == "":
-		r.required(at, "give the file to write")
+		r.Required(at, "give the file to write")
 	case climbs(file) || file == "." || file == "/" || strings.HasSuffix(name, "/") || hasControl(name):
-		r.invalid(at, "%s must name a file: an absolute path, or one inside the agent's state folder", quote(name))
+		r.Invalid(at, "%s must name a file: an absolute path, or one inside the agent's state folder", quote(name))
 	case taken[file]:
-		r.invalid(at, "%s is already written to %s", others, quote(name))
+		r.Invalid(at, "%s is already written to %s", others, quote(name))
 	}
 	taken[file] = true
 }

@@ -27,7 +27,7 @@ func (d *decoder) fill(data []byte) {
 
 func (d *decoder) value(path *field.Path, raw []byte, v reflect.Value) {
 	if string(raw) == "null" && v.Type() == reflect.TypeFor[*v1.Slots]() {
-		d.invalid(path, "has no value, which could mean either; write `slots: {}` for slots that own nothing, or remove it")
+		d.Invalid(path, "has no value, which could mean either; write `slots: {}` for slots that own nothing, or remove it")
 	}
 	if string(raw) == "null" || d.full() {
 		return
@@ -136,10 +136,10 @@ func (d *decoder) fields(path *field.Path, raw []byte, v reflect.Value) {
 		}
 		near := text.Nearest(key, known.names)
 		if near == "" {
-			d.forbidden(path.Child(key), "unknown field; those allowed here are "+strings.Join(known.names, ", "))
+			d.Forbidden(path.Child(key), "unknown field; those allowed here are "+strings.Join(known.names, ", "))
 			continue
 		}
-		d.forbidden(path.Child(key), fmt.Sprintf("unknown field; did you mean %q?", near))
+		d.Forbidden(path.Child(key), fmt.Sprintf("unknown field; did you mean %q?", near))
 		d.unread = append(d.unread, path.Child(near).String())
 	}
 }
@@ -189,7 +189,7 @@ func (d *decoder) distinct(raw []byte, at func(key string) *field.Path) iter.Seq
 		seen := map[string]bool{}
 		for key, value := range members(raw) {
 			if seen[key] {
-				d.invalid(at(key), "repeated key; keep only one")
+				d.Invalid(at(key), "repeated key; keep only one")
 			} else if d.full() || !yield(key, value) {
 				return
 			}

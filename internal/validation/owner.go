@@ -18,13 +18,14 @@ const (
 
 var percentPattern = regexp.MustCompile(`^([0-9]{1,3})%$`)
 
-func (r *report) owner(at *field.Path, o v1.Owner) {
+// Owner checks the spec of a pool, deployment or set.
+func (r *Report) Owner(at *field.Path, o v1.Owner) {
 	spec := o.SetSpec()
 	if spec.Replicas != nil {
-		r.between(at.Child("replicas"), int(*spec.Replicas), 0, maxReplicas)
+		r.Between(at.Child("replicas"), int(*spec.Replicas), 0, maxReplicas)
 	}
-	r.between(at.Child("minReadySeconds"), int(spec.MinReadySeconds), 0, maxMinReadySeconds)
-	oneOf(r, at.Child("deletePolicy"), spec.DeletePolicy, v1.DeleteOldest, v1.DeleteNewest, v1.DeleteRandom)
+	r.Between(at.Child("minReadySeconds"), int(spec.MinReadySeconds), 0, maxMinReadySeconds)
+	OneOf(r, at.Child("deletePolicy"), spec.DeletePolicy, v1.DeleteOldest, v1.DeleteNewest, v1.DeleteRandom)
 	r.health(at.Child("health"), &spec.Health)
 	r.upkeep(at.Child("upkeep"), spec.Upkeep)
 
@@ -40,7 +41,7 @@ func (r *report) owner(at *field.Path, o v1.Owner) {
 	if pool, ok := o.(*v1.MachinePool); ok {
 		regions = r.domains(at, &pool.Spec)
 		if template.FailureDomain != "" {
-			r.forbidden(templateAt.Child("failureDomain"), "a pool places its machines itself; list the region in spec.failureDomains")
+			r.Forbidden(templateAt.Child("failureDomain"), "a pool places its machines itself; list the region in spec.failureDomains")
 		}
 	} else if template.FailureDomain != "" {
 		regions = []string{template.FailureDomain}
@@ -52,20 +53,20 @@ func (r *report) owner(at *field.Path, o v1.Owner) {
 	}
 }
 
-func (r *report) health(at *field.Path, h *v1.Health) {
-	oneOf(r, at.Child("action"), h.Action, v1.HealthReplace, v1.HealthReport)
-	r.positive(at.Child("startupTimeout"), h.StartupTimeout)
-	r.positive(at.Child("replaceAfter"), h.ReplaceAfter)
+func (r *Report) health(at *field.Path, h *v1.Health) {
+	OneOf(r, at.Child("action"), h.Action, v1.HealthReplace, v1.HealthReport)
+	r.Positive(at.Child("startupTimeout"), h.StartupTimeout)
+	r.Positive(at.Child("replaceAfter"), h.ReplaceAfter)
 	r.budget(at.Child("maxUnhealthy"), h.MaxUnhealthy, 100)
-	r.between(at.Child("keepFailed", "count"), int(h.KeepFailed.Count), 0, maxReplicas)
-	r.positive(at.Child("keepFailed", "for"), h.KeepFailed.For)
+	r.Between(at.Child("keepFailed", "count"), int(h.KeepFailed.Count), 0, maxReplicas)
+	r.Positive(at.Child("keepFailed", "for"), h.KeepFailed.For)
 }
 
-func (r *report) rollout(at *field.Path, spec *v1.MachineDeploymentSpec) {
-	r.positive(at.Child("progressDeadline"), spec.ProgressDeadline)
+func (r *Report) rollout(at *field.Path, spec *v1.MachineDeploymentSpec) {
+	r.Positive(at.Child("progressDeadline"), spec.ProgressDeadline)
 	at = at.Child("strategy")
-	oneOf(r, at.Child("type"), spec.Strategy.Type, v1.StrategyRollingUpdate, v1.StrategyOnDelete)
-	r.between(at.Child("canary"), int(spec.Strategy.Canary), 0, maxReplicas)
+	OneOf(r, at.Child("type"), spec.Strategy.Type, v1.StrategyRollingUpdate, v1.StrategyOnDelete)
+	r.Between(at.Child("canary"), int(spec.Strategy.Canary), 0, maxReplicas)
 	if soak := spec.Strategy.Soak; soak != nil {
 		r.notNegative(at.Child("soak"), *soak)
 	}
@@ -74,17 +75,17 @@ func (r *report) rollout(at *field.Path, spec *v1.MachineDeploymentSpec) {
 	noSurge := r.budget(at.Child("maxSurge"), spec.Strategy.RollingUpdate.MaxSurge, 999)
 	noUnavailable := r.budget(at.Child("maxUnavailable"), spec.Strategy.RollingUpdate.MaxUnavailable, 100)
 	if noSurge && noUnavailable {
-		r.invalid(at.Child("maxUnavailable"), "maxSurge and maxUnavailable are both 0, so no machine could ever be replaced; raise one")
+		r.Invalid(at.Child("maxUnavailable"), "maxSurge and maxUnavailable are both 0, so no machine could ever be replaced; raise one")
 	}
 }
 
 // budget checks a number or percentage, and reports whether it is a valid zero.
-func (r *report) budget(at *field.Path, b *intstr.IntOrString, maxPercent int) (zero bool) {
+func (r *Report) budget(at *field.Path, b *intstr.IntOrString, maxPercent int) (zero bool) {
 	if b == nil {
 		return false
 	}
 	if b.Type == intstr.Int {
-		r.between(at, int(b.IntVal), 0, maxReplicas)
+		r.Between(at, int(b.IntVal), 0, maxReplicas)
 		return b.IntVal == 0
 	}
 	if match := percentPattern.FindStringSubmatch(b.StrVal); match != nil {
@@ -92,37 +93,37 @@ func (r *report) budget(at *field.Path, b *intstr.IntOrString, maxPercent int) (
 			return percent == 0
 		}
 	}
-	r.invalid(at, "%s must be a number without quotes, or a whole percentage from 0%% to %d%%", quote(b.StrVal), maxPercent)
+	r.Invalid(at, "%s must be a number without quotes, or a whole percentage from 0%% to %d%%", quote(b.StrVal), maxPercent)
 	return false
 }
 
 // domains checks a pool's failure domains and returns the distinct ones.
-func (r *report) domains(at *field.Path, spec *v1.MachinePoolSpec) []string {
+func (r *Report) domains(at *field.Path, spec *v1.MachinePoolSpec) []string {
 	if len(spec.FailureDomains) == 0 {
-		r.required(at.Child("failureDomains"), "list at least one region, such as [us-ord, us-iad]")
+		r.Required(at.Child("failureDomains"), "list at least one region, such as [us-ord, us-iad]")
 	}
-	if r.tooMany(at.Child("failureDomains"), len(spec.FailureDomains), maxListed) {
+	if r.TooMany(at.Child("failureDomains"), len(spec.FailureDomains), maxListed) {
 		return nil
 	}
 	var regions []string
 	for i, domain := range spec.FailureDomains {
 		at := at.Child("failureDomains").Index(i)
 		if slices.Contains(regions, domain) {
-			r.invalid(at, "%s is listed twice; use weights to give it a larger share", quote(domain))
+			r.Invalid(at, "%s is listed twice; use weights to give it a larger share", quote(domain))
 			continue
 		}
 		r.region(at, domain)
 		regions = append(regions, domain)
 	}
-	if r.tooMany(at.Child("weights"), len(spec.Weights), maxListed) {
+	if r.TooMany(at.Child("weights"), len(spec.Weights), maxListed) {
 		return regions
 	}
 	for _, domain := range sortedKeys(spec.Weights) {
 		at := at.Child("weights").Key(domain)
 		if !slices.Contains(regions, domain) {
-			r.invalid(at, "%s is not in spec.failureDomains%s", quote(domain), suggest(domain, regions))
+			r.Invalid(at, "%s is not in spec.failureDomains%s", quote(domain), suggest(domain, regions))
 		}
-		r.between(at, int(spec.Weights[domain]), 1, maxWeight)
+		r.Between(at, int(spec.Weights[domain]), 1, maxWeight)
 	}
 	return regions
 }

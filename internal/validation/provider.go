@@ -23,15 +23,15 @@ var clusterTagPattern = regexp.MustCompile(`(?i)^skein-[0-9a-f]{12}$`)
 // ValidateResolved checks that l describes a whole instance in each of the
 // regions, after overrides. With no regions, l must name its own.
 func ValidateResolved(l *v1.Linode, path *field.Path, regions []string) field.ErrorList {
-	r := new(report)
+	r := new(Report)
 	r.resolved(path, l, regions)
 	return r.errs
 }
 
-func (r *report) resolved(at *field.Path, l *v1.Linode, regions []string) {
+func (r *Report) resolved(at *field.Path, l *v1.Linode, regions []string) {
 	if len(regions) == 0 {
 		if l.Region == "" {
-			r.required(at.Child("region"), "give a region, such as us-ord, here or as the template's failureDomain")
+			r.Required(at.Child("region"), "give a region, such as us-ord, here or as the template's failureDomain")
 		}
 		regions = []string{l.Region}
 	}
@@ -51,16 +51,17 @@ func (r *report) resolved(at *field.Path, l *v1.Linode, regions []string) {
 		return ", for " + strings.Join(lacking, " and ")
 	}
 	if len(noType) > 0 {
-		r.required(at.Child("type"), "give a plan, such as g6-standard-1"+where(noType))
+		r.Required(at.Child("type"), "give a plan, such as g6-standard-1"+where(noType))
 	}
 	if len(noImage) > 0 {
-		r.required(at.Child("image"), "give an image, such as linode/debian12"+where(noImage))
+		r.Required(at.Child("image"), "give an image, such as linode/debian12"+where(noImage))
 	}
 }
 
-func (r *report) class(at *field.Path, spec *v1.MachineClassSpec) {
+// Class checks a class's spec.
+func (r *Report) Class(at *field.Path, spec *v1.MachineClassSpec) {
 	if spec.ProviderSpec.ValueFrom != nil {
-		r.forbidden(at.Child("providerSpec", "valueFrom"), "a class cannot refer to another class; use value")
+		r.Forbidden(at.Child("providerSpec", "valueFrom"), "a class cannot refer to another class; use value")
 		return
 	}
 	r.provider(at, &spec.ProviderSpec, spec.ProviderConfig)
@@ -70,14 +71,14 @@ func (r *report) class(at *field.Path, spec *v1.MachineClassSpec) {
 	}
 }
 
-func (r *report) provider(parent *field.Path, spec, former *v1.ProviderSpec) {
+func (r *Report) provider(parent *field.Path, spec, former *v1.ProviderSpec) {
 	if former != nil {
-		r.forbidden(parent.Child("providerConfig"), "providerConfig is the former name of providerSpec, and both are set; keep providerSpec")
+		r.Forbidden(parent.Child("providerConfig"), "providerConfig is the former name of providerSpec, and both are set; keep providerSpec")
 	}
 	at := parent.Child("providerSpec")
 	r.exactlyOne(at, "value and valueFrom", spec.Value != nil, spec.ValueFrom != nil)
 	if spec.ValueFrom != nil {
-		r.name(at.Child("valueFrom", "machineClass", "name"), spec.ValueFrom.MachineClass.Name, maxName)
+		r.Name(at.Child("valueFrom", "machineClass", "name"), spec.ValueFrom.MachineClass.Name, MaxName)
 	}
 	l := spec.Value
 	if l == nil {
@@ -88,7 +89,7 @@ func (r *report) provider(parent *field.Path, spec, former *v1.ProviderSpec) {
 		r.region(at.Child("region"), l.Region)
 	}
 	r.settings(at, l.LinodeSettings)
-	if r.tooMany(at.Child("regions"), len(l.Regions), maxListed) {
+	if r.TooMany(at.Child("regions"), len(l.Regions), maxListed) {
 		return
 	}
 	for _, region := range sortedKeys(l.Regions) {
@@ -97,13 +98,13 @@ func (r *report) provider(parent *field.Path, spec, former *v1.ProviderSpec) {
 	}
 }
 
-func (r *report) region(at *field.Path, region string) {
+func (r *Report) region(at *field.Path, region string) {
 	if !namePattern.MatchString(region) || len(region) > 32 {
-		r.invalid(at, "%s is not a region's id, such as us-ord", quote(region))
+		r.Invalid(at, "%s is not a region's id, such as us-ord", quote(region))
 	}
 }
 
-func (r *report) settings(at *field.Path, s v1.LinodeSettings) {
+func (r *Report) settings(at *field.Path, s v1.LinodeSettings) {
 	r.word(at.Child("type"), s.Type)
 	r.fallbackTypes(at.Child("fallbackTypes"), s)
 	r.word(at.Child("image"), s.Image)
@@ -111,12 +112,12 @@ func (r *report) settings(at *field.Path, s v1.LinodeSettings) {
 	for i, key := range s.AuthorizedKeys {
 		// The key is not quoted: a private one is the likely mistake.
 		if key = strings.TrimSpace(key); hasControl(key) || len(strings.Fields(key)) < 2 || strings.Contains(key, "PRIVATE KEY") {
-			r.invalid(at.Child("authorizedKeys").Index(i), "must be one SSH public key on one line, such as the content of id_ed25519.pub")
+			r.Invalid(at.Child("authorizedKeys").Index(i), "must be one SSH public key on one line, such as the content of id_ed25519.pub")
 		}
 	}
 	for i, user := range s.AuthorizedUsers {
 		if user == "" {
-			r.required(at.Child("authorizedUsers").Index(i), "give a Linode user's name")
+			r.Required(at.Child("authorizedUsers").Index(i), "give a Linode user's name")
 		}
 		r.word(at.Child("authorizedUsers").Index(i), user)
 	}
@@ -127,62 +128,62 @@ func (r *report) settings(at *field.Path, s v1.LinodeSettings) {
 		r.id(at.Child("vpc", "subnetID"), s.VPC.SubnetID)
 	}
 	if s.DiskEncryption != "" {
-		oneOf(r, at.Child("diskEncryption"), s.DiskEncryption, "enabled", "disabled")
+		OneOf(r, at.Child("diskEncryption"), s.DiskEncryption, "enabled", "disabled")
 	}
 	if len(s.UserData) > maxUserData {
-		r.invalid(at.Child("userData"), "has %d bytes, and with Skein's part must fit in %d; move files into a ConfigBundle", len(s.UserData), maxUserData)
+		r.Invalid(at.Child("userData"), "has %d bytes, and with Skein's part must fit in %d; move files into a ConfigBundle", len(s.UserData), maxUserData)
 	}
 	if s.UserData == hiddenUserData {
-		r.invalid(at.Child("userData"), "is the placeholder that a viewer sees; put the real user data back")
+		r.Invalid(at.Child("userData"), "is the placeholder that a viewer sees; put the real user data back")
 	}
 	r.balancers(at.Child("nodeBalancers"), s.NodeBalancers)
 }
 
-func (r *report) fallbackTypes(at *field.Path, s v1.LinodeSettings) {
-	if r.tooMany(at, len(s.FallbackTypes), maxFallbackTypes) {
+func (r *Report) fallbackTypes(at *field.Path, s v1.LinodeSettings) {
+	if r.TooMany(at, len(s.FallbackTypes), maxFallbackTypes) {
 		return
 	}
 	for i, name := range s.FallbackTypes {
 		if r.word(at.Index(i), name); name == "" {
-			r.required(at.Index(i), "give a plan, such as g6-dedicated-2")
+			r.Required(at.Index(i), "give a plan, such as g6-dedicated-2")
 		} else if name == s.Type || slices.Contains(s.FallbackTypes[:i], name) {
-			r.invalid(at.Index(i), "%s has been tried by then; remove it", quote(name))
+			r.Invalid(at.Index(i), "%s has been tried by then; remove it", quote(name))
 		}
 	}
 }
 
-func (r *report) word(at *field.Path, s string) {
+func (r *Report) word(at *field.Path, s string) {
 	if hasControl(s) || strings.Contains(s, " ") || len(s) > 128 {
-		r.invalid(at, "%s must be one word of at most 128 characters", quote(s))
+		r.Invalid(at, "%s must be one word of at most 128 characters", quote(s))
 	}
 }
 
-func (r *report) id(at *field.Path, id int) {
+func (r *Report) id(at *field.Path, id int) {
 	if id <= 0 {
-		r.invalid(at, "must be an id from Linode, above 0")
+		r.Invalid(at, "must be an id from Linode, above 0")
 	}
 }
 
-func (r *report) tags(at *field.Path, tags []string) {
-	if r.tooMany(at, len(tags), maxListed) {
+func (r *Report) tags(at *field.Path, tags []string) {
+	if r.TooMany(at, len(tags), maxListed) {
 		return
 	}
 	seen := map[string]bool{}
 	for i, tag := range tags {
 		switch n := utf8.RuneCountInString(tag); {
 		case n < 3 || n > 50 || hasControl(tag):
-			r.invalid(at.Index(i), "%s must be 3 to 50 characters on one line", quote(tag))
+			r.Invalid(at.Index(i), "%s must be 3 to 50 characters on one line", quote(tag))
 		case clusterTagPattern.MatchString(tag):
-			r.invalid(at.Index(i), "%s has the form of a cluster's own tag; choose another", quote(tag))
+			r.Invalid(at.Index(i), "%s has the form of a cluster's own tag; choose another", quote(tag))
 		case seen[strings.ToLower(tag)]:
-			r.invalid(at.Index(i), "%s is listed twice; Linode ignores case in tags", quote(tag))
+			r.Invalid(at.Index(i), "%s is listed twice; Linode ignores case in tags", quote(tag))
 		}
 		seen[strings.ToLower(tag)] = true
 	}
 }
 
-func (r *report) balancers(at *field.Path, balancers []v1.NodeBalancer) {
-	if r.tooMany(at, len(balancers), maxListed) {
+func (r *Report) balancers(at *field.Path, balancers []v1.NodeBalancer) {
+	if r.TooMany(at, len(balancers), maxListed) {
 		return
 	}
 	seen := map[[2]int]bool{}
@@ -190,13 +191,13 @@ func (r *report) balancers(at *field.Path, balancers []v1.NodeBalancer) {
 		at := at.Index(i)
 		r.id(at.Child("id"), b.ID)
 		r.id(at.Child("configID"), b.ConfigID)
-		r.port(at.Child("port"), b.Port)
+		r.Port(at.Child("port"), b.Port)
 		if b.DrainDelay != nil {
 			r.notNegative(at.Child("drainDelay"), *b.DrainDelay)
 		}
 		key := [2]int{b.ID, b.ConfigID}
 		if seen[key] {
-			r.invalid(at.Child("configID"), "configuration %d is listed twice", b.ConfigID)
+			r.Invalid(at.Child("configID"), "configuration %d is listed twice", b.ConfigID)
 		}
 		seen[key] = true
 	}

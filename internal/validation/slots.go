@@ -34,49 +34,49 @@ func defaultSlots(spec *v1.MachineDeploymentSpec) {
 	if spec.Slots == nil {
 		return
 	}
-	orElse(&spec.Strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(0)))
-	orElse(&spec.Strategy.RollingUpdate.MaxUnavailable, new(intstr.FromInt32(1)))
+	OrElse(&spec.Strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(0)))
+	OrElse(&spec.Strategy.RollingUpdate.MaxUnavailable, new(intstr.FromInt32(1)))
 	for i := range spec.Slots.Volumes {
 		if v := &spec.Slots.Volumes[i]; v.MountPath != "" {
-			orElse(&v.Filesystem, "ext4")
+			OrElse(&v.Filesystem, "ext4")
 			if !strings.Contains(v.MountPath, "..") {
 				v.MountPath = path.Clean(v.MountPath)
 			}
 		}
 	}
 	if dns := spec.Slots.DNS; dns != nil {
-		orElse(&dns.TTL, 30)
+		OrElse(&dns.TTL, 30)
 	}
 }
 
-func (r *report) slots(at *field.Path, spec *v1.MachineDeploymentSpec) {
+func (r *Report) slots(at *field.Path, spec *v1.MachineDeploymentSpec) {
 	if spec.Slots == nil {
 		return
 	}
 	if spec.Replicas != nil && *spec.Replicas > maxSlots {
-		r.invalid(at.Child("replicas"), "a fleet with slots has at most %d machines, not %d", maxSlots, *spec.Replicas)
+		r.Invalid(at.Child("replicas"), "a fleet with slots has at most %d machines, not %d", maxSlots, *spec.Replicas)
 	}
 	if surge := spec.Strategy.RollingUpdate.MaxSurge; surge != nil && strings.TrimSuffix(surge.String(), "%") != "0" {
-		r.forbidden(at.Child("strategy", "rollingUpdate", "maxSurge"), "a slot holds one machine at a time, so there is no surge; remove it, and set maxUnavailable to 1 or more")
+		r.Forbidden(at.Child("strategy", "rollingUpdate", "maxSurge"), "a slot holds one machine at a time, so there is no surge; remove it, and set maxUnavailable to 1 or more")
 	}
 	if spec.Health.KeepFailed.Count > 0 {
-		r.forbidden(at.Child("health", "keepFailed", "count"), "a kept machine would keep its slot out of service; remove it, and use `skein protect` on a machine that you want to inspect")
+		r.Forbidden(at.Child("health", "keepFailed", "count"), "a kept machine would keep its slot out of service; remove it, and use `skein protect` on a machine that you want to inspect")
 	}
 	at = at.Child("slots")
 	if dns := spec.Slots.DNS; dns != nil {
 		if dns.DomainID <= 0 {
-			r.required(at.Child("dns", "domainID"), "give the id of a domain, as in its Cloud Manager URL")
+			r.Required(at.Child("dns", "domainID"), "give the id of a domain, as in its Cloud Manager URL")
 		}
-		r.between(at.Child("dns", "ttl"), dns.TTL, 1, maxTTL)
+		r.Between(at.Child("dns", "ttl"), dns.TTL, 1, maxTTL)
 	}
 	volumes := spec.Slots.Volumes
-	if r.tooMany(at.Child("volumes"), len(volumes), maxVolumes) {
+	if r.TooMany(at.Child("volumes"), len(volumes), maxVolumes) {
 		return
 	}
 	named := map[string]bool{}
 	for i, v := range volumes {
 		at := at.Child("volumes").Index(i)
-		r.name(at.Child("name"), v.Name, maxVolumeName)
+		r.Name(at.Child("name"), v.Name, maxVolumeName)
 		r.unique(at.Child("name"), "volume", v.Name, named)
 		r.volume(at, v, volumes[:i])
 	}
@@ -84,11 +84,11 @@ func (r *report) slots(at *field.Path, spec *v1.MachineDeploymentSpec) {
 }
 
 // outsideVolumes keeps the agent's own files out of mount points, since it writes them whether or not a volume is mounted.
-func (r *report) outsideVolumes(at *field.Path, spec *v1.TemplateSpec, volumes []v1.Volume) {
+func (r *Report) outsideVolumes(at *field.Path, spec *v1.TemplateSpec, volumes []v1.Volume) {
 	check := func(at *field.Path, file string) {
 		for _, v := range volumes {
 			if len(v.MountPath) > 1 && under(path.Clean(file), v.MountPath) {
-				r.invalid(at.Child("path"), "%s is inside volume %s; write it elsewhere, and link to it if need be", quote(file), quote(v.Name))
+				r.Invalid(at.Child("path"), "%s is inside volume %s; write it elsewhere, and link to it if need be", quote(file), quote(v.Name))
 			}
 		}
 	}
@@ -102,28 +102,28 @@ func (r *report) outsideVolumes(at *field.Path, spec *v1.TemplateSpec, volumes [
 	}
 }
 
-func (r *report) volume(at *field.Path, v v1.Volume, earlier []v1.Volume) {
-	r.between(at.Child("sizeGB"), v.SizeGB, minVolumeGB, maxVolumeGB)
+func (r *Report) volume(at *field.Path, v v1.Volume, earlier []v1.Volume) {
+	r.Between(at.Child("sizeGB"), v.SizeGB, minVolumeGB, maxVolumeGB)
 	if v.MountPath == "" {
 		if v.Filesystem != "" {
-			r.forbidden(at.Child("filesystem"), "a volume without mountPath is only attached; add mountPath, or remove this")
+			r.Forbidden(at.Child("filesystem"), "a volume without mountPath is only attached; add mountPath, or remove this")
 		}
 		return
 	}
-	oneOf(r, at.Child("filesystem"), v.Filesystem, "ext4", "xfs")
+	OneOf(r, at.Child("filesystem"), v.Filesystem, "ext4", "xfs")
 	overlaps := func(other string) bool {
 		return other != "" && (under(v.MountPath, other) || under(other, v.MountPath))
 	}
 	switch at := at.Child("mountPath"); {
 	case !path.IsAbs(v.MountPath) || strings.Contains(v.MountPath, ".."):
-		r.invalid(at, "%s must be an absolute path without .., such as /var/lib/postgresql", quote(v.MountPath))
+		r.Invalid(at, "%s must be an absolute path without .., such as /var/lib/postgresql", quote(v.MountPath))
 	case len(v.MountPath) > maxMountPath || !mountPattern.MatchString(v.MountPath):
-		r.invalid(at, "must be up to %d letters, digits and any of / - _ . @ +", maxMountPath)
+		r.Invalid(at, "must be up to %d letters, digits and any of / - _ . @ +", maxMountPath)
 	case v.MountPath == "/" || slices.ContainsFunc(systemFolders, overlaps):
-		r.invalid(at, "%s belongs to the system; choose a folder that is empty or absent, such as /srv/data", quote(v.MountPath))
+		r.Invalid(at, "%s belongs to the system; choose a folder that is empty or absent, such as /srv/data", quote(v.MountPath))
 	default:
 		if i := slices.IndexFunc(earlier, func(other v1.Volume) bool { return overlaps(other.MountPath) }); i >= 0 {
-			r.invalid(at, "volume %s is mounted on %s; give each volume a folder outside the others", quote(earlier[i].Name), quote(earlier[i].MountPath))
+			r.Invalid(at, "volume %s is mounted on %s; give each volume a folder outside the others", quote(earlier[i].Name), quote(earlier[i].MountPath))
 		}
 	}
 }

@@ -17,12 +17,12 @@ var unitPattern = regexp.MustCompile(`^[A-Za-z0-9:_.@\\][-A-Za-z0-9:_.@\\]{0,254
 
 func hasControl(s string) bool { return strings.ContainsFunc(s, unicode.IsControl) }
 
-func (r *report) template(at *field.Path, t *v1.Template) {
+func (r *Report) template(at *field.Path, t *v1.Template) {
 	labelsAt := at.Child("metadata", "labels")
 	r.labels(labelsAt, t.Metadata.Labels)
 	for _, key := range sortedKeys(t.Metadata.Labels) {
 		if strings.HasPrefix(key, v1.Group+"/") {
-			r.forbidden(labelsAt.Key(key), "labels under skein.dev/ are set by Skein; choose another key")
+			r.Forbidden(labelsAt.Key(key), "labels under skein.dev/ are set by Skein; choose another key")
 		}
 	}
 	r.annotations(at.Child("metadata", "annotations"), t.Metadata.Annotations)
@@ -32,8 +32,8 @@ func (r *report) template(at *field.Path, t *v1.Template) {
 	r.checks(at.Child("readiness"), t.Spec.Readiness)
 	r.discovery(at.Child("discovery"), &t.Spec)
 	drain := &t.Spec.Drain
-	r.positive(at.Child("drain", "timeout"), drain.Timeout)
-	oneOf(r, at.Child("drain", "onTimeout"), drain.OnTimeout, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete)
+	r.Positive(at.Child("drain", "timeout"), drain.Timeout)
+	OneOf(r, at.Child("drain", "onTimeout"), drain.OnTimeout, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete)
 	r.steps(at.Child("drain", "steps"), drain.Steps)
 	r.steps(at.Child("drain", "resumeSteps"), drain.ResumeSteps)
 	if t.Spec.Config != nil {
@@ -41,7 +41,7 @@ func (r *report) template(at *field.Path, t *v1.Template) {
 	}
 }
 
-func (r *report) exactlyOne(at *field.Path, choices string, set ...bool) {
+func (r *Report) exactlyOne(at *field.Path, choices string, set ...bool) {
 	count := 0
 	for _, isSet := range set {
 		if isSet {
@@ -50,25 +50,26 @@ func (r *report) exactlyOne(at *field.Path, choices string, set ...bool) {
 	}
 	switch {
 	case count == 0:
-		r.required(at, "set one of "+choices)
+		r.Required(at, "set one of "+choices)
 	case count > 1:
-		r.invalid(at, "set only one of %s", choices)
+		r.Invalid(at, "set only one of %s", choices)
 	}
 }
 
-func (r *report) unit(at *field.Path, unit string) {
+func (r *Report) unit(at *field.Path, unit string) {
 	if unit != "" && !unitPattern.MatchString(unit) {
-		r.invalid(at, "%s is not a systemd unit's name, such as nginx.service", quote(unit))
+		r.Invalid(at, "%s is not a systemd unit's name, such as nginx.service", quote(unit))
 	}
 }
 
-func (r *report) command(at *field.Path, argv []string) {
+// Command checks a program and its arguments.
+func (r *Report) Command(at *field.Path, argv []string) {
 	if len(argv) == 0 || argv[0] == "" {
-		r.required(at, "give a program and its arguments, such as [/usr/bin/test, -e, /run/ready]")
+		r.Required(at, "give a program and its arguments, such as [/usr/bin/test, -e, /run/ready]")
 	}
 	for i, arg := range argv {
 		if strings.ContainsRune(arg, 0) {
-			r.invalid(at.Index(i), "must not hold a NUL character")
+			r.Invalid(at.Index(i), "must not hold a NUL character")
 		}
 	}
 }

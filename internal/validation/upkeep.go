@@ -10,18 +10,18 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-func (r *report) upkeep(at *field.Path, u *v1.Upkeep) {
+func (r *Report) upkeep(at *field.Path, u *v1.Upkeep) {
 	if u == nil {
 		return
 	}
 	r.notNegative(at.Child("maxLifetime"), u.MaxLifetime)
 	if u.Reboot != "" {
-		oneOf(r, at.Child("reboot"), u.Reboot, v1.RebootNever, v1.RebootWhenRequired)
+		OneOf(r, at.Child("reboot"), u.Reboot, v1.RebootNever, v1.RebootWhenRequired)
 	}
 	if u.Agent != "" {
-		oneOf(r, at.Child("agent"), u.Agent, v1.AgentManual, v1.AgentAuto)
+		OneOf(r, at.Child("agent"), u.Agent, v1.AgentManual, v1.AgentAuto)
 	}
-	if r.tooMany(at.Child("windows"), len(u.Windows), maxSchedules) {
+	if r.TooMany(at.Child("windows"), len(u.Windows), maxSchedules) {
 		return
 	}
 	for i, w := range u.Windows {
@@ -29,12 +29,11 @@ func (r *report) upkeep(at *field.Path, u *v1.Upkeep) {
 	}
 }
 
-func upkeepWarnings(o v1.Object) (warnings []string) {
-	owner, ok := o.(v1.Owner)
-	if !ok || len(o.GetOwnerReferences()) > 0 {
+func upkeepWarnings(o v1.Owner) (warnings []string) {
+	if len(o.GetOwnerReferences()) > 0 {
 		return nil
 	}
-	u := v1.UpkeepOf(owner)
+	u := v1.UpkeepOf(o)
 	if life := u.MaxLifetime.Std(); life > 0 && life < 24*time.Hour {
 		// A machine outlives maxLifetime while its successor starts, so it begins another hour, and lives at least a minute.
 		warnings = append(warnings, fmt.Sprintf("%s: spec.upkeep.maxLifetime is only %s, and Linode bills each instance for whole hours, so the fleet can cost up to %.1f times as much",

@@ -1,4 +1,5 @@
-// Package validation decodes, defaults and checks API objects.
+// Package validation decodes, defaults and checks API objects. Package kinds
+// says which of its rules apply to each kind.
 //
 // It needs no live state and does no I/O, so the server and `skein validate`
 // give the same answers. No error holds a Secret's value or user data.
@@ -18,17 +19,16 @@ import (
 // maxErrors bounds the mistakes reported for one object.
 const maxErrors = 100
 
-// Read decodes, defaults and validates one object, and reports the mistakes of
-// all three steps together. The object is nil if its kind is unknown.
-func Read(data []byte) (o v1.Object, warnings []string, errs field.ErrorList) {
+// Read decodes one object, fills in its defaults and checks it, and reports the
+// mistakes of all three steps together. The object is nil if its kind is unknown.
+func Read(data []byte, fill func(v1.Object) []string, check func(v1.Object) field.ErrorList) (o v1.Object, warnings []string, errs field.ErrorList) {
 	d := decode(data)
 	if d.object == nil {
 		return nil, nil, d.errs
 	}
-	warnings = Default(d.object)
-	warnings = append(warnings, upkeepWarnings(d.object)...)
+	warnings = fill(d.object)
 	errs = d.errs
-	for _, err := range Validate(d.object) {
+	for _, err := range check(d.object) {
 		// A field that could not be read is empty, which is no second mistake.
 		if !slices.ContainsFunc(d.unread, func(unread string) bool { return follows(err, unread) }) {
 			errs = append(errs, err)
@@ -48,15 +48,18 @@ func within(path, parent string) bool {
 	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
-// report gathers mistakes. Each detail is a whole message, so that a value
+// Report gathers mistakes. Each detail is a whole message, so that a value
 // appears only where a check chooses to quote it.
-type report struct {
+type Report struct {
 	errs field.ErrorList
 }
 
-func (r *report) full() bool { return len(r.errs) >= maxErrors }
+// Errors lists the mistakes so far.
+func (r *Report) Errors() field.ErrorList { return r.errs }
 
-func (r *report) add(kind field.ErrorType, path *field.Path, detail string) {
+func (r *Report) full() bool { return len(r.errs) >= maxErrors }
+
+func (r *Report) add(kind field.ErrorType, path *field.Path, detail string) {
 	if r.full() {
 		return
 	}
@@ -67,37 +70,43 @@ func (r *report) add(kind field.ErrorType, path *field.Path, detail string) {
 	r.errs = append(r.errs, err)
 }
 
-func (r *report) invalid(path *field.Path, format string, args ...any) {
+// Invalid reports a wrong value.
+func (r *Report) Invalid(path *field.Path, format string, args ...any) {
 	r.add(field.ErrorTypeInvalid, path, fmt.Sprintf(format, args...))
 }
 
-func (r *report) required(path *field.Path, detail string) {
+// Required reports a field that is missing.
+func (r *Report) Required(path *field.Path, detail string) {
 	r.add(field.ErrorTypeRequired, path, detail)
 }
 
-func (r *report) forbidden(path *field.Path, detail string) {
+// Forbidden reports a field that must not be set.
+func (r *Report) Forbidden(path *field.Path, detail string) {
 	r.add(field.ErrorTypeForbidden, path, detail)
 }
 
-func (r *report) between(path *field.Path, value, low, high int) {
+// Between checks the range of a number.
+func (r *Report) Between(path *field.Path, value, low, high int) {
 	if value < low || value > high {
-		r.invalid(path, "must be between %d and %d, not %d", low, high, value)
+		r.Invalid(path, "must be between %d and %d, not %d", low, high, value)
 	}
 }
 
-func (r *report) positive(path *field.Path, d v1.Duration) {
+// Positive checks that a duration is above zero.
+func (r *Report) Positive(path *field.Path, d v1.Duration) {
 	if d <= 0 {
-		r.invalid(path, "must be longer than zero, not %s", d)
+		r.Invalid(path, "must be longer than zero, not %s", d)
 	}
 }
 
-func (r *report) notNegative(path *field.Path, d v1.Duration) {
+func (r *Report) notNegative(path *field.Path, d v1.Duration) {
 	if d < 0 {
-		r.invalid(path, "must not be negative, but is %s", d)
+		r.Invalid(path, "must not be negative, but is %s", d)
 	}
 }
 
-func oneOf[T ~string](r *report, path *field.Path, value T, allowed ...T) {
+// OneOf checks that a value is among those allowed.
+func OneOf[T ~string](r *Report, path *field.Path, value T, allowed ...T) {
 	if slices.Contains(allowed, value) {
 		return
 	}
@@ -105,7 +114,7 @@ func oneOf[T ~string](r *report, path *field.Path, value T, allowed ...T) {
 	for i, a := range allowed {
 		names[i] = string(a)
 	}
-	r.invalid(path, "%s is not one of %s%s", quote(string(value)), strings.Join(names, ", "), suggest(string(value), names))
+	r.Invalid(path, "%s is not one of %s%s", quote(string(value)), strings.Join(names, ", "), suggest(string(value), names))
 }
 
 func suggest(word string, candidates []string) string {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -64,6 +66,17 @@ func (c *Client) checkOptions(ctx context.Context, in any) error {
 	err := c.Require(ctx, level.Newest, "the option "+later[0])
 	if old, ok := errors.AsType[*TooOldError](err); ok {
 		old.Option = later[0]
+	}
+	return err
+}
+
+// blameLevel explains a 404 from servers that are older than the kind.
+func (c *Client) blameLevel(ctx context.Context, r request, err error) error {
+	if r.level == level.Newest && apierrors.IsNotFound(err) {
+		if old, ok := errors.AsType[*TooOldError](c.Require(ctx, r.level, "")); ok {
+			old.Status = err
+			return old
+		}
 	}
 	return err
 }

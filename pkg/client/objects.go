@@ -68,7 +68,7 @@ func (s Selector) addTo(query url.Values) {
 }
 
 func (o Objects[T]) collection(method string) request {
-	r := request{method: method, path: objectsRoot + o.resource.Plural, query: url.Values{}}
+	r := request{method: method, path: objectsRoot + o.resource.Plural, query: url.Values{}, level: o.resource.Level}
 	if method == http.MethodGet && o.stale {
 		r.query.Set("resourceVersion", "0")
 	}

@@ -43,6 +43,8 @@ type request struct {
 	external bool
 	// stream leaves the answer's body for the caller to read and close.
 	stream bool
+	// level is that of the kind, if the call is about one.
+	level int
 }
 
 type response struct {
@@ -123,7 +125,7 @@ func (c *Client) do(ctx context.Context, r request) (response, error) {
 			case maybeApplied && r.method == http.MethodDelete && apierrors.IsNotFound(err):
 				return response{}, nil // the earlier try worked
 			case next == final:
-				return response{}, err
+				return response{}, c.blameLevel(ctx, r, err)
 			case next == unknown && !repeatable:
 				return response{}, fmt.Errorf("%s: %w; %w", address, err, ErrOutcomeUnknown)
 			}

@@ -72,10 +72,11 @@ func load(t *testing.T, root string) (all, replicated *survey) {
 			generic := pkg.TypesInfo.Uses[use]
 			name := generic.Pkg().Name() + "." + generic.Name()
 			for argument := range instance.TypeArgs.Types() {
-				if name == "state.table" {
+				stored := name == "state.table" || name == "v1.empty" // Each kind has a table.
+				if stored {
 					replicated.describe(argument)
 				}
-				if name == "state.table" || slices.Contains(senders, name) {
+				if stored || slices.Contains(senders, name) {
 					all.describe(argument)
 				}
 			}

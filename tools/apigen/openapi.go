@@ -2,6 +2,7 @@ package main
 
 import (
 	"reflect"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -120,10 +121,10 @@ func openAPI(src *source) document {
 		b.defs[definitionPrefix+r.Kind].Kinds = []kind{one.kind}
 		collection := pathItem{Get: operations{r.Kind, one.kind, b.list(r.Kind, one.schema)}.on("list", listParameters)}
 		item := pathItem{Parameters: nameParameter, Get: one.on("get", nil)}
-		if r.Declared || r.Kind == v1.KindConfigRun {
+		if slices.Contains(r.Writes, "create") {
 			collection.Post = one.on("post", writeParameters)
 		}
-		if r.Kind != v1.KindEvent {
+		if len(r.Writes) > 0 { // kubectl looks at the PATCH even when it creates.
 			item.Put = one.on("put", writeParameters)
 			item.Patch = one.on("patch", writeParameters)
 			item.Delete = one.on("delete", deleteParameters)

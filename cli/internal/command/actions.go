@@ -11,7 +11,7 @@ import (
 // action describes a command that posts one verb to one object.
 type action struct {
 	verb          v1.Action
-	kinds         kinds
+	kinds         kindSet
 	help, example string
 	// question, with %s for the object, is asked on a terminal.
 	question string
@@ -80,7 +80,7 @@ func (a *app) converge() *cobra.Command {
 
 func (a *app) replace() *cobra.Command {
 	return a.waiting(a.action(action{
-		verb: v1.ActionReplace, kinds: kinds{v1.KindMachine, v1.KindSlot},
+		verb: v1.ActionReplace, kinds: kindSet{v1.KindMachine, v1.KindSlot},
 		help:     "Replace a machine, or the volumes that a slot has lost\n\nThe new machine is created first, unless it needs the old one's slot. A slot\ngets an empty volume for each that no longer exists at Linode.",
 		example:  "  skein replace machine/web-x7k2p\n  skein replace slot/db-0",
 		question: "This deletes the instance of %s and any data on it. Replace?",

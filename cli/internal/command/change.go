@@ -78,7 +78,7 @@ func (a *app) onChange(use, help, example string, run func(ctx context.Context, 
 	return cmd
 }
 
-// tooNew names the fields that the servers are too old for, which those would only call unknown.
+// tooNew names the kinds and fields that the servers are too old for, which those would only call unknown.
 func (a *app) tooNew(ctx context.Context, set *manifest.Set) error {
 	old, ok := errors.AsType[*client.TooOldError](a.client.Require(ctx, level.Newest, "this field"))
 	if !ok {
@@ -86,6 +86,10 @@ func (a *app) tooNew(ctx context.Context, set *manifest.Set) error {
 	}
 	var problems manifest.Problems
 	for _, d := range set.Documents {
+		if r, _ := v1.FindResource(v1.RefOf(d.Object).Kind); r.Level == level.Newest {
+			problems = append(problems, d.Problem("kind", "a "+r.Kind+" "+level.Advice(old.Servers)))
+			continue
+		}
 		for _, path := range level.Beyond(d.Object, level.Newest-1) {
 			if !strings.HasPrefix(path, "status.") { // No write takes it from the manifest.
 				problems = append(problems, d.Problem(path, old.Error()))

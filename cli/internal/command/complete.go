@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func (a *app) completeObjects(k kinds) cobra.CompletionFunc {
+func (a *app) completeObjects(k kindSet) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		word, _, slash := strings.Cut(typed, "/")
 		prefix := word + "/"

@@ -3,11 +3,13 @@ package command
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -36,18 +38,17 @@ outlive it; deleting an empty slot deletes its volumes, address and DNS record.`
 		if err := a.confirmDelete(ctx, refs, options.Force); err != nil {
 			return err
 		}
-		var fleet, rest []v1.Ref
+		rounds := map[int][]v1.Ref{} // Users go before what they use.
 		for _, ref := range refs {
-			if slices.Contains(fleetKinds, ref.Kind) || ref.Kind == v1.KindNotifier { // Users go before what they use.
-				fleet = append(fleet, ref)
-			} else {
-				rest = append(rest, ref)
+			order := kinds.Of(ref.Kind).DeleteOrder
+			rounds[order] = append(rounds[order], ref)
+		}
+		for _, order := range slices.Sorted(maps.Keys(rounds)) {
+			if err := a.deleteAll(ctx, rounds[order], options); err != nil {
+				return err
 			}
 		}
-		if err := a.deleteAll(ctx, fleet, options); err != nil {
-			return err
-		}
-		return a.deleteAll(ctx, rest, options)
+		return nil
 	})
 	cmd.ValidArgsFunction = a.completeObjects(allKinds)
 	filesFlag(cmd, &files)
@@ -86,11 +87,8 @@ func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, force bool) erro
 			return a.withNearest(ctx, ref, err)
 		}
 		name := ref.String()
-		if owner, ok := o.(v1.Owner); ok {
-			name += " and its " + view.Count(int(owner.OwnerStatus().Replicas), "machine")
-		}
-		if slot, ok := o.(*v1.Slot); ok && len(slot.Status.Volumes) > 0 {
-			name += " with all the data on its " + view.Count(len(slot.Status.Volumes), "volume")
+		if loses := view.KindOf(ref.Kind).Loses; loses != nil {
+			name += loses(o)
 		}
 		names = append(names, name)
 	}
@@ -112,7 +110,7 @@ func (a *app) deleteAll(ctx context.Context, refs []v1.Ref, options client.Delet
 			return errors.Join(append(errs, err, ctx.Err())...)
 		case err != nil:
 			errs = append(errs, a.withNearest(ctx, ref, err))
-		case slices.Contains(fleetKinds, ref.Kind) || ref.Kind == v1.KindSlot:
+		case view.KindOf(ref.Kind).Lingers:
 			a.out.Printf("%s is being deleted\n", ref)
 			going = append(going, ref)
 		default:

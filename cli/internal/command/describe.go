@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
-	"github.com/skein-fleet/skein/internal/secretkeys"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -37,34 +37,32 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 	a.freshen(ctx, object)
 	family, events := map[v1.Ref]bool{ref: true}, eventsOf(ref)
 	var others []v1.Object
-	if label, isOwner := ownerLabels[ref.Kind]; isOwner {
+	if label := ownerLabel(ref.Kind); label != "" {
 		events = client.Selector{}
 		others, err = a.listAll(ctx, fleetKinds[slices.Index(fleetKinds, ref.Kind)+1:], client.Selector{Labels: label + "=" + ref.Name}, false)
 	} else if resource, _ := v1.FindResource(ref.Kind); resource.Declared {
-		others, err = a.listAll(ctx, ownerKinds, client.Selector{}, false)
+		users := kindsWhere(func(r v1.Resource) bool { return r.Declared && kinds.Of(r.Kind).Uses != nil })
+		others, err = a.listAll(ctx, users, client.Selector{}, false)
 	}
 	if err != nil {
 		return d, err
 	}
 	if owner, ok := object.(v1.Owner); ok && v1.SlotsOf(owner) != nil {
-		d.Slots = slices.DeleteFunc(a.slots(ctx, false), func(s *v1.Slot) bool { return s.Name != v1.SlotName(ref.Name, s.Spec.Ordinal) })
+		slots, err := client.For[*v1.Slot](a.client).List(ctx, client.Selector{})
+		if err != nil {
+			return d, err
+		}
+		d.Slots = slices.DeleteFunc(slots.Items, func(s *v1.Slot) bool { return s.Name != v1.SlotName(ref.Name, s.Spec.Ordinal) })
 	}
 	for _, slot := range d.Slots {
 		family[v1.RefOf(slot)] = true
 	}
-	if ref.Kind == v1.KindSecret {
-		for _, o := range a.listNewer(ctx, v1.KindNotifier, false) {
-			if slices.ContainsFunc(secretkeys.OfNotifier(o.(*v1.Notifier)), func(k v1.SecretKey) bool { return k.Name == ref.Name }) {
-				d.UsedBy = append(d.UsedBy, v1.RefOf(o))
-			}
-		}
-	}
 	// Parents come before their children in the list.
 	for _, o := range others {
-		if parent, owned := view.Parent(o); family[parent] {
+		if parent, _ := view.Parent(o); family[parent] {
 			family[v1.RefOf(o)] = true
 			d.Owned = append(d.Owned, o)
-		} else if owner, ok := o.(v1.Owner); ok && !owned && uses(owner, ref) {
+		} else if slices.ContainsFunc(kinds.Uses(o), func(use kinds.Use) bool { return use.Ref == ref }) {
 			d.UsedBy = append(d.UsedBy, v1.RefOf(o))
 		}
 	}
@@ -75,22 +73,4 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 		}
 	}
 	return d, err
-}
-
-func uses(o v1.Owner, ref v1.Ref) bool {
-	spec := o.SetSpec().Template.Spec
-	switch ref.Kind {
-	case v1.KindMachineClass:
-		return spec.ProviderSpec.ValueFrom != nil && spec.ProviderSpec.ValueFrom.MachineClass.Name == ref.Name
-	case v1.KindConfigBundle:
-		return spec.Config != nil && spec.Config.Bundle == ref.Name
-	case v1.KindSecret:
-		for _, token := range secretkeys.OfQueries(o) {
-			if token.Name == ref.Name {
-				return true
-			}
-		}
-		return spec.Config != nil && slices.ContainsFunc(spec.Config.Secrets, func(s v1.SecretFile) bool { return s.Name == ref.Name })
-	}
-	return false
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 
 	"github.com/spf13/cobra"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -19,8 +18,6 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/manifest"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-var declaredKinds = slices.Concat(ownerKinds, kinds{v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret, v1.KindNotifier})
 
 // serversOwn is a merge patch that takes out what a manifest does not set.
 const serversOwn = `{"status": null, "metadata": {"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null}}`

@@ -18,12 +18,6 @@ import (
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
-var ownerLabels = map[string]string{
-	v1.KindMachinePool:       v1.LabelPool,
-	v1.KindMachineDeployment: v1.LabelDeployment,
-	v1.KindMachineSet:        v1.LabelSet,
-}
-
 // sourcesFor watches refs. An owner's status sums up its machines' waits.
 func sourcesFor(refs []v1.Ref) map[string]client.Selector {
 	sources := map[string]client.Selector{}

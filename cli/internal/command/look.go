@@ -2,7 +2,6 @@ package command
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -18,7 +17,7 @@ import (
 )
 
 // listAll lists several kinds at once. The label selector applies to machines only.
-func (a *app) listAll(ctx context.Context, k kinds, machines client.Selector, stale bool) ([]v1.Object, error) {
+func (a *app) listAll(ctx context.Context, k kindSet, machines client.Selector, stale bool) ([]v1.Object, error) {
 	lists := make([][]v1.Object, len(k))
 	requests, ctx := errgroup.WithContext(ctx)
 	for i, kind := range k {
@@ -31,6 +30,9 @@ func (a *app) listAll(ctx context.Context, k kinds, machines client.Selector, st
 				selector = machines
 			}
 			list, err := objects.List(ctx, selector)
+			if apierrors.IsNotFound(err) { // The servers are older than the kind.
+				return nil
+			}
 			lists[i] = list.Items
 			return err
 		})
@@ -72,34 +74,17 @@ func (a *app) readFleet(ctx context.Context) (view.Fleet, error) {
 			costs, priced = list, err == nil
 		})
 	}
-	objects, err := a.listAll(ctx, fleetKinds, client.Selector{}, !cluster.Quorum)
+	waiting := kindsWhere(func(r v1.Resource) bool { return view.KindOf(r.Kind).Waits != nil })
+	objects, err := a.listAll(ctx, waiting, client.Selector{}, !cluster.Quorum)
 	if cluster.Quorum && apierrors.IsServiceUnavailable(err) {
 		cluster.Quorum = false
-		objects, err = a.listAll(ctx, fleetKinds, client.Selector{}, true)
+		objects, err = a.listAll(ctx, waiting, client.Selector{}, true)
 	}
-	objects = slices.Concat(objects, a.listNewer(ctx, v1.KindSlot, !cluster.Quorum), a.listNewer(ctx, v1.KindNotifier, !cluster.Quorum))
 	if cluster.Quorum {
 		a.freshen(ctx, objects...)
 	}
 	pricing.Wait()
 	return view.Summarize(cluster, objects, costs, priced), err
-}
-
-// listNewer returns none if the servers are too old to know the kind.
-func (a *app) listNewer(ctx context.Context, kind string, stale bool) []v1.Object {
-	list, err := a.listAll(ctx, kinds{kind}, client.Selector{}, stale)
-	if _, tooOld := errors.AsType[*client.TooOldError](err); err != nil && !tooOld && !apierrors.IsNotFound(err) {
-		resource, _ := v1.FindResource(kind)
-		a.warn(resource.Plural + " are left out: " + err.Error())
-	}
-	return list
-}
-
-func (a *app) slots(ctx context.Context, stale bool) (slots []*v1.Slot) {
-	for _, o := range a.listNewer(ctx, v1.KindSlot, stale) {
-		slots = append(slots, o.(*v1.Slot))
-	}
-	return slots
 }
 
 func (a *app) inventory() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 )
 
 func (a *app) notifier() *cobra.Command {
-	test := a.onObject(kinds{v1.KindNotifier}, "test NAME", `Send a test message
+	test := a.onObject(kindSet{v1.KindNotifier}, "test NAME", `Send a test message
 
 The leader sends it once, ahead of any backlog. It exits 1, with the cause, if
 the receiver does not accept it.`, `

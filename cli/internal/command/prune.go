@@ -58,7 +58,7 @@ func (a *app) showPruned(pruned []v1.Pruned) {
 			a.out.Printf("%s is not pruned while %s uses it\n", p.Ref, p.UsedBy)
 		case len(p.After) > 0:
 			a.out.Printf("%s will be pruned%s\n", p.Ref, view.PruneCondition(p))
-		case slices.Contains(ownerKinds, p.Kind):
+		case view.KindOf(p.Kind).Lingers:
 			a.out.Printf("%s is being pruned\n", p.Ref)
 		default:
 			a.out.Printf("%s pruned\n", p.Ref)
@@ -70,7 +70,7 @@ func (a *app) showPruned(pruned []v1.Pruned) {
 func (a *app) finishPrune(ctx context.Context, pruned []v1.Pruned) error {
 	var going []v1.Ref
 	for _, p := range pruned {
-		if slices.Contains(ownerKinds, p.Kind) {
+		if view.KindOf(p.Kind).Lingers && p.UsedBy == "" {
 			going = append(going, p.Ref)
 		}
 	}

@@ -18,18 +18,34 @@ import (
 // lookupTimeout bounds a request that only adds a hint.
 const lookupTimeout = 3 * time.Second
 
-// kinds lists the kinds that a command takes.
-type kinds []string
+// kindSet lists the kinds that a command takes.
+type kindSet []string
 
 var (
-	rolloutKinds = kinds{v1.KindMachinePool, v1.KindMachineDeployment}
-	ownerKinds   = kinds{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet}
-	machineKinds = kinds{v1.KindMachine}
-	fleetKinds   = slices.Concat(ownerKinds, machineKinds)
-	allKinds     = slices.Concat(fleetKinds, kinds{v1.KindSlot, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret, v1.KindNotifier, v1.KindConfigRun, v1.KindEvent})
+	allKinds      = kindsWhere(func(v1.Resource) bool { return true })
+	declaredKinds = kindsWhere(func(r v1.Resource) bool { return r.Declared })
+	ownerKinds    = kindsWhere(func(r v1.Resource) bool { return r.Owner })
+	rolloutKinds  = kindsWhere(func(r v1.Resource) bool { return r.Owner && r.New().(v1.Owner).RolloutSpec() != nil })
+	machineKinds  = kindSet{v1.KindMachine}
+	fleetKinds    = slices.Concat(ownerKinds, machineKinds)
 )
 
-func (k kinds) names() []string {
+func kindsWhere(keep func(v1.Resource) bool) (k kindSet) {
+	for _, r := range v1.Resources() {
+		if keep(r) {
+			k = append(k, r.Kind)
+		}
+	}
+	return k
+}
+
+// ownerLabel is the label that names an owner on all that is below it. It is empty for other kinds.
+func ownerLabel(kind string) string {
+	resource, _ := v1.FindResource(kind)
+	return resource.Label
+}
+
+func (k kindSet) names() []string {
 	names := make([]string, len(k))
 	for i, kind := range k {
 		names[i] = strings.ToLower(kind)
@@ -37,7 +53,7 @@ func (k kinds) names() []string {
 	return names
 }
 
-func (k kinds) find(word string) (string, error) {
+func (k kindSet) find(word string) (string, error) {
 	resource, ok := v1.FindResource(word)
 	switch {
 	case ok && slices.Contains(k, resource.Kind):
@@ -59,7 +75,7 @@ func (k kinds) find(word string) (string, error) {
 }
 
 // parse reads "KIND/NAME..." or "KIND NAME...". Where one kind is possible, a bare name will do.
-func (k kinds) parse(args []string) ([]v1.Ref, error) {
+func (k kindSet) parse(args []string) ([]v1.Ref, error) {
 	var implied string
 	if _, isKind := v1.FindResource(args[0]); (len(k) == 1 || k[0] == v1.KindMachine) && !isKind {
 		implied = k[0]
@@ -94,7 +110,7 @@ func (k kinds) parse(args []string) ([]v1.Ref, error) {
 	return refs, nil
 }
 
-func (k kinds) parseOne(args []string) (v1.Ref, error) {
+func (k kindSet) parseOne(args []string) (v1.Ref, error) {
 	refs, err := k.parse(args)
 	if err != nil {
 		return v1.Ref{}, err
@@ -111,7 +127,7 @@ func (a *app) objects(kind string) client.Objects[v1.Object] {
 }
 
 // onObject makes a command that takes one object.
-func (a *app) onObject(k kinds, use, help, example string, run func(ctx context.Context, ref v1.Ref) error) *cobra.Command {
+func (a *app) onObject(k kindSet, use, help, example string, run func(ctx context.Context, ref v1.Ref) error) *cobra.Command {
 	cmd := newCommand(use, help, example, between(1, 2), func(ctx context.Context, args []string) error {
 		ref, err := k.parseOne(args)
 		if err != nil {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/cli/internal/view"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -106,17 +106,12 @@ func parseWait(what string) (objectTest, error) {
 
 func conditionTest(kind, status string) objectTest {
 	return func(o v1.Object) (bool, string, error) {
-		var conditions []metav1.Condition
-		switch o := o.(type) {
-		case v1.Owner:
-			conditions = o.OwnerStatus().Conditions
-		case *v1.Machine:
-			conditions = o.Status.Conditions
-		default:
+		conditions := view.KindOf(v1.RefOf(o).Kind).Conditions
+		if conditions == nil {
 			return false, "", fmt.Errorf("%s has no conditions; use --for jsonpath", v1.RefOf(o))
 		}
 		var present []string
-		for _, c := range conditions {
+		for _, c := range conditions(o) {
 			if present = append(present, c.Type); strings.EqualFold(c.Type, kind) {
 				return strings.EqualFold(string(c.Status), status), fmt.Sprintf("%s is %s (%s)", c.Type, c.Status, c.Reason), nil
 			}

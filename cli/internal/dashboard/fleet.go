@@ -86,8 +86,10 @@ func (d *Dashboard) fleet(r *request, o v1.Owner) fleetData {
 // troubleOf sums up one fleet alone, since the cluster's summary folds the machines of several.
 func troubleOf(s *live.Snapshot, fleet v1.Owner, machines []*v1.Machine, slots []*v1.Slot) []view.Trouble {
 	var family []v1.Object
-	for _, kind := range []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet} {
-		family = append(family, live.All(s, kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
+	for _, r := range v1.Resources() {
+		if r.Owner {
+			family = append(family, live.All(s, r.Kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
+		}
 	}
 	for _, m := range machines {
 		family = append(family, m)

@@ -74,8 +74,7 @@ func region(m *v1.Machine) string {
 
 // href is the path of an object's page, or empty if its kind has none.
 func href(ref v1.Ref) string {
-	switch ref.Kind {
-	case v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindMachine, v1.KindSlot, v1.KindNotifier, v1.KindConfigRun:
+	if view.KindOf(ref.Kind).HasPage() {
 		return "/" + ref.String()
 	}
 	return ""

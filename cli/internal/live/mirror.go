@@ -5,7 +5,6 @@ package live
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skein-fleet/skein/cli/internal/view"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -22,8 +22,14 @@ const (
 	callTimeout = 5 * time.Second
 )
 
-// kinds are in the order in which `skein status` reads them.
-var kinds = []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindMachine, v1.KindSlot, v1.KindNotifier, v1.KindConfigRun, v1.KindEvent}
+var mirrored = func() (list []string) {
+	for _, r := range v1.Resources() {
+		if view.KindOf(r.Kind).HasPage() {
+			list = append(list, r.Kind)
+		}
+	}
+	return append(list, v1.KindEvent)
+}()
 
 // Mirror follows a cluster. It is safe for concurrent use.
 type Mirror struct {
@@ -62,7 +68,7 @@ type Polled struct {
 
 func newMirror(c *client.Client) *Mirror {
 	m := &Mirror{client: c, tables: map[string]*table{}}
-	for _, kind := range kinds {
+	for _, kind := range mirrored {
 		m.tables[kind] = &table{objects: map[string]v1.Object{}}
 	}
 	return m
@@ -71,7 +77,7 @@ func newMirror(c *client.Client) *Mirror {
 // Start follows the cluster until ctx ends.
 func Start(ctx context.Context, c *client.Client) *Mirror {
 	m := newMirror(c)
-	for _, kind := range kinds {
+	for _, kind := range mirrored {
 		go m.watch(ctx, kind)
 	}
 	go func() {
@@ -131,7 +137,7 @@ func (m *Mirror) watch(ctx context.Context, kind string) {
 // loadStale shows what one server last knew, for no watch starts without quorum.
 func (m *Mirror) loadStale(ctx context.Context, kind string) {
 	list, err := m.objects(kind).Stale().List(ctx, client.Selector{})
-	if tooOld(err) {
+	if apierrors.IsNotFound(err) { // The servers are older than the kind.
 		err = nil
 	}
 	m.change(kind, func(t *table) {
@@ -145,11 +151,6 @@ func (m *Mirror) loadStale(ctx context.Context, kind string) {
 	})
 }
 
-func tooOld(err error) bool {
-	_, old := errors.AsType[*client.TooOldError](err)
-	return old || apierrors.IsNotFound(err)
-}
-
 func (m *Mirror) poll(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -159,7 +160,7 @@ func (m *Mirror) poll(ctx context.Context) {
 		p.Cluster, p.HeardAt = cluster, time.Now()
 	}
 	if err == nil && !cluster.Quorum && !m.Snapshot().Loaded {
-		for _, kind := range kinds { // The watches would first wait out an election.
+		for _, kind := range mirrored { // The watches would first wait out an election.
 			m.loadStale(ctx, kind)
 		}
 	}
@@ -185,7 +186,7 @@ func (m *Mirror) Snapshot() *Snapshot {
 		return m.snapshot
 	}
 	s := &Snapshot{Version: m.version, Polled: m.polled, Loaded: !m.polled.HeardAt.IsZero(), lists: map[string][]v1.Object{}}
-	for _, kind := range kinds {
+	for _, kind := range mirrored {
 		t := m.tables[kind]
 		if t.sorted == nil {
 			t.sorted = slices.SortedFunc(maps.Values(t.objects), byName)

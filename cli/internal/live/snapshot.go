@@ -24,8 +24,10 @@ type Snapshot struct {
 
 func (s *Snapshot) summarize() {
 	var objects []v1.Object
-	for _, kind := range kinds[:slices.Index(kinds, v1.KindConfigRun)] {
-		objects = append(objects, s.lists[kind]...)
+	for _, kind := range mirrored {
+		if view.KindOf(kind).Waits != nil {
+			objects = append(objects, s.lists[kind]...)
+		}
 	}
 	s.Status = view.Summarize(s.Cluster, objects, s.costs, s.priced)
 	for i, o := range s.Status.Owners {
@@ -76,8 +78,8 @@ func (s *Snapshot) Summary(fleet v1.Ref) view.OwnerSummary {
 
 // Machines returns a top-level owner's machines.
 func (s *Snapshot) Machines(fleet v1.Ref) []*v1.Machine {
-	label := map[string]string{v1.KindMachinePool: v1.LabelPool, v1.KindMachineDeployment: v1.LabelDeployment, v1.KindMachineSet: v1.LabelSet}[fleet.Kind]
-	return All(s, v1.KindMachine, func(m *v1.Machine) bool { return m.Labels[label] == fleet.Name })
+	resource, _ := v1.FindResource(fleet.Kind)
+	return All(s, v1.KindMachine, func(m *v1.Machine) bool { return m.Labels[resource.Label] == fleet.Name })
 }
 
 // Events returns those that keep accepts, newest first.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
-	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -180,7 +180,7 @@ func FuzzRead(f *testing.F) {
 		for _, d := range set.Documents {
 			stored, _ := json.Marshal(d.Object)
 			for _, data := range [][]byte{d.JSON, stored} {
-				if _, _, errs := validation.Read(data); len(errs) > 0 {
+				if _, _, errs := kinds.Read(data); len(errs) > 0 {
 					t.Fatalf("%s: %v", data, errs)
 				}
 			}

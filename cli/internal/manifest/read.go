@@ -11,8 +11,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -172,7 +172,7 @@ func (r *reader) object(file string, n *yaml.Node) {
 		return
 	}
 	d := &Document{File: file, JSON: c.out, lines: c.lines, origins: origins}
-	object, warnings, errs := validation.Read(d.JSON)
+	object, warnings, errs := kinds.Read(d.JSON)
 	for _, err := range errs {
 		message := err.Detail
 		if err.Type == field.ErrorTypeRequired {

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -24,7 +24,7 @@ type Description struct {
 	Owned []v1.Object `json:"owned"`
 	// Slots are those that a fleet of its name takes up.
 	Slots []*v1.Slot `json:"slots,omitempty"`
-	// UsedBy lists the owners that use a class, bundle or Secret.
+	// UsedBy lists the objects that refer to this one.
 	UsedBy []v1.Ref    `json:"usedBy,omitempty"`
 	Events []*v1.Event `json:"events"`
 }
@@ -33,34 +33,20 @@ type Description struct {
 func Describe(p *terminal.Printer, d Description, now time.Time, wide bool) {
 	p.Printf("%s\n", p.Style(terminal.Heading, v1.RefOf(d.Object).String()))
 	facts(p, d, now)
-	switch o := d.Object.(type) {
-	case v1.Owner:
-		conditions(p, o.OwnerStatus().Conditions, now)
-		describeAutoscale(p, o, now)
-		domains(p, o.OwnerStatus().Domains, now)
-		slots(p, d.Slots, now, wide)
-		heading(p, "Machines")
-		t := tree{p: p, now: now, wide: wide, children: map[v1.Ref][]v1.Object{}}
-		for _, child := range d.Owned {
-			parent, _ := Parent(child)
-			t.children[parent] = append(t.children[parent], child)
-		}
-		t.draw(o, "  ", "  ")
-	case *v1.Machine:
-		if len(o.Status.Waiting) > 0 {
+	kind := KindOf(v1.RefOf(d.Object).Kind)
+	if kind.sections != nil {
+		kind.sections(p, d, now, wide)
+	}
+	if _, isOwner := d.Object.(v1.Owner); !isOwner { // An owner has them in its own sections.
+		if len(Waits(d.Object)) > 0 {
 			heading(p, "Waiting")
 		}
-		for _, w := range o.Status.Waiting {
+		for _, w := range Waits(d.Object) {
 			wait(p, "  ", w, now)
 		}
-		conditions(p, o.Status.Conditions, now)
-	case *v1.Slot:
-		describeSlot(p, o, now)
-	case *v1.Notifier:
-		describeNotifier(p, o, now)
-	case *v1.ConfigRun:
-		heading(p, "Results")
-		Run(p, o, wide)
+		if kind.Conditions != nil {
+			conditions(p, kind.Conditions(d.Object), now)
+		}
 	}
 	if len(d.Events) > 0 {
 		heading(p, "Recent events")
@@ -71,21 +57,16 @@ func Describe(p *terminal.Printer, d Description, now time.Time, wide bool) {
 }
 
 func facts(p *terminal.Printer, d Description, now time.Time) {
-	add := func(name, value string) {
-		if value != "" && value != table.None {
-			p.Paragraph(fmt.Sprintf("  %-12s ", name+":"), strings.Repeat(" ", 15), terminal.Sprintf("%s", value))
-		}
-	}
-	row := table.Row(d.Object, now)
-	for i, column := range table.Columns(v1.RefOf(d.Object).Kind) {
+	row := kinds.Row(d.Object, now)
+	for i, column := range kinds.Columns(v1.RefOf(d.Object).Kind) {
 		if column.Name != "Name" && column.Name != "Waiting" {
-			add(column.Name, row[i])
+			fact(p, column.Name, row[i])
 		}
 	}
 	if parent, ok := Parent(d.Object); ok {
-		add("Owner", parent.String())
+		fact(p, "Owner", parent.String())
 	}
-	add("Labels", strings.ReplaceAll(labels.Set(d.Object.GetLabels()).String(), ",", ", "))
+	fact(p, "Labels", strings.ReplaceAll(labels.Set(d.Object.GetLabels()).String(), ",", ", "))
 	var annotations []string
 	for key, value := range d.Object.GetAnnotations() {
 		if !strings.HasPrefix(key, "kubectl.kubernetes.io/") {
@@ -93,25 +74,53 @@ func facts(p *terminal.Printer, d Description, now time.Time) {
 		}
 	}
 	slices.Sort(annotations)
-	add("Annotations", strings.Join(annotations, "\n"))
+	fact(p, "Annotations", strings.Join(annotations, "\n"))
 	var users []string
 	for _, ref := range d.UsedBy {
 		users = append(users, ref.String())
 	}
-	add("Used by", strings.Join(users, ", "))
-	if m, ok := d.Object.(*v1.Machine); ok {
-		add("Label", m.Status.Instance.Label)
-		add("At Linode", m.Status.Instance.State)
-		if f := m.Status.Failure; f != nil {
-			add("Failure", f.Reason+": "+f.Message)
-		}
-		if r := m.Status.Removal; r != nil {
-			add("Removal", r.Reason)
-		}
-		if drain := m.Status.Drain; drain != nil {
-			add("Waiver", drain.Waiver)
-		}
+	fact(p, "Used by", strings.Join(users, ", "))
+}
+
+func fact(p *terminal.Printer, name, value string) {
+	if value != "" && value != table.None {
+		p.Paragraph(fmt.Sprintf("  %-12s ", name+":"), strings.Repeat(" ", 15), terminal.Sprintf("%s", value))
 	}
+}
+
+func describeMachine(p *terminal.Printer, d Description, _ time.Time, _ bool) {
+	m := d.Object.(*v1.Machine)
+	fact(p, "Label", m.Status.Instance.Label)
+	fact(p, "At Linode", m.Status.Instance.State)
+	if f := m.Status.Failure; f != nil {
+		fact(p, "Failure", f.Reason+": "+f.Message)
+	}
+	if r := m.Status.Removal; r != nil {
+		fact(p, "Removal", r.Reason)
+	}
+	if drain := m.Status.Drain; drain != nil {
+		fact(p, "Waiver", drain.Waiver)
+	}
+}
+
+func describeOwner(p *terminal.Printer, d Description, now time.Time, wide bool) {
+	o := d.Object.(v1.Owner)
+	conditions(p, o.OwnerStatus().Conditions, now)
+	describeAutoscale(p, o, now)
+	domains(p, o.OwnerStatus().Domains, now)
+	slots(p, d.Slots, now, wide)
+	heading(p, "Machines")
+	t := tree{p: p, now: now, wide: wide, children: map[v1.Ref][]v1.Object{}}
+	for _, child := range d.Owned {
+		parent, _ := Parent(child)
+		t.children[parent] = append(t.children[parent], child)
+	}
+	t.draw(o, "  ", "  ")
+}
+
+func describeRun(p *terminal.Printer, d Description, _ time.Time, wide bool) {
+	heading(p, "Results")
+	Run(p, d.Object.(*v1.ConfigRun), wide)
 }
 
 func conditions(p *terminal.Printer, list []metav1.Condition, now time.Time) {

@@ -8,17 +8,12 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-func describeNotifier(p *terminal.Printer, n *v1.Notifier, now time.Time) {
+func describeNotifier(p *terminal.Printer, d Description, now time.Time, _ bool) {
+	n := d.Object.(*v1.Notifier)
 	heading(p, "Last delivery")
 	if last := n.Status.LastDelivery; last != nil {
 		p.Printf("  %s ago: %s %s (%s)\n", table.Age(last.At.Time, now), last.Type, last.Reason, last.ID)
 	} else {
 		p.Printf("  none yet; try `skein notifier test %s`\n", n.Name)
-	}
-	if len(n.Status.Waiting) > 0 {
-		heading(p, "Waiting")
-	}
-	for _, w := range n.Status.Waiting {
-		wait(p, "  ", w, now)
 	}
 }

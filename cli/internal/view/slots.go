@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
-	"github.com/skein-fleet/skein/internal/table"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -40,8 +40,8 @@ func slots(p *terminal.Printer, list []*v1.Slot, now time.Time, wide bool) {
 	t := p.Table("  ", "Name", "Machine", "Volumes", "Address", "Monthly")
 	for _, s := range list[:shown] {
 		cells := map[string]string{}
-		for i, value := range table.Row(s, now) {
-			cells[table.Columns(v1.KindSlot)[i].Name] = value
+		for i, value := range kinds.Row(s, now) {
+			cells[kinds.Columns(v1.KindSlot)[i].Name] = value
 		}
 		t.Row(s.Name, cmp.Or(s.Status.Machine, "("+strings.ToLower(cells["Status"])+")"), cells["Volumes"], cells["Address"], cells["Monthly"])
 	}
@@ -51,7 +51,8 @@ func slots(p *terminal.Printer, list []*v1.Slot, now time.Time, wide bool) {
 	}
 }
 
-func describeSlot(p *terminal.Printer, s *v1.Slot, now time.Time) {
+func describeSlot(p *terminal.Printer, d Description, _ time.Time, _ bool) {
+	s := d.Object.(*v1.Slot)
 	if len(s.Status.Volumes) > 0 {
 		heading(p, "Volumes")
 	}
@@ -73,10 +74,11 @@ func describeSlot(p *terminal.Printer, s *v1.Slot, now time.Time) {
 		}
 		p.Paragraph("  ", "    ", terminal.Sprintf("%s (%s): %s", v.Name, v.Label, strings.Join(facts, ", ")))
 	}
-	if len(s.Status.Waiting) > 0 {
-		heading(p, "Waiting")
+}
+
+func slotData(o v1.Object) string {
+	if n := len(o.(*v1.Slot).Status.Volumes); n > 0 {
+		return " with all the data on its " + Count(n, "volume")
 	}
-	for _, w := range s.Status.Waiting {
-		wait(p, "  ", w, now)
-	}
+	return ""
 }

@@ -79,9 +79,11 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 			f.addMachine(o)
 		case *v1.Slot:
 			f.addSlot(o)
-		case *v1.Notifier:
-			for _, w := range o.Status.Waiting {
-				f.addTrouble(o, w)
+		default:
+			for _, w := range Waits(o) {
+				if w.Trouble {
+					f.addTrouble(o, w)
+				}
 			}
 		}
 	}

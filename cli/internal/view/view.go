@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -44,21 +45,6 @@ func Desired(o v1.Owner) int {
 		return int(*replicas)
 	}
 	return 0
-}
-
-// Waits returns what holds back an owner or a machine.
-func Waits(o v1.Object) []v1.Wait {
-	switch o := o.(type) {
-	case v1.Owner:
-		return o.OwnerStatus().Waiting
-	case *v1.Machine:
-		return o.Status.Waiting
-	case *v1.Notifier:
-		return o.Status.Waiting
-	case *v1.Slot:
-		return o.Status.Waiting
-	}
-	return nil
 }
 
 // cause is what an owner's wait keeps of a machine's wait, when it sums up those of its machines.
@@ -116,7 +102,7 @@ type ObjectTable struct {
 func NewObjectTable(p *terminal.Printer, kind string, wide bool) *ObjectTable {
 	t := new(ObjectTable)
 	var headings []string
-	for i, column := range table.Columns(kind) {
+	for i, column := range kinds.Columns(kind) {
 		if wide || column.Priority == 0 {
 			t.shown, headings = append(t.shown, i), append(headings, column.Name)
 		}
@@ -127,7 +113,7 @@ func NewObjectTable(p *terminal.Printer, kind string, wide bool) *ObjectTable {
 
 // Add adds a row, marked if the object is gone.
 func (t *ObjectTable) Add(o v1.Object, now time.Time, gone bool) {
-	row := table.Row(o, now)
+	row := kinds.Row(o, now)
 	var cells []any
 	for _, i := range t.shown {
 		cells = append(cells, row[i])

@@ -43,20 +43,9 @@ func groups(r *request) error {
 func resources(r *request) error {
 	list := metav1.APIResourceList{TypeMeta: metaType("APIResourceList"), GroupVersion: v1.APIVersion}
 	for _, resource := range v1.Resources() {
-		if shown[resource.Kind] == nil {
-			continue
-		}
 		entry := metav1.APIResource{
 			Name: resource.Plural, SingularName: strings.ToLower(resource.Kind), Kind: resource.Kind, ShortNames: resource.ShortNames,
-			Verbs: []string{"get", "list", "watch"},
-		}
-		switch {
-		case resource.Declared:
-			entry.Verbs = append(entry.Verbs, "create", "update", "patch", "delete")
-		case resource.Kind == v1.KindMachine:
-			entry.Verbs = append(entry.Verbs, "update", "patch", "delete")
-		case resource.Kind == v1.KindConfigRun:
-			entry.Verbs = append(entry.Verbs, "create", "delete")
+			Verbs: append([]string{"get", "list", "watch"}, resource.Writes...),
 		}
 		if resource.Owner || resource.Kind == v1.KindMachine {
 			entry.Categories = []string{"all"}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -138,7 +139,7 @@ func readDeletion(query url.Values, body metav1.DeleteOptions) (deletion, error)
 
 // allows refuses a delete that would not be the one that was asked for.
 func (d deletion) allows(o v1.Object) error {
-	if d.orphan && !hasNoDependents(o) {
+	if d.orphan && admit.KindOf(v1.RefOf(o).Kind).Cascades {
 		return refuse.BadRequest("a delete always takes the machines with it, so nothing was deleted; to keep their instances, use `skein release`")
 	}
 	for _, p := range d.preconditions {
@@ -147,12 +148,4 @@ func (d deletion) allows(o v1.Object) error {
 		}
 	}
 	return nil
-}
-
-func hasNoDependents(o v1.Object) bool {
-	switch o.(type) {
-	case *v1.Secret, *v1.MachineClass, *v1.ConfigBundle, *v1.ConfigRun, *v1.Notifier:
-		return true
-	}
-	return false
 }

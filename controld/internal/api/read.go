@@ -19,7 +19,7 @@ import (
 // ref names the object in the request's path. For a list, the name is empty.
 func (r *request) ref() (v1.Ref, error) {
 	resource, ok := v1.FindResource(r.PathValue("plural"))
-	if !ok || resource.Plural != r.PathValue("plural") || shown[resource.Kind] == nil {
+	if !ok || resource.Plural != r.PathValue("plural") {
 		return v1.Ref{}, errNoRoute
 	}
 	return v1.Ref{Kind: resource.Kind, Name: r.PathValue("name")}, nil
@@ -60,14 +60,17 @@ func get(r *request) error {
 const maxRequirements = 100
 
 func fieldsOf(o v1.Object) fields.Set {
-	set := fields.Set{"metadata.name": o.GetName()}
-	switch o := o.(type) {
-	case *v1.Machine:
-		set["status.phase"] = string(o.Status.Phase)
-	case *v1.Event:
-		set["involvedObject.kind"], set["involvedObject.name"] = o.InvolvedObject.Kind, o.InvolvedObject.Name
+	set := fields.Set{}
+	if own := admit.KindOf(v1.RefOf(o).Kind).Fields; own != nil {
+		set = own(o)
 	}
+	set["metadata.name"] = o.GetName()
 	return set
+}
+
+// redact takes out what this user may not read.
+func (r *request) redact(o v1.Object) v1.Object {
+	return admit.KindOf(v1.RefOf(o).Kind).Show(o, r.user.Role)
 }
 
 func (r *request) selector(kind string) (func(v1.Object) bool, error) {
@@ -137,22 +140,3 @@ func revisions(r *request) error {
 	}
 	return reply(r, http.StatusOK, list)
 }
-
-// shown says what a role may see of each kind. The API does not serve a kind
-// that is missing here. No function may change the object that it is given.
-var shown = map[string]func(v1.Object, v1.Role) v1.Object{
-	v1.KindMachinePool:       redact.Owner,
-	v1.KindMachineDeployment: redact.Owner,
-	v1.KindMachineSet:        redact.Owner,
-	v1.KindMachineClass:      redact.Class,
-	v1.KindSecret:            redact.Secret,
-	v1.KindMachine:           redact.Machine,
-	v1.KindConfigBundle:      redact.Nothing,
-	v1.KindConfigRun:         redact.Nothing,
-	v1.KindEvent:             redact.Event,
-	v1.KindNotifier:          redact.Nothing, // Its URL and key are in Secrets.
-	v1.KindSlot:              redact.Nothing,
-}
-
-// redact takes out what this user may not read.
-func (r *request) redact(o v1.Object) v1.Object { return shown[v1.RefOf(o).Kind](o, r.user.Role) }

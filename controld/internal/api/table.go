@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/skein-fleet/skein/internal/table"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -29,13 +29,13 @@ func (r *request) wantsTable() bool { return strings.Contains(r.Header.Get("Acce
 func (r *request) table(kind, version string, objects ...v1.Object) *metav1.Table {
 	t := &metav1.Table{
 		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "Table"}, ListMeta: metav1.ListMeta{ResourceVersion: version},
-		ColumnDefinitions: table.Columns(kind), Rows: []metav1.TableRow{},
+		ColumnDefinitions: kinds.Columns(kind), Rows: []metav1.TableRow{},
 	}
 	include := metav1.IncludeObjectPolicy(r.URL.Query().Get("includeObject"))
 	for _, o := range objects {
 		o = r.redact(o)
 		row := metav1.TableRow{Object: runtime.RawExtension{Raw: rowObject(o, include)}}
-		for _, cell := range table.Row(o, time.Now()) {
+		for _, cell := range kinds.Row(o, time.Now()) {
 			row.Cells = append(row.Cells, cell)
 		}
 		t.Rows = append(t.Rows, row)

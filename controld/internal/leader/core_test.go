@@ -15,8 +15,8 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
-	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -37,7 +37,7 @@ func newBench(t *testing.T, replicas int32) *bench {
 	set := &v1.MachineSet{TypeMeta: v1.TypeOf(web.Kind), ObjectMeta: metav1.ObjectMeta{Name: web.Name}}
 	set.Spec.Replicas = &replicas
 	set.Spec.Template.Spec.ProviderSpec.Value = &v1.Linode{Region: "east", LinodeSettings: v1.LinodeSettings{Type: "small", Image: "first", UserData: "#!/bin/sh"}}
-	validation.Default(set)
+	kinds.Default(set)
 	if err := revision.Save(b.d, set, &state.History{}, "", b.now); err != nil {
 		t.Fatal(err)
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
-	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -24,7 +24,7 @@ func TestAPanicStopsOnlyItsOwnFleet(t *testing.T) {
 		set := &v1.MachineSet{TypeMeta: v1.TypeOf(v1.KindMachineSet), ObjectMeta: metav1.ObjectMeta{Name: name}}
 		set.Spec.Replicas = new(int32(2))
 		set.Spec.Template.Spec.ProviderSpec.Value = &v1.Linode{Region: "east", LinodeSettings: v1.LinodeSettings{Type: "small", Image: "first"}}
-		validation.Default(set)
+		kinds.Default(set)
 		if err := revision.Save(d, set, &state.History{}, "", now); err != nil {
 			t.Fatal(err)
 		}

@@ -25,8 +25,8 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
-	"github.com/skein-fleet/skein/internal/validation"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -198,7 +198,7 @@ func (s *stage) declare(kind string, words []string) {
 // apply saves an edit that was made a minute ago, and that the fleet has seen.
 func (s *stage) apply(owner v1.Owner, h *state.History, words []string) {
 	set(owner, words)
-	validation.Default(owner)
+	kinds.Default(owner)
 	must(0, revision.Save(s.d, owner, h, "", noon.Add(-time.Minute)))
 	owner = state.CopyOwner(state.OwnerOf(s.d, s.ref))
 	owner.OwnerStatus().Revision, owner.OwnerStatus().ObservedGeneration = state.HistoryOf(s.d, s.ref).Current().Number, owner.GetGeneration()

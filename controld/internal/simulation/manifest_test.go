@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -179,7 +179,7 @@ func (m manifest) objects() []v1.Object {
 	m.analysis(owner)
 	objects := slices.Concat([]v1.Object{owner}, m.provider(&spec.Template.Spec), m.config(&spec.Template.Spec))
 	for _, o := range objects {
-		validation.Default(o)
+		kinds.Default(o)
 	}
 	return objects
 }

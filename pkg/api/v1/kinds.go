@@ -119,22 +119,38 @@ type Resource struct {
 	Owner bool
 	// Label is the label that names an owner of this kind on all that is below it.
 	Label string
+	// Owned kinds can belong to a fleet of another name.
+	Owned bool
+	// Writes lists the verbs that change an object of the kind.
+	Writes []string
+	// Level is the lowest ClusterStatus.Level at which the kind exists. Zero means any.
+	Level int
 
 	empty func() Object
 }
 
+func empty[S any, T interface {
+	*S
+	Object
+}]() Object {
+	return T(new(S))
+}
+
+var everyWrite = []string{"create", "update", "patch", "delete"}
+
+// A kind's name is also that of its Go type.
 var resources = []Resource{
-	{KindMachinePool, "machinepools", []string{"mp", "pool", "pools"}, true, true, LabelPool, func() Object { return new(MachinePool) }},
-	{KindMachineDeployment, "machinedeployments", []string{"md", "deployment", "deployments"}, true, true, LabelDeployment, func() Object { return new(MachineDeployment) }},
-	{KindMachineSet, "machinesets", []string{"ms", "set", "sets"}, true, true, LabelSet, func() Object { return new(MachineSet) }},
-	{KindMachine, "machines", []string{"ma", "m"}, false, false, "", func() Object { return new(Machine) }},
-	{KindMachineClass, "machineclasses", []string{"mc", "class", "classes"}, true, false, "", func() Object { return new(MachineClass) }},
-	{KindConfigBundle, "configbundles", []string{"cb", "bundle", "bundles"}, true, false, "", func() Object { return new(ConfigBundle) }},
-	{KindSecret, "secrets", nil, true, false, "", func() Object { return new(Secret) }},
-	{KindConfigRun, "configruns", []string{"cr", "run", "runs"}, false, false, "", func() Object { return new(ConfigRun) }},
-	{KindEvent, "events", []string{"ev"}, false, false, "", func() Object { return new(Event) }},
-	{KindSlot, "slots", nil, false, false, "", func() Object { return new(Slot) }},
-	{KindNotifier, "notifiers", nil, true, false, "", func() Object { return new(Notifier) }},
+	{Kind: KindMachinePool, Plural: "machinepools", ShortNames: []string{"mp", "pool", "pools"}, Declared: true, Writes: everyWrite, Owner: true, Label: LabelPool, empty: empty[MachinePool]},
+	{Kind: KindMachineDeployment, Plural: "machinedeployments", ShortNames: []string{"md", "deployment", "deployments"}, Declared: true, Writes: everyWrite, Owner: true, Label: LabelDeployment, Owned: true, empty: empty[MachineDeployment]},
+	{Kind: KindMachineSet, Plural: "machinesets", ShortNames: []string{"ms", "set", "sets"}, Declared: true, Writes: everyWrite, Owner: true, Label: LabelSet, Owned: true, empty: empty[MachineSet]},
+	{Kind: KindMachine, Plural: "machines", ShortNames: []string{"ma", "m"}, Writes: []string{"update", "patch", "delete"}, Owned: true, empty: empty[Machine]},
+	{Kind: KindMachineClass, Plural: "machineclasses", ShortNames: []string{"mc", "class", "classes"}, Declared: true, Writes: everyWrite, empty: empty[MachineClass]},
+	{Kind: KindConfigBundle, Plural: "configbundles", ShortNames: []string{"cb", "bundle", "bundles"}, Declared: true, Writes: everyWrite, empty: empty[ConfigBundle]},
+	{Kind: KindSecret, Plural: "secrets", Declared: true, Writes: everyWrite, empty: empty[Secret]},
+	{Kind: KindConfigRun, Plural: "configruns", ShortNames: []string{"cr", "run", "runs"}, Writes: []string{"create", "delete"}, Owned: true, empty: empty[ConfigRun]},
+	{Kind: KindEvent, Plural: "events", ShortNames: []string{"ev"}, empty: empty[Event]},
+	{Kind: KindSlot, Plural: "slots", Writes: []string{"delete"}, Owned: true, Level: 2, empty: empty[Slot]},
+	{Kind: KindNotifier, Plural: "notifiers", Declared: true, Writes: everyWrite, Level: 2, empty: empty[Notifier]},
 }
 
 // Resources lists every kind.

@@ -26,11 +26,10 @@ func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.Act
 	if err := refuseRelease(d, target); err != nil && action == v1.ActionRelease {
 		return result, err
 	}
+	if act := KindOf(v1.RefOf(target).Kind).act; act != nil {
+		return act(d, env, target, action, req)
+	}
 	switch o := target.(type) {
-	case *v1.Secret:
-		return undoSecret(d, env, o, action, req)
-	case *v1.Slot:
-		return replaceMissing(d, o, action)
 	case *v1.Machine:
 		if result.Message, err = actOnMachine(d, env, o, action, req.Force); err == nil {
 			// A new generation gives --wait a status that is known to reflect the action.

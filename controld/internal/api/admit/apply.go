@@ -16,7 +16,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -44,7 +44,7 @@ const (
 
 // Read decodes, defaults and validates one object.
 func Read(data []byte) (v1.Object, []string, field.ErrorList) {
-	o, warnings, errs := validation.Read(data)
+	o, warnings, errs := kinds.Read(data)
 	if o != nil && len(o.GetOwnerReferences()) > 0 {
 		// Skein wrote its spec, and Apply makes sure that it stays as it is.
 		errs = errs.Filter(func(err error) bool {
@@ -96,17 +96,21 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 		seen[ref], a.Items[i].Ref, a.Before[i] = true, ref, state.Objects(ref.Kind).Get(d, ref.Name)
 	}
 	// What templates refer to goes first, so that the order of documents does not matter.
-	for i, o := range objects {
-		if _, isOwner := o.(v1.Owner); !isOwner {
-			a.leaf(i, o)
+	for _, owners := range []bool{false, true} {
+		for i, o := range objects {
+			if _, isOwner := o.(v1.Owner); isOwner == owners {
+				KindOf(a.Items[i].Kind).write(a, i, o)
+			}
 		}
 	}
 	for i, o := range objects {
-		if owner, isOwner := o.(v1.Owner); isOwner {
-			a.owner(i, owner)
+		a.checkUses(i, o)
+	}
+	for _, resource := range v1.Resources() {
+		if recheck := KindOf(resource.Kind).recheck; recheck != nil {
+			recheck(a)
 		}
 	}
-	a.checkNotifiers()
 	a.users()
 	if now := replicasWanted(d); now > wanted && now > env.MaxMachines && len(a.Sources) > 0 {
 		full := fmt.Sprintf("the cluster would hold %d machines, and maxMachines allows %d; if that is meant, raise it in each server's config", now, env.MaxMachines)

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,10 +14,11 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// store writes a leaf object if it differs from the live one.
+// store writes an object other than a fleet, if it differs from the live one.
 func (a *application) store(i int, o v1.Object, sameSpec bool) {
 	if a.changes(i, !sameSpec); !sameSpec {
 		o.SetGeneration(o.GetGeneration() + 1)
@@ -28,33 +31,62 @@ func (a *application) store(i int, o v1.Object, sameSpec bool) {
 // same treats an empty list or map like a missing one, as storage does.
 func same[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
 
-func (a *application) leaf(i int, written v1.Object) {
-	switch o := written.(type) {
-	case *v1.MachineClass:
-		old, _ := a.Before[i].(*v1.MachineClass)
-		a.store(i, &v1.MachineClass{TypeMeta: o.TypeMeta, ObjectMeta: a.meta(i, o), Spec: o.Spec}, old != nil && same(old.Spec, o.Spec))
-	case *v1.ConfigBundle:
-		old, _ := a.Before[i].(*v1.ConfigBundle)
-		spec := o.Spec
-		spec.Path = ""
-		a.errs.Add(i, a.uploaded(a.d, &spec, specPath))
-		a.store(i, &v1.ConfigBundle{TypeMeta: o.TypeMeta, ObjectMeta: a.meta(i, o), Spec: spec}, old != nil && same(old.Spec, spec))
-	case *v1.Secret:
-		old, _ := a.Before[i].(*v1.Secret)
-		data := o.Data
-		if len(data) == 0 && old != nil { // It was read back, which leaves the values out.
-			data = old.Data
+// Declared returns the fields of an object that a manifest sets, apart from its metadata, by their JSON names.
+func Declared(o v1.Object) map[string]any {
+	parts := map[string]any{}
+	for f, value := range reflect.ValueOf(o).Elem().Fields() {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); !f.Anonymous && name != "status" {
+			parts[name] = value.Interface()
 		}
-		secret := &v1.Secret{TypeMeta: o.TypeMeta, ObjectMeta: a.meta(i, o), Data: data, Status: v1.SecretStatus{Keys: slices.Sorted(maps.Keys(data))}}
-		a.store(i, secret, old != nil && same(old.Data, data))
-	case *v1.Notifier:
-		a.notifier(i, o)
-	case *v1.Machine:
-		a.machine(i, o)
-	case *v1.Slot:
-		a.errs.Add(i, field.Forbidden(field.NewPath("kind"), "slots are made and changed by their fleet; set spec.slots on a deployment or pool"))
-	default:
-		a.errs.Add(i, field.Forbidden(field.NewPath("kind"), "a "+a.Items[i].Kind+" is a record of what happened and cannot be edited"))
+	}
+	return parts
+}
+
+// plain stores an object as it is written, and keeps its live status.
+func (a *application) plain(i int, written v1.Object) {
+	old, o := a.Before[i], reflect.New(reflect.TypeOf(written).Elem()).Elem()
+	o.Set(reflect.ValueOf(written).Elem())
+	o.FieldByName("ObjectMeta").Set(reflect.ValueOf(a.meta(i, written)))
+	if status := o.FieldByName("Status"); status.IsValid() && old != nil {
+		status.Set(reflect.ValueOf(old).Elem().FieldByName("Status"))
+	} else if status.IsValid() {
+		status.SetZero()
+	}
+	a.store(i, o.Addr().Interface().(v1.Object), old != nil && same(Declared(old), Declared(written)))
+}
+
+func readOnly(why string) func(*application, int, v1.Object) {
+	return func(a *application, i int, _ v1.Object) { a.errs.Add(i, field.Forbidden(field.NewPath("kind"), why)) }
+}
+
+func (a *application) bundle(i int, written v1.Object) {
+	b := new(*written.(*v1.ConfigBundle))
+	b.Spec.Path = ""
+	a.errs.Add(i, a.uploaded(a.d, &b.Spec, specPath))
+	a.plain(i, b)
+}
+
+func (a *application) secret(i int, written v1.Object) {
+	o := written.(*v1.Secret)
+	old, _ := a.Before[i].(*v1.Secret)
+	data := o.Data
+	if len(data) == 0 && old != nil { // It was read back, which leaves the values out.
+		data = old.Data
+	}
+	secret := &v1.Secret{TypeMeta: o.TypeMeta, ObjectMeta: a.meta(i, o), Data: data, Status: v1.SecretStatus{Keys: slices.Sorted(maps.Keys(data))}}
+	a.store(i, secret, old != nil && same(old.Data, data))
+}
+
+// checkUses refuses an item that refers to what does not exist.
+func (a *application) checkUses(i int, o v1.Object) {
+	for _, use := range kinds.Uses(o) {
+		switch {
+		case use.At == nil:
+		case use.Key != "":
+			a.errs.Add(i, missingKey(a.d, use.At, use.Name, use.Key))
+		default:
+			a.errs.Add(i, missing(a.d, use.At, use.Ref))
+		}
 	}
 }
 
@@ -68,7 +100,8 @@ func (e Env) uploaded(r state.Reader, spec *v1.BundleSpec, path *field.Path) *fi
 	return nil
 }
 
-func (a *application) machine(i int, written *v1.Machine) {
+func (a *application) machine(i int, o v1.Object) {
+	written := o.(*v1.Machine)
 	old, _ := a.Before[i].(*v1.Machine)
 	if old == nil {
 		a.errs.Add(i, field.Forbidden(field.NewPath("kind"), "machines are made by their owner; apply a MachineSet, or use `skein adopt`"))
@@ -90,7 +123,8 @@ func (a *application) machine(i int, written *v1.Machine) {
 	a.store(i, m, m.Spec.Protected == old.Spec.Protected && m.Spec.Standby == old.Spec.Standby)
 }
 
-func (a *application) owner(i int, written v1.Owner) {
+func (a *application) owner(i int, object v1.Object) {
+	written := object.(v1.Owner)
 	old, _ := a.Before[i].(v1.Owner)
 	o, ref := state.CopyOwner(written), a.Items[i].Ref
 	*o.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta), *o.OwnerStatus() = a.meta(i, written), v1.OwnerStatus{}
@@ -113,7 +147,7 @@ func (a *application) owner(i int, written v1.Owner) {
 	if spec := o.RolloutSpec(); spec != nil && !revision.IsSet(spec.Paused) {
 		spec.Paused = nil
 	}
-	edited := old == nil || revision.Hash(specOf(old)) != revision.Hash(specOf(o))
+	edited := old == nil || revision.Hash(Declared(old)) != revision.Hash(Declared(o))
 	a.changes(i, edited)
 	switch {
 	case old == nil && len(written.GetOwnerReferences()) > 0:
@@ -132,37 +166,13 @@ func (a *application) owner(i int, written v1.Owner) {
 	}
 }
 
-func specOf(o v1.Owner) v1.MachinePoolSpec {
-	switch o := o.(type) {
-	case *v1.MachinePool:
-		return o.Spec
-	case *v1.MachineDeployment:
-		return v1.MachinePoolSpec{MachineDeploymentSpec: o.Spec}
-	default:
-		return v1.MachinePoolSpec{MachineDeploymentSpec: v1.MachineDeploymentSpec{MachineSetSpec: *o.SetSpec()}}
-	}
-}
-
 func ownedMessage(o v1.Object) string {
 	return fmt.Sprintf("%s is owned by %s; change that instead", v1.RefOf(o), state.FleetOf(o))
 }
 
-// Declared returns the part of an object that a manifest sets.
-func Declared(o v1.Object) map[string]any {
-	parts := map[string]any{"metadata": v1.TemplateMeta{Labels: o.GetLabels(), Annotations: o.GetAnnotations()}}
-	switch o := o.(type) {
-	case v1.Owner:
-		parts["spec"] = specOf(o)
-	case *v1.MachineClass:
-		parts["spec"] = o.Spec
-	case *v1.ConfigBundle:
-		parts["spec"] = o.Spec
-	case *v1.Notifier:
-		parts["spec"] = o.Spec
-	case *v1.Machine:
-		parts["spec"] = o.Spec
-	case *v1.Secret:
-		parts["data"] = o.Data
+func watchedFleets(o v1.Object) (watched []NamedFleet) {
+	for i, d := range o.(v1.Owner).SetSpec().Template.Spec.Discovery {
+		watched = append(watched, NamedFleet{templatePath.Child("discovery").Index(i).Child("fleet"), d.Fleet})
 	}
-	return parts
+	return watched
 }

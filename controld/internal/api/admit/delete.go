@@ -7,55 +7,70 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
-	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Delete removes an object, or starts the removal of its machines.
 func Delete(d *state.Draft, env Env, o v1.Object, force bool) error {
-	how := v1.Removal{Reason: "Deleted", Force: force}
-	switch o := o.(type) {
-	case *v1.Machine:
-		return removeMachine(d, env, o, how, force)
-	case v1.Owner:
-		return removeFleet(d, env, o, how, force)
-	case *v1.Slot:
-		return deleteSlot(d, env, o)
-	case *v1.Event:
-		return refuse.Conflict("events record what happened, and cannot be deleted; the newest %d are kept", state.MaxEvents)
-	}
+	return KindOf(v1.RefOf(o).Kind).remove(d, env, o, force)
+}
+
+func deleteMachine(d *state.Draft, env Env, o v1.Object, force bool) error {
+	return removeMachine(d, env, o.(*v1.Machine), v1.Removal{Reason: "Deleted", Force: force}, force)
+}
+
+func deleteFleet(d *state.Draft, env Env, o v1.Object, force bool) error {
+	return removeFleet(d, env, o.(v1.Owner), v1.Removal{Reason: "Deleted", Force: force}, force)
+}
+
+func deleteUnused(d *state.Draft, _ Env, o v1.Object, _ bool) error {
 	ref := v1.RefOf(o)
-	if user := userOf(d, o); user != "" {
+	if user := UserOf(d, ref); user != "" {
 		const inUse = "%s is in use by %s; change or delete that first"
 		return refuse.Shared{Err: refuse.Conflict(inUse, ref, user), Anonymous: fmt.Sprintf(inUse, ref, refuse.Unnamed)}
 	}
 	state.Objects(ref.Kind).Delete(d, ref.Name)
-	if ref.Kind == v1.KindSecret {
-		state.EarlierSecrets.Delete(d, ref.Name)
-	}
 	return nil
 }
 
-func userOf(r state.Reader, o v1.Object) string {
-	uses := revision.ClassOf
-	switch o := o.(type) {
-	case *v1.ConfigRun:
-		if o.Status.CompletedAt == nil {
-			return reason.Count(len(o.Status.Pending), "machine")
-		}
-		return ""
-	case *v1.Secret:
-		return secretUser(r, func(f v1.SecretFile) bool { return f.Name == o.Name })
-	case *v1.Notifier:
-		return ""
-	case *v1.ConfigBundle:
-		uses = revision.BundleOf
+func deleteSecret(d *state.Draft, env Env, o v1.Object, force bool) error {
+	err := deleteUnused(d, env, o, force)
+	if err == nil {
+		state.EarlierSecrets.Delete(d, o.GetName())
 	}
-	for _, owner := range state.Fleets(r) {
-		if uses(&owner.SetSpec().Template) == o.GetName() {
-			return v1.RefOf(owner).String()
+	return err
+}
+
+func deleteRun(d *state.Draft, _ Env, o v1.Object, _ bool) error {
+	if status := o.(*v1.ConfigRun).Status; status.CompletedAt == nil {
+		return refuse.Conflict("%s is still waiting for %s; delete it once it has ended", v1.RefOf(o), reason.Count(len(status.Pending), "machine"))
+	}
+	state.Runs.Delete(d, o.GetName())
+	return nil
+}
+
+func keepEvent(*state.Draft, Env, v1.Object, bool) error {
+	return refuse.Conflict("events record what happened, and cannot be deleted; the newest %d are kept", state.MaxEvents)
+}
+
+// UserOf names an object that refers to this one, or is empty.
+func UserOf(r state.Reader, ref v1.Ref) string {
+	return userOf(r, func(use kinds.Use) bool { return use.Ref == ref })
+}
+
+func userOf(r state.Reader, matches func(kinds.Use) bool) string {
+	for _, resource := range v1.Resources() {
+		uses := kinds.Of(resource.Kind).Uses
+		if uses == nil {
+			continue
+		}
+		for o := range state.Objects(resource.Kind).All(r) {
+			if slices.ContainsFunc(uses(o), matches) {
+				return v1.RefOf(o).String()
+			}
 		}
 	}
 	return ""
@@ -92,6 +107,3 @@ func removeFleet(d *state.Draft, env Env, stored v1.Owner, how v1.Removal, overr
 	fleet.TearDown(d, stored, how, env.Now)
 	return nil
 }
-
-// InUse reports whether anything that r holds refers to a class, bundle or Secret.
-func InUse(r state.Reader, o v1.Object) bool { return userOf(r, o) != "" }

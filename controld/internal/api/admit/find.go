@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -32,4 +33,12 @@ func suggestion(r state.Reader, ref v1.Ref) string {
 		return fmt.Sprintf(" (did you mean %s?)", nearest)
 	}
 	return ""
+}
+
+// missing refuses a reference to an object that does not exist.
+func missing(r state.Reader, at *field.Path, ref v1.Ref) *field.Error {
+	if state.Objects(ref.Kind).Get(r, ref.Name) != nil {
+		return nil
+	}
+	return field.Invalid(at, ref.Name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, suggestion(r, ref)))
 }

@@ -10,12 +10,10 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-// prunable are the kinds that manifests declare, users before what they use. Slots are never among them.
-var prunable = []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindNotifier, v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
 
 // Prune deletes what matches a selector and is not among an apply's items, as Delete
 // would, but a fleet only once the new ones among the items serve. It leaves what is still in use, and says by what. Only, if not
@@ -32,14 +30,16 @@ func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only
 			successors = append(successors, item.Ref)
 		}
 	}
-	for _, kind := range prunable {
-		for _, o := range state.Objects(kind).List(d.Within(only)) {
+	prunable := slices.DeleteFunc(v1.Resources(), func(r v1.Resource) bool { return !r.Declared })
+	slices.SortStableFunc(prunable, func(a, b v1.Resource) int { return kinds.Of(a.Kind).DeleteOrder - kinds.Of(b.Kind).DeleteOrder })
+	for _, resource := range prunable {
+		for _, o := range state.Objects(resource.Kind).List(d.Within(only)) {
 			p := v1.Pruned{Ref: v1.RefOf(o)}
 			if applied[p.Ref] || len(o.GetOwnerReferences()) > 0 || !selector.Matches(labels.Set(o.GetLabels())) {
 				continue
 			}
-			if _, isOwner := o.(v1.Owner); !isOwner {
-				if p.UsedBy = userOf(d.Within(only), o); p.UsedBy == "" && only != nil && InUse(d.Within(nil), o) {
+			if !resource.Owner {
+				if p.UsedBy = UserOf(d.Within(only), p.Ref); p.UsedBy == "" && only != nil && UserOf(d.Within(nil), p.Ref) != "" {
 					p.UsedBy = refuse.Unnamed
 				}
 			}

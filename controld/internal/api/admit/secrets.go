@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -29,7 +30,7 @@ func missingSecret(r state.Reader, spec *v1.TemplateSpec) *field.Error {
 func missingKey(r state.Reader, path *field.Path, name, key string) *field.Error {
 	ref, secret := v1.Ref{Kind: v1.KindSecret, Name: name}, state.Secrets.Get(r, name)
 	if secret == nil {
-		return field.Invalid(path.Child("name"), name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, suggestion(r, ref)))
+		return missing(r, path.Child("name"), ref)
 	}
 	if _, ok := secret.Data[key]; !ok {
 		return field.Invalid(path.Child("key"), key, fmt.Sprintf("%s has no key %q; it has %v", ref, key, secret.Status.Keys))
@@ -84,7 +85,7 @@ func (a *application) checkDroppedKeys(i int, old, updated *v1.Secret) {
 	if !slices.ContainsFunc(old.Status.Keys, dropped) {
 		return
 	}
-	if user := secretUser(a.d, func(f v1.SecretFile) bool { return f.Name == old.Name && dropped(f.Key) }); user != "" {
+	if user := userOf(a.d, func(u kinds.Use) bool { return u.Ref == v1.RefOf(old) && u.Key != "" && dropped(u.Key) }); user != "" {
 		const inUse = "it drops a key that %s still uses; take the key out of its spec first"
 		a.errs.AddShared(i, field.Forbidden(field.NewPath("data"), fmt.Sprintf(inUse, user)), fmt.Sprintf(inUse, refuse.Unnamed))
 	}
@@ -180,7 +181,8 @@ func spellOnChange(r state.Reader, old, o v1.Owner) {
 }
 
 // undoSecret gives a Secret the values that rolled out before its present ones.
-func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
+func undoSecret(d *state.Draft, env Env, o v1.Object, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
+	secret := o.(*v1.Secret)
 	ref, earlier := v1.RefOf(secret), state.EarlierSecrets.Get(d, secret.Name)
 	switch {
 	case action != v1.ActionUndo:
@@ -204,25 +206,4 @@ func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, re
 		result.Message, result.Owners = result.Message+", which is on its way to "+strings.Join(fleets, ", "), out.Owners
 	}
 	return result, err
-}
-
-// secretUser names a fleet, machine or notifier that reads a matching value, or is empty.
-func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
-	uses := func(spec *v1.TemplateSpec) bool { return slices.ContainsFunc(secretkeys.Files(spec), matches) }
-	for _, owner := range state.Fleets(r) {
-		if uses(&owner.SetSpec().Template.Spec) {
-			return v1.RefOf(owner).String()
-		}
-		for _, token := range secretkeys.OfQueries(owner) {
-			if matches(v1.SecretFile{Name: token.Name, Key: token.Key}) {
-				return v1.RefOf(owner).String()
-			}
-		}
-	}
-	for _, m := range state.Machines.List(r) {
-		if uses(&m.Spec.TemplateSpec) {
-			return v1.RefOf(m).String()
-		}
-	}
-	return notifierUsing(r, matches)
 }

@@ -156,7 +156,8 @@ func refuseOccupied(s *v1.Slot, m *v1.Machine) error {
 }
 
 // deleteSlot is the one order that deletes a volume.
-func deleteSlot(d *state.Draft, env Env, stored *v1.Slot) error {
+func deleteSlot(d *state.Draft, env Env, o v1.Object, _ bool) error {
+	stored := o.(*v1.Slot)
 	if m := slot.Holder(d, stored); m != nil {
 		return refuseOccupied(stored, m)
 	}
@@ -169,7 +170,8 @@ func deleteSlot(d *state.Draft, env Env, stored *v1.Slot) error {
 }
 
 // replaceMissing has a slot forget the volumes that have vanished, so that empty ones are made.
-func replaceMissing(d *state.Draft, stored *v1.Slot, action v1.Action) (v1.ActionResult, error) {
+func replaceMissing(d *state.Draft, _ Env, o v1.Object, action v1.Action, _ v1.ActionRequest) (v1.ActionResult, error) {
+	stored := o.(*v1.Slot)
 	ref, renewed := v1.RefOf(stored), new(*stored)
 	renewed.Status.Volumes = slices.DeleteFunc(slices.Clone(stored.Status.Volumes), func(v v1.VolumeStatus) bool { return v.Missing })
 	lost := len(stored.Status.Volumes) - len(renewed.Status.Volumes)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -66,13 +67,14 @@ func (s Scope) Filter() state.Filter {
 // the fleet's name and never by its own. Any other kind of object goes by its name.
 func (s Scope) Shows(whole state.Reader, record state.Record) bool {
 	switch r := record.(type) {
-	case *v1.Machine, *v1.Slot, v1.Owner:
-		return s.Matches(state.FleetOf(r.(v1.Object)).Name)
 	case *v1.ConfigRun:
 		return s.Matches(state.FleetBehind(whole, r.Spec.Target).Name)
 	case *v1.Event:
 		return r.Fleet.Name != "" && s.Matches(r.Fleet.Name) || r.Fleet.Name == "" && s.Reaches(whole, r.InvolvedObject)
 	case v1.Object:
+		if state.Ownable(kinds.NameOf(r)) {
+			return s.Matches(state.FleetOf(r).Name)
+		}
 		return s.Matches(r.GetName())
 	case *state.Blob:
 		return slices.Contains(r.Scopes, s.String()) || s.uses(whole, r.Name)

@@ -2,7 +2,6 @@ package auth
 
 import (
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -32,16 +31,16 @@ func (s Scope) Claim(whole state.Reader, o v1.Object) field.ErrorList {
 
 // references judges the names that need not exist yet, and so are looked up nowhere.
 func (s Scope) references(o v1.Object) (errs field.ErrorList) {
-	if owner, ok := o.(v1.Owner); ok {
-		for i, d := range owner.SetSpec().Template.Spec.Discovery {
-			if !s.Matches(d.Fleet) {
-				errs = append(errs, field.Forbidden(field.NewPath("spec", "template", "spec", "discovery").Index(i).Child("fleet"),
-					fmt.Sprintf("%s is outside your scope, %s; ask an admin to widen it", d.Fleet, s)))
-			}
-		}
+	named := admit.KindOf(v1.RefOf(o).Kind).Fleets
+	if named == nil {
+		return nil
 	}
-	if n, ok := o.(*v1.Notifier); ok && (len(n.Spec.Fleets) == 0 || slices.ContainsFunc(n.Spec.Fleets, func(p string) bool { return !s.Covers(p) })) {
-		errs = append(errs, field.Forbidden(field.NewPath("spec", "fleets"), fmt.Sprintf("it must list only fleets in your scope, and left out it means all; give %q", []string(s))))
+	for _, f := range named(o) {
+		if f.Pattern == "" {
+			errs = append(errs, field.Forbidden(f.At, fmt.Sprintf("it must list only fleets in your scope, and left out it means all; give %q", []string(s))))
+		} else if !s.Covers(f.Pattern) {
+			errs = append(errs, field.Forbidden(f.At, fmt.Sprintf("%s is outside your scope, %s; ask an admin to widen it", f.Pattern, s)))
+		}
 	}
 	return errs
 }
@@ -72,7 +71,7 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 		if c.Old != nil && !s.Shows(before, c.Old) || c.New != nil && !s.Shows(d, c.New) {
 			return refuse.Forbidden("this would change an object outside your scope, %s; ask an admin to make the change", s)
 		}
-		if slices.Contains(shared, c.Table) && admit.InUse(others, o) {
+		if r, _ := v1.FindResource(c.Table); r.Declared && !r.Owner && admit.UserOf(others, v1.RefOf(o)) != "" {
 			return refuse.Forbidden("%s is also used outside your scope, %s; ask an admin to make the change", v1.RefOf(o), s)
 		}
 		if errs := s.references(o); len(errs) > 0 && o.GetDeletionTimestamp() == nil && c.New != nil { // An undo can bring one back.
@@ -81,6 +80,3 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 	}
 	return nil
 }
-
-// shared are the kinds that a fleet can use without owning.
-var shared = []string{v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}

@@ -44,7 +44,12 @@ func Plan(before state.Reader, after *state.Draft, env admit.Env, out admit.Outc
 
 // Diff compares the parts of two objects that a manifest sets.
 func Diff(before, after v1.Object) []v1.FieldChange {
-	return revision.Diff("", admit.Declared(before), admit.Declared(after))
+	parts := func(o v1.Object) map[string]any {
+		parts := admit.Declared(o)
+		parts["metadata"] = v1.TemplateMeta{Labels: o.GetLabels(), Annotations: o.GetAnnotations()}
+		return parts
+	}
+	return revision.Diff("", parts(before), parts(after))
 }
 
 func ofFleet(before state.Reader, after *state.Draft, env admit.Env, out admit.Outcome, ref v1.Ref, catalog *cloud.Catalog) v1.OwnerPlan {

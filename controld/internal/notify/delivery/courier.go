@@ -16,7 +16,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/notify/backlog"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/secretkeys"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -55,7 +55,7 @@ func Run(ctx context.Context, store *state.Store, update Update) {
 // settingsOf changes with a notifier's spec or Secrets, so that a correction is tried at once.
 func settingsOf(view state.View, n *v1.Notifier) string {
 	key := fmt.Sprint(n.UID, " ", n.Generation)
-	for _, ref := range secretkeys.OfNotifier(n) {
+	for _, ref := range kinds.Uses(n) {
 		if secret := state.Secrets.Get(view, ref.Name); secret != nil {
 			key += fmt.Sprint(" ", secret.Generation)
 		}

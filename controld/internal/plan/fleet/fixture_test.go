@@ -15,8 +15,8 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
-	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -45,7 +45,7 @@ func newFixture(t testing.TB, kind string, edit func(v1.Owner)) *fixture {
 		spec.Strategy.Soak = new(v1.Duration)
 	}
 	edit(owner)
-	validation.Default(owner)
+	kinds.Default(owner)
 	x.save(owner, &state.History{})
 	return x
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
-	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -110,8 +110,8 @@ func (c referenceCase) run(t *testing.T) (got, want string) {
 	switch c.Kind {
 	case "limits":
 		owner := c.deployment(t).owner()
-		if len(validation.Validate(owner)) > 0 || c.Expect.Error {
-			return fmt.Sprint("refused: ", len(validation.Validate(owner)) > 0), fmt.Sprint("refused: ", c.Expect.Error)
+		if len(kinds.Validate(owner)) > 0 || c.Expect.Error {
+			return fmt.Sprint("refused: ", len(kinds.Validate(owner)) > 0), fmt.Sprint("refused: ", c.Expect.Error)
 		}
 		return fmt.Sprint(roster.BudgetOf(owner)), fmt.Sprint(roster.Budget{Surge: c.Expect.Surge, Unavailable: c.Expect.Unavailable})
 	case "scaleUp", "scaleDown", "rollingPass", "onDeletePass":
@@ -230,7 +230,7 @@ func (c referenceCase) domainChoice(t *testing.T) (got, want string) {
 	creating, machines := c.Kind == "domainForCreate", c.machines(t)
 	if len(c.Input.Domains) == 0 {
 		x := newFixture(t, v1.KindMachinePool, func(o v1.Owner) { o.SetSpec().Replicas = new(int32(1)) })
-		return fmt.Sprint("refused: ", len(validation.Validate(x.owner())) > 0), "refused: true"
+		return fmt.Sprint("refused: ", len(kinds.Validate(x.owner())) > 0), "refused: true"
 	}
 	outdated := func(m referenceMachine) bool { return creating && !m.UpToDate || m.Eligible }
 	x := newFixture(t, v1.KindMachinePool, func(o v1.Owner) {

@@ -18,7 +18,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
-	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -32,7 +32,7 @@ func enrolledEarly(t *testing.T) (*state.Draft, *plan.World, *v1.Machine) {
 	state.Clusters.Put(d, &state.Cluster{ID: "0123456789ab"})
 	set := &v1.MachineSet{TypeMeta: v1.TypeOf(v1.KindMachineSet), ObjectMeta: metav1.ObjectMeta{Name: "web"}}
 	set.Spec.Template.Spec.ProviderSpec.Value = &v1.Linode{Region: "east", LinodeSettings: v1.LinodeSettings{Type: "small", Image: "first"}}
-	validation.Default(set)
+	kinds.Default(set)
 	history := &state.History{}
 	if err := revision.Save(d, set, history, "", now); err != nil {
 		t.Fatal(err)

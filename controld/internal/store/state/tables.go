@@ -9,6 +9,7 @@ package state
 import (
 	"fmt"
 	"iter"
+	"reflect"
 	"slices"
 
 	memdb "github.com/hashicorp/go-memdb"
@@ -22,17 +23,17 @@ type Table[T Record] struct{ name string }
 // The tables. Their names are part of the stored formats, and those of API
 // objects are their kinds.
 var (
-	Pools       = table[v1.MachinePool](v1.KindMachinePool)
-	Deployments = table[v1.MachineDeployment](v1.KindMachineDeployment, byFleet)
-	Sets        = table[v1.MachineSet](v1.KindMachineSet, byFleet)
-	Machines    = table[v1.Machine](v1.KindMachine, byFleet, byUID)
-	Classes     = table[v1.MachineClass](v1.KindMachineClass)
-	Bundles     = table[v1.ConfigBundle](v1.KindConfigBundle)
-	Secrets     = table[v1.Secret](v1.KindSecret)
-	Runs        = table[v1.ConfigRun](v1.KindConfigRun)
-	Events      = table[v1.Event](v1.KindEvent)
-	Slots       = table[v1.Slot](v1.KindSlot, byFleet).since(2)
-	Notifiers   = table[v1.Notifier](v1.KindNotifier).since(2)
+	Pools       = Of[*v1.MachinePool]()
+	Deployments = Of[*v1.MachineDeployment]()
+	Sets        = Of[*v1.MachineSet]()
+	Machines    = Of[*v1.Machine]()
+	Classes     = Of[*v1.MachineClass]()
+	Bundles     = Of[*v1.ConfigBundle]()
+	Secrets     = Of[*v1.Secret]()
+	Runs        = Of[*v1.ConfigRun]()
+	Events      = Of[*v1.Event]()
+	Slots       = Of[*v1.Slot]()
+	Notifiers   = Of[*v1.Notifier]()
 
 	Clusters   = table[Cluster]("cluster")
 	Servers    = table[Server]("server")
@@ -76,13 +77,43 @@ func table[S any, T interface {
 	*S
 	Record
 }](name string, more ...*memdb.IndexSchema) Table[T] {
+	declare(name, func() Record { return T(new(S)) }, more...)
+	return Table[T]{name}
+}
+
+// Of returns the table of the API kind with this type.
+func Of[T v1.Object]() Table[T] { return Table[T]{reflect.TypeFor[T]().Elem().Name()} }
+
+var (
+	ownerKinds []string
+	ownedKinds = map[string]bool{}
+)
+
+// Every API kind has a table.
+func init() {
+	for _, r := range v1.Resources() {
+		var indexes []*memdb.IndexSchema
+		if r.Owner {
+			ownerKinds = append(ownerKinds, r.Kind)
+		}
+		if r.Owned {
+			ownedKinds[r.Kind], indexes = true, append(indexes, byFleet)
+		}
+		if r.Kind == v1.KindMachine {
+			indexes = append(indexes, byUID)
+		}
+		declare(r.Kind, func() Record { return r.New() }, indexes...)
+		tableLevels[r.Kind] = r.Level
+	}
+}
+
+func declare(name string, empty func() Record, more ...*memdb.IndexSchema) {
 	indexes := map[string]*memdb.IndexSchema{byName.Name: byName}
 	for _, index := range more {
 		indexes[index.Name] = index
 	}
 	schema.Tables[name] = &memdb.TableSchema{Name: name, Indexes: indexes}
-	newRecord[name] = func() Record { return T(new(S)) }
-	return Table[T]{name}
+	newRecord[name] = empty
 }
 
 // indexer indexes by a string without reflection.

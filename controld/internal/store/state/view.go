@@ -57,7 +57,7 @@ func FleetOf(o v1.Object) v1.Ref {
 // Fleets returns every top-level owner.
 func Fleets(r Reader) []v1.Owner {
 	var owners []v1.Owner
-	for _, kind := range []string{v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet} {
+	for _, kind := range ownerKinds {
 		for _, o := range Objects(kind).List(r) {
 			if len(o.GetOwnerReferences()) == 0 {
 				owners = append(owners, o.(v1.Owner))
@@ -99,14 +99,12 @@ func SlotsNamed(r Reader, fleet string) []*v1.Slot {
 }
 
 // Ownable reports whether an object of a kind can belong to a fleet of another name.
-func Ownable(kind string) bool {
-	return slices.Contains([]string{v1.KindMachine, v1.KindMachineSet, v1.KindMachineDeployment, v1.KindSlot, v1.KindConfigRun}, kind)
-}
+func Ownable(kind string) bool { return ownedKinds[kind] }
 
 // FleetBehind names the fleet that an object of an Ownable kind belongs to. It
 // is empty if the object does not exist, or is a dry run whose target has gone.
 func FleetBehind(r Reader, ref v1.Ref) v1.Ref {
-	if !Ownable(ref.Kind) && ref.Kind != v1.KindMachinePool {
+	if !Ownable(ref.Kind) && !slices.Contains(ownerKinds, ref.Kind) {
 		return v1.Ref{}
 	}
 	switch o := Objects(ref.Kind).Get(r, ref.Name).(type) {

@@ -1,10 +1,7 @@
-package api
+package admit
 
 import (
 	"encoding/json"
-	"errors"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -12,23 +9,11 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-func TestAKindIsServedOnlyOnceItSaysWhatRolesSee(t *testing.T) {
-	for _, resource := range v1.Resources() {
-		if shown[resource.Kind] == nil {
-			t.Errorf("%s is hidden; say in redact.go what each role may see of it", resource.Kind)
+func TestEveryKindHasItsDescriptor(t *testing.T) {
+	for _, r := range v1.Resources() {
+		if k := KindOf(r.Kind); k.write == nil || k.remove == nil || k.Show == nil {
+			t.Errorf("say in kinds.go how a %s is written and deleted, and what each role may see of it", r.Kind)
 		}
-	}
-	show := shown[v1.KindSecret]
-	delete(shown, v1.KindSecret)
-	defer func() { shown[v1.KindSecret] = show }()
-	answer := httptest.NewRecorder()
-	r := &request{Request: httptest.NewRequest(http.MethodGet, "/", nil), w: answer}
-	r.SetPathValue("plural", "secrets")
-	if _, err := r.ref(); !errors.Is(err, errNoRoute) {
-		t.Errorf("a hidden kind has a route: %v", err)
-	}
-	if err := resources(r); err != nil || strings.Contains(answer.Body.String(), "secrets") || !strings.Contains(answer.Body.String(), "machines") {
-		t.Errorf("discovery: %v, %s", err, answer.Body)
 	}
 }
 
@@ -54,7 +39,7 @@ func TestWhatEachRoleSees(t *testing.T) {
 			if role == v1.RoleViewer || kind == v1.KindSecret {
 				want = 0
 			}
-			if seen, _ := json.Marshal(shown[kind](o, role)); strings.Count(string(seen), "private") != want {
+			if seen, _ := json.Marshal(KindOf(kind).Show(o, role)); strings.Count(string(seen), "private") != want {
 				t.Errorf("a %s sees of a %s: %s", role, kind, seen)
 			}
 		}

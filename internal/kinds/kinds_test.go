@@ -1,24 +1,18 @@
-package table
+package kinds
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-func TestEveryKindFillsItsColumns(t *testing.T) {
-	for _, r := range v1.Resources() {
-		row := Row(r.New(), time.Now())
-		if len(row) < 3 || len(row) != len(Columns(r.Kind)) || slices.Contains(row, "") {
-			t.Errorf("%s: row %q", r.Kind, row)
-		}
-	}
-}
 
 func TestRowsCannotSteerATerminal(t *testing.T) {
 	row := Row(&v1.Event{Message: "a\x1b[2J\nb"}, time.Now())
@@ -37,5 +31,26 @@ func TestOwnerRowShowsTheWorstCondition(t *testing.T) {
 	}}
 	if got := strings.Join(Row(d, now)[:8], " "); got != "web 3 4 3 1 2 Stalled 5h" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestEveryKindHasItsRules(t *testing.T) {
+	for _, r := range v1.Resources() {
+		if Of(r.Kind).cells == nil || NameOf(r.New()) != r.Kind || r.Declared && Of(r.Kind).check == nil {
+			t.Fatalf("%s needs its columns and its checks in kinds.go, and a Go type of its own name", r.Kind)
+		}
+		data, _ := json.Marshal(r.New())
+		if o, _, errs := validation.Read(data, Default, func(v1.Object) field.ErrorList { return nil }); len(errs) > 0 || v1.RefOf(o).Kind != r.Kind {
+			t.Errorf("%s does not decode its own output: %v", r.Kind, errs)
+		}
+	}
+}
+
+func TestEveryKindFillsItsColumns(t *testing.T) {
+	for _, r := range v1.Resources() {
+		row := Row(r.New(), time.Now())
+		if len(row) < 3 || len(row) != len(Columns(r.Kind)) || slices.Contains(row, "") {
+			t.Errorf("%s: row %q", r.Kind, row)
+		}
 	}
 }

@@ -1,4 +1,4 @@
-package validation
+package kinds
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -141,7 +142,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	for says, data := range map[string]string{
 		"1 MiB":          `{"a":"` + strings.Repeat("x", v1.MaxObjectBytes) + `"}`,
 		"100 deep":       strings.Repeat(`{"a":`, 101) + "1" + strings.Repeat("}", 101),
-		"10000 entries":  strings.Replace(deployment, `"providerSpec"`, `"readiness":[{}`+strings.Repeat(",{}", maxEntries)+`],"providerSpec"`, 1),
+		"10000 entries":  strings.Replace(deployment, `"providerSpec"`, `"readiness":[{}`+strings.Repeat(",{}", 10000)+`],"providerSpec"`, 1),
 		"not valid JSON": "",
 	} {
 		if _, _, errs := Read([]byte(data)); len(errs) != 1 || !strings.Contains(errs[0].Detail, says) {
@@ -177,7 +178,7 @@ func TestDefaultsAreWrittenOnceAndReadBack(t *testing.T) {
 }
 
 func TestSecretKeepsValuesOnlyInData(t *testing.T) {
-	o, _, errs := Read(patched(t, "kind: Secret\nspec: null\ndata: {a: YQ==, b: YQ==}\nstringData: {b: new}\nmetadata: {annotations: {"+LastApplied+": new}}"))
+	o, _, errs := Read(patched(t, "kind: Secret\nspec: null\ndata: {a: YQ==, b: YQ==}\nstringData: {b: new}\nmetadata: {annotations: {"+validation.LastApplied+": new}}"))
 	s := o.(*v1.Secret)
 	if len(errs) > 0 || string(s.Data["a"]) != "a" || string(s.Data["b"]) != "new" || s.StringData != nil || len(s.Annotations) > 0 {
 		t.Errorf("got %+v, %v", s, errs)
@@ -186,20 +187,11 @@ func TestSecretKeepsValuesOnlyInData(t *testing.T) {
 
 func TestResolvedNeedsATypeInEachRegion(t *testing.T) {
 	l := &v1.Linode{LinodeSettings: v1.LinodeSettings{Image: "i"}, Regions: map[string]v1.LinodeSettings{"us-ord": {Type: "t"}}}
-	if errs := ValidateResolved(l, field.NewPath("v"), []string{"us-ord"}); len(errs) > 0 {
+	if errs := validation.ValidateResolved(l, field.NewPath("v"), []string{"us-ord"}); len(errs) > 0 {
 		t.Errorf("the override gives a type, yet %v", errs)
 	}
-	errs := ValidateResolved(l, field.NewPath("v"), []string{"us-ord", "us-iad"})
+	errs := validation.ValidateResolved(l, field.NewPath("v"), []string{"us-ord", "us-iad"})
 	if len(errs) != 1 || errs[0].Field != "v.type" || !strings.HasSuffix(errs[0].Detail, "for us-iad") {
 		t.Errorf("got %v", errs)
-	}
-}
-
-func TestEveryKindDecodesItsOwnOutput(t *testing.T) {
-	for _, r := range v1.Resources() {
-		data, _ := json.Marshal(r.New())
-		if d := decode(data); len(d.errs) > 0 || v1.RefOf(d.object).Kind != r.Kind {
-			t.Errorf("%s: %v", r.Kind, d.errs)
-		}
 	}
 }
