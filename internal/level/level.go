@@ -169,12 +169,19 @@ func child(path string, field reflect.StructField) string {
 
 // Advice follows the name of something that a cluster's level does not allow yet.
 func Advice(behind []string) string {
-	const text = "needs newer servers; "
+	if len(behind) == 0 {
+		return "is off until the leader has seen that every server is upgraded; try again in a moment"
+	}
+	return "needs newer servers; " + NextStep(behind)
+}
+
+// NextStep says how to let the level rise.
+func NextStep(behind []string) string {
 	switch len(behind) {
 	case 0:
-		return "needs the cluster's level to rise, which it is about to; try again in a moment"
+		return "they all are, so wait a moment"
 	case 1:
-		return text + "upgrade skein-controld on " + behind[0]
+		return "upgrade skein-controld on " + behind[0]
 	}
-	return text + "upgrade skein-controld on " + strings.Join(behind[:len(behind)-1], ", ") + " and " + behind[len(behind)-1]
+	return "upgrade skein-controld on " + strings.Join(behind[:len(behind)-1], ", ") + " and " + behind[len(behind)-1]
 }

@@ -21,7 +21,7 @@ func (r *Report) analysis(strategy *field.Path, s *v1.Strategy) {
 		return
 	}
 	if s.Canary == 0 {
-		r.Required(strategy.Child("canary"), "analysis judges a canary; say how many machines that is, such as canary: 1")
+		r.Required(strategy.Child("canary"), "analysis needs a canary; say how many machines that is, such as canary: 1")
 	}
 	r.Positive(at.Child("for"), a.For)
 	if len(a.Checks) == 0 {

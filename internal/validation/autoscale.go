@@ -53,9 +53,9 @@ func (r *Report) autoscale(at *field.Path, spec *v1.MachineDeploymentSpec) {
 	case len(a.Metrics)+len(a.Schedules) == 0:
 		r.Required(at.Child("metrics"), "give a metric, such as cpu: {target: 60}, or a schedule")
 	case *a.Min == 0 && !queried && len(a.Schedules) == 0:
-		r.Invalid(at.Child("min"), "with no machines there is nothing to measure, so the fleet could never wake; raise it to 1, or add a prometheus metric or a schedule")
+		r.Invalid(at.Child("min"), "with no machines there is nothing to measure, so the fleet could never scale up from 0; raise it to 1, or add a prometheus metric or a schedule")
 	case a.Predictive && len(a.Metrics) == 0:
-		r.Forbidden(at.Child("predictive"), "learns from metrics, and there are none; add one, or remove this")
+		r.Forbidden(at.Child("predictive"), "predictive scaling needs a metric, and there is none; add one, or remove this")
 	}
 	if r.TooMany(at.Child("metrics"), len(a.Metrics), maxMetrics) {
 		return

@@ -62,7 +62,7 @@ func (r *Report) secretHeaders(at *field.Path, headers host.HeaderSources, seen 
 	}
 	for _, name := range sortedKeys(headers) {
 		if strings.EqualFold(name, "host") {
-			r.Forbidden(at.Key(name), "a site's name is no secret; give it under headers")
+			r.Forbidden(at.Key(name), "the Host header cannot come from a Secret; give it under headers")
 			continue
 		}
 		r.headers(at, map[string]string{name: ""}, seen)

@@ -27,7 +27,7 @@ func (d *decoder) fill(data []byte) {
 
 func (d *decoder) value(path *field.Path, raw []byte, v reflect.Value) {
 	if string(raw) == "null" && v.Type() == reflect.TypeFor[*v1.Slots]() {
-		d.Invalid(path, "has no value, which could mean either; write `slots: {}` for slots that own nothing, or remove it")
+		d.Invalid(path, "has no value, so it is unclear whether the fleet has slots; write `slots: {}` for slots that own nothing, or remove it")
 	}
 	if string(raw) == "null" || d.full() {
 		return

@@ -147,7 +147,7 @@ func (r *Report) fallbackTypes(at *field.Path, s v1.LinodeSettings) {
 		if r.word(at.Index(i), name); name == "" {
 			r.Required(at.Index(i), "give a plan, such as g6-dedicated-2")
 		} else if name == s.Type || slices.Contains(s.FallbackTypes[:i], name) {
-			r.Invalid(at.Index(i), "%s has been tried by then; remove it", quote(name))
+			r.Invalid(at.Index(i), "%s is already the type or an earlier fallback type; remove it", quote(name))
 		}
 	}
 }

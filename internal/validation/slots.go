@@ -60,7 +60,7 @@ func (r *Report) slots(at *field.Path, spec *v1.MachineDeploymentSpec) {
 		r.Forbidden(at.Child("strategy", "rollingUpdate", "maxSurge"), "a slot holds one machine at a time, so there is no surge; remove it, and set maxUnavailable to 1 or more")
 	}
 	if spec.Health.KeepFailed.Count > 0 {
-		r.Forbidden(at.Child("health", "keepFailed", "count"), "a kept machine would keep its slot out of service; remove it, and use `skein protect` on a machine that you want to inspect")
+		r.Forbidden(at.Child("health", "keepFailed", "count"), "a failed machine that is kept would block its slot; remove it, and use `skein protect` on a machine that you want to inspect")
 	}
 	at = at.Child("slots")
 	if dns := spec.Slots.DNS; dns != nil {

@@ -40,7 +40,7 @@ func upkeepWarnings(o v1.Owner) (warnings []string) {
 			v1.RefOf(o), u.MaxLifetime, (math.Floor(life.Hours())+1)/max(life, time.Minute).Hours()))
 	}
 	if len(u.Windows) > 0 && u.MaxLifetime == 0 && u.Reboot != v1.RebootWhenRequired && u.Agent != v1.AgentAuto {
-		warnings = append(warnings, fmt.Sprintf("%s: spec.upkeep.windows binds only maxLifetime, reboot and agent, and none is set; rollouts and healing ignore it", v1.RefOf(o)))
+		warnings = append(warnings, fmt.Sprintf("%s: spec.upkeep.windows applies only to maxLifetime, reboot and agent, and none of them is set; rollouts and healing ignore it", v1.RefOf(o)))
 	}
 	return warnings
 }

@@ -13,7 +13,7 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-const outdatedCA = "the cluster has a new CA, which the one in this config vouches for; run `skein user refresh`, so that kubectl works and the old CA is no longer trusted"
+const outdatedCA = "the cluster has a new CA, which was signed by the one in this config; run `skein user refresh`, so that kubectl works and the old CA is no longer trusted"
 
 // CA returns, in PEM, the certificate that users should trust. After a rotation it differs from the config's.
 func (c *Client) CA(ctx context.Context) ([]byte, error) {

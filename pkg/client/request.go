@@ -39,7 +39,7 @@ type request struct {
 	optional bool
 	// slow marks a call that can rightly take long.
 	slow bool
-	// external marks a call whose plain 503 is about Linode or an agent, which another try will not mend.
+	// external marks a call whose plain 503 is about Linode or an agent, which another try will not fix.
 	external bool
 	// stream leaves the answer's body for the caller to read and close.
 	stream bool

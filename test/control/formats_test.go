@@ -152,6 +152,7 @@ func (c cluster) holds(fixture string) {
 		}
 	}
 	c.skein("events", "admin froze the cluster")
+	c.skein("audit", "froze the cluster")
 	c.skein("rollout history pool/workers", "1")
 	c.Must(equal("warnings of a backup, which reads every bundle", c.Skein("cluster", "snapshot", "again.snap").Stderr, ""))
 	if filepath.Base(fixture) == "format1" {

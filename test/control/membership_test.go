@@ -127,7 +127,7 @@ func TestAPlannedHandoverFailsNoRequest(t *testing.T) {
 	load := c.startTraffic()
 	c.awaitMore(load)
 	chosen := c.Followers()[1]
-	c.skein("cluster transfer-leader "+chosen.Name, "server "+chosen.Name+" leads")
+	c.skein("cluster transfer-leader "+chosen.Name, "server "+chosen.Name+" is now the leader")
 	c.Must(equal("the leader", c.Leader().Name, chosen.Name))
 	c.skein("cluster transfer-leader")
 	c.Must(equal("the leader stayed", c.Leader() == chosen, false))
@@ -236,6 +236,6 @@ func TestFailedTransfersLeaveTheLeaderAbleToLeadAgain(t *testing.T) {
 	c.write("meanwhile", 1)
 	first.Resume()
 	c.write("meanwhile", 1)
-	c.shows("cluster transfer-leader "+first.Name, "server "+first.Name+" leads")
+	c.shows("cluster transfer-leader "+first.Name, "server "+first.Name+" is now the leader")
 	c.write("afterwards", 1)
 }

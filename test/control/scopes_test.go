@@ -147,13 +147,13 @@ func TestAScopedUserGetsAtNothingByNamingIt(t *testing.T) {
 		"{apiVersion: skein.dev/v1, kind: Notifier, metadata: {name: shop}, spec: {url: {secret: {name: shop, key: key}}}}":                                    "only fleets in your scope",
 		strings.Replace(fleetOf("shop-2", 0, "shop", ""), "template: {", "template: {metadata: {labels: {skein.dev/pool: bank, skein.dev/slot: bank-0}}, ", 1): "skein.dev/",
 		fleetOf("bank", 0, "shop", ""): "outside your scope",
-		strings.Replace(fleetOf(set, 0, "shop", ""), "MachineDeployment", "MachineSet", 1):                                                "not free",
+		strings.Replace(fleetOf(set, 0, "shop", ""), "MachineDeployment", "MachineSet", 1):                                                "already in use",
 		"{apiVersion: skein.dev/v1, kind: ConfigBundle, metadata: {name: shop-2}, spec: {engine: exec, digest: '" + theirs.digest + "'}}": "no bundle with this digest",
 	} {
 		c.expect(apply(manifest), 1, want)
 	}
 	c.expect(c.as(config, "get machine/"+theirs.machine), 1, "not found")
-	c.expect(c.as(config, "adopt 1 --into deployment/shop"), 1, "needs a user who has none")
+	c.expect(c.as(config, "adopt 1 --into deployment/shop"), 1, "needs a user without a scope")
 	// Whoever has the files may have the bundle.
 	c.expect(apply("{apiVersion: skein.dev/v1, kind: ConfigBundle, metadata: {name: shop-2}, spec: {engine: exec, path: bank}}"), 0)
 

@@ -46,11 +46,11 @@ spec:
 	b.reads("8/8")
 	c.Apply(strings.Replace(edge, "g6-nanode-1", "g6-standard-1", 1), "--message", "More memory for the cache")
 	c.Must(os.Remove(healthy))
-	b.reads("Something needs a look", "accepting", "Analysing")
+	b.reads("Something needs attention", "accepting", "Analysing")
 	b.look("overview")
 
 	b.click("machinepool/edge")
-	b.reads("Revision 2", "Earlier revision", "us-iad", "The checks have held", "Load: prometheus", "More memory for the cache", "+ g6-standard-1")
+	b.reads("Revision 2", "Earlier revision", "us-iad", "The checks have passed", "Load: prometheus", "More memory for the cache", "+ g6-standard-1")
 	b.look("fleet")
 	b.visit("/deployment/db", "Slots", "accepting")
 	b.click("db-0")

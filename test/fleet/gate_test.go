@@ -76,7 +76,7 @@ func TestWaitSucceedsOnlyIfWhatWasAppliedRunsEverywhere(t *testing.T) {
 	c.skein("rollout resume deployment/web --wait")
 
 	c.skein("standby " + ref(machines[0]))
-	c.expect(c.TryApply(c.site("two"), "--wait"), 1, "left some behind", machines[0].Name+" (in standby)")
+	c.expect(c.TryApply(c.site("two"), "--wait"), 1, "may not update some of its machines", machines[0].Name+" (in standby)")
 	c.Must(c.pages(machines, counts{"one": 1, "two": 2})())
 	c.skein("activate " + ref(machines[0]))
 	c.eventually(c.pages(machines, counts{"two": 3}))

@@ -92,6 +92,6 @@ func TestAFailedRunThatBreaksItsMachineIsMendedAndHoldsUpNoOther(t *testing.T) {
 	c.awaitEvent("Mending", "returns in place")
 	c.eventually(c.pages(machines, counts{"good": 3}))
 	c.says("deployment/web", "MachineFailed")
-	c.expect(c.plan(rolledSecret("second")), 0, "revision 2 is tried again")
+	c.expect(c.plan(rolledSecret("second")), 0, "tries revision 2 again")
 	c.ledger(3, 0)
 }

@@ -135,12 +135,12 @@ func TestAVolumeGrowsInItsMachinesTurn(t *testing.T) {
 	c.Must(equal("calls for single settled volumes", c.Linode.Ledger().Count(linodesim.OpGetVolume), before.Count(linodesim.OpGetVolume)))
 
 	for text, manifest := range map[string]string{
-		"cannot shrink":           sized(20).String(),
-		"goes only with its slot": edit(sized(30), "my-data", "other"),
-		"scale it to 0 first":     owner{Name: "db", Replicas: 2}.String(),
-		"a slot cannot move":      edit(sized(30), "us-ord", "us-iad"),
-		"when it is created":      edit(sized(30), "slots: {", "slots: {reservedIP: true, "),
-		"under running machines":  edit(sized(30), "sizeGB: 30", "sizeGB: 30, mountPath: /srv/data"),
+		"cannot shrink":              sized(20).String(),
+		"deleted only with its slot": edit(sized(30), "my-data", "other"),
+		"scale it to 0 first":        owner{Name: "db", Replicas: 2}.String(),
+		"a slot cannot move":         edit(sized(30), "us-ord", "us-iad"),
+		"when it is created":         edit(sized(30), "slots: {", "slots: {reservedIP: true, "),
+		"while machines are running": edit(sized(30), "sizeGB: 30", "sizeGB: 30, mountPath: /srv/data"),
 	} {
 		c.expect(c.TryApply(manifest), 1, text)
 	}

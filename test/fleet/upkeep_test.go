@@ -42,7 +42,7 @@ func TestAFleetIsRebootedOnceAcrossAFailover(t *testing.T) {
 		c.Must(equal("drained first, and resumed", !drained.IsZero() && !drained.After(reboot.Time), true))
 	}
 	c.skein("agents upgrade --wait", "every agent is at")
-	c.refused("reboot deployment/web --force", "only for the reboot of one machine")
+	c.refused("reboot deployment/web --force", "only to the reboot of one machine")
 }
 
 func TestUpkeepRebootsOnRequestAndHoldsForAMachineThatStaysAway(t *testing.T) {

@@ -123,7 +123,7 @@ func TestHostADryRunChangesNothingAndSaysWhatItTried(t *testing.T) {
 	wantText(t, dryRun("ansible", "site.yml", tasks, ""), "1 machine: Clean on", "exit 0")
 	const unjudged = "- {hosts: all, gather_facts: false, tasks: [{name: migrate, command: 'true'}]}\n"
 	said := dryRun("ansible", "site.yml", unjudged, "")
-	if wantText(t, said, "? Task[migrate] was not judged", "exit 0"); strings.Contains(said, "Clean") {
+	if wantText(t, said, "? Task[migrate] could not be checked", "exit 0"); strings.Contains(said, "Clean") {
 		t.Errorf("it reads as an all-clear: %s", said)
 	}
 	var run v1.ConfigRun

@@ -91,7 +91,7 @@ func TestServersGoUpOneAtATimeUnderARunningFleet(t *testing.T) {
 	stop()
 	c.Must(says(c.Skein("cluster", "status", "-o", "json"), 0, fmt.Sprint(`"level": `, level.Newest)))
 	c.Must(says(c.Skein("events"), 0, "LevelRaised", "ran exec on 2 machines"))
-	c.Must(says(c.Skein("audit"), 0, `ran exec ["echo" "in-between"] on 2 machines`))
+	c.Must(says(c.Skein("audit"), 0, "created machinedeployment/web", `ran exec ["echo" "in-between"] on 2 machines`))
 	c.Apply(c.web(4), "--wait") // The previous release did not store the word Rewrite, so this one apply does.
 	c.Must(says(c.TryApply(c.web(4), "--wait"), 0, "configbundle/site unchanged", "machinedeployment/web unchanged"))
 

@@ -72,7 +72,7 @@ func (a *app) act(ctx context.Context, spec action, ref v1.Ref, options v1.Actio
 func (a *app) converge() *cobra.Command {
 	return a.waiting(a.action(action{
 		verb: v1.ActionConverge, kinds: fleetKinds,
-		help:    "Apply the current bundle again, to repair drift\n\nMachines move in place, maxParallel at a time, stopping at the first failure.\nOne machine that is named waits for its turn, and keeps the bundle and the\nSecrets that it has.",
+		help:    "Apply the current bundle again, to repair drift\n\nMachines move in place, maxParallel at a time, stopping at the first failure.\nIf you name one machine, it waits until the budget allows, and keeps the bundle\nand the Secrets that it has.",
 		example: "  skein converge deployment/web --wait\n  skein converge machine/web-x7k2p",
 		force:   "under drainFirst, drain one machine even if too few would be left available",
 	}, new(v1.ActionRequest)))

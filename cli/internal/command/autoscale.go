@@ -48,7 +48,7 @@ prints the cost, the time spent short of machines, and a chart.`, `
 	flags.StringVar(&o.zone, "time-zone", "UTC", "the `zone` of the trace's times that name none")
 	flags.Var(&o.boot, "boot", "how long a new machine takes to become ready")
 	flags.Float64Var(&o.price, "price", 0, "a machine's monthly price in `dollars`, for the cost and for maxMonthlyCost")
-	return group("autoscale", "Rehearse autoscaling", `
+	return group("autoscale", "Try an autoscaling policy on a recorded load", `
   skein autoscale replay -f web.yaml --trace requests.csv`, a.reading(cmd))
 }
 
@@ -120,8 +120,8 @@ func readTrace(o replayOptions) (replay.Trace, error) {
 	return trace, nil
 }
 
-// freshen replaces stored readings, which may be an hour old, with the leader's. Without a leader they stay.
-func (a *app) freshen(ctx context.Context, objects ...v1.Object) {
+// refreshAutoscale replaces stored readings, which may be an hour old, with the leader's. Without a leader they stay.
+func (a *app) refreshAutoscale(ctx context.Context, objects ...v1.Object) {
 	stored := map[v1.Ref]*v1.OwnerStatus{}
 	for _, o := range objects {
 		if owner, ok := o.(v1.Owner); ok && v1.AutoscaleOf(owner) != nil {

@@ -18,14 +18,14 @@ import (
 )
 
 func (a *app) cluster() *cobra.Command {
-	return group("cluster", "Look after the servers, keys, backups and strays", `
+	return group("cluster", "Manage the servers, keys, backups and strays", `
   skein cluster status
   skein cluster snapshot backup.snap`,
 		a.clusterStatus(), a.clusterToken(), a.clusterRemove(), a.clusterTransfer(), a.clusterSnapshot(), a.clusterStrays(),
 		a.rotateKey(), a.rotateCA(), a.clusterCA(),
 		a.operation(client.Freeze, "Stop all Linode writes and agent orders\n\nMachines keep running. Manifests can still be applied, and take effect after\nskein cluster resume."),
 		a.operation(client.Resume, "End a freeze\n\nAfter a restore, look at skein cluster strays first."),
-		a.operation(client.RotateGossipKey, "Change the key that encrypts gossip, without splitting the pool"))
+		a.operation(client.RotateGossipKey, "Change the key that encrypts gossip, with no interruption"))
 }
 
 func (a *app) operate(ctx context.Context, op client.Operation, request v1.ClusterRequest) error {

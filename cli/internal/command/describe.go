@@ -34,7 +34,7 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 	if err != nil {
 		return d, err
 	}
-	a.freshen(ctx, object)
+	a.refreshAutoscale(ctx, object)
 	family, events := map[v1.Ref]bool{ref: true}, eventsOf(ref)
 	var others []v1.Object
 	if label := ownerLabel(ref.Kind); label != "" {

@@ -17,7 +17,7 @@ import (
 const doctorPatience = 4700 * time.Millisecond
 
 func (a *app) doctor() *cobra.Command {
-	cmd := a.onChange("doctor [-f FILE|DIR|-]", `Check the servers and the Linode account, before you pay for a mistake
+	cmd := a.onChange("doctor [-f FILE|DIR|-]", `Check the servers and the Linode account for problems
 
 The servers check their tokens' scopes and expiry, the account's settings, all
 that the fleets refer to, and their own clocks, settings, agent packages and

@@ -29,7 +29,7 @@ func (a *app) dryRun() *cobra.Command {
 	)
 	cmd := a.onObject(fleetKinds, "dry-run KIND/NAME", `Ask machines what their configuration would change
 
-Machines with the same outcome are grouped, odd ones first. It exits 0 if all
+Machines with the same outcome are grouped, rarest first. It exits 0 if all
 are clean, 2 if changes are pending, and 1 if any is Failed, Busy or
 Unreachable. The code really runs on each machine, in its engine's check mode.
 --diff and unapplied code need an operator, or a planner with --may-run-code.`, `

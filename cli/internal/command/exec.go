@@ -40,7 +40,7 @@ func (a *app) exec() *cobra.Command {
 	cmd = newCommand("exec KIND/NAME | -l SELECTOR -- COMMAND…", `Run a command on machines, and group equal answers
 
 It runs as root, with no shell and no input, at most once on each machine. It
-drains nothing and knows no budget but --parallel. Failures and rare answers
+drains nothing, and only --parallel limits it. Failures and rare answers
 come first, and lines of stderr start with "!". Ctrl-C ends what is running.
 It exits 1 unless every machine exited 0. It also exits 1 if it is given input,
 or if a stream was cut at 32 KiB.`, `

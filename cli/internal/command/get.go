@@ -139,7 +139,7 @@ func (a *app) watch(ctx context.Context, kind string, selector client.Selector) 
 		case change.Type == client.Synced:
 			synced = true
 		case change.Type == client.Deleted && kind == v1.KindEvent:
-			// An event that expires is no news.
+			// The expiry of an event is not worth a line.
 		case a.encoded():
 			if a.output.value == "yaml" {
 				a.out.Printf("---\n")

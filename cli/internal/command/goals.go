@@ -140,7 +140,7 @@ func (g readyGoal) ready(want v1.OwnerGeneration, seen mirror) (bool, error) {
 		return true, nil
 	}
 	if c != nil && c.Reason == v1.ProgressComplete && status.Rollout != nil {
-		return false, fmt.Errorf("%s has reached every machine that it may touch, and left some behind:%s\nSee: skein describe %[1]s", want.Ref, otherWaits(status, ""))
+		return false, fmt.Errorf("the rollout of %s has ended, but Skein may not update some of its machines:%s\nSee: skein describe %[1]s", want.Ref, otherWaits(status, ""))
 	}
 	if c == nil || c.Status != metav1.ConditionFalse || trueCondition(o, v1.ConditionPaused) != nil {
 		return false, nil

@@ -20,6 +20,6 @@ the receiver does not accept it.`, `
 		}
 		return err
 	})
-	return group("notifier", "Try the notifiers that send word to webhooks and Slack", `
+	return group("notifier", "Test the notifiers that send messages to webhooks and Slack", `
   skein notifier test ops`, test)
 }

@@ -25,7 +25,7 @@ type requestFlags struct {
 func (f *requestFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.prune, "prune", false, "also delete what matches -l and is not in the files")
 	cmd.Flags().StringVarP(&f.selector, "selector", "l", "", "the `labels` of what --prune may delete, such as app=shop")
-	cmd.Flags().StringVar(&f.message, "message", "", "`text` to show in the rollout's history; it rolls nothing")
+	cmd.Flags().StringVar(&f.message, "message", "", "`text` to show in the rollout's history; it starts no rollout")
 }
 
 func (a *app) fillRequest(c *change, f requestFlags) error {
@@ -34,7 +34,7 @@ func (a *app) fillRequest(c *change, f requestFlags) error {
 	case err != nil:
 		return fmt.Errorf("-l: %w; write a selector such as app=shop", err)
 	case f.prune && selector.Empty():
-		return errors.New("--prune needs -l, such as -l app=shop, to say which objects these files stand for")
+		return errors.New("--prune needs -l, such as -l app=shop, to say which objects it may delete")
 	case !f.prune && f.selector != "":
 		return errors.New("-l only says what --prune may delete; add --prune, or remove -l")
 	}

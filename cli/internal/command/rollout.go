@@ -18,12 +18,12 @@ func (a *app) rollout() *cobra.Command {
 		a.rolloutStatus(), a.rolloutHistory(), a.rolloutUndo(),
 		a.action(action{
 			verb: v1.ActionPause, kinds: ownerKinds,
-			help:    "Hold a rollout where it is\n\nScaling and healing go on.",
+			help:    "Pause a rollout\n\nScaling, and the replacement of unhealthy machines, continue.",
 			example: "  skein rollout pause deployment/web",
 		}, new(v1.ActionRequest)),
 		a.waiting(a.action(action{
 			verb: v1.ActionResume, kinds: ownerKinds,
-			help:    "Go on after a pause, a canary or a stall",
+			help:    "Continue a rollout after a pause, a canary or a stall",
 			example: "  skein rollout resume deployment/web --wait",
 		}, new(v1.ActionRequest))),
 		a.waiting(a.action(action{
@@ -73,7 +73,7 @@ func (a *app) rolloutUndo() *cobra.Command {
 	options := new(v1.ActionRequest)
 	cmd := a.action(action{
 		verb: v1.ActionUndo, kinds: append(slices.Clone(ownerKinds), v1.KindSecret),
-		help:     "Return to an earlier revision, or to a Secret's earlier value\n\nIt restores the class and the bundle as that revision pinned them. A Secret\ngets the value that last rolled out before its present one. Change your\nmanifest too, or its next apply rolls forward again.",
+		help:     "Return to an earlier revision, or to a Secret's earlier value\n\nIt restores the class and the bundle as that revision pinned them. A Secret\ngets the value that last rolled out before its current one. Change your\nmanifest too, or its next apply rolls forward again.",
 		example:  "  skein rollout undo deployment/web\n  skein rollout undo deployment/web --to-revision 3 --wait\n  skein rollout undo secret/db --wait",
 		question: "This may replace the machines of %s. Undo?",
 	}, options)

@@ -42,7 +42,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root.SetArgs(append([]string{}, args...))
 	cmd, err := root.ExecuteContextC(ctx)
 	if old, ok := errors.AsType[*client.TooOldError](err); ok {
-		err = nameNovelty(cmd, *old)
+		err = nameTooNew(cmd, *old)
 	}
 	if a.client != nil {
 		a.client.Close()
@@ -63,8 +63,8 @@ func (a *app) run(ctx context.Context, args []string) int {
 	return 1
 }
 
-// nameNovelty names the command, or its flag, that needs newer servers.
-func nameNovelty(cmd *cobra.Command, old client.TooOldError) error {
+// nameTooNew names the command, or its flag, that needs newer servers.
+func nameTooNew(cmd *cobra.Command, old client.TooOldError) error {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
 		if strings.EqualFold(strings.ReplaceAll(f.Name, "-", ""), old.Option) {
 			old.What = "--" + f.Name
@@ -103,9 +103,9 @@ plan --detailed-exitcode exit 2.`
 		}
 	}
 	section("Declare", a.validate(), a.plan(), a.apply(), a.scale(), a.autoscale(), a.delete(), a.create(), a.edit(), a.label(), a.annotate())
-	section("Look", a.status(), a.ui(), a.get(), a.describe(), a.explain(), a.waitFor(), a.events(), a.logs(), a.inventory(), a.doctor())
+	section("Inspect", a.status(), a.ui(), a.get(), a.describe(), a.explain(), a.waitFor(), a.events(), a.logs(), a.inventory(), a.doctor())
 	section("Roll out", a.rollout(), a.dryRun(), a.converge())
-	section("Tend machines", a.exec(), a.ssh(), a.reboot(), a.agents(), a.replace(), a.standby(), a.activate(), a.protect(true), a.protect(false), a.adopt(), a.release())
+	section("Maintain machines", a.exec(), a.ssh(), a.reboot(), a.agents(), a.replace(), a.standby(), a.activate(), a.protect(true), a.protect(false), a.adopt(), a.release())
 	section("Administer", a.cluster(), a.user(), a.whoAmI(), a.audit(), a.notifier())
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {

@@ -27,12 +27,12 @@ end, those backups are kept until you copy the new key and run it with --copied.
 		if copied {
 			return a.operate(ctx, client.RotateKey, v1.ClusterRequest{Copied: true})
 		}
-		if err := a.confirm(ctx, "Older backups need the present cluster.key, and the servers will keep no copy. Do you have one?"); err != nil {
+		if err := a.confirm(ctx, "Older backups need the current cluster.key, and the servers will keep no copy. Do you have one?"); err != nil {
 			return err
 		}
 		return a.changeKey(ctx)
 	}))
-	cmd.Flags().BoolVar(&copied, "copied", false, "rotate nothing, and say that you have a copy of the present key")
+	cmd.Flags().BoolVar(&copied, "copied", false, "rotate nothing, and say that you have a copy of the current key")
 	return a.asking(a.timed(cmd))
 }
 
@@ -68,10 +68,11 @@ Keep your copy of the old key, %s, for as long as you keep a backup from before 
 
 func (a *app) rotateCA() *cobra.Command {
 	var request v1.ClusterRequest
-	cmd := newCommand("rotate-ca", `Replace the CA that vouches for servers and agents
+	cmd := newCommand("rotate-ca", `Replace the CA that signs the certificates of servers and agents
 
 Every server must be running. Each agent renews its certificate, and the old CA
-is retired once all have. An agent that is away is waited for, and named.
+is retired once all have. The rotation waits for a disconnected agent, and
+skein cluster status names it.
 
 skein goes on working with its old config. kubectl and Prometheus need the new
 CA: to give it to them with no gap, start with --hold.`, `
@@ -92,8 +93,8 @@ CA: to give it to them with no gap, start with --hold.`, `
 		return nil
 	}))
 	cmd.Flags().BoolVar(&request.Hold, "hold", false, "keep both CAs working until --finish")
-	cmd.Flags().BoolVar(&request.Finish, "finish", false, "end the hold of the rotation that is under way")
-	cmd.Flags().BoolVar(&request.Force, "force", false, "end that rotation without the agents that it waits for; one of the first release is then cut off")
+	cmd.Flags().BoolVar(&request.Finish, "finish", false, "finish a rotation that was started with --hold")
+	cmd.Flags().BoolVar(&request.Force, "force", false, "finish that rotation without the agents that it waits for; an agent of the first release can then no longer connect")
 	cmd.MarkFlagsMutuallyExclusive("hold", "finish")
 	cmd.MarkFlagsMutuallyExclusive("hold", "force")
 	return a.waiting(cmd)
@@ -159,7 +160,7 @@ func (a *app) clusterCA() *cobra.Command {
 }
 
 func (a *app) userRefresh() *cobra.Command {
-	return newCommand("refresh", `Put the cluster's present CA into this config file
+	return newCommand("refresh", `Put the cluster's current CA into this config file
 
 Any user can run it, after skein cluster rotate-ca. The credential stays.`, "  skein user refresh", between(0, 0), func(ctx context.Context, _ []string) (err error) {
 		path := a.configPath

@@ -21,7 +21,7 @@ func (a *app) clusterStrays() *cobra.Command {
 	cmd := newCommand("strays", `List, adopt or delete what differs from Linode
 
 An Unknown instance has the cluster's tag and no machine; it is billed, and
-Skein never deletes it unasked. A Missing one has a machine, and Linode does
+Skein never deletes it by itself. A Missing one has a machine, and Linode does
 not list it. Volumes and reserved addresses are listed likewise; delete those
 in Cloud Manager.`, `
   skein cluster strays

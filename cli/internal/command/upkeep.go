@@ -21,9 +21,9 @@ func (a *app) reboot() *cobra.Command {
 	var options v1.ActionRequest
 	cmd := a.onObject(fleetKinds, "reboot KIND/NAME", `Drain and reboot machines, within the budget
 
-Each is drained, rebooted by Linode and returned to service before its place
-goes to the next. With maxUnavailable 0, an extra machine stands in meanwhile.
-A machine that does not come back keeps its place, so no more are rebooted.`, `
+Each machine is drained, rebooted by Linode and returned to service, and counts
+against the budget until then. So machines that do not come back stop the
+reboots. With maxUnavailable 0, an extra machine stands in meanwhile.`, `
   skein reboot deployment/web --wait
   skein reboot deployment/web --cancel
   skein reboot machine/web-x7k2p --force`, func(ctx context.Context, ref v1.Ref) error {
@@ -32,10 +32,10 @@ A machine that does not come back keeps its place, so no more are rebooted.`, `
 				return err
 			}
 		}
-		return a.tend(ctx, v1.ActionReboot, v1.ChoreReboot, options, ref)
+		return a.orderUpkeep(ctx, v1.ActionReboot, v1.ChoreReboot, options, ref)
 	})
-	cmd.Flags().BoolVar(&options.Cancel, "cancel", false, "reboot no more, and leave any that has not come back to healing")
-	cmd.Flags().BoolVar(&options.Force, "force", false, "reboot one machine now, with no drain and whatever the budget")
+	cmd.Flags().BoolVar(&options.Cancel, "cancel", false, "start no more reboots; a machine that has not come back is then treated as unhealthy")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "reboot one machine now, without a drain, and ignoring the budget")
 	return a.waiting(a.asking(cmd))
 }
 
@@ -44,8 +44,8 @@ func (a *app) agents() *cobra.Command {
 	upgrade := newCommand("upgrade [KIND/NAME]", `Install the servers' agent package on machines, within the budget
 
 Workloads keep running. If a new agent does not connect, its machine puts the
-former one back, and the fleet's upgrade stops. With no object it orders every
-fleet. It exits 1 if it has to pass over a machine.`, `
+former one back, and the fleet's upgrade stops. With no object it upgrades every
+fleet. It exits 1 if it has to skip a machine.`, `
   skein agents upgrade deployment/web --wait
   skein agents upgrade`, between(0, 2), a.online(func(ctx context.Context, args []string) error {
 		if len(args) > 0 {
@@ -53,7 +53,7 @@ fleet. It exits 1 if it has to pass over a machine.`, `
 			if err != nil {
 				return err
 			}
-			return a.withNearest(ctx, ref, a.tend(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, options, ref))
+			return a.withNearest(ctx, ref, a.orderUpkeep(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, options, ref))
 		}
 		owners, err := a.listAll(ctx, ownerKinds, client.Selector{}, false)
 		if err != nil {
@@ -68,15 +68,15 @@ fleet. It exits 1 if it has to pass over a machine.`, `
 		if len(fleets) == 0 {
 			a.log.Printf("There are no fleets.\n")
 		}
-		return a.tend(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, options, fleets...)
+		return a.orderUpkeep(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, options, fleets...)
 	}))
 	upgrade.ValidArgsFunction = a.completeObjects(fleetKinds)
 	upgrade.Flags().BoolVar(&options.Cancel, "cancel", false, "start no more upgrades")
 	return group("agents", "Upgrade the machines' agents", "  skein agents upgrade --wait", a.waiting(upgrade))
 }
 
-// tend orders a chore on each target, and then waits for each.
-func (a *app) tend(ctx context.Context, verb v1.Action, chore v1.Chore, options v1.ActionRequest, targets ...v1.Ref) error {
+// orderUpkeep orders a chore on each target, and then waits for each.
+func (a *app) orderUpkeep(ctx context.Context, verb v1.Action, chore v1.Chore, options v1.ActionRequest, targets ...v1.Ref) error {
 	var goals []*choreGoal
 	var skipped []string
 	for _, target := range targets {
@@ -90,7 +90,7 @@ func (a *app) tend(ctx context.Context, verb v1.Action, chore v1.Chore, options 
 	}
 	var failures []error
 	if len(skipped) > 0 {
-		failures = append(failures, fmt.Errorf("passed over %s", strings.Join(skipped, "\npassed over ")))
+		failures = append(failures, fmt.Errorf("skipped %s", strings.Join(skipped, "\nskipped ")))
 	}
 	for _, g := range goals {
 		if a.wait && ctx.Err() == nil {

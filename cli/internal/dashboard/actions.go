@@ -62,7 +62,7 @@ func fleetActions() []action {
 	return []action{
 		{"scale", "Scale", "scale KIND/NAME --replicas N", operator, true, func(o order) bool { return v1.AutoscaleOf(o.object.(v1.Owner)) == nil }, scaleEffect, scale},
 		{"pause", "Pause", "rollout pause KIND/NAME", operator, false, func(o order) bool { return !held(o) && o.object.(v1.Owner).RolloutSpec() != nil },
-			says("The rollout holds where it is. Scaling and healing go on."), post(v1.ActionPause)},
+			says("The rollout pauses. Scaling, and the replacement of unhealthy machines, continue."), post(v1.ActionPause)},
 		{"resume", "Resume", "rollout resume KIND/NAME", operator, true, held, resumeEffect, post(v1.ActionResume)},
 		{"restart", "Restart", "rollout restart KIND/NAME", operator, true, nil, restartEffect, post(v1.ActionRestart)},
 		// Its buttons are in the history.
@@ -81,8 +81,8 @@ func machineActions() []action {
 	return []action{
 		{"standby", "Standby", "standby KIND/NAME", operator, true, func(o order) bool { return !spec(o).Standby }, standbyEffect, post(v1.ActionStandby)},
 		{"activate", "Activate", "activate KIND/NAME", operator, false, func(o order) bool { return spec(o).Standby }, says("The machine runs its resumeSteps and returns to service."), post(v1.ActionActivate)},
-		{"protect", "Protect", "protect KIND/NAME", operator, false, func(o order) bool { return !spec(o).Protected }, says("No scale-down, rollout or health check removes the machine; one that needs to waits."), protect(true)},
-		{"unprotect", "Unprotect", "unprotect KIND/NAME", operator, false, func(o order) bool { return spec(o).Protected }, says("The machine can be removed again, and at once if something waits for that."), protect(false)},
+		{"protect", "Protect", "protect KIND/NAME", operator, false, func(o order) bool { return !spec(o).Protected }, says("A scale-down, rollout or health check that needs to remove the machine waits instead."), protect(true)},
+		{"unprotect", "Unprotect", "unprotect KIND/NAME", operator, false, func(o order) bool { return spec(o).Protected }, says("The machine can be removed again. If a removal is already waiting, it starts at once."), protect(false)},
 		{"reboot", "Reboot", "reboot KIND/NAME", operator, true, nil, rebootEffect, post(v1.ActionReboot)},
 		{"replace", "Replace", "replace KIND/NAME", operator, true, nil, replaceEffect, post(v1.ActionReplace)},
 	}
@@ -91,8 +91,8 @@ func machineActions() []action {
 func clusterActions() []action {
 	return []action{
 		{"freeze", "Freeze", "cluster freeze", v1.RoleAdmin, false, func(o order) bool { return o.state.Cluster.Frozen == "" },
-			says("All Linode writes and agent orders stop, and so does healing. Machines keep running."), operate(client.Freeze)},
-		{"resume", "Resume", "cluster resume", v1.RoleAdmin, true, func(o order) bool { return o.state.Cluster.Frozen != "" }, thawEffect, operate(client.Resume)},
+			says("Skein changes nothing at Linode, sends agents no orders, and replaces no unhealthy machine. Machines keep running."), operate(client.Freeze)},
+		{"resume", "Resume", "cluster resume", v1.RoleAdmin, true, func(o order) bool { return o.state.Cluster.Frozen != "" }, unfreezeEffect, operate(client.Resume)},
 	}
 }
 
@@ -100,7 +100,7 @@ func post(verb v1.Action) func(context.Context, order) (string, error) {
 	return func(ctx context.Context, o order) (string, error) {
 		result, err := objects(o.client, o.object).Act(ctx, o.object.GetName(), verb, v1.ActionRequest{ToRevision: int64(o.number)})
 		for _, skipped := range first(result.Skipped, 5) {
-			result.Message += "; passed over " + skipped
+			result.Message += "; skipped " + skipped
 		}
 		return result.Message, err
 	}

@@ -99,7 +99,7 @@ func (d *Dashboard) perform(r *request) (page, error) {
 		return page{}, err
 	}
 	if r.PostFormValue("basis") != data.Basis {
-		return page{}, refusal{http.StatusConflict, "It has changed meanwhile", data.Subject + " changed after its effect was shown, so nothing was done. Go back, and look again."}
+		return page{}, refusal{http.StatusConflict, "The object has changed", data.Subject + " changed after you saw the preview, so nothing was done. Go back and check it again."}
 	}
 	message, err := a.send(r.Context(), o)
 	if err != nil {

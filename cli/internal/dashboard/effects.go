@@ -93,7 +93,7 @@ func resumeEffect(_ context.Context, o order) (effect, error) {
 	}, nil
 }
 
-func thawEffect(_ context.Context, o order) (effect, error) {
+func unfreezeEffect(_ context.Context, o order) (effect, error) {
 	var ready, desired int
 	for _, f := range o.state.Status.Owners {
 		ready, desired = ready+int(f.Ready), desired+f.Desired

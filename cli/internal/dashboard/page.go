@@ -77,7 +77,7 @@ func (d *Dashboard) page(build builder) http.Handler {
 		defer cancel()
 		p, status := answer(build, &request{r.WithContext(ctx), s})
 		if p.redirect != "" {
-			http.Redirect(w, r, d.door.root+p.redirect, http.StatusSeeOther)
+			http.Redirect(w, r, d.signIn.root+p.redirect, http.StatusSeeOther)
 			return
 		}
 		if r.Header.Get("Skein-Seen") != "" {

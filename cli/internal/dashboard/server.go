@@ -30,7 +30,7 @@ type Dashboard struct {
 	http.Handler
 	client    *client.Client
 	mirror    *live.Mirror
-	door      *door
+	signIn    *signIn
 	templates *template.Template
 	revisions memo[[]v1.Revision]
 	budgets   memo[[]budget]
@@ -39,8 +39,8 @@ type Dashboard struct {
 
 // New returns a dashboard. Each time its link is used, it gives signedIn the next.
 func New(c *client.Client, mirror *live.Mirror, port int, signedIn func(next string)) *Dashboard {
-	d := &Dashboard{client: c, mirror: mirror, door: newDoor(port, signedIn)}
-	d.templates = parseTemplates(d.door.root)
+	d := &Dashboard{client: c, mirror: mirror, signIn: newSignIn(port, signedIn)}
+	d.templates = parseTemplates(d.signIn.root)
 	mux := http.NewServeMux()
 	for pattern, build := range map[string]builder{
 		"GET /{$}":                   d.overview,
@@ -58,15 +58,15 @@ func New(c *client.Client, mirror *live.Mirror, port int, signedIn func(next str
 	}
 	mux.Handle("POST /{kind}/{name}/do/{do}", d.page(d.perform))
 	mux.Handle("GET /assets/{file}", http.FileServerFS(files))
-	d.Handler = d.door.guard(mux)
+	d.Handler = d.signIn.guard(mux)
 	return d
 }
 
 // Link returns the address that lets one browser in.
-func (d *Dashboard) Link() string { return d.door.link(d.door.root) }
+func (d *Dashboard) Link() string { return d.signIn.link(d.signIn.root) }
 
 // LinkForCommandLine is Link without the dashboard's path, since every user of a computer can read its command lines.
-func (d *Dashboard) LinkForCommandLine() string { return d.door.link("") }
+func (d *Dashboard) LinkForCommandLine() string { return d.signIn.link("") }
 
 // Serve answers until ctx ends.
 func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {

@@ -99,7 +99,7 @@ func describeMachine(p *terminal.Printer, d Description, _ time.Time, _ bool) {
 		fact(p, "Removal", r.Reason)
 	}
 	if drain := m.Status.Drain; drain != nil {
-		fact(p, "Waiver", drain.Waiver)
+		fact(p, "Not drained", drain.Waiver)
 	}
 }
 

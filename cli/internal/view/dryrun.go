@@ -17,7 +17,7 @@ func Run(p *terminal.Printer, run *v1.ConfigRun, wide bool) {
 	for _, g := range run.Status.Groups {
 		verdict := state(p, string(g.Outcome))
 		if g.Outcome == host.OutcomeClean && len(g.Unjudged) > 0 {
-			verdict = terminal.Sprintf("%s in the tasks that could be judged", p.Style(terminal.Caution, "No changes"))
+			verdict = terminal.Sprintf("%s in the tasks that could be checked", p.Style(terminal.Caution, "No changes"))
 		}
 		if n := len(g.Changes) + g.Omitted; n > 0 {
 			verdict = terminal.Sprintf("%s, %s", verdict, Count(n, "change"))
@@ -39,7 +39,7 @@ func Run(p *terminal.Printer, run *v1.ConfigRun, wide bool) {
 			p.Printf("  and %d more\n", g.Omitted)
 		}
 		for _, name := range g.Unjudged {
-			p.Paragraph("  ? ", "    ", terminal.Sprintf("%s was not judged", name))
+			p.Paragraph("  ? ", "    ", terminal.Sprintf("%s could not be checked", name))
 		}
 		p.Paragraph("  ", "     ", terminal.Sprintf("on %s", Names(g.Machines, limit(wide, 5))))
 	}

@@ -135,7 +135,7 @@ func changedFields(before, after v1.Object) string {
 }
 
 func (s *Server) apply(r *request) error {
-	defer thrifty(r)()
+	defer limitMemory(r)()
 	c, err := readApply(r)
 	if err != nil {
 		return err
@@ -148,7 +148,7 @@ func (s *Server) apply(r *request) error {
 }
 
 func (s *Server) plan(r *request) error {
-	defer thrifty(r)()
+	defer limitMemory(r)()
 	c, err := readApply(r)
 	if err != nil {
 		return err

@@ -43,7 +43,7 @@ func (s *Server) clusterStatus(r *request) error {
 		warn("the leader has just started, and changes nothing at Linode until it has listed the instances and given agents two heartbeats to return")
 	}
 	if status.Level < level.Newest {
-		warn("the cluster is at level %d, so each new feature %s", status.Level, level.Advice(r.behind()))
+		warn("new features are off until every server is upgraded; %s", level.NextStep(r.behind()))
 	}
 	if slices.ContainsFunc(status.Servers, func(server v1.ServerStatus) bool { return server.Healthy && server.Version != version.String() }) {
 		warn("the servers run different versions; finish the upgrade")
@@ -120,16 +120,16 @@ func (s *Server) operate(r *request) error {
 			return apierrors.NewBadRequest("the ttl must not be negative")
 		}
 		life := cmp.Or(options.TTL, v1.Duration(time.Hour))
-		result.Message = fmt.Sprintf("the token admits one server within %s", life)
+		result.Message = fmt.Sprintf("the token lets one server join within %s", life)
 		err = commit("made a server join token", func(d *state.Draft) error {
 			result.Token = auth.NewJoinToken(d, time.Now().Add(life.Std()))
 			return nil
 		})
 	case "freeze":
-		result.Message = "the cluster is frozen: no Linode writes and no agent orders until `skein cluster resume`"
+		result.Message = "the cluster is frozen: Skein changes nothing at Linode and sends agents no orders until `skein cluster resume`"
 		err = editCluster("froze the cluster", func(c *state.Cluster) { c.Frozen = cmp.Or(c.Frozen, r.user.Name+" froze it") })
 	case "resume":
-		result.Message = "the cluster is running"
+		result.Message = "the cluster is no longer frozen"
 		err = editCluster("resumed the cluster", func(c *state.Cluster) { c.Frozen = "" })
 	case "rotate-gossip-key":
 		result.Message = "the gossip key is being rotated; `skein cluster status` says so until it is done"
@@ -185,5 +185,5 @@ func (s *Server) transferLeader(ctx context.Context, name string, record func(wh
 			err = refusal(s.Node.HandOver(ctx, to.ID))
 		}
 	}
-	return "server " + to.Name + " leads", err
+	return "server " + to.Name + " is now the leader", err
 }

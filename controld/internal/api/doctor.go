@@ -15,7 +15,7 @@ func (s *Server) doctor(r *request) error {
 	if err := r.readBody(route{large: true}); err != nil {
 		return err
 	}
-	defer thrifty(r)()
+	defer limitMemory(r)()
 	c, err := readApply(r)
 	if err != nil {
 		return err

@@ -23,9 +23,9 @@ const maxMessageBytes = 4096
 
 var largeApply sync.Mutex
 
-// thrifty runs large applies one at a time, with the collector working harder. It
+// limitMemory runs large applies one at a time, with the collector working harder. It
 // would otherwise let the heap grow to twice the body and its objects.
-func thrifty(r *request) (done func()) {
+func limitMemory(r *request) (done func()) {
 	if len(r.body) <= 4*v1.MaxObjectBytes {
 		return func() {}
 	}

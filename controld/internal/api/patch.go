@@ -93,7 +93,7 @@ func patched[T any](r *request, live T) ([]byte, error) {
 	return applyPatch(r.patchType(), r.body, data)
 }
 
-var errDeepPatch = fmt.Errorf("it is nested more than %d deep, and no field is", maxPatchDepth)
+var errDeepPatch = fmt.Errorf("it is nested more than %d deep, which is deeper than any field", maxPatchDepth)
 
 func applyPatch(kind types.PatchType, patch, data []byte) (result []byte, err error) {
 	defer func() {

@@ -18,14 +18,14 @@ func (s *Server) rotate(r *request, of v1.Rotated, options v1.ClusterRequest, co
 	case len(options.RequestID) > maxRequestID:
 		return result, refuse.BadRequest("requestID may have at most %d bytes", maxRequestID)
 	case of == v1.RotatedKey && (release || options.Hold), release && options.Hold:
-		return result, refuse.BadRequest("only a rotation of the CA takes hold, finish or force, and hold goes with neither of the others")
+		return result, refuse.BadRequest("hold, finish and force apply only to rotate-ca, and hold cannot be combined with the other two")
 	case options.Copied && of != v1.RotatedKey:
-		return result, refuse.BadRequest("only rotate-key takes copied")
+		return result, refuse.BadRequest("copied applies only to rotate-key")
 	case options.Copied:
-		result.Message = "backups from before the present key are now pruned like any others"
-		return result, commit("was told to keep the present cluster key", func(d *state.Draft) error { return rotation.KeyCopied(d, options.RequestID) })
+		result.Message = "backups from before the current key are now pruned like any others"
+		return result, commit("confirmed that the current cluster key has been copied", func(d *state.Draft) error { return rotation.KeyCopied(d, options.RequestID) })
 	case release:
-		what := map[bool]string{false: "let the rotation of the CA finish", true: "forced the rotation of the CA on, without the agents that it awaited"}[options.Force]
+		what := map[bool]string{false: "let the rotation of the CA finish", true: "forced the rotation of the CA to finish without the agents that it was waiting for"}[options.Force]
 		err = commit(what, func(d *state.Draft) error { return rotation.Release(d, options.Force) })
 	default:
 		err = s.Rotator.Start(r.Context(), of, r.user.Name, options, commit)

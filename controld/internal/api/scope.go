@@ -25,7 +25,7 @@ func (r *request) run(rt route) error {
 }
 
 func (r *request) needsWholeCluster(what string) error {
-	return refuse.Forbidden("user %s has the scope %s, and %s needs a user who has none; ask an admin", r.user.Name, r.scope(), what)
+	return refuse.Forbidden("user %s has the scope %s, and %s needs a user without a scope; ask an admin", r.user.Name, r.scope(), what)
 }
 
 // draft is a private copy of the state as this user knows it.

@@ -88,7 +88,7 @@ func deleteStrays(r *request, ids []int) (string, error) {
 	for _, id := range ids {
 		answer, err := r.askLinode(cloud.Call{Op: cloud.OpDelete, InstanceID: id})
 		if err != nil { // The next leader would refuse the ids that are already gone.
-			return "", refuse.Conflict("the leader changed at instance %d (those before it are deleted); see what is left with `skein cluster strays`", id)
+			return "", refuse.Conflict("the leader changed while instance %d was being deleted (those before it are deleted); see what is left with `skein cluster strays`", id)
 		} else if answer.Err != nil && !answer.Is(cloud.NotFound) {
 			return "", linodeFailed(fmt.Sprintf("delete instance %d (those before it are deleted)", id), answer.Err)
 		}

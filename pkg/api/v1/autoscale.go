@@ -4,7 +4,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // Autoscale has a fleet's size follow its load.
 type Autoscale struct {
-	// Min is the least size. Default 1. With 0, a prometheus metric or a schedule must wake the fleet.
+	// Min is the least size. Default 1. With 0, it takes a prometheus metric or a schedule to scale the fleet up from 0.
 	Min *int32 `json:"min,omitempty"`
 	// Max is the greatest size.
 	Max int32 `json:"max"`

@@ -67,7 +67,7 @@ type ClusterRequest struct {
 	// Hold starts a rotation of the CA that keeps both working until a request with Finish.
 	Hold   bool `json:"hold,omitempty" level:"2"`
 	Finish bool `json:"finish,omitempty" level:"2"`
-	// Force is Finish, and also gives up on the agents that the rotation waits for.
+	// Force is Finish, and also stops waiting for agents that have not confirmed.
 	Force bool `json:"force,omitempty" level:"2"`
 	// Copied, on rotate-key, starts nothing. It says that the operator knows of the present key, so that earlier backups may be pruned.
 	Copied bool `json:"copied,omitempty" level:"3"`

@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Notifier sends word of what happens to a webhook or to Slack.
+// Notifier sends messages about what happens to a webhook or to Slack.
 type Notifier struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`

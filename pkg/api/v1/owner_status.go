@@ -67,11 +67,11 @@ type RolloutStatus struct {
 	Domain string `json:"domain,omitempty"`
 	// Rebalancing is true once machines have had to move between failure domains.
 	Rebalancing bool `json:"rebalancing,omitempty"`
-	// Soak is how the first machine to take the change fares.
+	// Soak is the progress of the first machine to take the change.
 	Soak *SoakStatus `json:"soak,omitempty" level:"3"`
 	// CanaryPassed is true once an operator or an analysis has let the rollout go on after the canary.
 	CanaryPassed bool `json:"canaryPassed,omitempty"`
-	// Analysis is how the canary fares.
+	// Analysis is the progress of the canary's analysis.
 	Analysis *AnalysisStatus `json:"analysis,omitempty" level:"2"`
 	// Stalled is true once progressDeadline has passed.
 	Stalled bool `json:"stalled,omitempty"`

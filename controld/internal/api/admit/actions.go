@@ -15,10 +15,10 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Act carries out any action but adopt, which needs Linode's word first.
+// Act carries out any action but adopt, which must ask Linode first.
 func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
 	if chore, ok := Chores[action]; ok {
-		return tend(d, env, target, chore, req)
+		return orderUpkeep(d, env, target, chore, req)
 	} else if req.Cancel {
 		return result, refuse.Conflict("only a reboot or an agent upgrade can be cancelled")
 	}
@@ -58,7 +58,7 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 	case stored.GetDeletionTimestamp() != nil:
 		return "", refuse.Conflict("%s is being deleted", ref)
 	case stored.RolloutSpec() == nil && (action == v1.ActionPause || action == v1.ActionRestart):
-		return "", refuse.Conflict("a MachineSet does not roll; use a MachineDeployment, or `skein replace` on each machine")
+		return "", refuse.Conflict("a MachineSet has no rollouts; use a MachineDeployment, or `skein replace` on each machine")
 	}
 	owner, h := state.CopyOwner(stored), historyCopy(d, ref)
 	var message, note string

@@ -42,7 +42,7 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 		if m.Spec.Config == nil || m.Spec.Standby {
 			return "", refuse.Conflict("%s has no config to apply, or is in standby", ref)
 		}
-		m.Status.Converge, message = &v1.ConvergeOrder{Force: force}, "is applying its bundle again, in its turn"
+		m.Status.Converge, message = &v1.ConvergeOrder{Force: force}, "will apply its bundle again as soon as the budget allows"
 	default:
 		return "", refuse.Conflict("%s applies to a pool, deployment or set; this machine belongs to %s", action, state.FleetOf(m))
 	}

@@ -27,7 +27,7 @@ type Env struct {
 	Rand *rand.Rand
 	// DryRun excuses bundles that have not been uploaded.
 	DryRun bool
-	// World is what the leader has observed. It is nil for a trial, which takes the records at their word.
+	// World is what the leader has observed. It is nil for a trial, which goes by the stored records alone.
 	World *plan.World
 }
 

@@ -86,7 +86,7 @@ func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, overr
 	case m.Spec.Protected && old == nil && !override:
 		return refuseProtected(m)
 	case how.Release && old != nil && old.CommittedAt != nil:
-		return refuse.Conflict("the delete of %s is already final", v1.RefOf(m))
+		return refuse.Conflict("%s cannot be released, because Skein has already begun to delete its instance", v1.RefOf(m))
 	}
 	if marked := lifecycle.MarkForRemoval(m, how, env.Now); old == nil || *old != *marked.Status.Removal {
 		state.Machines.Put(d, marked)

@@ -25,7 +25,7 @@ func (a *application) checkNotifiers() {
 		case own >= 0:
 			a.errs.Add(own, field.Forbidden(path, bad.Error()))
 		case secret >= 0:
-			a.errs.Add(secret, field.Forbidden(field.NewPath("data").Key(bad.Key.Key), "as the "+bad.Field+" of "+v1.RefOf(n).String()+": "+bad.Cause))
+			a.errs.Add(secret, field.Forbidden(field.NewPath("data").Key(bad.Key.Key), v1.RefOf(n).String()+" cannot use this value as its "+bad.Field+": "+bad.Cause))
 		}
 	}
 }

@@ -77,7 +77,7 @@ func pruneLater(d *state.Draft, env Env, stored v1.Owner, after []v1.Ref) error 
 	if slices.Equal(h.PruneAfter, after) {
 		return nil
 	} else if state.LevelOf(d) < level.Third {
-		return refuse.Conflict("%s would be pruned before %s serves, and only upgraded servers can make it wait; nothing was applied; apply with --wait and no --prune first", v1.RefOf(stored), after[0])
+		return refuse.Conflict("%s would be pruned before %s serves, and Skein can delay a prune only once every server is upgraded; nothing was applied; apply with --wait and no --prune first", v1.RefOf(stored), after[0])
 	}
 	h.PruneAfter = after
 	return revision.Save(d, state.CopyOwner(stored), h, "", env.Now)

@@ -86,7 +86,7 @@ func (a *application) checkDroppedKeys(i int, old, updated *v1.Secret) {
 		return
 	}
 	if user := userOf(a.d, func(u kinds.Use) bool { return u.Ref == v1.RefOf(old) && u.Key != "" && dropped(u.Key) }); user != "" {
-		const inUse = "it drops a key that %s still uses; take the key out of its spec first"
+		const inUse = "the new data drops a key that %s still uses; remove the key from that object's spec first"
 		a.errs.AddShared(i, field.Forbidden(field.NewPath("data"), fmt.Sprintf(inUse, user)), fmt.Sprintf(inUse, refuse.Unnamed))
 	}
 }
@@ -134,7 +134,7 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 	owner := state.CopyOwner(stored)
 	if len(rolled) > 0 {
 		if current := was.Current(); current.Failed != "" {
-			a.warn(fmt.Sprintf("the rollout of %s has failed before, and the new value may be the fix, so revision %d is tried again with it, after any pause or freeze", ref, current.Number))
+			a.warn(fmt.Sprintf("the rollout of %s has failed before, and the new value may be the fix, so Skein tries revision %d again with it, once any pause or freeze has ended", ref, current.Number))
 		}
 		revision.Roll(h, rolled, count)
 		goOn(a.Env, owner.OwnerStatus())
@@ -170,7 +170,7 @@ func spellOnChange(r state.Reader, old, o v1.Owner) {
 	}
 	spec.Config = new(*spec.Config)
 	spec.Config.Secrets = slices.Clone(spec.Config.Secrets)
-	if state.LevelOf(r) < level.Third { // The release before would hash the word.
+	if state.LevelOf(r) < level.Third { // The release before would hash the spelling.
 		spec.Config.Secrets = revision.Hashed(spec.Config.Secrets)
 	}
 	for i, file := range spec.Config.Secrets {

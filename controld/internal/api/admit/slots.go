@@ -45,7 +45,7 @@ func checkSlots(r state.Reader, old, o v1.Owner) []*field.Error {
 	c.running = slices.ContainsFunc(machines, func(m *v1.Machine) bool { return m.Status.Instance.ID != 0 })
 	switch {
 	case c.was == nil && len(machines) > 0:
-		c.refuse(slotsPath, "%s has %s outside slots, whose disks a slot would not keep; make a new fleet with slots, or scale this one to 0 first", c.ref, reason.Count(len(machines), "machine"))
+		c.refuse(slotsPath, "%s already has %s without slots, and a machine cannot be moved into a slot; make a new fleet with slots, or scale this one to 0 first", c.ref, reason.Count(len(machines), "machine"))
 	case c.want == nil && (len(machines) > 0 || *old.SetSpec().Replicas > 0):
 		c.refuse(slotsPath, "%s has machines in slots, which would lose their volumes, addresses and names; keep slots, or scale it to 0 first", c.ref)
 	}
@@ -89,7 +89,7 @@ func (c *slotChange) checkAddresses() {
 	case c.running && c.was != nil && had != c.want.ReservedIP:
 		c.refuse(at, "an instance gets its address when it is created; scale %s to 0 first, which keeps its volumes", c.ref)
 	case holder != nil && c.was == nil && !c.want.ReservedIP:
-		c.refuse(at, "%s has the address %s, which this would give up for good; set it to true, or delete the slot first", v1.RefOf(holder), holder.Status.Address.IPv4)
+		c.refuse(at, "%s has the address %s, which this would release permanently; set reservedIP to true, or delete the slot first", v1.RefOf(holder), holder.Status.Address.IPv4)
 	}
 }
 
@@ -98,7 +98,7 @@ func (c *slotChange) checkDropped() {
 	for _, s := range c.slots {
 		for _, v := range s.Status.Volumes {
 			if v.ID != 0 && !v.Missing && c.want.Volume(v.Name) == nil && (c.was == nil || c.was.Volume(v.Name) != nil) {
-				c.refuse(slotsPath.Child("volumes"), "%s has the volume %s, and a volume goes only with its slot; keep it in the list, or delete the slots first", v1.RefOf(s), v.Name)
+				c.refuse(slotsPath.Child("volumes"), "%s has the volume %s, and a volume can be deleted only with its slot; keep it in the list, or delete the slots first", v1.RefOf(s), v.Name)
 				return
 			}
 		}
@@ -117,7 +117,7 @@ func (c *slotChange) checkVolume(at *field.Path, want v1.Volume) {
 	if s := c.first(func(s *v1.Slot) bool { return s.Status.Volume(want.Name).SizeGB > want.SizeGB }); s != nil && want.SizeGB != was.SizeGB {
 		c.refuse(at.Child("sizeGB"), "the volume of %s has %d GB, and a volume cannot shrink; give at least that", v1.RefOf(s), s.Status.Volume(want.Name).SizeGB)
 	} else if want.SizeGB < was.SizeGB && len(c.slots) > 0 && !troubled {
-		c.refuse(at.Child("sizeGB"), "it is %d GB, and a volume cannot shrink; give at least that", was.SizeGB)
+		c.refuse(at.Child("sizeGB"), "the volume has %d GB, and a volume cannot shrink; give at least that", was.SizeGB)
 	}
 	if s := c.first(func(s *v1.Slot) bool {
 		has := s.Spec.Volume(want.Name)
@@ -126,7 +126,7 @@ func (c *slotChange) checkVolume(at *field.Path, want v1.Volume) {
 		c.refuse(at.Child("filesystem"), "the volume of %s is %s, and changing that would erase it; keep it, or add another volume and copy the data", v1.RefOf(s), s.Spec.Volume(want.Name).Filesystem)
 	}
 	if c.running && was.Name != "" && was.MountPath != want.MountPath {
-		c.refuse(at.Child("mountPath"), "it cannot change under running machines; scale %s to 0 first, which keeps its volumes", c.ref)
+		c.refuse(at.Child("mountPath"), "the mount path cannot change while machines are running; scale %s to 0 first, which keeps its volumes", c.ref)
 	}
 }
 
@@ -137,7 +137,7 @@ const maxWatched = 1000
 func (a *application) checkWatched(i int, o v1.Owner) {
 	if most, path := greatestSize(o); most > maxWatched {
 		if watcher := members.Watcher(a.d, o.GetName()); watcher != nil {
-			const watched = "%s watches this fleet, which may then have at most %d machines; split it"
+			const watched = "%s lists this fleet under discovery, which limits it to %d machines; split it"
 			a.errs.AddShared(i, field.Forbidden(path, fmt.Sprintf(watched, v1.RefOf(watcher), maxWatched)), fmt.Sprintf(watched, refuse.Unnamed, maxWatched))
 		}
 	}
@@ -145,7 +145,7 @@ func (a *application) checkWatched(i int, o v1.Owner) {
 		for _, watched := range members.Named(a.d, d.Fleet) {
 			if replicas, _ := greatestSize(watched); replicas > maxWatched && d.Fleet != o.GetName() {
 				a.errs.Add(i, field.Forbidden(templatePath.Child("discovery").Index(j).Child("fleet"),
-					fmt.Sprintf("%s may have %d replicas, and a watched fleet has at most %d; split it", v1.RefOf(watched), replicas, maxWatched)))
+					fmt.Sprintf("%s may have %d replicas, and a fleet that is listed under discovery may have at most %d; split it", v1.RefOf(watched), replicas, maxWatched)))
 			}
 		}
 	}
@@ -184,13 +184,13 @@ func replaceMissing(d *state.Draft, _ Env, o v1.Object, action v1.Action, _ v1.A
 		return v1.ActionResult{}, refuse.Conflict("%s is occupied; run `skein delete %s --wait` first", ref, v1.RefOf(m))
 	}
 	state.Slots.Put(d, renewed)
-	return v1.ActionResult{Message: fmt.Sprintf("%s gets %s in place of what is missing", ref, reason.Count(lost, "empty volume"))}, nil
+	return v1.ActionResult{Message: fmt.Sprintf("%s gets %s to replace what is missing", ref, reason.Count(lost, "empty volume"))}, nil
 }
 
 // refuseRelease keeps an instance from leaving with a slot's name, address and volumes.
 func refuseRelease(r state.Reader, target v1.Object) error {
 	if owner := state.OwnerOf(r, state.FleetOf(target)); owner != nil && v1.SlotsOf(owner) != nil {
-		return refuse.Conflict("%s has slots, and a released instance would keep what belongs to one; delete %s instead, which keeps the volumes", v1.RefOf(owner), v1.RefOf(target))
+		return refuse.Conflict("%s has slots, and a released instance would take its slot's volumes and address with it; delete %s instead, which keeps the volumes", v1.RefOf(owner), v1.RefOf(target))
 	}
 	return nil
 }

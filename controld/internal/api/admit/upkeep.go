@@ -19,8 +19,8 @@ var Chores = map[v1.Action]v1.Chore{v1.ActionReboot: v1.ChoreReboot, v1.ActionUp
 
 const agentTooOld = string(reason.AgentTooOld) + ": an agent of the first release can neither upgrade itself nor confirm a reboot, until " + upkeep.ByHand
 
-// tend records an order on each machine that it is for, or withdraws it.
-func tend(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.ActionRequest) (result v1.ActionResult, err error) {
+// orderUpkeep records an order on each machine that it is for, or withdraws it.
+func orderUpkeep(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.ActionRequest) (result v1.ActionResult, err error) {
 	_, isOwner := target.(v1.Owner)
 	m, isMachine := target.(*v1.Machine)
 	ref, fleet := v1.RefOf(target), state.FleetOf(target)
@@ -30,9 +30,9 @@ func tend(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.Acti
 	case target.GetDeletionTimestamp() != nil:
 		return result, refuse.Conflict("%s is being deleted", ref)
 	case req.Force && (isOwner || chore != v1.ChoreReboot || req.Cancel):
-		return result, refuse.Conflict("force skips the drain and the budget, so it is only for the reboot of one machine")
+		return result, refuse.Conflict("--force skips the drain and the budget, so it applies only to the reboot of one machine")
 	case isMachine && !req.Cancel && (m.Status.StartedAt == nil || !lifecycle.Active(m)):
-		return result, refuse.Conflict("%s has not started, or has been given up on; see `skein describe %[1]s`", ref)
+		return result, refuse.Conflict("%s has not started yet, has failed, or is being removed; see `skein describe %[1]s`", ref)
 	}
 	owner := state.CopyOwner(state.OwnerOf(d, fleet))
 	machines := slices.DeleteFunc(MachinesOf(d, target), func(m *v1.Machine) bool {
@@ -106,7 +106,7 @@ func forceReboot(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 	}
 	turn := v1.UpkeepTurn{Chore: v1.ChoreReboot, Force: true, CatchUp: lifecycle.Unhealthy(m) && !lifecycle.InUpkeep(m)}
 	state.Machines.Put(d, lifecycle.BeginTurn(m, turn, env.Now))
-	return "it is rebooted now, with no drain", nil
+	return "it is being rebooted now, without a drain", nil
 }
 
 // withdraw drops orders, and reboots that Linode has yet to hear of. The rest must run their course.

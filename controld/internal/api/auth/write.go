@@ -24,7 +24,7 @@ func (s Scope) Claim(whole state.Reader, o v1.Object) field.ErrorList {
 	case !s.Matches(ref.Name) && ref.Kind != v1.KindConfigRun: // A dry run goes by its target.
 		return field.ErrorList{field.Forbidden(name, fmt.Sprintf("%s is outside your scope, %s; choose a name that matches it", ref, s))}
 	case stored != nil:
-		return field.ErrorList{field.Forbidden(name, "that name is not free; choose another")}
+		return field.ErrorList{field.Forbidden(name, "that name is already in use; choose another")}
 	}
 	return s.references(o)
 }
@@ -37,7 +37,7 @@ func (s Scope) references(o v1.Object) (errs field.ErrorList) {
 	}
 	for _, f := range named(o) {
 		if f.Pattern == "" {
-			errs = append(errs, field.Forbidden(f.At, fmt.Sprintf("it must list only fleets in your scope, and left out it means all; give %q", []string(s))))
+			errs = append(errs, field.Forbidden(f.At, fmt.Sprintf("leaving this out means every fleet; list only fleets in your scope, such as %q", []string(s))))
 		} else if !s.Covers(f.Pattern) {
 			errs = append(errs, field.Forbidden(f.At, fmt.Sprintf("%s is outside your scope, %s; ask an admin to widen it", f.Pattern, s)))
 		}

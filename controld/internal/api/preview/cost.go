@@ -52,7 +52,7 @@ func NoteAccount(plan *v1.Plan, after state.Reader, catalog *cloud.Catalog, acco
 				continue
 			}
 			if charge := catalog.Types[v.Type].Instance.At(v.Region); charge.Uncapped() {
-				note(fmt.Sprintf("%s has only an hourly price, so its month is an estimate: %d hours at $%g, with no cap", v.Type, cloud.HoursInMonth, charge.Hourly))
+				note(fmt.Sprintf("%s has only an hourly price, so its monthly cost is an estimate: %d hours at $%g, with no cap", v.Type, cloud.HoursInMonth, charge.Hourly))
 			}
 			if catalog.ForcedBackups && !revision.IsSet(v.BackupsEnabled) {
 				note("the cost includes backups, which the account adds to every instance")

@@ -82,9 +82,9 @@ func ofFleet(before state.Reader, after *state.Draft, env admit.Env, out admit.O
 			}
 			p.Notes = append(p.Notes, note)
 		} else if spec.Strategy.Analysis != nil && current.Completed {
-			p.Notes = append(p.Notes, "there is no canary to judge, since this revision has completed before")
+			p.Notes = append(p.Notes, "no canary is analysed, because this revision has completed before")
 		} else if spec.Strategy.Analysis != nil {
-			p.Notes = append(p.Notes, "there is no canary to judge, since the fleet is no larger than its canary")
+			p.Notes = append(p.Notes, "no canary is analysed, because the fleet is no larger than its canary")
 		}
 	}
 	targets := admit.Targets(after, ref)

@@ -64,7 +64,7 @@ func TestAPlanGivesThePacesTheCostAndWhatHoldsItBack(t *testing.T) {
 	for range 2 {
 		fleet.Assume(d, plan.NewWorld(env.Settings, now, env.Rand), state.OwnerOf(d, web))
 		for _, m := range state.Machines.List(d) {
-			state.Machines.Put(d, new(*succeed(m, now)))
+			state.Machines.Put(d, new(*asIfDone(m, now)))
 		}
 	}
 	env.Now = now.Add(48 * time.Hour)

@@ -36,8 +36,8 @@ func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) 
 	d = d.Fork()
 	owner := state.CopyOwner(state.OwnerOf(d, ref))
 	ceiling := int(*owner.SetSpec().Replicas) + roster.BudgetOf(owner).Surge
-	borrows := roster.BudgetOf(owner).Unavailable == 0 && cmp.Or(owner.SetSpec().Template.Spec.Config, &v1.Config{}).DrainFirst
-	unleash(d, owner)
+	needsStandIn := roster.BudgetOf(owner).Unavailable == 0 && cmp.Or(owner.SetSpec().Template.Spec.Config, &v1.Config{}).DrainFirst
+	removeHolds(d, owner)
 	settings.MaxMachines = math.MaxInt
 	w := &plan.World{Settings: settings, Now: now, TermStart: now, Rand: rand.New(rand.NewPCG(d.Version(), 0))}
 
@@ -61,7 +61,7 @@ func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) 
 			if r := m.Status.Removal; r != nil {
 				reasons[m.Name] = r.Reason
 				state.Machines.Delete(d, m.Name)
-			} else if settled := succeed(m, now); settled != m {
+			} else if settled := asIfDone(m, now); settled != m {
 				state.Machines.Put(d, settled)
 			}
 		}
@@ -72,13 +72,13 @@ func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) 
 		}
 	}
 	p.After, p.Slots = len(p.Machines), state.SlotsNamed(d, ref.Name)
-	if p.classify(before, reasons); borrows && len(p.InPlace) > 0 {
+	if p.classify(before, reasons); needsStandIn && len(p.InPlace) > 0 {
 		p.Peak = max(p.Peak, p.After+1)
 	}
 	return p
 }
 
-func unleash(d *state.Draft, owner v1.Owner) {
+func removeHolds(d *state.Draft, owner v1.Owner) {
 	owner.SetSpec().MinReadySeconds = 0
 	owner.OwnerStatus().Rollout, owner.OwnerStatus().FailedStarts = nil, nil
 	if spec := owner.RolloutSpec(); spec != nil {
@@ -96,8 +96,8 @@ func unleash(d *state.Draft, owner v1.Owner) {
 	}
 }
 
-// succeed returns m with all that it is waiting for done, or m itself if there is nothing.
-func succeed(m *v1.Machine, now time.Time) *v1.Machine {
+// asIfDone returns m with all that it is waiting for done, or m itself if there is nothing.
+func asIfDone(m *v1.Machine, now time.Time) *v1.Machine {
 	s := m.Status
 	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && s.Upkeep.Turn == nil && lifecycle.InBalancers(m) && !lifecycle.InOldBalancer(m) {
 		return m

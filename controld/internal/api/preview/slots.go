@@ -27,7 +27,7 @@ func addSlots(p *v1.OwnerPlan, before, after state.Reader, future []*v1.Slot, ca
 			grown++
 		}
 		if addresses > 0 && !s.Spec.ReservedIP {
-			addresses, p.Notes = 0, append(p.Notes, fmt.Sprintf("%s gives up its address %s for good", v1.RefOf(s), s.Status.Address.IPv4))
+			addresses, p.Notes = 0, append(p.Notes, fmt.Sprintf("%s loses its address %s permanently", v1.RefOf(s), s.Status.Address.IPv4))
 		}
 		if s.Spec.Retained {
 			p.RetainedSlots = append(p.RetainedSlots, s.Name)

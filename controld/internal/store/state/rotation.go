@@ -8,7 +8,7 @@ type Rotation struct {
 	// NextCert and NextKey are the new CA's, until it is the cluster's.
 	NextCert []byte `json:"nextCert,omitempty"`
 	NextKey  []byte `json:"nextKey,omitempty"`
-	// Force gives up on the agents that have not confirmed.
+	// Force stops the wait for agents that have not confirmed.
 	Force bool `json:"force,omitempty"`
 }
 

@@ -81,7 +81,7 @@ func (a *app) readFleet(ctx context.Context) (view.Fleet, error) {
 		objects, err = a.listAll(ctx, waiting, client.Selector{}, true)
 	}
 	if cluster.Quorum {
-		a.freshen(ctx, objects...)
+		a.refreshAutoscale(ctx, objects...)
 	}
 	pricing.Wait()
 	return view.Summarize(cluster, objects, costs, priced), err

@@ -9,7 +9,7 @@ import (
 
 func TestTheDoor(t *testing.T) {
 	var next []string
-	d := newDoor(8800, func(link string) { next = append(next, link) })
+	d := newSignIn(8800, func(link string) { next = append(next, link) })
 	handler := d.guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	send := func(method, url string, headers ...string) *httptest.ResponseRecorder {
 		r, w := httptest.NewRequest(method, url, nil), httptest.NewRecorder()

@@ -12,8 +12,8 @@ import (
 
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-// door decides which requests come from the user's own browser.
-type door struct {
+// signIn decides which requests come from the user's own browser.
+type signIn struct {
 	// port is as browsers write it in Host and Origin.
 	port string
 	// root starts every address. Browsers send a host's cookies to all of its ports,
@@ -26,8 +26,8 @@ type door struct {
 	secret string
 }
 
-func newDoor(port int, signedIn func(string)) *door {
-	d := &door{root: "/" + strings.ToLower(rand.Text()), signedIn: signedIn, secret: rand.Text()}
+func newSignIn(port int, signedIn func(string)) *signIn {
+	d := &signIn{root: "/" + strings.ToLower(rand.Text()), signedIn: signedIn, secret: rand.Text()}
 	d.cookie = http.Cookie{Name: fmt.Sprint("skein-", port), Value: rand.Text(), Path: d.root + "/", HttpOnly: true, SameSite: http.SameSiteStrictMode}
 	if port != 80 {
 		d.port = fmt.Sprint(":", port)
@@ -35,7 +35,7 @@ func newDoor(port int, signedIn func(string)) *door {
 	return d
 }
 
-func (d *door) link(root string) string {
+func (d *signIn) link(root string) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return "http://127.0.0.1" + d.port + root + "/?secret=" + d.secret
@@ -43,7 +43,7 @@ func (d *door) link(root string) string {
 
 func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
-func (d *door) redeem(secret string) bool {
+func (d *signIn) redeem(secret string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !same(secret, d.secret) {
@@ -61,7 +61,7 @@ func foreign(r *http.Request) bool {
 	return strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
-func (d *door) guard(next http.Handler) http.Handler {
+func (d *signIn) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", policy)

@@ -102,7 +102,7 @@ func parseKeyValues(args []string) (v1.Ref, map[string]*string, error) {
 func (a *app) protect(on bool) *cobra.Command {
 	verb, help := "unprotect", "Let a protected machine be removed again"
 	if on {
-		verb, help = "protect", "Keep a machine from every automatic removal\n\nNo scale-down, rollout or health check removes it; one that needs to waits."
+		verb, help = "protect", "Protect a machine from automatic removal\n\nA scale-down, rollout or health check that needs to remove it waits instead."
 	}
 	return a.onObject(machineKinds, verb+" machine/NAME", help, "  skein "+verb+" machine/web-x7k2p", func(ctx context.Context, ref v1.Ref) error {
 		if _, err := a.objects(ref.Kind).Patch(ctx, ref.Name, map[string]map[string]bool{"spec": {"protected": on}}); err != nil {
