@@ -187,7 +187,7 @@ func TestAnAccountWithoutReservedAddressesSaysSo(t *testing.T) {
 	c.settle(database(1, ""))
 
 	c.settle(owner{Replicas: 1})
-	if r := c.TryApply(owner{Replicas: 1, Spec: "slots: {}"}.String()); !strings.Contains(r.String(), "outside slots") {
+	if r := c.TryApply(owner{Replicas: 1, Spec: "slots: {}"}.String()); !strings.Contains(r.String(), "without slots") {
 		t.Error(r)
 	}
 }
