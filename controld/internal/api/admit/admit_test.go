@@ -136,7 +136,7 @@ func TestCommandsKeepToTheBudgetUnlessForced(t *testing.T) {
 	c := running(t, bundle, deployment("replicas: 3, strategy: {rollingUpdate: {maxUnavailable: 1}},", "a", "config: {bundle: site, drainFirst: true},"))
 	m := c.machines()
 	c.says(c.act(m[0], v1.ActionStandby, v1.ActionRequest{}), "")
-	c.says(c.act(m[1], v1.ActionStandby, v1.ActionRequest{}), "2 are available and at least 2 must be")
+	c.says(c.act(m[1], v1.ActionStandby, v1.ActionRequest{}), "has 2 available, and must keep 2")
 	c.says(c.act(m[1], v1.ActionConverge, v1.ActionRequest{}), "")
 	if ordered := state.Machines.Get(c.d, m[1].Name).Status; ordered.Converge == nil || ordered.Update != nil {
 		t.Errorf("it does not wait for the gate: %+v", ordered)
