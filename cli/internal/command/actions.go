@@ -11,7 +11,7 @@ import (
 // action describes a command that posts one verb to one object.
 type action struct {
 	verb          v1.Action
-	kinds         kinds
+	kinds         kindSet
 	help, example string
 	// question, with %s for the object, is asked on a terminal.
 	question string
@@ -72,7 +72,7 @@ func (a *app) act(ctx context.Context, spec action, ref v1.Ref, options v1.Actio
 func (a *app) converge() *cobra.Command {
 	return a.waiting(a.action(action{
 		verb: v1.ActionConverge, kinds: fleetKinds,
-		help:    "Apply the current bundle again, to repair drift\n\nMachines move in place, maxParallel at a time, stopping at the first failure.\nOne machine that is named waits for its turn, and keeps the bundle and the\nSecrets that it has.",
+		help:    "Apply the current bundle again, to repair drift\n\nMachines move in place, maxParallel at a time, stopping at the first failure.\nIf you name one machine, it waits until the budget allows, and keeps the bundle\nand the Secrets that it has.",
 		example: "  skein converge deployment/web --wait\n  skein converge machine/web-x7k2p",
 		force:   "under drainFirst, drain one machine even if too few would be left available",
 	}, new(v1.ActionRequest)))
@@ -80,7 +80,7 @@ func (a *app) converge() *cobra.Command {
 
 func (a *app) replace() *cobra.Command {
 	return a.waiting(a.action(action{
-		verb: v1.ActionReplace, kinds: kinds{v1.KindMachine, v1.KindSlot},
+		verb: v1.ActionReplace, kinds: kindSet{v1.KindMachine, v1.KindSlot},
 		help:     "Replace a machine, or the volumes that a slot has lost\n\nThe new machine is created first, unless it needs the old one's slot. A slot\ngets an empty volume for each that no longer exists at Linode.",
 		example:  "  skein replace machine/web-x7k2p\n  skein replace slot/db-0",
 		question: "This deletes the instance of %s and any data on it. Replace?",

@@ -9,7 +9,7 @@ import (
 )
 
 func (a *app) notifier() *cobra.Command {
-	test := a.onObject(kinds{v1.KindNotifier}, "test NAME", `Send a test message
+	test := a.onObject(kindSet{v1.KindNotifier}, "test NAME", `Send a test message
 
 The leader sends it once, ahead of any backlog. It exits 1, with the cause, if
 the receiver does not accept it.`, `
@@ -20,6 +20,6 @@ the receiver does not accept it.`, `
 		}
 		return err
 	})
-	return group("notifier", "Try the notifiers that send word to webhooks and Slack", `
+	return group("notifier", "Test the notifiers that send messages to webhooks and Slack", `
   skein notifier test ops`, test)
 }

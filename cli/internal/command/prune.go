@@ -25,7 +25,7 @@ type requestFlags struct {
 func (f *requestFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.prune, "prune", false, "also delete what matches -l and is not in the files")
 	cmd.Flags().StringVarP(&f.selector, "selector", "l", "", "the `labels` of what --prune may delete, such as app=shop")
-	cmd.Flags().StringVar(&f.message, "message", "", "`text` to show in the rollout's history; it rolls nothing")
+	cmd.Flags().StringVar(&f.message, "message", "", "`text` to show in the rollout's history; it starts no rollout")
 }
 
 func (a *app) fillRequest(c *change, f requestFlags) error {
@@ -34,7 +34,7 @@ func (a *app) fillRequest(c *change, f requestFlags) error {
 	case err != nil:
 		return fmt.Errorf("-l: %w; write a selector such as app=shop", err)
 	case f.prune && selector.Empty():
-		return errors.New("--prune needs -l, such as -l app=shop, to say which objects these files stand for")
+		return errors.New("--prune needs -l, such as -l app=shop, to say which objects it may delete")
 	case !f.prune && f.selector != "":
 		return errors.New("-l only says what --prune may delete; add --prune, or remove -l")
 	}
@@ -58,7 +58,7 @@ func (a *app) showPruned(pruned []v1.Pruned) {
 			a.out.Printf("%s is not pruned while %s uses it\n", p.Ref, p.UsedBy)
 		case len(p.After) > 0:
 			a.out.Printf("%s will be pruned%s\n", p.Ref, view.PruneCondition(p))
-		case slices.Contains(ownerKinds, p.Kind):
+		case view.KindOf(p.Kind).Lingers:
 			a.out.Printf("%s is being pruned\n", p.Ref)
 		default:
 			a.out.Printf("%s pruned\n", p.Ref)
@@ -70,7 +70,7 @@ func (a *app) showPruned(pruned []v1.Pruned) {
 func (a *app) finishPrune(ctx context.Context, pruned []v1.Pruned) error {
 	var going []v1.Ref
 	for _, p := range pruned {
-		if slices.Contains(ownerKinds, p.Kind) {
+		if view.KindOf(p.Kind).Lingers && p.UsedBy == "" {
 			going = append(going, p.Ref)
 		}
 	}

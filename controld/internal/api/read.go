@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/redact"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -17,7 +19,7 @@ import (
 // ref names the object in the request's path. For a list, the name is empty.
 func (r *request) ref() (v1.Ref, error) {
 	resource, ok := v1.FindResource(r.PathValue("plural"))
-	if !ok || resource.Plural != r.PathValue("plural") || shown[resource.Kind] == nil {
+	if !ok || resource.Plural != r.PathValue("plural") {
 		return v1.Ref{}, errNoRoute
 	}
 	return v1.Ref{Kind: resource.Kind, Name: r.PathValue("name")}, nil
@@ -42,7 +44,7 @@ func (r *request) findOwner(in state.Reader) (v1.Owner, error) {
 
 func get(r *request) error {
 	if r.flag("watch") {
-		return badOption("to watch one object, watch its list with fieldSelector=metadata.name=NAME")
+		return refuse.BadRequest("to watch one object, watch its list with fieldSelector=metadata.name=NAME")
 	}
 	if err := checkVersion(r.URL.Query(), r.view.Version()); err != nil {
 		return err
@@ -58,14 +60,17 @@ func get(r *request) error {
 const maxRequirements = 100
 
 func fieldsOf(o v1.Object) fields.Set {
-	set := fields.Set{"metadata.name": o.GetName()}
-	switch o := o.(type) {
-	case *v1.Machine:
-		set["status.phase"] = string(o.Status.Phase)
-	case *v1.Event:
-		set["involvedObject.kind"], set["involvedObject.name"] = o.InvolvedObject.Kind, o.InvolvedObject.Name
+	set := fields.Set{}
+	if own := admit.KindOf(v1.RefOf(o).Kind).Fields; own != nil {
+		set = own(o)
 	}
+	set["metadata.name"] = o.GetName()
 	return set
+}
+
+// redact takes out what this user may not read.
+func (r *request) redact(o v1.Object) v1.Object {
+	return admit.KindOf(v1.RefOf(o).Kind).Show(o, r.user.Role)
 }
 
 func (r *request) selector(kind string) (func(v1.Object) bool, error) {
@@ -79,7 +84,7 @@ func (r *request) selector(kind string) (func(v1.Object) bool, error) {
 		return nil, apierrors.NewBadRequest("fieldSelector: " + err.Error())
 	}
 	if byLabels, _ := byLabel.Requirements(); len(byLabels)+len(byField.Requirements()) > maxRequirements {
-		return nil, badOption("the selectors may have at most %d requirements", maxRequirements)
+		return nil, refuse.BadRequest("the selectors may have at most %d requirements", maxRequirements)
 	}
 	resource, _ := v1.FindResource(kind)
 	for _, requirement := range byField.Requirements() {
@@ -129,7 +134,7 @@ func revisions(r *request) error {
 	var list v1.Items[v1.Revision]
 	for i := range h.Revisions {
 		rev := &h.Revisions[i]
-		entry := v1.Revision{Number: rev.Number, CreatedAt: metav1.NewTime(rev.CreatedAt), Current: rev == h.Current(), Completed: rev.Completed, Failed: rev.Failed, Note: rev.Note, Changes: withoutHeaderValues(rev.Changes)}
+		entry := v1.Revision{Number: rev.Number, CreatedAt: metav1.NewTime(rev.CreatedAt), Current: rev == h.Current(), Completed: rev.Completed, Failed: rev.Failed, Note: rev.Note, Changes: redact.HeaderValues(rev.Changes)}
 		entry.User, entry.Message = rev.User, rev.Message
 		list.Items = append(list.Items, entry)
 	}

@@ -13,9 +13,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -26,7 +27,7 @@ type Env struct {
 	Rand *rand.Rand
 	// DryRun excuses bundles that have not been uploaded.
 	DryRun bool
-	// World is what the leader has observed. It is nil for a trial, which takes the records at their word.
+	// World is what the leader has observed. It is nil for a trial, which goes by the stored records alone.
 	World *plan.World
 }
 
@@ -43,7 +44,7 @@ const (
 
 // Read decodes, defaults and validates one object.
 func Read(data []byte) (v1.Object, []string, field.ErrorList) {
-	o, warnings, errs := validation.Read(data)
+	o, warnings, errs := kinds.Read(data)
 	if o != nil && len(o.GetOwnerReferences()) > 0 {
 		// Skein wrote its spec, and Apply makes sure that it stays as it is.
 		errs = errs.Filter(func(err error) bool {
@@ -63,8 +64,8 @@ type Outcome struct {
 	Sources []int
 	// Warnings are for the operator, whether they plan or apply.
 	Warnings []string
-
-	rewritten []rewritten
+	// Rewritten lists the files that get a new value outside any turn.
+	Rewritten []Rewritten
 }
 
 func (o *Outcome) warn(warning string) {
@@ -78,7 +79,7 @@ type application struct {
 	Outcome
 	d    *state.Draft
 	mode Mode
-	errs Mistakes
+	errs refuse.Mistakes
 }
 
 // Apply writes objects that Read accepted, all or none. It does not change them.
@@ -95,17 +96,21 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 		seen[ref], a.Items[i].Ref, a.Before[i] = true, ref, state.Objects(ref.Kind).Get(d, ref.Name)
 	}
 	// What templates refer to goes first, so that the order of documents does not matter.
-	for i, o := range objects {
-		if _, isOwner := o.(v1.Owner); !isOwner {
-			a.leaf(i, o)
+	for _, owners := range []bool{false, true} {
+		for i, o := range objects {
+			if _, isOwner := o.(v1.Owner); isOwner == owners {
+				KindOf(a.Items[i].Kind).write(a, i, o)
+			}
 		}
 	}
 	for i, o := range objects {
-		if owner, isOwner := o.(v1.Owner); isOwner {
-			a.owner(i, owner)
+		a.checkUses(i, o)
+	}
+	for _, resource := range v1.Resources() {
+		if recheck := KindOf(resource.Kind).recheck; recheck != nil {
+			recheck(a)
 		}
 	}
-	a.checkNotifiers()
 	a.users()
 	if now := replicasWanted(d); now > wanted && now > env.MaxMachines && len(a.Sources) > 0 {
 		full := fmt.Sprintf("the cluster would hold %d machines, and maxMachines allows %d; if that is meant, raise it in each server's config", now, env.MaxMachines)

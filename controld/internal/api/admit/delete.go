@@ -4,64 +4,80 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
-	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Delete removes an object, or starts the removal of its machines.
 func Delete(d *state.Draft, env Env, o v1.Object, force bool) error {
-	how := v1.Removal{Reason: "Deleted", Force: force}
-	switch o := o.(type) {
-	case *v1.Machine:
-		return removeMachine(d, env, o, how, force)
-	case v1.Owner:
-		return removeFleet(d, env, o, how, force)
-	case *v1.Slot:
-		return deleteSlot(d, env, o)
-	case *v1.Event:
-		return Conflict("events record what happened, and cannot be deleted; the newest %d are kept", state.MaxEvents)
-	}
+	return KindOf(v1.RefOf(o).Kind).remove(d, env, o, force)
+}
+
+func deleteMachine(d *state.Draft, env Env, o v1.Object, force bool) error {
+	return removeMachine(d, env, o.(*v1.Machine), v1.Removal{Reason: "Deleted", Force: force}, force)
+}
+
+func deleteFleet(d *state.Draft, env Env, o v1.Object, force bool) error {
+	return removeFleet(d, env, o.(v1.Owner), v1.Removal{Reason: "Deleted", Force: force}, force)
+}
+
+func deleteUnused(d *state.Draft, _ Env, o v1.Object, _ bool) error {
 	ref := v1.RefOf(o)
-	if user := userOf(d, o); user != "" {
+	if user := UserOf(d, ref); user != "" {
 		const inUse = "%s is in use by %s; change or delete that first"
-		return Shared{Err: Conflict(inUse, ref, user), Anonymous: fmt.Sprintf(inUse, ref, Unnamed)}
+		return refuse.Shared{Err: refuse.Conflict(inUse, ref, user), Anonymous: fmt.Sprintf(inUse, ref, refuse.Unnamed)}
 	}
 	state.Objects(ref.Kind).Delete(d, ref.Name)
-	if ref.Kind == v1.KindSecret {
-		state.EarlierSecrets.Delete(d, ref.Name)
-	}
 	return nil
 }
 
-func userOf(r state.Reader, o v1.Object) string {
-	uses := revision.ClassOf
-	switch o := o.(type) {
-	case *v1.ConfigRun:
-		if o.Status.CompletedAt == nil {
-			return reason.Count(len(o.Status.Pending), "machine")
-		}
-		return ""
-	case *v1.Secret:
-		return secretUser(r, func(f v1.SecretFile) bool { return f.Name == o.Name })
-	case *v1.Notifier:
-		return ""
-	case *v1.ConfigBundle:
-		uses = revision.BundleOf
+func deleteSecret(d *state.Draft, env Env, o v1.Object, force bool) error {
+	err := deleteUnused(d, env, o, force)
+	if err == nil {
+		state.EarlierSecrets.Delete(d, o.GetName())
 	}
-	for _, owner := range state.Fleets(r) {
-		if uses(&owner.SetSpec().Template) == o.GetName() {
-			return v1.RefOf(owner).String()
+	return err
+}
+
+func deleteRun(d *state.Draft, _ Env, o v1.Object, _ bool) error {
+	if status := o.(*v1.ConfigRun).Status; status.CompletedAt == nil {
+		return refuse.Conflict("%s is still waiting for %s; delete it once it has ended", v1.RefOf(o), reason.Count(len(status.Pending), "machine"))
+	}
+	state.Runs.Delete(d, o.GetName())
+	return nil
+}
+
+func keepEvent(*state.Draft, Env, v1.Object, bool) error {
+	return refuse.Conflict("events record what happened, and cannot be deleted; the newest %d are kept", state.MaxEvents)
+}
+
+// UserOf names an object that refers to this one, or is empty.
+func UserOf(r state.Reader, ref v1.Ref) string {
+	return userOf(r, func(use kinds.Use) bool { return use.Ref == ref })
+}
+
+func userOf(r state.Reader, matches func(kinds.Use) bool) string {
+	for _, resource := range v1.Resources() {
+		uses := kinds.Of(resource.Kind).Uses
+		if uses == nil {
+			continue
+		}
+		for o := range state.Objects(resource.Kind).All(r) {
+			if slices.ContainsFunc(uses(o), matches) {
+				return v1.RefOf(o).String()
+			}
 		}
 	}
 	return ""
 }
 
 func refuseProtected(m *v1.Machine) error {
-	return Conflict("%s is protected; run `skein unprotect %[1]s` first, or add --force", v1.RefOf(m))
+	return refuse.Conflict("%s is protected; run `skein unprotect %[1]s` first, or add --force", v1.RefOf(m))
 }
 
 func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, override bool) error {
@@ -70,7 +86,7 @@ func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, overr
 	case m.Spec.Protected && old == nil && !override:
 		return refuseProtected(m)
 	case how.Release && old != nil && old.CommittedAt != nil:
-		return Conflict("the delete of %s is already final", v1.RefOf(m))
+		return refuse.Conflict("%s cannot be released, because Skein has already begun to delete its instance", v1.RefOf(m))
 	}
 	if marked := lifecycle.MarkForRemoval(m, how, env.Now); old == nil || *old != *marked.Status.Removal {
 		state.Machines.Put(d, marked)
@@ -81,7 +97,7 @@ func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, overr
 func removeFleet(d *state.Draft, env Env, stored v1.Owner, how v1.Removal, override bool) error {
 	ref := v1.RefOf(stored)
 	if len(stored.GetOwnerReferences()) > 0 {
-		return Conflict("%s", ownedMessage(stored))
+		return refuse.Conflict("%s", ownedMessage(stored))
 	}
 	machines := state.Machines.InFleet(d, ref)
 	protected := slices.IndexFunc(machines, func(m *v1.Machine) bool { return m.Spec.Protected && m.Status.Removal == nil })
@@ -91,6 +107,3 @@ func removeFleet(d *state.Draft, env Env, stored v1.Owner, how v1.Removal, overr
 	fleet.TearDown(d, stored, how, env.Now)
 	return nil
 }
-
-// InUse reports whether anything that r holds refers to a class, bundle or Secret.
-func InUse(r state.Reader, o v1.Object) bool { return userOf(r, o) != "" }

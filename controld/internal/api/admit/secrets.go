@@ -9,8 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -28,7 +30,7 @@ func missingSecret(r state.Reader, spec *v1.TemplateSpec) *field.Error {
 func missingKey(r state.Reader, path *field.Path, name, key string) *field.Error {
 	ref, secret := v1.Ref{Kind: v1.KindSecret, Name: name}, state.Secrets.Get(r, name)
 	if secret == nil {
-		return field.Invalid(path.Child("name"), name, fmt.Sprintf("%s does not exist%s; apply it first, or in the same apply", ref, suggestion(r, ref)))
+		return missing(r, path.Child("name"), ref)
 	}
 	if _, ok := secret.Data[key]; !ok {
 		return field.Invalid(path.Child("key"), key, fmt.Sprintf("%s has no key %q; it has %v", ref, key, secret.Status.Keys))
@@ -83,9 +85,9 @@ func (a *application) checkDroppedKeys(i int, old, updated *v1.Secret) {
 	if !slices.ContainsFunc(old.Status.Keys, dropped) {
 		return
 	}
-	if user := secretUser(a.d, func(f v1.SecretFile) bool { return f.Name == old.Name && dropped(f.Key) }); user != "" {
-		const inUse = "it drops a key that %s still uses; take the key out of its spec first"
-		a.errs.AddShared(i, field.Forbidden(field.NewPath("data"), fmt.Sprintf(inUse, user)), fmt.Sprintf(inUse, Unnamed))
+	if user := userOf(a.d, func(u kinds.Use) bool { return u.Ref == v1.RefOf(old) && u.Key != "" && dropped(u.Key) }); user != "" {
+		const inUse = "the new data drops a key that %s still uses; remove the key from that object's spec first"
+		a.errs.AddShared(i, field.Forbidden(field.NewPath("data"), fmt.Sprintf(inUse, user)), fmt.Sprintf(inUse, refuse.Unnamed))
 	}
 }
 
@@ -123,7 +125,7 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 			rolled = append(rolled, value)
 		} else {
 			revision.Rewrite(h, file, count)
-			a.rewritten = append(a.rewritten, rewritten{ref, file})
+			a.Rewritten = append(a.Rewritten, Rewritten{ref, file})
 		}
 	}
 	if item < 0 && len(h.FormerSecrets) == len(was.FormerSecrets) {
@@ -132,7 +134,7 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 	owner := state.CopyOwner(stored)
 	if len(rolled) > 0 {
 		if current := was.Current(); current.Failed != "" {
-			a.warn(fmt.Sprintf("the rollout of %s has failed before, and the new value may be the fix, so revision %d is tried again with it, after any pause or freeze", ref, current.Number))
+			a.warn(fmt.Sprintf("the rollout of %s has failed before, and the new value may be the fix, so Skein tries revision %d again with it, once any pause or freeze has ended", ref, current.Number))
 		}
 		revision.Roll(h, rolled, count)
 		goOn(a.Env, owner.OwnerStatus())
@@ -144,10 +146,10 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 	a.touch(max(item, 0), owner)
 }
 
-// rewritten is a file that an apply gives a new value on all the machines of a fleet at once.
-type rewritten struct {
-	fleet v1.Ref
-	file  v1.SecretFile
+// Rewritten is a file that an apply gives a new value on all the machines of a fleet at once.
+type Rewritten struct {
+	Fleet v1.Ref
+	File  v1.SecretFile
 }
 
 // rolls reports whether a file takes a new value in turns. The default waits
@@ -168,7 +170,7 @@ func spellOnChange(r state.Reader, old, o v1.Owner) {
 	}
 	spec.Config = new(*spec.Config)
 	spec.Config.Secrets = slices.Clone(spec.Config.Secrets)
-	if state.LevelOf(r) < level.Third { // The release before would hash the word.
+	if state.LevelOf(r) < level.Third { // The release before would hash the spelling.
 		spec.Config.Secrets = revision.Hashed(spec.Config.Secrets)
 	}
 	for i, file := range spec.Config.Secrets {
@@ -179,21 +181,22 @@ func spellOnChange(r state.Reader, old, o v1.Owner) {
 }
 
 // undoSecret gives a Secret the values that rolled out before its present ones.
-func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
+func undoSecret(d *state.Draft, env Env, o v1.Object, action v1.Action, req v1.ActionRequest) (result v1.ActionResult, err error) {
+	secret := o.(*v1.Secret)
 	ref, earlier := v1.RefOf(secret), state.EarlierSecrets.Get(d, secret.Name)
 	switch {
 	case action != v1.ActionUndo:
-		return result, Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, ref)
+		return result, refuse.Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, ref)
 	case req.ToRevision != 0:
-		return result, Conflict("toRevision: a Secret has no revisions, only the value that last rolled out; leave out --to-revision")
+		return result, refuse.Conflict("toRevision: a Secret has no revisions, only the value that last rolled out; leave out --to-revision")
 	case earlier == nil || len(earlier.Data) == 0:
-		return result, Conflict("%s has no earlier value that rolled out; apply the value that you want", ref)
+		return result, refuse.Conflict("%s has no earlier value that rolled out; apply the value that you want", ref)
 	}
 	returned := new(*secret)
 	returned.Data = earlier.Data
 	out, err := Apply(d, env, []v1.Object{returned}, Edit)
-	if mistakes, ok := err.(Mistakes); ok { //nolint:errorlint // Apply does not wrap them.
-		return result, Conflict("%s cannot return to its earlier value: %s", ref, mistakes[0].Err.Detail)
+	if mistakes, ok := err.(refuse.Mistakes); ok { //nolint:errorlint // Apply does not wrap them.
+		return result, refuse.Conflict("%s cannot return to its earlier value: %s", ref, mistakes[0].Err.Detail)
 	}
 	var fleets []string
 	for _, owner := range out.Owners {
@@ -203,25 +206,4 @@ func undoSecret(d *state.Draft, env Env, secret *v1.Secret, action v1.Action, re
 		result.Message, result.Owners = result.Message+", which is on its way to "+strings.Join(fleets, ", "), out.Owners
 	}
 	return result, err
-}
-
-// secretUser names a fleet, machine or notifier that reads a matching value, or is empty.
-func secretUser(r state.Reader, matches func(v1.SecretFile) bool) string {
-	uses := func(spec *v1.TemplateSpec) bool { return slices.ContainsFunc(secretkeys.Files(spec), matches) }
-	for _, owner := range state.Fleets(r) {
-		if uses(&owner.SetSpec().Template.Spec) {
-			return v1.RefOf(owner).String()
-		}
-		for _, token := range secretkeys.OfQueries(owner) {
-			if matches(v1.SecretFile{Name: token.Name, Key: token.Key}) {
-				return v1.RefOf(owner).String()
-			}
-		}
-	}
-	for _, m := range state.Machines.List(r) {
-		if uses(&m.Spec.TemplateSpec) {
-			return v1.RefOf(m).String()
-		}
-	}
-	return notifierUsing(r, matches)
 }

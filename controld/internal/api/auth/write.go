@@ -2,13 +2,11 @@ package auth
 
 import (
 	"fmt"
-	"net/http"
-	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -26,23 +24,23 @@ func (s Scope) Claim(whole state.Reader, o v1.Object) field.ErrorList {
 	case !s.Matches(ref.Name) && ref.Kind != v1.KindConfigRun: // A dry run goes by its target.
 		return field.ErrorList{field.Forbidden(name, fmt.Sprintf("%s is outside your scope, %s; choose a name that matches it", ref, s))}
 	case stored != nil:
-		return field.ErrorList{field.Forbidden(name, "that name is not free; choose another")}
+		return field.ErrorList{field.Forbidden(name, "that name is already in use; choose another")}
 	}
 	return s.references(o)
 }
 
 // references judges the names that need not exist yet, and so are looked up nowhere.
 func (s Scope) references(o v1.Object) (errs field.ErrorList) {
-	if owner, ok := o.(v1.Owner); ok {
-		for i, d := range owner.SetSpec().Template.Spec.Discovery {
-			if !s.Matches(d.Fleet) {
-				errs = append(errs, field.Forbidden(field.NewPath("spec", "template", "spec", "discovery").Index(i).Child("fleet"),
-					fmt.Sprintf("%s is outside your scope, %s; ask an admin to widen it", d.Fleet, s)))
-			}
-		}
+	named := admit.KindOf(v1.RefOf(o).Kind).Fleets
+	if named == nil {
+		return nil
 	}
-	if n, ok := o.(*v1.Notifier); ok && (len(n.Spec.Fleets) == 0 || slices.ContainsFunc(n.Spec.Fleets, func(p string) bool { return !s.Covers(p) })) {
-		errs = append(errs, field.Forbidden(field.NewPath("spec", "fleets"), fmt.Sprintf("it must list only fleets in your scope, and left out it means all; give %q", []string(s))))
+	for _, f := range named(o) {
+		if f.Pattern == "" {
+			errs = append(errs, field.Forbidden(f.At, fmt.Sprintf("leaving this out means every fleet; list only fleets in your scope, such as %q", []string(s))))
+		} else if !s.Covers(f.Pattern) {
+			errs = append(errs, field.Forbidden(f.At, fmt.Sprintf("%s is outside your scope, %s; ask an admin to widen it", f.Pattern, s)))
+		}
 	}
 	return errs
 }
@@ -59,7 +57,7 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 	}
 	before, from := d.Fork(), len(d.Changes())
 	if err := edit(d); err != nil {
-		return admit.Anonymize(err) // It passed without the others' objects, so they are the cause.
+		return refuse.Anonymize(err) // It passed without the others' objects, so they are the cause.
 	}
 	others := before.Within(func(whole state.Reader, r state.Record) bool {
 		_, isObject := r.(v1.Object)
@@ -71,21 +69,14 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 			continue
 		}
 		if c.Old != nil && !s.Shows(before, c.Old) || c.New != nil && !s.Shows(d, c.New) {
-			return forbid("this would change an object outside your scope, %s; ask an admin to make the change", s)
+			return refuse.Forbidden("this would change an object outside your scope, %s; ask an admin to make the change", s)
 		}
-		if slices.Contains(shared, c.Table) && admit.InUse(others, o) {
-			return forbid("%s is also used outside your scope, %s; ask an admin to make the change", v1.RefOf(o), s)
+		if r, _ := v1.FindResource(c.Table); r.Declared && !r.Owner && admit.UserOf(others, v1.RefOf(o)) != "" {
+			return refuse.Forbidden("%s is also used outside your scope, %s; ask an admin to make the change", v1.RefOf(o), s)
 		}
 		if errs := s.references(o); len(errs) > 0 && o.GetDeletionTimestamp() == nil && c.New != nil { // An undo can bring one back.
-			return forbid("%s", errs[0])
+			return refuse.Forbidden("%s", errs[0])
 		}
 	}
 	return nil
-}
-
-// shared are the kinds that a fleet can use without owning.
-var shared = []string{v1.KindMachineClass, v1.KindConfigBundle, v1.KindSecret}
-
-func forbid(format string, args ...any) error {
-	return admit.Refuse(http.StatusForbidden, metav1.StatusReasonForbidden, format, args...)
 }
