@@ -39,9 +39,7 @@ func (r *Report) checks(at *field.Path, checks []v1.Check) {
 				r.Invalid(at.Child("http", "path"), "%s must be a URL path that starts with /", quote(c.HTTP.Path))
 			}
 			seen := map[string]bool{}
-			if c.HTTP.Headers != nil {
-				r.headers(at.Child("http", "headers"), *c.HTTP.Headers, seen)
-			}
+			r.headers(at.Child("http", "headers"), c.HTTP.Headers, seen)
 			r.secretHeaders(at.Child("http", "headersFrom"), c.SecretHeaders(), seen)
 		}
 		if c.TCP != nil {

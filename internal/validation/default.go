@@ -53,12 +53,6 @@ func defaultTemplate(spec *v1.TemplateSpec) {
 		OrElse(&check.FailureThreshold, 3)
 		if check.HTTP != nil {
 			OrElse(&check.HTTP.Path, "/")
-			if check.HTTP.Headers != nil && len(*check.HTTP.Headers) == 0 {
-				check.HTTP.Headers = nil
-			}
-			if len(check.SecretHeaders()) == 0 {
-				check.HTTP.HeadersFrom = nil
-			}
 		}
 	}
 	OrElse(&spec.Drain.Timeout, v1.Duration(time.Hour))

@@ -145,7 +145,7 @@ func TestABundleMovesInPlaceAFewAtATimeAndUndoRestoresIt(t *testing.T) {
 	finish := c.put("slow", machines...)
 	c.Apply(c.site("two"))
 	c.awaitRunning(machines, 2)
-	c.says("deployment/web", "2 machines still to move in place")
+	c.says("deployment/web", "2 machines still to update in place")
 	c.awaitRunning(machines, 2)
 	finish()
 	c.skein("rollout status deployment/web")

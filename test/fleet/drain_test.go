@@ -46,7 +46,7 @@ func TestOnlyTheDeletePolicyGivesUpOnALiveAgentsDrain(t *testing.T) {
 	c.AgentOf(held).Kill()
 	c.AgentOf(lost).Kill()
 	c.awaitGone(lost)
-	c.awaitEvent("DrainWaived", "lost")
+	c.awaitEvent("DrainWaived", "silent for replaceAfter")
 	c.rests(3, 2, 2*time.Second)
 	c.Must(c.AgentOf(held).Start())
 	c.put("busy", held)()

@@ -24,7 +24,7 @@ func TestALostOrUnreadyMachineIsReplaced(t *testing.T) {
 	machines := c.settle(web)
 	c.AgentOf(machines[0]).Kill()
 	c.awaitGone(machines[0])
-	c.awaitEvent("DrainWaived", "lost")
+	c.awaitEvent("DrainWaived", "silent for replaceAfter")
 	c.put("sick", machines[1])
 	c.awaitGone(machines[1])
 	c.Must(equal("the unready machine drained", c.has(machines[1], "drained"), true))

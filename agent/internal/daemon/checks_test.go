@@ -23,8 +23,8 @@ func TestACheckSendsAHeaderFromASecretAndShowsNoValue(t *testing.T) {
 	defer site.Close()
 	source := host.HeaderSecret{Name: "app", Key: "pin"}
 	check := host.Check{Name: "page", Period: quick, FailureThreshold: 1, HTTP: &host.HTTPCheck{
-		Port: site.Listener.Addr().(*net.TCPAddr).Port, HeadersFrom: &host.HeaderSources{"X-Pin": {Secret: source}},
-		Headers: &host.Headers{"Host": "shop.example", "X-Plain": "4712", "User-Agent": "4713"},
+		Port: site.Listener.Addr().(*net.TCPAddr).Port, HeadersFrom: host.HeaderSources{"X-Pin": {Secret: source}},
+		Headers: host.Headers{"Host": "shop.example", "X-Plain": "4712", "User-Agent": "4713"},
 	}}
 	r.Order(func(o *orders) { o.Readiness = []host.Check{check} })
 	r.run()

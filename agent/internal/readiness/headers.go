@@ -16,7 +16,7 @@ import (
 
 // addSecretHeaders reads each value from its Secret's file. No error shows a value.
 func (c Checker) addSecretHeaders(headers http.Header, check host.HTTPCheck) error {
-	sources := host.Check{HTTP: &check}.SecretHeaders()
+	sources := check.HeadersFrom
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		secret := sources[name].Secret
 		value, err := c.readHeader(secret)

@@ -137,7 +137,7 @@ func pathOf(check host.HTTPCheck) string { return "/" + strings.TrimPrefix(check
 
 func headersOf(check host.HTTPCheck) http.Header {
 	headers := http.Header{"User-Agent": {userAgent}}
-	for name, value := range *cmp.Or(check.Headers, &host.Headers{}) {
+	for name, value := range check.Headers {
 		headers.Set(name, value)
 	}
 	return headers

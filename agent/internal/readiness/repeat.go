@@ -33,7 +33,7 @@ func (c Checker) byHand(check host.Check) string {
 // curl shows no header's value but the site's name, since any viewer may read it.
 func (c Checker) curl(check host.HTTPCheck) []string {
 	argv, headers, address := []string{"curl", "-gi"}, headersOf(check), c.endpoint(check.Port)
-	for name := range (host.Check{HTTP: &check}).SecretHeaders() {
+	for name := range check.HeadersFrom {
 		headers.Set(name, hidden)
 	}
 	if check.HTTPS {

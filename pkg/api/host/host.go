@@ -32,15 +32,14 @@ type HTTPCheck struct {
 	// Path is the request's path. Default "/".
 	Path string `json:"path,omitempty"`
 	// Headers are sent with the request. Host names the site, and never changes where the request goes.
-	Headers *Headers `json:"headers,omitempty" level:"2"`
+	Headers Headers `json:"headers,omitempty" level:"2"`
 	// HeadersFrom gives further headers, whose values are kept in Secrets. A changed value rolls through the fleet.
-	HeadersFrom *HeaderSources `json:"headersFrom,omitempty" level:"3"`
+	HeadersFrom HeaderSources `json:"headersFrom,omitempty" level:"3"`
 	// HTTPS speaks TLS to the port. The certificate is not verified.
 	HTTPS bool `json:"https,omitempty" level:"2"`
 }
 
-// Headers maps the names of HTTP headers to their values. An HTTPCheck holds
-// them by pointer, so that it can be compared.
+// Headers maps the names of HTTP headers to their values.
 type Headers map[string]string
 
 // HeaderSources maps the names of HTTP headers to where their values are kept.
@@ -65,10 +64,10 @@ func (s HeaderSecret) Path() string { return "check-headers/" + s.Name + "/" + s
 
 // SecretHeaders returns the headers that a check takes from Secrets.
 func (c Check) SecretHeaders() HeaderSources {
-	if c.HTTP == nil || c.HTTP.HeadersFrom == nil {
+	if c.HTTP == nil {
 		return nil
 	}
-	return *c.HTTP.HeadersFrom
+	return c.HTTP.HeadersFrom
 }
 
 // Port names a TCP port on the machine itself.

@@ -87,11 +87,11 @@ func hideHeaders(checks []v1.Check) []v1.Check {
 			continue
 		}
 		hidden := v1.Headers{}
-		for name := range *check.HTTP.Headers {
+		for name := range check.HTTP.Headers {
 			hidden[name] = revision.Hidden
 		}
 		checks[i].HTTP = new(*check.HTTP)
-		checks[i].HTTP.Headers = &hidden
+		checks[i].HTTP.Headers = hidden
 	}
 	return checks
 }
