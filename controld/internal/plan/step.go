@@ -53,16 +53,16 @@ func (s *Step) Set(kind string, holds bool, why reason.Reason, message string) {
 }
 
 // Attachment is one kind of thing that goes with a machine, such as NodeBalancer
-// nodes. Each method is called at every pass until its work is done, and gives
-// a reason whenever it reports false.
-type Attachment interface {
+// nodes. Each function may be left out. It is called at every pass until its
+// work is done, and gives a reason whenever it reports false.
+type Attachment struct {
 	// Prepare adds its part to a create, and reports whether that may be sent.
-	Prepare(*Step, *cloud.CreateSpec) bool
+	Prepare func(*Step, *cloud.CreateSpec) bool
 	// Attach keeps a machine that is in service attached.
-	Attach(*Step)
+	Attach func(*Step)
 	// Detach comes before the drain steps, and reports whether they may start.
-	Detach(*Step) bool
+	Detach func(*Step) bool
 	// Release comes after the drain of a machine that is being removed, and
 	// reports whether its instance may be deleted.
-	Release(*Step) bool
+	Release func(*Step) bool
 }

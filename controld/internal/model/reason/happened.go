@@ -1,5 +1,7 @@
 package reason
 
+import "github.com/skein-fleet/skein/controld/internal/store/state"
+
 // These reasons are of Events only. The manual lists them under Monitoring.
 
 // A machine's life.
@@ -64,4 +66,12 @@ const (
 	Restored         Reason = "Restored"
 	Recovered        Reason = "Recovered"
 	AgentAhead       Reason = "AgentAhead"
+)
+
+// What users do through the API. Neither is a cause for waiting.
+const (
+	// Audit is the reason of the Event that each write leaves.
+	Audit = state.AuditReason
+	// Test is the reason of the message that `skein notifier test` sends.
+	Test = "Test"
 )

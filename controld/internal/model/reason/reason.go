@@ -102,3 +102,65 @@ const (
 	Unhealthy Reason = "Unhealthy"
 	Returned  Reason = "Returned"
 )
+
+// An autoscaled fleet does not have the size that its load calls for.
+const (
+	MetricMissing  Reason = "MetricMissing"
+	MaxMonthlyCost Reason = "MaxMonthlyCost"
+	BilledHour     Reason = "BilledHour"
+)
+
+// Scheduled backups have stopped, or go on again.
+const (
+	BackupFailed   Reason = "BackupFailed"
+	BackupsResumed Reason = "BackupsResumed"
+	BackupOverdue  Reason = "BackupOverdue"
+	BackupCaughtUp Reason = "BackupCaughtUp"
+	// BackupIncomplete says that backups go on without a bundle that is lost.
+	BackupIncomplete Reason = "BackupIncomplete"
+)
+
+// A notifier's messages do not arrive.
+const (
+	DeliveryFailing      Reason = "DeliveryFailing"
+	NotificationsDropped Reason = "NotificationsDropped"
+)
+
+// A canary is being judged, or has been.
+const (
+	Analysing      Reason = "Analysing"
+	AnalysisNoData Reason = "AnalysisNoData"
+	AnalysisFailed Reason = "AnalysisFailed"
+)
+
+// A slot, or a discovery file, is not as declared.
+const (
+	AwaitingSlot     Reason = "AwaitingSlot"
+	AwaitingVolume   Reason = "AwaitingVolume"
+	VolumeBusy       Reason = "VolumeBusy"
+	VolumeMissing    Reason = "VolumeMissing"
+	VolumeAmbiguous  Reason = "VolumeAmbiguous"
+	VolumeFailing    Reason = "VolumeFailing"
+	ChangingVolumes  Reason = "ChangingVolumes"
+	AddressBusy      Reason = "AddressBusy"
+	AddressMissing   Reason = "AddressMissing"
+	NoReservedIPs    Reason = "NoReservedIPs"
+	RecordTaken      Reason = "RecordTaken"
+	SlotRegion       Reason = "SlotRegion"
+	FleetAbsent      Reason = "FleetAbsent"
+	DiscoveryFailing Reason = "DiscoveryFailing"
+	TellingWatchers  Reason = "TellingWatchers"
+)
+
+// A reboot, an expiry or an agent upgrade is under way, or waits.
+const (
+	Rebooting      Reason = "Rebooting"
+	RebootOverdue  Reason = "RebootOverdue"
+	RebootFutile   Reason = "RebootFutile"
+	UpgradingAgent Reason = "UpgradingAgent"
+	UpgradeFailed  Reason = "UpgradeFailed"
+	NoAgentPackage Reason = "NoAgentPackage"
+	Expired        Reason = "Expired"
+	WindowShut     Reason = "WindowShut"
+	UpkeepHeld     Reason = "UpkeepHeld"
+)

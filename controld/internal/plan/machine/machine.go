@@ -27,7 +27,7 @@ import (
 )
 
 // attachments are all that goes with a machine, in the order of their attaching.
-var attachments = []plan.Attachment{placement.Seat{}, slot.Holding{}, discovery.Membership{}, balancer.Nodes{}}
+var attachments = []plan.Attachment{placement.Seat, slot.Holding, discovery.Membership, balancer.Nodes}
 
 // Planner plans machines, by uid.
 func Planner() plan.Planner {
@@ -128,7 +128,9 @@ func serve(p *plan.Step) {
 		drain.Resume(p)
 		observeReady(p)
 		for _, a := range attachments {
-			a.Attach(p)
+			if a.Attach != nil {
+				a.Attach(p)
+			}
 		}
 	}
 	for _, kind := range fleet.Turns {
@@ -173,7 +175,7 @@ func clearedForDelete(p *plan.Step) bool {
 		return false
 	}
 	for _, a := range slices.Backward(attachments) {
-		if !a.Release(p) {
+		if a.Release != nil && !a.Release(p) {
 			return false
 		}
 	}

@@ -21,13 +21,10 @@ import (
 const notice = 3 * time.Second
 
 // Membership keeps a machine's place in its fleet's list right.
-type Membership struct{}
+var Membership = plan.Attachment{Attach: attach, Detach: detach}
 
-// Prepare implements plan.Attachment.
-func (Membership) Prepare(*plan.Step, *cloud.CreateSpec) bool { return true }
-
-// Attach learns the VPC address, which no listing of instances gives.
-func (Membership) Attach(p *plan.Step) {
+// attach learns the VPC address, which no listing of instances gives.
+func attach(p *plan.Step) {
 	s, vpc := &p.M.Status.Instance, lifecycle.Provider(p.M).VPC
 	if vpc == nil || s.VPCAddress != "" || s.ID == 0 || s.Gone || s.Adopted || s.State != "running" {
 		return
@@ -43,8 +40,8 @@ func (Membership) Attach(p *plan.Step) {
 	}})
 }
 
-// Detach gives watchers time to drop a machine before its drain steps stop its service.
-func (Membership) Detach(p *plan.Step) bool {
+// detach gives watchers time to drop a machine before its drain steps stop its service.
+func detach(p *plan.Step) bool {
 	s := &p.M.Status
 	end := lifecycle.Condition(s.Conditions, v1.ConditionReady).LastTransitionTime.Add(notice)
 	if s.StartedAt == nil || s.Instance.Gone || !p.Now.Before(end) || members.Watcher(p.State, p.Owner.GetName()) == nil {
@@ -54,9 +51,6 @@ func (Membership) Detach(p *plan.Step) bool {
 	p.Wait(reason.TellingWatchers, "the machines that have it in a discovery file are being told that it is not ready", reason.Clock(end))
 	return false
 }
-
-// Release implements plan.Attachment.
-func (Membership) Release(*plan.Step) bool { return true }
 
 // Observe says whether a watcher's files are up to date. The condition's time says since when they are not.
 func Observe(p *plan.Step) {

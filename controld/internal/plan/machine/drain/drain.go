@@ -30,7 +30,7 @@ func Advance(p *plan.Step, attachments []plan.Attachment) bool {
 	if s.Drain.OrderedAt == nil {
 		quiet := true
 		for _, a := range attachments {
-			quiet = a.Detach(p) && quiet
+			quiet = (a.Detach == nil || a.Detach(p)) && quiet
 		}
 		if !quiet || s.Removal != nil && Hooked(p, v1.PreDrainHookPrefix, reason.PreDrainHook) {
 			return false

@@ -59,7 +59,7 @@ func create(p *plan.Step, attachments []plan.Attachment) {
 		return
 	}
 	for _, a := range attachments {
-		if !a.Prepare(p, spec) {
+		if a.Prepare != nil && !a.Prepare(p, spec) {
 			p.Waits = slices.DeleteFunc(p.Waits, func(w v1.Wait) bool { return reason.Creating.Is(w.Reason) })
 			return
 		}

@@ -60,7 +60,7 @@ func TestAChangedDrainDelayReachesANode(t *testing.T) {
 	longer.DrainDelay = new(v1.Duration(time.Hour))
 	m.Spec.ProviderSpec.Value = &v1.Linode{LinodeSettings: v1.LinodeSettings{NodeBalancers: []v1.NodeBalancer{longer}}}
 	p := &plan.Step{World: newWorld(), Seen: &plan.Seen{}, M: m}
-	if (Nodes{}).Attach(p); len(m.Status.Nodes) != 1 || m.Status.Nodes[0].DrainDelay != longer.DrainDelay {
+	if Nodes.Attach(p); len(m.Status.Nodes) != 1 || m.Status.Nodes[0].DrainDelay != longer.DrainDelay {
 		t.Errorf("got %+v", m.Status.Nodes)
 	}
 }

@@ -6,21 +6,17 @@ package balancer
 import (
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Nodes attaches a machine to the NodeBalancers in its spec.
-type Nodes struct{}
+var Nodes = plan.Attachment{Attach: attach, Detach: detach, Release: release}
 
-// Prepare implements plan.Attachment. A node needs an instance first.
-func (Nodes) Prepare(*plan.Step, *cloud.CreateSpec) bool { return true }
-
-// Attach makes a Ready machine a node of each NodeBalancer in its spec, and in
+// attach makes a Ready machine a node of each NodeBalancer in its spec, and in
 // its turn takes it out of those that the spec has dropped.
-func (Nodes) Attach(p *plan.Step) {
+func attach(p *plan.Step) {
 	s, want := &p.M.Status, lifecycle.Provider(p.M).NodeBalancers
 	if len(want)+len(s.Nodes) == 0 || s.Instance.Gone {
 		return
@@ -55,8 +51,8 @@ func (Nodes) Attach(p *plan.Step) {
 	})
 }
 
-// Detach reports whether no node has had new traffic for its drainDelay.
-func (Nodes) Detach(p *plan.Step) bool {
+// detach reports whether no node has had new traffic for its drainDelay.
+func detach(p *plan.Step) bool {
 	quiet := true
 	keep(p, func(n node) bool {
 		quiet = (p.M.Status.Instance.Gone || n.quieten()) && quiet
@@ -65,9 +61,9 @@ func (Nodes) Detach(p *plan.Step) bool {
 	return quiet
 }
 
-// Release reports whether the machine has no node left. A forced delete does
+// release reports whether the machine has no node left. A forced delete does
 // not wait for Linode to recover: the tombstone catches the node.
-func (Nodes) Release(p *plan.Step) bool {
+func release(p *plan.Step) bool {
 	left := true
 	keep(p, func(n node) bool {
 		if failing := p.Seen.Err != nil || n.port != nil && n.port.Err != nil; failing && p.M.Status.Removal.Force {

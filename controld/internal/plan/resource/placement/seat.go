@@ -11,10 +11,9 @@ import (
 
 // Seat puts a new instance in the group that its machine was given. The seat
 // comes and goes with the instance, so only the create needs anything.
-type Seat struct{}
+var Seat = plan.Attachment{Prepare: prepare}
 
-// Prepare implements plan.Attachment.
-func (Seat) Prepare(p *plan.Step, spec *cloud.CreateSpec) bool {
+func prepare(p *plan.Step, spec *cloud.CreateSpec) bool {
 	if !revision.IsSet(lifecycle.Provider(p.M).AntiAffinity) {
 		return true
 	}
@@ -26,12 +25,3 @@ func (Seat) Prepare(p *plan.Step, spec *cloud.CreateSpec) bool {
 	spec.GroupID = group.ID
 	return true
 }
-
-// Attach implements plan.Attachment.
-func (Seat) Attach(*plan.Step) {}
-
-// Detach implements plan.Attachment.
-func (Seat) Detach(*plan.Step) bool { return true }
-
-// Release implements plan.Attachment.
-func (Seat) Release(*plan.Step) bool { return true }

@@ -14,10 +14,10 @@ import (
 
 // Holding gives a new instance its slot's name and address. The slot's own
 // planner attaches its volumes, and the agent unmounts them as part of a drain.
-type Holding struct{}
+var Holding = plan.Attachment{Prepare: prepare}
 
-// Prepare waits until no other instance has anything of the slot's.
-func (Holding) Prepare(p *plan.Step, spec *cloud.CreateSpec) bool {
+// prepare waits until no other instance has anything of the slot's.
+func prepare(p *plan.Step, spec *cloud.CreateSpec) bool {
 	slot := state.SlotOf(p.State, p.M)
 	if slot == nil {
 		return true
@@ -31,15 +31,6 @@ func (Holding) Prepare(p *plan.Step, spec *cloud.CreateSpec) bool {
 	}
 	return free
 }
-
-// Attach implements plan.Attachment.
-func (Holding) Attach(*plan.Step) {}
-
-// Detach implements plan.Attachment.
-func (Holding) Detach(*plan.Step) bool { return true }
-
-// Release implements plan.Attachment. Deleting an instance detaches its volumes.
-func (Holding) Release(*plan.Step) bool { return true }
 
 // everyVolume reports whether each declared volume exists at its size, and matches.
 func everyVolume(slot *v1.Slot, matches func(v1.VolumeStatus) bool) bool {
