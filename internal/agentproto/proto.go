@@ -80,17 +80,17 @@ type Cluster struct {
 	Frozen bool `json:"frozen,omitempty"`
 }
 
-// Gossip admits an agent to the gossip pool.
+// Gossip lets an agent answer on the gossip port, and try other machines on theirs.
 type Gossip struct {
-	// Keys are the pool's keys. The first encrypts.
+	// The first of the Keys encrypts.
 	Keys [][]byte `json:"keys"`
-	// Seeds are the servers' gossip addresses.
+	// Seeds is always empty, so that no agent of any release finds a pool to join.
 	Seeds []string `json:"seeds"`
 	// Port is the port to listen on. If it is taken, any free one will do.
 	Port int `json:"port"`
 	// Advertise is the address that peers reach this machine on.
 	Advertise string `json:"advertise"`
-	// OnCall keeps the agent out of the pool: it gossips only to answer a Question, or another member.
+	// OnCall is always true. Without it, an agent of the previous release would start a pool.
 	OnCall bool `json:"onCall,omitempty" level:"2"`
 }
 
@@ -122,6 +122,6 @@ type Answer struct {
 	ID    uint64 `json:"id"`
 	Text  string `json:"text,omitempty"`
 	Error string `json:"error,omitempty"`
-	// Reached are the uids of those that answered. The pointer keeps the type comparable.
-	Reached *[]string `json:"reached,omitempty" level:"2"`
+	// Reached are the uids of those that answered.
+	Reached []string `json:"reached,omitempty" level:"2"`
 }

@@ -2,8 +2,8 @@
 // port, encrypted by memberlist: who seems alive, and where the servers are. It
 // is only ever a hint: it grants nothing, and everything else must work without it.
 //
-// Members of a pool watch each other all the time, at a cost that grows with the
-// pool. A member that is on call joins none, and costs nothing until it is asked.
+// The servers form a pool, whose members watch each other all the time. An agent
+// is on call: it joins no pool, and costs nothing until it is asked.
 package gossip
 
 import (
@@ -14,7 +14,6 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -33,17 +32,10 @@ type Config struct {
 	Port int
 	// Keys are the pool's keys. The first encrypts.
 	Keys [][]byte
-	// Seeds are members to join, as host:port. They may be down, and may include this one.
-	Seeds []string
-	// OnCall keeps the member out of every pool. It only makes and answers calls to Reach and Announce.
-	OnCall bool
 	// Heartbeat scales every timer. A dead member is noticed in three or four.
 	Heartbeat time.Duration
-	// Server is set on servers.
+	// Server is set on servers. Without it the member is on call, and only makes and answers calls to Reach and Announce.
 	Server *ServerMeta
-	// OnChange, if set, hears of each member that comes or goes, this one
-	// included. It must be cheap and must not call back into the pool.
-	OnChange func(name string, alive bool)
 	// Log defaults to slog.Default.
 	Log *slog.Logger
 }
@@ -71,7 +63,7 @@ type Pool struct {
 	asking  map[uint64]chan struct{}
 }
 
-// Start listens, and joins the seeds in the background for as long as it takes.
+// Start listens. A server then joins whichever seeds SetSeeds gives, for as long as that takes.
 func Start(cfg Config) (*Pool, error) {
 	return start(cfg, func(t memberlist.NodeAwareTransport) memberlist.NodeAwareTransport { return t })
 }
@@ -103,7 +95,7 @@ func start(cfg Config, wrap func(memberlist.NodeAwareTransport) memberlist.NodeA
 	}
 	known := newMembers(cfg)
 	conf.Delegate, conf.Events, conf.Conflict = known, known, known
-	if cfg.OnCall {
+	if cfg.Server == nil {
 		// Under its own name it would answer the probes of a pool that it was once in, and stay there.
 		conf.Name, conf.Alive = rand.Text(), aloof{}
 		conf.ProbeInterval, conf.GossipInterval, conf.PushPullInterval = time.Hour, 0, 0
@@ -126,12 +118,12 @@ func start(cfg Config, wrap func(memberlist.NodeAwareTransport) memberlist.NodeA
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool{
 		list: list, members: known, log: cfg.Log, stop: stop, newSeeds: make(chan struct{}, 1),
-		keyring: conf.Keyring, seeds: slices.Clone(cfg.Seeds), asking: map[uint64]chan struct{}{},
+		keyring: conf.Keyring, asking: map[uint64]chan struct{}{},
 		addr: (&net.UDPAddr{IP: ip, Port: port}).AddrPort(), heartbeat: cfg.Heartbeat,
 	}
 	p.addr = netip.AddrPortFrom(p.addr.Addr().Unmap(), p.addr.Port())
 	known.pool.Store(p)
-	if !cfg.OnCall {
+	if cfg.Server != nil {
 		go p.stayJoined(ctx)
 	}
 	return p, nil
@@ -162,20 +154,13 @@ func timers(heartbeat time.Duration) *memberlist.Config {
 	return conf
 }
 
-// Addr is the host:port that peers reach this member on.
-func (p *Pool) Addr() string { return p.addr.String() }
+// Addr is where peers reach this member.
+func (p *Pool) Addr() netip.AddrPort { return p.addr }
 
-// Alive returns the sorted names of the members not known to be dead, this one included.
-func (p *Pool) Alive() []string { return p.members.names() }
-
-// Sees reports whether name is among Alive.
-func (p *Pool) Sees(name string) bool { return p.members.sees(name) }
-
-// Servers returns the servers among Alive, and those lately announced, by id.
+// Servers returns the servers that are not known to be dead, and those lately announced, by id.
 func (p *Pool) Servers() map[string]ServerMeta { return p.members.servers() }
 
-// Close frees the port. It says no goodbye, so peers go on vouching for a
-// member that only restarts.
+// Close frees the port. It says no goodbye, since the member may only be restarting.
 func (p *Pool) Close() error {
 	p.stop()
 	return p.list.Shutdown()

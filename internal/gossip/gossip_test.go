@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -73,8 +74,9 @@ func join(t testing.TB, cfg Config, seeds ...testMember) testMember {
 	if cfg.Heartbeat == 0 {
 		cfg.Heartbeat = heartbeat
 	}
+	var addrs []string
 	for _, seed := range seeds {
-		cfg.Seeds = append(cfg.Seeds, seed.Addr())
+		addrs = append(addrs, seed.Addr().String())
 	}
 	w := &wire{}
 	pool, err := start(cfg, func(inner memberlist.NodeAwareTransport) memberlist.NodeAwareTransport {
@@ -85,6 +87,7 @@ func join(t testing.TB, cfg Config, seeds ...testMember) testMember {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { pool.Close() })
+	pool.SetSeeds(addrs)
 	return testMember{pool, w}
 }
 
@@ -97,44 +100,39 @@ func await(t testing.TB, what string, condition func() bool) {
 	}
 }
 
+func (m testMember) alive() []string {
+	m.members.mu.Lock()
+	defer m.members.mu.Unlock()
+	return slices.Sorted(maps.Keys(m.members.alive))
+}
+
 func (m testMember) awaitAlive(t *testing.T, names ...string) {
 	t.Helper()
-	await(t, fmt.Sprint(names), func() bool { return slices.Equal(m.Alive(), names) })
+	await(t, fmt.Sprint(names), func() bool { return slices.Equal(m.alive(), names) })
 }
 
 func TestMembersSeeServersAndDeaths(t *testing.T) {
 	t.Parallel()
-	var died atomic.Bool
 	meta := ServerMeta{Agent: "a:1", Raft: "a:2"}
-	a := join(t, Config{Name: "a", Advertise: "127.0.0.1", Server: &meta, OnChange: func(name string, alive bool) {
-		if name == "c" {
-			died.Store(!alive)
-		}
-	}})
-	b, c := join(t, Config{Name: "b"}, a), join(t, Config{Name: "c"}, a)
+	a := join(t, Config{Name: "a", Advertise: "127.0.0.1", Server: &meta})
+	b, c := join(t, Config{Name: "b", Server: new(ServerMeta)}, a), join(t, Config{Name: "c", Server: new(ServerMeta)}, a)
 	b.awaitAlive(t, "a", "b", "c")
-	if got := b.Servers(); len(got) != 1 || got["a"] != meta {
+	if got := b.Servers(); len(got) != 3 || got["a"] != meta {
 		t.Errorf("the servers are %v", got)
 	}
 	c.Close()
 	b.awaitAlive(t, "a", "b")
-	await(t, "OnChange", died.Load)
 }
 
 func TestLosingUDPKillsNobody(t *testing.T) {
 	t.Parallel()
-	var deaths atomic.Int32
-	a := join(t, Config{Name: "a", Heartbeat: 2 * heartbeat, OnChange: func(_ string, alive bool) {
-		if !alive {
-			deaths.Add(1)
-		}
-	}})
-	b := join(t, Config{Name: "b", Heartbeat: 2 * heartbeat}, a)
+	a := join(t, Config{Name: "a", Server: new(ServerMeta), Heartbeat: 2 * heartbeat})
+	b := join(t, Config{Name: "b", Server: new(ServerMeta), Heartbeat: 2 * heartbeat}, a)
 	a.awaitAlive(t, "a", "b")
 	a.wire.dropUDP.Store(true)
 	b.wire.dropUDP.Store(true)
-	await(t, "probes over TCP", func() bool { return a.wire.dials.Load() >= 8 || deaths.Load() > 0 })
-	if deaths.Load() > 0 {
+	await(t, "probes over TCP", func() bool { return a.wire.dials.Load() >= 8 || len(a.alive()) < 2 })
+	if len(a.alive()) < 2 {
 		t.Error("a live member was declared dead")
 	}
 }
@@ -153,7 +151,7 @@ func (b *lockedBuffer) Write(p []byte) (int, error) {
 
 func TestANameMovesOnlyOnceItsHolderIsDead(t *testing.T) {
 	t.Parallel()
-	a := join(t, Config{Name: "a"})
+	a := join(t, Config{Name: "a", Server: new(ServerMeta)})
 	first := join(t, Config{Name: "b", Server: &ServerMeta{Agent: "old"}}, a)
 	a.awaitAlive(t, "a", "b")
 	var log lockedBuffer
@@ -172,8 +170,8 @@ func TestANameMovesOnlyOnceItsHolderIsDead(t *testing.T) {
 
 func TestAMemberThatMissedARotationJoinsOnceItHasTheKey(t *testing.T) {
 	t.Parallel()
-	a := join(t, Config{Name: "a"})
-	b := join(t, Config{Name: "b"}, a)
+	a := join(t, Config{Name: "a", Server: new(ServerMeta)})
+	b := join(t, Config{Name: "b", Server: new(ServerMeta)}, a)
 	next := NewKey()
 	for _, keys := range [][][]byte{{firstKey, next}, {next, firstKey}, {next}} {
 		for _, m := range []testMember{a, b} {
@@ -182,10 +180,10 @@ func TestAMemberThatMissedARotationJoinsOnceItHasTheKey(t *testing.T) {
 			}
 		}
 	}
-	late := join(t, Config{Name: "c"}, a)
+	late := join(t, Config{Name: "c", Server: new(ServerMeta)}, a)
 	await(t, "two tries", func() bool { return late.wire.dials.Load() >= 2 })
 	for _, packet := range [][]byte{{}, {1}, bytes.Repeat([]byte{0xff}, 500)} {
-		if _, err := late.wire.WriteTo(packet, a.Addr()); err != nil {
+		if _, err := late.wire.WriteTo(packet, a.Addr().String()); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -9,14 +9,10 @@ import (
 	"time"
 )
 
-const (
-	// rejoinAtLeastEvery is the most heartbeats that joins back off to.
-	rejoinAtLeastEvery = 8
-	// joinAtOnce bounds the seeds tried in one round.
-	joinAtOnce = 3
-)
+// rejoinAtLeastEvery is the most heartbeats that joins back off to.
+const rejoinAtLeastEvery = 8
 
-// SetSeeds replaces the addresses to join.
+// SetSeeds replaces the servers to join, each as host:port. They may be down.
 func (p *Pool) SetSeeds(seeds []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -36,7 +32,7 @@ func (p *Pool) stayJoined(ctx context.Context) {
 	for wait := p.heartbeat; ; {
 		// Each join exchanges the whole list, so one round ends before the next begins.
 		var joins sync.WaitGroup
-		seeds := p.seedsToJoin(ctx, p.members.outside())
+		seeds := p.seedsToJoin()
 		for _, addr := range seeds {
 			// A seed that is down takes a whole timeout, and must not hold up the others.
 			joins.Go(func() { p.join(addr) })
@@ -62,30 +58,18 @@ func (p *Pool) join(addr string) {
 	}
 }
 
-// seedsToJoin picks a few seeds at random. A member that is in the pool only
-// needs those that it cannot see, so a whole pool costs nothing here.
-func (p *Pool) seedsToJoin(ctx context.Context, outside bool) []string {
+// seedsToJoin returns the seeds that this member cannot see, so a whole pool costs nothing here.
+func (p *Pool) seedsToJoin() (addrs []string) {
 	p.mu.Lock()
-	seeds := slices.Clone(p.seeds)
+	seeds := p.seeds
 	p.mu.Unlock()
-	rand.Shuffle(len(seeds), func(i, j int) { seeds[i], seeds[j] = seeds[j], seeds[i] })
-	seen, own := p.members.addrs(), p.Addr()
-	var chosen []string
+	joined := p.members.joined()
 	for _, seed := range seeds {
-		addr, err := net.ResolveTCPAddr("tcp", seed)
-		if err != nil {
+		if addr, err := net.ResolveTCPAddr("tcp", seed); err != nil {
 			p.log.Debug("cannot resolve a gossip seed", "seed", seed, "error", err)
-			continue
-		}
-		if ctx.Err() != nil {
-			return nil
-		}
-		if addr.String() == own || seen[addr.String()] && !outside {
-			continue
-		}
-		if chosen = append(chosen, addr.String()); len(chosen) == joinAtOnce {
-			break
+		} else if !joined[addr.String()] {
+			addrs = append(addrs, addr.String())
 		}
 	}
-	return chosen
+	return addrs
 }

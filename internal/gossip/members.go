@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"log/slog"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,10 +17,9 @@ const hearsayHeartbeats, maxHearsay = 30, 16
 // members follows memberlist's events. It keeps copies, because the nodes that
 // memberlist hands out change under their reader.
 type members struct {
-	self     string
-	meta     []byte
-	onChange func(name string, alive bool)
-	log      *slog.Logger
+	self string
+	meta []byte
+	log  *slog.Logger
 	// pool takes notes, once it has started.
 	pool atomic.Pointer[Pool]
 
@@ -34,8 +32,8 @@ type members struct {
 }
 
 type member struct {
-	addr   string
-	server *ServerMeta
+	ServerMeta
+	addr string
 }
 
 type announced struct {
@@ -44,26 +42,19 @@ type announced struct {
 }
 
 func newMembers(cfg Config) *members {
-	m := &members{self: cfg.Name, onChange: cfg.OnChange, log: cfg.Log, alive: map[string]member{}, hearsay: map[string]announced{}}
-	if m.onChange == nil {
-		m.onChange = func(string, bool) {}
-	}
+	m := &members{self: cfg.Name, log: cfg.Log, alive: map[string]member{}, hearsay: map[string]announced{}}
 	if cfg.Server != nil {
 		m.meta, _ = json.Marshal(cfg.Server) // Strings always marshal.
 	}
 	return m
 }
 
-func (m *members) NotifyJoin(node *memberlist.Node) {
-	m.NotifyUpdate(node)
-	m.onChange(node.Name, true)
-}
+func (m *members) NotifyJoin(node *memberlist.Node) { m.NotifyUpdate(node) }
 
 func (m *members) NotifyUpdate(node *memberlist.Node) {
 	entry := member{addr: node.Address()}
-	var server ServerMeta
-	if json.Unmarshal(node.Meta, &server) == nil {
-		entry.server = &server
+	if json.Unmarshal(node.Meta, &entry.ServerMeta) != nil {
+		return // It is not a server.
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -72,9 +63,8 @@ func (m *members) NotifyUpdate(node *memberlist.Node) {
 
 func (m *members) NotifyLeave(node *memberlist.Node) {
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	delete(m.alive, node.Name)
-	m.mu.Unlock()
-	m.onChange(node.Name, false)
 }
 
 func (m *members) NotifyConflict(holder, other *memberlist.Node) {
@@ -118,20 +108,12 @@ func (*members) GetBroadcasts(int, int) [][]byte { return nil }
 func (*members) LocalState(bool) []byte          { return nil }
 func (*members) MergeRemoteState([]byte, bool)   {}
 
-func (m *members) names() []string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Sorted(maps.Keys(m.alive))
-}
-
 func (m *members) servers() map[string]ServerMeta {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	servers := map[string]ServerMeta{}
 	for name, entry := range m.alive {
-		if entry.server != nil {
-			servers[name] = *entry.server
-		}
+		servers[name] = entry.ServerMeta
 	}
 	for id, a := range m.hearsay {
 		if _, seen := servers[id]; !seen && time.Now().Before(a.until) {
@@ -141,29 +123,15 @@ func (m *members) servers() map[string]ServerMeta {
 	return servers
 }
 
-func (m *members) sees(name string) bool {
+// joined returns the addresses that need no joining. There are none if our name
+// was contested since the last call, because the pool may then not count us.
+func (m *members) joined() map[string]bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	_, ok := m.alive[name]
-	return ok
-}
-
-func (m *members) addrs() map[string]bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	addrs := make(map[string]bool, len(m.alive))
-	for _, entry := range m.alive {
-		addrs[entry.addr] = true
+	addrs := map[string]bool{}
+	for name, entry := range m.alive {
+		addrs[entry.addr] = !m.contested || name == m.self
 	}
-	return addrs
-}
-
-// outside reports whether the pool may not count us: we know no peer, or our
-// name was contested since the last call.
-func (m *members) outside() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	contested := m.contested
 	m.contested = false
-	return contested || len(m.alive) < 2
+	return addrs
 }

@@ -41,7 +41,7 @@ func (p *Pool) Reach(ctx context.Context, name string, addr netip.AddrPort, serv
 		delete(p.asking, question.ID)
 	}()
 	p.send(addr, question)
-	// A member of the first release reads no notes, but answers a ping.
+	// The ping is the wait for UDP. Even an agent that is too old to read notes answers it, and so is not taken for dead.
 	if _, err := p.list.Ping(name, net.UDPAddrFromAddrPort(addr)); err == nil || len(answered) > 0 {
 		return true
 	}

@@ -4,24 +4,23 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 	"testing"
 	"time"
 )
 
 func (m testMember) reaches(t testing.TB, name string, other testMember, servers map[string]ServerMeta) bool {
-	return m.Reach(t.Context(), name, netip.MustParseAddrPort(other.Addr()), servers)
+	return m.Reach(t.Context(), name, other.Addr(), servers)
 }
 
 func TestAMemberOnCallAnswersOnlyForItselfAndOnlyWithTheKey(t *testing.T) {
 	t.Parallel()
-	a, b := join(t, Config{Name: "a", OnCall: true}), join(t, Config{Name: "b", OnCall: true})
+	a, b := join(t, Config{Name: "a"}), join(t, Config{Name: "b"})
 	await(t, "an answer", func() bool { return a.reaches(t, "b", b, nil) })
 	if a.reaches(t, "the address's last holder", b, nil) {
 		t.Error("b answered for another")
 	}
-	if join(t, Config{Name: "c", OnCall: true, Keys: [][]byte{NewKey()}}).reaches(t, "b", b, nil) {
+	if join(t, Config{Name: "c", Keys: [][]byte{NewKey()}}).reaches(t, "b", b, nil) {
 		t.Error("b answered the wrong key")
 	}
 	a.wire.dropUDP.Store(true)
@@ -35,14 +34,14 @@ func TestAMemberOnCallAnswersOnlyForItselfAndOnlyWithTheKey(t *testing.T) {
 
 func TestAMemberThatReadsNoNotesIsReached(t *testing.T) {
 	t.Parallel()
-	a, old := join(t, Config{Name: "a", OnCall: true}), join(t, Config{Name: "old"})
+	a, old := join(t, Config{Name: "a"}), join(t, Config{Name: "old", Server: new(ServerMeta)})
 	old.members.pool.Store(nil)
 	await(t, "an answer", func() bool { return a.reaches(t, "old", old, nil) })
 }
 
 func TestServersThatMovedMeetAtAMachine(t *testing.T) {
 	t.Parallel()
-	machine, a, b := join(t, Config{Name: "m", OnCall: true}), join(t, Config{Name: "a"}), join(t, Config{Name: "b"})
+	machine, a, b := join(t, Config{Name: "m"}), join(t, Config{Name: "a", Server: new(ServerMeta)}), join(t, Config{Name: "b", Server: new(ServerMeta)})
 	await(t, "each to know the other", func() bool {
 		a.reaches(t, "m", machine, map[string]ServerMeta{"a": {Raft: "a:2"}})
 		b.reaches(t, "m", machine, map[string]ServerMeta{"b": {Raft: "b:2"}})
@@ -52,15 +51,15 @@ func TestServersThatMovedMeetAtAMachine(t *testing.T) {
 
 func TestAPoolForgetsAMemberThatGoesOnCallAndNeverLearnsOfItAgain(t *testing.T) {
 	t.Parallel()
-	a := join(t, Config{Name: "a"})
-	b := join(t, Config{Name: "b"}, a)
+	a := join(t, Config{Name: "a", Server: new(ServerMeta)})
+	b := join(t, Config{Name: "b", Server: new(ServerMeta)}, a)
 	a.awaitAlive(t, "a", "b")
 	b.Close()
-	b = join(t, Config{Name: "b", OnCall: true, Port: int(b.addr.Port())}, a)
+	b = join(t, Config{Name: "b", Port: int(b.addr.Port())}, a)
 	a.awaitAlive(t, "a")
-	await(t, "a join", func() bool { _, err := a.list.Join([]string{b.Addr()}); return err == nil })
-	if len(a.Alive()) != 1 || len(b.Alive()) != 0 || b.wire.dials.Load() != 0 {
-		t.Errorf("a has %v, and b has %v after %d calls", a.Alive(), b.Alive(), b.wire.dials.Load())
+	await(t, "a join", func() bool { _, err := a.list.Join([]string{b.Addr().String()}); return err == nil })
+	if len(a.alive()) != 1 || len(b.alive()) != 0 || b.wire.dials.Load() != 0 {
+		t.Errorf("a has %v, and b has %v after %d calls", a.alive(), b.alive(), b.wire.dials.Load())
 	}
 }
 
@@ -71,7 +70,8 @@ func TestJoinsDoNotPileUpOnASeedThatHangs(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer seed.Close()
-	a := join(t, Config{Name: "a", Heartbeat: 20 * time.Millisecond, Seeds: []string{seed.Addr().String()}})
+	a := join(t, Config{Name: "a", Server: new(ServerMeta), Heartbeat: 20 * time.Millisecond})
+	a.SetSeeds([]string{seed.Addr().String()})
 	first, err := seed.Accept()
 	if err != nil {
 		t.Fatal(err)
@@ -85,10 +85,10 @@ func TestJoinsDoNotPileUpOnASeedThatHangs(t *testing.T) {
 
 func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
 	t.Parallel()
-	a := join(t, Config{Name: "a", OnCall: true, Heartbeat: time.Hour})
+	a := join(t, Config{Name: "a", Heartbeat: time.Hour})
 	var last net.Conn
 	for range maxStreams + 1 {
-		conn, err := net.Dial("tcp", a.Addr())
+		conn, err := net.Dial("tcp", a.Addr().String())
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -104,7 +104,7 @@ func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
 // BenchmarkOnCall gives the payload that a member sends when left alone for ten
 // heartbeats, and that both send when one tries the other.
 func BenchmarkOnCall(b *testing.B) {
-	one, other := join(b, Config{Name: "one", OnCall: true}), join(b, Config{Name: "other", OnCall: true})
+	one, other := join(b, Config{Name: "one"}), join(b, Config{Name: "other"})
 	for b.Loop() {
 		time.Sleep(10 * heartbeat)
 	}

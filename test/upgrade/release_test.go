@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -23,18 +24,33 @@ const (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-var errNoHistory = errors.New("this clone lacks commit " + previousCommit + ", so the previous release cannot be built; run git fetch --unshallow")
+var errNoHistory = errors.New("this clone lacks the commit of an earlier release; run git fetch --unshallow")
 
-// buildPrevious keeps its result in the user's cache, since the commit never changes.
 var buildPrevious = sync.OnceValues(func() (string, error) {
-	if exec.Command("git", "cat-file", "-e", previousCommit+"^{commit}").Run() != nil {
+	return build(previousCommit, previousVersion, "./controld/cmd/skein-controld", "./agent/cmd/skein-agent", "./cli/cmd/skein")
+})
+
+// built skips the test in a clone without history.
+func built(t *testing.T, build func() (string, error)) release {
+	folder, err := build()
+	if errors.Is(err, errNoHistory) {
+		t.Skip(err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	return release(folder)
+}
+
+// build keeps its result in the user's cache, since the commit never changes.
+func build(commit, version string, programs ...string) (string, error) {
+	if exec.Command("git", "cat-file", "-e", commit+"^{commit}").Run() != nil {
 		return "", errNoHistory
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	built := filepath.Join(cache, "skein", "release-"+previousCommit)
+	built := filepath.Join(cache, "skein", "release-"+commit)
 	if _, err := os.Stat(built); err == nil {
 		return built, nil
 	}
@@ -42,14 +58,13 @@ var buildPrevious = sync.OnceValues(func() (string, error) {
 		mkdir -p "${2%/*}"; work=$(mktemp -d "$2.XXXXXX"); trap 'rm -rf "$work"' EXIT
 		git -C ../.. archive "$1" | tar -x -C "$work"
 		cd "$work"
-		CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags "-s -w -X $(go list -m)/pkg/version.version=$3" -o bin/ \
-			./controld/cmd/skein-controld ./agent/cmd/skein-agent ./cli/cmd/skein
-		mv -T bin "$2" || [ -d "$2" ]`, "sh", previousCommit, built, previousVersion)
+		CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags "-s -w -X $(go list -m)/pkg/version.version=$3" -o bin/ $4
+		mv -T bin "$2" || [ -d "$2" ]`, "sh", commit, built, version, strings.Join(programs, " "))
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build %s: %w\n%s", previousCommit, err, out)
+		return "", fmt.Errorf("build %s: %w\n%s", commit, err, out)
 	}
 	return built, nil
-})
+}
 
 // release is a folder of programs.
 type release string
@@ -65,13 +80,7 @@ type cluster struct {
 // start runs the previous release of every program.
 func start(t *testing.T, servers int) *cluster {
 	t.Parallel()
-	previous, err := buildPrevious()
-	if errors.Is(err, errNoHistory) {
-		t.Skip(err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
-	c := &cluster{t: t, links: t.TempDir(), previous: release(previous), this: release(harness.BinDir(t))}
+	c := &cluster{t: t, links: t.TempDir(), previous: built(t, buildPrevious), this: release(harness.BinDir(t))}
 	c.use(c.previous, rig.Controld, rig.AgentBin, rig.CLI)
 	c.Cluster = harness.Start(t, harness.Options{Servers: servers, BinDir: c.links, Heartbeat: 2 * time.Second})
 	return c

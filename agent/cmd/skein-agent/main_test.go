@@ -87,17 +87,14 @@ func BenchmarkIdleAgent(b *testing.B) {
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	must(b, build.Run())
 	keys := [][]byte{gossip.NewKey()}
-	pool, err := gossip.Start(gossip.Config{Name: "server", Bind: "127.0.0.1", Keys: keys, Heartbeat: 10 * time.Second})
-	must(b, err)
-	defer pool.Close()
 	cluster := fakeserver.New(b)
 	cluster.Set(func(s *fakeserver.State) {
-		s.Cluster = agentproto.Cluster{Heartbeat: host.Duration(10 * time.Second), Gossip: agentproto.Gossip{Keys: keys, Seeds: []string{pool.Addr()}}}
+		s.Cluster = agentproto.Cluster{Heartbeat: host.Duration(10 * time.Second), Gossip: agentproto.Gossip{Keys: keys, Advertise: "127.0.0.1"}}
 		s.Orders.Readiness = []host.Check{{Name: "own", Exec: []string{"true"}}}
 	})
 	cmd := agent(b, program, cluster.Token("uid-1", cluster.Start().Addr).Encode())
 	must(b, cmd.Start())
-	cluster.Await("gossip", func(s fakeserver.State) bool { return s.Report != nil && s.Report.Ready && len(pool.Alive()) == 2 })
+	cluster.Await("gossip", func(s fakeserver.State) bool { return s.Report != nil && s.Report.Ready && s.Report.GossipPort != 0 })
 	process, err := procfs.NewProc(cmd.Process.Pid)
 	must(b, err)
 	before, err := process.Stat()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -222,13 +223,14 @@ func TestGossipFindsAServerThatMovedAndTakesNewKeys(t *testing.T) {
 	})
 	must(t, err)
 	defer pool.Close()
-	taken, err := net.ResolveTCPAddr("tcp", pool.Addr())
-	must(t, err)
-	r.Set(func(s *shared) {
-		s.Cluster.Gossip = agentproto.Gossip{Keys: keys, Seeds: []string{pool.Addr()}, Port: taken.Port, Advertise: "127.0.0.1"}
+	r.Set(func(s *shared) { // The port is taken, so the agent reports another.
+		s.Cluster.Gossip = agentproto.Gossip{Keys: keys, Port: int(pool.Addr().Port()), Advertise: "127.0.0.1"}
 	})
 	r.run()
-	r.Await("the agent in the pool", func(shared) bool { return slices.Contains(pool.Alive(), "uid-1") })
+	port := r.AwaitReport("a port", func(got report) bool { return got.GossipPort != 0 }).GossipPort
+	r.Await("an answer", func(shared) bool {
+		return pool.Reach(t.Context(), "uid-1", netip.AddrPortFrom(pool.Addr().Addr(), uint16(port)), pool.Servers())
+	})
 	r.server.Stop()
 	r.Await("the move", func(s shared) bool { return s.Server == moved.Addr })
 

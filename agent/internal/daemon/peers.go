@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -42,13 +41,12 @@ func newPeers(uid string, options Options) *peers {
 	return p
 }
 
-// follow asks for the membership that the state describes. Only the loop calls it.
+// follow asks for the port and keys that the state describes. Only the loop calls it.
 func (p *peers) follow(s state.State) {
 	wanted := p.base
 	p.heartbeat.Store(int64(s.Heartbeat()))
 	if given := s.Cluster.Gossip; !s.Gone {
-		wanted.Keys, wanted.Seeds, wanted.Port, wanted.Advertise = given.Keys, given.Seeds, given.Port, given.Advertise
-		wanted.Heartbeat, wanted.OnCall = s.Heartbeat(), given.OnCall
+		wanted.Keys, wanted.Port, wanted.Advertise, wanted.Heartbeat = given.Keys, given.Port, given.Advertise, s.Heartbeat()
 	}
 	select {
 	case <-p.wanted:
@@ -90,7 +88,7 @@ func (p *peers) reach(ctx context.Context, id uint64, q agentproto.Reach) agentp
 			if addr, err := netip.ParseAddrPort(address); err == nil && pool != nil && pool.Reach(ctx, uid, addr, servers) || <-serves {
 				mu.Lock()
 				defer mu.Unlock()
-				answer.Reached = new(append(*cmp.Or(answer.Reached, new([]string)), uid))
+				answer.Reached = append(answer.Reached, uid)
 			}
 		})
 	}
@@ -100,10 +98,8 @@ func (p *peers) reach(ctx context.Context, id uint64, q agentproto.Reach) agentp
 
 // otherPort is the port in use, if it is not the one given.
 func (p *peers) otherPort(given int) int {
-	if pool := p.pool.Load(); pool != nil {
-		if addr, err := netip.ParseAddrPort(pool.Addr()); err == nil && int(addr.Port()) != given {
-			return int(addr.Port())
-		}
+	if pool := p.pool.Load(); pool != nil && int(pool.Addr().Port()) != given {
+		return int(pool.Addr().Port())
 	}
 	return 0
 }
@@ -125,7 +121,7 @@ func (p *peers) run(ctx context.Context, using func(keys string, port int)) {
 			if reflect.DeepEqual(wanted, current) {
 				continue
 			}
-			if len(wanted.Keys) == 0 || wanted.Port != current.Port || wanted.Advertise != current.Advertise || wanted.Heartbeat != current.Heartbeat || wanted.OnCall != current.OnCall {
+			if len(wanted.Keys) == 0 || wanted.Port != current.Port || wanted.Advertise != current.Advertise || wanted.Heartbeat != current.Heartbeat {
 				p.leave()
 			}
 			current = wanted
@@ -144,7 +140,6 @@ func (p *peers) join(cfg gossip.Config) error {
 		return nil
 	}
 	if pool := p.pool.Load(); pool != nil {
-		pool.SetSeeds(cfg.Seeds)
 		return pool.SetKeys(cfg.Keys)
 	}
 	pool, err := gossip.Start(cfg)

@@ -2,9 +2,7 @@ package server
 
 import (
 	"context"
-	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -13,17 +11,14 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// meetingPlaces returns the few machines through which servers find each other, and
-// the pool, even if every one of them has moved. All servers choose the same.
-func meetingPlaces(view state.View, suits func(*v1.Machine) bool) []*v1.Machine {
+// meetingPlaces returns the few machines through which servers find each other,
+// even if every one of them has moved. All servers choose the same.
+func meetingPlaces(view state.View) []*v1.Machine {
 	machines := slices.DeleteFunc(state.Machines.List(view), func(m *v1.Machine) bool {
-		return m.Status.Agent == nil || m.Status.Instance.PublicIPv4 == "" || lifecycle.Silent(m) || !suits(m)
+		return m.Status.Agent == nil || m.Status.Instance.PublicIPv4 == "" || lifecycle.Silent(m)
 	})
 	return machines[:min(3, len(machines))]
 }
-
-// inPool reports whether a machine's agent may be of the first release.
-func inPool(m *v1.Machine) bool { return !m.Status.Agent.Upkeep }
 
 // hints lists Raft addresses that other servers may have moved to.
 func (s *server) hints() []string {
@@ -77,7 +72,7 @@ func concernsGossip(c state.Change) bool {
 	return false
 }
 
-func (s *server) syncGossip() error {
+func (s *server) syncGossip() (err error) {
 	view, self := s.store.View(), &s.node.Self
 	c := state.ClusterOf(view)
 	if c == nil {
@@ -89,20 +84,17 @@ func (s *server) syncGossip() error {
 			seeds = append(seeds, other.Address(other.Ports.Gossip))
 		}
 	}
-	for _, m := range meetingPlaces(view, inPool) {
-		seeds = append(seeds, net.JoinHostPort(m.Status.Instance.PublicIPv4, strconv.Itoa(self.Ports.Gossip)))
-	}
-	if pool := s.pool.Load(); pool != nil {
-		pool.SetSeeds(seeds)
-		return pool.SetKeys(c.GossipKeys)
-	}
-	pool, err := gossip.Start(gossip.Config{
-		Name: self.Name, Bind: s.config.Bind, Advertise: self.Host, Port: self.Ports.Gossip, Keys: c.GossipKeys, Seeds: seeds,
-		Heartbeat: s.config.Timing.Heartbeat.Std(), Log: s.log,
-		Server: new(portsOf(self)),
-	})
-	if err == nil {
+	pool := s.pool.Load()
+	if pool == nil {
+		pool, err = gossip.Start(gossip.Config{
+			Name: self.Name, Bind: s.config.Bind, Advertise: self.Host, Port: self.Ports.Gossip, Keys: c.GossipKeys,
+			Heartbeat: s.config.Timing.Heartbeat.Std(), Log: s.log, Server: new(portsOf(self)),
+		})
+		if err != nil {
+			return err
+		}
 		s.pool.Store(pool)
 	}
-	return err
+	pool.SetSeeds(seeds)
+	return pool.SetKeys(c.GossipKeys)
 }

@@ -62,7 +62,7 @@ func (s *server) seekServers(ctx context.Context) {
 		return
 	}
 	var tries sync.WaitGroup
-	for _, m := range meetingPlaces(s.store.View(), func(m *v1.Machine) bool { return !inPool(m) }) {
+	for _, m := range meetingPlaces(s.store.View()) {
 		tries.Go(func() {
 			pool.Reach(ctx, string(m.UID), s.gossipAddress(m, 0), map[string]gossip.ServerMeta{self.Name: portsOf(self)})
 		})
@@ -122,7 +122,7 @@ func (s *server) askAbout(ctx context.Context, uids []string, addrs map[string]n
 			})
 		}
 		if q.Machines[uid] = addrs[uid].String(); pool != nil && addrs[uid].IsValid() {
-			tries.Go(func() { direct[i] = pool.Reach(ctx, uid, addrs[uid], servers) || pool.Sees(uid) })
+			tries.Go(func() { direct[i] = pool.Reach(ctx, uid, addrs[uid], servers) })
 		}
 	}
 	reached, err := s.hub.Reach(ctx, q)

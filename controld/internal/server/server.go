@@ -77,7 +77,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	if err != nil {
 		return err
 	}
-	files := bundles.NewDir(s.dir.Path(datadir.Bundles), s.dir.Key, s.store)
+	files := bundles.NewDir(s.dir.Path(datadir.Bundles), s.dir.Key)
 	blobs := bundles.NewReplicator(files, s.node)
 	s.hub = hub.New(s.node, cfg, blobs, s.boot, s.meter)
 	setup.Serve(s.node)

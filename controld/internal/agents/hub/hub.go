@@ -25,7 +25,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/store/bundles"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
-	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -199,12 +198,7 @@ func (h *Hub) clusterMessage(view state.View, m *v1.Machine) *agentproto.Cluster
 	c := state.ClusterOf(view)
 	message := &agentproto.Cluster{Endpoints: h.boot.endpoints(view), Heartbeat: h.config.Timing.Heartbeat, Frozen: c.Frozen != ""}
 	if address := m.Status.Instance.PublicIPv4; address != "" {
-		message.Gossip = agentproto.Gossip{Keys: c.GossipKeys, Port: h.config.Ports.Gossip, Advertise: address}
-		// A leader of the first release would know only of those in the pool.
-		message.Gossip.OnCall = state.LevelOf(view) > level.First
-		for _, s := range state.Servers.List(view) {
-			message.Gossip.Seeds = append(message.Gossip.Seeds, s.Address(s.Ports.Gossip))
-		}
+		message.Gossip = agentproto.Gossip{Keys: c.GossipKeys, Port: h.config.Ports.Gossip, Advertise: address, OnCall: true}
 	}
 	return message
 }

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -81,7 +80,7 @@ func (h *Hub) reachHere(ctx context.Context, q agentproto.Reach) (t testimony, _
 				mu.Lock()
 				defer mu.Unlock()
 				t.Answered++
-				t.Reached = append(t.Reached, slices.DeleteFunc(*cmp.Or(answer.Reached, new([]string)), func(uid string) bool { return q.Machines[uid] == "" })...)
+				t.Reached = append(t.Reached, slices.DeleteFunc(answer.Reached, func(uid string) bool { return q.Machines[uid] == "" })...)
 			}
 		})
 	}

@@ -52,9 +52,8 @@ type Want struct {
 // Server is one server's answer.
 type Server struct {
 	Name string
-	// Err is why there is no Report. TooOld is set if the server does not know the question.
-	Err    error
-	TooOld bool
+	// Err is why there is no Report.
+	Err error
 	Report
 	// Its clock is ahead of the examining server's by something between these.
 	AheadAtLeast, AheadAtMost time.Duration
@@ -106,7 +105,8 @@ func Diagnose(e Evidence) v1.Checkup {
 	}
 	for _, s := range e.Servers {
 		about(s.Name, func(r *preflight.Report) {
-			if !answered(r, s) {
+			if s.Err != nil {
+				unanswered(r, s)
 				return
 			}
 			for _, check := range serverChecks {

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -64,7 +63,6 @@ func TestEachFaultIsFoundAndNothingElse(t *testing.T) {
 		{func(e *Evidence, b *Server) { b.Token.Value.Expiry.Value = e.Now.Add(15 * day) }, nil},
 		{func(e *Evidence, b *Server) { b.Token.Value.Expiry.Value = e.Now.Add(14 * day) }, []string{"warning expiry [b] the token expires in 14 days"}},
 		{func(e *Evidence, _ *Server) { e.Survey.Value.Firewalls.Value.Linode = 7 }, []string{"warning firewall [machineset/web]"}},
-		{func(_ *Evidence, b *Server) { b.Err, b.TooOld = errors.New("404"), true }, []string{"unknown clocks", "unknown servers [b]", "unknown settings"}},
 	} {
 		e := healthy()
 		c.spoil(&e, &e.Servers[1])

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -110,7 +109,7 @@ func (e *Examiner) ask(ctx context.Context, member *state.Server, limit time.Dur
 	sent := time.Now()
 	a, err := peer.Call[answer](ctx, e.node.Network, member.Name, path, question{limit})
 	if err != nil {
-		return Server{Name: member.Title, Err: err, TooOld: peer.Refusal(err).Code == http.StatusNotFound}
+		return Server{Name: member.Title, Err: err}
 	}
 	// The way there and the way back bound the offset from either side.
 	most, least := a.Arrived.Sub(sent), time.Until(a.Left)

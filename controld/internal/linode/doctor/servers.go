@@ -26,16 +26,10 @@ func freeze(r *preflight.Report, e Evidence) {
 	}
 }
 
-func answered(r *preflight.Report, s Server) bool {
-	const unchecked = "its token, clock, settings, agent packages and address could not be checked"
-	switch at := r.On("servers", ""); {
-	case s.TooOld:
-		at.Unknown(unchecked+", because it runs an older version", "finish the upgrade")
-	case s.Err != nil:
-		at.Fail("the server does not answer: "+s.Err.Error(), "start it, or if it is gone for good run `skein cluster remove "+s.Name+"`")
-		at.Unknown(unchecked, "run `skein doctor` once it answers")
-	}
-	return s.Err == nil
+func unanswered(r *preflight.Report, s Server) {
+	at := r.On("servers", "")
+	at.Fail("the server does not answer: "+s.Err.Error(), "start it, or if it is gone for good run `skein cluster remove "+s.Name+"`")
+	at.Unknown("its token, clock, settings, agent packages and address could not be checked", "run `skein doctor` once it answers")
 }
 
 func (e Evidence) heard() []Server {

@@ -68,7 +68,7 @@ func Restore(ctx context.Context, cfg *config.Config, file backup.File, keyFile,
 	}
 	return backup.ContentsOf(store.View(), nil), fill(cfg, func(dir *datadir.Dir) error {
 		if len(state.Blobs.List(store.View())) > 0 {
-			bundles := bundles.NewDir(dir.Path(datadir.Bundles), key, store)
+			bundles := bundles.NewDir(dir.Path(datadir.Bundles), key)
 			_, err := readBackup(ctx, file, key, func(digest string, r io.Reader) error {
 				_, err := bundles.Put(digest, r)
 				return err

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"net/http"
 	"reflect"
 	"time"
 
@@ -22,8 +21,6 @@ type Schedule struct {
 	config *config.Config
 	node   *cluster.Node
 	blobs  *bundles.Replicator
-	// unstored stands in for the record until the cluster's level can store one.
-	unstored *state.Backup
 }
 
 const schedulePath = "/backup-schedule"
@@ -48,6 +45,7 @@ func (s *Schedule) Run(ctx context.Context) {
 		switch {
 		case loop == nil:
 			wait = time.Minute
+		case state.LevelOf(s.node.Store.View()) < level.Oldest: // It could store no record, and would take one backup after another.
 		case s.config.Backups.Target() == "":
 			s.standIn(ctx, loop)
 			wait = s.config.Timing.Inventory.Std()
@@ -78,11 +76,8 @@ func (s *Schedule) Run(ctx context.Context) {
 func (s *Schedule) update(ctx context.Context, loop *leader.Loop, settings v1.BackupStatus, edit func(*state.Backup)) *state.Backup {
 	view, now := s.node.Store.View(), time.Now()
 	old := state.BackupOf(view)
-	if state.LevelOf(view) == level.First {
-		old = s.unstored
-	}
 	b := state.Fit(view, Revise(old, settings, now, edit))
-	if s.unstored = b; !reflect.DeepEqual(b, old) && loop != nil {
+	if !reflect.DeepEqual(b, old) && loop != nil {
 		_ = loop.Update(ctx, func(d *state.Draft) error { // The next leader goes by the last record.
 			Store(d, old, b, now)
 			return nil
@@ -101,7 +96,7 @@ func (s *Schedule) standIn(ctx context.Context, loop *leader.Loop) {
 		asking, cancel := context.WithTimeout(ctx, 2*time.Second)
 		theirs, err := peer.Call[v1.BackupStatus](asking, s.node.Network, server.Name, schedulePath, struct{}{})
 		cancel()
-		if allAnswered = allAnswered && (err == nil || peer.Refusal(err).Code == http.StatusNotFound); theirs.Target != "" {
+		if allAnswered = allAnswered && err == nil; theirs.Target != "" {
 			s.update(ctx, loop, theirs, s.unconfigured)
 			return
 		}

@@ -49,8 +49,7 @@ func NewReplicator(dir *Dir, node *cluster.Node) *Replicator {
 		news := changes == nil
 		for _, c := range changes {
 			_, isBlob := c.Record().(*state.Blob)
-			_, isCluster := c.Record().(*state.Cluster) // Its level may have risen.
-			news = news || isBlob || isCluster
+			news = news || isBlob
 		}
 		if news {
 			select {

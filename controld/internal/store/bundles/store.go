@@ -20,7 +20,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/store/snapshot"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/pkg/bundle"
 )
 
@@ -31,17 +30,12 @@ var ErrRefused = errors.New("the bundle is refused")
 type Dir struct {
 	folder string
 	key    *state.ClusterKey
-	store  *state.Store
 	// naming is held while a file gets its name, so that none sealed with an old key appears behind Reseal.
 	naming sync.Mutex
 }
 
-// NewDir seals bundles once the store's level allows it. The first release could not read them.
-func NewDir(folder string, key *state.ClusterKey, store *state.Store) *Dir {
-	return &Dir{folder: folder, key: key, store: store}
-}
-
-func (d *Dir) seals() bool { return state.LevelOf(d.store.View()) > level.First }
+// NewDir seals what it stores. It also opens bundles that were stored unsealed.
+func NewDir(folder string, key *state.ClusterKey) *Dir { return &Dir{folder: folder, key: key} }
 
 func (d *Dir) path(digest string) (string, error) {
 	if !bundle.ValidDigest(digest) {
@@ -111,12 +105,7 @@ func (d *Dir) Put(digest string, r io.Reader) (size int64, err error) {
 	}
 	defer file.Cleanup() //nolint:errcheck // Sweep removes what this cannot.
 	key, hash, limited := d.key.Now(), sha256.New(), &io.LimitedReader{R: r, N: bundle.MaxPackedBytes + 1}
-	if d.seals() {
-		err = snapshot.SealBundle(file, key, io.TeeReader(limited, hash))
-	} else {
-		_, err = io.Copy(file, io.TeeReader(limited, hash))
-	}
-	if err != nil {
+	if err := snapshot.SealBundle(file, key, io.TeeReader(limited, hash)); err != nil {
 		return 0, err
 	}
 	if size = bundle.MaxPackedBytes + 1 - limited.N; size > bundle.MaxPackedBytes {
@@ -151,9 +140,6 @@ func (d *Dir) name(file *renameio.PendingFile, sealedWith *state.ClusterKey) err
 
 // Reseal rewrites each bundle that the present key did not seal. A damaged one is dropped, to be fetched again.
 func (d *Dir) Reseal() error {
-	if !d.seals() {
-		return nil
-	}
 	d.naming.Lock()
 	entries, err := os.ReadDir(d.folder)
 	d.naming.Unlock()

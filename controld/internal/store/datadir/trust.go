@@ -115,8 +115,7 @@ func (t *Trust) ForAgents(issuer *x509.Certificate) *certs.CA {
 // bridgeLife is how long the old CA can pass for the new one, after the last server has stopped using it.
 const bridgeLife = time.Hour
 
-// Chain returns what follows a server's own certificate. The first release
-// takes the last one for the CA.
+// Chain returns what follows a server's own certificate. It has the CA, for callers that know only its fingerprint.
 func (t *Trust) Chain(now time.Time) (chain [][]byte, err error) {
 	for _, s := range t.Identity.Succession {
 		chain = append(chain, s.Former, s.Endorsement)
