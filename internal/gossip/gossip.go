@@ -56,11 +56,12 @@ type Pool struct {
 	heartbeat time.Duration
 	// newSeeds wakes the loop that rejoins.
 	newSeeds chan struct{}
+	// asking has a chan struct{} for the id of each note that awaits an answer.
+	asking sync.Map
 
 	mu      sync.Mutex
 	keyring *memberlist.Keyring
 	seeds   []string
-	asking  map[uint64]chan struct{}
 }
 
 // Start listens. A server then joins whichever seeds SetSeeds gives, for as long as that takes.
@@ -118,8 +119,8 @@ func start(cfg Config, wrap func(memberlist.NodeAwareTransport) memberlist.NodeA
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool{
 		list: list, members: known, log: cfg.Log, stop: stop, newSeeds: make(chan struct{}, 1),
-		keyring: conf.Keyring, asking: map[uint64]chan struct{}{},
-		addr: (&net.UDPAddr{IP: ip, Port: port}).AddrPort(), heartbeat: cfg.Heartbeat,
+		keyring: conf.Keyring,
+		addr:    (&net.UDPAddr{IP: ip, Port: port}).AddrPort(), heartbeat: cfg.Heartbeat,
 	}
 	p.addr = netip.AddrPortFrom(p.addr.Addr().Unmap(), p.addr.Port())
 	known.pool.Store(p)

@@ -5,8 +5,9 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
-	"sync"
 	"time"
+
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // rejoinAtLeastEvery is the most heartbeats that joins back off to.
@@ -20,10 +21,7 @@ func (p *Pool) SetSeeds(seeds []string) {
 		return
 	}
 	p.seeds = slices.Clone(seeds)
-	select {
-	case p.newSeeds <- struct{}{}:
-	default:
-	}
+	chans.Wake(p.newSeeds)
 }
 
 // stayJoined heals splits. memberlist forgets dead peers, so the two sides of
@@ -31,13 +29,13 @@ func (p *Pool) SetSeeds(seeds []string) {
 func (p *Pool) stayJoined(ctx context.Context) {
 	for wait := p.heartbeat; ; {
 		// Each join exchanges the whole list, so one round ends before the next begins.
-		var joins sync.WaitGroup
 		seeds := p.seedsToJoin()
-		for _, addr := range seeds {
-			// A seed that is down takes a whole timeout, and must not hold up the others.
-			joins.Go(func() { p.join(addr) })
+		// A seed that is down takes a whole timeout, and must not hold up the others.
+		for seed, err := range chans.Each(seeds, p.join) {
+			if err != nil {
+				p.log.Debug("cannot join gossip", "seed", seed, "error", err)
+			}
 		}
-		joins.Wait()
 		if len(seeds) == 0 {
 			wait = p.heartbeat
 		}
@@ -52,10 +50,9 @@ func (p *Pool) stayJoined(ctx context.Context) {
 	}
 }
 
-func (p *Pool) join(addr string) {
-	if _, err := p.list.Join([]string{addr}); err != nil {
-		p.log.Debug("cannot join gossip", "seed", addr, "error", err)
-	}
+func (p *Pool) join(addr string) error {
+	_, err := p.list.Join([]string{addr})
+	return err
 }
 
 // seedsToJoin returns the seeds that this member cannot see, so a whole pool costs nothing here.

@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // AnyPortAnswers reports whether one of some TCP ports accepts a connection in time.
@@ -12,20 +14,18 @@ import (
 func AnyPortAnswers(ctx context.Context, from net.IP, ports []string, timeout time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	dialer, answers := net.Dialer{LocalAddr: &net.TCPAddr{IP: from}}, make(chan bool, len(ports))
-	for _, port := range ports {
-		go func() {
-			var conn net.Conn
-			if _, err := netip.ParseAddrPort(port); err == nil {
-				conn, _ = dialer.DialContext(ctx, "tcp", port) // Why it does not answer makes no difference.
-			}
-			if answers <- conn != nil; conn != nil {
-				_ = conn.Close()
-			}
-		}()
-	}
-	for range ports {
-		if <-answers {
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: from}}
+	for _, err := range chans.Each(ports, func(port string) error {
+		if _, err := netip.ParseAddrPort(port); err != nil {
+			return err
+		}
+		conn, err := dialer.DialContext(ctx, "tcp", port)
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err
+	}) {
+		if err == nil {
 			return true
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // note is a message straight from one member to another, in a pool or not.
@@ -32,14 +34,8 @@ func (p *Pool) Announce(name string, addr netip.AddrPort, servers map[string]Ser
 // within a heartbeat. The member learns of servers, and Servers then has those that it knows.
 func (p *Pool) Reach(ctx context.Context, name string, addr netip.AddrPort, servers map[string]ServerMeta) bool {
 	question, answered := note{ID: rand.Uint64() | 1, To: name, Servers: servers}, make(chan struct{}, 1)
-	p.mu.Lock()
-	p.asking[question.ID] = answered
-	p.mu.Unlock()
-	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.asking, question.ID)
-	}()
+	p.asking.Store(question.ID, answered)
+	defer p.asking.Delete(question.ID)
 	p.send(addr, question)
 	// The ping is the wait for UDP. Even an agent that is too old to read notes answers it, and so is not taken for dead.
 	if _, err := p.list.Ping(name, net.UDPAddrFromAddrPort(addr)); err == nil || len(answered) > 0 {
@@ -76,11 +72,8 @@ func (p *Pool) receive(message []byte) {
 	}
 	p.members.hearOf(n.Servers, time.Now().Add(hearsayHeartbeats*p.heartbeat))
 	if n.To == "" {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		select {
-		case p.asking[n.ID] <- struct{}{}:
-		default:
+		if answered, ok := p.asking.Load(n.ID); ok {
+			chans.Wake(answered.(chan struct{}))
 		}
 	} else if n.ID != 0 {
 		p.send(n.From, note{ID: n.ID, Stream: n.Stream, Servers: p.Servers()})

@@ -3,15 +3,17 @@ package daemon
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net"
 	"net/netip"
 	"reflect"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 	"github.com/skein-fleet/skein/internal/gossip"
 )
 
@@ -77,22 +79,18 @@ func (p *peers) reach(ctx context.Context, id uint64, q agentproto.Reach) agentp
 	for id, endpoint := range q.Servers {
 		servers[id] = gossip.ServerMeta{Agent: endpoint}
 	}
-	var mu sync.Mutex
-	var tries sync.WaitGroup
-	for uid, address := range q.Machines {
-		tries.Go(func() {
-			serves := make(chan bool, 1)
-			go func() {
-				serves <- gossip.AnyPortAnswers(ctx, net.ParseIP(p.base.Bind), q.Ports[uid], time.Duration(p.heartbeat.Load())/2)
-			}()
-			if addr, err := netip.ParseAddrPort(address); err == nil && pool != nil && pool.Reach(ctx, uid, addr, servers) || <-serves {
-				mu.Lock()
-				defer mu.Unlock()
-				answer.Reached = append(answer.Reached, uid)
-			}
-		})
+	for uid, reached := range chans.Each(slices.Collect(maps.Keys(q.Machines)), func(uid string) bool {
+		serves := make(chan bool, 1)
+		go func() {
+			serves <- gossip.AnyPortAnswers(ctx, net.ParseIP(p.base.Bind), q.Ports[uid], time.Duration(p.heartbeat.Load())/2)
+		}()
+		addr, err := netip.ParseAddrPort(q.Machines[uid])
+		return err == nil && pool != nil && pool.Reach(ctx, uid, addr, servers) || <-serves
+	}) {
+		if reached {
+			answer.Reached = append(answer.Reached, uid)
+		}
 	}
-	tries.Wait()
 	return answer
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // sequence is the state of the drain's steps, or of the resume's.
@@ -73,10 +74,7 @@ func (l *loop) startSteps(q *sequence, progress *state.Progress) {
 				l.noteStep(q, progress, status)
 				close(saved)
 			})
-			select {
-			case <-saved:
-			case <-ctx.Done():
-			}
+			chans.Wait(ctx, saved)
 		})
 		l.post(l.ctx, func() { q.cancel = nil })
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // Meter measures gauges.
@@ -32,12 +33,7 @@ func (m Meter) Watch(ctx context.Context, gauges []agentproto.Gauge, period time
 	for i := range before {
 		_, _ = m.cpu(&before[i]) // The first sample will say what is wrong.
 	}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
+	for chans.Wait(ctx, tick.C) {
 		samples := make([]agentproto.Sample, len(gauges))
 		var measuring sync.WaitGroup
 		for i, g := range gauges {

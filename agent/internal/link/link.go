@@ -23,6 +23,7 @@ import (
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/certs"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 const (
@@ -85,10 +86,7 @@ func (l *Link) Report(report agentproto.Report) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.report = &report
-	select {
-	case l.reported <- struct{}{}:
-	default:
-	}
+	chans.Wake(l.reported)
 }
 
 func (l *Link) latestReport() *agentproto.Report {
@@ -98,12 +96,7 @@ func (l *Link) latestReport() *agentproto.Report {
 }
 
 // Answer replies to a question, unless the link is too far behind. It never blocks.
-func (l *Link) Answer(answer agentproto.Answer) {
-	select {
-	case l.answers <- answer:
-	default:
-	}
-}
+func (l *Link) Answer(answer agentproto.Answer) { chans.Offer(l.answers, answer) }
 
 // SendPiece waits until the link takes a task's output, or ctx ends.
 func (l *Link) SendPiece(ctx context.Context, piece agentproto.Piece) {
@@ -114,12 +107,7 @@ func (l *Link) SendPiece(ctx context.Context, piece agentproto.Piece) {
 }
 
 // Samples sends measurements, unless the last have yet to go. It never blocks.
-func (l *Link) Samples(samples agentproto.Samples) {
-	select {
-	case l.samples <- samples:
-	default:
-	}
-}
+func (l *Link) Samples(samples agentproto.Samples) { chans.Offer(l.samples, samples) }
 
 // Run enrols if need be, and from the first Report on stays linked until ctx
 // ends. It fails only if the servers refuse the join token.
@@ -127,10 +115,8 @@ func (l *Link) Run(ctx context.Context) error {
 	if err := l.enrol(ctx); err != nil {
 		return err
 	}
-	select {
-	case <-ctx.Done():
+	if !chans.Wait(ctx, l.reported) {
 		return nil
-	case <-l.reported:
 	}
 	var renewing sync.WaitGroup
 	defer renewing.Wait()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // open upgrades a request to a link, renewing first if the certificate has lapsed.
@@ -85,10 +86,7 @@ func (l *Link) learn(cluster agentproto.Cluster, retime chan<- struct{}) {
 		l.Log.Error("cannot save the list of servers", "error", err)
 	}
 	if l.heartbeat() != before {
-		select {
-		case retime <- struct{}{}:
-		default:
-		}
+		chans.Wake(retime)
 	}
 }
 

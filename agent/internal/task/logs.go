@@ -7,6 +7,7 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -26,10 +27,7 @@ func readOwn(ctx context.Context, log *output.Log, follow bool, send func(agentp
 		if !follow {
 			break
 		}
-		select {
-		case <-grown:
-		case <-ctx.Done():
-		}
+		chans.Wait(ctx, grown)
 	}
 	return agentproto.Piece{Done: true}
 }

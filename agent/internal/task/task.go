@@ -8,6 +8,7 @@ import (
 
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // maxTasks keeps forgotten terminals from using up a small machine.
@@ -43,10 +44,7 @@ func (s *Set) Handle(ctx context.Context, t agentproto.Task, commands command.Ru
 	case t.Cancel:
 		r.cancel()
 	case t.More:
-		select {
-		case r.more <- struct{}{}:
-		default:
-		}
+		chans.Wake(r.more)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/backoff"
+	"github.com/skein-fleet/skein/internal/chans"
 	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/version"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -52,13 +53,6 @@ type members struct {
 	changing sync.Mutex
 }
 
-func (m *members) wake() {
-	select {
-	case m.nudge <- struct{}{}:
-	default:
-	}
-}
-
 func (m *members) all() map[string]heard {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -76,7 +70,7 @@ func (n *Node) hello() hello {
 func (n *Node) serveMembers() {
 	peer.Handle(n.Network, "/hello", func(_ context.Context, from hello) (hello, error) {
 		if n.hear(from) {
-			n.members.wake()
+			chans.Wake(n.members.nudge)
 		}
 		return n.hello(), nil
 	})
@@ -96,7 +90,7 @@ func (n *Node) hear(h hello) bool {
 
 func (n *Node) greetPeers(ctx context.Context) {
 	reachable, hurried := map[string]bool{}, 0
-	for {
+	for ctx.Err() == nil {
 		failures := n.greet(ctx)
 		if ctx.Err() != nil {
 			return
@@ -116,12 +110,7 @@ func (n *Node) greetPeers(ctx context.Context) {
 		} else {
 			hurried = 0
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-n.members.nudge:
-		case <-time.After(wait):
-		}
+		chans.WaitAtMost(ctx, n.members.nudge, wait)
 	}
 }
 
@@ -141,29 +130,14 @@ func (n *Node) greet(ctx context.Context) map[string]error {
 			hints = append(hints, s.Address(s.Ports.Raft))
 		}
 	}
-	targets := map[string]bool{}
+	targets := slices.Compact(slices.Sorted(slices.Values(hints)))
 	for id, address := range book.All() {
-		targets[id], hints = true, slices.DeleteFunc(hints, func(hint string) bool { return hint == address })
-	}
-	for _, hint := range hints {
-		targets[hint] = true
+		targets = append(slices.DeleteFunc(targets, func(hint string) bool { return hint == address }), id)
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
 	defer cancel()
-	var wg sync.WaitGroup
-	var mu sync.Mutex
-	failures := map[string]error{}
-	for target := range targets {
-		wg.Go(func() {
-			err := n.greetOne(ctx, target)
-			mu.Lock()
-			defer mu.Unlock()
-			failures[target] = err
-		})
-	}
-	wg.Wait()
-	return failures
+	return maps.Collect(chans.Each(targets, func(target string) error { return n.greetOne(ctx, target) }))
 }
 
 func (n *Node) greetOne(ctx context.Context, target string) error {

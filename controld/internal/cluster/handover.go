@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
+	"github.com/skein-fleet/skein/internal/backoff"
 )
 
 // catchUpTime is how long a successor has to apply what the leader has.
@@ -56,10 +57,8 @@ func (n *Node) awaitCaughtUp(ctx context.Context, id string) error {
 		} else if err == nil {
 			problem = fmt.Sprintf("lags by %d in the log", goal-answer.Index)
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, 10*time.Millisecond) {
 			return fmt.Errorf("server %s %s, so it cannot take over yet; try again once `skein cluster status` shows no lag", n.title(id), problem)
-		case <-time.After(10 * time.Millisecond):
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/backoff"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // Patience is how long a request waits for the cluster to have a leader.
@@ -68,7 +69,7 @@ func (n *Node) lead(ctx context.Context) {
 	go func() { ended <- loop.Run(leading) }()
 	n.term.Store(&term{number, loop})
 	n.announce()
-	n.members.wake()
+	chans.Wake(n.members.nudge)
 	stop := func() {
 		n.term.Store(nil)
 		cancel()
@@ -151,14 +152,9 @@ func (n *Node) whileLeads(ctx context.Context, id string, remote func(context.Co
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
-		for changed := n.Changed(); n.LeaderID() == id; changed = n.Changed() {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				return
-			}
+		if n.AwaitLeader(ctx, func(now string) bool { return now != id }) {
+			time.AfterFunc(grace, cancel)
 		}
-		time.AfterFunc(grace, cancel)
 	}()
 	return remote(ctx, id)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/store/datadir"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // Options are what a Node is made from.
@@ -119,12 +120,7 @@ func Start(opts Options) (*Node, error) {
 	return n, nil
 }
 
-func (n *Node) fail(err error) {
-	select {
-	case n.failed <- err:
-	default:
-	}
-}
+func (n *Node) fail(err error) { chans.Offer(n.failed, err) }
 
 // Failed delivers the error that this server cannot go on after.
 func (n *Node) Failed() <-chan error { return n.failed }
@@ -151,17 +147,12 @@ func (n *Node) watchLeader(ctx context.Context) {
 	n.raft.RegisterObserver(observer)
 	defer n.raft.DeregisterObserver(observer)
 	observations <- raft.Observation{} // A leader may have called before the observer was there.
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-observations:
-			if id := n.LeaderID(); id != "" {
-				n.followed.Store(n.followed.Load() || id != n.Self.Name)
-				n.Log.Info("the cluster has a leader", "leader", n.title(id), "term", n.raft.CurrentTerm())
-			}
-			n.announce()
+	for chans.Wait(ctx, observations) {
+		if id := n.LeaderID(); id != "" {
+			n.followed.Store(n.followed.Load() || id != n.Self.Name)
+			n.Log.Info("the cluster has a leader", "leader", n.title(id), "term", n.raft.CurrentTerm())
 		}
+		n.announce()
 	}
 }
 
@@ -183,6 +174,16 @@ func (n *Node) Changed() <-chan struct{} {
 func (n *Node) LeaderID() string {
 	_, id := n.raft.LeaderWithID()
 	return string(id)
+}
+
+// AwaitLeader waits until the leader's id is one that is wanted, and reports false if ctx ends first.
+func (n *Node) AwaitLeader(ctx context.Context, wanted func(id string) bool) bool {
+	for changed := n.Changed(); !wanted(n.LeaderID()); changed = n.Changed() {
+		if !chans.Wait(ctx, changed) {
+			return false
+		}
+	}
+	return true
 }
 
 // Inherited reports whether this server has followed another since it started. If
@@ -213,26 +214,22 @@ func (n *Node) Voters() (ids []string) {
 // succeeded on enough to make, with this server, a majority.
 func (n *Node) Majority(try func(id string) error) error {
 	voters := n.Voters()
-	needed, asked := len(voters)/2+1, 0
-	results := make(chan error, len(voters))
-	for _, id := range voters {
+	needed := len(voters)/2 + 1
+	mayFail := len(voters) - needed
+	for _, err := range chans.Each(voters, func(id string) error {
 		if id == n.Self.Name {
-			needed--
-			continue
+			return nil
 		}
-		asked++
-		go func() { results <- try(id) }()
-	}
-	err := errors.New("this server knows of no voters")
-	for ; needed > 0 && asked >= needed; asked-- {
-		if result := <-results; result == nil {
+		return try(id)
+	}) {
+		if err == nil {
 			needed--
-		} else {
-			err = result
+		} else if mayFail--; mayFail < 0 {
+			return err
+		}
+		if needed == 0 {
+			return nil
 		}
 	}
-	if needed > 0 {
-		return err
-	}
-	return nil
+	return errors.New("this server knows of no voters")
 }

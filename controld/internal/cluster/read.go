@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -10,6 +11,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // ReadIndexPath is a call that succeeds only on a leader that has a quorum.
@@ -35,9 +37,7 @@ func (n *Node) Sync(ctx context.Context) (state.View, error) {
 		if view := n.Store.View(); view.Index() >= index {
 			return view, nil
 		}
-		select {
-		case <-advanced:
-		case <-ctx.Done():
+		if !chans.Wait(ctx, advanced) {
 			return state.View{}, ErrNoQuorum
 		}
 	}
@@ -78,4 +78,15 @@ func (n *Node) readIndex(ctx context.Context) (uint64, error) {
 		return 0, leader.ErrNotLeading
 	}
 	return index, nil
+}
+
+// Watch returns a channel that is signalled after each write that concerns the caller, and when the whole state is replaced.
+func (n *Node) Watch(concerns func(state.Change) bool) <-chan struct{} {
+	changed := make(chan struct{}, 1)
+	n.Store.Listen(func(_ state.View, changes []state.Change) {
+		if changes == nil || slices.ContainsFunc(changes, concerns) {
+			chans.Wake(changed)
+		}
+	})
+	return changed
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // stallSeconds is how long a leader may fail to commit, and then how long it
@@ -36,14 +38,8 @@ func (p *progress) await(propose func() raft.Future) error {
 // falls silent, and the others elect one of themselves.
 func (n *Node) stepDownWhenStalled(ctx context.Context) {
 	// Ticks are counted, not time, so that a pause of the whole process is no stall.
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
-	for stalled, last := 0, uint64(0); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
+	tick := time.Tick(time.Second)
+	for stalled, last := 0, uint64(0); chans.Wait(ctx, tick); {
 		committed := n.progress.committed.Load()
 		if stalled++; committed != last || !n.progress.waiting.Load() || n.raft.State() != raft.Leader {
 			stalled, last = 0, committed
@@ -63,16 +59,7 @@ func (n *Node) keepSilent(ctx context.Context) {
 	defer n.silent.Store(false)
 	ctx, cancel := context.WithTimeout(ctx, stallSeconds*time.Second)
 	defer cancel()
-	for ctx.Err() == nil {
-		changed := n.Changed()
-		if id := n.LeaderID(); id != "" && id != n.Self.Name {
-			return
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
+	n.AwaitLeader(ctx, func(id string) bool { return id != "" && id != n.Self.Name })
 }
 
 var errSilent = errors.New("this server is stepping down")

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/skein-fleet/skein/controld/internal/notify/delivery"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // runCourier delivers notifications for as long as each term of this server lasts.
@@ -17,10 +18,7 @@ func (s *server) runCourier(ctx context.Context) {
 			running.Go(func() { delivery.Run(term, s.store, loop.Update) })
 		}
 		for ; ctx.Err() == nil && s.node.Loop() == loop; changed = s.node.Changed() {
-			select {
-			case <-ctx.Done():
-			case <-changed:
-			}
+			chans.Wait(ctx, changed)
 		}
 		end()
 		running.Wait()

@@ -3,10 +3,10 @@ package server
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/chans"
 	"github.com/skein-fleet/skein/internal/gossip"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -35,25 +35,13 @@ func (s *server) hints() []string {
 
 // runGossip keeps this server in the pool. Nothing else depends on its success.
 func (s *server) runGossip(ctx context.Context) {
-	news := make(chan struct{}, 1)
-	s.store.Listen(func(_ state.View, changes []state.Change) {
-		if changes == nil || slices.ContainsFunc(changes, concernsGossip) {
-			select {
-			case news <- struct{}{}:
-			default:
-			}
-		}
-	})
+	news := s.node.Watch(concernsGossip)
 	for warned := false; ctx.Err() == nil; {
 		if err := s.syncGossip(); err != nil && !warned {
 			warned = true
 			s.log.Warn("gossip is off for now; all else works without it", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-news:
-		case <-time.After(s.config.Timing.Inventory.Std()):
-		}
+		chans.WaitAtMost(ctx, news, s.config.Timing.Inventory.Std())
 	}
 	if pool := s.pool.Load(); pool != nil {
 		pool.Close()

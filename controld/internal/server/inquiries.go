@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 	"github.com/skein-fleet/skein/internal/gossip"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -42,11 +43,7 @@ func (s *server) runInquiries(ctx context.Context) {
 		} else if s.node.LeaderID() == "" {
 			s.seekServers(ctx)
 		}
-		select {
-		case <-ctx.Done():
-		case <-changed:
-		case <-time.After(heartbeat / 2):
-		}
+		chans.WaitAtMost(ctx, changed, heartbeat/2)
 	}
 }
 

@@ -209,11 +209,6 @@ func (s *server) handOver(ctx context.Context) {
 		return
 	}
 	// With only one other server running, its election needs this one's vote.
-	for changed := s.node.Changed(); s.node.LeaderID() != next.ID && ctx.Err() == nil; changed = s.node.Changed() {
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
+	s.node.AwaitLeader(ctx, func(id string) bool { return id == next.ID })
 	s.log.Info("handed over", "to", next.Name)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // dialTimeout is how long a request waits for a server that may be down.
@@ -79,10 +80,7 @@ func (c *Caller) Close() {
 func (w *way) deliver(o outcome) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	select {
-	case w.waiting[o.Piece.ID] <- o:
-	default:
-	}
+	chans.Offer(w.waiting[o.Piece.ID], o)
 }
 
 func (w *way) lose() {
@@ -90,10 +88,7 @@ func (w *way) lose() {
 	defer w.mu.Unlock()
 	w.down = true
 	for id, outcomes := range w.waiting {
-		select {
-		case outcomes <- failure(id, ErrLost):
-		default:
-		}
+		chans.Offer(outcomes, failure(id, ErrLost))
 	}
 }
 

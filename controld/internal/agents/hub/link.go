@@ -18,6 +18,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 const (
@@ -142,10 +143,7 @@ func (l *link) take(message agentproto.FromAgent) {
 		l.samples, l.sampledAt = sanitiseSamples(message.Samples.List), l.heardAt
 	}
 	if message.Answer != nil {
-		select {
-		case l.questions[message.Answer.ID] <- *message.Answer:
-		default:
-		}
+		chans.Offer(l.questions[message.Answer.ID], *message.Answer)
 	}
 	l.mu.Unlock()
 	l.hub.relay.add(l, message.Report != nil || message.Samples != nil)

@@ -17,6 +17,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/agents/boot"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/version"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -122,10 +123,8 @@ func mayNeedRetired(machines []*v1.Machine, upgradedAt time.Time) bool {
 func (h *Hub) RetirePackages(ctx context.Context) {
 	retired, upgradedAt := h.boot.shelf().retired, time.Now()
 	for len(retired) > 0 {
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, h.config.Timing.Inventory.Std()) {
 			return
-		case <-time.After(h.config.Timing.Inventory.Std()):
 		}
 		if slices.ContainsFunc(h.node.Servers(ctx), func(s v1.ServerStatus) bool { return s.Version != version.String() }) {
 			upgradedAt = time.Now()

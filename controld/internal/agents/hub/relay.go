@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 // relay carries what agents say to the leader, in batches. Reports and samples go at once;
@@ -60,10 +61,7 @@ func (r *relay) add(l *link, urgent bool) {
 	r.pending[l] = true
 	r.mu.Unlock()
 	if urgent {
-		select {
-		case r.urgent <- struct{}{}:
-		default:
-		}
+		chans.Wake(r.urgent)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 const (
@@ -38,13 +39,8 @@ func (t *tunnel[Out, In]) run(take func(In)) {
 	defer stop()
 	defer t.conn.Close()
 	go func() {
-		for beat := time.Tick(tunnelBeat); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-beat:
-				t.write(*new(Out))
-			}
+		for beat := time.Tick(tunnelBeat); chans.Wait(ctx, beat); {
+			t.write(*new(Out))
 		}
 	}()
 	for decoder := json.NewDecoder(t.conn); ; {

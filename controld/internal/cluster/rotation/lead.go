@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/backoff"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 const (
@@ -52,10 +53,7 @@ func (r *Rotator) Run(ctx context.Context) {
 		for _, c := range changes {
 			old, _ := c.Old.(*state.Rotation)
 			if now, ok := c.New.(*state.Rotation); ok && stepOf(old) != stepOf(now) {
-				select {
-				case news <- struct{}{}:
-				default:
-				}
+				chans.Wake(news)
 			}
 		}
 	})

@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 const (
@@ -24,15 +26,9 @@ func Thrift(ctx context.Context) {
 		return
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
+	tick := time.Tick(time.Second)
 	var h habit
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
+	for chans.Wait(ctx, tick) {
 		metrics.Read(samples)
 		was := h.calm
 		if h.see(samples[0].Value.Uint64(), samples[1].Value.Uint64()); h.calm && !was {

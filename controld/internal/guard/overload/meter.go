@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/backoff"
 )
 
 // Meter measures starvation by how late a sleeping goroutine wakes.
@@ -39,10 +40,8 @@ func (m *Meter) Run(ctx context.Context) {
 		m.mu.Lock()
 		m.due = time.Now().Add(m.nap)
 		m.mu.Unlock()
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, m.nap) {
 			return
-		case <-time.After(m.nap):
 		}
 		late := m.woke(time.Now())
 		is := m.Lost() >= m.heartbeat

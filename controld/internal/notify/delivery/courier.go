@@ -16,6 +16,8 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/notify/backlog"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/backoff"
+	"github.com/skein-fleet/skein/internal/chans"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -45,10 +47,7 @@ func Run(ctx context.Context, store *state.Store, update Update) {
 				delete(rounds, key)
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-advanced:
-		}
+		chans.Wait(ctx, advanced)
 	}
 }
 
@@ -72,10 +71,7 @@ func deliver(ctx context.Context, store *state.Store, update Update, n *v1.Notif
 		advanced := store.Advanced()
 		letter := backlog.Head(store.View(), n.Name)
 		if letter == nil {
-			select {
-			case <-ctx.Done():
-			case <-advanced:
-			}
+			chans.Wait(ctx, advanced)
 			continue
 		}
 		if limit.Wait(ctx) != nil {
@@ -98,10 +94,7 @@ func deliver(ctx context.Context, store *state.Store, update Update, n *v1.Notif
 			continue
 		}
 		failures++
-		select {
-		case <-ctx.Done():
-		case <-time.After(delay(failures, err)):
-		}
+		backoff.Sleep(ctx, delay(failures, err))
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/store/datadir"
 	"github.com/skein-fleet/skein/controld/internal/store/snapshot"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/chans"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/bundle"
 )
@@ -146,20 +147,12 @@ func liveLeader(ctx context.Context, dir *datadir.Dir, view state.View) string {
 	client := httpClient(peer.NewCredentials(dir, time.Minute).ClientConfig())
 	book := peer.LoadBook(dir.Path(datadir.PeersFile), slog.Default())
 	others := slices.DeleteFunc(state.Servers.List(view), func(s *state.Server) bool { return s.Name == dir.Identity.ID })
-	answers := make(chan string, len(others))
-	for _, s := range others {
-		go func() {
-			address := cmp.Or(book.Address(s.Name), s.Address(s.Ports.Raft))
-			if _, err := peer.Post[uint64](ctx, client, address, cluster.ReadIndexPath, struct{}{}); err == nil || peer.Refusal(err).Code == http.StatusGone {
-				answers <- s.Title
-			} else {
-				answers <- ""
-			}
-		}()
-	}
-	for range others {
-		if name := <-answers; name != "" {
-			return name
+	for s, err := range chans.Each(others, func(s *state.Server) error {
+		_, err := peer.Post[uint64](ctx, client, cmp.Or(book.Address(s.Name), s.Address(s.Ports.Raft)), cluster.ReadIndexPath, struct{}{})
+		return err
+	}) {
+		if err == nil || peer.Refusal(err).Code == http.StatusGone {
+			return s.Title
 		}
 	}
 	return ""

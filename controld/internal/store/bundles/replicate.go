@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/chans"
 )
 
 const copyTimeout = 10 * time.Minute
@@ -24,7 +25,7 @@ type Replicator struct {
 	node    *cluster.Node
 	log     *slog.Logger
 	fetches singleflight.Group
-	added   chan struct{}
+	added   <-chan struct{}
 	known   contents
 }
 
@@ -32,7 +33,7 @@ type pull struct{ Digest, From string }
 
 // NewReplicator also serves bundles to the other servers.
 func NewReplicator(dir *Dir, node *cluster.Node) *Replicator {
-	r := &Replicator{dir: dir, node: node, log: node.Log, added: make(chan struct{}, 1)}
+	r := &Replicator{dir: dir, node: node, log: node.Log, added: node.Watch(concernsBundles)}
 	node.Network.Mux.HandleFunc("GET /bundles/{digest}", func(w http.ResponseWriter, req *http.Request) {
 		file, err := dir.Open(req.PathValue("digest"))
 		if err != nil {
@@ -45,20 +46,12 @@ func NewReplicator(dir *Dir, node *cluster.Node) *Replicator {
 	peer.Handle(node.Network, "/pull-bundle", func(ctx context.Context, p pull) (struct{}, error) {
 		return struct{}{}, r.fetchFrom(ctx, p.From, p.Digest)
 	})
-	node.Store.Listen(func(_ state.View, changes []state.Change) {
-		news := changes == nil
-		for _, c := range changes {
-			_, isBlob := c.Record().(*state.Blob)
-			news = news || isBlob
-		}
-		if news {
-			select {
-			case r.added <- struct{}{}:
-			default:
-			}
-		}
-	})
 	return r
+}
+
+func concernsBundles(c state.Change) bool {
+	_, is := c.Record().(*state.Blob)
+	return is
 }
 
 // Send answers a request with a bundle.
@@ -155,19 +148,14 @@ func (r *Replicator) fetchFrom(ctx context.Context, id, digest string) error {
 // Run fetches the bundles that this server lacks, and removes those that the
 // cluster has dropped.
 func (r *Replicator) Run(ctx context.Context) {
-	for {
+	for ctx.Err() == nil {
 		// Only an up-to-date view may say that a file is not needed.
 		wait := time.Second
 		if view, err := r.node.Sync(ctx); err == nil {
 			wait = time.Minute
 			r.catchUp(ctx, view)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.added:
-		case <-time.After(wait):
-		}
+		chans.WaitAtMost(ctx, r.added, wait)
 	}
 }
 
