@@ -21,7 +21,7 @@ var (
 	// These shapes are Linode's.
 	foreign = module + "controld/internal/linode"
 	// What these generic functions are given is sent, with or without tags.
-	senders = []string{"peer.Call", "peer.Post", "peer.Handle", "peer.Handler", "cluster.LeaderCall"}
+	senders = []string{"peer.Call", "peer.Post", "peer.Handle", "peer.Handler", "cluster.LeaderCall", "cluster.NewQuestion"}
 )
 
 // field is one member of a JSON object.

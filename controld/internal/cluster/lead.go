@@ -69,6 +69,7 @@ func (n *Node) lead(ctx context.Context) {
 	go func() { ended <- loop.Run(leading) }()
 	n.term.Store(&term{number, loop})
 	n.announce()
+	n.duties.start(leading, loop)
 	chans.Wake(n.members.nudge)
 	stop := func() {
 		n.term.Store(nil)

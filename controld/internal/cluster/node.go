@@ -52,6 +52,7 @@ type Node struct {
 	progress     progress
 	silent       atomic.Bool
 	members      members
+	duties       duties
 	askReadIndex func(context.Context, struct{}) (uint64, error)
 
 	mu sync.Mutex
@@ -125,8 +126,10 @@ func (n *Node) fail(err error) { chans.Offer(n.failed, err) }
 // Failed delivers the error that this server cannot go on after.
 func (n *Node) Failed() <-chan error { return n.failed }
 
-// Run leads when elected and keeps the membership, until ctx ends.
-func (n *Node) Run(ctx context.Context) {
+// Run keeps the membership, and leads with these duties when elected, until ctx ends.
+func (n *Node) Run(ctx context.Context, duties ...Duty) {
+	n.duties.list, n.duties.busy = duties, make([]sync.Mutex, len(duties))
+	defer n.duties.running.Wait()
 	var wg sync.WaitGroup
 	wg.Go(func() { n.watchLeader(ctx) })
 	wg.Go(func() { n.greetPeers(ctx) })

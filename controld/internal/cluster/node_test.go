@@ -47,6 +47,8 @@ type member struct {
 	// stuck, while held, stops the server from applying entries.
 	stuck sync.Mutex
 	stop  func()
+	// onDuty is true while its one Duty runs.
+	onDuty atomic.Bool
 }
 
 // startCluster runs servers on real Raft and TLS. The first starts as the only voter.
@@ -103,7 +105,13 @@ func startCluster(t *testing.T, size int) []*member {
 		must(t, err)
 		ctx, cancel := context.WithCancel(context.Background())
 		var running sync.WaitGroup
-		running.Go(func() { m.Run(ctx) })
+		running.Go(func() {
+			m.Run(ctx, func(term context.Context, _ *leader.Loop) {
+				m.onDuty.Store(true)
+				<-term.Done()
+				m.onDuty.Store(false)
+			})
+		})
 		go network.Serve()
 		m.stop = sync.OnceFunc(func() {
 			cancel()
@@ -245,5 +253,36 @@ func TestGreetingsSlowDownForAServerThatNeverCatchesUp(t *testing.T) {
 	}
 	if len(greeted) > 25 {
 		t.Errorf("it was greeted %d times in four seconds", len(greeted))
+	}
+}
+
+func TestADutyFollowsTheLeader(t *testing.T) {
+	t.Parallel()
+	members := startCluster(t, 2)
+	first := write(t, members...)
+	next := others(members, first)[0]
+	eventually(t, "the leader is on duty", first.onDuty.Load)
+	eventually(t, "the duty has moved", func() bool {
+		if first.Loop() != nil {
+			_ = first.HandOver(t.Context(), next.Self.Name) // It is tried again.
+		}
+		return next.onDuty.Load() && !first.onDuty.Load()
+	})
+}
+
+func TestAQuestionGetsOneReplyForEachServer(t *testing.T) {
+	t.Parallel()
+	members := startCluster(t, 3)
+	var ask Question[string, string]
+	for _, m := range slices.Backward(members) {
+		ask = NewQuestion(m.Node, "/name", func(_ context.Context, in string) (string, error) { return in + m.Self.Name, nil })
+	}
+	members[2].stop()
+	var got []string
+	for server, reply := range ask(t.Context(), 10*time.Second, "I am ") {
+		got = append(got, fmt.Sprintf("%s: %q %v", server.Name, reply.Answer, reply.Err == nil))
+	}
+	if slices.Sort(got); !slices.Equal(got, []string{`s0: "I am s0" true`, `s1: "I am s1" true`, `s2: "" false`}) {
+		t.Errorf("the replies are %v", got)
 	}
 }

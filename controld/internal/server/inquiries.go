@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/chans"
 	"github.com/skein-fleet/skein/internal/gossip"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -22,28 +23,30 @@ import (
 // announcePerRound bounds the absent machines that are only told where the servers are.
 const announcePerRound = 2048
 
-// runInquiries looks for whoever is missing: the leader for its machines, and
-// a server without a leader for the other servers. One round ends before the next begins.
-func (s *server) runInquiries(ctx context.Context) {
-	heartbeat := s.config.Timing.Heartbeat.Std()
-	var term *leader.Loop
+// runInquiries is the leader's duty of looking for its unheard machines. One round ends before the next begins.
+func (s *server) runInquiries(ctx context.Context, loop *leader.Loop) {
+	s.hub.Unheard.Reset()
+	for overrun := s.handshakes.Overrun(); ctx.Err() == nil; backoff.Sleep(ctx, s.config.Timing.Heartbeat.Std()/2) {
+		// While this server turns agents away, calling more of them would not help.
+		before := overrun
+		overrun = s.handshakes.Overrun()
+		s.inquire(ctx, loop, overrun != before)
+	}
+}
+
+// watch is every server's part: it notices that it turns agents away, which are then
+// not silent, and looks for the other servers while it has no leader.
+func (s *server) watch(ctx context.Context) {
 	for overrun, wasBusy := s.handshakes.Overrun(), false; ctx.Err() == nil; {
-		changed, loop := s.node.Changed(), s.node.Loop()
-		if loop != nil && loop != term {
-			s.hub.Unheard.Reset()
-		}
-		// Agents that this server turns away are not silent, and calling more of them would not help.
-		busy := s.handshakes.Overrun() != overrun
+		changed, busy := s.node.Changed(), s.handshakes.Overrun() != overrun
 		if busy {
 			s.starved(!wasBusy)
 		}
 		overrun, wasBusy = s.handshakes.Overrun(), busy
-		if term = loop; loop != nil {
-			s.inquire(ctx, loop, busy)
-		} else if s.node.LeaderID() == "" {
+		if s.node.LeaderID() == "" {
 			s.seekServers(ctx)
 		}
-		chans.WaitAtMost(ctx, changed, heartbeat/2)
+		chans.WaitAtMost(ctx, changed, s.config.Timing.Heartbeat.Std()/2)
 	}
 }
 

@@ -12,27 +12,19 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/prometheus/query"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/autoscale"
+	"github.com/skein-fleet/skein/internal/chans"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// runQueries has the leader ask each of the fleets' Prometheus queries once a
-// heartbeat. A slow one holds up only itself.
-func (s *server) runQueries(ctx context.Context) {
-	client, tick := query.New(), time.NewTicker(s.config.Timing.Heartbeat.Std())
-	defer tick.Stop()
+// runQueries is the leader's duty of asking each of the fleets' Prometheus queries
+// once a heartbeat. A slow one holds up only itself.
+func (s *server) runQueries(ctx context.Context, loop *leader.Loop) {
+	client := query.New()
 	var out sync.Map
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
-		loop, view := s.node.Loop(), s.store.View()
-		if loop == nil {
-			continue
-		}
+	for tick := time.Tick(s.config.Timing.Heartbeat.Std()); chans.Wait(ctx, tick); {
+		view := s.store.View()
 		for subject, query := range queriesOf(view) {
 			if _, busy := out.LoadOrStore(subject, true); busy {
 				continue

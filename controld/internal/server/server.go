@@ -24,6 +24,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/linode"
 	"github.com/skein-fleet/skein/controld/internal/linode/doctor"
+	"github.com/skein-fleet/skein/controld/internal/notify/delivery"
 	"github.com/skein-fleet/skein/controld/internal/prometheus/metrics"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/server/setup"
@@ -94,7 +95,9 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	for _, run := range []func(context.Context){s.node.Run, s.hub.Run, s.hub.RetirePackages, blobs.Run, backups.Run, rotator.Run, s.meter.Run, overload.Thrift, s.runGossip, s.runInquiries, s.runQueries, s.runCourier} {
+	duties := []cluster.Duty{backups.Run, rotator.Drive, s.runInquiries, s.runQueries, delivery.Courier{Store: s.store}.Run}
+	workers.Go(func() { s.node.Run(working, duties...) })
+	for _, run := range []func(context.Context){s.hub.Run, s.hub.RetirePackages, blobs.Run, s.meter.Run, overload.Thrift, s.runGossip, s.watch} {
 		workers.Go(func() { run(working) })
 	}
 	go network.Serve()

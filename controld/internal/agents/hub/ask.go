@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/text"
 )
@@ -20,53 +19,35 @@ type question struct{ UID, Diff string }
 // Ask fetches text straight from an agent, through whichever server has its
 // link: the diffs of the dry run with the given uid, or its recent output.
 func (h *Hub) Ask(ctx context.Context, uid, run string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	q, others := question{uid, run}, h.node.Network.Book.All()
-	answers := make(chan *agentproto.Answer, len(others)+1)
-	collect := func(answer agentproto.Answer, err error) {
-		if err != nil {
-			answers <- nil
-		} else {
-			answers <- &answer
-		}
-	}
-	go func() { collect(h.askHere(ctx, q)) }()
-	for id := range others {
-		go func() { collect(peer.Call[agentproto.Answer](ctx, h.node.Network, id, "/ask-agent", q)) }()
-	}
-	for range cap(answers) {
-		if answer := <-answers; answer != nil && answer.Error != "" {
-			return "", errors.New(text.Line(answer.Error, maxMessage))
-		} else if answer != nil {
-			return text.Clean(answer.Text), nil
+	for _, reply := range h.askAgent(ctx, askTimeout, question{uid, run}) {
+		if refusal := reply.Answer.Error; refusal != "" {
+			return "", errors.New(text.Line(refusal, maxMessage))
+		} else if reply.Err == nil {
+			return text.Clean(reply.Answer.Text), nil
 		}
 	}
 	return "", errNoLink
 }
 
-func (h *Hub) askHere(ctx context.Context, q question) (agentproto.Answer, error) {
-	l := h.find(q.UID)
+func (h *Hub) answer(ctx context.Context, q question) (agentproto.Answer, error) {
+	return h.AskHere(ctx, q.UID, agentproto.Question{Diff: q.Diff})
+}
+
+// asked names a question that awaits its answer. An agent can answer only its own.
+type asked struct {
+	of *link
+	id uint64
+}
+
+// AskHere puts a question to an agent that is linked to this server.
+func (h *Hub) AskHere(ctx context.Context, uid string, q agentproto.Question) (agentproto.Answer, error) {
+	l, answer := h.find(uid), make(chan agentproto.Answer, 1)
 	if l == nil {
 		return agentproto.Answer{}, errNoLink
 	}
-	return l.ask(ctx, agentproto.Question{Diff: q.Diff})
-}
-
-func (l *link) ask(ctx context.Context, q agentproto.Question) (agentproto.Answer, error) {
-	id, answer := rand.Uint64(), make(chan agentproto.Answer, 1)
-	l.mu.Lock()
-	if l.questions == nil {
-		l.questions = map[uint64]chan agentproto.Answer{}
-	}
-	l.questions[id] = answer
-	l.mu.Unlock()
-	defer func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.questions, id)
-	}()
-	q.ID = id
+	q.ID = rand.Uint64()
+	h.questions.Store(asked{l, q.ID}, answer)
+	defer h.questions.Delete(asked{l, q.ID})
 	go l.send(agentproto.FromServer{Question: &q})
 	select {
 	case a := <-answer:

@@ -44,6 +44,10 @@ type Hub struct {
 	renewals           *rate.Limiter
 	pushes             pushQueue
 	meter              *overload.Meter
+	askPeers           cluster.Question[agentproto.Reach, testimony]
+	askAgent           cluster.Question[question, agentproto.Answer]
+	// questions has a chan agentproto.Answer for each that was asked.
+	questions sync.Map
 	// Unheard is kept by the leader.
 	Unheard liveness.List
 
@@ -58,8 +62,8 @@ func New(node *cluster.Node, cfg *config.Config, blobs *bundles.Replicator, boot
 	h.bind = cluster.LeaderCall(node, "/bind-key", bindKey)
 	h.clones.start(node, cfg.Timing.Heartbeat.Std())
 	h.relay.start(node, &h.clones, &h.Unheard)
-	peer.Handle(node.Network, reachPath, h.reachHere)
-	peer.Handle(node.Network, "/ask-agent", h.askHere)
+	h.askPeers = cluster.NewQuestion(node, "/reach", h.reachHere)
+	h.askAgent = cluster.NewQuestion(node, "/ask-agent", h.answer)
 	node.Network.HandleTunnel(tunnelPath, h.serveTunnel)
 	node.Store.Listen(h.stateChanged)
 	return h

@@ -51,7 +51,6 @@ type link struct {
 	sampledAt       time.Time
 	heardAt         time.Time
 	watches         []string
-	questions       map[uint64]chan agentproto.Answer
 	tasks           map[uint64]*task
 	ended           bool
 	// stranger is true while from is not among the instance's addresses on record.
@@ -143,7 +142,9 @@ func (l *link) take(message agentproto.FromAgent) {
 		l.samples, l.sampledAt = sanitiseSamples(message.Samples.List), l.heardAt
 	}
 	if message.Answer != nil {
-		chans.Offer(l.questions[message.Answer.ID], *message.Answer)
+		if waiting, ok := l.hub.questions.Load(asked{l, message.Answer.ID}); ok {
+			chans.Offer(waiting.(chan agentproto.Answer), *message.Answer)
+		}
 	}
 	l.mu.Unlock()
 	l.hub.relay.add(l, message.Report != nil || message.Samples != nil)

@@ -5,18 +5,16 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/chans"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 const (
-	reachPath = "/reach"
 	// witnessesPerServer is how many of its agents each server asks.
 	witnessesPerServer = 3
 )
@@ -27,23 +25,11 @@ var errNoWitness = errors.New("no agent that was asked has answered")
 // returns the uids of those that any of them reached. Without a single agent
 // that can be asked, none is reached. It fails if some were asked, and none answered.
 func (h *Hub) Reach(ctx context.Context, q agentproto.Reach) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, h.config.Timing.Heartbeat.Std()*5/4+time.Second)
-	defer cancel()
 	var all testimony
-	var mu sync.Mutex
-	var calls sync.WaitGroup
-	add := func(t testimony, _ error) { // A server that is down has no agents to ask.
-		mu.Lock()
-		defer mu.Unlock()
+	for _, reply := range h.askPeers(ctx, h.config.Timing.Heartbeat.Std()*5/4+time.Second, q) {
+		t := reply.Answer // A server that is down has no agents to ask.
 		all.Asked, all.Answered, all.Reached = all.Asked+t.Asked, all.Answered+t.Answered, append(all.Reached, t.Reached...)
 	}
-	calls.Go(func() { add(h.reachHere(ctx, q)) })
-	for id := range h.node.Network.Book.All() {
-		if id != h.boot.dir.Identity.ID {
-			calls.Go(func() { add(peer.Call[testimony](ctx, h.node.Network, id, reachPath, q)) })
-		}
-	}
-	calls.Wait()
 	if all.Asked > 0 && all.Answered == 0 {
 		return nil, errNoWitness
 	}
@@ -59,8 +45,6 @@ type testimony struct {
 func (h *Hub) reachHere(ctx context.Context, q agentproto.Reach) (t testimony, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, h.config.Timing.Heartbeat.Std()+time.Second/2)
 	defer cancel()
-	var mu sync.Mutex
-	var questions sync.WaitGroup
 	view := h.node.Store.View()
 	var absent []*v1.Machine
 	for uid := range q.Machines {
@@ -68,23 +52,22 @@ func (h *Hub) reachHere(ctx context.Context, q agentproto.Reach) (t testimony, _
 			absent = append(absent, m)
 		}
 	}
-	for _, l := range h.witnesses(view, q, absent) {
-		t.Asked++
+	for _, answer := range chans.Each(h.witnesses(view, q, absent), func(l *link) *agentproto.Answer {
 		q, peer := q, state.MachineByUID(view, l.uid)
 		q.Ports = map[string][]string{}
 		for _, m := range absent {
 			q.Ports[string(m.UID)] = ReadinessPorts(m, peer)
 		}
-		questions.Go(func() {
-			if answer, err := l.ask(ctx, agentproto.Question{Reach: &q}); err == nil && answer.Error == "" {
-				mu.Lock()
-				defer mu.Unlock()
-				t.Answered++
-				t.Reached = append(t.Reached, slices.DeleteFunc(answer.Reached, func(uid string) bool { return q.Machines[uid] == "" })...)
-			}
-		})
+		if answer, err := h.AskHere(ctx, l.uid, agentproto.Question{Reach: &q}); err == nil && answer.Error == "" {
+			return &answer
+		}
+		return nil
+	}) {
+		if t.Asked++; answer != nil {
+			t.Answered++
+			t.Reached = append(t.Reached, slices.DeleteFunc(answer.Reached, func(uid string) bool { return q.Machines[uid] == "" })...)
+		}
 	}
-	questions.Wait()
 	return t, nil
 }
 

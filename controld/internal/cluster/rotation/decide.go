@@ -105,10 +105,8 @@ func Advance(d *state.Draft, key *state.ClusterKey, c Confirmations, now time.Ti
 		}
 	case v1.RotationDone:
 		r.Status.FinishedAt = new(metav1.NewTime(now))
-		d.Emit(now, v1.Event{
-			Type: v1.EventNormal, InvolvedObject: state.ClusterOf(d).Ref(), Reason: map[v1.Rotated]string{v1.RotatedKey: "KeyRotated", v1.RotatedCA: "CARotated"}[r.Status.Of],
-			Message: fmt.Sprintf("the %s is now %s, and no server accepts %s", r.Status.Of, r.Status.To, r.Status.From),
-		})
+		rotated := map[v1.Rotated]reason.Reason{v1.RotatedKey: reason.KeyRotated, v1.RotatedCA: reason.CARotated}[r.Status.Of]
+		reason.NoteCluster(d, now, rotated, "the %s is now %s, and no server accepts %s", r.Status.Of, r.Status.To, r.Status.From)
 	}
 	return nil
 }

@@ -3,10 +3,9 @@ package rotation
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
+	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/chans"
@@ -21,62 +20,36 @@ const (
 	patience = 10 * time.Second
 )
 
-// askAll puts a question to every member at once.
-func askAll[In, Out any](ctx context.Context, r *Rotator, path string, here func(context.Context, In) (Out, error), in In) (answers []Out, failures map[string]error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	failures = map[string]error{}
-	var mu sync.Mutex
-	var asking sync.WaitGroup
-	for _, s := range state.Servers.List(r.node.Store.View()) {
-		asking.Go(func() {
-			var out Out
-			var err error
-			if s.Name == r.node.Self.Name {
-				out, err = here(ctx, in)
-			} else if out, err = peer.Call[Out](ctx, r.node.Network, s.Name, path, in); errors.Is(err, context.DeadlineExceeded) {
-				err = errors.New("it has not answered yet")
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			answers, failures[s.Name] = append(answers, out), err
-		})
+// failureOf is what the rotation's status says of a server that has not confirmed.
+func failureOf(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errors.New("it has not answered yet")
 	}
-	asking.Wait()
-	return answers, failures
+	return err
 }
 
-// Run drives any rotation while this server leads, until ctx ends.
-func (r *Rotator) Run(ctx context.Context) {
-	news := make(chan struct{}, 1)
-	r.node.Store.Listen(func(_ state.View, changes []state.Change) {
-		for _, c := range changes {
-			old, _ := c.Old.(*state.Rotation)
-			if now, ok := c.New.(*state.Rotation); ok && stepOf(old) != stepOf(now) {
-				chans.Wake(news)
-			}
-		}
-	})
+func changesStep(c state.Change) bool {
+	old, _ := c.Old.(*state.Rotation)
+	now, ok := c.New.(*state.Rotation)
+	return ok && stepOf(old) != stepOf(now)
+}
+
+// Drive is the leader's duty of taking any rotation to its end.
+func (r *Rotator) Drive(ctx context.Context, loop *leader.Loop) {
 	var last step
 	var agents migration
 	var rounds pace
-	for {
-		changed, rotation := r.node.Changed(), state.Rotating(r.node.Store.View())
-		var next <-chan time.Time
+	for ctx.Err() == nil {
+		rotation := state.Rotating(r.node.Store.View())
+		if rotation == nil {
+			chans.Wait(ctx, r.stepped)
+			continue
+		}
 		if stepOf(rotation) != last {
 			last, agents, rounds = stepOf(rotation), newMigration(), pace{}
 		}
-		if rotation != nil && r.node.Loop() != nil {
-			failed := r.round(ctx, last, agents)
-			next = time.After(rounds.rest(failed, len(agents.away) > 0))
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		case <-news:
-		case <-next:
-		}
+		failed := r.round(ctx, loop, last, agents)
+		chans.WaitAtMost(ctx, r.stepped, rounds.rest(failed, len(agents.away) > 0))
 	}
 }
 
@@ -94,18 +67,16 @@ func (p *pace) rest(failed, agentsAway bool) time.Duration {
 }
 
 // round asks for a step, adds to the agents that have confirmed, and reports whether anything failed.
-func (r *Rotator) round(ctx context.Context, asked step, agents migration) (failed bool) {
+func (r *Rotator) round(ctx context.Context, loop *leader.Loop, asked step, agents migration) (failed bool) {
 	room := agents.room(len(state.Servers.List(r.node.Store.View())), time.Now())
-	answers, failures := askAll(ctx, r, stepPath, r.carryOut, request{asked, room})
-	for _, answer := range answers {
-		agents.note(answer, time.Now())
+	c := Confirmations{map[string]error{}, agents.moved}
+	for server, reply := range r.askStep(ctx, patience, request{asked, room}) {
+		agents.note(reply.Answer, time.Now())
+		c.Servers[server.Name], failed = failureOf(reply.Err), failed || reply.Err != nil
 	}
-	for _, err := range failures {
-		failed = failed || err != nil
-	}
-	c, view, loop := Confirmations{failures, agents.moved}, r.node.Store.View(), r.node.Loop()
+	view := r.node.Store.View()
 	rotation := state.Rotating(view)
-	if loop == nil || stepOf(rotation) != asked {
+	if ctx.Err() != nil || stepOf(rotation) != asked {
 		return failed
 	}
 	if what, _ := awaited(view, rotation, c); what != "" && what == rotation.Status.Waiting {

@@ -17,21 +17,22 @@ import (
 
 // Rotator does this server's part in a rotation, and drives it while the server leads.
 type Rotator struct {
-	node    *cluster.Node
-	hub     *hub.Hub
-	bundles *bundles.Dir
+	node     *cluster.Node
+	hub      *hub.Hub
+	bundles  *bundles.Dir
+	stepped  <-chan struct{}
+	askOffer cluster.Question[offer, struct{}]
+	askStep  cluster.Question[request, Confirmation]
 	// mu is held while the data folder's keys or CAs change. The state is read
 	// under it, so that no phase is carried out after a later one.
 	mu sync.Mutex
 }
 
-const offerPath, stepPath = "/rotation-offer", "/rotation-step"
-
-// New also answers the leader's calls. Run must follow.
+// New also answers the leader's questions.
 func New(node *cluster.Node, hub *hub.Hub, bundles *bundles.Dir) *Rotator {
-	r := &Rotator{node: node, hub: hub, bundles: bundles}
-	peer.Handle(node.Network, offerPath, r.keep)
-	peer.Handle(node.Network, stepPath, r.carryOut)
+	r := &Rotator{node: node, hub: hub, bundles: bundles, stepped: node.Watch(changesStep)}
+	r.askOffer = cluster.NewQuestion(node, "/rotation-offer", r.keep)
+	r.askStep = cluster.NewQuestion(node, "/rotation-step", r.carryOut)
 	return r
 }
 

@@ -37,7 +37,10 @@ func (r *Rotator) Start(ctx context.Context, of v1.Rotated, user string, req v1.
 	if err != nil {
 		return err
 	}
-	_, failures := askAll(ctx, r, offerPath, r.keep, offer{p.Key})
+	failures := map[string]error{}
+	for server, reply := range r.askOffer(ctx, patience, offer{p.Key}) {
+		failures[server.Name] = failureOf(reply.Err)
+	}
 	return commit("started a rotation of the "+string(of), func(d *state.Draft) error { return p.Begin(d, failures) })
 }
 

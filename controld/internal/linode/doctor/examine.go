@@ -14,7 +14,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/agents/boot"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
-	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
@@ -41,12 +40,13 @@ type Examiner struct {
 	node     *cluster.Node
 	packages func() []boot.Package
 	linode   Linode
+	ask      cluster.Question[question, answer]
 }
-
-const path = "/checkup"
 
 type question struct {
 	Patience time.Duration `json:"patience"`
+	// survey is not sent, so only the examining server looks up what the fleets name.
+	survey *cloud.Question
 }
 
 // answer has the times at which the question arrived and the answer left, by
@@ -55,16 +55,17 @@ type answer struct {
 	Report  Report    `json:"report"`
 	Arrived time.Time `json:"arrived"`
 	Left    time.Time `json:"left"`
+	survey  cloud.Seen[*cloud.Survey]
 }
 
 // NewExaminer also answers the other servers' examinations.
 func NewExaminer(cfg *config.Config, node *cluster.Node, packages func() []boot.Package, linode Linode) *Examiner {
-	e := &Examiner{cfg, node, packages, linode}
-	peer.Handle(node.Network, path, func(ctx context.Context, q question) (answer, error) {
+	e := &Examiner{config: cfg, node: node, packages: packages, linode: linode}
+	e.ask = cluster.NewQuestion(node, "/checkup", func(ctx context.Context, q question) (answer, error) {
 		a := answer{Arrived: time.Now()}
 		ctx, cancel := context.WithTimeout(ctx, q.Patience)
 		defer cancel()
-		a.Report, _ = e.report(ctx, nil)
+		a.Report, a.survey = e.report(ctx, q.survey)
 		a.Left = time.Now()
 		return a, nil
 	})
@@ -83,37 +84,24 @@ func (e *Examiner) Examine(ctx context.Context, after state.Reader, wants []Want
 	for _, w := range wants {
 		values = append(values, w.Value)
 	}
-	members := state.Servers.List(e.node.Store.View())
-	members = slices.DeleteFunc(slices.Clone(members), func(s *state.Server) bool { return s.Name == e.node.Self.Name })
-	evidence := Evidence{Now: time.Now(), Quorum: quorum, State: after, Wants: wants, Servers: make([]Server, len(members)+1)}
-
+	evidence := Evidence{Now: time.Now(), Quorum: quorum, State: after, Wants: wants}
 	var asking sync.WaitGroup
-	for i, member := range members {
-		asking.Go(func() { evidence.Servers[i] = e.ask(ctx, member, limit) })
-	}
 	asking.Go(func() {
 		result := e.linode(own, cloud.Call{Op: cloud.OpCatalog})
 		evidence.Catalog = cloud.Seen[*cloud.Catalog]{Value: result.Catalog, Err: result.Err}
 	})
-	self := &evidence.Servers[len(members)]
-	self.Name = e.config.Name
-	self.Report, evidence.Survey = e.report(own, preflight.Ask(values...))
+	for member, reply := range e.ask(ctx, limit+roundTrip, question{limit, preflight.Ask(values...)}) {
+		a := reply.Answer
+		// The way there and the way back bound the offset from either side.
+		most, least := a.Arrived.Sub(evidence.Now), time.Until(a.Left)
+		evidence.Servers = append(evidence.Servers, Server{Name: member.Title, Err: reply.Err, Report: a.Report, AheadAtLeast: least, AheadAtMost: most})
+		if member.Name == e.node.Self.Name {
+			evidence.Survey = a.survey
+		}
+	}
 	asking.Wait()
 	slices.SortFunc(evidence.Servers, func(a, b Server) int { return strings.Compare(a.Name, b.Name) })
 	return evidence
-}
-
-func (e *Examiner) ask(ctx context.Context, member *state.Server, limit time.Duration) Server {
-	ctx, cancel := context.WithTimeout(ctx, limit+roundTrip)
-	defer cancel()
-	sent := time.Now()
-	a, err := peer.Call[answer](ctx, e.node.Network, member.Name, path, question{limit})
-	if err != nil {
-		return Server{Name: member.Title, Err: err}
-	}
-	// The way there and the way back bound the offset from either side.
-	most, least := a.Arrived.Sub(sent), time.Until(a.Left)
-	return Server{Name: member.Title, Report: a.Report, AheadAtLeast: least, AheadAtMost: most}
 }
 
 func (e *Examiner) report(ctx context.Context, q *cloud.Question) (Report, cloud.Seen[*cloud.Survey]) {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/notify/backlog"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/backoff"
@@ -22,11 +23,12 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Update commits a write. It fails once this server no longer leads.
-type Update func(context.Context, func(*state.Draft) error) error
+// Courier delivers the backlogs of the notifiers in a store.
+type Courier struct{ Store *state.Store }
 
-// Run delivers until ctx ends.
-func Run(ctx context.Context, store *state.Store, update Update) {
+// Run is the leader's duty of delivering.
+func (c Courier) Run(ctx context.Context, loop *leader.Loop) {
+	store := c.Store
 	rounds := map[string]context.CancelFunc{}
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -38,7 +40,7 @@ func Run(ctx context.Context, store *state.Store, update Update) {
 			if wanted[key] = true; rounds[key] == nil {
 				own, cancel := context.WithCancel(ctx)
 				rounds[key] = cancel
-				running.Go(func() { deliver(own, store, update, n) })
+				running.Go(func() { deliver(own, store, loop, n) })
 			}
 		}
 		for key, cancel := range rounds {
@@ -62,7 +64,7 @@ func settingsOf(view state.View, n *v1.Notifier) string {
 	return key
 }
 
-func deliver(ctx context.Context, store *state.Store, update Update, n *v1.Notifier) {
+func deliver(ctx context.Context, store *state.Store, loop *leader.Loop, n *v1.Notifier) {
 	limit := rate.NewLimiter(20, 20)
 	if n.Spec.Format == v1.FormatSlack { // Slack allows one a second, and short bursts.
 		limit = rate.NewLimiter(1, 4)
@@ -81,7 +83,7 @@ func deliver(ctx context.Context, store *state.Store, update Update, n *v1.Notif
 		if err == nil {
 			err = to.Post(ctx, letter.ID, letter.Body)
 		}
-		unsaved := update(ctx, func(d *state.Draft) error {
+		unsaved := loop.Update(ctx, func(d *state.Draft) error {
 			if err == nil {
 				backlog.Delivered(d, time.Now(), n.Name, letter)
 			} else {

@@ -2,11 +2,14 @@ package backup
 
 import (
 	"context"
+	"maps"
 	"reflect"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cluster"
-	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/store/bundles"
@@ -18,17 +21,18 @@ import (
 // Schedule takes backups while its server leads. They are made from a view of
 // the state, beside the leader's loop, so a slow target delays no write.
 type Schedule struct {
-	config *config.Config
-	node   *cluster.Node
-	blobs  *bundles.Replicator
+	config      *config.Config
+	node        *cluster.Node
+	blobs       *bundles.Replicator
+	askSettings cluster.Question[struct{}, v1.BackupStatus]
+	// taking is held during a backup, since one whose target hangs outlasts its term.
+	taking sync.Mutex
 }
-
-const schedulePath = "/backup-schedule"
 
 // NewSchedule also tells the other servers of this one's settings.
 func NewSchedule(cfg *config.Config, node *cluster.Node, blobs *bundles.Replicator) *Schedule {
 	s := &Schedule{config: cfg, node: node, blobs: blobs}
-	peer.Handle(node.Network, schedulePath, func(context.Context, struct{}) (v1.BackupStatus, error) { return s.settings(), nil })
+	s.askSettings = cluster.NewQuestion(node, "/backup-schedule", func(context.Context, struct{}) (v1.BackupStatus, error) { return s.settings(), nil })
 	return s
 }
 
@@ -36,15 +40,12 @@ func (s *Schedule) settings() v1.BackupStatus {
 	return v1.BackupStatus{Every: s.config.Backups.Every, Target: s.config.Backups.Target()}
 }
 
-// Run works until ctx ends. It does not wait for a target that hangs.
-func (s *Schedule) Run(ctx context.Context) {
+// Run is the leader's duty of taking backups. It does not wait for a target that hangs.
+func (s *Schedule) Run(ctx context.Context, loop *leader.Loop) {
 	var running chan Outcome
-	source := Source{View: s.node.Store.View, Now: time.Now, Key: s.node.Dir.Key, Bundles: s.blobs, Server: s.config.Name, Keep: s.config.Backups.Keep}
-	for {
-		changed, loop, wait := s.node.Changed(), s.node.Loop(), time.Second
+	for ctx.Err() == nil {
+		wait := time.Second
 		switch {
-		case loop == nil:
-			wait = time.Minute
 		case state.LevelOf(s.node.Store.View()) < level.Oldest: // It could store no record, and would take one backup after another.
 		case s.config.Backups.Target() == "":
 			s.standIn(ctx, loop)
@@ -56,20 +57,25 @@ func (s *Schedule) Run(ctx context.Context) {
 				wait = min(wait, left)
 			} else if running == nil {
 				running = make(chan Outcome, 1)
-				go func(done chan<- Outcome) { done <- source.Take(ctx, s.target) }(running)
+				go s.take(ctx, running)
 			}
 		}
 		select {
 		case <-ctx.Done():
-			return
-		case <-changed:
 		case <-time.After(wait):
 		case o := <-running:
-			if running = nil; s.node.Loop() != nil && ctx.Err() == nil {
-				s.update(ctx, s.node.Loop(), s.settings(), o.Enter)
+			if running = nil; ctx.Err() == nil {
+				s.update(ctx, loop, s.settings(), o.Enter)
 			}
 		}
 	}
+}
+
+func (s *Schedule) take(ctx context.Context, done chan<- Outcome) {
+	s.taking.Lock()
+	defer s.taking.Unlock()
+	source := Source{View: s.node.Store.View, Now: time.Now, Key: s.node.Dir.Key, Bundles: s.blobs, Server: s.config.Name, Keep: s.config.Backups.Keep}
+	done <- source.Take(ctx, s.target)
 }
 
 // update brings the record up to date, and writes only if it has changed.
@@ -77,7 +83,7 @@ func (s *Schedule) update(ctx context.Context, loop *leader.Loop, settings v1.Ba
 	view, now := s.node.Store.View(), time.Now()
 	old := state.BackupOf(view)
 	b := state.Fit(view, Revise(old, settings, now, edit))
-	if !reflect.DeepEqual(b, old) && loop != nil {
+	if !reflect.DeepEqual(b, old) {
 		_ = loop.Update(ctx, func(d *state.Draft) error { // The next leader goes by the last record.
 			Store(d, old, b, now)
 			return nil
@@ -88,18 +94,14 @@ func (s *Schedule) update(ctx context.Context, loop *leader.Loop, settings v1.Ba
 
 // standIn is for a leader that has no schedule. That is a failure if another server has one.
 func (s *Schedule) standIn(ctx context.Context, loop *leader.Loop) {
-	view, allAnswered := s.node.Store.View(), true
-	for _, server := range state.Servers.List(view) {
-		if server.Name == s.node.Self.Name {
-			continue
-		}
-		asking, cancel := context.WithTimeout(ctx, 2*time.Second)
-		theirs, err := peer.Call[v1.BackupStatus](asking, s.node.Network, server.Name, schedulePath, struct{}{})
-		cancel()
-		if allAnswered = allAnswered && err == nil; theirs.Target != "" {
+	replies, allAnswered := maps.Collect(s.askSettings(ctx, 2*time.Second, struct{}{})), true
+	view := s.node.Store.View()
+	for _, server := range slices.SortedFunc(maps.Keys(replies), func(a, b *state.Server) int { return strings.Compare(a.Name, b.Name) }) {
+		if theirs := replies[server].Answer; theirs.Target != "" {
 			s.update(ctx, loop, theirs, s.unconfigured)
 			return
 		}
+		allAnswered = allAnswered && replies[server].Err == nil
 	}
 	if record := state.BackupOf(view); record != nil && !allAnswered {
 		s.update(ctx, loop, record.Status, s.unconfigured)
