@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/controld/internal/agents/exec"
-	"github.com/skein-fleet/skein/controld/internal/agents/hub"
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
 	"github.com/skein-fleet/skein/controld/internal/api/redact"
@@ -105,7 +104,7 @@ func (s *Server) exec(r *request, machines []*v1.Machine, auditedOn func(*v1.Mac
 		}
 		record.Reach[i].Machines = append(record.Reach[i].Machines, m.Name)
 	}
-	agents := s.Hub.NewCaller()
+	agents := s.Tasks.NewCaller()
 	defer agents.Close()
 	if _, err := s.recordExec(r.Context(), record); err != nil {
 		r.w.Header().Set(v1.HeaderNotApplied, "true") // Whatever became of the record, nothing has run.
@@ -146,14 +145,14 @@ func (s *Server) streamLogs(r *request) error {
 	if logs.Unit != "" && !unitName.MatchString(logs.Unit) {
 		return refuse.BadRequest("%.100q is not a unit's name; write it like nginx or nginx.service", logs.Unit)
 	}
-	agents := s.Hub.NewCaller()
+	agents := s.Tasks.NewCaller()
 	defer agents.Close()
 	stream(s, r, func(ctx context.Context, emit func(v1.LogEvent)) {
 		emit(v1.LogEvent{})
 		err := agents.Do(ctx, string(m.GetUID()), agentproto.Task{Logs: &logs}, func(p agentproto.Piece) {
 			emit(v1.LogEvent{Text: p.Stdout, Done: p.Done, Error: p.Error})
 		})
-		if errors.Is(err, hub.ErrTooOld) {
+		if errors.Is(err, exec.ErrTooOld) {
 			emit(v1.LogEvent{Done: true, Error: string(v1.ExecAgentTooOld) + ": " + err.Error()})
 		} else if err != nil {
 			emit(v1.LogEvent{Done: true, Error: err.Error()})

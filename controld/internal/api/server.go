@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/boot"
+	"github.com/skein-fleet/skein/controld/internal/agents/exec"
 	"github.com/skein-fleet/skein/controld/internal/agents/hub"
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
@@ -31,7 +33,8 @@ type Options struct {
 	Config  *config.Config
 	Node    *cluster.Node
 	Hub     *hub.Hub
-	Boot    *hub.Boot
+	Tasks   *exec.Dispatcher
+	Boot    *boot.Supplier
 	Blobs   *bundles.Replicator
 	Metrics func(state.View) http.Handler
 	Doctor  *doctor.Examiner

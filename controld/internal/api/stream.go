@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/agents/hub"
+	"github.com/skein-fleet/skein/controld/internal/agents/exec"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -19,7 +19,7 @@ const streamBeat = 3 * time.Second
 // ends when the client goes or stalls, its user is revoked, or the server stops.
 func stream[T v1.ExecEvent | v1.LogEvent](s *Server, r *request, produce func(ctx context.Context, emit func(T))) {
 	ctx, end := context.WithCancelCause(r.Context())
-	defer context.AfterFunc(s.stopping, func() { end(hub.ErrAbandoned) })()
+	defer context.AfterFunc(s.stopping, func() { end(exec.ErrAbandoned) })()
 	r.w.Header().Set("Content-Type", "application/json")
 	control := http.NewResponseController(r.w)
 	var writing sync.Mutex

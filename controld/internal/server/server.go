@@ -11,45 +11,44 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/boot"
+	"github.com/skein-fleet/skein/controld/internal/agents/exec"
 	"github.com/skein-fleet/skein/controld/internal/agents/hub"
+	"github.com/skein-fleet/skein/controld/internal/agents/liveness"
 	"github.com/skein-fleet/skein/controld/internal/api"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/cluster/rotation"
 	"github.com/skein-fleet/skein/controld/internal/guard/overload"
-	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/linode"
 	"github.com/skein-fleet/skein/controld/internal/linode/doctor"
 	"github.com/skein-fleet/skein/controld/internal/notify/delivery"
 	"github.com/skein-fleet/skein/controld/internal/prometheus/metrics"
+	"github.com/skein-fleet/skein/controld/internal/prometheus/query"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/server/setup"
 	"github.com/skein-fleet/skein/controld/internal/store/backup"
 	"github.com/skein-fleet/skein/controld/internal/store/bundles"
 	"github.com/skein-fleet/skein/controld/internal/store/datadir"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/gossip"
 	"github.com/skein-fleet/skein/internal/service"
 	"github.com/skein-fleet/skein/internal/version"
 )
 
 type server struct {
-	config     *config.Config
-	log        *slog.Logger
-	dir        *datadir.Dir
-	store      *state.Store
-	linode     *linode.Client
-	calls      metrics.Calls
-	boot       *hub.Boot
-	node       *cluster.Node
-	hub        *hub.Hub
-	pool       atomic.Pointer[gossip.Pool]
-	meter      *overload.Meter
-	handshakes *overload.Handshakes
+	config *config.Config
+	log    *slog.Logger
+	dir    *datadir.Dir
+	store  *state.Store
+	linode *linode.Client
+	calls  metrics.Calls
+	boot   *boot.Supplier
+	node   *cluster.Node
+	hub    *hub.Hub
+	prober *liveness.Prober
 }
 
 // Run serves until ctx ends, and then stops cleanly. After an error the process
@@ -67,25 +66,26 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	if err != nil {
 		return err
 	}
-	s.meter, s.handshakes = overload.NewMeter(cfg.Timing.Heartbeat.Std(), s.starved), overload.NewHandshakes(listeners.agent)
+	meter, handshakes := overload.NewMeter(cfg.Timing.Heartbeat.Std(), func(first bool) { s.prober.Starved(first) }), overload.NewHandshakes(listeners.agent)
 	credentials := peer.NewCredentials(s.dir, cfg.Timing.Certificates.Std(), cfg.Advertise)
 	network := peer.NewNetwork(listeners.raft, s.dir, credentials, s.removed, log)
-	s.boot = hub.NewBoot(cfg, s.dir, s.store)
+	s.boot = boot.NewSupplier(cfg, s.dir, s.store)
 	s.node, err = cluster.Start(cluster.Options{
 		Dir: s.dir, Store: s.store, Network: network, Credentials: credentials, Self: cfg.Server(s.dir.Identity.ID), Log: log,
-		NewLoop: s.newLoop, Agents: func() int { return s.hub.Count() }, Hints: s.hints,
+		NewLoop: s.newLoop, Agents: func() int { return s.hub.Count() }, Hints: func() []string { return s.prober.Hints() },
 	})
 	if err != nil {
 		return err
 	}
 	files := bundles.NewDir(s.dir.Path(datadir.Bundles), s.dir.Key)
 	blobs := bundles.NewReplicator(files, s.node)
-	s.hub = hub.New(s.node, cfg, blobs, s.boot, s.meter)
+	s.hub = hub.New(s.node, cfg, blobs, s.boot, meter)
+	s.prober = liveness.NewProber(s.node, cfg, &s.hub.Unheard, s.hub, meter, handshakes)
 	setup.Serve(s.node)
 	backups, rotator := backup.NewSchedule(cfg, s.node, blobs), rotation.New(s.node, s.hub, files)
 	token := doctor.NewTokenWatch(cfg.Name, s.linode.Do)
 	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), api.New(ctx, api.Options{
-		Config: cfg, Node: s.node, Hub: s.hub, Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry, metrics.Pressure(s.meter, s.handshakes)...),
+		Config: cfg, Node: s.node, Hub: s.hub, Tasks: exec.NewDispatcher(s.node, s.hub.TaskLink), Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry, metrics.Pressure(meter, handshakes)...),
 		Doctor: doctor.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token, Rotator: rotator,
 	}))
 	agents := s.httpServer(credentials.ServerConfig(tls.RequestClientCert, "http/1.1"), s.hub.Handler())
@@ -95,14 +95,15 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	duties := []cluster.Duty{backups.Run, rotator.Drive, s.runInquiries, s.runQueries, delivery.Courier{Store: s.store}.Run}
+	duties := []cluster.Duty{backups.Run, rotator.Drive, s.prober.Inquire, query.Poller{Store: s.store, Heartbeat: cfg.Timing.Heartbeat.Std()}.Run, delivery.Courier{Store: s.store}.Run}
 	workers.Go(func() { s.node.Run(working, duties...) })
-	for _, run := range []func(context.Context){s.hub.Run, s.hub.RetirePackages, blobs.Run, s.meter.Run, overload.Thrift, s.runGossip, s.watch} {
+	workers.Go(func() { s.boot.RetirePackages(working, s.node) })
+	for _, run := range []func(context.Context){s.hub.Run, blobs.Run, meter.Run, overload.Thrift, s.prober.RunGossip, s.prober.Watch} {
 		workers.Go(func() { run(working) })
 	}
 	go network.Serve()
 	go api.Serve(tls.NewListener(listeners.api, api.TLSConfig)) //nolint:errcheck // It ends only when closed.
-	go agents.Serve(s.handshakes.Listener(agents.TLSConfig))    //nolint:errcheck // Likewise.
+	go agents.Serve(handshakes.Listener(agents.TLSConfig))      //nolint:errcheck // Likewise.
 	go func() {
 		if warning := s.boot.Warning(); warning != "" {
 			log.Warn(warning)
@@ -150,16 +151,6 @@ func (s *server) httpServer(config *tls.Config, handler http.Handler) *http.Serv
 		Handler: handler, TLSConfig: config, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 		HTTP2:    &http.HTTP2Config{SendPingTimeout: time.Minute, WriteByteTimeout: 30 * time.Second},
-	}
-}
-
-// starved gives every machine its full time to be heard again.
-func (s *server) starved(first bool) {
-	if loop := s.node.Loop(); loop != nil {
-		loop.Tell(leader.Starved{})
-	}
-	if first {
-		s.log.Warn("this server is short of CPU, or was paused; until that passes it takes no agent for silent")
 	}
 }
 

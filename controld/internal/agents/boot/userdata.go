@@ -1,4 +1,5 @@
-// Package boot builds the cloud-init user data of a new instance: a hook
+// Package boot owns what a new instance needs to become a machine: the agent's
+// packages, a join token, and cloud-init user data. That has a hook
 // that names the host, a script that installs and starts the agent, and beside
 // them the user's own part.
 //

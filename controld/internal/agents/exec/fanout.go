@@ -1,5 +1,6 @@
-// Package exec runs one command on many machines: so many at a time, at most
-// once on each, and with one result for each.
+// Package exec owns tasks, which are commands and logs that an operator waits for.
+// It carries each to whichever server has the agent's link, and runs one command
+// on many machines: so many at a time, at most once on each, and with one result for each.
 //
 // A machine keeps its place until its result has been written, so a reader that
 // stalls stops further starts, and output never piles up.
@@ -14,7 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/agents/hub"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -98,9 +98,9 @@ func runOn(ctx context.Context, agents Agents, m *v1.Machine, r v1.ExecRequest) 
 	var last agentproto.Piece
 	err := agents.Do(ctx, string(m.UID), agentproto.Task{Exec: &agentproto.Exec{Command: r.Command, Timeout: r.Timeout}}, func(p agentproto.Piece) { last = p })
 	switch {
-	case errors.Is(err, hub.ErrNotLinked):
+	case errors.Is(err, ErrNotLinked):
 		return v1.ExecUnreachable.On(m.Name, err.Error())
-	case errors.Is(err, hub.ErrTooOld):
+	case errors.Is(err, ErrTooOld):
 		return v1.ExecAgentTooOld.On(m.Name, err.Error())
 	case err != nil:
 		return v1.ExecUnknown.On(m.Name, err.Error()+"; the command may have run, or be running")

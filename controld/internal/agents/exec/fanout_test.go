@@ -12,7 +12,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/skein-fleet/skein/controld/internal/agents/hub"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -27,7 +26,7 @@ func (a *agents) Do(ctx context.Context, uid string, _ agentproto.Task, take fun
 		return context.Cause(ctx)
 	}
 	take(agentproto.Piece{Done: true})
-	return map[string]error{"away": hub.ErrNotLinked, "old": hub.ErrTooOld, "lost": hub.ErrLost}[uid]
+	return map[string]error{"away": ErrNotLinked, "old": ErrTooOld, "lost": ErrLost}[uid]
 }
 
 func machines(uids ...string) (list []*v1.Machine) {

@@ -6,7 +6,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/exec"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -55,4 +57,27 @@ func (h *Hub) AskHere(ctx context.Context, uid string, q agentproto.Question) (a
 	case <-ctx.Done():
 		return agentproto.Answer{}, errNoLink
 	}
+}
+
+// TaskLink returns nil unless the machine's agent is linked to this server.
+func (h *Hub) TaskLink(uid string) *exec.Link {
+	l := h.find(uid)
+	if l == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return &exec.Link{Tasks: &l.tasks, Report: l.report, Send: l.send}
+}
+
+// InTouch lists the agents on this server that have just spoken, and can try other machines.
+func (h *Hub) InTouch() (uids []string) {
+	for _, l := range h.all() {
+		l.mu.Lock()
+		if l.report.Level() >= level.Oldest && time.Since(l.heardAt) < h.config.Timing.Heartbeat.Std()*3/2 {
+			uids = append(uids, l.uid)
+		}
+		l.mu.Unlock()
+	}
+	return uids
 }

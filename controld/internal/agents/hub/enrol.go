@@ -3,8 +3,10 @@ package hub
 import (
 	"context"
 	"crypto"
+	"crypto/subtle"
 	"crypto/x509"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
@@ -142,4 +144,24 @@ func (h *Hub) rebind(r *http.Request, uid, key string) (*v1.Machine, error) {
 		return m, nil
 	}
 	return nil, errGone
+}
+
+// knowsSecret reports whether a request has the join secret that its machine's
+// user data holds, which an earlier cluster key may have made.
+func (h *Hub) knowsSecret(req agentproto.EnrolRequest) bool {
+	same := func(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+	// The keys come first: one is dropped only after the state has what it made.
+	if slices.ContainsFunc(h.node.Dir.Key.Ring(), func(k *state.ClusterKey) bool { return same(req.Secret, k.JoinSecret(req.UID)) }) {
+		return true
+	}
+	view := h.node.Store.View()
+	if former := state.FormerJoins.Get(view, req.UID); former != nil {
+		return slices.ContainsFunc(former.Hashes, func(hash string) bool { return same(hash, certs.Fingerprint([]byte(req.Secret))) })
+	}
+	// Its enrolment was recorded before a rotation, and the answer lost. Only it can use the certificate.
+	return state.LastRotation(view) != nil && boundTo(state.MachineByUID(view, req.UID), certs.Fingerprint(req.PublicKey))
+}
+
+func boundTo(m *v1.Machine, key string) bool {
+	return m != nil && m.Status.Agent != nil && m.Status.Agent.Key == key
 }

@@ -1,4 +1,5 @@
-// Package hub owns the agent port: enrolment, and the agents' links.
+// Package hub owns the agent port: enrolment, and the agents' links, on which it
+// pushes orders and takes reports.
 //
 // Any server holds links. It gives orders from its own copy of the committed
 // state and relays reports to the leader, so a failover disturbs only the
@@ -15,6 +16,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/boot"
 	"github.com/skein-fleet/skein/controld/internal/agents/liveness"
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
@@ -33,7 +35,7 @@ type Hub struct {
 	node   *cluster.Node
 	config *config.Config
 	blobs  *bundles.Replicator
-	boot   *Boot
+	boot   *boot.Supplier
 
 	bind func(context.Context, binding) (struct{}, error)
 	// failures counts refused enrolments by address, and requests each machine's calls.
@@ -44,7 +46,6 @@ type Hub struct {
 	renewals           *rate.Limiter
 	pushes             pushQueue
 	meter              *overload.Meter
-	askPeers           cluster.Question[agentproto.Reach, testimony]
 	askAgent           cluster.Question[question, agentproto.Answer]
 	// questions has a chan agentproto.Answer for each that was asked.
 	questions sync.Map
@@ -56,15 +57,13 @@ type Hub struct {
 }
 
 // New registers the hub's calls between servers. Run must follow.
-func New(node *cluster.Node, cfg *config.Config, blobs *bundles.Replicator, boot *Boot, meter *overload.Meter) *Hub {
+func New(node *cluster.Node, cfg *config.Config, blobs *bundles.Replicator, boot *boot.Supplier, meter *overload.Meter) *Hub {
 	h := &Hub{node: node, config: cfg, blobs: blobs, boot: boot, meter: meter, links: map[string]*link{}, failures: ratelimit.New(1, 10), requests: ratelimit.New(20, 100)}
 	h.renewals = newRenewals()
 	h.bind = cluster.LeaderCall(node, "/bind-key", bindKey)
 	h.clones.start(node, cfg.Timing.Heartbeat.Std())
 	h.relay.start(node, &h.clones, &h.Unheard)
-	h.askPeers = cluster.NewQuestion(node, "/reach", h.reachHere)
 	h.askAgent = cluster.NewQuestion(node, "/ask-agent", h.answer)
-	node.Network.HandleTunnel(tunnelPath, h.serveTunnel)
 	node.Store.Listen(h.stateChanged)
 	return h
 }
@@ -77,7 +76,7 @@ func (h *Hub) Handler() http.Handler {
 	mux.Handle("POST "+agentproto.PathRenew, peer.Handler(maxEnrolBytes, h.renew))
 	mux.Handle("GET "+agentproto.PathLink, refusing(h.link))
 	mux.Handle("GET "+agentproto.PathBundles+"{digest}", refusing(h.bundle))
-	mux.HandleFunc("GET "+agentproto.PathPackages+"{sha256}", h.boot.servePackage)
+	mux.HandleFunc("GET "+agentproto.PathPackages+"{sha256}", h.boot.ServePackage)
 	return mux
 }
 
@@ -152,7 +151,6 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 	var secrets []string
 	fleets := map[string]bool{}
 	for _, c := range changes {
-		h.upkeepChanged(view, c)
 		switch record := c.Record().(type) {
 		case *v1.Machine:
 			h.nudge(record)
@@ -172,6 +170,9 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 		case v1.Owner:
 			old, _ := c.Old.(v1.Owner)
 			everyone = everyone || old != nil && !reflect.DeepEqual(orders.Gauges(old), orders.Gauges(record))
+			if v1.UpkeepOf(old).Reboot != v1.UpkeepOf(record).Reboot {
+				fleets[v1.RefOf(record).String()] = true
+			}
 		case *v1.ConfigRun:
 			everyone = everyone || c.Old == nil || c.New != nil && record.Status.CompletedAt != nil
 		case *state.Cluster, *state.Server:
@@ -200,7 +201,7 @@ func (h *Hub) nudge(m *v1.Machine) {
 // clusterMessage tells a machine's agent how to stay in touch.
 func (h *Hub) clusterMessage(view state.View, m *v1.Machine) *agentproto.Cluster {
 	c := state.ClusterOf(view)
-	message := &agentproto.Cluster{Endpoints: h.boot.endpoints(view), Heartbeat: h.config.Timing.Heartbeat, Frozen: c.Frozen != ""}
+	message := &agentproto.Cluster{Endpoints: h.boot.Endpoints(view), Heartbeat: h.config.Timing.Heartbeat, Frozen: c.Frozen != ""}
 	if address := m.Status.Instance.PublicIPv4; address != "" {
 		message.Gossip = agentproto.Gossip{Keys: c.GossipKeys, Port: h.config.Ports.Gossip, Advertise: address, OnCall: true}
 	}

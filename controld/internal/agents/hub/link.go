@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/exec"
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
@@ -39,6 +40,8 @@ type link struct {
 	// issuer signed the certificate that it was made with.
 	issuer *x509.Certificate
 
+	tasks exec.Tasks
+
 	writing sync.Mutex
 	// Hashes of what was last sent. Only flush uses them.
 	sentCluster, sentOrders string
@@ -51,8 +54,6 @@ type link struct {
 	sampledAt       time.Time
 	heardAt         time.Time
 	watches         []string
-	tasks           map[uint64]*task
-	ended           bool
 	// stranger is true while from is not among the instance's addresses on record.
 	stranger bool
 }
@@ -111,7 +112,7 @@ func (l *link) serve() {
 func (l *link) end(err error) {
 	h := l.hub
 	defer l.conn.Close()
-	defer l.loseTasks()
+	defer l.tasks.Lose()
 	if errors.Is(err, agentproto.ErrTooLarge) {
 		h.node.Log.Warn("dropped an agent's link", "machine", l.uid, "error", err)
 	}
@@ -136,7 +137,7 @@ func (l *link) take(message agentproto.FromAgent) {
 		l.report = sanitise(message.Report)
 	}
 	if message.Piece != nil {
-		l.takePiece(*message.Piece)
+		l.tasks.Take(*message.Piece)
 	}
 	if message.Samples != nil {
 		l.samples, l.sampledAt = sanitiseSamples(message.Samples.List), l.heardAt

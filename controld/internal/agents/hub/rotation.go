@@ -1,37 +1,11 @@
 package hub
 
 import (
-	"crypto/subtle"
 	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
-
-	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/agentproto"
-	"github.com/skein-fleet/skein/internal/certs"
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-// knowsSecret reports whether a request has the join secret that its machine's
-// user data holds, which an earlier cluster key may have made.
-func (h *Hub) knowsSecret(req agentproto.EnrolRequest) bool {
-	same := func(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
-	// The keys come first: one is dropped only after the state has what it made.
-	if slices.ContainsFunc(h.node.Dir.Key.Ring(), func(k *state.ClusterKey) bool { return same(req.Secret, k.JoinSecret(req.UID)) }) {
-		return true
-	}
-	view := h.node.Store.View()
-	if former := state.FormerJoins.Get(view, req.UID); former != nil {
-		return slices.ContainsFunc(former.Hashes, func(hash string) bool { return same(hash, certs.Fingerprint([]byte(req.Secret))) })
-	}
-	// Its enrolment was recorded before a rotation, and the answer lost. Only it can use the certificate.
-	return state.LastRotation(view) != nil && boundTo(state.MachineByUID(view, req.UID), certs.Fingerprint(req.PublicKey))
-}
-
-func boundTo(m *v1.Machine, key string) bool {
-	return m != nil && m.Status.Agent != nil && m.Status.Agent.Key == key
-}
 
 // newRenewals bounds the agents that a server turns away to renew while their CA still counts.
 // When a whole fleet reconnects, that would triple its handshakes; the rest are moved later.
@@ -52,7 +26,7 @@ func (h *Hub) MoveAgents(limit int, patience bool) (moved, dropped []string) {
 		l.mu.Lock()
 		if wanted.Equal(l.issuer) {
 			moved = append(moved, l.uid)
-		} else if !patience || len(l.tasks) == 0 {
+		} else if !patience || l.tasks.Idle() {
 			outdated = append(outdated, candidate{l, l.heardAt})
 		}
 		l.mu.Unlock()

@@ -1,4 +1,4 @@
-package hub
+package boot
 
 import (
 	"context"
@@ -8,13 +8,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/renameio/v2"
 
-	"github.com/skein-fleet/skein/controld/internal/agents/boot"
+	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/backoff"
@@ -26,7 +27,7 @@ import (
 // hash and cannot be changed, so copies outlast the upgrade that replaces them.
 type shelf struct {
 	// current go into new user data.
-	current []boot.Package
+	current []Package
 	// paths has those and the retired ones, by hash.
 	paths map[string]string
 	// retired lists the files that only older user data names.
@@ -39,7 +40,7 @@ var packageSuffixes = []struct{ suffix, format, arch string }{
 	{"_amd64.deb", "deb", "amd64"}, {"_arm64.deb", "deb", "arm64"}, {".x86_64.rpm", "rpm", "amd64"}, {".aarch64.rpm", "rpm", "arm64"},
 }
 
-// newShelf leaves out what it cannot read, and Boot.Warning then says so.
+// newShelf leaves out what it cannot read, and Supplier.Warning then says so.
 func newShelf(installed, kept string) *shelf {
 	s := &shelf{paths: map[string]string{}, agent: plan.Offer{Version: version.String(), Digests: map[string]string{}}}
 	copies, _ := os.ReadDir(kept) // There is none before the first start.
@@ -57,7 +58,7 @@ func newShelf(installed, kept string) *shelf {
 			}
 			path := filepath.Join(installed, entry.Name())
 			if sum, err := hashFile(path); err == nil {
-				s.offer(boot.Package{Format: kind.format, Arch: kind.arch, SHA256: sum}, path, kept)
+				s.offer(Package{Format: kind.format, Arch: kind.arch, SHA256: sum}, path, kept)
 				if v := versionOf(entry.Name()); len(s.current) == 1 || v == s.agent.Version {
 					s.agent.Version, s.agent.Digests[kind.format+"-"+kind.arch] = v, sum
 				}
@@ -68,7 +69,18 @@ func newShelf(installed, kept string) *shelf {
 	return s
 }
 
-func (s *shelf) offer(p boot.Package, path, kept string) {
+// packageName matches skein-agent_1.2.0~rc1-1_amd64.deb and skein-agent-1.2.0~rc1-1.x86_64.rpm.
+var packageName = regexp.MustCompile(`^skein-agent[-_]([0-9][^-_]*)(-[0-9]+)?(_a|\.x86|\.aarch)`)
+
+// versionOf takes a package with no version in its name for this server's own.
+func versionOf(file string) string {
+	if match := packageName.FindStringSubmatch(file); match != nil {
+		return strings.ReplaceAll(match[1], "~", "-")
+	}
+	return version.String()
+}
+
+func (s *shelf) offer(p Package, path, kept string) {
 	if s.paths[p.SHA256] == "" {
 		// On a full disk, the installed file still serves until the next upgrade.
 		if to := filepath.Join(kept, p.SHA256); copyFile(path, to) == nil {
@@ -120,21 +132,21 @@ func mayNeedRetired(machines []*v1.Machine, upgradedAt time.Time) bool {
 }
 
 // RetirePackages deletes the packages of earlier releases once no machine can need them.
-func (h *Hub) RetirePackages(ctx context.Context) {
-	retired, upgradedAt := h.boot.shelf().retired, time.Now()
+func (b *Supplier) RetirePackages(ctx context.Context, node *cluster.Node) {
+	retired, upgradedAt := b.shelf().retired, time.Now()
 	for len(retired) > 0 {
-		if !backoff.Sleep(ctx, h.config.Timing.Inventory.Std()) {
+		if !backoff.Sleep(ctx, b.config.Timing.Inventory.Std()) {
 			return
 		}
-		if slices.ContainsFunc(h.node.Servers(ctx), func(s v1.ServerStatus) bool { return s.Version != version.String() }) {
+		if slices.ContainsFunc(node.Servers(ctx), func(s v1.ServerStatus) bool { return s.Version != version.String() }) {
 			upgradedAt = time.Now()
-		} else if view, err := h.node.Sync(ctx); err == nil && !mayNeedRetired(state.Machines.List(view), upgradedAt) {
+		} else if view, err := node.Sync(ctx); err == nil && !mayNeedRetired(state.Machines.List(view), upgradedAt) {
 			break
 		}
 	}
 	for _, path := range retired {
 		if err := os.Remove(path); err != nil {
-			h.node.Log.Warn("cannot delete an old agent package", "error", err)
+			node.Log.Warn("cannot delete an old agent package", "error", err)
 		}
 	}
 }

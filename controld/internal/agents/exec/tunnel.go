@@ -1,4 +1,4 @@
-package hub
+package exec
 
 import (
 	"context"
@@ -17,9 +17,9 @@ const (
 	tunnelBeat, tunnelSilence = time.Second, 10 * time.Second
 )
 
-// tunnel carries one request's errands to another server, and their outcomes
+// tunnel carries one request's tasks to another server, and their outcomes
 // back. One connection serves them all, however many run at once.
-type tunnel[Out, In errand | outcome] struct {
+type tunnel[Out, In addressed | outcome] struct {
 	conn    net.Conn
 	writing sync.Mutex
 }
@@ -63,16 +63,16 @@ func (t *tunnel[Out, In]) hangUp() {
 	}
 }
 
-// serveTunnel runs another server's errands. If that server dies, its logs end and its commands run on.
-func (h *Hub) serveTunnel(conn net.Conn) {
-	t, readers := &tunnel[outcome, errand]{conn: conn}, map[uint64]string{}
-	t.run(func(e errand) {
-		if e.Task.Logs != nil {
-			readers[e.Task.ID] = e.UID
+// serveTunnel runs another server's tasks. If that server dies, its logs end and its commands run on.
+func (d *Dispatcher) serveTunnel(conn net.Conn) {
+	t, readers := &tunnel[outcome, addressed]{conn: conn}, map[uint64]string{}
+	t.run(func(req addressed) {
+		if req.Task.Logs != nil {
+			readers[req.Task.ID] = req.UID
 		}
-		h.pass(e, func(o outcome) { go t.write(o) })
+		d.pass(req, func(o outcome) { go t.write(o) })
 	})
 	for id, uid := range readers {
-		h.pass(errand{uid, agentproto.Task{ID: id, Cancel: true}}, nil)
+		d.pass(addressed{uid, agentproto.Task{ID: id, Cancel: true}}, nil)
 	}
 }

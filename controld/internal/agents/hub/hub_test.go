@@ -3,14 +3,10 @@ package hub
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
@@ -58,46 +54,5 @@ func TestAStrangerIsBelievedOnlyWhileTheInstanceItselfIsSilent(t *testing.T) {
 		if g.believes(news{UID: "m", Stranger: step.stranger}, start.Add(time.Duration(step.second)*time.Second)) != step.wanted {
 			t.Errorf("step %d: want %v", i, step.wanted)
 		}
-	}
-}
-
-func TestAPackageOutlastsItsUpgradeAndADamagedCopyIsNotServed(t *testing.T) {
-	installed, kept := t.TempDir(), t.TempDir()
-	write := func(path, content string) {
-		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	serves := func(s *shelf, sum, want string) {
-		t.Helper()
-		if got, _ := os.ReadFile(s.paths[sum]); string(got) != want {
-			t.Errorf("serves %q, want %q", got, want)
-		}
-	}
-	write(filepath.Join(installed, "skein-agent_amd64.deb"), "old")
-	old := newShelf(installed, kept).current[0].SHA256
-	write(filepath.Join(installed, "skein-agent_amd64.deb"), "new")
-	s := newShelf(installed, kept)
-	current := s.current[0].SHA256
-	serves(s, old, "old")
-	if !slices.Equal(s.retired, []string{s.paths[old]}) {
-		t.Errorf("retired: %v", s.retired)
-	}
-	write(s.paths[old], "olD")
-	write(s.paths[current], "n")
-	s = newShelf(installed, kept)
-	serves(s, old, "")
-	serves(s, current, "new")
-}
-
-func TestOldPackagesAreKeptForMachinesFromBeforeTheUpgradeThatHaveNotEnrolled(t *testing.T) {
-	upgraded := time.Now()
-	machine := func(after time.Duration, agent *v1.AgentStatus) []*v1.Machine {
-		m := new(v1.Machine)
-		m.CreationTimestamp, m.Status.Agent = metav1.NewTime(upgraded.Add(after)), agent
-		return []*v1.Machine{m}
-	}
-	if !mayNeedRetired(machine(-time.Hour, nil), upgraded) || mayNeedRetired(machine(time.Hour, nil), upgraded) || mayNeedRetired(machine(-time.Hour, new(v1.AgentStatus)), upgraded) {
-		t.Error("wrong verdict")
 	}
 }

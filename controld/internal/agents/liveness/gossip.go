@@ -1,4 +1,4 @@
-package server
+package liveness
 
 import (
 	"context"
@@ -20,12 +20,12 @@ func meetingPlaces(view state.View) []*v1.Machine {
 	return machines[:min(3, len(machines))]
 }
 
-// hints lists Raft addresses that other servers may have moved to.
-func (s *server) hints() []string {
-	hints := slices.Clone(s.config.Peers)
-	if pool := s.pool.Load(); pool != nil {
+// Hints lists Raft addresses that other servers may have moved to.
+func (p *Prober) Hints() []string {
+	hints := slices.Clone(p.config.Peers)
+	if pool := p.pool.Load(); pool != nil {
 		for id, meta := range pool.Servers() {
-			if state.Servers.Get(s.store.View(), id) != nil && id != s.dir.Identity.ID && meta.Raft != "" {
+			if state.Servers.Get(p.node.Store.View(), id) != nil && id != p.node.Self.Name && meta.Raft != "" {
 				hints = append(hints, meta.Raft)
 			}
 		}
@@ -33,17 +33,17 @@ func (s *server) hints() []string {
 	return hints
 }
 
-// runGossip keeps this server in the pool. Nothing else depends on its success.
-func (s *server) runGossip(ctx context.Context) {
-	news := s.node.Watch(concernsGossip)
+// RunGossip keeps this server in the pool. Nothing else depends on its success.
+func (p *Prober) RunGossip(ctx context.Context) {
+	news := p.node.Watch(concernsGossip)
 	for warned := false; ctx.Err() == nil; {
-		if err := s.syncGossip(); err != nil && !warned {
+		if err := p.syncGossip(); err != nil && !warned {
 			warned = true
-			s.log.Warn("gossip is off for now; all else works without it", "error", err)
+			p.node.Log.Warn("gossip is off for now; all else works without it", "error", err)
 		}
-		chans.WaitAtMost(ctx, news, s.config.Timing.Inventory.Std())
+		chans.WaitAtMost(ctx, news, p.config.Timing.Inventory.Std())
 	}
-	if pool := s.pool.Load(); pool != nil {
+	if pool := p.pool.Load(); pool != nil {
 		pool.Close()
 	}
 }
@@ -60,8 +60,8 @@ func concernsGossip(c state.Change) bool {
 	return false
 }
 
-func (s *server) syncGossip() (err error) {
-	view, self := s.store.View(), &s.node.Self
+func (p *Prober) syncGossip() (err error) {
+	view, self := p.node.Store.View(), &p.node.Self
 	c := state.ClusterOf(view)
 	if c == nil {
 		return nil
@@ -72,16 +72,16 @@ func (s *server) syncGossip() (err error) {
 			seeds = append(seeds, other.Address(other.Ports.Gossip))
 		}
 	}
-	pool := s.pool.Load()
+	pool := p.pool.Load()
 	if pool == nil {
 		pool, err = gossip.Start(gossip.Config{
-			Name: self.Name, Bind: s.config.Bind, Advertise: self.Host, Port: self.Ports.Gossip, Keys: c.GossipKeys,
-			Heartbeat: s.config.Timing.Heartbeat.Std(), Log: s.log, Server: new(portsOf(self)),
+			Name: self.Name, Bind: p.config.Bind, Advertise: self.Host, Port: self.Ports.Gossip, Keys: c.GossipKeys,
+			Heartbeat: p.heartbeat, Log: p.node.Log, Server: new(portsOf(self)),
 		})
 		if err != nil {
 			return err
 		}
-		s.pool.Store(pool)
+		p.pool.Store(pool)
 	}
 	pool.SetSeeds(seeds)
 	return pool.SetKeys(c.GossipKeys)

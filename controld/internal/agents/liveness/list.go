@@ -1,5 +1,6 @@
-// Package liveness decides which machines the leader asks their peers about, and
-// what the answers mean. A machine that is heard is never asked about, so a
+// Package liveness owns the servers' side of "is this unheard machine alive". List
+// decides which machines to ask about, and what the answers mean. Prober tries them,
+// itself and through their peers. A machine that is heard is never asked about, so a
 // sound fleet costs no gossip, whatever its size.
 //
 // A machine is vouched for until two inquiries in a row fail to reach it. So a

@@ -1,4 +1,4 @@
-package hub
+package exec
 
 import (
 	"context"
@@ -16,15 +16,15 @@ const dialTimeout = 3 * time.Second
 
 // Caller gives tasks to agents for one request, whichever server has their links.
 type Caller struct {
-	// ways lead to this server, and then to each of the others.
-	ways []*way
+	// routes lead to this server, and then to each of the others.
+	routes []*route
 }
 
-// way leads to one server's agents.
-type way struct {
+// route leads to one server's agents.
+type route struct {
 	// open is closed once send is set, or the server is given up.
 	open   chan struct{}
-	send   func(errand)
+	send   func(addressed)
 	hangUp func()
 
 	mu      sync.Mutex
@@ -32,62 +32,62 @@ type way struct {
 	waiting map[uint64]chan outcome
 }
 
-func newWay() *way { return &way{open: make(chan struct{}), waiting: map[uint64]chan outcome{}} }
+func newRoute() *route { return &route{open: make(chan struct{}), waiting: map[uint64]chan outcome{}} }
 
 // NewCaller begins to connect to the other servers. Close must follow.
-func (h *Hub) NewCaller() *Caller {
-	here := newWay()
-	here.send = func(e errand) { h.pass(e, here.deliver) }
+func (d *Dispatcher) NewCaller() *Caller {
+	here := newRoute()
+	here.send = func(req addressed) { d.pass(req, here.deliver) }
 	close(here.open)
-	c := &Caller{ways: []*way{here}}
-	for id := range h.node.Network.Book.All() {
-		if id != h.boot.dir.Identity.ID {
-			w := newWay()
-			c.ways = append(c.ways, w)
-			go h.connect(w, id)
+	c := &Caller{routes: []*route{here}}
+	for id := range d.node.Network.Book.All() {
+		if id != d.node.Self.Name {
+			r := newRoute()
+			c.routes = append(c.routes, r)
+			go d.connect(r, id)
 		}
 	}
 	return c
 }
 
-func (h *Hub) connect(w *way, server string) {
-	defer w.lose()
+func (d *Dispatcher) connect(r *route, server string) {
+	defer r.lose()
 	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
 	defer cancel()
-	conn, err := h.node.Network.Tunnel(ctx, server, tunnelPath)
+	conn, err := d.node.Network.Tunnel(ctx, server, tunnelPath)
 	if err != nil {
-		w.lose()
-		close(w.open)
+		r.lose()
+		close(r.open)
 		return
 	}
-	t := &tunnel[errand, outcome]{conn: conn}
-	w.send, w.hangUp = t.write, t.hangUp
-	close(w.open)
-	t.run(w.deliver)
+	t := &tunnel[addressed, outcome]{conn: conn}
+	r.send, r.hangUp = t.write, t.hangUp
+	close(r.open)
+	t.run(r.deliver)
 }
 
 // Close ends the connections. It cancels no command.
 func (c *Caller) Close() {
-	for _, w := range c.ways {
+	for _, r := range c.routes {
 		go func() {
-			if <-w.open; w.hangUp != nil {
-				w.hangUp()
+			if <-r.open; r.hangUp != nil {
+				r.hangUp()
 			}
 		}()
 	}
 }
 
-func (w *way) deliver(o outcome) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	chans.Offer(w.waiting[o.Piece.ID], o)
+func (r *route) deliver(o outcome) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	chans.Offer(r.waiting[o.Piece.ID], o)
 }
 
-func (w *way) lose() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.down = true
-	for id, outcomes := range w.waiting {
+func (r *route) lose() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.down = true
+	for id, outcomes := range r.waiting {
 		chans.Offer(outcomes, failure(id, ErrLost))
 	}
 }
@@ -100,48 +100,48 @@ var ErrAbandoned = errors.New("the server is stopping")
 // lacks the link, so the task starts at most once.
 func (c *Caller) Do(ctx context.Context, uid string, t agentproto.Task, take func(agentproto.Piece)) error {
 	// A server that is slow to connect is left for last.
-	var late []*way
-	for _, w := range c.ways {
+	var late []*route
+	for _, r := range c.routes {
 		select {
-		case <-w.open:
-			if err := w.do(ctx, uid, t, take); !errors.Is(err, ErrNotLinked) {
+		case <-r.open:
+			if err := r.do(ctx, uid, t, take); !errors.Is(err, ErrNotLinked) {
 				return err
 			}
 		default:
-			late = append(late, w)
+			late = append(late, r)
 		}
 	}
 	if len(late) == 0 {
 		return ErrNotLinked
 	}
 	opened := make(chan struct{}, len(late))
-	for _, w := range late {
-		go func() { opened <- <-w.open }()
+	for _, r := range late {
+		go func() { opened <- <-r.open }()
 	}
 	<-opened
 	return (&Caller{late}).Do(ctx, uid, t, take)
 }
 
-func (w *way) do(ctx context.Context, uid string, t agentproto.Task, take func(agentproto.Piece)) error {
+func (r *route) do(ctx context.Context, uid string, t agentproto.Task, take func(agentproto.Piece)) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	// There is room for a piece, and for the loss of the link behind it.
 	id, outcomes := rand.Uint64()|1, make(chan outcome, 2)
-	w.mu.Lock()
-	down := w.down
-	w.waiting[id] = outcomes
-	w.mu.Unlock()
+	r.mu.Lock()
+	down := r.down
+	r.waiting[id] = outcomes
+	r.mu.Unlock()
 	defer func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(w.waiting, id)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.waiting, id)
 	}()
 	if down {
 		return ErrNotLinked
 	}
 	for t.ID = id; ; t = (agentproto.Task{ID: id, More: true}) {
-		w.send(errand{uid, t})
+		r.send(addressed{uid, t})
 		select {
 		case o := <-outcomes:
 			if o.Failure != "" {
@@ -152,7 +152,7 @@ func (w *way) do(ctx context.Context, uid string, t agentproto.Task, take func(a
 			}
 		case <-ctx.Done():
 			if !errors.Is(context.Cause(ctx), ErrAbandoned) {
-				w.send(errand{uid, agentproto.Task{ID: id, Cancel: true}})
+				r.send(addressed{uid, agentproto.Task{ID: id, Cancel: true}})
 			}
 			return context.Cause(ctx)
 		}

@@ -1,4 +1,4 @@
-package server
+package query
 
 import (
 	"context"
@@ -9,29 +9,34 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/analysis"
-	"github.com/skein-fleet/skein/controld/internal/prometheus/query"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/autoscale"
 	"github.com/skein-fleet/skein/internal/chans"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// runQueries is the leader's duty of asking each of the fleets' Prometheus queries
+// Poller measures what the fleets in a store ask of Prometheus.
+type Poller struct {
+	Store     *state.Store
+	Heartbeat time.Duration
+}
+
+// Run is the leader's duty of asking each of the fleets' Prometheus queries
 // once a heartbeat. A slow one holds up only itself.
-func (s *server) runQueries(ctx context.Context, loop *leader.Loop) {
-	client := query.New()
+func (p Poller) Run(ctx context.Context, loop *leader.Loop) {
+	client := New()
 	var out sync.Map
 	var asking sync.WaitGroup
 	defer asking.Wait()
-	for tick := time.Tick(s.config.Timing.Heartbeat.Std()); chans.Wait(ctx, tick); {
-		view := s.store.View()
+	for tick := time.Tick(p.Heartbeat); chans.Wait(ctx, tick); {
+		view := p.Store.View()
 		for subject, query := range queriesOf(view) {
 			if _, busy := out.LoadOrStore(subject, true); busy {
 				continue
 			}
 			asking.Go(func() {
 				defer out.Delete(subject)
-				patience, cancel := context.WithTimeout(ctx, max(2*s.config.Timing.Heartbeat.Std(), 2*time.Second))
+				patience, cancel := context.WithTimeout(ctx, max(2*p.Heartbeat, 2*time.Second))
 				defer cancel()
 				value, err := client.Ask(patience, view, query)
 				reading := autoscale.Reading{Value: value, At: time.Now()}
