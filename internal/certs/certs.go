@@ -14,7 +14,6 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -134,17 +133,4 @@ func (ca *CA) Issue(id Identity, key crypto.PublicKey, now time.Time, life time.
 func RenewAt(cert *x509.Certificate) time.Time {
 	issued := cert.NotBefore.Add(clockSlack)
 	return issued.Add(cert.NotAfter.Sub(issued) / 2)
-}
-
-// Verify returns the identity in a certificate that this CA signed for role.
-// It leaves expiry to the caller, since an expired certificate may still renew.
-func (ca *CA) Verify(cert *x509.Certificate, role Role) (Identity, error) {
-	if err := cert.CheckSignatureFrom(ca.Cert); err != nil {
-		return Identity{}, errors.New("the certificate is from another cluster")
-	}
-	id := IdentityOf(cert)
-	if id.Role != role {
-		return Identity{}, fmt.Errorf("the certificate does not have the %s role", role)
-	}
-	return id, nil
 }

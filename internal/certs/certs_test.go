@@ -29,17 +29,11 @@ func issue(ca *CA, role Role, now time.Time) *x509.Certificate {
 	return must(x509.ParseCertificate(must(ca.Issue(Identity{Role: role, ID: "id"}, must(NewKey()).Public(), now, 10*time.Hour))))
 }
 
-func TestVerifyChecksIssuerAndRoleButNotExpiry(t *testing.T) {
+func TestACertificateNamesItsHolderAndRenewsAtHalfItsLife(t *testing.T) {
 	ca, issued := newCA(t), time.Unix(1_000_000_000, 0)
 	cert := issue(ca, RoleAgent, issued)
-	if id, err := ca.Verify(cert, RoleAgent); err != nil || id.ID != "id" {
-		t.Errorf("got %+v, %v", id, err)
-	}
-	if _, err := ca.Verify(cert, RoleServer); err == nil {
-		t.Error("an agent passed as a server")
-	}
-	if _, err := newCA(t).Verify(cert, RoleAgent); err == nil {
-		t.Error("another cluster's agent passed")
+	if id := IdentityOf(cert); id != (Identity{Role: RoleAgent, ID: "id"}) {
+		t.Errorf("it names %+v", id)
 	}
 	if got := RenewAt(cert).Sub(issued); got != 5*time.Hour {
 		t.Errorf("renews after %s", got)

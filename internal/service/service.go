@@ -3,14 +3,20 @@
 package service
 
 import (
+	"context"
+	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/coreos/go-systemd/v22/journal"
+	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/internal/version"
 )
 
 // NewLogger logs to stderr, without times if the journal adds its own.
@@ -61,4 +67,16 @@ func (s *Supervisor) Show(status string) {
 
 func notify(message string) {
 	_, _ = daemon.SdNotify(false, message) // systemd itself acts on a message that is lost.
+}
+
+// Main runs a program's command until it ends or is told to stop, and exits with 1 after an error.
+func Main(root *cobra.Command) {
+	root.Version, root.SilenceUsage, root.SilenceErrors = version.String(), true, true
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	err := root.ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, root.Name()+":", text.Line(err.Error(), 4000))
+		os.Exit(1)
+	}
 }

@@ -3,14 +3,11 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -18,28 +15,12 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/overlay"
 	"github.com/skein-fleet/skein/agent/internal/system"
 	"github.com/skein-fleet/skein/internal/service"
-	"github.com/skein-fleet/skein/internal/text"
-	"github.com/skein-fleet/skein/internal/version"
 )
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	err := newRoot().ExecuteContext(ctx)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "skein-agent:", text.Line(err.Error(), 2000))
-		os.Exit(1)
-	}
-}
+func main() { service.Main(newRoot()) }
 
 func newRoot() *cobra.Command {
-	root := &cobra.Command{
-		Use:           "skein-agent",
-		Short:         "Report, configure and drain one machine of a Skein fleet",
-		Version:       version.String(),
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
+	root := &cobra.Command{Use: "skein-agent", Short: "Report, configure and drain one machine of a Skein fleet"}
 	root.AddCommand(newRun(), newOverlay(), newForget())
 	return root
 }

@@ -106,7 +106,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) serveAgent(w http.ResponseWriter, r *http.Request, cert *x509.Certificate) {
 	c := s.cluster
-	identity, err := c.ca.Verify(cert, certs.RoleAgent)
+	identity, err := certs.IdentityOf(cert), cert.CheckSignatureFrom(c.ca.Cert)
 	packed := c.state.Bundles[strings.TrimPrefix(r.URL.Path, agentproto.PathBundles)]
 	switch {
 	case err != nil:

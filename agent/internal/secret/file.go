@@ -10,8 +10,9 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/skein-fleet/skein/internal/disk"
 )
 
 // write puts a file in place atomically, unless it is there already.
@@ -23,18 +24,12 @@ func write(path string, data []byte, want access, confine string) error {
 		return nil
 	}
 	// The file starts closed to all, and gets its mode only once it has its owner and group.
-	file, err := renameio.NewPendingFile(path, renameio.WithStaticPermissions(0), renameio.WithTempDir(filepath.Dir(path)))
-	if err != nil {
-		return withoutPendingName(err)
-	}
-	defer func() { _ = file.Cleanup() }() // It has work only after another error.
-	if err := want.grant(file.File); err != nil {
-		return withoutPendingName(err)
-	}
-	if _, err := file.Write(data); err != nil {
-		return withoutPendingName(err)
-	}
-	return withoutPendingName(file.CloseAtomicallyReplace())
+	return disk.Replace(path, 0, func(file *os.File) (err error) {
+		if err = want.grant(file); err == nil {
+			_, err = file.Write(data)
+		}
+		return err
+	})
 }
 
 func inPlace(path string, data []byte, want access) bool {
@@ -56,17 +51,6 @@ func readRegular(path string) ([]byte, error) {
 		return nil, cmp.Or(err, fs.ErrInvalid)
 	}
 	return io.ReadAll(file)
-}
-
-// withoutPendingName drops a name that would differ on every try.
-func withoutPendingName(err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return os.NewSyscallError(failure.Op, failure.Err)
-	}
-	if failure, ok := errors.AsType[*os.LinkError](err); ok {
-		return os.NewSyscallError(failure.Op, failure.Err)
-	}
-	return err
 }
 
 func (a access) holds(info fs.FileInfo) bool {

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/skein-fleet/skein/internal/disk"
 )
 
 func isAbsent(path string) bool {
@@ -99,8 +101,7 @@ func retire(former *os.File, path string) {
 		return
 	}
 	// After a power cut, the name must not lead to the zeros.
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil || errors.Join(folder.Sync(), folder.Close()) != nil || stillMounted(path) {
+	if disk.SyncFolder(filepath.Dir(path)) != nil || stillMounted(path) {
 		return
 	}
 	// The kernel grants this lease only on a file that nobody else has open.

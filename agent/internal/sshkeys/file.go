@@ -11,8 +11,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/skein-fleet/skein/internal/disk"
 )
 
 const (
@@ -46,33 +47,23 @@ func replace(path, content string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	file, err := renameio.NewPendingFile(path, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(dir))
-	if err != nil {
-		return cause(err)
-	}
-	defer func() { _ = file.Cleanup() }() // It has work only after another error.
 	former, err := os.Stat(path)
 	isNew := errors.Is(err, fs.ErrNotExist)
-	if !isNew {
-		if err == nil {
-			err = inherit(file.File, path, former)
+	if err != nil && !isNew {
+		return err
+	}
+	err = disk.Replace(path, 0o600, func(file *os.File) error {
+		if _, err := file.WriteString(content); err != nil || isNew {
+			return err
 		}
-		if err != nil {
-			return cause(err)
-		}
-	}
-	if _, err := file.WriteString(content); err != nil {
-		return cause(err)
-	}
-	if err := file.CloseAtomicallyReplace(); err != nil {
-		return cause(err)
-	}
-	if isNew {
+		return inherit(file, path, former)
+	})
+	if err == nil && isNew {
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 		defer cancel()
 		_ = exec.CommandContext(ctx, "restorecon", dir, path).Run() // Only a host with SELinux has it.
 	}
-	return nil
+	return err
 }
 
 func inherit(file *os.File, path string, former fs.FileInfo) error {
@@ -85,12 +76,4 @@ func inherit(file *os.File, path string, former fs.FileInfo) error {
 		return err
 	}
 	return file.Chmod(former.Mode().Perm())
-}
-
-// cause drops a temporary name, which would differ on every try.
-func cause(err error) error {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno
-	}
-	return err
 }

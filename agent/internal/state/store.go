@@ -16,6 +16,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/skein-fleet/skein/internal/certs"
+	"github.com/skein-fleet/skein/internal/disk"
 )
 
 // Store is an open, locked state folder. It is safe for concurrent use.
@@ -121,11 +122,7 @@ func (s *Store) Become(uid string) error {
 		return err
 	}
 	// The rename, too, must survive a power cut.
-	dir, err := os.Open(filepath.Dir(s.path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.SyncFolder(filepath.Dir(s.path))
 }
 
 // Close unlocks the folder.

@@ -53,18 +53,20 @@ func (f *firstConfig) with(run func(*config.Config) error) error {
 	if err := os.MkdirAll(filepath.Dir(*f.path), 0o755); err != nil {
 		return err
 	}
+	runWithFile := func() error { return keepIfRuns(*f.path, content, 0o644, func() error { return run(cfg) }) }
 	if forUnit(*f.path) {
-		return withUnitToken(cfg.Linode.TokenFile, func() error { return f.keepIfRuns(cfg, content, run) })
+		return withUnitToken(cfg.Linode.TokenFile, runWithFile)
 	}
-	return f.keepIfRuns(cfg, content, run)
+	return runWithFile()
 }
 
-func (f *firstConfig) keepIfRuns(cfg *config.Config, content []byte, run func(*config.Config) error) error {
-	if err := renameio.WriteFile(*f.path, content, 0o644, renameio.WithStaticPermissions(0o644)); err != nil {
+// keepIfRuns writes a file, and removes it again unless run succeeds.
+func keepIfRuns(path string, content []byte, mode fs.FileMode, run func() error) error {
+	if err := renameio.WriteFile(path, content, mode, renameio.WithStaticPermissions(mode)); err != nil {
 		return err
 	}
-	if err := run(cfg); err != nil {
-		return errors.Join(err, os.Remove(*f.path))
+	if err := run(); err != nil {
+		return errors.Join(err, os.Remove(path))
 	}
 	return nil
 }

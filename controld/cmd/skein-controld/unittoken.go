@@ -7,8 +7,6 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/server/setup"
 )
@@ -34,11 +32,5 @@ func withUnitToken(source string, run func() error) error {
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
-	if err := renameio.WriteFile(unitTokenFile, token, 0o600); err != nil {
-		return err
-	}
-	if err := run(); err != nil {
-		return errors.Join(err, os.Remove(unitTokenFile))
-	}
-	return nil
+	return keepIfRuns(unitTokenFile, token, 0o600, run)
 }

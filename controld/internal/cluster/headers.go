@@ -9,8 +9,6 @@ import (
 	"os"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
 	"github.com/skein-fleet/skein/controld/internal/store/datadir"
@@ -32,16 +30,11 @@ func checkHeaders(dir *datadir.Dir, log hclog.Logger) (oneDamaged bool, err erro
 	if sound, err := headersAreSound(path); sound || err != nil {
 		return false, err
 	}
-	bolt, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{ReadOnly: true}})
+	s, err := openFiles(dir, log, &bbolt.Options{ReadOnly: true})
 	if err != nil {
 		return true, damaged(path, err)
 	}
-	defer bolt.Close()
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir.Path(""), snapshotsKept, log)
-	if err != nil {
-		return true, err
-	}
-	s := &storage{BoltStore: bolt, snapshots: snapshots}
+	defer s.Close()
 	if err := s.checkHistory(dir); err != nil {
 		return true, err
 	}
@@ -81,11 +74,8 @@ func headersAreSound(path string) (bool, error) {
 
 // format is that of the last write in the log, or else of the newest snapshot. It is zero if there is neither.
 func (s *storage) format() int {
-	index, _ := s.LastIndex()
-	for entry := new(raft.Log); s.GetLog(index, entry) == nil; index-- {
-		if entry.Type == raft.LogCommand {
-			return int(entry.Data[0])
-		}
+	if data := s.lastWrite().Data; len(data) > 0 {
+		return int(data[0])
 	}
 	list, _ := s.snapshots.List()
 	if len(list) == 0 {

@@ -54,11 +54,12 @@ func openStorage(dir *datadir.Dir, log hclog.Logger) (*storage, error) {
 }
 
 func createStorage(dir *datadir.Dir, log hclog.Logger) (*storage, error) {
-	bolt, err := raftboltdb.New(raftboltdb.Options{
-		Path: dir.Path(datadir.RaftFile),
-		// The free list is rebuilt at start, which spares each commit a write.
-		BoltOptions: &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-	})
+	// The free list is rebuilt at start, which spares each commit a write.
+	return openFiles(dir, log, &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+}
+
+func openFiles(dir *datadir.Dir, log hclog.Logger, options *bbolt.Options) (*storage, error) {
+	bolt, err := raftboltdb.New(raftboltdb.Options{Path: dir.Path(datadir.RaftFile), BoltOptions: options})
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir.Path(datadir.RaftFile), err)
 	}
@@ -115,13 +116,17 @@ func (s *storage) replay(into *fsm, last uint64) error {
 // surelyCommitted is how far the log is known to be committed without asking a
 // leader. A leader proposes a write only once all before it have been applied.
 func (s *storage) surelyCommitted() uint64 {
-	index, _ := s.LastIndex()
-	for entry := new(raft.Log); s.GetLog(index, entry) == nil; index-- {
+	return max(s.lastWrite().Index, 1) - 1
+}
+
+// lastWrite returns the last entry that is not Raft's own, or an empty one.
+func (s *storage) lastWrite() (entry raft.Log) {
+	for index, _ := s.LastIndex(); s.GetLog(index, &entry) == nil; index-- {
 		if entry.Type == raft.LogCommand {
-			return index - 1
+			return entry
 		}
 	}
-	return 0
+	return raft.Log{}
 }
 
 // raftLogger sends Raft's messages to the debug log. It repeats a dead peer's

@@ -13,12 +13,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/backoff"
+	"github.com/skein-fleet/skein/internal/disk"
 	"github.com/skein-fleet/skein/internal/version"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -109,15 +108,10 @@ func copyFile(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	file, err := renameio.NewPendingFile(to, renameio.WithTempDir(filepath.Dir(to)), renameio.WithPermissions(0o600))
-	if err != nil {
+	return disk.Replace(to, 0o600, func(file *os.File) error {
+		_, err := io.Copy(file, source)
 		return err
-	}
-	defer file.Cleanup() //nolint:errcheck // What is left counts as retired at the next start.
-	if _, err := io.Copy(file, source); err != nil {
-		return err
-	}
-	return file.CloseAtomicallyReplace()
+	})
 }
 
 // clockSlack allows for the clock of the server that stamped a machine.

@@ -26,13 +26,17 @@ type route struct {
 	open   chan struct{}
 	send   func(addressed)
 	hangUp func()
-
-	mu      sync.Mutex
-	down    bool
-	waiting map[uint64]chan outcome
+	// alive ends with the connection, after all that came over it has been delivered.
+	alive context.Context
+	lose  context.CancelFunc
+	// waiting has a chan outcome for each task's id.
+	waiting sync.Map
 }
 
-func newRoute() *route { return &route{open: make(chan struct{}), waiting: map[uint64]chan outcome{}} }
+func newRoute() *route {
+	alive, lose := context.WithCancel(context.Background())
+	return &route{open: make(chan struct{}), alive: alive, lose: lose}
+}
 
 // NewCaller begins to connect to the other servers. Close must follow.
 func (d *Dispatcher) NewCaller() *Caller {
@@ -78,17 +82,8 @@ func (c *Caller) Close() {
 }
 
 func (r *route) deliver(o outcome) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	chans.Offer(r.waiting[o.Piece.ID], o)
-}
-
-func (r *route) lose() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.down = true
-	for id, outcomes := range r.waiting {
-		chans.Offer(outcomes, failure(id, ErrLost))
+	if outcomes, ok := r.waiting.Load(o.Piece.ID); ok {
+		chans.Offer(outcomes.(chan outcome), o)
 	}
 }
 
@@ -125,21 +120,14 @@ func (c *Caller) Do(ctx context.Context, uid string, t agentproto.Task, take fun
 func (r *route) do(ctx context.Context, uid string, t agentproto.Task, take func(agentproto.Piece)) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	} else if r.alive.Err() != nil {
+		return ErrNotLinked
 	}
 	// There is room for a piece, and for the loss of the link behind it.
 	id, outcomes := rand.Uint64()|1, make(chan outcome, 2)
-	r.mu.Lock()
-	down := r.down
-	r.waiting[id] = outcomes
-	r.mu.Unlock()
-	defer func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.waiting, id)
-	}()
-	if down {
-		return ErrNotLinked
-	}
+	r.waiting.Store(id, outcomes)
+	defer r.waiting.Delete(id)
+	defer context.AfterFunc(r.alive, func() { chans.Offer(outcomes, failure(id, ErrLost)) })()
 	for t.ID = id; ; t = (agentproto.Task{ID: id, More: true}) {
 		r.send(addressed{uid, t})
 		select {

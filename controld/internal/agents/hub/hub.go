@@ -59,7 +59,7 @@ type Hub struct {
 // New registers the hub's calls between servers. Run must follow.
 func New(node *cluster.Node, cfg *config.Config, blobs *bundles.Replicator, boot *boot.Supplier, meter *overload.Meter) *Hub {
 	h := &Hub{node: node, config: cfg, blobs: blobs, boot: boot, meter: meter, links: map[string]*link{}, failures: ratelimit.New(1, 10), requests: ratelimit.New(20, 100)}
-	h.renewals = newRenewals()
+	h.renewals, h.rolls.byFleet = newRenewals(), map[string]*roll{}
 	h.bind = cluster.LeaderCall(node, "/bind-key", bindKey)
 	h.clones.start(node, cfg.Timing.Heartbeat.Std())
 	h.relay.start(node, &h.clones, &h.Unheard)

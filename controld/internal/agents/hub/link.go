@@ -155,10 +155,14 @@ func (l *link) take(message agentproto.FromAgent) {
 }
 
 func (l *link) send(message agentproto.FromServer) {
+	l.write(func() error { return agentproto.Write(l.conn, message) })
+}
+
+func (l *link) write(write func() error) {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	_ = l.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if agentproto.Write(l.conn, message) != nil {
+	if write() != nil {
 		l.drop()
 	}
 }

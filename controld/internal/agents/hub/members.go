@@ -35,9 +35,6 @@ func (h *Hub) roll(fleet string) *roll {
 		message.List, message.Absent = members.List(view, fleet)
 		var line bytes.Buffer
 		_ = agentproto.Write(&line, agentproto.FromServer{Members: message}) // A buffer takes everything.
-		if h.rolls.byFleet == nil {
-			h.rolls.byFleet = map[string]*roll{}
-		}
 		h.rolls.byFleet[fleet] = &roll{line.Bytes()}
 	}
 	return h.rolls.byFleet[fleet]
@@ -102,16 +99,10 @@ func (l *link) pushMembers(told *agentproto.Orders) {
 				l.sentRolls = map[string]*roll{}
 			}
 			l.sentRolls[fleet] = r
-			l.sendLine(r.line)
+			l.write(func() error {
+				_, err := l.conn.Write(r.line)
+				return err
+			})
 		}
-	}
-}
-
-func (l *link) sendLine(line []byte) {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	_ = l.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if _, err := l.conn.Write(line); err != nil {
-		l.drop()
 	}
 }

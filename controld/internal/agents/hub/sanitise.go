@@ -31,25 +31,19 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 	for i, c := range r.Capabilities {
 		r.Capabilities[i] = text.Line(c, maxWord)
 	}
-	for _, message := range []*string{&r.NotReady, &r.Faltering, &r.BootFailure, &r.KeysError} {
-		*message = text.Line(*message, maxMessage)
-	}
 	if s := r.Secrets; s != nil {
-		s.ID, s.Error = text.Line(s.ID, maxWord), text.Line(s.Error, maxMessage)
+		s.ID = text.Line(s.ID, maxWord)
 	}
 	for _, steps := range []*agentproto.StepsReport{r.Drain, r.Resume} {
 		if steps != nil {
-			steps.ID, steps.Message = text.Line(steps.ID, maxWord), text.Line(steps.Message, maxMessage)
+			steps.ID = text.Line(steps.ID, maxWord)
 		}
 	}
 	if s := r.Slot; s != nil {
-		s.Message, s.Formatted = text.Line(s.Message, maxMessage), slices.Clone(s.Formatted[:min(len(s.Formatted), maxVolumes)])
+		s.Formatted = slices.Clone(s.Formatted[:min(len(s.Formatted), maxVolumes)])
 	}
 	if u := r.Upkeep; u != nil {
-		u.Boot, u.Package, u.Upgraded, u.Failure = text.Line(u.Boot, maxWord), text.Line(u.Package, maxWord), text.Line(u.Upgraded, maxWord), text.Line(u.Failure, maxMessage)
-	}
-	if d := r.Discovery; d != nil {
-		d.Message = text.Line(d.Message, maxMessage)
+		u.Boot, u.Package, u.Upgraded = text.Line(u.Boot, maxWord), text.Line(u.Package, maxWord), text.Line(u.Upgraded, maxWord)
 	}
 	if c := r.Config; c != nil {
 		c.ID = text.Line(c.ID, maxWord)
@@ -63,7 +57,7 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 			delete(r.DryRuns, id)
 		}
 	}
-	limits.Clip(r, maxMessage, host.MaxChanges) // For the fields that have no rule of their own.
+	limits.Clip(r, maxMessage, host.MaxChanges) // For every message, and whatever else has no rule of its own.
 	return r
 }
 
@@ -82,7 +76,7 @@ func sanitiseResult(r *host.Result) {
 	if !slices.Contains([]host.Outcome{host.OutcomeClean, host.OutcomePending, host.OutcomeBusy}, r.Outcome) {
 		r.Outcome = host.OutcomeFailed
 	}
-	r.Message, r.Omitted = text.Line(r.Message, maxMessage), max(0, r.Omitted)
+	r.Omitted = max(0, r.Omitted)
 	if extra := len(r.Changes) - host.MaxChanges; extra > 0 {
 		r.Changes, r.Omitted = slices.Clone(r.Changes[:host.MaxChanges]), r.Omitted+extra
 	}

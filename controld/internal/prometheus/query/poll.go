@@ -24,7 +24,6 @@ type Poller struct {
 // Run is the leader's duty of asking each of the fleets' Prometheus queries
 // once a heartbeat. A slow one holds up only itself.
 func (p Poller) Run(ctx context.Context, loop *leader.Loop) {
-	client := New()
 	var out sync.Map
 	var asking sync.WaitGroup
 	defer asking.Wait()
@@ -38,7 +37,7 @@ func (p Poller) Run(ctx context.Context, loop *leader.Loop) {
 				defer out.Delete(subject)
 				patience, cancel := context.WithTimeout(ctx, max(2*p.Heartbeat, 2*time.Second))
 				defer cancel()
-				value, err := client.Ask(patience, view, query)
+				value, err := Ask(patience, view, query)
 				reading := autoscale.Reading{Value: value, At: time.Now()}
 				if err != nil {
 					reading.Err = err.Error()

@@ -24,14 +24,10 @@ import (
 // staleAfter is how far an answer's time may lag behind the time that was asked about.
 const staleAfter = time.Minute
 
-// Client asks any number of servers.
-type Client struct{ http *http.Client }
-
-// New returns a client with the guards of package outbound.
-func New() *Client { return &Client{outbound.NewClient()} }
+var client = outbound.NewClient()
 
 // Ask returns the query's present value, which is finite. Its Secret is read from r.
-func (c *Client) Ask(ctx context.Context, r state.Reader, q v1.PrometheusQuery) (float64, error) {
+func Ask(ctx context.Context, r state.Reader, q v1.PrometheusQuery) (float64, error) {
 	call := &exchange{}
 	if ref := q.Secret; ref != nil {
 		if secret := state.Secrets.Get(r, ref.Name); secret != nil {
@@ -42,7 +38,7 @@ func (c *Client) Ask(ctx context.Context, r state.Reader, q v1.PrometheusQuery) 
 		}
 	}
 	var err error
-	if call.Client, err = api.NewClient(api.Config{Address: q.URL, Client: c.http}); err != nil {
+	if call.Client, err = api.NewClient(api.Config{Address: q.URL, Client: client}); err != nil {
 		return 0, errors.New("the URL cannot be used")
 	}
 	now := time.Now()

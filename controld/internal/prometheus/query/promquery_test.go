@@ -48,7 +48,7 @@ func TestAsk(t *testing.T) {
 			w.WriteHeader(c.status)
 			fmt.Fprint(w, strings.ReplaceAll(c.body, "NOW", r.FormValue("time")))
 		}))
-		got := fmt.Sprint(New().Ask(t.Context(), d, v1.PrometheusQuery{URL: server.URL + "/prefix", Query: "a&b", Secret: &v1.SecretKey{Name: "prom", Key: "token"}}))
+		got := fmt.Sprint(Ask(t.Context(), d, v1.PrometheusQuery{URL: server.URL + "/prefix", Query: "a&b", Secret: &v1.SecretKey{Name: "prom", Key: "token"}}))
 		if !strings.Contains(got, c.want) || strings.Contains(got, "PRIVATE") {
 			t.Errorf("%d %.60s: %s, want %s", c.status, c.body, got, c.want)
 		}

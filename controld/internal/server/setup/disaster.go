@@ -3,7 +3,6 @@ package setup
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -23,7 +22,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/chans"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/bundle"
 )
 
 func readBackup(ctx context.Context, file backup.File, key *state.ClusterKey, putBlob func(string, io.Reader) error) (*state.Store, error) {
@@ -47,14 +45,7 @@ func Verify(ctx context.Context, file backup.File, keyFile string) (*state.Clust
 	if err != nil {
 		return nil, nil, err
 	}
-	store, err := readBackup(ctx, file, key, func(digest string, r io.Reader) error {
-		hash := sha256.New()
-		_, err := io.Copy(hash, r)
-		if err == nil && bundle.Digest(hash) != digest {
-			err = errors.New("it was damaged before the backup was taken")
-		}
-		return err
-	})
+	store, err := readBackup(ctx, file, key, bundles.Verify)
 	return key, store, err
 }
 

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/skein-fleet/skein/internal/disk"
 )
 
 // Folder is a target on this server's own filesystem.
@@ -43,12 +45,7 @@ func (f Folder) Save(ctx context.Context, name string, write func(io.Writer) err
 	if err := os.Rename(file.Name(), f.path(name)); err != nil {
 		return 0, err
 	}
-	folder, err := os.Open(string(f))
-	if err != nil {
-		return 0, err
-	}
-	defer folder.Close()
-	return written.size, folder.Sync()
+	return written.size, disk.SyncFolder(string(f))
 }
 
 // dropPartials removes what a crash left, which may be what fills the disk.

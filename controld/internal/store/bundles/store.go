@@ -20,6 +20,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/store/snapshot"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/disk"
 	"github.com/skein-fleet/skein/pkg/bundle"
 )
 
@@ -66,16 +67,21 @@ func (d *Dir) open(digest string, key *state.ClusterKey) (_ io.ReadCloser, seale
 	}{packed, file}, sealed, nil
 }
 
-// check reads a bundle through, and fails unless it has its digest.
 func (d *Dir) check(digest string) error {
 	packed, err := d.Open(digest)
 	if err != nil {
 		return err
 	}
 	defer packed.Close()
+	return Verify(digest, packed)
+}
+
+// Verify reads a packed bundle through, and fails unless it has the digest.
+func Verify(digest string, packed io.Reader) error {
 	hash := sha256.New()
-	if _, err = io.Copy(hash, packed); err == nil && bundle.Digest(hash) != digest {
-		err = errors.New("it does not have its digest")
+	_, err := io.Copy(hash, packed)
+	if err == nil && bundle.Digest(hash) != digest {
+		err = errors.New("it does not match its digest, so it was damaged on a server's disk")
 	}
 	return err
 }
@@ -130,12 +136,7 @@ func (d *Dir) name(file *renameio.PendingFile, sealedWith *state.ClusterKey) err
 	if err := file.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	folder, err := os.Open(d.folder)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return folder.Sync()
+	return disk.SyncFolder(d.folder)
 }
 
 // Reseal rewrites each bundle that the present key did not seal. A damaged one is dropped, to be fetched again.
