@@ -159,7 +159,7 @@ func TestANameMovesOnlyOnceItsHolderIsDead(t *testing.T) {
 	await(t, "the refusal", func() bool {
 		log.Lock()
 		defer log.Unlock()
-		return bytes.Contains(log.data, []byte("two gossip members have one name"))
+		return bytes.Contains(log.data, []byte("two servers have the same id"))
 	})
 	if got := a.Servers()["b"].Agent; got != "old" {
 		t.Errorf("the name went to %q", got)

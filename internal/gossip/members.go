@@ -73,8 +73,8 @@ func (m *members) NotifyConflict(holder, other *memberlist.Node) {
 	m.contested = m.contested || holder.Name == m.self
 	if time.Since(m.warned) > time.Minute {
 		m.warned = time.Now()
-		m.log.Warn("two gossip members have one name, and the later is refused while the earlier lives; "+
-			"this passes if the member has just moved, otherwise look for a cloned disk",
+		m.log.Warn("two servers have the same id, and gossip refuses the second while the first is running; "+
+			"this passes if the server has just moved, otherwise look for a cloned disk",
 			"name", holder.Name, "address", holder.Address(), "other", other.Address())
 	}
 }

@@ -44,14 +44,14 @@ timing:
   heartbeat: 10s
   # How often the fleet is compared with Linode's list of instances.
   inventory: 60s
-  # The life of server and agent certificates, which renew themselves.
+  # How long server and agent certificates are valid. They are renewed automatically.
   certificates: 720h
 
 # Scheduled backups are off until dir or s3 is set. Whichever server leads takes
-# them, so give every server the same.
+# them, so give every server the same settings.
 backups:
   every: 1h
-  # How many of this cluster's backups stay.
+  # How many of this cluster's backups are kept.
   keep: 48
   # A folder that the user skein can write. For any other than this one, give
   # the unit a drop-in with ReadWritePaths=.

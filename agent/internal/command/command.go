@@ -160,7 +160,7 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 	stdout.stopBy(time.Now().Add(grace))
 	stderr.stopBy(time.Now().Add(grace))
 	if err := errors.Join(stdout.finish(), stderr.finish()); err != nil {
-		r.Log.Printf(cmp.Or(c.LogAs, output.Config), "what %s left running has lost its output: %v", c.Argv[0], err)
+		r.Log.Printf(cmp.Or(c.LogAs, output.Config), "processes that %s left running can no longer write their output: %v", c.Argv[0], err)
 	}
 	signalGroups(groups, syscall.SIGKILL)
 	if err == nil {

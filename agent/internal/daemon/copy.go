@@ -18,7 +18,7 @@ import (
 func bindToInstance(store *state.Store, here map[string]string, log *slog.Logger) error {
 	known := store.Get().Identity.Instance
 	if id, was := moved(known, here); was != "" {
-		return fmt.Errorf("this is instance %s, and its disk is a copy of that of instance %s, whose machine it must not act as; "+
+		return fmt.Errorf("this is instance %s, but its disk is a copy of that of instance %s, so the agent will not start; "+
 			"`skein adopt` makes it a machine of its own", id, was)
 	}
 	all := map[string]string{}

@@ -58,7 +58,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	defer store.Close()
 	if ended := command.EndLeftovers(options.StateDir); ended > 0 {
-		options.Log.Warn("ended what was left of commands that the last agent did not finish", "processes", ended)
+		options.Log.Warn("stopped processes left over from commands that were running when the agent last exited", "processes", ended)
 	}
 	token, err := identify(store, options)
 	if err == nil {

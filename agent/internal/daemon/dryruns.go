@@ -53,7 +53,7 @@ func (l *loop) obstacle() string {
 	case r.active != idle:
 		return "another dry run is running"
 	}
-	return "the agent was out of touch with the servers"
+	return "the agent was not connected to a server"
 }
 
 func (l *loop) startDryRun(order agentproto.DryRun) {

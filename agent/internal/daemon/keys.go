@@ -50,7 +50,7 @@ func (l *loop) reconcileKeys(now time.Time) {
 		return
 	}
 	if k.problem = text.Line(err.Error(), maxProblem); k.problem != before {
-		l.Log.Warn("root's SSH keys are not as declared yet", "error", err)
+		l.Log.Warn("cannot update root's SSH keys yet", "error", err)
 	}
 	l.wakeBy(now.Add(heartbeat))
 }

@@ -126,7 +126,7 @@ func (p *peers) run(ctx context.Context, using func(keys string, port int)) {
 		}
 		retry = nil
 		if err := p.join(current); err != nil {
-			p.log.Log(ctx, level, "gossip is off, so peers cannot vouch for this machine; all else works", "error", err)
+			p.log.Log(ctx, level, "cannot start gossip, so other machines cannot confirm that this one is alive; everything else works", "error", err)
 			retry = time.After(gossipRetryHeartbeats * current.Heartbeat)
 		}
 		using(gossip.KeyringID(current.Keys), p.otherPort(current.Port))

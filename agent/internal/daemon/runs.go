@@ -91,7 +91,7 @@ func (l *loop) startApply(order agentproto.Config, now time.Time) {
 			l.keepSecrets()
 			amended := withSecrets(result, l.secrets.trouble)
 			if amended == nil {
-				l.output.Printf(output.Config, "every Secret has its owner now; applying again")
+				l.output.Printf(output.Config, "the users and groups that own the Secrets' files exist now; applying again")
 				l.work.Apply = agentproto.ConfigReport{ID: order.ID}
 				return
 			}

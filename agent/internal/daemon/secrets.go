@@ -59,7 +59,7 @@ func (l *loop) keepSecrets() {
 	}
 	s.triedAt, s.checks = time.Now(), l.work.Checks
 	if err := errors.Join(s.trouble.Err(), s.trouble.Unremoved); err != nil && fmt.Sprint(s.trouble) != before {
-		l.Log.Warn("a Secret's file is not as ordered yet", "error", err)
+		l.Log.Warn("cannot write or remove a Secret's file yet", "error", err)
 		l.output.Printf(output.Config, "%v", err)
 	}
 }

@@ -138,9 +138,9 @@ func (r *ansibleRun) verdict(runErr error) error {
 	case runErr != nil:
 		return fmt.Errorf("ansible: %w", runErr)
 	case r.stats == nil || r.cutShort:
-		return errors.New("the account that Ansible gave of the run is incomplete")
+		return errors.New("the report from Ansible is incomplete")
 	case r.changes < r.stats.Changes || r.failures < r.stats.Failures+r.stats.Rescues:
-		return fmt.Errorf("the account that Ansible gave of the run is incomplete: it told of %d of %d changed tasks, and %d of %d failed ones",
+		return fmt.Errorf("the report from Ansible is incomplete: it lists %d of %d changed tasks, and %d of %d failed ones",
 			r.changes, r.stats.Changes, r.failures, r.stats.Failures+r.stats.Rescues)
 	case r.stats.Hosts == 0:
 		return errors.New("the playbook matches no host, or has no tasks; write hosts: all, or list a play's group in config.groups")

@@ -155,7 +155,7 @@ func (l *Link) pause(ctx context.Context, failures int, err error) {
 		wait = backoff.Jitter(goneHeartbeats * l.heartbeat())
 	} else if err != nil && err.Error() != l.complaint {
 		l.complaint = err.Error()
-		l.Log.Warn("no server takes this agent; retrying", "error", err)
+		l.Log.Warn("no server accepts this agent's connection; retrying", "error", err)
 	}
 	backoff.Sleep(ctx, wait)
 }

@@ -41,7 +41,7 @@ const maxPackageBytes = 256 << 20
 var guard string
 
 const unitTemplate = `[Unit]
-Description=Skein agent's upgrade, and its way back
+Description=Upgrade of the Skein agent, with rollback
 StartLimitIntervalSec=0
 
 [Service]
@@ -118,7 +118,7 @@ type Job struct {
 func (j Job) Start(ctx context.Context) error {
 	if last := j.Folder.Progress(); last.ID != j.ID {
 		if last.ID != "" && !last.Ended && j.systemctl(ctx, "is-active", guardUnit) == nil {
-			return errors.New("an earlier upgrade has yet to end; see `journalctl -u " + guardUnit + "`")
+			return errors.New("an earlier upgrade is still running; see `journalctl -u " + guardUnit + "`")
 		}
 		_ = j.systemctl(ctx, "stop", guardUnit) // It is mostly gone already.
 		if err := j.prepare(ctx); err != nil {
@@ -158,7 +158,7 @@ func (j Job) prepare(ctx context.Context) error {
 		f.write("former-state.json", string(state)), f.write("version", j.Version), f.write("guard.sh", guard),
 		os.WriteFile("/etc/systemd/system/"+guardUnit, []byte(service), 0o644),
 	); err != nil {
-		return fmt.Errorf("keep the way back: %w", err)
+		return fmt.Errorf("save the running agent for a rollback: %w", err)
 	}
 	if err := j.systemctl(ctx, "enable", guardUnit); err != nil {
 		return err

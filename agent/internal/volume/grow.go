@@ -35,7 +35,7 @@ func (j job) growUnmounted(ctx context.Context) error {
 	}
 	ctx = context.WithoutCancel(ctx) // Neither may stop halfway.
 	if err := j.run(ctx, "e2fsck", "-f", "-p", j.Device); err != nil && command.Status(err) != statusRepaired {
-		return fmt.Errorf("its filesystem is neither grown nor mounted until you have repaired it: %w", err)
+		return fmt.Errorf("its filesystem is damaged, and will not be grown or mounted until you repair it: %w", err)
 	}
 	return j.run(ctx, "resize2fs", j.Device)
 }

@@ -74,7 +74,7 @@ func (k *Keeper) Keep(ctx context.Context, commands command.Runner, order Order)
 	return report
 }
 
-const errFormatted = pending("it holds its filesystem, and is mounted once the cluster has recorded that")
+const errFormatted = pending("it is formatted, and will be mounted once the cluster has recorded that")
 
 func (j job) ensure(ctx context.Context, mayFormat bool) (mounted bool, err error) {
 	if mounted, err = j.mounted(); err != nil {
@@ -118,7 +118,7 @@ func (j job) prepare(ctx context.Context, mayFormat bool) error {
 	case !j.New:
 		return fmt.Errorf("%s shows no filesystem, but may have been used, so it is not formatted; if it is meant to be empty, run mkfs.%s on it", j.Device, j.Filesystem)
 	case !mayFormat:
-		return pending("it is formatted once a server confirms that it is new")
+		return pending("it will be formatted once a server confirms that it is new")
 	default:
 		if err := j.format(ctx); err != nil {
 			return err

@@ -92,7 +92,7 @@ func restoreCommand(path *string) *cobra.Command {
 			}
 			contents, err := setup.Restore(cmd.Context(), cfg, file, *flags.keyFile, out)
 			if err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "Restored %s from %s. The new admin's config is %s; every earlier one is void.\n%s\nIt starts frozen: check `skein cluster strays`, then run `skein cluster resume`.\n",
+				fmt.Fprintf(cmd.OutOrStdout(), "Restored %s from %s. The new admin's config is %s; earlier configs no longer work.\n%s\nIt starts frozen: check `skein cluster strays`, then run `skein cluster resume`.\n",
 					reason.Count(len(state.Machines.List(contents.View)), "machine"), file, out, startAdvice)
 				printLacks(cmd.OutOrStdout(), contents)
 				// The schedule is not copied, since a trial of a restore would then prune the real cluster's backups.
@@ -130,7 +130,7 @@ func adminCommand(path *string) *cobra.Command {
 		Example: "  skein-controld admin-config --admin-config admin.yaml",
 	}
 	adminConfig := adminConfigFlag(cmd)
-	user := cmd.Flags().String("user", setup.FirstAdmin, "the admin's `name`; their earlier config becomes void")
+	user := cmd.Flags().String("user", setup.FirstAdmin, "the admin's `name`; their earlier config stops working")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, loadErr := config.Load(*path)
 		out, pathErr := adminConfig()

@@ -42,7 +42,7 @@ func init() {
 		for memory := new(runtime.MemStats); memory.HeapAlloc < inspectHeap; runtime.ReadMemStats(memory) {
 			time.Sleep(10 * time.Millisecond)
 		}
-		end(errors.New("its pages never end"))
+		end(errors.New("its pages form a loop"))
 	}()
 	end(readPages(path))
 }
@@ -96,7 +96,7 @@ func inspect(path string) error {
 	if exit, ran := errors.AsType[*exec.ExitError](err); ran && exit.Exited() {
 		cause, _, _ := strings.Cut(string(out), "\n")
 		if cause == "" {
-			cause = "its pages do not fit together"
+			cause = "its pages are inconsistent"
 		}
 		return damaged(path, errors.New(cause))
 	} else if err != nil {

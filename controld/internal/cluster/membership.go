@@ -58,7 +58,7 @@ func (n *Node) reconcile(ctx context.Context) (joining bool) {
 		}
 	}
 	if err := n.raiseLevel(ctx, loop); err != nil {
-		n.Log.Warn("cannot raise the cluster's level yet", "error", err)
+		n.Log.Warn("every server is upgraded, but new features cannot be turned on yet", "error", err)
 	}
 	return joining
 }

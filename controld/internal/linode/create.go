@@ -49,7 +49,7 @@ func (c *Client) create(ctx context.Context, s *session, label string, spec *clo
 		all = wirings(c.account(ctx, s, began), spec.Network())
 	}
 	if spec.PrivateIP {
-		return cloud.Instance{}, newError(cloud.Invalid, cloud.PrivateIPForbidden+" (Linode says: "+x.explain(refusals).Reason+")")
+		return cloud.Instance{}, newError(cloud.Invalid, cloud.PrivateIPForbidden.Error()+" (Linode says: "+x.explain(refusals).Reason+")")
 	}
 	// No wiring will do, and only all the refusals together say why.
 	refusals.reasons = slices.Compact(refusals.reasons)

@@ -80,7 +80,7 @@ func Run(ctx context.Context, agents Agents, machines []*v1.Machine, r v1.ExecRe
 		case why != nil:
 			emit(v1.ExecEvent{Result: new(v1.ExecNotStarted.On(m.Name, why.Error()))})
 		case r.MaxFailures != nil && failures >= max(1, *r.MaxFailures):
-			emit(v1.ExecEvent{Result: new(v1.ExecNotStarted.On(m.Name, "starts stop after "+reason.Count(max(1, *r.MaxFailures), "failure")))})
+			emit(v1.ExecEvent{Result: new(v1.ExecNotStarted.On(m.Name, "no more commands are started after "+reason.Count(max(1, *r.MaxFailures), "failure")))})
 		default:
 			running++
 			emit(v1.ExecEvent{Started: m.Name})

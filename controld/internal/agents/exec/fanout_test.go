@@ -3,6 +3,7 @@ package exec
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -70,4 +71,11 @@ func TestAStalledReaderStopsFurtherStarts(t *testing.T) {
 			t.Errorf("only %d were started in the end", a.started.Load())
 		}
 	})
+}
+
+func TestFailuresKeepTheValuesThatThePreviousReleaseCompares(t *testing.T) {
+	released := []Failure{"its agent is not connected", "its agent is of the first release, and must be upgraded by hand once", "the connection to its agent was lost"}
+	if got := []Failure{ErrNotLinked, ErrTooOld, ErrLost}; !slices.Equal(got, released) {
+		t.Errorf("they are %#v", got)
+	}
 }

@@ -24,17 +24,23 @@ type outcome struct {
 	Failure Failure          `json:"failure,omitempty"`
 }
 
-// Failure is why an agent gave no answer.
+// Failure is a code for why an agent gave no answer.
 type Failure string
 
-func (f Failure) Error() string { return string(f) }
-
-// Only after ErrLost may the task have started.
+// Only after ErrLost may the task have started. Servers of the previous release
+// send and compare these very values, so only the wording in Error may change.
 const (
 	ErrNotLinked Failure = "its agent is not connected"
 	ErrTooOld    Failure = "its agent is of the first release, and must be upgraded by hand once"
 	ErrLost      Failure = "the connection to its agent was lost"
 )
+
+func (f Failure) Error() string {
+	if f == ErrTooOld {
+		return "its agent is too old for these servers; install the new skein-agent package by hand, or replace the machine"
+	}
+	return string(f)
+}
 
 func failure(id uint64, f Failure) outcome {
 	return outcome{agentproto.Piece{ID: id, Done: true}, f}

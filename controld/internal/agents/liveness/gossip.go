@@ -39,7 +39,7 @@ func (p *Prober) RunGossip(ctx context.Context) {
 	for warned := false; ctx.Err() == nil; {
 		if err := p.syncGossip(); err != nil && !warned {
 			warned = true
-			p.node.Log.Warn("gossip is off for now; all else works without it", "error", err)
+			p.node.Log.Warn("cannot start gossip yet; everything else works without it", "error", err)
 		}
 		chans.WaitAtMost(ctx, news, p.config.Timing.Inventory.Std())
 	}

@@ -178,6 +178,6 @@ func (p *Prober) Starved(first bool) {
 		loop.Tell(leader.Starved{})
 	}
 	if first {
-		p.node.Log.Warn("this server is short of CPU, or was paused; until that passes it takes no agent for silent")
+		p.node.Log.Warn("this server is short of CPU, or was paused; until that passes, it counts no machine as silent")
 	}
 }

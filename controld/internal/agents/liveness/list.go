@@ -3,7 +3,7 @@
 // itself and through their peers. A machine that is heard is never asked about, so a
 // sound fleet costs no gossip, whatever its size.
 //
-// A machine is vouched for until two inquiries in a row fail to reach it. So a
+// A machine counts as alive until two inquiries in a row fail to reach it. So a
 // leader that is behind with its inquiries delays a replacement, and never hastens one.
 package liveness
 
@@ -36,9 +36,9 @@ type entry struct {
 	heardAt, askedAt time.Time
 	port             int
 	asked, misses    int
-	// vouched is what the last Verdicts said.
-	vouched bool
-	round   uint64
+	// alive is what the last Verdicts said.
+	alive bool
+	round uint64
 }
 
 // Reset begins a term.
@@ -114,14 +114,14 @@ func (l *List) Answer(uid string, reached bool) {
 	}
 }
 
-// Verdicts returns, for each machine for which that has changed, whether it is vouched for.
+// Verdicts returns, for each machine for which that has changed, whether it counts as alive.
 func (l *List) Verdicts() map[string]bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	changed := map[string]bool{}
 	for uid, e := range l.machines {
-		if vouched := e.misses < missesToLose; vouched != e.vouched {
-			e.vouched, changed[uid] = vouched, vouched
+		if alive := e.misses < missesToLose; alive != e.alive {
+			e.alive, changed[uid] = alive, alive
 		}
 	}
 	return changed

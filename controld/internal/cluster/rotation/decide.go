@@ -50,7 +50,7 @@ func awaited(r state.Reader, rotation *state.Rotation, c Confirmations) (what st
 		if err, asked := c.Servers[s.Name]; !asked {
 			return "server " + s.Title, false
 		} else if err != nil {
-			return fmt.Sprintf("server %s (%v); start or mend it, or if it is gone for good run `skein cluster remove %[1]s`", s.Title, err), false
+			return fmt.Sprintf("server %s (%v); start or repair it, or if it is gone for good run `skein cluster remove %[1]s`", s.Title, err), false
 		}
 	}
 	if rotation.Status.Phase != v1.RotationMove || rotation.Force {

@@ -91,7 +91,7 @@ func (r *Rotator) carryOut(ctx context.Context, asked request) (c Confirmation, 
 	defer r.mu.Unlock()
 	view := r.node.Store.View()
 	if rotation := state.Rotating(view); rotation == nil || stepOf(rotation) != asked.Step {
-		return c, errors.New("the rotation has moved on")
+		return c, errors.New("the rotation is in another phase now")
 	}
 	return CarryOut(view, local{r.node.Dir, r.hub, r.node.Network, r}, asked.Room)
 }

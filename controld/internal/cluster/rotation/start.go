@@ -77,7 +77,7 @@ func (p Proposal) Begin(d *state.Draft, failures map[string]error) error {
 		return refuse.Conflict("another rotation has just ended; run this again if you need one more")
 	}
 	if what, _ := awaited(d, &p.record, Confirmations{Servers: failures}); what != "" {
-		return refuse.Conflict("nothing was changed, because a rotation needs every server, and so %s", what)
+		return refuse.Conflict("nothing was changed, because a rotation needs every server, and one did not confirm: %s", what)
 	}
 	if last := state.LastRotation(d); last != nil {
 		p.record.Status.KeyUncopiedSince = last.Status.KeyUncopiedSince

@@ -35,7 +35,7 @@ type Handshakes struct {
 	mu sync.Mutex
 	// A connection is fresh until its turn, and answered from then until its first
 	// request. In one queue, a crowd of newcomers would push out the handshakes that
-	// are paid for, and none would finish. Both hold *gated, oldest first.
+	// are paid for, and none would finish. Both hold *queued, oldest first.
 	fresh, answered list.List
 }
 
@@ -56,15 +56,15 @@ func (g *Handshakes) Listener(config *tls.Config) net.Listener {
 	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		return nil, hello.Conn.(*queued).awaitTurn()
 	}
-	return tls.NewListener(gateListener{g.inner, g}, config)
+	return tls.NewListener(queueListener{g.inner, g}, config)
 }
 
-type gateListener struct {
+type queueListener struct {
 	net.Listener
 	handshakes *Handshakes
 }
 
-func (l gateListener) Accept() (net.Conn, error) {
+func (l queueListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err

@@ -72,9 +72,16 @@ func (a Account) UsesLinodeInterfaces(n Network) bool {
 	return !n.PrivateIP && (setting == LinodeOnly || setting == LinodeByDefault && n == Network{})
 }
 
+// Obstacle is something in the account that keeps an instance from working, and what to do about it.
+type Obstacle struct{ Cause, NextStep string }
+
+func (o *Obstacle) Error() string { return o.Cause + "; " + o.NextStep }
+
 // PrivateIPForbidden explains why an account cannot have private addresses.
-const PrivateIPForbidden = "privateIP needs configuration profile interfaces, and the account allows only Linode interfaces; " +
-	"set its interfaces_for_new_linodes to " + LinodeByDefault + ", or use vpc instead"
+var PrivateIPForbidden = &Obstacle{
+	"privateIP needs configuration profile interfaces, and the account allows only Linode interfaces",
+	"set its interfaces_for_new_linodes to " + LinodeByDefault + ", or use vpc instead",
+}
 
 // Question names the things that OpSurvey looks up, beside the token and the account.
 type Question struct {

@@ -1,7 +1,6 @@
 package cloud
 
 import (
-	"errors"
 	"slices"
 	"time"
 )
@@ -96,9 +95,10 @@ func (nb NodeBalancer) Addresses(n Network) ([]AddressKind, error) {
 	if fits := slices.DeleteFunc(slices.Clone(takes), func(kind AddressKind) bool { return !has[kind] }); len(fits) > 0 {
 		return fits, nil
 	}
-	return nil, errors.New("its backend_connectivity is " + string(takes[0]) + ", so " + map[AddressKind]string{
-		PrivateAddress: "it reaches only private IPv4 addresses; set privateIP: true",
-		VPCAddress:     "it reaches only addresses in its VPC; set vpc.subnetID to a subnet of that VPC",
-		IPv6Address:    "it reaches only public IPv6 addresses, which an instance behind 1:1 NAT lacks; remove vpc.nat1to1",
-	}[takes[0]])
+	only := map[AddressKind]Obstacle{
+		PrivateAddress: {"private IPv4 addresses", "set privateIP: true"},
+		VPCAddress:     {"addresses in its VPC", "set vpc.subnetID to a subnet of that VPC"},
+		IPv6Address:    {"public IPv6 addresses, which an instance behind 1:1 NAT lacks", "remove vpc.nat1to1"},
+	}[takes[0]]
+	return nil, &Obstacle{"its backend_connectivity is " + string(takes[0]) + ", so it reaches only " + only.Cause, only.NextStep}
 }

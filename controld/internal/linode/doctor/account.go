@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"strings"
-
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
 )
@@ -32,8 +30,7 @@ func userData(r *preflight.Report, _ Evidence, w Want) {
 	case w.UserDataErr != nil:
 		at.Fail(w.UserDataErr.Error(), "correct userData in the manifest")
 	case w.UserDataWarning != "":
-		cause, next, _ := strings.Cut(w.UserDataWarning, "; ")
-		at.Warn(cause, next)
+		at.Warn(w.UserDataWarning, "correct userData in the manifest")
 	case w.Value.UserData != "":
 		at.Pass("the user data fits, and is in a form that cloud-init reads")
 	}
@@ -44,6 +41,6 @@ func defaultFirewall(r *preflight.Report, e Evidence, w Want) {
 		return
 	}
 	if note := preflight.DefaultFirewall(w.Value, e.Survey.Value.Account); note != "" {
-		r.On("firewall", "").Warn(note, "see that it lets machines reach the servers' agent port, and lets your traffic in; or set firewallID")
+		r.On("firewall", "").Warn(note, "check that it lets machines reach the servers' agent port, and lets your traffic in; or set firewallID")
 	}
 }

@@ -72,11 +72,11 @@ func endpoints(r *preflight.Report, e Evidence, s Server) {
 		_, isName := netip.ParseAddr(endpoint.Host)
 		switch {
 		case !address.IsValid():
-			at.Unknown(what+" does not resolve on the server", "see that public DNS has the name")
+			at.Unknown(what+" does not resolve on the server", "check that public DNS has the name")
 		case local && s.Simulated:
 			at.Warn(endpoint.Setting+" is a loopback address, which only simulated instances can reach", "nothing, in the sandbox; otherwise "+next)
 		case local && isName != nil && endpoint.Host != "localhost":
-			at.Unknown(fmt.Sprintf("%s is %s on the server itself, which says nothing of what instances find", what, address), "see that public DNS has the name")
+			at.Unknown(fmt.Sprintf("%s resolves to %s on the server itself, but instances may resolve it differently", what, address), "check that public DNS has the name")
 		case local:
 			at.Fail(what+" is a loopback or link-local address, which no instance can reach", next)
 		case !address.IsPrivate() && !sharedSpace.Contains(address):

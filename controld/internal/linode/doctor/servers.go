@@ -104,7 +104,7 @@ func linodeClock(r *preflight.Report, _ Evidence, s Server) {
 	}
 	switch message := fmt.Sprintf("the clock is %s %s Linode's", skew.Round(time.Second), way); {
 	case !s.LinodeAhead.Known():
-		at.Unasked("the clock's distance from Linode's", s.LinodeAhead.Err)
+		at.Unasked("the difference between this clock and Linode's", s.LinodeAhead.Err)
 	case skew >= skewFailure:
 		at.Fail(message, setClock)
 	case skew >= linodeSkewWarning:
@@ -116,6 +116,6 @@ func linodeClock(r *preflight.Report, _ Evidence, s Server) {
 
 func rotation(r *preflight.Report, e Evidence) {
 	if now := state.Rotating(e.State); now != nil {
-		r.On("servers", "").Warn(fmt.Sprintf("the %s is being rotated, and the old one still works", now.Status.Of), "see what that waits for with `skein cluster status`")
+		r.On("servers", "").Warn(fmt.Sprintf("the %s is being rotated, and the old one still works", now.Status.Of), "run `skein cluster status` to see what the rotation is waiting for")
 	}
 }

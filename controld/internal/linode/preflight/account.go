@@ -19,8 +19,7 @@ func interfaces(r *Report, v *v1.Linode, facts Facts) {
 	case !settings.Known():
 		at.Unasked("whether the account allows privateIP", settings.Err)
 	case settings.Value.Interfaces == cloud.LinodeOnly:
-		cause, next, _ := strings.Cut(cloud.PrivateIPForbidden, "; ")
-		at.Fail(cause, next)
+		at.Fail(cloud.PrivateIPForbidden.Cause, cloud.PrivateIPForbidden.NextStep)
 	case !settings.Value.NetworkHelper:
 		at.Warn("the account has Network Helper off, so a machine's private address is not configured at boot",
 			"turn on the account's network_helper, or set the address in userData")

@@ -1,9 +1,9 @@
 package preflight
 
 import (
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -50,9 +50,9 @@ func balancers(r *Report, v *v1.Linode, facts Facts) {
 }
 
 func reaches(at Topic, what string, nb cloud.NodeBalancer, v *v1.Linode, facts Facts) bool {
-	if _, err := nb.Addresses(network(v)); err != nil {
-		cause, next, _ := strings.Cut(err.Error(), "; ")
-		at.Fail(what+" could not reach the machines: "+cause, next)
+	_, err := nb.Addresses(network(v))
+	if obstacle, ok := errors.AsType[*cloud.Obstacle](err); ok {
+		at.Fail(what+" could not reach the machines: "+obstacle.Cause, obstacle.NextStep)
 		return false
 	}
 	if v.VPC == nil || len(nb.VPCs) == 0 {

@@ -142,7 +142,7 @@ func (g gauges) fleet(view state.View, owner v1.Owner) {
 	g.add("replicas_up_to_date", "Machines on the current revision.", float64(status.UpToDateReplicas), "fleet", fleet)
 	g.add("replicas_drifted", "Machines whose last drift check found changes or failed.", float64(status.DriftedReplicas), "fleet", fleet)
 	g.add("replacement_stopped", "1 while too many machines are unhealthy to replace any.", one(lifecycle.IsTrue(status.Conditions, v1.ConditionReplacementStopped)), "fleet", fleet)
-	g.add("rollout_stopped", "1 while the fleet needs an operator to get further.", one(lifecycle.Condition(status.Conditions, v1.ConditionProgressing).Status == "False"), "fleet", fleet)
+	g.add("rollout_stopped", "1 while the fleet's rollout cannot continue without an operator.", one(lifecycle.Condition(status.Conditions, v1.ConditionProgressing).Status == "False"), "fleet", fleet)
 	reported := map[string]bool{}
 	for _, w := range status.Waiting { // Trouble comes first, and wins if a reason repeats.
 		if !reported[w.Reason] {

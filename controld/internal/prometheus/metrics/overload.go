@@ -10,7 +10,7 @@ import (
 func Pressure(meter *overload.Meter, handshakes *overload.Handshakes) []prometheus.Collector {
 	return []prometheus.Collector{
 		prometheus.NewCounterFunc(prometheus.CounterOpts{
-			Name: "skein_starved_seconds_total", Help: "Time that this server was kept from running.",
+			Name: "skein_starved_seconds_total", Help: "Time that this server was paused or short of CPU.",
 		}, func() float64 { return meter.Total().Seconds() }),
 		prometheus.NewCounterFunc(prometheus.CounterOpts{
 			Name: "skein_handshakes_shed_total", Help: "Connections to the agent port that this server closed for lack of time or room.",

@@ -20,7 +20,7 @@ func (g gauges) upkeep(view state.View) {
 			due[v1.ChoreUpgrade] += one(u.Pending(v1.ChoreUpgrade))
 		}
 		for chore, n := range due {
-			g.add("upkeep_due_machines", "Machines that are due a chore, or are having it.", n, "fleet", fleet.String(), "chore", string(chore))
+			g.add("upkeep_due_machines", "Machines for which an expiry, a reboot or an agent upgrade is due or under way.", n, "fleet", fleet.String(), "chore", string(chore))
 		}
 		g.add("agent_upgrade_stopped", "1 while a failure has stopped the fleet's agent upgrade.", one(owner.OwnerStatus().UpgradeStop != nil), "fleet", fleet.String())
 	}

@@ -32,7 +32,7 @@ func readBackup(ctx context.Context, file backup.File, key *state.ClusterKey, pu
 	defer content.Close()
 	store, err := snapshot.Read(content, key, putBlob)
 	if errors.Is(err, state.ErrUnsealed) {
-		return nil, fmt.Errorf("%s: %w; a backup needs the key of its time, and this one is key %s", file, err, key.ID())
+		return nil, fmt.Errorf("%s: %w; a backup opens only with the cluster key that was in use when it was taken, and you gave key %s", file, err, key.ID())
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
@@ -83,7 +83,7 @@ func Restore(ctx context.Context, cfg *config.Config, file backup.File, keyFile,
 				r.Status.KeyUncopiedSince = nil
 				state.Rotations.Put(d, r)
 			}
-			reason.WarnCluster(d, time.Now(), reason.Restored, "restored from a snapshot on server %s; every earlier user credential is void", cfg.Name)
+			reason.WarnCluster(d, time.Now(), reason.Restored, "restored from a snapshot on server %s; earlier user credentials no longer work", cfg.Name)
 		})
 	})
 }

@@ -134,8 +134,8 @@ func admitServer(d *state.Draft, req joinRequest, now time.Time) error {
 	switch {
 	case token == nil || now.After(token.ExpiresAt):
 		return refuse("the join token has expired or is unknown; make a new one with `skein cluster token`")
-	case max(req.Level, level.First) < state.LevelOf(d):
-		return refuse("the cluster is at level %d, and this skein-controld reads only level %d; upgrade it, and join with the same token", state.LevelOf(d), max(req.Level, level.First))
+	case req.Level < state.LevelOf(d):
+		return refuse("this skein-controld is older than the cluster's servers; upgrade it, and join with the same token")
 	case state.Rotating(d) != nil:
 		return refuse("%s; join with the same token once it is done", reason.Rotation(state.Rotating(d).Status))
 	case token.UsedBy == server.Name && state.Servers.Get(d, server.Name) != nil:

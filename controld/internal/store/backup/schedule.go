@@ -117,7 +117,7 @@ func (s *Schedule) unconfigured(b *state.Backup) {
 	if lastTrySaved(b) { // Or the next leader would take this for a failure to prune.
 		b.TriedAt = time.Time{}
 	}
-	b.Status.Failure = "server " + s.config.Name + " leads, and its config has no backups; give every server the same"
+	b.Status.Failure = "server " + s.config.Name + " is the leader, and its config has no backups; give every server the same backup settings"
 }
 
 func (s *Schedule) target() (Target, error) {

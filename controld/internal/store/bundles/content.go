@@ -26,7 +26,7 @@ func (r *Replicator) Holding(ctx context.Context, view state.View, content strin
 		if found == "" && ctx.Err() == nil {
 			if found, err = r.contentOf(ctx, b.Name); err != nil {
 				// One lost bundle must not stop every apply.
-				r.log.Warn("cannot read a bundle, so it counts as unlike any other", "digest", b.Name, "error", err)
+				r.log.Warn("cannot read a bundle, so applying the same files will upload them again", "digest", b.Name, "error", err)
 			}
 		}
 		if stored[b.Name] = found; found == content {

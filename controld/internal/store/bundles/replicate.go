@@ -168,7 +168,7 @@ func (r *Replicator) catchUp(ctx context.Context, view state.View) {
 		}
 	}
 	if err := r.dir.Reseal(); err != nil {
-		r.log.Warn("cannot seal a bundle yet", "error", err)
+		r.log.Warn("cannot encrypt a bundle with the current cluster key yet", "error", err)
 	}
 	if err := r.dir.sweep(time.Now().Add(-plan.BlobGrace), func(digest string) bool { return state.Blobs.Get(view, digest) != nil }); err != nil {
 		r.log.Warn("cannot remove an unused bundle", "error", err)
