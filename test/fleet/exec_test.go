@@ -60,7 +60,7 @@ func TestExecAnswersForEveryMachine(t *testing.T) {
 	// The cut falls inside the Secret.
 	endless := c.results(c.exec(ref(odd)+" --timeout 1s -o json", `head -c 32760 /dev/zero | tr '\0' x; cat password; while sleep 0.01; do head -c 99999 /dev/zero; done`))[0]
 	c.Must(equal("endless output", fmt.Sprint(len(endless.Stdout), endless.Truncated, endless.Error), "32760 trueTimedOut: it was ended after 1s"))
-	c.expect(c.exec("-l skein.dev/deployment=web --parallel 1 --max-failures 2", "exit 1"), 1, "2 machines, exit 1", "NotStarted: starts stop after 2 failures")
+	c.expect(c.exec("-l skein.dev/deployment=web --parallel 1 --max-failures 2", "exit 1"), 1, "2 machines, exit 1", "NotStarted: no more commands are started after 2 failures")
 	c.refused("exec deployment/web -- no-such-program", "Failed: no-such-program is not installed")
 	c.refused("exec -l role=none -- true", "no machine matches")
 	c.refused("exec deployment/wbe -- true", "did you mean machinedeployment/web")
