@@ -32,6 +32,8 @@ type Config struct {
 	Port int
 	// Keys are the pool's keys. The first encrypts.
 	Keys [][]byte
+	// Seeds, if set on a server, returns the servers to join now, as host:port. They may be down.
+	Seeds func() []string
 	// Heartbeat scales every timer. A dead member is noticed in three or four.
 	Heartbeat time.Duration
 	// Server is set on servers. Without it the member is on call, and only makes and answers calls to Reach and Announce.
@@ -54,17 +56,14 @@ type Pool struct {
 	stop      context.CancelFunc
 	addr      netip.AddrPort
 	heartbeat time.Duration
-	// newSeeds wakes the loop that rejoins.
-	newSeeds chan struct{}
 	// asking has a chan struct{} for the id of each note that awaits an answer.
 	asking sync.Map
 
 	mu      sync.Mutex
 	keyring *memberlist.Keyring
-	seeds   []string
 }
 
-// Start listens. A server then joins whichever seeds SetSeeds gives, for as long as that takes.
+// Start listens, and joins the seeds in the background for as long as it takes.
 func Start(cfg Config) (*Pool, error) {
 	return start(cfg, func(t memberlist.NodeAwareTransport) memberlist.NodeAwareTransport { return t })
 }
@@ -118,14 +117,14 @@ func start(cfg Config, wrap func(memberlist.NodeAwareTransport) memberlist.NodeA
 
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool{
-		list: list, members: known, log: cfg.Log, stop: stop, newSeeds: make(chan struct{}, 1),
+		list: list, members: known, log: cfg.Log, stop: stop,
 		keyring: conf.Keyring,
 		addr:    (&net.UDPAddr{IP: ip, Port: port}).AddrPort(), heartbeat: cfg.Heartbeat,
 	}
 	p.addr = netip.AddrPortFrom(p.addr.Addr().Unmap(), p.addr.Port())
 	known.pool.Store(p)
-	if cfg.Server != nil {
-		go p.stayJoined(ctx)
+	if cfg.Server != nil && cfg.Seeds != nil {
+		go p.stayJoined(ctx, cfg.Seeds)
 	}
 	return p, nil
 }

@@ -78,6 +78,9 @@ func join(t testing.TB, cfg Config, seeds ...testMember) testMember {
 	for _, seed := range seeds {
 		addrs = append(addrs, seed.Addr().String())
 	}
+	if addrs != nil {
+		cfg.Seeds = func() []string { return addrs }
+	}
 	w := &wire{}
 	pool, err := start(cfg, func(inner memberlist.NodeAwareTransport) memberlist.NodeAwareTransport {
 		w.NodeAwareTransport = inner
@@ -87,7 +90,6 @@ func join(t testing.TB, cfg Config, seeds ...testMember) testMember {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { pool.Close() })
-	pool.SetSeeds(addrs)
 	return testMember{pool, w}
 }
 

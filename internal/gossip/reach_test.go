@@ -70,8 +70,7 @@ func TestJoinsDoNotPileUpOnASeedThatHangs(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer seed.Close()
-	a := join(t, Config{Name: "a", Server: new(ServerMeta), Heartbeat: 20 * time.Millisecond})
-	a.SetSeeds([]string{seed.Addr().String()})
+	a := join(t, Config{Name: "a", Server: new(ServerMeta), Heartbeat: 20 * time.Millisecond, Seeds: func() []string { return []string{seed.Addr().String()} }})
 	first, err := seed.Accept()
 	if err != nil {
 		t.Fatal(err)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 
@@ -16,14 +15,16 @@ import (
 
 const startAdvice = "Start the server with `systemctl enable --now skein-controld`, or `skein-controld run`."
 
-func adminConfigFlag(cmd *cobra.Command) func() (string, error) {
+// adminConfigFlag has its default filled in by the time that the command runs.
+func adminConfigFlag(cmd *cobra.Command) *string {
 	out := cmd.Flags().String("admin-config", "", "write the admin's config to this `file` (default: where the skein command looks)")
-	return func() (string, error) {
-		if *out != "" {
-			return *out, nil
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		if *out == "" {
+			*out, err = client.DefaultPath()
 		}
-		return client.DefaultPath()
+		return err
 	}
+	return out
 }
 
 func required(cmd *cobra.Command, name, usage string) *string {
@@ -39,15 +40,11 @@ func initCommand(path *string) *cobra.Command {
 	}
 	first, adminConfig := firstConfigFlags(cmd, path), adminConfigFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		out, err := adminConfig()
-		if err != nil {
-			return err
-		}
 		return first.with(func(cfg *config.Config) error {
-			id, err := setup.Init(cfg, out)
+			id, err := setup.Init(cfg, *adminConfig)
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Made cluster %s. The admin's config is %s.\nKeep a copy of %s elsewhere: no backup can be restored without it.\n%s\n",
-					id, out, filepath.Join(cfg.DataDir, "cluster.key"), startAdvice)
+					id, *adminConfig, filepath.Join(cfg.DataDir, "cluster.key"), startAdvice)
 			}
 			return err
 		})
@@ -81,19 +78,15 @@ func restoreCommand(path *string) *cobra.Command {
 	first, adminConfig := firstConfigFlags(cmd, path), adminConfigFlag(cmd)
 	flags := addBackupFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		out, err := adminConfig()
-		if err != nil {
-			return err
-		}
 		return first.with(func(cfg *config.Config) error {
 			file, err := flags.locate(cfg.Backups.S3)
 			if err != nil {
 				return err
 			}
-			contents, err := setup.Restore(cmd.Context(), cfg, file, *flags.keyFile, out)
+			contents, err := setup.Restore(cmd.Context(), cfg, file, *flags.keyFile, *adminConfig)
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Restored %s from %s. The new admin's config is %s; earlier configs no longer work.\n%s\nIt starts frozen: check `skein cluster strays`, then run `skein cluster resume`.\n",
-					reason.Count(len(state.Machines.List(contents.View)), "machine"), file, out, startAdvice)
+					reason.Count(len(state.Machines.List(contents.View)), "machine"), file, *adminConfig, startAdvice)
 				printLacks(cmd.OutOrStdout(), contents)
 				// The schedule is not copied, since a trial of a restore would then prune the real cluster's backups.
 				if b := state.BackupOf(contents.View); b != nil && cfg.Backups.Target() == "" {
@@ -132,15 +125,14 @@ func adminCommand(path *string) *cobra.Command {
 	adminConfig := adminConfigFlag(cmd)
 	user := cmd.Flags().String("user", setup.FirstAdmin, "the admin's `name`; their earlier config stops working")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, loadErr := config.Load(*path)
-		out, pathErr := adminConfig()
-		if err := cmp.Or(loadErr, pathErr); err != nil {
+		cfg, err := config.Load(*path)
+		if err != nil {
 			return err
 		}
-		if err := setup.NewAdmin(cmd.Context(), cfg, *user, out); err != nil {
+		if err := setup.NewAdmin(cmd.Context(), cfg, *user, *adminConfig); err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "The new config of %s is %s.\n", *user, out)
+		fmt.Fprintf(cmd.OutOrStdout(), "The new config of %s is %s.\n", *user, *adminConfig)
 		return nil
 	}
 	return cmd

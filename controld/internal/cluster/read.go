@@ -90,3 +90,11 @@ func (n *Node) Watch(concerns func(state.Change) bool) <-chan struct{} {
 	})
 	return changed
 }
+
+// Watch is Node.Watch for every write to records of one type.
+func Watch[T state.Record](n *Node) <-chan struct{} {
+	return n.Watch(func(c state.Change) bool {
+		_, is := c.Record().(T)
+		return is
+	})
+}

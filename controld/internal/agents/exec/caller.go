@@ -16,8 +16,8 @@ const dialTimeout = 3 * time.Second
 
 // Caller gives tasks to agents for one request, whichever server has their links.
 type Caller struct {
-	// routes lead to this server, and then to each of the others.
-	routes []*route
+	here   *route
+	others []*route
 }
 
 // route leads to one server's agents.
@@ -42,12 +42,11 @@ func newRoute() *route {
 func (d *Dispatcher) NewCaller() *Caller {
 	here := newRoute()
 	here.send = func(req addressed) { d.pass(req, here.deliver) }
-	close(here.open)
-	c := &Caller{routes: []*route{here}}
+	c := &Caller{here: here}
 	for id := range d.node.Network.Book.All() {
 		if id != d.node.Self.Name {
 			r := newRoute()
-			c.routes = append(c.routes, r)
+			c.others = append(c.others, r)
 			go d.connect(r, id)
 		}
 	}
@@ -72,7 +71,7 @@ func (d *Dispatcher) connect(r *route, server string) {
 
 // Close ends the connections. It cancels no command.
 func (c *Caller) Close() {
-	for _, r := range c.routes {
+	for _, r := range c.others {
 		go func() {
 			if <-r.open; r.hangUp != nil {
 				r.hangUp()
@@ -94,27 +93,17 @@ var ErrAbandoned = errors.New("the server is stopping")
 // ctx cancels the task. A server is passed over only once it has said that it
 // lacks the link, so the task starts at most once.
 func (c *Caller) Do(ctx context.Context, uid string, t agentproto.Task, take func(agentproto.Piece)) error {
+	err := c.here.do(ctx, uid, t, take)
+	if !errors.Is(err, ErrNotLinked) {
+		return err
+	}
 	// A server that is slow to connect is left for last.
-	var late []*route
-	for _, r := range c.routes {
-		select {
-		case <-r.open:
-			if err := r.do(ctx, uid, t, take); !errors.Is(err, ErrNotLinked) {
-				return err
-			}
-		default:
-			late = append(late, r)
+	for r := range chans.Each(c.others, func(r *route) struct{} { return <-r.open }) {
+		if err = r.do(ctx, uid, t, take); !errors.Is(err, ErrNotLinked) {
+			break
 		}
 	}
-	if len(late) == 0 {
-		return ErrNotLinked
-	}
-	opened := make(chan struct{}, len(late))
-	for _, r := range late {
-		go func() { opened <- <-r.open }()
-	}
-	<-opened
-	return (&Caller{late}).Do(ctx, uid, t, take)
+	return err
 }
 
 func (r *route) do(ctx context.Context, uid string, t agentproto.Task, take func(agentproto.Piece)) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/chans"
@@ -35,7 +36,7 @@ func (p *Prober) Hints() []string {
 
 // RunGossip keeps this server in the pool. Nothing else depends on its success.
 func (p *Prober) RunGossip(ctx context.Context) {
-	news := p.node.Watch(concernsGossip)
+	news := cluster.Watch[*state.Cluster](p.node)
 	for warned := false; ctx.Err() == nil; {
 		if err := p.syncGossip(); err != nil && !warned {
 			warned = true
@@ -52,37 +53,26 @@ func portsOf(s *state.Server) gossip.ServerMeta {
 	return gossip.ServerMeta{Agent: s.Address(s.Ports.Agent), Raft: s.Address(s.Ports.Raft)}
 }
 
-func concernsGossip(c state.Change) bool {
-	switch c.Record().(type) {
-	case *state.Cluster, *state.Server:
-		return true
+func (p *Prober) seeds() (addresses []string) {
+	for _, other := range state.Servers.List(p.node.Store.View()) {
+		if other.Name != p.node.Self.Name {
+			addresses = append(addresses, other.Address(other.Ports.Gossip))
+		}
 	}
-	return false
+	return addresses
 }
 
-func (p *Prober) syncGossip() (err error) {
-	view, self := p.node.Store.View(), &p.node.Self
-	c := state.ClusterOf(view)
+func (p *Prober) syncGossip() error {
+	c, self := state.ClusterOf(p.node.Store.View()), &p.node.Self
 	if c == nil {
 		return nil
+	} else if pool := p.pool.Load(); pool != nil {
+		return pool.SetKeys(c.GossipKeys)
 	}
-	var seeds []string
-	for _, other := range state.Servers.List(view) {
-		if other.Name != self.Name {
-			seeds = append(seeds, other.Address(other.Ports.Gossip))
-		}
-	}
-	pool := p.pool.Load()
-	if pool == nil {
-		pool, err = gossip.Start(gossip.Config{
-			Name: self.Name, Bind: p.config.Bind, Advertise: self.Host, Port: self.Ports.Gossip, Keys: c.GossipKeys,
-			Heartbeat: p.heartbeat, Log: p.node.Log, Server: new(portsOf(self)),
-		})
-		if err != nil {
-			return err
-		}
-		p.pool.Store(pool)
-	}
-	pool.SetSeeds(seeds)
-	return pool.SetKeys(c.GossipKeys)
+	pool, err := gossip.Start(gossip.Config{
+		Name: self.Name, Bind: p.config.Bind, Advertise: self.Host, Port: self.Ports.Gossip, Keys: c.GossipKeys, Seeds: p.seeds,
+		Heartbeat: p.heartbeat, Log: p.node.Log, Server: new(portsOf(self)),
+	})
+	p.pool.Store(pool)
+	return err
 }

@@ -33,7 +33,7 @@ type pull struct{ Digest, From string }
 
 // NewReplicator also serves bundles to the other servers.
 func NewReplicator(dir *Dir, node *cluster.Node) *Replicator {
-	r := &Replicator{dir: dir, node: node, log: node.Log, added: node.Watch(concernsBundles)}
+	r := &Replicator{dir: dir, node: node, log: node.Log, added: cluster.Watch[*state.Blob](node)}
 	node.Network.Mux.HandleFunc("GET /bundles/{digest}", func(w http.ResponseWriter, req *http.Request) {
 		file, err := dir.Open(req.PathValue("digest"))
 		if err != nil {
@@ -47,11 +47,6 @@ func NewReplicator(dir *Dir, node *cluster.Node) *Replicator {
 		return struct{}{}, r.fetchFrom(ctx, p.From, p.Digest)
 	})
 	return r
-}
-
-func concernsBundles(c state.Change) bool {
-	_, is := c.Record().(*state.Blob)
-	return is
 }
 
 // Send answers a request with a bundle.
