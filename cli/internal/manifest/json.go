@@ -17,25 +17,22 @@ var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
 
 // parseJSON reads a stream of JSON values into the nodes that YAML gives. The
 // YAML parser would refuse such a stream, and some of JSON's escapes.
-func parseJSON(source []byte) (roots []*yaml.Node, problem *Problem, isJSON bool) {
-	if !jsonStart.Match(source) {
-		return nil, nil, false
-	}
+func parseJSON(source []byte) (roots []*yaml.Node, problem *Problem) {
 	p := &jsonParser{source: source, dec: json.NewDecoder(bytes.NewReader(source)), line: 1}
 	p.dec.UseNumber()
 	for len(bytes.TrimSpace(source[p.dec.InputOffset():])) > 0 {
 		root, err := p.value(1)
 		if limit, ok := errors.AsType[Problem](err); ok {
-			return roots, &limit, true
+			return roots, &limit
 		}
 		if err != nil {
 			// The parser's message is dropped because it quotes the file.
 			p.advance()
-			return roots, &Problem{Line: p.line, Message: "not valid JSON; check the commas, quotes and brackets near here, and remove any comment"}, true
+			return roots, &Problem{Line: p.line, Message: "not valid JSON; check the commas, quotes and brackets near here, and remove any comment"}
 		}
 		roots = append(roots, root)
 	}
-	return roots, nil, true
+	return roots, nil
 }
 
 // maxNodes is above what the largest useful apply holds, and bounds memory.

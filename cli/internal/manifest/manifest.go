@@ -3,7 +3,6 @@
 package manifest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -123,10 +122,4 @@ func (s *Set) Locate(err error) error {
 		return err
 	}
 	return problems
-}
-
-func (ps Problems) sort() {
-	slices.SortStableFunc(ps, func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
-	})
 }

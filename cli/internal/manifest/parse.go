@@ -21,27 +21,6 @@ const (
 
 var listItems = regexp.MustCompile(`(?m)^(items:|- )`)
 
-// parse yields each document that is not empty, or its syntax error as a Problem.
-func parse(data []byte) iter.Seq2[*yaml.Node, error] {
-	return func(yield func(*yaml.Node, error) bool) {
-		for start, source := range split(data) {
-			for root, err := range parseDocument(source) {
-				if err != nil {
-					err.Line += start
-					if !yield(nil, *err) {
-						return
-					}
-					continue
-				}
-				shift(root, start)
-				if !yield(root, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // split yields the text of each document after the number of lines before it.
 // Parsing them apart keeps one syntax error from hiding the next.
 func split(data []byte) iter.Seq2[int, []byte] {
@@ -64,39 +43,27 @@ func split(data []byte) iter.Seq2[int, []byte] {
 	}
 }
 
-func parseDocument(source []byte) iter.Seq2[*yaml.Node, *Problem] {
-	return func(yield func(*yaml.Node, *Problem) bool) {
-		if line := syntax.NotText(source); line > 0 {
-			yield(nil, &Problem{Line: line, Message: "the file is not UTF-8 text; save it as UTF-8"})
-			return
+// parse returns what is not empty in the text of one document, up to any syntax error.
+func parse(source []byte) (roots []*yaml.Node, problem *Problem) {
+	if line := syntax.NotText(source); line > 0 {
+		return nil, &Problem{Line: line, Message: "the file is not UTF-8 text; save it as UTF-8"}
+	}
+	if jsonStart.Match(source) {
+		return parseJSON(source)
+	}
+	if problem := oversized(source); problem != nil {
+		return nil, problem
+	}
+	for dec := yaml.NewDecoder(bytes.NewReader(source)); ; {
+		var doc yaml.Node
+		if err := dec.Decode(&doc); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			line, message := syntax.Explain(err, source)
+			return roots, &Problem{Line: line, Message: message}
 		}
-		if roots, problem, ok := parseJSON(source); ok {
-			for _, root := range roots {
-				if !yield(root, nil) {
-					return
-				}
-			}
-			if problem != nil {
-				yield(nil, problem)
-			}
-			return
-		}
-		if problem := oversized(source); problem != nil {
-			yield(nil, problem)
-			return
-		}
-		for dec := yaml.NewDecoder(bytes.NewReader(source)); ; {
-			var doc yaml.Node
-			if err := dec.Decode(&doc); err != nil {
-				if !errors.Is(err, io.EOF) {
-					line, message := syntax.Explain(err, source)
-					yield(nil, &Problem{Line: line, Message: message})
-				}
-				return
-			}
-			if root := doc.Content[0]; root.Tag != "!!null" && !yield(root, nil) {
-				return
-			}
+		if root := doc.Content[0]; root.Tag != "!!null" {
+			roots = append(roots, root)
 		}
 	}
 }

@@ -1,11 +1,13 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -65,7 +67,7 @@ func Read(paths []string, stdin io.Reader, overrides ...Override) (*Set, error) 
 		}
 	}
 	if len(r.problems) > 0 {
-		r.problems.sort()
+		slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
 		return nil, r.problems
 	}
 	return &r.set, nil
@@ -114,12 +116,18 @@ func (r *reader) stream(name string, in io.Reader) {
 		r.fail(name, err)
 		return
 	}
-	for root, err := range parse(data) {
-		if err != nil {
-			r.fail(name, err)
+	for start, source := range split(data) {
+		roots, problem := parse(source)
+		for _, root := range roots {
+			shift(root, start)
+			if r.document(name, root); r.overLimit {
+				return
+			}
+		}
+		if problem != nil {
+			problem.Line += start
+			r.fail(name, *problem)
 			r.count(name)
-		} else {
-			r.document(name, root)
 		}
 		if r.overLimit {
 			return
