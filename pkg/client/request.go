@@ -18,6 +18,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/version"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -137,7 +138,7 @@ func (c *Client) do(ctx context.Context, r request) (response, error) {
 			if apierrors.IsTooManyRequests(err) {
 				seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
 				pause := time.Duration(max(seconds, 1)) * time.Second
-				if time.Since(start)+pause >= window || sleep(ctx, pause) != nil {
+				if time.Since(start)+pause >= window || !backoff.Sleep(ctx, pause) {
 					return response{}, cmp.Or(ctx.Err(), err)
 				}
 			}
@@ -145,8 +146,8 @@ func (c *Client) do(ctx context.Context, r request) (response, error) {
 		if time.Since(start) >= window {
 			return response{}, giveUp(failure, r, maybeApplied)
 		}
-		if err := sleep(ctx, retryPause); err != nil {
-			return response{}, err
+		if !backoff.Sleep(ctx, retryPause) {
+			return response{}, ctx.Err()
 		}
 	}
 }
@@ -265,13 +266,4 @@ type cancelOnClose struct {
 func (b cancelOnClose) Close() error {
 	defer b.cancel(nil)
 	return b.ReadCloser.Close()
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

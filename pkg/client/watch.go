@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/internal/backoff"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -57,7 +58,7 @@ func (o Objects[T]) Watch(ctx context.Context, selector Selector) iter.Seq2[Chan
 			case err != nil && !yield(Change[T]{}, err):
 				return
 			}
-			_ = sleep(ctx, retryPause) // the next round reports a finished ctx
+			backoff.Sleep(ctx, retryPause) // the next round reports a finished ctx
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skein-fleet/skein/internal/backoff"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -129,10 +130,8 @@ func (a *app) awaitRotation(ctx context.Context, r v1.RotationStatus) (v1.Rotati
 		if a.timeout.Duration > 0 && time.Since(began) > a.timeout.Std() {
 			return r, fmt.Errorf("timed out after %s, and the rotation goes on. %s", a.timeout.Duration, line)
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, min(100*time.Millisecond+time.Since(began)/10, time.Second)) {
 			return r, ctx.Err()
-		case <-time.After(min(100*time.Millisecond+time.Since(began)/10, time.Second)):
 		}
 		status, err := a.client.Cluster(ctx)
 		switch _, down := errors.AsType[*client.UnavailableError](err); {

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/backoff"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -84,17 +85,10 @@ func Start(ctx context.Context, c *client.Client) *Mirror {
 		for ctx.Err() == nil {
 			m.poll(ctx)
 			m.sample(time.Now())
-			pause(ctx)
+			backoff.Sleep(ctx, pollEvery)
 		}
 	}()
 	return m
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pollEvery):
-	}
 }
 
 func (m *Mirror) change(kind string, edit func(*table)) {
@@ -120,7 +114,7 @@ func (m *Mirror) watch(ctx context.Context, kind string) {
 			if !synced {
 				m.loadStale(ctx, kind)
 			}
-			pause(ctx)
+			backoff.Sleep(ctx, pollEvery)
 		case c.Type == client.Synced:
 			synced = true
 			m.change(kind, func(t *table) { *t = table{objects: first, loaded: true, synced: true} })
