@@ -36,10 +36,7 @@ func checkNotifier(r *validation.Report, at *field.Path, o v1.Object) {
 	for i, topic := range spec.Events {
 		validation.OneOf(r, at.Child("events").Index(i), topic, v1.TopicTrouble, v1.TopicRollouts, v1.TopicScaling)
 	}
-	if r.TooMany(at.Child("fleets"), len(spec.Fleets), maxFleetPatterns) {
-		return
-	}
-	for i, pattern := range spec.Fleets {
+	for i, pattern := range validation.AtMost(r, at.Child("fleets"), spec.Fleets, maxFleetPatterns) {
 		if _, err := path.Match(pattern, ""); err != nil || !fleetPattern.MatchString(pattern) {
 			r.Invalid(at.Child("fleets").Index(i), "%.80q can match no fleet; write a name without its kind, or a pattern such as shop-*", pattern)
 		}

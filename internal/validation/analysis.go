@@ -26,11 +26,9 @@ func (r *Report) analysis(strategy *field.Path, s *v1.Strategy) {
 	r.Positive(at.Child("for"), a.For)
 	if len(a.Checks) == 0 {
 		r.Required(at.Child("checks"), "give a check: a name, a prometheus query, and a min or a max")
-	} else if r.TooMany(at.Child("checks"), len(a.Checks), maxMetrics) {
-		return
 	}
 	named := map[string]bool{}
-	for i, c := range a.Checks {
+	for i, c := range AtMost(r, at.Child("checks"), a.Checks, maxMetrics) {
 		at := at.Child("checks").Index(i)
 		r.Name(at.Child("name"), c.Name, MaxName)
 		r.unique(at.Child("name"), "check", c.Name, named)

@@ -63,11 +63,8 @@ func (r *Report) autoscale(at *field.Path, spec *v1.MachineDeploymentSpec) {
 	for i, m := range a.Metrics {
 		r.metric(at.Child("metrics").Index(i), m)
 	}
-	if r.TooMany(at.Child("schedules"), len(a.Schedules), maxSchedules) {
-		return
-	}
 	named := map[string]bool{}
-	for i, s := range a.Schedules {
+	for i, s := range AtMost(r, at.Child("schedules"), a.Schedules, maxSchedules) {
 		at := at.Child("schedules").Index(i)
 		r.Name(at.Child("name"), s.Name, MaxName)
 		r.unique(at.Child("name"), "schedule", s.Name, named)

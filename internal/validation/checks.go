@@ -17,11 +17,8 @@ const (
 )
 
 func (r *Report) checks(at *field.Path, checks []v1.Check) {
-	if r.TooMany(at, len(checks), maxListed) {
-		return
-	}
 	named := map[string]bool{}
-	for i, c := range checks {
+	for i, c := range AtMost(r, at, checks, maxListed) {
 		at := at.Index(i)
 		switch {
 		case c.Name == "":
@@ -55,10 +52,7 @@ func (r *Report) checks(at *field.Path, checks []v1.Check) {
 }
 
 func (r *Report) secretHeaders(at *field.Path, headers host.HeaderSources, seen map[string]bool) {
-	if r.TooMany(at, len(headers), maxListed) {
-		return
-	}
-	for _, name := range sortedKeys(headers) {
+	for _, name := range AtMost(r, at, sortedKeys(headers), maxListed) {
 		if strings.EqualFold(name, "host") {
 			r.Forbidden(at.Key(name), "the Host header cannot come from a Secret; give it under headers")
 			continue
@@ -71,10 +65,7 @@ func (r *Report) secretHeaders(at *field.Path, headers host.HeaderSources, seen 
 
 // headers quotes no value, since one may be a token. Seen gathers the names, in lower case.
 func (r *Report) headers(at *field.Path, headers map[string]string, seen map[string]bool) {
-	if r.TooMany(at, len(headers), maxListed) {
-		return
-	}
-	for _, name := range sortedKeys(headers) {
+	for _, name := range AtMost(r, at, sortedKeys(headers), maxListed) {
 		value, lower := headers[name], strings.ToLower(name)
 		switch {
 		case len(name) > maxHeaderName || !httpguts.ValidHeaderFieldName(name):
@@ -95,10 +86,7 @@ func (r *Report) headers(at *field.Path, headers map[string]string, seen map[str
 }
 
 func (r *Report) steps(at *field.Path, steps []v1.Step) {
-	if r.TooMany(at, len(steps), maxListed) {
-		return
-	}
-	for i, s := range steps {
+	for i, s := range AtMost(r, at, steps, maxListed) {
 		at := at.Index(i)
 		r.exactlyOne(at, "exec, waitConnections, stopUnit and startUnit", s.Exec != nil, s.WaitConnections != nil, s.StopUnit != "", s.StartUnit != "")
 		if s.Exec != nil {

@@ -30,11 +30,8 @@ func (r *Report) config(at *field.Path, c *v1.Config) {
 	if c.Resolved != nil {
 		r.Forbidden(at.Child("resolved"), "Skein writes this field; remove it")
 	}
-	if r.TooMany(at.Child("secrets"), len(c.Secrets), maxListed) {
-		return
-	}
 	files := map[string]bool{}
-	for i, s := range c.Secrets {
+	for i, s := range AtMost(r, at.Child("secrets"), c.Secrets, maxListed) {
 		at := at.Child("secrets").Index(i)
 		r.Name(at.Child("name"), s.Name, MaxName)
 		r.SecretKey(at.Child("key"), s.Key)
@@ -60,10 +57,7 @@ func (r *Report) account(at *field.Path, name, kind string) {
 }
 
 func (r *Report) groups(at *field.Path, groups []string) {
-	if r.TooMany(at, len(groups), maxListed) {
-		return
-	}
-	for i, name := range groups {
+	for i, name := range AtMost(r, at, groups, maxListed) {
 		switch {
 		case !groupPattern.MatchString(name):
 			r.Invalid(at.Index(i), "%s must be up to 63 letters, digits, '_' and '-', and start with a letter or '_'", quote(name))

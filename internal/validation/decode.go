@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -67,7 +68,7 @@ func (d *decoder) read(data []byte) {
 		return
 	}
 	d.object = resource.New()
-	d.fill(data)
+	d.fields(nil, data, reflect.ValueOf(d.object).Elem())
 	if d.object.GetNamespace() != "" {
 		d.Forbidden(field.NewPath("metadata", "namespace"), "Skein has no namespaces; remove this field")
 	}

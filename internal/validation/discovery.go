@@ -17,16 +17,13 @@ const (
 )
 
 func (r *Report) discovery(at *field.Path, spec *v1.TemplateSpec) {
-	if r.TooMany(at, len(spec.Discovery), maxDiscoveries) {
-		return
-	}
 	files := map[string]bool{}
 	if spec.Config != nil {
 		for _, s := range spec.Config.Secrets {
 			files[path.Clean(s.Path)] = true
 		}
 	}
-	for i, d := range spec.Discovery {
+	for i, d := range AtMost(r, at, spec.Discovery, maxDiscoveries) {
 		at := at.Index(i)
 		r.Name(at.Child("fleet"), d.Fleet, maxOwnerName)
 		r.writtenFile(at.Child("path"), d.Path, files, "a Secret or another list")

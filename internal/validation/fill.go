@@ -19,12 +19,6 @@ import (
 // maxEntries bounds a list of objects, each of which costs far more memory than its "{}".
 const maxEntries = 10000
 
-// fill walks the JSON and the Go value together, because encoding/json stops
-// at the first mistake and matches names in any case.
-func (d *decoder) fill(data []byte) {
-	d.fields(nil, data, reflect.ValueOf(d.object).Elem())
-}
-
 func (d *decoder) value(path *field.Path, raw []byte, v reflect.Value) {
 	if string(raw) == "null" && v.Type() == reflect.TypeFor[*v1.Slots]() {
 		d.Invalid(path, "has no value, so it is unclear whether the fleet has slots; write `slots: {}` for slots that own nothing, or remove it")
@@ -127,6 +121,8 @@ func mismatch(raw []byte, v reflect.Value) string {
 	}
 }
 
+// fields walks the JSON and the Go value together, because encoding/json stops
+// at the first mistake and matches names in any case.
 func (d *decoder) fields(path *field.Path, raw []byte, v reflect.Value) {
 	known := layoutOf(v.Type())
 	for key, value := range d.distinct(raw, func(key string) *field.Path { return path.Child(key) }) {

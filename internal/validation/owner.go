@@ -115,10 +115,7 @@ func (r *Report) domains(at *field.Path, spec *v1.MachinePoolSpec) []string {
 		r.region(at, domain)
 		regions = append(regions, domain)
 	}
-	if r.TooMany(at.Child("weights"), len(spec.Weights), maxListed) {
-		return regions
-	}
-	for _, domain := range sortedKeys(spec.Weights) {
+	for _, domain := range AtMost(r, at.Child("weights"), sortedKeys(spec.Weights), maxListed) {
 		at := at.Child("weights").Key(domain)
 		if !slices.Contains(regions, domain) {
 			r.Invalid(at, "%s is not in spec.failureDomains%s", quote(domain), suggest(domain, regions))

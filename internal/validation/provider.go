@@ -89,10 +89,7 @@ func (r *Report) provider(parent *field.Path, spec, former *v1.ProviderSpec) {
 		r.region(at.Child("region"), l.Region)
 	}
 	r.settings(at, l.LinodeSettings)
-	if r.TooMany(at.Child("regions"), len(l.Regions), maxListed) {
-		return
-	}
-	for _, region := range sortedKeys(l.Regions) {
+	for _, region := range AtMost(r, at.Child("regions"), sortedKeys(l.Regions), maxListed) {
 		r.region(at.Child("regions").Key(region), region)
 		r.settings(at.Child("regions").Key(region), l.Regions[region])
 	}
@@ -140,10 +137,7 @@ func (r *Report) settings(at *field.Path, s v1.LinodeSettings) {
 }
 
 func (r *Report) fallbackTypes(at *field.Path, s v1.LinodeSettings) {
-	if r.TooMany(at, len(s.FallbackTypes), maxFallbackTypes) {
-		return
-	}
-	for i, name := range s.FallbackTypes {
+	for i, name := range AtMost(r, at, s.FallbackTypes, maxFallbackTypes) {
 		if r.word(at.Index(i), name); name == "" {
 			r.Required(at.Index(i), "give a plan, such as g6-dedicated-2")
 		} else if name == s.Type || slices.Contains(s.FallbackTypes[:i], name) {
@@ -165,11 +159,8 @@ func (r *Report) id(at *field.Path, id int) {
 }
 
 func (r *Report) tags(at *field.Path, tags []string) {
-	if r.TooMany(at, len(tags), maxListed) {
-		return
-	}
 	seen := map[string]bool{}
-	for i, tag := range tags {
+	for i, tag := range AtMost(r, at, tags, maxListed) {
 		switch n := utf8.RuneCountInString(tag); {
 		case n < 3 || n > 50 || hasControl(tag):
 			r.Invalid(at.Index(i), "%s must be 3 to 50 characters on one line", quote(tag))
@@ -183,11 +174,8 @@ func (r *Report) tags(at *field.Path, tags []string) {
 }
 
 func (r *Report) balancers(at *field.Path, balancers []v1.NodeBalancer) {
-	if r.TooMany(at, len(balancers), maxListed) {
-		return
-	}
 	seen := map[[2]int]bool{}
-	for i, b := range balancers {
+	for i, b := range AtMost(r, at, balancers, maxListed) {
 		at := at.Index(i)
 		r.id(at.Child("id"), b.ID)
 		r.id(at.Child("configID"), b.ConfigID)

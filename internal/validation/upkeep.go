@@ -21,10 +21,7 @@ func (r *Report) upkeep(at *field.Path, u *v1.Upkeep) {
 	if u.Agent != "" {
 		OneOf(r, at.Child("agent"), u.Agent, v1.AgentManual, v1.AgentAuto)
 	}
-	if r.TooMany(at.Child("windows"), len(u.Windows), maxSchedules) {
-		return
-	}
-	for i, w := range u.Windows {
+	for i, w := range AtMost(r, at.Child("windows"), u.Windows, maxSchedules) {
 		r.window(at.Child("windows").Index(i), w)
 	}
 }

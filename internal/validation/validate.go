@@ -76,6 +76,14 @@ func (r *Report) TooMany(at *field.Path, entries, most int) bool {
 	return entries > most
 }
 
+// AtMost returns a list for its entries to be checked, or reports that it is too long and returns none.
+func AtMost[T any](r *Report, at *field.Path, list []T, most int) []T {
+	if r.TooMany(at, len(list), most) {
+		return nil
+	}
+	return list
+}
+
 const keyRule = "a key is up to 63 letters, digits, '-', '_' and '.', starts and ends with a letter or digit, and may follow a prefix such as example.com/"
 
 func (r *Report) labels(at *field.Path, labels map[string]string) {
