@@ -18,8 +18,7 @@ func cells(o v1.Object, now time.Time) []table.Cell {
 
 // Columns returns the columns of a kind. Those shown only by -o wide have Priority 1.
 func Columns(kind string) (columns []metav1.TableColumnDefinition) {
-	resource, _ := v1.FindResource(kind)
-	for _, c := range cells(resource.New(), time.Time{}) {
+	for _, c := range cells(Of(kind).New(), time.Time{}) {
 		column := metav1.TableColumnDefinition{Name: c.Column, Type: "string", Priority: c.Priority}
 		if c.Column == "Name" {
 			column.Format = "name"

@@ -18,6 +18,8 @@ import (
 
 // Kind is the rules of one kind. Any function but cells may be nil.
 type Kind struct {
+	// Resource is filled in from package v1.
+	v1.Resource
 	// defaults must be idempotent.
 	defaults func(v1.Object) (warnings []string)
 	// check judges all that needs no live state, apart from the metadata.
@@ -28,6 +30,9 @@ type Kind struct {
 	// DeleteOrder is higher than that of each kind that uses this one.
 	DeleteOrder int
 }
+
+// Shared reports whether manifests declare the kind, and it belongs to no one fleet.
+func (k Kind) Shared() bool { return k.Declared && !k.Owner }
 
 var owner = Kind{
 	defaults: func(o v1.Object) []string { return validation.DefaultOwner(o.(v1.Owner)) },
@@ -86,6 +91,24 @@ var all = map[string]Kind{
 				table.Wide("User", e.User), table.Plain("Message", e.Message), table.Wide("Name", e.Name)}
 		},
 	},
+}
+
+func init() {
+	for _, r := range v1.Resources() {
+		kind := all[r.Kind]
+		kind.Resource = r
+		all[r.Kind] = kind
+	}
+}
+
+// Where names the kinds that keep accepts, in the order of v1.Resources.
+func Where(keep func(Kind) bool) (names []string) {
+	for _, r := range v1.Resources() {
+		if keep(Of(r.Kind)) {
+			names = append(names, r.Kind)
+		}
+	}
+	return names
 }
 
 // Of returns the rules of a kind.

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/cli/internal/manifest"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -86,7 +87,7 @@ func (a *app) tooNew(ctx context.Context, set *manifest.Set) error {
 	}
 	var problems manifest.Problems
 	for _, d := range set.Documents {
-		if r, _ := v1.FindResource(v1.RefOf(d.Object).Kind); r.Level == level.Newest {
+		if r := kinds.Of(v1.RefOf(d.Object).Kind); r.Level == level.Newest {
 			problems = append(problems, d.Problem("kind", "a "+r.Kind+" "+level.Advice(old.Servers)))
 			continue
 		}

@@ -37,11 +37,11 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 	a.refreshAutoscale(ctx, object)
 	family, events := map[v1.Ref]bool{ref: true}, eventsOf(ref)
 	var others []v1.Object
-	if label := ownerLabel(ref.Kind); label != "" {
+	if label := kinds.Of(ref.Kind).Label; label != "" {
 		events = client.Selector{}
 		others, err = a.listAll(ctx, fleetKinds[slices.Index(fleetKinds, ref.Kind)+1:], client.Selector{Labels: label + "=" + ref.Name}, false)
-	} else if resource, _ := v1.FindResource(ref.Kind); resource.Declared {
-		users := kindsWhere(func(r v1.Resource) bool { return r.Declared && kinds.Of(r.Kind).Uses != nil })
+	} else if kinds.Of(ref.Kind).Declared {
+		users := kinds.Where(func(k kinds.Kind) bool { return k.Declared && k.Uses != nil })
 		others, err = a.listAll(ctx, users, client.Selector{}, false)
 	}
 	if err != nil {

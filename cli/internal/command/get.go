@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -111,8 +112,7 @@ func (a *app) list(ctx context.Context, kind string, selector client.Selector, w
 	}
 	return a.show(list, func() {
 		if len(list.Items) == 0 {
-			resource, _ := v1.FindResource(kind)
-			a.log.Printf("No %s found.\n", resource.Plural)
+			a.log.Printf("No %s found.\n", kinds.Of(kind).Plural)
 			return
 		}
 		a.table(kind, list.Items...)

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -74,7 +75,7 @@ func (a *app) readFleet(ctx context.Context) (view.Fleet, error) {
 			costs, priced = list, err == nil
 		})
 	}
-	waiting := kindsWhere(func(r v1.Resource) bool { return view.KindOf(r.Kind).Waits != nil })
+	waiting := kinds.Where(func(k kinds.Kind) bool { return view.KindOf(k.Kind).Waits != nil })
 	objects, err := a.listAll(ctx, waiting, client.Selector{}, !cluster.Quorum)
 	if cluster.Quorum && apierrors.IsServiceUnavailable(err) {
 		cluster.Quorum = false

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -22,28 +23,13 @@ const lookupTimeout = 3 * time.Second
 type kindSet []string
 
 var (
-	allKinds      = kindsWhere(func(v1.Resource) bool { return true })
-	declaredKinds = kindsWhere(func(r v1.Resource) bool { return r.Declared })
-	ownerKinds    = kindsWhere(func(r v1.Resource) bool { return r.Owner })
-	rolloutKinds  = kindsWhere(func(r v1.Resource) bool { return r.Owner && r.New().(v1.Owner).RolloutSpec() != nil })
-	machineKinds  = kindSet{v1.KindMachine}
-	fleetKinds    = slices.Concat(ownerKinds, machineKinds)
+	allKinds      kindSet = kinds.Where(func(kinds.Kind) bool { return true })
+	declaredKinds kindSet = kinds.Where(func(k kinds.Kind) bool { return k.Declared })
+	ownerKinds    kindSet = kinds.Where(func(k kinds.Kind) bool { return k.Owner })
+	rolloutKinds  kindSet = kinds.Where(func(k kinds.Kind) bool { return k.Owner && k.New().(v1.Owner).RolloutSpec() != nil })
+	machineKinds          = kindSet{v1.KindMachine}
+	fleetKinds            = slices.Concat(ownerKinds, machineKinds)
 )
-
-func kindsWhere(keep func(v1.Resource) bool) (k kindSet) {
-	for _, r := range v1.Resources() {
-		if keep(r) {
-			k = append(k, r.Kind)
-		}
-	}
-	return k
-}
-
-// ownerLabel is the label that names an owner on all that is below it. It is empty for other kinds.
-func ownerLabel(kind string) string {
-	resource, _ := v1.FindResource(kind)
-	return resource.Label
-}
 
 func (k kindSet) names() []string {
 	names := make([]string, len(k))
@@ -122,8 +108,7 @@ func (k kindSet) parseOne(args []string) (v1.Ref, error) {
 }
 
 func (a *app) objects(kind string) client.Objects[v1.Object] {
-	resource, _ := v1.FindResource(kind)
-	return a.client.Kind(resource)
+	return a.client.Kind(kinds.Of(kind).Resource)
 }
 
 // onObject makes a command that takes one object.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -132,7 +133,7 @@ type choreGoal struct {
 func (g *choreGoal) hint() string { return "skein describe " + g.target.String() }
 
 func (g *choreGoal) sources() map[string]client.Selector {
-	return map[string]client.Selector{g.fleet.Kind: byName(g.fleet.Name), v1.KindMachine: {Labels: ownerLabel(g.fleet.Kind) + "=" + g.fleet.Name}}
+	return map[string]client.Selector{g.fleet.Kind: byName(g.fleet.Name), v1.KindMachine: {Labels: kinds.Of(g.fleet.Kind).Label + "=" + g.fleet.Name}}
 }
 
 func (g *choreGoal) mark(m *v1.Machine) string {
@@ -153,7 +154,7 @@ func (g *choreGoal) reached(seen mirror) (bool, error) {
 		standIn = standIn || m.Annotations["skein.dev/borrowed"] != ""
 		pending := m.Status.Upkeep.Pending(g.chore)
 		before, known := g.before[m.Name]
-		switch ours := v1.RefOf(m) == g.target || m.Labels[ownerLabel(g.target.Kind)] == g.target.Name; {
+		switch ours := v1.RefOf(m) == g.target || m.Labels[kinds.Of(g.target.Kind).Label] == g.target.Name; {
 		case !ours:
 			othersLeft = othersLeft || pending
 		case pending:

@@ -13,6 +13,7 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -86,10 +87,8 @@ func (d *Dashboard) fleet(r *request, o v1.Owner) fleetData {
 // troubleOf sums up one fleet alone, since the cluster's summary folds the machines of several.
 func troubleOf(s *live.Snapshot, fleet v1.Owner, machines []*v1.Machine, slots []*v1.Slot) []view.Trouble {
 	var family []v1.Object
-	for _, r := range v1.Resources() {
-		if r.Owner {
-			family = append(family, live.All(s, r.Kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
-		}
+	for _, kind := range kinds.Where(func(k kinds.Kind) bool { return k.Owner }) {
+		family = append(family, live.All(s, kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
 	}
 	for _, m := range machines {
 		family = append(family, m)
@@ -116,8 +115,7 @@ func (d *Dashboard) history(r *request, o v1.Owner) ([]v1.Revision, error) {
 }
 
 func objects(c *client.Client, like v1.Object) client.Objects[v1.Object] {
-	resource, _ := v1.FindResource(v1.RefOf(like).Kind)
-	return c.Kind(resource)
+	return c.Kind(kinds.Of(v1.RefOf(like).Kind).Resource)
 }
 
 // grid groups machines by region, and then by the template that they run.

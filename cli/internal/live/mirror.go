@@ -14,6 +14,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/backoff"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -23,14 +24,7 @@ const (
 	callTimeout = 5 * time.Second
 )
 
-var mirrored = func() (list []string) {
-	for _, r := range v1.Resources() {
-		if view.KindOf(r.Kind).HasPage() {
-			list = append(list, r.Kind)
-		}
-	}
-	return append(list, v1.KindEvent)
-}()
+var mirrored = append(kinds.Where(func(k kinds.Kind) bool { return view.KindOf(k.Kind).HasPage() }), v1.KindEvent)
 
 // Mirror follows a cluster. It is safe for concurrent use.
 type Mirror struct {
@@ -100,8 +94,7 @@ func (m *Mirror) change(kind string, edit func(*table)) {
 }
 
 func (m *Mirror) objects(kind string) client.Objects[v1.Object] {
-	resource, _ := v1.FindResource(kind)
-	return m.client.Kind(resource)
+	return m.client.Kind(kinds.Of(kind).Resource)
 }
 
 func (m *Mirror) watch(ctx context.Context, kind string) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -78,8 +79,8 @@ func (s *Snapshot) Summary(fleet v1.Ref) view.OwnerSummary {
 
 // Machines returns a top-level owner's machines.
 func (s *Snapshot) Machines(fleet v1.Ref) []*v1.Machine {
-	resource, _ := v1.FindResource(fleet.Kind)
-	return All(s, v1.KindMachine, func(m *v1.Machine) bool { return m.Labels[resource.Label] == fleet.Name })
+	label := kinds.Of(fleet.Kind).Label
+	return All(s, v1.KindMachine, func(m *v1.Machine) bool { return m.Labels[label] == fleet.Name })
 }
 
 // Events returns those that keep accepts, newest first.

@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/schema"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -19,7 +20,7 @@ func (r *reader) override(n *yaml.Node) (_ *yaml.Node, origins map[string]string
 		return n, nil
 	}
 	ref, origins := v1.Ref{Kind: textAt(n, "kind"), Name: textAt(n, "metadata", "name")}, map[string]string{}
-	if resource, _ := v1.FindResource(ref.Kind); resource.Kind != ref.Kind || !resource.Declared {
+	if !kinds.Of(ref.Kind).Declared {
 		return n, nil // Validation says so.
 	}
 	for i, o := range r.overrides {

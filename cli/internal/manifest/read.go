@@ -193,7 +193,7 @@ func (r *reader) object(file string, n *yaml.Node) {
 	}
 	d.Object = object
 	ref := v1.RefOf(object)
-	if resource, _ := v1.FindResource(ref.Kind); !resource.Declared {
+	if !kinds.Of(ref.Kind).Declared {
 		r.problems = append(r.problems, d.Problem("kind", "Skein makes each "+ref.Kind+" itself, so one cannot be applied"))
 	}
 	if first := r.seen[ref]; first != nil && ref.Name != "" {

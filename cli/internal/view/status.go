@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -119,8 +120,8 @@ func (f *Fleet) addTrouble(o v1.Object, w v1.Wait) {
 
 func (f *Fleet) addOwner(o v1.Owner, cost *float64, troubled map[cause][]*v1.Machine) {
 	s := o.OwnerStatus()
-	resource, _ := v1.FindResource(v1.RefOf(o).Kind)
-	below := func(m *v1.Machine) bool { return m.Labels[resource.Label] == o.GetName() }
+	label := kinds.Of(v1.RefOf(o).Kind).Label
+	below := func(m *v1.Machine) bool { return m.Labels[label] == o.GetName() }
 	summary := OwnerSummary{
 		Ref: v1.RefOf(o), State: table.OwnerState(o), Desired: Desired(o), Ready: s.ReadyReplicas,
 		UpToDate: s.UpToDateReplicas, Drifted: s.DriftedReplicas, Revision: s.Revision, MonthlyCost: cost, Autoscale: s.Autoscale,

@@ -13,6 +13,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/redact"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -86,7 +87,7 @@ func (r *request) selector(kind string) (func(v1.Object) bool, error) {
 	if byLabels, _ := byLabel.Requirements(); len(byLabels)+len(byField.Requirements()) > maxRequirements {
 		return nil, refuse.BadRequest("the selectors may have at most %d requirements", maxRequirements)
 	}
-	resource, _ := v1.FindResource(kind)
+	resource := kinds.Of(kind)
 	for _, requirement := range byField.Requirements() {
 		if !fieldsOf(resource.New()).Has(requirement.Field) {
 			return nil, apierrors.NewBadRequest("fieldSelector: " + resource.Plural + " cannot be selected by " + strconv.Quote(requirement.Field))

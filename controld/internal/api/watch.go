@@ -14,6 +14,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -126,8 +127,7 @@ func (w *watcher) change(c state.Change) {
 }
 
 func (w *watcher) bookmark(annotations map[string]string) {
-	resource, _ := v1.FindResource(w.kind)
-	mark := resource.New()
+	mark := kinds.Of(w.kind).New()
 	mark.SetResourceVersion(strconv.FormatUint(w.version, 10))
 	mark.SetAnnotations(annotations)
 	w.send("BOOKMARK", mark)

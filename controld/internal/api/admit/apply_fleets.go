@@ -10,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -86,7 +87,7 @@ func (a *application) touch(i int, o v1.Owner) {
 
 // users carries a changed class, bundle or Secret to the fleets that use it.
 func (a *application) users() {
-	if len(a.errs) > 0 || !slices.ContainsFunc(a.Items, func(item v1.Applied) bool { r, _ := v1.FindResource(item.Kind); return r.Declared && !r.Owner }) {
+	if len(a.errs) > 0 || !slices.ContainsFunc(a.Items, func(item v1.Applied) bool { return kinds.Of(item.Kind).Shared() }) {
 		return
 	}
 	for _, owner := range state.Fleets(a.d) {

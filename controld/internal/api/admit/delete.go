@@ -62,12 +62,9 @@ func UserOf(r state.Reader, ref v1.Ref) string {
 }
 
 func userOf(r state.Reader, matches func(kinds.Use) bool) string {
-	for _, resource := range v1.Resources() {
-		uses := kinds.Of(resource.Kind).Uses
-		if uses == nil {
-			continue
-		}
-		for o := range state.Objects(resource.Kind).All(r) {
+	for _, kind := range kinds.Where(func(k kinds.Kind) bool { return k.Uses != nil }) {
+		uses := kinds.Of(kind).Uses
+		for o := range state.Objects(kind).All(r) {
 			if slices.ContainsFunc(uses(o), matches) {
 				return v1.RefOf(o).String()
 			}

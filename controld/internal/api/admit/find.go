@@ -8,6 +8,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -17,9 +18,8 @@ func Find(r state.Reader, ref v1.Ref) (v1.Object, error) {
 	if o := state.Objects(ref.Kind).Get(r, ref.Name); o != nil {
 		return o, nil
 	}
-	resource, _ := v1.FindResource(ref.Kind)
 	err := refuse.NotFound("%s not found", text.Line(ref.String(), 300))
-	err.ErrStatus.Details = &metav1.StatusDetails{Group: v1.Group, Kind: resource.Plural, Name: ref.Name}
+	err.ErrStatus.Details = &metav1.StatusDetails{Group: v1.Group, Kind: kinds.Of(ref.Kind).Plural, Name: ref.Name}
 	return nil, err
 }
 

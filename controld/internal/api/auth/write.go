@@ -8,6 +8,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -71,7 +72,7 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 		if c.Old != nil && !s.Shows(before, c.Old) || c.New != nil && !s.Shows(d, c.New) {
 			return refuse.Forbidden("this would change an object outside your scope, %s; ask an admin to make the change", s)
 		}
-		if r, _ := v1.FindResource(c.Table); r.Declared && !r.Owner && admit.UserOf(others, v1.RefOf(o)) != "" {
+		if kinds.Of(c.Table).Shared() && admit.UserOf(others, v1.RefOf(o)) != "" {
 			return refuse.Forbidden("%s is also used outside your scope, %s; ask an admin to make the change", v1.RefOf(o), s)
 		}
 		if errs := s.references(o); len(errs) > 0 && o.GetDeletionTimestamp() == nil && c.New != nil { // An undo can bring one back.

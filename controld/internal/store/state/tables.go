@@ -23,7 +23,6 @@ type Table[T Record] struct{ name string }
 // The tables. Their names are part of the stored formats, and those of API
 // objects are their kinds.
 var (
-	Pools       = Of[*v1.MachinePool]()
 	Deployments = Of[*v1.MachineDeployment]()
 	Sets        = Of[*v1.MachineSet]()
 	Machines    = Of[*v1.Machine]()
