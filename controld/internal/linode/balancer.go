@@ -37,11 +37,8 @@ func (c *Client) port(ctx context.Context, s *session, b cloud.Balancer) (cloud.
 
 func (c *Client) readPort(ctx context.Context, b cloud.Balancer) (cloud.Port, error) {
 	config, err := c.api.GetNodeBalancerConfig(ctx, b.ID, b.ConfigID)
-	if err != nil {
-		return cloud.Port{}, err
-	}
-	if config.ID == 0 {
-		return cloud.Port{}, errWrongAnswer
+	if err != nil || config.ID == 0 {
+		return cloud.Port{}, cmp.Or(err, errWrongAnswer)
 	}
 	return cloud.Port{
 		UDP: config.Protocol == linodego.ProtocolUDP, Check: cmp.Or(string(config.Check), cloud.CheckNone),
@@ -51,11 +48,8 @@ func (c *Client) readPort(ctx context.Context, b cloud.Balancer) (cloud.Port, er
 
 func (c *Client) readBalancer(ctx context.Context, id int) (cloud.NodeBalancer, error) {
 	nb, err := c.api.GetNodeBalancer(ctx, id)
-	if err != nil {
-		return cloud.NodeBalancer{}, err
-	}
-	if nb.ID == 0 {
-		return cloud.NodeBalancer{}, errWrongAnswer
+	if err != nil || nb.ID == 0 {
+		return cloud.NodeBalancer{}, cmp.Or(err, errWrongAnswer)
 	}
 	if nb.BackendConnectivity == nil { // It may show only there, or nowhere.
 		if beta, err := c.beta.GetNodeBalancer(ctx, id); err == nil {
@@ -135,11 +129,9 @@ func (c *Client) subnetAddress(ctx context.Context, instanceID, subnetID int) (s
 	if err != nil {
 		return "", err
 	}
-	if addresses.IPv4 != nil {
-		for _, ip := range addresses.IPv4.VPC {
-			if ip.SubnetID == subnetID && ip.Address != nil {
-				return *ip.Address, nil
-			}
+	for _, ip := range orZero(addresses.IPv4).VPC {
+		if ip.SubnetID == subnetID && ip.Address != nil {
+			return *ip.Address, nil
 		}
 	}
 	return "", newError(cloud.Invalid, fmt.Sprintf("instance %d has no address in subnet %d", instanceID, subnetID))
@@ -151,11 +143,8 @@ func (c *Client) setNodeMode(ctx context.Context, b cloud.Balancer, n cloud.Node
 }
 
 func oneNode(n *linodego.NodeBalancerNode, err error) (cloud.Node, error) {
-	if err != nil {
-		return cloud.Node{}, err
-	}
-	if n.ID == 0 {
-		return cloud.Node{}, errWrongAnswer
+	if err != nil || n.ID == 0 {
+		return cloud.Node{}, cmp.Or(err, errWrongAnswer)
 	}
 	return toNode(n), nil
 }

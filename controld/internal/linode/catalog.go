@@ -41,8 +41,8 @@ func (c *Client) catalog(ctx context.Context, s *session) (*cloud.Catalog, error
 	}
 	for _, t := range types {
 		plan := cloud.Type{Instance: toPrice(t.Price, t.RegionPrices), Needs: classNeeds[t.Class]}
-		if t.Addons != nil && t.Addons.Backups != nil {
-			plan.Backups = toPrice(t.Addons.Backups.Price, t.Addons.Backups.RegionPrices)
+		if backups := orZero(t.Addons).Backups; backups != nil {
+			plan.Backups = toPrice(backups.Price, backups.RegionPrices)
 		}
 		catalog.Types[t.ID] = plan
 	}

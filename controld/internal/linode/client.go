@@ -31,13 +31,13 @@ type Options struct {
 
 // Client talks to Linode. It is safe for concurrent use.
 type Client struct {
-	api, beta *linodego.Client
-	tokenFile string
-	timeout   time.Duration
+	api, beta   *linodego.Client
+	tokenFile   string
+	timeout     time.Duration
+	groupLimits recent[string, int] // by region
 
-	mu          sync.Mutex
-	session     *session
-	groupLimits map[string]int // by region
+	mu      sync.Mutex
+	session *session
 }
 
 // New checks the options and the token file. It sends nothing.
@@ -49,7 +49,7 @@ func New(opts Options) (*Client, error) {
 	if _, err := readToken(opts.TokenFile); err != nil {
 		return nil, err
 	}
-	c := &Client{tokenFile: opts.TokenFile, timeout: cmp.Or(opts.Timeout, 30*time.Second), groupLimits: map[string]int{}}
+	c := &Client{tokenFile: opts.TokenFile, timeout: cmp.Or(opts.Timeout, 30*time.Second)}
 	web := &http.Client{Transport: newTransport()}
 	if c.api, err = newAPI(web, base, version, opts.UserAgent); err != nil {
 		return nil, err

@@ -1,7 +1,9 @@
 package linode
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/linode/linodego/v2"
 
@@ -21,12 +23,10 @@ func (c *Client) createGroup(ctx context.Context, g cloud.Group) (_ []cloud.Grou
 		PlacementGroupType:   linodego.PlacementGroupTypeAntiAffinityLocal,
 		PlacementGroupPolicy: linodego.PlacementGroupPolicyStrict,
 	})
-	if err != nil {
-		return nil, err
+	if err != nil || made.ID == 0 {
+		return nil, cmp.Or(err, errWrongAnswer)
 	}
-	if g.ID = made.ID; g.ID == 0 {
-		return nil, errWrongAnswer
-	}
+	g.ID = made.ID
 	return []cloud.Group{g}, nil
 }
 
@@ -45,23 +45,16 @@ func (c *Client) findGroups(ctx context.Context, g cloud.Group) (found []cloud.G
 	return found, err
 }
 
+// groupLimit asks once for each region.
 func (c *Client) groupLimit(ctx context.Context, regionID string) (int, error) {
-	c.mu.Lock()
-	limit, known := c.groupLimits[regionID]
-	c.mu.Unlock()
-	if known {
-		return limit, nil
-	}
-	region, err := c.api.GetRegion(ctx, regionID)
-	if err != nil {
-		return 0, err
-	}
-	limit = usualGroupLimit
-	if limits := region.PlacementGroupLimits; limits != nil && limits.MaximumLinodesPerPG > 0 {
-		limit = limits.MaximumLinodesPerPG
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.groupLimits[regionID] = limit
-	return limit, nil
+	return c.groupLimits.get(regionID, time.Time{}, func(int) (int, error) {
+		region, err := c.api.GetRegion(ctx, regionID)
+		if err != nil {
+			return 0, err
+		}
+		if limit := orZero(region.PlacementGroupLimits).MaximumLinodesPerPG; limit > 0 {
+			return limit, nil
+		}
+		return usualGroupLimit, nil
+	})
 }

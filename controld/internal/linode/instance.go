@@ -32,7 +32,7 @@ func (c *Client) list(ctx context.Context, tag string, page int) ([]cloud.Instan
 	opts := listing(max(page, 1), map[string]string{"tags": tag, "+order_by": "id", "+order": "asc"})
 	found, err := c.api.ListInstances(ctx, opts)
 	// Linode's filter may match more than the exact tag.
-	return keep(found, func(in *linodego.Instance) bool { return hasTag(in.Tags, tag) }), max(opts.Pages, 1), err
+	return keep(found, func(in *linodego.Instance) bool { return cloud.HasTag(in.Tags, tag) }), max(opts.Pages, 1), err
 }
 
 func (c *Client) find(ctx context.Context, label string) ([]cloud.Instance, error) {
@@ -62,7 +62,7 @@ func (c *Client) retag(ctx context.Context, call cloud.Call) (cloud.Instance, er
 	}
 	tags := []string{} // not nil, which linodego would leave out
 	for _, tag := range slices.Concat(in.Tags, call.AddTags) {
-		if !hasTag(tags, tag) && (hasTag(call.AddTags, tag) || !hasTag(call.RemoveTags, tag)) {
+		if !cloud.HasTag(tags, tag) && (cloud.HasTag(call.AddTags, tag) || !cloud.HasTag(call.RemoveTags, tag)) {
 			tags = append(tags, tag)
 		}
 	}
@@ -70,10 +70,6 @@ func (c *Client) retag(ctx context.Context, call cloud.Call) (cloud.Instance, er
 		return in, nil
 	}
 	return oneInstance(c.api.UpdateInstance(ctx, in.ID, linodego.InstanceUpdateOptions{Tags: tags}))
-}
-
-func hasTag(tags []string, tag string) bool {
-	return slices.ContainsFunc(tags, func(t string) bool { return strings.EqualFold(t, tag) })
 }
 
 func (c *Client) maintenance(ctx context.Context) ([]int, error) {
@@ -101,11 +97,8 @@ func underWay(m linodego.AccountMaintenance, now time.Time) bool {
 }
 
 func oneInstance(in *linodego.Instance, err error) (cloud.Instance, error) {
-	if err != nil {
-		return cloud.Instance{}, err
-	}
-	if in.ID == 0 {
-		return cloud.Instance{}, errWrongAnswer
+	if err != nil || in.ID == 0 {
+		return cloud.Instance{}, cmp.Or(err, errWrongAnswer)
 	}
 	return toInstance(in), nil
 }
@@ -113,10 +106,7 @@ func oneInstance(in *linodego.Instance, err error) (cloud.Instance, error) {
 func toInstance(in *linodego.Instance) cloud.Instance {
 	out := cloud.Instance{
 		ID: in.ID, Label: in.Label, Status: string(in.Status),
-		Region: in.Region, Type: in.Type, Image: in.Image, Tags: in.Tags,
-	}
-	if in.Created != nil {
-		out.Created = *in.Created
+		Region: in.Region, Type: in.Type, Image: in.Image, Tags: in.Tags, Created: orZero(in.Created),
 	}
 	out.IPv6, _, _ = strings.Cut(in.IPv6, "/")
 	for _, ip := range in.IPv4 {

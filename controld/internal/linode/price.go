@@ -33,10 +33,7 @@ func (c *Client) prices(ctx context.Context, s *session) (prices cloud.Prices) {
 }
 
 func toPrice(base *linodego.LinodePrice, regional []linodego.LinodeRegionPrice) cloud.Price {
-	var usual cloud.Charge
-	if base != nil {
-		usual = toCharge(base.Hourly, base.Monthly)
-	}
+	usual := toCharge(orZero(base).Hourly, orZero(base).Monthly)
 	return byRegion(usual, regional, func(r linodego.LinodeRegionPrice) (string, cloud.Charge) { return r.ID, toCharge(r.Hourly, r.Monthly) })
 }
 

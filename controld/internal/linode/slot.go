@@ -1,6 +1,7 @@
 package linode
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"strings"
@@ -13,7 +14,7 @@ import (
 func (c *Client) listAddresses(ctx context.Context, tag string) (found []cloud.Address, err error) {
 	listed, err := c.api.ListReservedIPAddresses(ctx, listing(0, map[string]string{"tags": tag}))
 	for i := range listed {
-		if one, wrong := oneAddress(&listed[i], nil); wrong == nil && hasTag(listed[i].Tags, tag) {
+		if one, wrong := oneAddress(&listed[i], nil); wrong == nil && cloud.HasTag(listed[i].Tags, tag) {
 			found = append(found, one...)
 		}
 	}
@@ -46,11 +47,8 @@ func (c *Client) listRecords(ctx context.Context, domainID int, name string) (fo
 
 func (c *Client) createRecord(ctx context.Context, r cloud.Record) ([]cloud.Record, error) {
 	made, err := c.api.CreateDomainRecord(ctx, r.DomainID, linodego.DomainRecordCreateOptions{Type: linodego.DomainRecordType(r.Type), Name: r.Name, Target: r.Target, TTLSec: r.TTL})
-	if err != nil {
-		return nil, err
-	}
-	if made.ID == 0 {
-		return nil, errWrongAnswer
+	if err != nil || made.ID == 0 {
+		return nil, cmp.Or(err, errWrongAnswer)
 	}
 	return []cloud.Record{toRecord(r.DomainID, made)}, nil
 }

@@ -1,6 +1,7 @@
 package linode
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -78,11 +79,8 @@ func (c *Client) currentSession() (*session, error) {
 
 func (c *Client) readProfile(ctx context.Context, s *session) error {
 	profile, err := c.api.GetProfile(ctx)
-	if err != nil {
-		return err
-	}
-	if profile.UID == 0 {
-		return errWrongAnswer
+	if err != nil || profile.UID == 0 {
+		return cmp.Or(err, errWrongAnswer)
 	}
 	s.profile.Store(profile)
 	return nil

@@ -1,6 +1,7 @@
 package linode
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -17,7 +18,7 @@ func (c *Client) listVolumes(ctx context.Context, tag, label string) (found []cl
 	listed, err := c.api.ListVolumes(ctx, listing(0, filter))
 	for i := range listed {
 		// Linode's filter may match loosely.
-		if v := &listed[i]; v.ID != 0 && (label == "" && hasTag(v.Tags, tag) || label != "" && strings.EqualFold(v.Label, label)) {
+		if v := &listed[i]; v.ID != 0 && (label == "" && cloud.HasTag(v.Tags, tag) || label != "" && strings.EqualFold(v.Label, label)) {
 			found = append(found, toVolume(v))
 		}
 	}
@@ -29,11 +30,8 @@ func (c *Client) createVolume(ctx context.Context, v cloud.Volume) ([]cloud.Volu
 }
 
 func oneVolume(v *linodego.Volume, err error) ([]cloud.Volume, error) {
-	if err != nil {
-		return nil, err
-	}
-	if v.ID == 0 {
-		return nil, errWrongAnswer
+	if err != nil || v.ID == 0 {
+		return nil, cmp.Or(err, errWrongAnswer)
 	}
 	return []cloud.Volume{toVolume(v)}, nil
 }
