@@ -34,12 +34,8 @@ func (s *Sim) findGroup(account string, id int) *group {
 	if id == 0 {
 		return nil
 	}
-	for _, g := range s.groups {
-		if g.ID == id && g.account == account {
-			return g
-		}
-	}
-	return nil
+	g, _ := findIn(s.groups, func(g *group) bool { return g.ID == id && g.account == account })
+	return g
 }
 
 func (s *Sim) leaveGroup(in *instance) {

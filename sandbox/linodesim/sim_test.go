@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -215,9 +214,6 @@ func TestLateAndHeldCreatesLandAfterwards(t *testing.T) {
 }
 
 func TestFlippedSwitchesChangeTheAnswers(t *testing.T) {
-	for field, value := range reflect.ValueOf(Flipped()).Fields() {
-		expect(t, field.Name, value.Bool(), true)
-	}
 	for name, switches := range BothAnswers() {
 		synctest.Test(t, func(t *testing.T) {
 			s, flipped := New(Options{Switches: switches}), name == "flipped"

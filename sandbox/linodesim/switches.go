@@ -1,5 +1,7 @@
 package linodesim
 
+import "reflect"
+
 // Switches holds the behaviours that no source confirms. False is the likelier
 // answer in each case, and a client must work under both.
 type Switches struct {
@@ -28,31 +30,11 @@ type Switches struct {
 }
 
 // Flipped returns the less likely answer to every open question.
-func Flipped() Switches {
-	return Switches{
-		SharedRateBudget:     true,
-		NewestFirst:          true,
-		LooseTagFilter:       true,
-		ListingLags:          true,
-		LabelsIgnoreCase:     true,
-		DeletedLabelLingers:  true,
-		DeletedStaysVisible:  true,
-		TagLimit:             true,
-		PrivateIPNeedsLegacy: true,
-		OtherRefusals:        true,
-		UniqueNodeAddresses:  true,
-		NodesFollowInstance:  true,
-		AttachNeedsScopes:    true,
-
-		VPCInterfaceNeedsFirewall: true,
-		NodesStayUnknown:          true,
-		UncheckedNeverUp:          true,
-		LowercaseUnknown:          true,
-		UndefinedStaysOpen:        true,
-		ConnectivityNeedsBeta:     true,
-		NodesCrossRegions:         true,
-		UDPRefusesMode:            true,
+func Flipped() (all Switches) {
+	for _, value := range reflect.ValueOf(&all).Elem().Fields() {
+		value.SetBool(true)
 	}
+	return all
 }
 
 // BothAnswers names the two extremes, for a test to range over.

@@ -69,23 +69,10 @@ func faultCommand() *cobra.Command {
 	flags.StringVar(&ratio, "ratio", "", "strike only some calls, such as 3/4")
 	flags.DurationVar(&fault.Delay, "delay", 0, "for late, slow, slow-delete and throttled")
 	flags.BoolVar(&fault.Lie, "lie", false, "let the call take effect before it fails")
-	addDirFlag(cmd)
 	for _, action := range control.Actions() {
 		cmd.AddCommand(actionCommand(action))
 	}
-	return cmd
-}
-
-func ledgerCommand() *cobra.Command {
-	cmd := actionCommand(control.Action{Name: control.ShowLedger, Help: "Show the instances that the simulated Linode really holds"})
-	addDirFlag(cmd)
-	return cmd
-}
-
-func loadCommand() *cobra.Command {
-	cmd := actionCommand(control.Action{Name: control.SetLoad, Target: "NUMBER|NaN|empty|down", Help: "Set what the sandbox's stand-in for Prometheus answers, and show its URL"})
-	addDirFlag(cmd)
-	return cmd
+	return withDirFlag(cmd)
 }
 
 func actionCommand(action control.Action) *cobra.Command {
@@ -101,8 +88,10 @@ func actionCommand(action control.Action) *cobra.Command {
 	}
 }
 
-func addDirFlag(cmd *cobra.Command) {
+// withDirFlag is for a command that acts on a running sandbox.
+func withDirFlag(cmd *cobra.Command) *cobra.Command {
 	cmd.PersistentFlags().String("dir", "", "the sandbox's folder (default: the one that holds $SKEIN_CONFIG)")
+	return cmd
 }
 
 func send(cmd *cobra.Command, request control.Request) error {

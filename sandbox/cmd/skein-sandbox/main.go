@@ -12,6 +12,7 @@ import (
 
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/internal/version"
+	"github.com/skein-fleet/skein/sandbox/internal/control"
 )
 
 func main() {
@@ -33,6 +34,6 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(upCommand(), demoCommand(), faultCommand(), loadCommand(), ledgerCommand())
+	root.AddCommand(upCommand(), demoCommand(), faultCommand(), withDirFlag(actionCommand(control.Load)), withDirFlag(actionCommand(control.Ledger)))
 	return root
 }

@@ -3,10 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/sandbox/internal/control"
@@ -77,17 +76,8 @@ func stayUp(cmd *cobra.Command, r *rig.Rig, unconfined bool) error {
 	}
 	notes := cmd.ErrOrStderr()
 	fmt.Fprintf(notes, "The sandbox is up, with data and logs in %s.\n%s %s\n\nIn another terminal:\n\n", r.Dir, warning, limits)
-	fmt.Fprintf(cmd.OutOrStdout(), "export SKEIN_CONFIG=%s\n", shellWord(r.AdminConfig))
+	fmt.Fprintf(cmd.OutOrStdout(), "export SKEIN_CONFIG=%s\n", shellescape.Quote(r.AdminConfig))
 	fmt.Fprintln(notes, "\nThen run `skein ui` to watch it in a browser, or try `skein cluster status` or\n`skein-sandbox fault --help`. Ctrl-C ends it all.")
 	<-cmd.Context().Done()
 	return nil
-}
-
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

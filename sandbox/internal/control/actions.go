@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -12,11 +13,11 @@ import (
 	"github.com/skein-fleet/skein/sandbox/rig"
 )
 
-// ShowLedger is the action that reports what the simulator holds and has seen.
-const ShowLedger = "ledger"
-
-// SetLoad is the action that sets what Prometheus queries answer.
-const SetLoad = "load"
+// The actions that are commands of their own.
+var (
+	Ledger = Action{"ledger", "", "Show the instances that the simulated Linode really holds", describeLedger}
+	Load   = Action{"load", "NUMBER|NaN|empty|down", "Set what the sandbox's stand-in for Prometheus answers, and show its URL", setLoad}
+)
 
 // Action is a one-off change to a running sandbox.
 type Action struct {
@@ -31,18 +32,16 @@ type doFunc func(ctx context.Context, r *rig.Rig, target string) (report string,
 // Actions lists the changes that `skein-sandbox fault` offers.
 func Actions() []Action {
 	const instance = "INSTANCE"
-	status := func(to string) func(*rig.Rig, int) error {
-		return func(r *rig.Rig, id int) error { return r.Linode.SetStatus(id, to) }
-	}
 	return []Action{
 		{"clear", "", "End every API fault", clearFaults},
 		{"delete", instance, "Delete an instance behind Skein's back",
 			onInstance("Deleted", func(r *rig.Rig, id int) error { return r.Linode.DeleteInstance(id) })},
 		{"untag", instance, "Remove all tags from an instance",
 			onInstance("Untagged", func(r *rig.Rig, id int) error { return r.Linode.SetTags(id) })},
-		{"power-off", instance, "Power an instance off", onInstance("Powered off", status(linodesim.StatusOffline))},
-		{"power-on", instance, "Power an instance on, ending any maintenance", onInstance("Powered on", powerOn)},
-		{"maintenance", instance, "Stop an instance for host maintenance", onInstance("Began maintenance of", beginMaintenance)},
+		{"power-off", instance, "Power an instance off",
+			onInstance("Powered off", func(r *rig.Rig, id int) error { return r.Linode.SetStatus(id, linodesim.StatusOffline) })},
+		{"power-on", instance, "Power an instance on, ending any maintenance", onInstance("Powered on", maintain("", linodesim.StatusRunning))},
+		{"maintenance", instance, "Stop an instance for host maintenance", onInstance("Began maintenance of", maintain(linodesim.MaintenanceStarted, "stopped"))},
 		{"kill-agent", instance, "Kill an instance's agent",
 			onInstance("Killed the agent of", onAgent(func(a *rig.Agent) error { a.Kill(); return nil }))},
 		{"start-agent", instance, "Start an instance's agent again", onInstance("Started the agent of", onAgent((*rig.Agent).Start))},
@@ -62,18 +61,16 @@ func perform(ctx context.Context, r *rig.Rig, request Request) (string, error) {
 		r.Linode.Inject(*f)
 		return fmt.Sprintf("Injected %s. End it with: skein-sandbox fault clear", f.Kind), nil
 	}
-	if request.Action == ShowLedger {
-		return describeLedger(r.Linode), nil
-	}
-	if request.Action == SetLoad {
-		return fmt.Sprintf("The load is %s, for any query of a prometheus metric with url: %s", request.Target, r.LoadURL), r.Load.Set(request.Target)
-	}
-	for _, action := range Actions() {
+	for _, action := range append(Actions(), Ledger, Load) {
 		if action.Name == request.Action {
 			return action.do(ctx, r, request.Target)
 		}
 	}
 	return "", fmt.Errorf("unknown action %q", request.Action)
+}
+
+func setLoad(_ context.Context, r *rig.Rig, load string) (string, error) {
+	return fmt.Sprintf("The load is %s, for any query of a prometheus metric with url: %s", load, r.LoadURL), r.Load.Set(load)
 }
 
 func clearFaults(_ context.Context, r *rig.Rig, _ string) (string, error) {
@@ -92,18 +89,11 @@ func addInstance(_ context.Context, r *rig.Rig, tag string) (string, error) {
 	return fmt.Sprintf("Added linode://%d.", r.Linode.AddInstance(linodesim.Instance{Tags: []string{tag}}).ID), nil
 }
 
-func powerOn(r *rig.Rig, id int) error {
-	if err := r.Linode.SetMaintenance(id, ""); err != nil {
-		return err
+// maintain sets the status of an instance's maintenance, and then its own.
+func maintain(maintenance, status string) func(*rig.Rig, int) error {
+	return func(r *rig.Rig, id int) error {
+		return cmp.Or(r.Linode.SetMaintenance(id, maintenance), r.Linode.SetStatus(id, status))
 	}
-	return r.Linode.SetStatus(id, linodesim.StatusRunning)
-}
-
-func beginMaintenance(r *rig.Rig, id int) error {
-	if err := r.Linode.SetMaintenance(id, linodesim.MaintenanceStarted); err != nil {
-		return err
-	}
-	return r.Linode.SetStatus(id, "stopped")
 }
 
 func onInstance(done string, change func(*rig.Rig, int) error) doFunc {
@@ -170,16 +160,16 @@ func startServer(ctx context.Context, r *rig.Rig, name string) (string, error) {
 	return fmt.Sprintf("Started %s.", s.Name), s.Start(ctx)
 }
 
-func describeLedger(sim *linodesim.Sim) string {
+func describeLedger(_ context.Context, r *rig.Rig, _ string) (string, error) {
 	var out strings.Builder
 	table := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "ID\tLABEL\tSTATUS\tREGION\tADDRESS\tTAGS")
-	for _, in := range sim.Instances() {
+	for _, in := range r.Linode.Instances() {
 		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%s\n", in.ID, in.Label, in.Status, in.Region, in.PublicIPv4, text.Line(strings.Join(in.Tags, ","), 200))
 	}
 	_ = table.Flush() // a Builder cannot fail
-	l := sim.Ledger()
+	l := r.Linode.Ledger()
 	fmt.Fprintf(&out, "\n%d created, %d deleted, at most %d at once; %d API calls, %d of them rate limited",
 		len(l.Creates), len(l.Deletes), l.Peak, len(l.Calls), l.RateLimited)
-	return out.String()
+	return out.String(), nil
 }
