@@ -16,6 +16,7 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/manifest"
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
@@ -31,6 +32,7 @@ type app struct {
 	yes        bool
 	wait       bool
 	timeout    duration
+	options    v1.ActionRequest
 	// deadline is when the timeout ends, counted from the first wait.
 	deadline time.Time
 

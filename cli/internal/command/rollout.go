@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -20,18 +21,18 @@ func (a *app) rollout() *cobra.Command {
 			verb: v1.ActionPause, kinds: ownerKinds,
 			help:    "Pause a rollout\n\nScaling, and the replacement of unhealthy machines, continue.",
 			example: "  skein rollout pause deployment/web",
-		}, new(v1.ActionRequest)),
-		a.waiting(a.action(action{
-			verb: v1.ActionResume, kinds: ownerKinds,
+		}),
+		a.action(action{
+			verb: v1.ActionResume, kinds: ownerKinds, waits: true,
 			help:    "Continue a rollout after a pause, a canary or a stall",
 			example: "  skein rollout resume deployment/web --wait",
-		}, new(v1.ActionRequest))),
-		a.waiting(a.action(action{
-			verb: v1.ActionRestart, kinds: ownerKinds,
+		}),
+		a.action(action{
+			verb: v1.ActionRestart, kinds: ownerKinds, waits: true,
 			help:     "Replace every machine with a new one, within the budgets",
 			example:  "  skein rollout restart pool/web --wait",
 			question: "This replaces every machine of %s. Restart?",
-		}, new(v1.ActionRequest))))
+		}))
 }
 
 func (a *app) rolloutStatus() *cobra.Command {
@@ -51,10 +52,7 @@ through a pause. With -o json or yaml it prints the object at the end.`, `
 		if o, err = a.objects(ref.Kind).Stale().Get(ctx, ref.Name); err == nil {
 			err = a.encode(o)
 		}
-		if outcome != nil {
-			return outcome
-		}
-		return err
+		return cmp.Or(outcome, err)
 	})))
 }
 
@@ -70,13 +68,12 @@ func (a *app) rolloutHistory() *cobra.Command {
 }
 
 func (a *app) rolloutUndo() *cobra.Command {
-	options := new(v1.ActionRequest)
 	cmd := a.action(action{
-		verb: v1.ActionUndo, kinds: append(slices.Clone(ownerKinds), v1.KindSecret),
+		verb: v1.ActionUndo, kinds: append(slices.Clone(ownerKinds), v1.KindSecret), waits: true,
 		help:     "Return to an earlier revision, or to a Secret's earlier value\n\nIt restores the class and the bundle as that revision pinned them. A Secret\ngets the value that last rolled out before its current one. Change your\nmanifest too, or its next apply rolls forward again.",
 		example:  "  skein rollout undo deployment/web\n  skein rollout undo deployment/web --to-revision 3 --wait\n  skein rollout undo secret/db --wait",
 		question: "This may replace the machines of %s. Undo?",
-	}, options)
-	cmd.Flags().Int64Var(&options.ToRevision, "to-revision", 0, "the `number` of the revision; by default, the one before")
-	return a.waiting(cmd)
+	})
+	cmd.Flags().Int64Var(&a.options.ToRevision, "to-revision", 0, "the `number` of the revision; by default, the one before")
+	return cmd
 }

@@ -104,8 +104,8 @@ plan --detailed-exitcode exit 2.`
 	}
 	section("Declare", a.validate(), a.plan(), a.apply(), a.scale(), a.autoscale(), a.delete(), a.create(), a.edit(), a.label(), a.annotate())
 	section("Inspect", a.status(), a.ui(), a.get(), a.describe(), a.explain(), a.waitFor(), a.events(), a.logs(), a.inventory(), a.doctor())
-	section("Roll out", a.rollout(), a.dryRun(), a.converge())
-	section("Maintain machines", a.exec(), a.ssh(), a.reboot(), a.agents(), a.replace(), a.standby(), a.activate(), a.protect(true), a.protect(false), a.adopt(), a.release())
+	section("Roll out", a.rollout(), a.dryRun(), a.action(convergeAction))
+	section("Maintain machines", a.exec(), a.ssh(), a.reboot(), a.agents(), a.action(replaceAction), a.action(standbyAction), a.action(activateAction), a.protect(true), a.protect(false), a.adopt(), a.action(releaseAction))
 	section("Administer", a.cluster(), a.user(), a.whoAmI(), a.audit(), a.notifier())
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {

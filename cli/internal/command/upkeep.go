@@ -19,7 +19,6 @@ import (
 )
 
 func (a *app) reboot() *cobra.Command {
-	var options v1.ActionRequest
 	cmd := a.onObject(fleetKinds, "reboot KIND/NAME", `Drain and reboot machines, within the budget
 
 Each machine is drained, rebooted by Linode and returned to service, and counts
@@ -28,20 +27,19 @@ reboots. With maxUnavailable 0, an extra machine stands in meanwhile.`, `
   skein reboot deployment/web --wait
   skein reboot deployment/web --cancel
   skein reboot machine/web-x7k2p --force`, func(ctx context.Context, ref v1.Ref) error {
-		if !options.Cancel {
+		if !a.options.Cancel {
 			if err := a.confirm(ctx, "Reboot %s?", ref); err != nil {
 				return err
 			}
 		}
-		return a.orderUpkeep(ctx, v1.ActionReboot, v1.ChoreReboot, options, ref)
+		return a.orderUpkeep(ctx, v1.ActionReboot, v1.ChoreReboot, ref)
 	})
-	cmd.Flags().BoolVar(&options.Cancel, "cancel", false, "start no more reboots; a machine that has not come back is then treated as unhealthy")
-	cmd.Flags().BoolVar(&options.Force, "force", false, "reboot one machine now, without a drain, and ignoring the budget")
+	cmd.Flags().BoolVar(&a.options.Cancel, "cancel", false, "start no more reboots; a machine that has not come back is then treated as unhealthy")
+	cmd.Flags().BoolVar(&a.options.Force, "force", false, "reboot one machine now, without a drain, and ignoring the budget")
 	return a.waiting(a.asking(cmd))
 }
 
 func (a *app) agents() *cobra.Command {
-	var options v1.ActionRequest
 	upgrade := newCommand("upgrade [KIND/NAME]", `Install the servers' agent package on machines, within the budget
 
 Workloads keep running. If a new agent does not connect, its machine puts the
@@ -54,7 +52,7 @@ fleet. It exits 1 if it has to skip a machine.`, `
 			if err != nil {
 				return err
 			}
-			return a.withNearest(ctx, ref, a.orderUpkeep(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, options, ref))
+			return a.withNearest(ctx, ref, a.orderUpkeep(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, ref))
 		}
 		owners, err := a.listAll(ctx, ownerKinds, client.Selector{}, false)
 		if err != nil {
@@ -69,25 +67,25 @@ fleet. It exits 1 if it has to skip a machine.`, `
 		if len(fleets) == 0 {
 			a.log.Printf("There are no fleets.\n")
 		}
-		return a.orderUpkeep(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, options, fleets...)
+		return a.orderUpkeep(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, fleets...)
 	}))
 	upgrade.ValidArgsFunction = a.completeObjects(fleetKinds)
-	upgrade.Flags().BoolVar(&options.Cancel, "cancel", false, "start no more upgrades")
+	upgrade.Flags().BoolVar(&a.options.Cancel, "cancel", false, "start no more upgrades")
 	return group("agents", "Upgrade the machines' agents", "  skein agents upgrade --wait", a.waiting(upgrade))
 }
 
 // orderUpkeep orders a chore on each target, and then waits for each.
-func (a *app) orderUpkeep(ctx context.Context, verb v1.Action, chore v1.Chore, options v1.ActionRequest, targets ...v1.Ref) error {
+func (a *app) orderUpkeep(ctx context.Context, verb v1.Action, chore v1.Chore, targets ...v1.Ref) error {
 	var goals []*choreGoal
 	var skipped []string
 	for _, target := range targets {
-		result, err := a.objects(target.Kind).Act(ctx, target.Name, verb, options)
+		result, err := a.objects(target.Kind).Act(ctx, target.Name, verb, a.options)
 		if err != nil {
 			return err
 		}
 		a.out.Printf("%s\n", result.Message)
 		skipped = append(skipped, result.Skipped...)
-		goals = append(goals, &choreGoal{chore: chore, target: target, fleet: result.Owner.Ref, cancelling: options.Cancel, before: map[string]string{}})
+		goals = append(goals, &choreGoal{chore: chore, target: target, fleet: result.Owner.Ref, cancelling: a.options.Cancel, before: map[string]string{}})
 	}
 	var failures []error
 	if len(skipped) > 0 {
