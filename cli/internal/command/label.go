@@ -15,59 +15,58 @@ import (
 
 func (a *app) label() *cobra.Command {
 	var overwrite bool
-	cmd := newCommand("label KIND/NAME KEY=VALUE|KEY-...", `Set or remove labels
+	cmd := a.onKeyValues("label KIND/NAME KEY=VALUE|KEY-...", `Set or remove labels
 
 KEY- removes a label. The next apply gives the object its manifest's labels again.`, `
   skein label deployment/web app=shop
-  skein label secret/db app=blog tier- --overwrite`, between(2, many), func(ctx context.Context, args []string) error {
-		ref, labels, err := parseKeyValues(args)
-		if err != nil {
-			return err
-		}
-		if err := a.connect(); err != nil {
-			return err
-		}
+  skein label secret/db app=blog tier- --overwrite`, func(ctx context.Context, ref v1.Ref, labels map[string]*string) error {
 		live, err := a.objects(ref.Kind).Get(ctx, ref.Name)
 		if err != nil {
-			return a.withNearest(ctx, ref, err)
+			return err
 		}
 		for _, key := range slices.Sorted(maps.Keys(labels)) {
 			if old, has := live.GetLabels()[key]; has && labels[key] != nil && *labels[key] != old && !overwrite {
 				return fmt.Errorf("%s already has %s=%s; add --overwrite to change it", ref, key, old)
 			}
 		}
-		if _, err := a.objects(ref.Kind).Patch(ctx, ref.Name, map[string]map[string]map[string]*string{"metadata": {"labels": labels}}); err != nil {
-			return err
-		}
-		a.out.Printf("%s labeled\n", ref)
-		return nil
+		return a.patch(ctx, ref, "metadata", "labels", labels, "labeled")
 	})
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "change a label that has another value")
-	cmd.ValidArgsFunction = a.completeObjects(allKinds)
 	return cmd
 }
 
 func (a *app) annotate() *cobra.Command {
-	cmd := newCommand("annotate KIND/NAME KEY=VALUE|KEY-...", `Set or remove annotations, such as delete hooks
+	return a.onKeyValues("annotate KIND/NAME KEY=VALUE|KEY-...", `Set or remove annotations, such as delete hooks
 
 A machine's delete waits before the drain while it has an annotation under
 pre-drain.hook.skein.dev/, and after the drain while it has one under
 pre-terminate.hook.skein.dev/. KEY- removes an annotation.`, `
   skein annotate machine/web-x7k2p pre-terminate.hook.skein.dev/backup=ops
-  skein annotate machine/web-x7k2p pre-terminate.hook.skein.dev/backup-`, between(2, many), func(ctx context.Context, args []string) error {
-		ref, annotations, err := parseKeyValues(args)
+  skein annotate machine/web-x7k2p pre-terminate.hook.skein.dev/backup-`, func(ctx context.Context, ref v1.Ref, annotations map[string]*string) error {
+		return a.patch(ctx, ref, "metadata", "annotations", annotations, "annotated")
+	})
+}
+
+// patch sets one field of an object's metadata or spec, and says what was done.
+func (a *app) patch(ctx context.Context, ref v1.Ref, part, field string, value any, done string) error {
+	_, err := a.objects(ref.Kind).Patch(ctx, ref.Name, map[string]map[string]any{part: {field: value}})
+	if err == nil {
+		a.out.Printf("%s %s\n", ref, done)
+	}
+	return err
+}
+
+// onKeyValues makes a command that takes one object, and keys to set or remove.
+func (a *app) onKeyValues(use, help, example string, run func(context.Context, v1.Ref, map[string]*string) error) *cobra.Command {
+	cmd := newCommand(use, help, example, between(2, many), func(ctx context.Context, args []string) error {
+		ref, values, err := parseKeyValues(args)
 		if err != nil {
 			return err
 		}
 		if err := a.connect(); err != nil {
 			return err
 		}
-		patch := map[string]map[string]map[string]*string{"metadata": {"annotations": annotations}}
-		if _, err := a.objects(ref.Kind).Patch(ctx, ref.Name, patch); err != nil {
-			return a.withNearest(ctx, ref, err)
-		}
-		a.out.Printf("%s annotated\n", ref)
-		return nil
+		return a.withNearest(ctx, ref, run(ctx, ref, values))
 	})
 	cmd.ValidArgsFunction = a.completeObjects(allKinds)
 	return cmd
@@ -105,10 +104,6 @@ func (a *app) protect(on bool) *cobra.Command {
 		verb, help = "protect", "Protect a machine from automatic removal\n\nA scale-down, rollout or health check that needs to remove it waits instead."
 	}
 	return a.onObject(machineKinds, verb+" machine/NAME", help, "  skein "+verb+" machine/web-x7k2p", func(ctx context.Context, ref v1.Ref) error {
-		if _, err := a.objects(ref.Kind).Patch(ctx, ref.Name, map[string]map[string]bool{"spec": {"protected": on}}); err != nil {
-			return err
-		}
-		a.out.Printf("%s %sed\n", ref, verb)
-		return nil
+		return a.patch(ctx, ref, "spec", "protected", on, verb+"ed")
 	})
 }
