@@ -49,10 +49,7 @@ or an analysis. With --until canary it returns once each canary is in place.`, `
 		if maxDeletes.set {
 			c.request.MaxDeletes = new(int(maxDeletes.value))
 		}
-		if err := a.fillRequest(c, flags); err != nil {
-			return err
-		}
-		return a.applyChange(ctx, c)
+		return a.applyChange(ctx, c, flags)
 	})
 	flags.addTo(cmd)
 	a.until.addTo(cmd, "until", "wait, but only until this point; --wait alone means ready")
@@ -60,11 +57,8 @@ or an analysis. With --until canary it returns once each canary is in place.`, `
 	return a.asking(a.waiting(cmd))
 }
 
-func (a *app) applyChange(ctx context.Context, c *change) error {
-	if err := a.connect(); err != nil {
-		return err
-	}
-	if err := c.reuseBundles(ctx, a.client); err != nil {
+func (a *app) applyChange(ctx context.Context, c *change, flags requestFlags) error {
+	if err := a.fillRequest(ctx, c, flags); err != nil {
 		return err
 	}
 	if err := a.approve(ctx, c); err != nil {

@@ -33,9 +33,6 @@ operator has applied. Nothing is applied.`, `
   skein plan -f web.yaml
   skein plan -f fleet/ --prune -l app=shop -o markdown
   skein plan -f fleet/ --sample 5 --detailed-exitcode -o json`, func(ctx context.Context, c *change) error {
-		if err := a.fillRequest(c, options.requestFlags); err != nil {
-			return err
-		}
 		return a.planChange(ctx, c, options)
 	})
 	options.addTo(cmd)
@@ -46,10 +43,7 @@ operator has applied. Nothing is applied.`, `
 }
 
 func (a *app) planChange(ctx context.Context, c *change, options planOptions) error {
-	if err := a.connect(); err != nil {
-		return err
-	}
-	if err := c.reuseBundles(ctx, a.client); err != nil {
+	if err := a.fillRequest(ctx, c, options.requestFlags); err != nil {
 		return err
 	}
 	plan, err := a.client.Plan(ctx, c.request)

@@ -28,7 +28,8 @@ func (f *requestFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.message, "message", "", "`text` to show in the rollout's history; it starts no rollout")
 }
 
-func (a *app) fillRequest(c *change, f requestFlags) error {
+// fillRequest completes what apply and plan send, with the flags and with the digests that the cluster knows.
+func (a *app) fillRequest(ctx context.Context, c *change, f requestFlags) error {
 	selector, err := labels.Parse(f.selector)
 	switch {
 	case err != nil:
@@ -48,7 +49,10 @@ func (a *app) fillRequest(c *change, f requestFlags) error {
 	if len(unmatched) == len(c.Documents) {
 		a.warn(fmt.Sprintf("nothing in the files matches %s, so everything that does is pruned; the files have %.300s", selector, strings.Join(unmatched, ", ")))
 	}
-	return nil
+	if err := a.connect(); err != nil {
+		return err
+	}
+	return c.reuseBundles(ctx, a.client)
 }
 
 func (a *app) showPruned(pruned []v1.Pruned) {
