@@ -79,7 +79,7 @@ func (a *app) runConfig(ctx context.Context, spec v1.ConfigRunSpec, local packs)
 	if err != nil {
 		return nil, err
 	}
-	g := &runGoal{run}
+	g := &runGoal{watched{{Kind: v1.KindConfigRun, Name: run.Name}}, run}
 	err = a.follow(ctx, g)
 	return g.run, err
 }
@@ -153,17 +153,15 @@ func (a *app) showDiffs(diffs []v1.Output) {
 }
 
 // runGoal is reached when a ConfigRun is over.
-type runGoal struct{ run *v1.ConfigRun }
-
-func (g *runGoal) ref() v1.Ref  { return v1.Ref{Kind: v1.KindConfigRun, Name: g.run.Name} }
-func (g *runGoal) hint() string { return "skein describe " + g.ref().String() }
-
-func (g *runGoal) sources() map[string]client.Selector { return sourcesFor([]v1.Ref{g.ref()}) }
+type runGoal struct {
+	watched
+	run *v1.ConfigRun
+}
 
 func (g *runGoal) reached(seen mirror) (bool, error) {
-	run, ok := seen[g.ref()].(*v1.ConfigRun)
+	run, ok := seen[g.watched[0]].(*v1.ConfigRun)
 	if !ok {
-		return false, fmt.Errorf("%s was deleted before it ended", g.ref())
+		return false, fmt.Errorf("%s was deleted before it ended", g.watched[0])
 	}
 	g.run = run
 	return run.Status.CompletedAt != nil, nil

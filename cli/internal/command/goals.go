@@ -18,8 +18,12 @@ import (
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
-// sourcesFor watches refs. An owner's status sums up its machines' waits.
-func sourcesFor(refs []v1.Ref) map[string]client.Selector {
+// watched is the objects that a goal is about. An owner's status sums up its machines' waits.
+type watched []v1.Ref
+
+func (refs watched) hint() string { return "skein describe " + refs[0].String() }
+
+func (refs watched) sources() map[string]client.Selector {
 	sources := map[string]client.Selector{}
 	for _, ref := range refs {
 		selector := byName(ref.Name)
@@ -93,11 +97,11 @@ func (g readyGoal) hint() string {
 }
 
 func (g readyGoal) sources() map[string]client.Selector {
-	var refs []v1.Ref
+	var refs watched
 	for _, o := range g.owners {
 		refs = append(refs, o.Ref)
 	}
-	return sourcesFor(refs)
+	return refs.sources()
 }
 
 func (g readyGoal) reached(seen mirror) (bool, error) {
@@ -206,24 +210,20 @@ func notes(o v1.Object, now time.Time) []terminal.Note {
 
 // goneGoal is reached when deleted objects have left the API.
 type goneGoal struct {
-	refs []v1.Ref
+	watched
 	uids map[v1.Ref]types.UID
 	// peak is the most machines that each owner was seen with.
 	peak map[v1.Ref]int
 }
 
 func newGoneGoal(refs []v1.Ref) goneGoal {
-	return goneGoal{refs: refs, uids: map[v1.Ref]types.UID{}, peak: map[v1.Ref]int{}}
+	return goneGoal{watched: refs, uids: map[v1.Ref]types.UID{}, peak: map[v1.Ref]int{}}
 }
-
-func (g goneGoal) hint() string { return "skein describe " + g.refs[0].String() }
-
-func (g goneGoal) sources() map[string]client.Selector { return sourcesFor(g.refs) }
 
 // remaining leaves out an object that has been made again under the same name.
 func (g goneGoal) remaining(seen mirror) []v1.Object {
 	var left []v1.Object
-	for _, ref := range g.refs {
+	for _, ref := range g.watched {
 		o, ok := seen[ref]
 		if _, known := g.uids[ref]; !known {
 			g.uids[ref] = "gone"

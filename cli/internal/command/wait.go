@@ -122,20 +122,16 @@ func conditionTest(kind, status string) objectTest {
 
 // testGoal is reached when every object passes a test at once.
 type testGoal struct {
-	refs []v1.Ref
+	watched
 	what string
 	test objectTest
 }
 
-func (g testGoal) hint() string { return "skein describe " + g.refs[0].String() }
-
-func (g testGoal) sources() map[string]client.Selector { return sourcesFor(g.refs) }
-
 func (g testGoal) reached(seen mirror) (bool, error) {
-	if i := slices.IndexFunc(g.refs, func(ref v1.Ref) bool { return seen[ref] == nil }); i >= 0 && g.what != "create" {
-		return false, fmt.Errorf("%s does not exist; check the name, or first use --for create", g.refs[i])
+	if i := slices.IndexFunc(g.watched, func(ref v1.Ref) bool { return seen[ref] == nil }); i >= 0 && g.what != "create" {
+		return false, fmt.Errorf("%s does not exist; check the name, or first use --for create", g.watched[i])
 	}
-	for _, ref := range g.refs {
+	for _, ref := range g.watched {
 		if met, _, err := g.look(seen[ref]); !met || err != nil {
 			return false, err
 		}
@@ -154,7 +150,7 @@ func (g testGoal) look(o v1.Object) (bool, string, error) {
 }
 
 func (g testGoal) tasks(seen mirror, now time.Time) (tasks []terminal.Task) {
-	for _, ref := range g.refs {
+	for _, ref := range g.watched {
 		if met, found, _ := g.look(seen[ref]); !met {
 			tasks = append(tasks, terminal.Task{Name: ref.String(), Total: 1, Summary: found, Notes: notes(seen[ref], now)})
 		}
