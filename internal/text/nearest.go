@@ -1,6 +1,7 @@
 package text
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -20,4 +21,12 @@ func Nearest(word string, candidates []string) string {
 		}
 	}
 	return best
+}
+
+// Suggest offers the nearest candidate, in words that end a message. It is empty if none is close.
+func Suggest(word string, candidates []string) string {
+	if near := Nearest(word, candidates); near != "" {
+		return fmt.Sprintf("; did you mean %q?", near)
+	}
+	return ""
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/internal/limits"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -91,7 +92,7 @@ func (d *decoder) resource(kind string) (v1.Resource, bool) {
 		}
 	}
 	choices := "write one of " + strings.Join(kinds, ", ")
-	switch hint := suggest(kind, kinds); {
+	switch hint := text.Suggest(kind, kinds); {
 	case kind == "":
 		d.Required(path, choices)
 	case hint != "":

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -118,7 +119,7 @@ func (r *Report) domains(at *field.Path, spec *v1.MachinePoolSpec) []string {
 	for _, domain := range AtMost(r, at.Child("weights"), sortedKeys(spec.Weights), maxListed) {
 		at := at.Child("weights").Key(domain)
 		if !slices.Contains(regions, domain) {
-			r.Invalid(at, "%s is not in spec.failureDomains%s", quote(domain), suggest(domain, regions))
+			r.Invalid(at, "%s is not in spec.failureDomains%s", quote(domain), text.Suggest(domain, regions))
 		}
 		r.Between(at, int(spec.Weights[domain]), 1, maxWeight)
 	}

@@ -114,14 +114,7 @@ func OneOf[T ~string](r *Report, path *field.Path, value T, allowed ...T) {
 	for i, a := range allowed {
 		names[i] = string(a)
 	}
-	r.Invalid(path, "%s is not one of %s%s", quote(string(value)), strings.Join(names, ", "), suggest(string(value), names))
-}
-
-func suggest(word string, candidates []string) string {
-	if near := text.Nearest(word, candidates); near != "" {
-		return fmt.Sprintf("; did you mean %q?", near)
-	}
-	return ""
+	r.Invalid(path, "%s is not one of %s%s", quote(string(value)), strings.Join(names, ", "), text.Suggest(string(value), names))
 }
 
 func quote(s string) string { return fmt.Sprintf("%.80q", s) }

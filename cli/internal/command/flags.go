@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -25,7 +26,7 @@ func (c *choice) Type() string   { return strings.Join(c.allowed, "|") }
 
 func (c *choice) Set(value string) error {
 	if !slices.Contains(c.allowed, value) {
-		return fmt.Errorf("use one of %s%s", strings.Join(c.allowed, ", "), suggest(value, c.allowed))
+		return fmt.Errorf("use one of %s%s", strings.Join(c.allowed, ", "), text.Suggest(value, c.allowed))
 	}
 	c.value = value
 	return nil

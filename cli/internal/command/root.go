@@ -22,8 +22,13 @@ import (
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
-// errPending ends a command with exit code 2 and no message.
-var errPending = errors.New("changes are pending")
+// exitStatus ends the command with an exit code, and no message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// errPending says that changes are pending.
+const errPending = exitStatus(2)
 
 // Main runs the command with the process's arguments and returns its exit code.
 func Main() int {
@@ -50,11 +55,8 @@ func (a *app) run(ctx context.Context, args []string) int {
 	if a.out.Err() != nil {
 		err = fmt.Errorf("write the output: %w", a.out.Err())
 	}
-	switch {
-	case err == nil:
+	if err == nil {
 		return 0
-	case errors.Is(err, errPending):
-		return 2
 	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
@@ -151,7 +153,7 @@ func unknownCommand(parent *cobra.Command, name string) error {
 	for _, cmd := range parent.Commands() {
 		names = append(names, cmd.Name())
 	}
-	return usageError(parent, fmt.Errorf("unknown command %q%s", name, suggest(name, names)))
+	return usageError(parent, fmt.Errorf("unknown command %q%s", name, text.Suggest(name, names)))
 }
 
 func flagError(cmd *cobra.Command, err error) error {
@@ -162,7 +164,7 @@ func flagError(cmd *cobra.Command, err error) error {
 		var names []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
 		if unknown.GetSpecifiedShortnames() == "" {
-			err = fmt.Errorf("%w%s", err, suggest("--"+unknown.GetSpecifiedName(), names))
+			err = fmt.Errorf("%w%s", err, text.Suggest("--"+unknown.GetSpecifiedName(), names))
 		}
 	}
 	return usageError(cmd, err)
@@ -187,10 +189,3 @@ func between(low, high int) cobra.PositionalArgs {
 }
 
 const many = 1 << 20
-
-func suggest(word string, candidates []string) string {
-	if near := text.Nearest(word, candidates); near != "" {
-		return fmt.Sprintf("; did you mean %q?", near)
-	}
-	return ""
-}

@@ -14,11 +14,6 @@ import (
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
-// exitStatus ends the command with another program's exit code, and no message.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
-
 func (a *app) ssh() *cobra.Command {
 	var cmd *cobra.Command
 	kind, user := choice{value: "public", allowed: []string{"public", "private", "vpc", "ipv6"}}, ""

@@ -54,7 +54,7 @@ func (k kindSet) find(word string) (string, error) {
 			spellings = append(spellings, slices.DeleteFunc(slices.Clone(r.ShortNames), func(s string) bool { return len(s) < 4 })...)
 		}
 	}
-	if hint := suggest(word, spellings); hint != "" {
+	if hint := text.Suggest(word, spellings); hint != "" {
 		return "", fmt.Errorf("unknown kind %q%s", word, hint)
 	}
 	return "", fmt.Errorf("unknown kind %q; write KIND/NAME with one of: %s", word, strings.Join(k.names(), ", "))
@@ -167,5 +167,5 @@ func withNearestOf(ctx context.Context, name string, list func(context.Context) 
 	if !apierrors.IsNotFound(err) {
 		return err
 	}
-	return fmt.Errorf("%w%s", err, suggest(name, list(ctx)))
+	return fmt.Errorf("%w%s", err, text.Suggest(name, list(ctx)))
 }
