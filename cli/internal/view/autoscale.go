@@ -1,7 +1,9 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
@@ -16,15 +18,8 @@ func sizeLine(s *v1.AutoscaleStatus) terminal.Styled {
 
 // autoscaled explains the size of each fleet that sets its own.
 func autoscaled(p *terminal.Printer, owners []OwnerSummary) {
-	first := true
-	for _, o := range owners {
-		if o.Autoscale == nil {
-			continue
-		}
-		if first {
-			heading(p, "Autoscaling")
-		}
-		first = false
+	scaled := slices.DeleteFunc(slices.Clone(owners), func(o OwnerSummary) bool { return o.Autoscale == nil })
+	for _, o := range titled(p, "Autoscaling", scaled) {
 		p.Paragraph("  ", "    ", terminal.Sprintf("%s %s", o.Ref, sizeLine(o.Autoscale)))
 	}
 }
@@ -39,14 +34,11 @@ func describeAutoscale(p *terminal.Printer, o v1.Owner, now time.Time) {
 	if len(s.Metrics) > 0 {
 		t := p.Table("  ", "Metric", "Value", "Target", "Needs", "Missing")
 		for _, m := range s.Metrics {
-			value, needs, missing := table.None, table.None, table.None
+			value, needs := table.None, table.None
 			if m.Value != nil {
 				value, needs = autoscale.Number(*m.Value), fmt.Sprint(m.Needs)
 			}
-			if m.Missing != "" {
-				missing = m.Missing
-			}
-			t.Row(m.Name, value, autoscale.Number(m.Target), needs, missing)
+			t.Row(m.Name, value, autoscale.Number(m.Target), needs, cmp.Or(m.Missing, table.None))
 		}
 		t.Flush()
 	}

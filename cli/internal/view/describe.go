@@ -38,20 +38,14 @@ func Describe(p *terminal.Printer, d Description, now time.Time, wide bool) {
 		kind.sections(p, d, now, wide)
 	}
 	if _, isOwner := d.Object.(v1.Owner); !isOwner { // An owner has them in its own sections.
-		if len(Waits(d.Object)) > 0 {
-			heading(p, "Waiting")
-		}
-		for _, w := range Waits(d.Object) {
+		for _, w := range titled(p, "Waiting", Waits(d.Object)) {
 			wait(p, "  ", w, now)
 		}
 		if kind.Conditions != nil {
 			conditions(p, kind.Conditions(d.Object), now)
 		}
 	}
-	if len(d.Events) > 0 {
-		heading(p, "Recent events")
-	}
-	for _, e := range d.Events[max(0, len(d.Events)-limit(wide, 15)):] {
+	for _, e := range titled(p, "Recent events", d.Events[max(0, len(d.Events)-limit(wide, 15)):]) {
 		Event(p, "  ", e, now)
 	}
 }
@@ -124,10 +118,7 @@ func describeRun(p *terminal.Printer, d Description, _ time.Time, wide bool) {
 }
 
 func conditions(p *terminal.Printer, list []metav1.Condition, now time.Time) {
-	if len(list) > 0 {
-		heading(p, "Conditions")
-	}
-	for _, c := range list {
+	for _, c := range titled(p, "Conditions", list) {
 		why := c.Reason
 		if c.Message != "" {
 			why += ": " + c.Message
@@ -138,10 +129,7 @@ func conditions(p *terminal.Printer, list []metav1.Condition, now time.Time) {
 }
 
 func domains(p *terminal.Printer, list []v1.DomainStatus, now time.Time) {
-	if len(list) > 0 {
-		heading(p, "Failure domains")
-	}
-	for _, d := range list {
+	for _, d := range titled(p, "Failure domains", list) {
 		line := terminal.Sprintf("%s: share %d, wanted %d", d.Name, d.Share, d.Wanted)
 		if d.Spill != nil {
 			line = terminal.Sprintf("%s; short of capacity for %s: %s", line, table.Age(d.Spill.Since.Time, now), d.Spill.Message)
@@ -159,4 +147,14 @@ func MachineState(m *v1.Machine) string {
 		return "Ready"
 	}
 	return "NotReady"
+}
+
+func describeNotifier(p *terminal.Printer, d Description, now time.Time, _ bool) {
+	n := d.Object.(*v1.Notifier)
+	heading(p, "Last delivery")
+	if last := n.Status.LastDelivery; last != nil {
+		p.Printf("  %s ago: %s %s (%s)\n", table.Age(last.At.Time, now), last.Type, last.Reason, last.ID)
+	} else {
+		p.Printf("  none yet; try `skein notifier test %s`\n", n.Name)
+	}
 }

@@ -53,10 +53,7 @@ func slots(p *terminal.Printer, list []*v1.Slot, now time.Time, wide bool) {
 
 func describeSlot(p *terminal.Printer, d Description, _ time.Time, _ bool) {
 	s := d.Object.(*v1.Slot)
-	if len(s.Status.Volumes) > 0 {
-		heading(p, "Volumes")
-	}
-	for _, v := range s.Status.Volumes {
+	for _, v := range titled(p, "Volumes", s.Status.Volumes) {
 		facts := []string{"not made yet"}
 		switch {
 		case v.Missing:

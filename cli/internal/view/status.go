@@ -209,10 +209,7 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 	autoscaled(p, f.Owners)
 	slots(p, f.Slots, now, wide)
 	for _, o := range f.Owners {
-		if len(o.Waiting) > 0 {
-			heading(p, o.String()+" is waiting")
-		}
-		for _, w := range o.Waiting {
+		for _, w := range titled(p, o.String()+" is waiting", o.Waiting) {
 			wait(p, "  ", w, now)
 		}
 	}

@@ -80,6 +80,14 @@ func heading(p *terminal.Printer, title string) {
 	p.Printf("\n%s\n", p.Style(terminal.Heading, title))
 }
 
+// titled prints the heading of a list, unless the list is empty, and returns the list.
+func titled[T any](p *terminal.Printer, title string, list []T) []T {
+	if len(list) > 0 {
+		heading(p, title)
+	}
+	return list
+}
+
 // wait prints a wait's reason, its age and what ends it.
 func wait(p *terminal.Printer, indent string, w v1.Wait, now time.Time) {
 	tone := terminal.Caution
