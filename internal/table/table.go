@@ -117,6 +117,11 @@ func Analysing(o v1.Owner) bool {
 	return rollout != nil && rollout.Analysis != nil && rollout.Analysis.Verdict == v1.VerdictRunning && spec != nil && (spec.Paused == nil || !*spec.Paused)
 }
 
+// Region is where a machine runs.
+func Region(m *v1.Machine) string {
+	return cmp.Or(m.Spec.FailureDomain, linode(m.Spec.ProviderSpec).Region)
+}
+
 // Machine gives a machine's row.
 func Machine(o v1.Object, c Common) []Cell {
 	m := o.(*v1.Machine)
@@ -133,7 +138,7 @@ func Machine(o v1.Object, c Common) []Cell {
 	}
 	return []Cell{
 		c.Name, Plain("Phase", string(m.Status.Phase)), Plain("Ready", condition(v1.ConditionReady)),
-		Plain("Region", cmp.Or(m.Spec.FailureDomain, l.Region)), Plain("Address", m.Status.Instance.PublicIPv4), c.Age, Waiting(m.Status.Waiting),
+		Plain("Region", Region(m)), Plain("Address", m.Status.Instance.PublicIPv4), c.Age, Waiting(m.Status.Waiting),
 		Wide("Instance", m.Status.ProviderID), Wide("Type", m.Type()), Wide("Image", l.Image), Wide("Private-IP", m.Status.Instance.PrivateIP),
 		Wide("In-sync", condition(v1.ConditionConfigInSync)), Wide("Protected", strconv.FormatBool(m.Spec.Protected)), Wide("Agent", agent),
 		Wide("Slot", m.Labels[v1.LabelSlot]),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/skein-fleet/skein/cli/internal/live"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -23,7 +24,7 @@ an operator. With --follow and -o json, each batch of lines is one line of JSON.
 		if options.Follow {
 			return a.followLogs(ctx, ref.Name, options)
 		}
-		out, err := a.readLogs(ctx, ref.Name, options)
+		out, err := live.Logs(ctx, a.client, ref.Name, options.Unit)
 		if err != nil {
 			return err
 		}
@@ -41,18 +42,6 @@ an operator. With --follow and -o json, each batch of lines is one line of JSON.
 	cmd.Flags().BoolVarP(&options.Follow, "follow", "f", false, "go on printing lines as they come")
 	cmd.Flags().StringVarP(&options.Unit, "unit", "u", "", "read the journal of this systemd `unit`")
 	return a.reading(cmd)
-}
-
-func (a *app) readLogs(ctx context.Context, machine string, options client.LogOptions) (v1.Output, error) {
-	if options.Unit == "" {
-		return a.client.Logs(ctx, machine)
-	}
-	out := v1.Output{Machine: machine}
-	err := a.client.StreamLogs(ctx, machine, options, func(lines string) bool {
-		out.Text += lines
-		return true
-	})
-	return out, err
 }
 
 func (a *app) followLogs(ctx context.Context, machine string, options client.LogOptions) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/kinds"
+	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -123,7 +124,7 @@ func grid(s *live.Snapshot, o v1.Owner, machines []*v1.Machine) (rows []regionRo
 	byUrgency(machines)
 	regions := map[string]map[[2]string]*block{}
 	for _, m := range machines {
-		name, key := region(m), [2]string{m.Status.Revision.Instance, m.Status.Revision.InPlace}
+		name, key := table.Region(m), [2]string{m.Status.Revision.Instance, m.Status.Revision.InPlace}
 		if regions[name] == nil {
 			regions[name] = map[[2]string]*block{}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -91,7 +92,7 @@ func (d *Dashboard) machines(r *request) (page, error) {
 	seen := []map[string]bool{{}, {}, {}}
 	found := live.All(s, v1.KindMachine, func(m *v1.Machine) bool {
 		parent, _ := view.Parent(m)
-		values, keep := []string{s.FleetOf(parent).String(), view.MachineState(m), region(m)}, true
+		values, keep := []string{s.FleetOf(parent).String(), view.MachineState(m), table.Region(m)}, true
 		for i, f := range data.Filters {
 			seen[i][values[i]] = true
 			keep = keep && cmp.Or(query.Get(f.Name), values[i]) == values[i]

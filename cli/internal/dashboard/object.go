@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/client"
 )
 
 // named returns the object in the request's path.
@@ -112,14 +112,7 @@ func (d *Dashboard) logs(r *request) (page, error) {
 		return page{}, err
 	}
 	var out v1.Output
-	if data.Unit == "" {
-		out, data.Err = d.client.Logs(r.Context(), data.Name)
-	} else {
-		data.Err = d.client.StreamLogs(r.Context(), data.Name, client.LogOptions{Unit: data.Unit}, func(lines string) bool {
-			out.Text += lines
-			return true
-		})
-	}
+	out, data.Err = live.Logs(r.Context(), d.client, data.Name, data.Unit)
 	data.Text = printed(func(p *terminal.Printer) { p.Printf("%s", out.Text) })
 	p := page{Title: "Logs of " + data.Name, Section: "machines", template: "logs", Data: data}
 	if data.Unit == "" { // Each read of a journal starts a process on the machine.

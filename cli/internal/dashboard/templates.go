@@ -32,22 +32,15 @@ func parseTemplates(root string) *template.Template {
 		"phases":  view.PhaseLine,
 		"state":   view.MachineState,
 		"ref":     v1.RefOf,
-		"money":   money,
+		"money":   view.Money,
 		"tone":    tone,
 		"spans":   spans,
-		"region":  region,
+		"region":  table.Region,
 		"href":    href,
 		"healthy": healthy,
 		"few":     func(names []string) []string { return first(names, 4) },
 		"minus":   func(a, b int) int { return a - b },
 	}).ParseFS(files, "templates/*.html"))
-}
-
-func money(amount *float64) string {
-	if amount == nil {
-		return table.None
-	}
-	return view.Dollars(*amount)
 }
 
 // tone is the class of a state's colour and shape.
@@ -64,13 +57,6 @@ func tone(state string) string {
 }
 
 func healthy(c metav1.Condition) bool { return c.Status == metav1.ConditionTrue }
-
-func region(m *v1.Machine) string {
-	if l := m.Spec.ProviderSpec.Value; l != nil {
-		return cmp.Or(m.Spec.FailureDomain, l.Region)
-	}
-	return m.Spec.FailureDomain
-}
 
 // href is the path of an object's page, or empty if its kind has none.
 func href(ref v1.Ref) string {
@@ -121,8 +107,4 @@ func readAdvice(manual string) map[string]string {
 }
 
 // printed returns what the command would print.
-func printed(draw func(*terminal.Printer)) string {
-	var text strings.Builder
-	draw(terminal.New(&text))
-	return strings.TrimSpace(text.String())
-}
+func printed(draw func(*terminal.Printer)) string { return strings.TrimSpace(terminal.Capture(draw)) }

@@ -189,3 +189,16 @@ func (m *Mirror) Snapshot() *Snapshot {
 }
 
 func byName(a, b v1.Object) int { return cmp.Compare(a.GetName(), b.GetName()) }
+
+// Logs reads a unit's journal, or with no unit the agent's own output. Logs are not mirrored.
+func Logs(ctx context.Context, c *client.Client, machine, unit string) (v1.Output, error) {
+	if unit == "" {
+		return c.Logs(ctx, machine)
+	}
+	out := v1.Output{Machine: machine}
+	err := c.StreamLogs(ctx, machine, client.LogOptions{Unit: unit}, func(lines string) bool {
+		out.Text += lines
+		return true
+	})
+	return out, err
+}

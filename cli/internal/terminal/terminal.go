@@ -34,6 +34,13 @@ func New(w io.Writer) *Printer {
 	return p
 }
 
+// Capture returns what draw prints, without colour.
+func Capture(draw func(*Printer)) string {
+	var drawn strings.Builder
+	draw(New(&drawn))
+	return drawn.String()
+}
+
 // IsTerminal reports whether a stream is a terminal.
 func IsTerminal(stream any) bool {
 	f, ok := stream.(*os.File)
@@ -137,16 +144,15 @@ type Table struct {
 	rows    [][]string
 }
 
-// Table starts a table. With no headings it has no first row.
+// Table starts a table with its headings.
 func (p *Printer) Table(indent string, headings ...string) *Table {
 	t := &Table{printer: p, indent: indent}
-	if len(headings) > 0 {
-		var row []any
-		for _, heading := range headings {
-			row = append(row, p.Style(Faint, strings.ToUpper(heading)))
-		}
-		t.Row(row...)
+
+	var row []any
+	for _, heading := range headings {
+		row = append(row, p.Style(Faint, strings.ToUpper(heading)))
 	}
+	t.Row(row...)
 	return t
 }
 

@@ -62,9 +62,7 @@ func Markdown(p *terminal.Printer, plan v1.Plan, runs []*v1.ConfigRun, message s
 
 // codeBlock fences what draw prints, with more backticks than any run within it.
 func codeBlock(p *terminal.Printer, draw func(*terminal.Printer)) {
-	var drawn strings.Builder
-	draw(terminal.New(&drawn))
-	body := drawn.String()
+	body := terminal.Capture(draw)
 	if len(body) > markdownBlock {
 		cut := strings.LastIndexByte(body[:markdownBlock], '\n') + 1
 		body = body[:cut] + fmt.Sprintf("… and %d more lines; run skein plan to see them\n", strings.Count(body[cut:], "\n"))

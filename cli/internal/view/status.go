@@ -199,11 +199,7 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 	p.Printf("\n")
 	t := p.Table("", "Name", "Status", "Ready", "Up-to-date", "Drifted", "Monthly")
 	for _, o := range f.Owners {
-		cost := table.None
-		if o.MonthlyCost != nil {
-			cost = Dollars(*o.MonthlyCost)
-		}
-		t.Row(o.Ref, state(p, o.State), fmt.Sprintf("%d/%d", o.Ready, o.Desired), o.UpToDate, o.Drifted, cost)
+		t.Row(o.Ref, state(p, o.State), fmt.Sprintf("%d/%d", o.Ready, o.Desired), o.UpToDate, o.Drifted, Money(o.MonthlyCost))
 	}
 	t.Flush()
 	autoscaled(p, f.Owners)

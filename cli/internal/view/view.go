@@ -39,6 +39,14 @@ func Dollars(amount float64) string {
 	return fmt.Sprintf("$%.2f", amount)
 }
 
+// Money is Dollars for an amount that may be unknown.
+func Money(amount *float64) string {
+	if amount == nil {
+		return table.None
+	}
+	return Dollars(*amount)
+}
+
 // Desired returns an owner's declared size.
 func Desired(o v1.Owner) int {
 	if replicas := o.SetSpec().Replicas; replicas != nil {
