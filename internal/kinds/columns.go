@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/table"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -29,9 +30,6 @@ func Columns(kind string) (columns []metav1.TableColumnDefinition) {
 }
 
 // Row returns one cell for each of the columns of o's kind, safe to print.
-func Row(o v1.Object, now time.Time) (row []string) {
-	for _, c := range cells(o, now) {
-		row = append(row, cmp.Or(text.Line(c.Value, 500), table.None))
-	}
-	return row
+func Row(o v1.Object, now time.Time) []string {
+	return each.Map(cells(o, now), func(c table.Cell) string { return cmp.Or(text.Line(c.Value, 500), table.None) })
 }

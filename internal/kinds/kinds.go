@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/table"
 	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -102,13 +103,9 @@ func init() {
 }
 
 // Where names the kinds that keep accepts, in the order of v1.Resources.
-func Where(keep func(Kind) bool) (names []string) {
-	for _, r := range v1.Resources() {
-		if keep(Of(r.Kind)) {
-			names = append(names, r.Kind)
-		}
-	}
-	return names
+func Where(keep func(Kind) bool) []string {
+	names := each.Map(v1.Resources(), func(r v1.Resource) string { return r.Kind })
+	return each.Where(names, func(name string) bool { return keep(Of(name)) })
 }
 
 // Of returns the rules of a kind.

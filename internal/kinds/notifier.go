@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/table"
 	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -54,10 +55,7 @@ func notifierUses(o v1.Object) []Use {
 
 func notifierCells(o v1.Object, c table.Common) []table.Cell {
 	n := o.(*v1.Notifier)
-	var topics []string
-	for _, topic := range n.Spec.Events {
-		topics = append(topics, string(topic))
-	}
+	topics := each.Map(n.Spec.Events, func(topic v1.Topic) string { return string(topic) })
 	var delivered string
 	if last := n.Status.LastDelivery; last != nil {
 		delivered = table.Age(last.At.Time, c.Now)

@@ -3,6 +3,7 @@ package kinds
 import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -27,11 +28,8 @@ func secretAt(at *field.Path, key v1.SecretKey) Use {
 	return Use{Ref: v1.Ref{Kind: v1.KindSecret, Name: key.Name}, Key: key.Key, At: at}
 }
 
-func files(spec *v1.TemplateSpec) (uses []Use) {
-	for _, file := range secretkeys.Files(spec) {
-		uses = append(uses, secretAt(nil, v1.SecretKey{Name: file.Name, Key: file.Key}))
-	}
-	return uses
+func files(spec *v1.TemplateSpec) []Use {
+	return each.Map(secretkeys.Files(spec), func(f v1.SecretFile) Use { return secretAt(nil, v1.SecretKey{Name: f.Name, Key: f.Key}) })
 }
 
 // ownerUses is empty for a set or deployment below a fleet, since the fleet speaks for it.

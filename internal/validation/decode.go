@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/limits"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -85,12 +86,8 @@ func (d *decoder) resource(kind string) (v1.Resource, bool) {
 		d.Invalid(path, "unknown kind %s; did you mean %q?", quote(kind), resource.Kind)
 		return resource, false
 	}
-	var kinds []string
-	for _, r := range v1.Resources() {
-		if r.Declared {
-			kinds = append(kinds, r.Kind)
-		}
-	}
+	declared := each.Where(v1.Resources(), func(r v1.Resource) bool { return r.Declared })
+	kinds := each.Map(declared, func(r v1.Resource) string { return r.Kind })
 	choices := "write one of " + strings.Join(kinds, ", ")
 	switch hint := text.Suggest(kind, kinds); {
 	case kind == "":

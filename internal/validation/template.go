@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -42,13 +43,7 @@ func (r *Report) template(at *field.Path, t *v1.Template) {
 }
 
 func (r *Report) exactlyOne(at *field.Path, choices string, set ...bool) {
-	count := 0
-	for _, isSet := range set {
-		if isSet {
-			count++
-		}
-	}
-	switch {
+	switch count := each.Count(set, func(isSet bool) bool { return isSet }); {
 	case count == 0:
 		r.Required(at, "set one of "+choices)
 	case count > 1:

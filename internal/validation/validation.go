@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -110,10 +111,7 @@ func OneOf[T ~string](r *Report, path *field.Path, value T, allowed ...T) {
 	if slices.Contains(allowed, value) {
 		return
 	}
-	names := make([]string, len(allowed))
-	for i, a := range allowed {
-		names[i] = string(a)
-	}
+	names := each.Map(allowed, func(a T) string { return string(a) })
 	r.Invalid(path, "%s is not one of %s%s", quote(string(value)), strings.Join(names, ", "), text.Suggest(string(value), names))
 }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 const (
@@ -141,12 +143,8 @@ func (s *Sim) checkLogin(who Credential, spec Instance) reply {
 }
 
 func strongPassword(password string) bool {
-	classes := 0
-	for _, class := range []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit, unicode.IsPunct} {
-		if strings.ContainsFunc(password, class) {
-			classes++
-		}
-	}
+	all := []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit, unicode.IsPunct}
+	classes := each.Count(all, func(class func(rune) bool) bool { return strings.ContainsFunc(password, class) })
 	return len(password) >= 11 && len(password) <= 128 && classes >= 2
 }
 

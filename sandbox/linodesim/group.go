@@ -1,6 +1,10 @@
 package linodesim
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/skein-fleet/skein/internal/each"
+)
 
 const (
 	groupLimit = 5
@@ -23,11 +27,7 @@ type group struct {
 func (s *Sim) Groups() []Group {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var all []Group
-	for _, g := range s.groups {
-		all = append(all, g.Group)
-	}
-	return all
+	return each.Map(s.groups, func(g *group) Group { return g.Group })
 }
 
 func (s *Sim) findGroup(account string, id int) *group {

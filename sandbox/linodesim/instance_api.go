@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 func onInstance(handle func(*Sim, *request, *instance) reply) func(*Sim, *request) reply {
@@ -18,9 +20,7 @@ func onInstance(handle func(*Sim, *request, *instance) reply) func(*Sim, *reques
 
 func (s *Sim) listInstances(r *request) reply {
 	now := time.Now()
-	visible := slices.DeleteFunc(slices.Clone(s.instances), func(in *instance) bool {
-		return in.Account != r.who.Account || now.Before(in.listedFrom)
-	})
+	visible := each.Where(s.instances, func(in *instance) bool { return in.Account == r.who.Account && !now.Before(in.listedFrom) })
 	if s.opts.Switches.NewestFirst {
 		slices.Reverse(visible)
 	}
@@ -84,12 +84,7 @@ func (s *Sim) deleteInstance(r *request, in *instance) reply {
 }
 
 func (s *Sim) listMaintenance(r *request) reply {
-	var due []*instance
-	for _, in := range s.instances {
-		if in.maintenance != "" && in.Account == r.who.Account {
-			due = append(due, in)
-		}
-	}
+	due := each.Where(s.instances, func(in *instance) bool { return in.maintenance != "" && in.Account == r.who.Account })
 	return page(r, due, nil, func(in *instance) object {
 		when := time.Now()
 		if in.maintenance == MaintenancePending {

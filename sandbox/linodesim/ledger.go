@@ -3,6 +3,8 @@ package linodesim
 import (
 	"slices"
 	"time"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 // Ledger is what clients asked for and what really came of it. Instances that
@@ -38,13 +40,7 @@ type Change struct {
 
 // Count returns the number of calls of any of the given operations.
 func (l Ledger) Count(ops ...Op) int {
-	n := 0
-	for _, c := range l.Calls {
-		if slices.Contains(ops, c.Op) {
-			n++
-		}
-	}
-	return n
+	return each.Count(l.Calls, func(c Call) bool { return slices.Contains(ops, c.Op) })
 }
 
 // Ledger returns a copy of the ledger.

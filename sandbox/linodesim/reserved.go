@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 // ReservedIP is a public address that outlives the instances that have it.
@@ -17,11 +19,7 @@ type ReservedIP struct {
 func (s *Sim) ReservedIPs() []ReservedIP {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var all []ReservedIP
-	for _, ip := range s.kept.reserved {
-		all = append(all, *ip)
-	}
-	return all
+	return each.Map(s.kept.reserved, func(ip *ReservedIP) ReservedIP { return *ip })
 }
 
 // DeleteReservedIP gives an address up, with no call in the ledger.

@@ -3,6 +3,8 @@ package linodesim
 import (
 	"net/http"
 	"slices"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 // Op names an API operation, in faults and in the ledger.
@@ -97,11 +99,7 @@ func fleetEndpoints() []endpoint {
 
 // Ops lists every operation.
 func Ops() []Op {
-	var ops []Op
-	for _, e := range endpoints() {
-		ops = append(ops, e.op)
-	}
-	return slices.Compact(ops)
+	return slices.Compact(each.Map(endpoints(), func(e endpoint) Op { return e.op }))
 }
 
 func (s *Sim) route() {

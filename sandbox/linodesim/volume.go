@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 // The statuses of a volume.
@@ -49,11 +51,7 @@ type VolumeBackend interface {
 func (s *Sim) Volumes() []Volume {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var all []Volume
-	for _, v := range s.kept.volumes {
-		all = append(all, v.Volume)
-	}
-	return all
+	return each.Map(s.kept.volumes, func(v *volume) Volume { return v.Volume })
 }
 
 // AddVolume adds an active, unattached volume that no client created. Empty fields get defaults.

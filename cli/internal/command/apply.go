@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 func (a *app) validate() *cobra.Command {
@@ -16,12 +15,8 @@ It reports every mistake with its file, line and field. What depends on the
 cluster or on Linode, such as whether a region exists, is left to plan.`, `
   skein validate -f web.yaml
   skein validate -f fleet/`, func(_ context.Context, c *change) error {
-		var refs []v1.Ref
-		for _, d := range c.Documents {
-			refs = append(refs, v1.RefOf(d.Object))
-		}
-		return a.show(items(refs), func() {
-			for _, ref := range refs {
+		return a.show(items(c.Refs()), func() {
+			for _, ref := range c.Refs() {
 				a.out.Printf("%s is valid\n", ref)
 			}
 		})

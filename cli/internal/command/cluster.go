@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -74,11 +75,7 @@ func (a *app) clusterToken() *cobra.Command {
 
 func (a *app) serverNames(ctx context.Context) []string {
 	status, _ := a.client.Cluster(ctx)
-	var names []string
-	for _, s := range status.Servers {
-		names = append(names, s.Name)
-	}
-	return names
+	return each.Map(status.Servers, func(s v1.ServerStatus) string { return s.Name })
 }
 
 func (a *app) clusterRemove() *cobra.Command {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 func (a *app) completeObjects(k kindSet) cobra.CompletionFunc {
@@ -17,17 +19,12 @@ func (a *app) completeObjects(k kindSet) cobra.CompletionFunc {
 		} else if !slash && len(k) == 1 {
 			word, prefix = k[0], k.names()[0]+"/"
 		} else if !slash {
-			var options []string
-			for _, name := range k.names() {
-				options = append(options, name+"/")
-			}
+			options := each.Map(k.names(), func(name string) string { return name + "/" })
 			return withPrefix(options, typed), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 		}
 		var options []string
 		if kind, err := k.find(word); err == nil {
-			for _, name := range a.liveNames(cmd.Context(), kind) {
-				options = append(options, prefix+name)
-			}
+			options = each.Map(a.liveNames(cmd.Context(), kind), func(name string) string { return prefix + name })
 		}
 		return withPrefix(options, typed), cobra.ShellCompDirectiveNoFileComp
 	}

@@ -69,11 +69,7 @@ func (a *app) deleteTargets(ctx context.Context, args, files []string) ([]v1.Ref
 	if err != nil {
 		return nil, err
 	}
-	var refs []v1.Ref
-	for _, d := range set.Documents {
-		refs = append(refs, v1.RefOf(d.Object))
-	}
-	return refs, nil
+	return set.Refs(), nil
 }
 
 func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, force bool) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -67,10 +68,6 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 		}
 	}
 	list, err := client.For[*v1.Event](a.client).List(ctx, events)
-	for _, e := range list.Items {
-		if family[e.InvolvedObject] {
-			d.Events = append(d.Events, e)
-		}
-	}
+	d.Events = append(d.Events, each.Where(list.Items, func(e *v1.Event) bool { return family[e.InvolvedObject] })...)
 	return d, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/stdin"
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -121,15 +122,8 @@ func (a *app) runExec(ctx context.Context, target client.ExecTarget, request v1.
 
 // execFailure is nil only if every machine exited 0, and all that they printed was shown.
 func execFailure(results []v1.ExecResult) error {
-	failed, cut := 0, 0
-	for _, r := range results {
-		if !r.Succeeded() {
-			failed++
-		}
-		if r.Truncated {
-			cut++
-		}
-	}
+	failed := each.Count(results, func(r v1.ExecResult) bool { return !r.Succeeded() })
+	cut := each.Count(results, func(r v1.ExecResult) bool { return r.Truncated })
 	var problems []string
 	if failed > 0 {
 		problems = append(problems, fmt.Sprintf("%d of %s did not exit 0", failed, view.Count(len(results), "machine")))

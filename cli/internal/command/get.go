@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -53,10 +54,7 @@ With -o yaml, the output can be edited and applied.`, `
 		if len(args) > 0 || strings.Contains(typed, "/") {
 			return a.completeObjects(allKinds)(cmd, args, typed)
 		}
-		var plurals []string
-		for _, r := range v1.Resources() {
-			plurals = append(plurals, r.Plural)
-		}
+		plurals := each.Map(v1.Resources(), func(r v1.Resource) string { return r.Plural })
 		return withPrefix(plurals, typed), cobra.ShellCompDirectiveNoFileComp
 	}
 	cmd.Flags().StringVarP(&selector.Labels, "selector", "l", "", "select by `labels`, such as role=web")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -97,11 +98,7 @@ func (g readyGoal) hint() string {
 }
 
 func (g readyGoal) sources() map[string]client.Selector {
-	var refs watched
-	for _, o := range g.owners {
-		refs = append(refs, o.Ref)
-	}
-	return refs.sources()
+	return watched(each.Map(g.owners, func(o v1.OwnerGeneration) v1.Ref { return o.Ref })).sources()
 }
 
 func (g readyGoal) reached(seen mirror) (bool, error) {
@@ -201,11 +198,7 @@ func note(w v1.Wait, now time.Time) terminal.Note {
 }
 
 func notes(o v1.Object, now time.Time) []terminal.Note {
-	var list []terminal.Note
-	for _, w := range view.Waits(o) {
-		list = append(list, note(w, now))
-	}
-	return list
+	return each.Map(view.Waits(o), func(w v1.Wait) terminal.Note { return note(w, now) })
 }
 
 // goneGoal is reached when deleted objects have left the API.

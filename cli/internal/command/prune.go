@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/skein-fleet/skein/cli/internal/manifest"
 	"github.com/skein-fleet/skein/cli/internal/view"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -40,14 +40,8 @@ func (a *app) fillRequest(ctx context.Context, c *change, f requestFlags) error 
 		return errors.New("-l only says what --prune may delete; add --prune, or remove -l")
 	}
 	c.request.Prune, c.request.Message = f.selector, f.message
-	var unmatched []string
-	for _, d := range c.Documents {
-		if !selector.Matches(labels.Set(d.Object.GetLabels())) {
-			unmatched = append(unmatched, v1.RefOf(d.Object).String())
-		}
-	}
-	if len(unmatched) == len(c.Documents) {
-		a.warn(fmt.Sprintf("nothing in the files matches %s, so everything that does is pruned; the files have %.300s", selector, strings.Join(unmatched, ", ")))
+	if !slices.ContainsFunc(c.Documents, func(d *manifest.Document) bool { return selector.Matches(labels.Set(d.Object.GetLabels())) }) {
+		a.warn(fmt.Sprintf("nothing in the files matches %s, so everything that does is pruned; the files have %.300s", selector, view.Refs(c.Refs())))
 	}
 	if err := a.connect(); err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/internal/version"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -149,10 +150,7 @@ func group(use, help, example string, commands ...*cobra.Command) *cobra.Command
 }
 
 func unknownCommand(parent *cobra.Command, name string) error {
-	var names []string
-	for _, cmd := range parent.Commands() {
-		names = append(names, cmd.Name())
-	}
+	names := each.Map(parent.Commands(), (*cobra.Command).Name)
 	return usageError(parent, fmt.Errorf("unknown command %q%s", name, text.Suggest(name, names)))
 }
 

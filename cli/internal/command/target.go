@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -31,13 +32,7 @@ var (
 	fleetKinds            = slices.Concat(ownerKinds, machineKinds)
 )
 
-func (k kindSet) names() []string {
-	names := make([]string, len(k))
-	for i, kind := range k {
-		names[i] = strings.ToLower(kind)
-	}
-	return names
-}
+func (k kindSet) names() []string { return each.Map(k, strings.ToLower) }
 
 func (k kindSet) find(word string) (string, error) {
 	resource, ok := v1.FindResource(word)
@@ -48,11 +43,9 @@ func (k kindSet) find(word string) (string, error) {
 		return "", fmt.Errorf("this command does not take a %s; it takes: %s", strings.ToLower(resource.Kind), strings.Join(k.names(), ", "))
 	}
 	var spellings []string
-	for _, r := range v1.Resources() {
-		if slices.Contains(k, r.Kind) {
-			spellings = append(spellings, strings.ToLower(r.Kind), r.Plural)
-			spellings = append(spellings, slices.DeleteFunc(slices.Clone(r.ShortNames), func(s string) bool { return len(s) < 4 })...)
-		}
+	for _, r := range each.Map(k, kinds.Of) {
+		spellings = append(spellings, strings.ToLower(r.Kind), r.Plural)
+		spellings = append(spellings, each.Where(r.ShortNames, func(s string) bool { return len(s) >= 4 })...)
 	}
 	if hint := text.Suggest(word, spellings); hint != "" {
 		return "", fmt.Errorf("unknown kind %q%s", word, hint)
@@ -155,11 +148,7 @@ func (a *app) liveNames(ctx context.Context, kind string) []string {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	list, _ := a.objects(kind).Stale().List(ctx, client.Selector{})
-	var names []string
-	for _, o := range list.Items {
-		names = append(names, text.Line(o.GetName(), 253))
-	}
-	return names
+	return each.Map(list.Items, func(o v1.Object) string { return text.Line(o.GetName(), 253) })
 }
 
 // withNearestOf is withNearest for servers and users, which are not objects.

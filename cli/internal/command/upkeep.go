@@ -13,6 +13,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -58,16 +59,11 @@ fleet. It exits 1 if it has to skip a machine.`, `
 		if err != nil {
 			return err
 		}
-		var fleets []v1.Ref
-		for _, o := range owners {
-			if _, owned := view.Parent(o); !owned && o.GetDeletionTimestamp() == nil {
-				fleets = append(fleets, v1.RefOf(o))
-			}
-		}
+		fleets := each.Where(owners, func(o v1.Object) bool { return len(o.GetOwnerReferences()) == 0 && o.GetDeletionTimestamp() == nil })
 		if len(fleets) == 0 {
 			a.log.Printf("There are no fleets.\n")
 		}
-		return a.orderUpkeep(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, fleets...)
+		return a.orderUpkeep(ctx, v1.ActionUpgradeAgents, v1.ChoreUpgrade, each.Map(fleets, v1.RefOf)...)
 	}))
 	upgrade.ValidArgsFunction = a.completeObjects(fleetKinds)
 	upgrade.Flags().BoolVar(&a.options.Cancel, "cancel", false, "start no more upgrades")

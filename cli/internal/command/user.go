@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -115,11 +116,7 @@ func (a *app) userList() *cobra.Command {
 
 func (a *app) userNames(ctx context.Context) []string {
 	users, _ := a.client.Users(ctx)
-	var names []string
-	for _, u := range users {
-		names = append(names, u.Name)
-	}
-	return names
+	return each.Map(users, func(u v1.User) string { return u.Name })
 }
 
 func (a *app) userRevoke() *cobra.Command {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -61,7 +62,7 @@ gives up after 30s unless --timeout says otherwise.`, `
 	return a.timed(cmd)
 }
 
-func (a *app) waitTargets(ctx context.Context, args []string, selector string) (refs []v1.Ref, err error) {
+func (a *app) waitTargets(ctx context.Context, args []string, selector string) ([]v1.Ref, error) {
 	if selector == "" {
 		return allKinds.parse(args)
 	}
@@ -70,10 +71,7 @@ func (a *app) waitTargets(ctx context.Context, args []string, selector string) (
 		return nil, cmp.Or(err, errors.New("give names or a selector, not both"))
 	}
 	list, err := a.objects(ref.Kind).List(ctx, client.Selector{Labels: selector})
-	for _, o := range list.Items {
-		refs = append(refs, v1.RefOf(o))
-	}
-	return refs, err
+	return each.Map(list.Items, v1.RefOf), err
 }
 
 // objectTest reports whether an object is as wanted, and says how it is.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -38,7 +39,7 @@ func (d *Dashboard) cluster(r *request) (page, error) {
 	return page{Title: "Cluster", Section: "cluster", Refresh: fromMirror, template: "cluster", Data: data}, nil
 }
 
-func readBudgets(metrics string) (list []budget) {
+func readBudgets(metrics string) []budget {
 	read := func(name string) map[string]float64 {
 		values := map[string]float64{}
 		for line := range strings.Lines(metrics) {
@@ -51,10 +52,7 @@ func readBudgets(metrics string) (list []budget) {
 		return values
 	}
 	limits, remaining := read("skein_linode_rate_limit"), read("skein_linode_rate_remaining")
-	for _, calls := range slices.Sorted(maps.Keys(limits)) {
-		list = append(list, budget{calls, remaining[calls], limits[calls]})
-	}
-	return list
+	return each.Map(slices.Sorted(maps.Keys(limits)), func(calls string) budget { return budget{calls, remaining[calls], limits[calls]} })
 }
 
 // strays does not refresh, since each look spends calls to Linode.

@@ -13,6 +13,7 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -181,10 +182,7 @@ func states(machines []*v1.Machine) string {
 	for _, m := range machines {
 		counts[view.MachineState(m)]++
 	}
-	var parts []string
-	for _, state := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, fmt.Sprint(counts[state], " ", state))
-	}
+	parts := each.Map(slices.Sorted(maps.Keys(counts)), func(state string) string { return fmt.Sprint(counts[state], " ", state) })
 	return strings.Join(parts, ", ")
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -41,11 +42,7 @@ func (d *Dashboard) overview(r *request) (page, error) {
 		rows = append(rows, fleetRow{o, s.Get(o.Ref).(v1.Owner).OwnerStatus().Rollout != nil})
 	}
 	data.Fleets, data.Pager = paged(rows, r.URL)
-	for _, server := range s.Cluster.Servers {
-		if server.Healthy {
-			data.Healthy++
-		}
-	}
+	data.Healthy = each.Count(s.Cluster.Servers, func(server v1.ServerStatus) bool { return server.Healthy })
 	data.Retained = live.All(s, v1.KindSlot, func(slot *v1.Slot) bool { return slot.Spec.Retained })
 	data.Events = first(s.Events(func(e *v1.Event) bool { return e.User == "" }), 6)
 	return page{Title: "Overview", Section: "overview", Refresh: fromMirror, template: "overview", Data: data}, nil
@@ -105,26 +102,17 @@ func (d *Dashboard) machines(r *request) (page, error) {
 		delete(seen[i], "")
 		data.Filters[i].Chosen, data.Filters[i].Options = chosen, slices.Sorted(maps.Keys(seen[i]))
 	}
-	for _, o := range s.Status.Owners {
-		if data.Search != "" && matches(data.Search, o.String()) {
-			data.Fleets = append(data.Fleets, o)
-		}
-	}
+	data.Fleets = each.Where(s.Status.Owners, func(o view.OwnerSummary) bool { return data.Search != "" && matches(data.Search, o.String()) })
 	byUrgency(found)
 	found, data.Pager = paged(found, r.URL)
-	for _, m := range found {
-		data.Machines = append(data.Machines, machineRow{m, s.FleetOf(v1.RefOf(m))})
-	}
+	data.Machines = each.Map(found, func(m *v1.Machine) machineRow { return machineRow{m, s.FleetOf(v1.RefOf(m))} })
 	return page{Title: "Machines", Section: "machines", Refresh: fromMirror, template: "machines", Data: data}, nil
 }
 
 func searchable(m *v1.Machine) []string {
 	i := m.Status.Instance
 	fields := []string{m.Name, m.Type(), m.Status.ProviderID, i.Label, i.PublicIPv4, i.PrivateIP, i.VPCAddress, i.IPv6, labels.Set(m.Labels).String()}
-	for _, w := range m.Status.Waiting {
-		fields = append(fields, w.Reason)
-	}
-	return fields
+	return append(fields, each.Map(m.Status.Waiting, func(w v1.Wait) string { return w.Reason })...)
 }
 
 type eventsData struct {

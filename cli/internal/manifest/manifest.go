@@ -13,6 +13,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -57,10 +58,7 @@ type Problems []Problem
 
 func (ps Problems) Error() string {
 	const shown = 200
-	var lines []string
-	for _, p := range ps[:min(len(ps), shown)] {
-		lines = append(lines, p.Error())
-	}
+	lines := each.Map(ps[:min(len(ps), shown)], Problem.Error)
 	if len(ps) > shown {
 		lines = append(lines, fmt.Sprintf("and %d more", len(ps)-shown))
 	}
@@ -122,4 +120,9 @@ func (s *Set) Locate(err error) error {
 		return err
 	}
 	return problems
+}
+
+// Refs names the objects, in the order in which they were read.
+func (s *Set) Refs() []v1.Ref {
+	return each.Map(s.Documents, func(d *Document) v1.Ref { return v1.RefOf(d.Object) })
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/schema"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -46,9 +47,7 @@ func ParseOverride(arg string) (Override, error) {
 	if path = strings.TrimPrefix(path, "."); !overridePath.MatchString(path) {
 		return o, o.problem(errors.New("write the path as in spec.template.spec.readiness[0].http.port"))
 	}
-	for _, match := range pathSegment.FindAllStringSubmatch(path, -1) {
-		o.path = append(o.path, match[1]+match[2])
-	}
+	o.path = each.Map(pathSegment.FindAllStringSubmatch(path, -1), func(match []string) string { return match[1] + match[2] })
 	switch {
 	case slices.Contains([]string{"apiVersion", "kind", "status"}, o.path[0]):
 		return o, o.problem(errors.New(o.path[0] + " cannot be set"))

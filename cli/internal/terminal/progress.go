@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 const barWidth = 16
@@ -99,11 +101,8 @@ func wrap(s Styled, indent string, width int) []string {
 func (g *Progress) log(tasks []Task) {
 	shown := map[Styled]bool{}
 	for _, task := range tasks {
-		texts := []string{task.Summary}
-		for _, note := range task.Notes {
-			texts = append(texts, note.Text)
-		}
-		for _, text := range texts {
+		notes := each.Map(task.Notes, func(note Note) string { return note.Text })
+		for _, text := range append([]string{task.Summary}, notes...) {
 			line := Sprintf("%s: %s\n", task.Name, text)
 			if !g.last[line] {
 				g.printer.write(time.Now().Format(time.TimeOnly) + " " + string(line))

@@ -13,6 +13,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -148,11 +149,7 @@ type Table struct {
 func (p *Printer) Table(indent string, headings ...string) *Table {
 	t := &Table{printer: p, indent: indent}
 
-	var row []any
-	for _, heading := range headings {
-		row = append(row, p.Style(Faint, strings.ToUpper(heading)))
-	}
-	t.Row(row...)
+	t.Row(each.Map(headings, func(heading string) any { return p.Style(Faint, strings.ToUpper(heading)) })...)
 	return t
 }
 

@@ -3,11 +3,11 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/internal/autoscale"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -18,7 +18,7 @@ func sizeLine(s *v1.AutoscaleStatus) terminal.Styled {
 
 // autoscaled explains the size of each fleet that sets its own.
 func autoscaled(p *terminal.Printer, owners []OwnerSummary) {
-	scaled := slices.DeleteFunc(slices.Clone(owners), func(o OwnerSummary) bool { return o.Autoscale == nil })
+	scaled := each.Where(owners, func(o OwnerSummary) bool { return o.Autoscale != nil })
 	for _, o := range titled(p, "Autoscaling", scaled) {
 		p.Paragraph("  ", "    ", terminal.Sprintf("%s %s", o.Ref, sizeLine(o.Autoscale)))
 	}

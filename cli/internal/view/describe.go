@@ -69,11 +69,7 @@ func facts(p *terminal.Printer, d Description, now time.Time) {
 	}
 	slices.Sort(annotations)
 	fact(p, "Annotations", strings.Join(annotations, "\n"))
-	var users []string
-	for _, ref := range d.UsedBy {
-		users = append(users, ref.String())
-	}
-	fact(p, "Used by", strings.Join(users, ", "))
+	fact(p, "Used by", Refs(d.UsedBy))
 }
 
 func fact(p *terminal.Printer, name, value string) {

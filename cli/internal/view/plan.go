@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -19,16 +20,8 @@ type Totals struct {
 // Total sums a plan. Objects counts those that are created, changed or pruned.
 func Total(plan v1.Plan) Totals {
 	var t Totals
-	for _, item := range plan.Items {
-		if item.Action != v1.Unchanged {
-			t.Objects++
-		}
-	}
-	for _, pruned := range plan.Pruned {
-		if pruned.UsedBy == "" {
-			t.Objects++
-		}
-	}
+	t.Objects = each.Count(plan.Items, func(item v1.Applied) bool { return item.Action != v1.Unchanged })
+	t.Objects += each.Count(plan.Pruned, func(pruned v1.Pruned) bool { return pruned.UsedBy == "" })
 	for _, o := range plan.Owners {
 		t.Create += o.Create
 		t.Replace += len(o.Replace)
@@ -83,15 +76,11 @@ func Plan(p *terminal.Printer, plan v1.Plan, wide bool) {
 
 // PruneCondition follows the words "will be pruned".
 func PruneCondition(pruned v1.Pruned) string {
-	var after []string
-	for _, ref := range pruned.After {
-		after = append(after, ref.String())
-	}
 	switch {
 	case pruned.UsedBy != "":
 		return " once " + pruned.UsedBy + " no longer uses it"
-	case len(after) > 0:
-		return " once the machines of " + strings.Join(after, ", ") + " serve"
+	case len(pruned.After) > 0:
+		return " once the machines of " + Refs(pruned.After) + " serve"
 	}
 	return ""
 }

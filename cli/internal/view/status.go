@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -65,10 +66,8 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 	troubled := map[cause][]*v1.Machine{}
 	for _, o := range objects {
 		if m, ok := o.(*v1.Machine); ok {
-			for _, w := range m.Status.Waiting {
-				if w.Trouble {
-					troubled[causeOf(w)] = append(troubled[causeOf(w)], m)
-				}
+			for _, w := range troubles(m.Status.Waiting) {
+				troubled[causeOf(w)] = append(troubled[causeOf(w)], m)
 			}
 		}
 	}
@@ -81,15 +80,17 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 		case *v1.Slot:
 			f.addSlot(o)
 		default:
-			for _, w := range Waits(o) {
-				if w.Trouble {
-					f.addTrouble(o, w)
-				}
+			for _, w := range troubles(Waits(o)) {
+				f.addTrouble(o, w)
 			}
 		}
 	}
 	slices.SortStableFunc(f.Owners, func(a, b OwnerSummary) int { return cmp.Compare(urgency(b.State), urgency(a.State)) })
 	return f
+}
+
+func troubles(waits []v1.Wait) []v1.Wait {
+	return each.Where(waits, func(w v1.Wait) bool { return w.Trouble })
 }
 
 func urgency(state string) int {
@@ -149,14 +150,11 @@ func (f *Fleet) addOwner(o v1.Owner, cost *float64, troubled map[cause][]*v1.Mac
 
 func (f *Fleet) addMachine(m *v1.Machine) {
 	f.Phases[cmp.Or(m.Status.Phase, v1.PhasePending)]++
-	explained := false
-	for _, w := range m.Status.Waiting {
-		if w.Trouble {
-			f.addTrouble(m, w)
-			explained = true
-		}
+	own := troubles(m.Status.Waiting)
+	for _, w := range own {
+		f.addTrouble(m, w)
 	}
-	if explained {
+	if len(own) > 0 {
 		return
 	}
 	ready := meta.FindStatusCondition(m.Status.Conditions, v1.ConditionReady)

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -30,6 +31,9 @@ func Names(names []string, limit int) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }
+
+// Refs joins the names of objects.
+func Refs(refs []v1.Ref) string { return strings.Join(each.Map(refs, v1.Ref.String), ", ") }
 
 // Dollars returns an amount with cents only if it has any.
 func Dollars(amount float64) string {
@@ -130,10 +134,7 @@ func NewObjectTable(p *terminal.Printer, kind string, wide bool) *ObjectTable {
 // Add adds a row, marked if the object is gone.
 func (t *ObjectTable) Add(o v1.Object, now time.Time, gone bool) {
 	row := kinds.Row(o, now)
-	var cells []any
-	for _, i := range t.shown {
-		cells = append(cells, row[i])
-	}
+	cells := each.Map(t.shown, func(i int) any { return row[i] })
 	if gone {
 		cells = append(cells, "(deleted)")
 	}

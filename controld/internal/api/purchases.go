@@ -13,6 +13,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -74,11 +75,7 @@ func classAlone(class *v1.MachineClass) *v1.Linode {
 
 // questionFor is what Linode must be asked before checkPurchases.
 func questionFor(purchases []purchase) *cloud.Question {
-	var values []*v1.Linode
-	for _, p := range purchases {
-		values = append(values, p.Value)
-	}
-	return preflight.Ask(values...)
+	return preflight.Ask(each.Map(purchases, func(p purchase) *v1.Linode { return p.Value })...)
 }
 
 // maxWarnings keeps the headers of the answer to a huge request small.

@@ -23,6 +23,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/store/bundles"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -133,7 +134,8 @@ func (s *Server) front(r *request, rt route) (err error) {
 	if r.user, err = authorise(r.view, r.Request, rt.role); err != nil {
 		return err
 	}
-	r.w.Header().Set(v1.HeaderServers, strings.Join(addresses(r.view, func(p state.Ports) int { return p.API }), ","))
+	addresses := each.Map(state.Servers.List(r.view), func(s *state.Server) string { return s.Address(s.Ports.API) })
+	r.w.Header().Set(v1.HeaderServers, strings.Join(addresses, ","))
 	if err := checkQuery(r.Request); err != nil {
 		return err
 	}
@@ -171,13 +173,6 @@ func (s *Server) lead(r *request, rt route, loop *leader.Loop) error {
 	r.loop, r.view = loop, s.Node.Store.View()
 	r.w.Header().Del("Warning") // From an earlier try.
 	return r.run(rt)
-}
-
-func addresses(view state.View, port func(state.Ports) int) (list []string) {
-	for _, s := range state.Servers.List(view) {
-		list = append(list, s.Address(port(s.Ports)))
-	}
-	return list
 }
 
 func (s *Server) env() admit.Env {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -35,9 +36,7 @@ func (r *request) table(kind, version string, objects ...v1.Object) *metav1.Tabl
 	for _, o := range objects {
 		o = r.redact(o)
 		row := metav1.TableRow{Object: runtime.RawExtension{Raw: rowObject(o, include)}}
-		for _, cell := range kinds.Row(o, time.Now()) {
-			row.Cells = append(row.Cells, cell)
-		}
+		row.Cells = each.Map(kinds.Row(o, time.Now()), func(cell string) any { return cell })
 		t.Rows = append(t.Rows, row)
 	}
 	return t

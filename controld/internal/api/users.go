@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -63,11 +64,7 @@ func noSuchUser(name string) error {
 func userRef(name string) v1.Ref { return v1.Ref{Kind: "User", Name: name} }
 
 func listUsers(r *request) error {
-	list := v1.Items[v1.User]{Items: []v1.User{}}
-	for _, u := range state.Users.List(r.view) {
-		list.Items = append(list.Items, describeUser(u))
-	}
-	return reply(r, http.StatusOK, list)
+	return reply(r, http.StatusOK, v1.Items[v1.User]{Items: each.Map(state.Users.List(r.view), describeUser)})
 }
 
 func (s *Server) addUser(r *request) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -136,10 +137,7 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 		}
 	}
 	if i < 0 {
-		var known []int64
-		for _, r := range h.Revisions {
-			known = append(known, r.Number)
-		}
+		known := each.Map(h.Revisions, func(r state.Revision) int64 { return r.Number })
 		what := "no earlier revision"
 		if number != 0 {
 			what = fmt.Sprintf("no revision %d", number)

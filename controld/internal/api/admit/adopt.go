@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -80,10 +81,7 @@ func adoptable(r state.Reader, fleet v1.Ref, instance cloud.Instance) error {
 			return refuse.Conflict("instance %d has the tag %s of another cluster; release it there first", instance.ID, tag)
 		}
 	}
-	var regions []string
-	for _, target := range Targets(r, fleet) {
-		regions = append(regions, target.Value().Region)
-	}
+	regions := each.Map(Targets(r, fleet), func(t revision.Target) string { return t.Value().Region })
 	if !slices.Contains(regions, instance.Region) {
 		return refuse.Conflict("instance %d is in %s, outside the regions of %s %v", instance.ID, instance.Region, fleet, regions)
 	}

@@ -25,11 +25,7 @@ func Find(r state.Reader, ref v1.Ref) (v1.Object, error) {
 
 // suggestion offers the name nearest to one that does not exist, or is empty.
 func suggestion(r state.Reader, ref v1.Ref) string {
-	var names []string
-	for _, o := range state.Objects(ref.Kind).List(r) {
-		names = append(names, o.GetName())
-	}
-	if nearest := text.Nearest(ref.Name, names); nearest != "" {
+	if nearest := text.Nearest(ref.Name, state.Objects(ref.Kind).Names(r)); nearest != "" {
 		return fmt.Sprintf(" (did you mean %s?)", nearest)
 	}
 	return ""

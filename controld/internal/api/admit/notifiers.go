@@ -7,6 +7,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/notify/delivery"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -30,12 +31,10 @@ func (a *application) checkNotifiers() {
 	}
 }
 
-func notifiedFleets(o v1.Object) (named []NamedFleet) {
-	for _, pattern := range o.(*v1.Notifier).Spec.Fleets {
-		named = append(named, NamedFleet{specPath.Child("fleets"), pattern})
+func notifiedFleets(o v1.Object) []NamedFleet {
+	patterns := o.(*v1.Notifier).Spec.Fleets
+	if len(patterns) == 0 {
+		patterns = []string{""}
 	}
-	if named == nil {
-		return []NamedFleet{{At: specPath.Child("fleets")}}
-	}
-	return named
+	return each.Map(patterns, func(pattern string) NamedFleet { return NamedFleet{specPath.Child("fleets"), pattern} })
 }

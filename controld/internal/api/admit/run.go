@@ -11,6 +11,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -62,9 +63,7 @@ func StartRun(d *state.Draft, env Env, written *v1.ConfigRun) (*v1.ConfigRun, er
 	if len(machines) == 0 {
 		return nil, refuse.Conflict("%s has no machines to ask", spec.Target)
 	}
-	for _, m := range sample(machines, int(spec.Sample)) {
-		run.Status.Pending = append(run.Status.Pending, m.Name)
-	}
+	run.Status.Pending = each.Map(sample(machines, int(spec.Sample)), (*v1.Machine).GetName)
 	slices.Sort(run.Status.Pending)
 	run.Status.Total, run.Status.Deadline = int32(len(run.Status.Pending)), metav1.NewMicroTime(env.Now.Add(spec.Timeout.Std()+runSlack))
 	state.Runs.Put(d, run)

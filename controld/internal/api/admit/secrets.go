@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/secretkeys"
@@ -198,10 +199,7 @@ func undoSecret(d *state.Draft, env Env, o v1.Object, action v1.Action, req v1.A
 	if mistakes, ok := err.(refuse.Mistakes); ok { //nolint:errorlint // Apply does not wrap them.
 		return result, refuse.Conflict("%s cannot return to its earlier value: %s", ref, mistakes[0].Err.Detail)
 	}
-	var fleets []string
-	for _, owner := range out.Owners {
-		fleets = append(fleets, owner.String())
-	}
+	fleets := each.Map(out.Owners, v1.OwnerGeneration.String)
 	if result.Message = ref.String() + " has its earlier value again"; len(fleets) > 0 {
 		result.Message, result.Owners = result.Message+", which is on its way to "+strings.Join(fleets, ", "), out.Owners
 	}

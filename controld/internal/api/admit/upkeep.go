@@ -11,6 +11,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/upkeep"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -80,9 +81,7 @@ func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (mes
 			ordered++
 		}
 	}
-	for _, why := range slices.Sorted(maps.Keys(obstacles)) {
-		skipped = append(skipped, reason.Names(obstacles[why])+": "+why)
-	}
+	skipped = each.Map(slices.Sorted(maps.Keys(obstacles)), func(why string) string { return reason.Names(obstacles[why]) + ": " + why })
 	switch count := reason.Count(ordered, "machine"); {
 	case chore == v1.ChoreReboot && len(machines) == 0:
 		return "", nil, refuse.Conflict("no machine has started, so there is none to reboot")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/certs"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -90,9 +91,7 @@ func Kubeconfig(r state.Reader, server *state.Server, user, token string) []byte
 // NewJoinToken stores a token that admits one server, and returns it.
 func NewJoinToken(d *state.Draft, expires time.Time) string {
 	token := certs.Token{Role: certs.RoleServer, CA: certs.Fingerprint(state.ClusterOf(d).CACert), Secret: rand.Text()}
-	for _, s := range state.Servers.List(d) {
-		token.Endpoints = append(token.Endpoints, s.Address(s.Ports.Raft))
-	}
+	token.Endpoints = each.Map(state.Servers.List(d), func(s *state.Server) string { return s.Address(s.Ports.Raft) })
 	state.JoinTokens.Put(d, &state.JoinToken{Key: state.Key{Name: Hash(token.Secret)}, ExpiresAt: expires})
 	return token.Encode()
 }

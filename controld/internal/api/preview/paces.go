@@ -8,6 +8,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -24,18 +25,11 @@ func paces(before, after state.Reader, out admit.Outcome, future Projection) (pa
 	if c := template.Spec.Config; c != nil && c.DrainFirst {
 		parallel = min(parallel, max(1, budget.Unavailable))
 	}
-	leaving, rewritten := 0, 0
-	for _, m := range future.Machines {
+	leaving := each.Count(future.Machines, func(m *v1.Machine) bool {
 		old := state.Machines.Get(before, m.Name)
-		if old != nil && slices.ContainsFunc(lifecycle.Provider(old).NodeBalancers, func(nb v1.NodeBalancer) bool { return lifecycle.Dropped(m, nb) }) {
-			leaving++
-		}
-	}
-	for _, m := range state.Machines.InFleet(before, future.Ref) {
-		if rewrites(out, m) {
-			rewritten++
-		}
-	}
+		return old != nil && slices.ContainsFunc(lifecycle.Provider(old).NodeBalancers, func(nb v1.NodeBalancer) bool { return lifecycle.Dropped(m, nb) })
+	})
+	rewritten := each.Count(state.Machines.InFleet(before, future.Ref), func(m *v1.Machine) bool { return rewrites(out, m) })
 	add(v1.ChangeReplace, len(future.Replace), budget.Surge+budget.Unavailable)
 	add(v1.ChangeInPlace, len(future.InPlace), parallel)
 	add(v1.ChangeNodeBalancers, leaving, inplace.LeaveParallel(template, budget))

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -76,21 +77,12 @@ func (k *ClusterKey) ID() string { return hex.EncodeToString(k.own().derive("id"
 func (k *ClusterKey) Now() *ClusterKey { return ringOf(*k.ring.Load()...) }
 
 // Ring returns the key and then its spares, each alone.
-func (k *ClusterKey) Ring() (keys []*ClusterKey) {
-	for _, s := range *k.ring.Load() {
-		keys = append(keys, ringOf(s))
-	}
-	return keys
+func (k *ClusterKey) Ring() []*ClusterKey {
+	return each.Map(*k.ring.Load(), func(s secret) *ClusterKey { return ringOf(s) })
 }
 
 // Become makes k the first of the keys, with the others as spares, for all who hold it.
-func (k *ClusterKey) Become(keys []*ClusterKey) {
-	var secrets []secret
-	for _, key := range keys {
-		secrets = append(secrets, key.own())
-	}
-	k.ring.Store(&secrets)
-}
+func (k *ClusterKey) Become(keys []*ClusterKey) { k.ring.Store(new(each.Map(keys, (*ClusterKey).own))) }
 
 // File returns the contents of a key file.
 func (k *ClusterKey) File() []byte { return []byte(hex.EncodeToString(k.own().bytes) + "\n") }

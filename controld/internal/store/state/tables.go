@@ -14,6 +14,7 @@ import (
 
 	memdb "github.com/hashicorp/go-memdb"
 
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -150,6 +151,9 @@ func (t Table[T]) first(r Reader, index *memdb.IndexSchema, key string) T {
 
 // List returns every record, sorted by name.
 func (t Table[T]) List(r Reader) []T { return slices.Collect(t.All(r)) }
+
+// Names returns the name of every record, sorted.
+func (t Table[T]) Names(r Reader) []string { return each.Map(t.List(r), T.GetName) }
 
 // All is List without the copy. A draft must not be written to meanwhile.
 func (t Table[T]) All(r Reader) iter.Seq[T] {

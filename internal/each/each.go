@@ -1,0 +1,26 @@
+// Package each holds the loops over a list that package slices lacks.
+package each
+
+import "slices"
+
+// Map returns what f makes of each item. It is nil for an empty list.
+func Map[T, U any](list []T, f func(T) U) []U {
+	made := slices.Grow([]U(nil), len(list))
+	for _, item := range list {
+		made = append(made, f(item))
+	}
+	return made
+}
+
+// Where returns a new list of the items that keep accepts. It is nil if there are none.
+func Where[T any](list []T, keep func(T) bool) (kept []T) {
+	for _, item := range list {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// Count returns how many items match.
+func Count[T any](list []T, matches func(T) bool) int { return len(Where(list, matches)) }

@@ -1,0 +1,21 @@
+package each
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+)
+
+func TestOrderIsKeptAndNothingIsNil(t *testing.T) {
+	list, odd := []int{3, 2, 1}, func(n int) bool { return n%2 == 1 }
+	if got := Map(Where(list, odd), strconv.Itoa); !slices.Equal(got, []string{"3", "1"}) || Count(list, odd) != 2 {
+		t.Errorf("got %q, and counted %d", got, Count(list, odd))
+	}
+	if !slices.Equal(list, []int{3, 2, 1}) {
+		t.Errorf("the list became %v", list)
+	}
+	// Callers store and send these, where null and [] differ.
+	if Map([]int{}, strconv.Itoa) != nil || Where([]int{2}, odd) != nil {
+		t.Error("an empty result is not nil")
+	}
+}
