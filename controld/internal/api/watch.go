@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"reflect"
 	"strconv"
 	"time"
 
@@ -118,9 +117,7 @@ func (w *watcher) change(c state.Change) {
 	case is:
 		w.send("ADDED", w.present(updated, !w.sent))
 	case was: // A client resumes from the version on the last object that it saw.
-		last := reflect.New(reflect.TypeOf(old).Elem())
-		last.Elem().Set(reflect.ValueOf(old).Elem())
-		gone := last.Interface().(v1.Object)
+		gone := state.Copy(old)
 		gone.SetResourceVersion(strconv.FormatUint(c.Version, 10))
 		w.send("DELETED", w.present(gone, !w.sent))
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
@@ -44,15 +43,14 @@ func Declared(o v1.Object) map[string]any {
 
 // plain stores an object as it is written, and keeps its live status.
 func (a *application) plain(i int, written v1.Object) {
-	old, o := a.Before[i], reflect.New(reflect.TypeOf(written).Elem()).Elem()
-	o.Set(reflect.ValueOf(written).Elem())
-	o.FieldByName("ObjectMeta").Set(reflect.ValueOf(a.meta(i, written)))
-	if status := o.FieldByName("Status"); status.IsValid() && old != nil {
+	old, o := a.Before[i], state.Copy(written)
+	*metaOf(o) = a.meta(i, written)
+	if status := reflect.ValueOf(o).Elem().FieldByName("Status"); status.IsValid() && old != nil {
 		status.Set(reflect.ValueOf(old).Elem().FieldByName("Status"))
 	} else if status.IsValid() {
 		status.SetZero()
 	}
-	a.store(i, o.Addr().Interface().(v1.Object), old != nil && same(Declared(old), Declared(written)))
+	a.store(i, o, old != nil && same(Declared(old), Declared(written)))
 }
 
 func readOnly(why string) func(*application, int, v1.Object) {
@@ -127,7 +125,7 @@ func (a *application) owner(i int, object v1.Object) {
 	written := object.(v1.Owner)
 	old, _ := a.Before[i].(v1.Owner)
 	o, ref := state.CopyOwner(written), a.Items[i].Ref
-	*o.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta), *o.OwnerStatus() = a.meta(i, written), v1.OwnerStatus{}
+	*metaOf(o), *o.OwnerStatus() = a.meta(i, written), v1.OwnerStatus{}
 	if old != nil {
 		*o.OwnerStatus() = *old.OwnerStatus()
 		o.SetSpec().Replicas = cmp.Or(o.SetSpec().Replicas, old.SetSpec().Replicas)

@@ -20,7 +20,7 @@ func (a *application) meta(i int, written v1.Object) metav1.ObjectMeta {
 	m := metav1.ObjectMeta{Name: written.GetName(), UID: names.NewUID(a.Rand), CreationTimestamp: metav1.NewTime(a.Now)}
 	a.Items[i].Action = v1.Created
 	if old := a.Before[i]; old != nil {
-		m = *old.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)
+		m = *metaOf(old)
 		a.Items[i].Action = v1.Unchanged
 	}
 	labels, annotations := map[string]string{}, map[string]string{}
@@ -41,6 +41,10 @@ func (a *application) meta(i int, written v1.Object) metav1.ObjectMeta {
 	a.changes(i, !maps.Equal(labels, m.Labels) || !maps.Equal(annotations, m.Annotations))
 	m.Labels, m.Annotations = labels, annotations
 	return m
+}
+
+func metaOf(o v1.Object) *metav1.ObjectMeta {
+	return o.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta)
 }
 
 func keepReserved(into, live map[string]string) {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"reflect"
 	"slices"
 
 	memdb "github.com/hashicorp/go-memdb"
@@ -70,17 +71,15 @@ func Fleets(r Reader) []v1.Owner {
 // HistoryOf returns nil for a fleet that does not exist.
 func HistoryOf(r Reader, fleet v1.Ref) *History { return Histories.Get(r, fleet.String()) }
 
-// CopyOwner returns a shallow copy, for a writer to change.
-func CopyOwner(o v1.Owner) v1.Owner {
-	switch o := o.(type) {
-	case *v1.MachinePool:
-		return new(*o)
-	case *v1.MachineDeployment:
-		return new(*o)
-	default:
-		return new(*o.(*v1.MachineSet))
-	}
+// Copy returns a shallow copy, for a writer to change.
+func Copy(o v1.Object) v1.Object {
+	copied := reflect.New(reflect.TypeOf(o).Elem())
+	copied.Elem().Set(reflect.ValueOf(o).Elem())
+	return copied.Interface().(v1.Object)
 }
+
+// CopyOwner is Copy for a pool, deployment or set.
+func CopyOwner(o v1.Owner) v1.Owner { return Copy(o).(v1.Owner) }
 
 // PutObject stores an API object in the table of its kind.
 func PutObject(d *Draft, o v1.Object) { Objects(v1.RefOf(o).Kind).Put(d, o) }
