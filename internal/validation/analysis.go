@@ -1,19 +1,11 @@
 package validation
 
 import (
-	"time"
-
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/internal/canaryquery"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-func defaultAnalysis(a *v1.Analysis) {
-	if a != nil {
-		OrElse(&a.For, v1.Duration(5*time.Minute))
-	}
-}
 
 func (r *Report) analysis(strategy *field.Path, s *v1.Strategy) {
 	a, at := s.Analysis, strategy.Child("analysis")

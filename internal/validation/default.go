@@ -40,7 +40,9 @@ func DefaultOwner(o v1.Owner) (warnings []string) {
 		OrElse(&rollout.Strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(1)))
 		OrElse(&rollout.Strategy.RollingUpdate.MaxUnavailable, new(intstr.FromInt32(0)))
 	}
-	defaultAnalysis(v1.AnalysisOf(o))
+	if a := v1.AnalysisOf(o); a != nil {
+		OrElse(&a.For, v1.Duration(5*time.Minute))
+	}
 	template := &spec.Template.Spec
 	return append(DefaultProvider(o, "spec.template.spec", &template.ProviderSpec, &template.ProviderConfig), upkeepWarnings(o)...)
 }

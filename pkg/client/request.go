@@ -144,7 +144,10 @@ func (c *Client) do(ctx context.Context, r request) (response, error) {
 			}
 		}
 		if time.Since(start) >= window {
-			return response{}, giveUp(failure, r, maybeApplied)
+			if maybeApplied && r.repeatable {
+				return response{}, fmt.Errorf("%w\n%w", failure, ErrOutcomeUnknown)
+			}
+			return response{}, failure
 		}
 		if !backoff.Sleep(ctx, retryPause) {
 			return response{}, ctx.Err()
@@ -160,13 +163,6 @@ func (c *Client) mayTry(failure *UnavailableError, address string, elapsed, wind
 	}
 	lateInUpload := slow && elapsed > c.limits.answer
 	return failure.Errors[address] == nil && failure.Status == nil && (elapsed < c.limits.answer-suspect || lateInUpload)
-}
-
-func giveUp(failure *UnavailableError, r request, maybeApplied bool) error {
-	if maybeApplied && r.repeatable {
-		return fmt.Errorf("%w\n%w", failure, ErrOutcomeUnknown)
-	}
-	return failure
 }
 
 func (c *Client) attempt(ctx context.Context, address string, r request, deadline time.Time) (resp response, next verdict, err error) {

@@ -117,7 +117,6 @@ func (c *change) prepare() error {
 			problems = append(problems, d.Problem("spec.path", err.Error()))
 			continue
 		}
-		c.bundles[i] = digest
 		if err := c.name(i, digest); err != nil {
 			return err
 		}
@@ -130,6 +129,7 @@ func (c *change) prepare() error {
 
 // name makes item i of the request, a ConfigBundle, name a digest.
 func (c *change) name(i int, digest string) (err error) {
+	c.bundles[i] = digest
 	packed := *c.Documents[i].Object.(*v1.ConfigBundle)
 	packed.Spec.Path, packed.Spec.Digest = "", digest
 	c.request.Items[i], err = json.Marshal(&packed)
@@ -149,7 +149,6 @@ func (c *change) reuseBundles(ctx context.Context, api *client.Client) error {
 		if err != nil {
 			return err
 		}
-		c.bundles[i] = digest
 		if err := c.name(i, digest); err != nil {
 			return err
 		}

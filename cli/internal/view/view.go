@@ -78,14 +78,14 @@ func state(p *terminal.Printer, word string) terminal.Styled { return p.Style(To
 
 // Tone says how good a phase, an outcome or an owner's state is.
 func Tone(word string) terminal.Tone {
-	tone := terminal.Caution
 	switch word {
 	case "Ready", "Running", "Clean":
-		tone = terminal.Good
+		return terminal.Good
+
 	case "Failed", "Stalled", "Unreachable", "Busy", v1.ConditionRolledBack, v1.ConditionReplacementStopped:
-		tone = terminal.Bad
+		return terminal.Bad
 	}
-	return tone
+	return terminal.Caution
 }
 
 func heading(p *terminal.Printer, title string) {

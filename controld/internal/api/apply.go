@@ -16,6 +16,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -60,7 +61,8 @@ func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
 			return t, refuse.Mistakes{{Item: p.Item, Err: field.Invalid(p.Path.Child("userData"), revision.Hidden, err.Error())}}
 		}
 	}
-	if t.facts, err = s.askLinode(r, questionFor(purchases)); err != nil {
+	values := each.Map(purchases, func(p purchase) *v1.Linode { return p.Value })
+	if t.facts, err = s.askLinode(r, preflight.Ask(values...)); err != nil {
 		return t, err
 	}
 	mistakes, warnings := checkPurchases(purchases, *t.facts)

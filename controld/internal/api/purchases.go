@@ -9,11 +9,9 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
-	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -71,11 +69,6 @@ func classAlone(class *v1.MachineClass) *v1.Linode {
 		v.NodeBalancers, v.VPC = nil, nil
 	}
 	return &v
-}
-
-// questionFor is what Linode must be asked before checkPurchases.
-func questionFor(purchases []purchase) *cloud.Question {
-	return preflight.Ask(each.Map(purchases, func(p purchase) *v1.Linode { return p.Value })...)
 }
 
 // maxWarnings keeps the headers of the answer to a huge request small.

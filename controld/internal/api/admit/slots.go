@@ -151,15 +151,11 @@ func (a *application) checkWatched(i int, o v1.Owner) {
 	}
 }
 
-func refuseOccupied(s *v1.Slot, m *v1.Machine) error {
-	return refuse.Conflict("%s is occupied by %s; scale %s to %d or delete it, and wait until the machine is gone", v1.RefOf(s), v1.RefOf(m), state.FleetOf(s), s.Spec.Ordinal)
-}
-
 // deleteSlot is the one order that deletes a volume.
 func deleteSlot(d *state.Draft, env Env, o v1.Object, _ bool) error {
 	stored := o.(*v1.Slot)
 	if m := slot.Holder(d, stored); m != nil {
-		return refuseOccupied(stored, m)
+		return refuse.Conflict("%s is occupied by %s; scale %s to %d or delete it, and wait until the machine is gone", v1.RefOf(stored), v1.RefOf(m), state.FleetOf(stored), stored.Spec.Ordinal)
 	}
 	if stored.DeletionTimestamp == nil {
 		doomed := new(*stored)

@@ -17,9 +17,6 @@ import (
 // Nothing shows all of an object.
 func Nothing(o v1.Object, _ v1.Role) v1.Object { return o }
 
-// Event hides the command of an exec.
-func Event(o v1.Object, _ v1.Role) v1.Object { return withoutCommand(o.(*v1.Event)) }
-
 // Secret hides the values from everyone.
 func Secret(o v1.Object, _ v1.Role) v1.Object {
 	secret := o.(*v1.Secret)
@@ -112,9 +109,9 @@ func HeaderValues(changes []v1.FieldChange) []v1.FieldChange {
 // inlineCommand is how format 2 stores an exec's command: in the message, up to the last place where its machines may begin.
 var inlineCommand = regexp.MustCompile(`^(\S+ ran exec) \[(?:.*( on \d+ machines?: )|.*)`)
 
-// withoutCommand hides the command in an Event that was stored in format 2. Later ones have none.
-func withoutCommand(e *v1.Event) *v1.Event {
-	e = new(*e)
+// Event hides the command of an exec, which only an Event that was stored in format 2 has.
+func Event(o v1.Object, _ v1.Role) v1.Object {
+	e := new(*o.(*v1.Event))
 	if e.User != "" {
 		e.Message = inlineCommand.ReplaceAllString(e.Message, "$1$2")
 	}

@@ -14,7 +14,7 @@ func TestACommandThatWasStoredInItsMessageIsHidden(t *testing.T) {
 		`ann ran exec ["private"`:                                           "ann ran exec",
 		`ann configured secret/a (ann ran exec ["public"] on 1 machine: a)`: `ann configured secret/a (ann ran exec ["public"] on 1 machine: a)`,
 	} {
-		if got := withoutCommand(&v1.Event{User: "ann", Message: stored}).Message; got != want {
+		if got := Event(&v1.Event{User: "ann", Message: stored}, v1.RoleAdmin).(*v1.Event).Message; got != want {
 			t.Errorf("%s became %s", stored, got)
 		}
 	}
