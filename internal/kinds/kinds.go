@@ -113,3 +113,28 @@ func Of(kind string) Kind { return all[kind] }
 
 // NameOf returns an object's kind, even if its own fields do not give it.
 func NameOf(o v1.Object) string { return reflect.TypeOf(o).Elem().Name() }
+
+var specPath = field.NewPath("spec")
+
+// Read decodes, defaults and validates one object. The object is nil if its kind is unknown.
+func Read(data []byte) (o v1.Object, warnings []string, errs field.ErrorList) {
+	return validation.Read(data, Default, Validate)
+}
+
+// Default writes the defaults into o.
+func Default(o v1.Object) (warnings []string) {
+	if fill := Of(NameOf(o)).defaults; fill != nil {
+		return fill(o)
+	}
+	return nil
+}
+
+// Validate checks everything about a defaulted object that needs no live state.
+func Validate(o v1.Object) field.ErrorList {
+	r := new(validation.Report)
+	r.Metadata(o)
+	if check := Of(NameOf(o)).check; check != nil {
+		check(r, specPath, o)
+	}
+	return r.Errors()
+}

@@ -54,6 +54,10 @@ func (c *Cluster) Tag() string { return "skein-" + c.ID }
 // Ref is what Events about the cluster itself involve.
 func (c *Cluster) Ref() v1.Ref { return v1.Ref{Kind: "Cluster", Name: c.ID} }
 
+// NextEpoch is later than any that the cluster has had, even one that began
+// after this record was stored, which only the clock can know.
+func (c *Cluster) NextEpoch(now time.Time) uint64 { return max(c.Epoch+1, uint64(now.UnixMilli())) }
+
 // Ports are the ports that a server listens on.
 type Ports struct {
 	API    int `json:"api"`
