@@ -36,18 +36,18 @@ func (s *Server) act(r *request) error {
 	} else if !slices.Contains(actions, action) {
 		return errNoRoute
 	}
-	var result v1.ActionResult
-	err = s.attempt(r, false, func(d *state.Draft) error {
+	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
 		target, err := r.find(d)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		env := s.env()
 		if !r.dryRun() {
 			env.World = r.loop.World()
 		}
-		if result, err = admit.Act(d, env, target, action, options); err != nil {
-			return err
+		result, err := admit.Act(d, env, target, action, options)
+		if err != nil {
+			return nil, err
 		}
 		what := fmt.Sprintf("ran %s on %s", action, v1.RefOf(target))
 		if options.Cancel {
@@ -57,12 +57,8 @@ func (s *Server) act(r *request) error {
 			what += " with force"
 		}
 		audit(d, r.user.Name, v1.RefOf(target), what)
-		return nil
+		return result, nil
 	})
-	if err != nil {
-		return err
-	}
-	return reply(r, http.StatusOK, result)
 }
 
 // convergeMachine is act, for the one action that has a route of its own.
@@ -104,20 +100,19 @@ func (s *Server) adopt(r *request, id int) error {
 	if err != nil {
 		return err
 	}
-	var result v1.ActionResult
-	err = s.attempt(r, false, func(d *state.Draft) error {
+	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
 		into, err := r.find(d)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		m, err := admit.Adopt(d, s.env(), into, instance)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		ref := v1.RefOf(into)
 		owner := state.OwnerOf(d, ref)
 		audit(d, r.user.Name, ref, fmt.Sprintf("adopted instance %d (%s) as %s", id, instance.Label, v1.RefOf(m)))
-		result = v1.ActionResult{
+		result := v1.ActionResult{
 			Message: fmt.Sprintf("instance %d is now %s, and %s has %s", id, v1.RefOf(m), ref, reason.Count(int(*owner.SetSpec().Replicas), "replica")),
 			Owner:   v1.OwnerGeneration{Ref: ref, Generation: owner.GetGeneration()}, Machine: m.Name,
 			EnrolCommand: fmt.Sprintf("sudo sh -c 'mkdir -p /etc/skein && umask 077 && echo %s=%s > /etc/skein/agent-join && systemctl enable skein-agent && systemctl restart skein-agent'",
@@ -126,12 +121,8 @@ func (s *Server) adopt(r *request, id int) error {
 		if v := m.Spec.ProviderSpec.Value; v.Type != instance.Type || v.Image != instance.Image {
 			r.warn(fmt.Sprintf("the instance is a %s from %s, not a %s from %s; it counts as up to date until the next rollout replaces it", instance.Type, instance.Image, v.Type, v.Image))
 		}
-		return nil
+		return result, nil
 	})
-	if err != nil {
-		return err
-	}
-	return reply(r, http.StatusOK, result)
 }
 
 func (s *Server) startRun(r *request) error {
@@ -140,24 +131,22 @@ func (s *Server) startRun(r *request) error {
 	if err != nil {
 		return err
 	}
-	var run *v1.ConfigRun
-	err = s.attempt(r, false, func(d *state.Draft) (err error) {
-		if err = refuseExisting(d, v1.RefOf(written)); err != nil {
-			return err
+	err = s.perform(r, http.StatusCreated, func(d *state.Draft) (any, error) {
+		if err := refuseExisting(d, v1.RefOf(written)); err != nil {
+			return nil, err
 		}
-		if run, err = admit.StartRun(d, s.env(), written.(*v1.ConfigRun)); err != nil {
-			return err
+		run, err := admit.StartRun(d, s.env(), written.(*v1.ConfigRun))
+		if err != nil {
+			return nil, err
 		}
 		if err := r.mayRun(d, &run.Spec); err != nil {
-			return err
+			return nil, err
 		}
 		audit(d, r.user.Name, run.Spec.Target, fmt.Sprintf("started dry run %s of bundle %s", run.Name, run.Spec.Bundle.Digest))
-		return nil
+		return run, nil
 	})
 	if mistakes, ok := errors.AsType[refuse.Mistakes](err); ok {
 		return mistakes.Status(ref)
-	} else if err != nil {
-		return err
 	}
-	return reply(r, http.StatusCreated, run)
+	return err
 }

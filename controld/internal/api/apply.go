@@ -24,7 +24,7 @@ import (
 // it would buy, and then for real. So it must depend on nothing but its arguments.
 type change func(*state.Draft, admit.Env) (admit.Outcome, error)
 
-func (r *request) dryRun() bool { return r.URL.Query().Has("dryRun") }
+func (r *request) dryRun() bool { return r.dryRunInBody || r.URL.Query().Has("dryRun") }
 
 // trial is a change that was made on a private draft, and found sound.
 type trial struct {

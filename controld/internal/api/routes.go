@@ -101,7 +101,7 @@ func (s *Server) routes() []route {
 		at("GET "+ops+"/cluster/snapshot", admin, anyServer, 1, s.snapshot),
 		at("GET "+ops+"/users", admin, anyServer, 1, listUsers),
 		at("POST "+ops+"/users", admin, onLeader, 1, s.addUser),
-		at("DELETE "+ops+"/users/{name}", admin, onLeader, 1, revokeUser),
+		at("DELETE "+ops+"/users/{name}", admin, onLeader, 1, s.revokeUser),
 		at("POST "+ops+"/users/{name}/renew", admin, onLeader, 2, s.renewUser),
 		at("GET "+ops+"/audit", admin, anyServer, 1, listAudit),
 

@@ -98,6 +98,8 @@ type request struct {
 	loop *leader.Loop
 	// behind names the servers that keep the cluster's level down.
 	behind func() []string
+	// dryRunInBody is set for a delete whose options ask for a dry run.
+	dryRunInBody bool
 	// message is what the user said of their change.
 	message string
 	// uncompared names the Secrets whose values a planner's plan counts as changed.

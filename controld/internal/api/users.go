@@ -76,9 +76,9 @@ func (s *Server) addUser(r *request) error {
 	if err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
-	err = r.update(func(d *state.Draft) error {
+	return s.perform(r, http.StatusCreated, func(d *state.Draft) (any, error) {
 		if old := state.Users.Get(d, user.Name); old != nil && !auth.Expired(old, time.Now()) {
-			return refuse.With(http.StatusConflict, metav1.StatusReasonAlreadyExists, "user %s exists; give them a new config with `skein user renew %[1]s`, or for another role or scope, `skein user revoke %[1]s` first", user.Name)
+			return nil, refuse.With(http.StatusConflict, metav1.StatusReasonAlreadyExists, "user %s exists; give them a new config with `skein user renew %[1]s`, or for another role or scope, `skein user revoke %[1]s` first", user.Name)
 		}
 		state.Users.Put(d, user)
 		what := "added user " + user.Name + " as " + string(user.Role)
@@ -89,14 +89,10 @@ func (s *Server) addUser(r *request) error {
 			what += ", who may run code"
 		}
 		audit(d, r.user.Name, userRef(user.Name), what)
-		return nil
+		added := describeUser(user)
+		added.Config = string(auth.Kubeconfig(r.view, &s.Node.Self, user.Name, token))
+		return added, nil
 	})
-	if err != nil {
-		return err
-	}
-	added := describeUser(user)
-	added.Config = string(auth.Kubeconfig(r.view, &s.Node.Self, user.Name, token))
-	return reply(r, http.StatusCreated, added)
 }
 
 func (s *Server) renewUser(r *request) error {
@@ -104,44 +100,35 @@ func (s *Server) renewUser(r *request) error {
 	if err != nil {
 		return err
 	}
-	var renewed v1.User
-	err = r.update(func(d *state.Draft) error {
+	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
 		old := state.Users.Get(d, r.PathValue("name"))
 		if old == nil {
-			return noSuchUser(r.PathValue("name"))
+			return nil, noSuchUser(r.PathValue("name"))
 		}
 		user, token, err := auth.Renew(old, wanted, time.Now())
 		if err != nil {
-			return apierrors.NewBadRequest(err.Error())
+			return nil, apierrors.NewBadRequest(err.Error())
 		}
 		state.Users.Put(d, user)
 		audit(d, r.user.Name, userRef(user.Name), "renewed user "+user.Name)
-		renewed = describeUser(user)
+		renewed := describeUser(user)
 		renewed.Config = string(auth.Kubeconfig(d, &s.Node.Self, user.Name, token))
-		return nil
+		return renewed, nil
 	})
-	if err != nil {
-		return err
-	}
-	return reply(r, http.StatusOK, renewed)
 }
 
-func revokeUser(r *request) error {
+func (s *Server) revokeUser(r *request) error {
 	name := r.PathValue("name")
-	err := r.update(func(d *state.Draft) error {
+	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
 		user := state.Users.Get(d, name)
 		if user == nil {
-			return noSuchUser(name)
+			return nil, noSuchUser(name)
 		}
 		state.Users.Delete(d, name)
 		if !slices.ContainsFunc(state.Users.List(d), func(u *state.User) bool { return u.Role == v1.RoleAdmin && !auth.Expired(u, time.Now()) }) {
-			return refuse.Conflict("%s is the last admin; add another first", name)
+			return nil, refuse.Conflict("%s is the last admin; add another first", name)
 		}
 		audit(d, r.user.Name, userRef(name), "revoked user "+name)
-		return nil
+		return v1.ClusterResult{Message: "user " + name + " revoked"}, nil
 	})
-	if err != nil {
-		return err
-	}
-	return reply(r, http.StatusOK, v1.ClusterResult{Message: "user " + name + " revoked"})
 }

@@ -109,12 +109,22 @@ func (s *Server) edit(r *request, newJSON func(live v1.Object) ([]byte, error)) 
 	return reply(r, http.StatusOK, r.redact(o))
 }
 
-// attempt commits an edit, or only tries it if the request is a dry run.
-func (s *Server) attempt(r *request, dryRun bool, edit func(*state.Draft) error) error {
-	if dryRun || r.dryRun() {
-		return r.whole(s.Node.Store.Draft(), edit)
+// perform commits an edit, or only tries it if the request is a dry run, and answers with what the edit returns.
+func (s *Server) perform(r *request, code int, edit func(*state.Draft) (answer any, err error)) (err error) {
+	var answer any
+	run := func(d *state.Draft) (err error) {
+		answer, err = edit(d)
+		return err
 	}
-	return r.update(edit)
+	if r.dryRun() {
+		err = r.whole(s.Node.Store.Draft(), run)
+	} else {
+		err = r.update(run)
+	}
+	if err != nil {
+		return err
+	}
+	return reply(r, code, answer)
 }
 
 func (s *Server) delete(r *request) error {
@@ -127,26 +137,22 @@ func (s *Server) delete(r *request) error {
 		return err
 	}
 	force := r.flag("force")
-	var o v1.Object
-	err = s.attempt(r, asked.dryRun, func(d *state.Draft) (err error) {
-		if o, err = r.find(d); err != nil {
-			return err
+	r.dryRunInBody = asked.dryRun
+	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
+		o, err := r.find(d)
+		if err != nil {
+			return nil, err
 		}
 		ref, what := v1.RefOf(o), "deleted "
 		if err := asked.allows(o); err != nil {
-			return err
+			return nil, err
 		} else if err := admit.Delete(d, s.env(), o, force); err != nil || len(d.Changes()) == 0 {
-			return err
+			return r.redact(o), err
 		}
 		if force {
 			what = "forced the delete of "
 		}
 		audit(d, r.user.Name, ref, what+ref.String())
-		o = cmp.Or(state.Objects(ref.Kind).Get(d, ref.Name), o)
-		return nil
+		return r.redact(cmp.Or(state.Objects(ref.Kind).Get(d, ref.Name), o)), nil
 	})
-	if err != nil {
-		return err
-	}
-	return reply(r, http.StatusOK, r.redact(o))
 }
