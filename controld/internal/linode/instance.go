@@ -31,20 +31,19 @@ func (c *Client) list(ctx context.Context, tag string, page int) ([]cloud.Instan
 	// In id order, a create between two pages shifts nothing.
 	opts := listing(max(page, 1), map[string]string{"tags": tag, "+order_by": "id", "+order": "asc"})
 	found, err := c.api.ListInstances(ctx, opts)
-	// Linode's filter may match more than the exact tag.
-	return keep(found, func(in *linodego.Instance) bool { return cloud.HasTag(in.Tags, tag) }), max(opts.Pages, 1), err
+	return keep(found, toInstance, func(in cloud.Instance) bool { return in.ID != 0 && cloud.HasTag(in.Tags, tag) }), max(opts.Pages, 1), err
 }
 
 func (c *Client) find(ctx context.Context, label string) ([]cloud.Instance, error) {
 	found, err := c.api.ListInstances(ctx, listing(1, map[string]string{"label": label}))
-	return keep(found, func(in *linodego.Instance) bool { return strings.EqualFold(in.Label, label) }), err
+	return keep(found, toInstance, func(in cloud.Instance) bool { return in.ID != 0 && strings.EqualFold(in.Label, label) }), err
 }
 
-func keep(found []linodego.Instance, wanted func(*linodego.Instance) bool) []cloud.Instance {
-	var kept []cloud.Instance
-	for i := range found {
-		if in := &found[i]; in.ID != 0 && wanted(in) {
-			kept = append(kept, toInstance(in))
+// keep converts the entries of a listing that are wanted. Linode's filters may match more than was asked for.
+func keep[T, U any](listed []T, convert func(*T) U, wanted func(U) bool) (kept []U) {
+	for i := range listed {
+		if item := convert(&listed[i]); wanted(item) {
+			kept = append(kept, item)
 		}
 	}
 	return kept

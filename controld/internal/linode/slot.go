@@ -31,18 +31,14 @@ func oneAddress(ip *linodego.InstanceIP, err error) ([]cloud.Address, error) {
 	return []cloud.Address{{IPv4: ip.Address, Region: ip.Region, Tags: ip.Tags, InstanceID: ip.LinodeID, Assigned: ip.LinodeID != 0 || ip.AssignedEntity != nil}}, nil
 }
 
-func (c *Client) listRecords(ctx context.Context, domainID int, name string) (found []cloud.Record, err error) {
+func (c *Client) listRecords(ctx context.Context, domainID int, name string) ([]cloud.Record, error) {
 	var filter map[string]string
 	if name != "" {
 		filter = map[string]string{"name": name}
 	}
 	listed, err := c.api.ListDomainRecords(ctx, domainID, listing(0, filter))
-	for i := range listed {
-		if r := &listed[i]; r.ID != 0 && (name == "" || strings.EqualFold(r.Name, name)) {
-			found = append(found, toRecord(domainID, r))
-		}
-	}
-	return found, err
+	convert := func(r *linodego.DomainRecord) cloud.Record { return toRecord(domainID, r) }
+	return keep(listed, convert, func(r cloud.Record) bool { return r.ID != 0 && (name == "" || strings.EqualFold(r.Name, name)) }), err
 }
 
 func (c *Client) createRecord(ctx context.Context, r cloud.Record) ([]cloud.Record, error) {

@@ -10,19 +10,13 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 )
 
-func (c *Client) listVolumes(ctx context.Context, tag, label string) (found []cloud.Volume, err error) {
-	filter := map[string]string{"tags": tag}
+func (c *Client) listVolumes(ctx context.Context, tag, label string) ([]cloud.Volume, error) {
 	if label != "" {
-		filter = map[string]string{"label": label}
+		listed, err := c.api.ListVolumes(ctx, listing(0, map[string]string{"label": label}))
+		return keep(listed, toVolume, func(v cloud.Volume) bool { return v.ID != 0 && strings.EqualFold(v.Label, label) }), err
 	}
-	listed, err := c.api.ListVolumes(ctx, listing(0, filter))
-	for i := range listed {
-		// Linode's filter may match loosely.
-		if v := &listed[i]; v.ID != 0 && (label == "" && cloud.HasTag(v.Tags, tag) || label != "" && strings.EqualFold(v.Label, label)) {
-			found = append(found, toVolume(v))
-		}
-	}
-	return found, err
+	listed, err := c.api.ListVolumes(ctx, listing(0, map[string]string{"tags": tag}))
+	return keep(listed, toVolume, func(v cloud.Volume) bool { return v.ID != 0 && cloud.HasTag(v.Tags, tag) }), err
 }
 
 func (c *Client) createVolume(ctx context.Context, v cloud.Volume) ([]cloud.Volume, error) {
