@@ -24,3 +24,11 @@ func Where[T any](list []T, keep func(T) bool) (kept []T) {
 
 // Count returns how many items match.
 func Count[T any](list []T, matches func(T) bool) int { return len(Where(list, matches)) }
+
+// Find returns the first item that matches, or the zero value and false.
+func Find[T any](list []T, matches func(T) bool) (found T, ok bool) {
+	if i := slices.IndexFunc(list, matches); i >= 0 {
+		return list[i], true
+	}
+	return found, false
+}

@@ -14,6 +14,12 @@ func TestOrderIsKeptAndNothingIsNil(t *testing.T) {
 	if !slices.Equal(list, []int{3, 2, 1}) {
 		t.Errorf("the list became %v", list)
 	}
+	if n, ok := Find(list, odd); n != 3 || !ok {
+		t.Errorf("found %d, %v", n, ok)
+	}
+	if n, ok := Find([]int{2}, odd); n != 0 || ok {
+		t.Errorf("found %d among even numbers", n)
+	}
 	// Callers store and send these, where null and [] differ.
 	if Map([]int{}, strconv.Itoa) != nil || Where([]int{2}, odd) != nil {
 		t.Error("an empty result is not nil")

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -36,13 +37,9 @@ type Trace []Row
 func (t Trace) End() time.Time { return t[len(t)-1].At }
 
 // Gaps returns the lines of the rows that have no value.
-func (t Trace) Gaps() (lines []int) {
-	for _, row := range t {
-		if math.IsNaN(row.Value) {
-			lines = append(lines, row.line)
-		}
-	}
-	return lines
+func (t Trace) Gaps() []int {
+	empty := each.Where(t, func(row Row) bool { return math.IsNaN(row.Value) })
+	return each.Map(empty, func(row Row) int { return row.line })
 }
 
 // record is a row of the file, less its empty cells.

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/limits"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -27,11 +28,9 @@ func withSizes(errs field.ErrorList, o v1.Object) field.ErrorList {
 // the stored object, so that one from before a limit can still be edited.
 func ExcuseStoredSizes(errs field.ErrorList, o, stored v1.Object) field.ErrorList {
 	before, after := limits.Exceeded(stored), limits.Exceeded(o)
-	size := func(in []limits.Excess, path string) (n int) {
-		if i := slices.IndexFunc(in, func(e limits.Excess) bool { return e.Path == path }); i >= 0 {
-			n = in[i].Size
-		}
-		return n
+	size := func(in []limits.Excess, path string) int {
+		excess, _ := each.Find(in, func(e limits.Excess) bool { return e.Path == path })
+		return excess.Size
 	}
 	return slices.DeleteFunc(errs, func(err *field.Error) bool {
 		was := size(before, err.Field)

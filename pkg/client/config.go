@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/skein-fleet/skein/internal/certs"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -75,11 +76,11 @@ func LoadConfig(path string) (Config, error) {
 }
 
 func currentConfig(k kubeconfig.Config, dir string) (Config, error) {
-	i := slices.IndexFunc(k.Contexts, func(c kubeconfig.NamedContext) bool { return c.Name == k.CurrentContext })
-	if i < 0 {
+	current, ok := each.Find(k.Contexts, func(c kubeconfig.NamedContext) bool { return c.Name == k.CurrentContext })
+	if !ok {
 		return Config{}, fmt.Errorf("current-context %q is not among its contexts", k.CurrentContext)
 	}
-	context := k.Contexts[i].Context
+	context := current.Context
 	ci := slices.IndexFunc(k.Clusters, func(c kubeconfig.NamedCluster) bool { return c.Name == context.Cluster })
 	ui := slices.IndexFunc(k.AuthInfos, func(u kubeconfig.NamedAuthInfo) bool { return u.Name == context.AuthInfo })
 	if ci < 0 || ui < 0 {

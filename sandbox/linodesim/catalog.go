@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 // RegionWithoutMetadata is an invented region that cannot deliver user data.
@@ -93,14 +95,7 @@ var plans = []plan{
 }
 
 func findPlan(id string) (plan, bool) {
-	return findIn(plans, func(p plan) bool { return p.id == id })
-}
-
-func findIn[T any](items []T, match func(T) bool) (found T, known bool) {
-	if i := slices.IndexFunc(items, match); i >= 0 {
-		return items[i], true
-	}
-	return found, false
+	return each.Find(plans, func(p plan) bool { return p.id == id })
 }
 
 func (p plan) disk() int { return p.memory * 25 }
@@ -154,7 +149,7 @@ func (s *Sim) AddImage(id string, cloudInit bool) {
 }
 
 func (s *Sim) findImage(id string) (image, bool) {
-	return findIn(s.images, func(i image) bool { return i.id == id })
+	return each.Find(s.images, func(i image) bool { return i.id == id })
 }
 
 func (s *Sim) listImages(r *request) reply {

@@ -34,7 +34,7 @@ func (s *Sim) findGroup(account string, id int) *group {
 	if id == 0 {
 		return nil
 	}
-	g, _ := findIn(s.groups, func(g *group) bool { return g.ID == id && g.account == account })
+	g, _ := each.Find(s.groups, func(g *group) bool { return g.ID == id && g.account == account })
 	return g
 }
 

@@ -35,7 +35,7 @@ func (s *Sim) DeleteReservedIP(address string) error {
 }
 
 func (s *Sim) findReserved(address string) *ReservedIP {
-	ip, _ := findIn(s.kept.reserved, func(ip *ReservedIP) bool { return ip.Address == address })
+	ip, _ := each.Find(s.kept.reserved, func(ip *ReservedIP) bool { return ip.Address == address })
 	return ip
 }
 

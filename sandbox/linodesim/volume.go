@@ -77,7 +77,7 @@ func (s *Sim) DeleteVolume(id int) error {
 }
 
 func (s *Sim) findVolume(id int) *volume {
-	v, _ := findIn(s.kept.volumes, func(v *volume) bool { return v.ID == id })
+	v, _ := each.Find(s.kept.volumes, func(v *volume) bool { return v.ID == id })
 	return v
 }
 

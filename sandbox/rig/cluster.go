@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -19,12 +20,8 @@ func (r *Rig) Servers() []*Server {
 
 // Server returns the server with a name such as "ctl-1", or nil.
 func (r *Rig) Server(name string) *Server {
-	for _, s := range r.Servers() {
-		if s.Name == name {
-			return s
-		}
-	}
-	return nil
+	s, _ := each.Find(r.Servers(), func(s *Server) bool { return s.Name == name })
+	return s
 }
 
 // Status runs `skein cluster status`.

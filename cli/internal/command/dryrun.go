@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -93,13 +94,12 @@ func (a *app) showRun(ctx context.Context, run *v1.ConfigRun) error {
 		view.Run(a.out, run, a.wide())
 		a.showDiffs(out.Diffs)
 	})
-	failed, pending := view.Verdict(run)
 	switch {
 	case err != nil:
 		return err
-	case failed:
+	case view.Failed(run):
 		return runFailure(run)
-	case pending:
+	case slices.ContainsFunc(run.Status.Groups, func(g v1.ResultGroup) bool { return g.Outcome == host.OutcomePending }):
 		return errPending
 	}
 	return nil

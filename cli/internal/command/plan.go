@@ -7,6 +7,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -79,10 +80,8 @@ func (a *app) planChange(ctx context.Context, c *change, options planOptions) er
 			return err
 		}
 	}
-	for _, run := range out.DryRuns {
-		if failed, _ := view.Verdict(run); failed {
-			return runFailure(run)
-		}
+	if run, failed := each.Find(out.DryRuns, view.Failed); failed {
+		return runFailure(run)
 	}
 	if options.detailed && view.Total(plan) != (view.Totals{}) {
 		return errPending

@@ -12,6 +12,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/manifest"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -66,12 +67,8 @@ func (a *app) showPruned(pruned []v1.Pruned) {
 
 // finishPrune waits for pruned fleets to drain, and then deletes what is no longer in use.
 func (a *app) finishPrune(ctx context.Context, pruned []v1.Pruned) error {
-	var going []v1.Ref
-	for _, p := range pruned {
-		if view.KindOf(p.Kind).Lingers && p.UsedBy == "" {
-			going = append(going, p.Ref)
-		}
-	}
+	lingering := each.Where(pruned, func(p v1.Pruned) bool { return view.KindOf(p.Kind).Lingers && p.UsedBy == "" })
+	going := each.Map(lingering, func(p v1.Pruned) v1.Ref { return p.Ref })
 	if len(going) > 0 {
 		if err := a.follow(ctx, newGoneGoal(going)); err != nil {
 			return err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -126,8 +125,8 @@ type testGoal struct {
 }
 
 func (g testGoal) reached(seen mirror) (bool, error) {
-	if i := slices.IndexFunc(g.watched, func(ref v1.Ref) bool { return seen[ref] == nil }); i >= 0 && g.what != "create" {
-		return false, fmt.Errorf("%s does not exist; check the name, or first use --for create", g.watched[i])
+	if ref, missing := each.Find(g.watched, func(ref v1.Ref) bool { return seen[ref] == nil }); missing && g.what != "create" {
+		return false, fmt.Errorf("%s does not exist; check the name, or first use --for create", ref)
 	}
 	for _, ref := range g.watched {
 		if met, _, err := g.look(seen[ref]); !met || err != nil {

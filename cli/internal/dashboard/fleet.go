@@ -146,11 +146,8 @@ func grid(s *live.Snapshot, o v1.Owner, machines []*v1.Machine) (rows []regionRo
 		for _, b := range row.Blocks {
 			b.Total, b.States, b.Machines = len(b.Machines), states(b.Machines), first(b.Machines, maxCells)
 		}
-		for _, domain := range o.OwnerStatus().Domains {
-			if domain.Name == name {
-				row.Spill = domain.Spill
-			}
-		}
+		domain, _ := each.Find(o.OwnerStatus().Domains, func(d v1.DomainStatus) bool { return d.Name == name })
+		row.Spill = domain.Spill
 		rows = append(rows, row)
 	}
 	return rows

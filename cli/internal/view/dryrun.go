@@ -45,11 +45,9 @@ func Run(p *terminal.Printer, run *v1.ConfigRun, wide bool) {
 	}
 }
 
-// Verdict reports whether any machine failed to give an answer, and whether any has changes.
-func Verdict(run *v1.ConfigRun) (failed, pending bool) {
-	failed = slices.ContainsFunc(run.Status.Groups, func(g v1.ResultGroup) bool {
+// Failed reports whether any machine failed to give an answer.
+func Failed(run *v1.ConfigRun) bool {
+	return slices.ContainsFunc(run.Status.Groups, func(g v1.ResultGroup) bool {
 		return g.Outcome != host.OutcomeClean && g.Outcome != host.OutcomePending
 	})
-	pending = slices.ContainsFunc(run.Status.Groups, func(g v1.ResultGroup) bool { return g.Outcome == host.OutcomePending })
-	return failed, pending
 }

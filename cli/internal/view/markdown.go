@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
@@ -46,10 +47,8 @@ func Markdown(p *terminal.Printer, plan v1.Plan, runs []*v1.ConfigRun, message s
 		return
 	}
 	title := "Dry runs"
-	for _, run := range runs {
-		if failed, _ := Verdict(run); failed {
-			title = "Dry runs: **failed**"
-		}
+	if slices.ContainsFunc(runs, Failed) {
+		title = "Dry runs: **failed**"
 	}
 	p.Printf("\n#### %s\n", title)
 	codeBlock(p, func(p *terminal.Printer) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/sandbox/linodesim"
 )
 
@@ -84,10 +85,8 @@ func (a *accountFlags) parse(opts *linodesim.Options) (furnish func(*linodesim.S
 
 func parseInterfaces(name string) (linodesim.InterfaceSetting, error) {
 	settings := []linodesim.InterfaceSetting{linodesim.LegacyByDefault, linodesim.LinodeByDefault, linodesim.LegacyOnly, linodesim.LinodeOnly}
-	for _, setting := range settings {
-		if setting.String() == name {
-			return setting, nil
-		}
+	if setting, ok := each.Find(settings, func(s linodesim.InterfaceSetting) bool { return s.String() == name }); ok {
+		return setting, nil
 	}
 	return 0, fmt.Errorf("--interfaces: unknown interface setting %q: use one of %v", name, settings)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/sandbox/linodesim"
 	"github.com/skein-fleet/skein/sandbox/rig"
@@ -61,10 +62,8 @@ func perform(ctx context.Context, r *rig.Rig, request Request) (string, error) {
 		r.Linode.Inject(*f)
 		return fmt.Sprintf("Injected %s. End it with: skein-sandbox fault clear", f.Kind), nil
 	}
-	for _, action := range append(Actions(), Ledger, Load) {
-		if action.Name == request.Action {
-			return action.do(ctx, r, request.Target)
-		}
+	if action, ok := each.Find(append(Actions(), Ledger, Load), func(a Action) bool { return a.Name == request.Action }); ok {
+		return action.do(ctx, r, request.Target)
 	}
 	return "", fmt.Errorf("unknown action %q", request.Action)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -67,28 +68,21 @@ func checkSlots(r state.Reader, old, o v1.Owner) []*field.Error {
 	return c.errs
 }
 
-func (c *slotChange) first(matches func(*v1.Slot) bool) *v1.Slot {
-	if i := slices.IndexFunc(c.slots, matches); i >= 0 {
-		return c.slots[i]
-	}
-	return nil
-}
-
 func (c *slotChange) checkRegions(targets []revision.Target, replicas int) {
-	if s := c.first(func(s *v1.Slot) bool {
+	if s, ok := each.Find(c.slots, func(s *v1.Slot) bool {
 		return s.Spec.Ordinal < replicas && !slices.ContainsFunc(targets, func(t revision.Target) bool { return t.Value().Region == s.Spec.Region })
-	}); s != nil {
+	}); ok {
 		c.refuse(slotsPath, "%s is in %s, and a slot cannot move; keep that region, or scale to %d and run `skein delete %[1]s`, which deletes its data", v1.RefOf(s), s.Spec.Region, s.Spec.Ordinal)
 	}
 }
 
 func (c *slotChange) checkAddresses() {
 	at, had := slotsPath.Child("reservedIP"), c.was != nil && c.was.ReservedIP
-	holder := c.first(func(s *v1.Slot) bool { return s.Status.Address != nil && s.Status.Address.IPv4 != "" })
+	holder, held := each.Find(c.slots, func(s *v1.Slot) bool { return s.Status.Address != nil && s.Status.Address.IPv4 != "" })
 	switch {
 	case c.running && c.was != nil && had != c.want.ReservedIP:
 		c.refuse(at, "an instance gets its address when it is created; scale %s to 0 first, which keeps its volumes", c.ref)
-	case holder != nil && c.was == nil && !c.want.ReservedIP:
+	case held && c.was == nil && !c.want.ReservedIP:
 		c.refuse(at, "%s has the address %s, which this would release permanently; set reservedIP to true, or delete the slot first", v1.RefOf(holder), holder.Status.Address.IPv4)
 	}
 }
@@ -111,18 +105,18 @@ func (c *slotChange) checkVolume(at *field.Path, want v1.Volume) {
 		was = *c.was.Volume(want.Name)
 	}
 	// A size that Linode refuses may be taken back.
-	troubled := c.first(func(s *v1.Slot) bool {
+	troubled := slices.ContainsFunc(c.slots, func(s *v1.Slot) bool {
 		return slices.ContainsFunc(s.Status.Waiting, func(w v1.Wait) bool { return w.Trouble })
-	}) != nil
-	if s := c.first(func(s *v1.Slot) bool { return s.Status.Volume(want.Name).SizeGB > want.SizeGB }); s != nil && want.SizeGB != was.SizeGB {
+	})
+	if s, ok := each.Find(c.slots, func(s *v1.Slot) bool { return s.Status.Volume(want.Name).SizeGB > want.SizeGB }); ok && want.SizeGB != was.SizeGB {
 		c.refuse(at.Child("sizeGB"), "the volume of %s has %d GB, and a volume cannot shrink; give at least that", v1.RefOf(s), s.Status.Volume(want.Name).SizeGB)
 	} else if want.SizeGB < was.SizeGB && len(c.slots) > 0 && !troubled {
 		c.refuse(at.Child("sizeGB"), "the volume has %d GB, and a volume cannot shrink; give at least that", was.SizeGB)
 	}
-	if s := c.first(func(s *v1.Slot) bool {
+	if s, ok := each.Find(c.slots, func(s *v1.Slot) bool {
 		has := s.Spec.Volume(want.Name)
 		return has != nil && has.Filesystem != "" && want.Filesystem != "" && has.Filesystem != want.Filesystem
-	}); s != nil {
+	}); ok {
 		c.refuse(at.Child("filesystem"), "the volume of %s is %s, and changing that would erase it; keep it, or add another volume and copy the data", v1.RefOf(s), s.Spec.Volume(want.Name).Filesystem)
 	}
 	if c.running && was.Name != "" && was.MountPath != want.MountPath {

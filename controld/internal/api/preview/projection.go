@@ -18,6 +18,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -106,13 +107,11 @@ func asIfDone(m *v1.Machine, now time.Time) *v1.Machine {
 		s.StartedAt = plan.Stamp(now)
 	}
 	s.Upkeep.Turn = nil
-	s.ReadySince, s.Update, s.Nodes, s.Conditions = plan.Stamp(now), nil, nil, nil
+	s.ReadySince, s.Update, s.Conditions = plan.Stamp(now), nil, nil
 	if s.Instance.ID == 0 {
 		s.Instance.ID = math.MaxInt
 	}
-	for _, nb := range lifecycle.Provider(m).NodeBalancers {
-		s.Nodes = append(s.Nodes, v1.NodeStatus{NodeBalancer: nb, Mode: cloud.ModeAccept})
-	}
+	s.Nodes = each.Map(lifecycle.Provider(m).NodeBalancers, func(nb v1.NodeBalancer) v1.NodeStatus { return v1.NodeStatus{NodeBalancer: nb, Mode: cloud.ModeAccept} })
 	m = new(*m)
 	m.Status = s
 	return m

@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -23,18 +24,14 @@ func upkeepBefore(out admit.Outcome, after state.Reader, ref v1.Ref) v1.Upkeep {
 }
 
 // newlyExpired names the machines that an apply puts past their lifetime, of those that would otherwise stay.
-func newlyExpired(out admit.Outcome, after state.Reader, ref v1.Ref, staying []*v1.Machine, now time.Time) (names []string) {
+func newlyExpired(out admit.Outcome, after state.Reader, ref v1.Ref, staying []*v1.Machine, now time.Time) []string {
 	was, is := upkeepBefore(out, after, ref), v1.UpkeepOf(state.OwnerOf(after, ref))
-	for _, m := range staying {
-		expired := func(u v1.Upkeep) bool {
-			at, expires := lifecycle.ExpiresAt(m, u)
-			return expires && !now.Before(at)
-		}
-		if expired(is) && !expired(was) && !lifecycle.Pinned(m) {
-			names = append(names, m.Name)
-		}
+	expired := func(m *v1.Machine, u v1.Upkeep) bool {
+		at, expires := lifecycle.ExpiresAt(m, u)
+		return expires && !now.Before(at)
 	}
-	return names
+	newly := each.Where(staying, func(m *v1.Machine) bool { return expired(m, is) && !expired(m, was) && !lifecycle.Pinned(m) })
+	return each.Map(newly, (*v1.Machine).GetName)
 }
 
 func addUpkeep(p *v1.OwnerPlan, out admit.Outcome, after state.Reader, staying []*v1.Machine, now time.Time) {
