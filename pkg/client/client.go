@@ -64,9 +64,10 @@ func New(config Config) (*Client, error) {
 	if config.Token == "" {
 		return nil, errors.New("the user has no token")
 	}
+	address := net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
 	c := &Client{
 		token:   config.Token,
-		servers: newServerList(net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))),
+		servers: &serverList{configured: address, known: []string{address}},
 		limits:  limits{retry: 8 * time.Second, retryUnanswered: 3 * time.Second, answer: 14 * time.Second, slowAnswer: 30 * time.Minute},
 		transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,

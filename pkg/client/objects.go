@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -78,9 +80,10 @@ func (o Objects[T]) collection(method string) request {
 	return r
 }
 
-func (o Objects[T]) item(method, name string) request {
+// item addresses an object, or the part of it that follows its name in the path.
+func (o Objects[T]) item(method, name string, part ...string) request {
 	r := o.collection(method)
-	r.path += "/" + url.PathEscape(name)
+	r.path += "/" + strings.Join(each.Map(append([]string{name}, part...), url.PathEscape), "/")
 	return r
 }
 
@@ -168,24 +171,19 @@ func (o Objects[T]) Delete(ctx context.Context, name string, options DeleteOptio
 
 // GetScale returns the size of a pool, deployment or set.
 func (o Objects[T]) GetScale(ctx context.Context, name string) (v1.Scale, error) {
-	r := o.item(http.MethodGet, name)
-	r.path += "/scale"
-	return fetch[v1.Scale](ctx, o.client, r, nil)
+	return fetch[v1.Scale](ctx, o.client, o.item(http.MethodGet, name, "scale"), nil)
 }
 
 // Scale sets the size of a pool, deployment or set.
 func (o Objects[T]) Scale(ctx context.Context, name string, replicas int32) (v1.Scale, error) {
-	r := o.item(http.MethodPatch, name)
-	r.path += "/scale"
+	r := o.item(http.MethodPatch, name, "scale")
 	r.contentType, r.repeatable = "application/merge-patch+json", true
 	return fetch[v1.Scale](ctx, o.client, r, map[string]v1.ScaleSpec{"spec": {Replicas: replicas}})
 }
 
 // Revisions returns the history of a pool, deployment or set, oldest first.
 func (o Objects[T]) Revisions(ctx context.Context, name string) ([]v1.Revision, error) {
-	r := o.item(http.MethodGet, name)
-	r.path += "/revisions"
-	return fetchItems[v1.Revision](ctx, o.client, r)
+	return fetchItems[v1.Revision](ctx, o.client, o.item(http.MethodGet, name, "revisions"))
 }
 
 // Act posts an action to an owner or a machine. Actions have no dry run.
@@ -193,8 +191,7 @@ func (o Objects[T]) Act(ctx context.Context, name string, action v1.Action, opti
 	if o.dryRun {
 		return v1.ActionResult{}, fmt.Errorf("%s has no dry run", action)
 	}
-	r := o.item(http.MethodPost, name)
-	r.path += "/" + url.PathEscape(string(action))
+	r := o.item(http.MethodPost, name, string(action))
 	r.slow = action == v1.ActionAdopt
 	return fetch[v1.ActionResult](ctx, o.client, r, options)
 }

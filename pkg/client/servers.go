@@ -31,10 +31,6 @@ type savedServers struct {
 	Servers []string `json:"servers"`
 }
 
-func newServerList(configured string) *serverList {
-	return &serverList{configured: configured, known: []string{configured}}
-}
-
 // persist loads the saved list, and has later changes saved.
 func (l *serverList) persist(configPath string, config Config) {
 	l.cluster = fmt.Sprintf("%.12x", sha256.Sum256(append([]byte(config.Server), config.CA...)))
