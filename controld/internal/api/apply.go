@@ -136,12 +136,7 @@ func changedFields(before, after v1.Object) string {
 	return ": " + strings.Join(paths, ", ")
 }
 
-func (s *Server) apply(r *request) error {
-	defer limitMemory(r)()
-	c, err := readApply(r)
-	if err != nil {
-		return err
-	}
+func (s *Server) apply(r *request, c change) error {
 	out, err := s.write(r, c)
 	if err != nil {
 		return err
@@ -149,12 +144,7 @@ func (s *Server) apply(r *request) error {
 	return reply(r, http.StatusOK, out.ApplyResult)
 }
 
-func (s *Server) plan(r *request) error {
-	defer limitMemory(r)()
-	c, err := readApply(r)
-	if err != nil {
-		return err
-	}
+func (s *Server) plan(r *request, c change) error {
 	env := s.env()
 	env.DryRun = true
 	t, err := s.try(r, c, env)

@@ -11,15 +11,7 @@ import (
 )
 
 // doctor examines the cluster as it would be after an apply, which may be empty.
-func (s *Server) doctor(r *request) error {
-	if err := r.readBody(route{large: true}); err != nil {
-		return err
-	}
-	defer limitMemory(r)()
-	c, err := readApply(r)
-	if err != nil {
-		return err
-	}
+func (s *Server) doctor(r *request, c change) error {
 	env, after := s.env(), s.draft(r)
 	env.DryRun = true
 	out, err := c(after, env)

@@ -23,17 +23,26 @@ const maxMessageBytes = 4096
 
 var largeApply sync.Mutex
 
-// limitMemory runs large applies one at a time, with the collector working harder. It
-// would otherwise let the heap grow to twice the body and its objects.
-func limitMemory(r *request) (done func()) {
-	if len(r.body) <= 4*v1.MaxObjectBytes {
-		return func() {}
-	}
-	largeApply.Lock()
-	usual := debug.SetGCPercent(25)
-	return func() {
-		debug.SetGCPercent(usual)
-		largeApply.Unlock()
+// withApply makes the handler of a route whose body is an apply. Large ones run one at a time, with the
+// collector working harder. It would otherwise let the heap grow to twice the body and its objects.
+func withApply(handle func(*request, change) error) func(*request) error {
+	return func(r *request) error {
+		if r.body == nil { // Only routes on the leader have it read already.
+			if err := r.readBody(route{large: true}); err != nil {
+				return err
+			}
+		}
+		if len(r.body) > 4*v1.MaxObjectBytes {
+			largeApply.Lock()
+			defer largeApply.Unlock()
+			usual := debug.SetGCPercent(25)
+			defer debug.SetGCPercent(usual)
+		}
+		c, err := readApply(r)
+		if err != nil {
+			return err
+		}
+		return handle(r, c)
 	}
 }
 

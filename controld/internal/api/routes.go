@@ -82,10 +82,10 @@ func (s *Server) routes() []route {
 		open("GET "+ops+"/bundles", planner, anyServer, 1, s.findBundles),
 		open("HEAD "+ops+"/bundles/{digest}", planner, anyServer, 1, s.hasBundle),
 		open("PUT "+ops+"/bundles/{digest}", planner, anyServer, 1, s.putBundle),
-		large(open("POST "+ops+"/plan", planner, onLeader, 1, s.plan)),
-		large(open("POST "+ops+"/doctor", planner, evenAlone, 1, s.doctor)),
+		large(open("POST "+ops+"/plan", planner, onLeader, 1, withApply(s.plan))),
+		large(open("POST "+ops+"/doctor", planner, evenAlone, 1, withApply(s.doctor))),
 
-		large(open("POST "+ops+"/apply", operator, onLeader, 1, s.apply)),
+		large(open("POST "+ops+"/apply", operator, onLeader, 1, withApply(s.apply))),
 		open("POST "+objects, operator, onLeader, 1, s.create),
 		open("PUT "+object, operator, onLeader, 1, s.replace),
 		open("PATCH "+object, operator, onLeader, 1, s.patch),
