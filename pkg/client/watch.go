@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -35,8 +34,6 @@ type Change[T v1.Object] struct {
 	Object T
 }
 
-var errStopped = errors.New("the caller stopped the watch")
-
 // Watch yields each selected object as Added, then Synced, then every change.
 //
 // It resumes on another server when one fails. If it has fallen too far
@@ -48,7 +45,7 @@ func (o Objects[T]) Watch(ctx context.Context, selector Selector) iter.Seq2[Chan
 		for {
 			err := w.follow(ctx)
 			switch {
-			case errors.Is(err, errStopped):
+			case w.stopped:
 				return
 			case ctx.Err() != nil:
 				yield(Change[T]{}, ctx.Err())
@@ -71,12 +68,14 @@ type watcher[T v1.Object] struct {
 	// version is where to resume, or empty if a list is needed.
 	version string
 	synced  bool
+	// stopped is set once the caller has had enough, after which nothing more is yielded.
+	stopped bool
 }
 
 // follow reads one stream to its end. It returns nil if the stream merely broke.
 func (w *watcher[T]) follow(ctx context.Context) error {
 	if w.version == "" {
-		if err := w.list(ctx); err != nil {
+		if err := w.list(ctx); err != nil || w.stopped {
 			return err
 		}
 	}
@@ -95,7 +94,7 @@ func (w *watcher[T]) follow(ctx context.Context) error {
 		Type   ChangeType      `json:"type"`
 		Object json.RawMessage `json:"object"`
 	}
-	for dec := json.NewDecoder(resp.Body); dec.Decode(&event) == nil; {
+	for dec := json.NewDecoder(resp.Body); !w.stopped && dec.Decode(&event) == nil; {
 		if event.Type == "ERROR" {
 			return w.streamError(resp.Request.URL.Host, event.Object)
 		}
@@ -104,8 +103,8 @@ func (w *watcher[T]) follow(ctx context.Context) error {
 			return fmt.Errorf("read a watch event: %w", err)
 		}
 		w.version = object.GetResourceVersion()
-		if event.Type != "BOOKMARK" && !w.emit(event.Type, object) {
-			return errStopped
+		if event.Type != "BOOKMARK" {
+			w.emit(event.Type, object)
 		}
 	}
 	return nil
@@ -132,37 +131,32 @@ func (w *watcher[T]) list(ctx context.Context) error {
 	for _, object := range list.Items {
 		old, existed := missing[object.GetName()]
 		delete(missing, object.GetName())
-		more := true
 		switch {
 		case !existed:
-			more = w.emit(Added, object)
+			w.emit(Added, object)
 		case old.GetUID() != object.GetUID():
-			more = w.emit(Deleted, old) && w.emit(Added, object)
+			w.emit(Deleted, old)
+			w.emit(Added, object)
 		case old.GetResourceVersion() != object.GetResourceVersion():
-			more = w.emit(Modified, object)
-		}
-		if !more {
-			return errStopped
+			w.emit(Modified, object)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(missing)) {
-		if !w.emit(Deleted, missing[name]) {
-			return errStopped
-		}
+		w.emit(Deleted, missing[name])
 	}
 	w.version = list.ResourceVersion
-	if !w.synced && !w.yield(Change[T]{Type: Synced}, nil) {
-		return errStopped
+	if !w.synced {
+		w.synced = true
+		w.stopped = w.stopped || !w.yield(Change[T]{Type: Synced}, nil)
 	}
-	w.synced = true
 	return nil
 }
 
-func (w *watcher[T]) emit(change ChangeType, object T) bool {
+func (w *watcher[T]) emit(change ChangeType, object T) {
 	if change == Deleted {
 		delete(w.known, object.GetName())
 	} else {
 		w.known[object.GetName()] = object
 	}
-	return w.yield(Change[T]{Type: change, Object: object}, nil)
+	w.stopped = w.stopped || !w.yield(Change[T]{Type: change, Object: object}, nil)
 }
