@@ -129,15 +129,11 @@ func (s *Sim) checkLogin(who Credential, spec Instance) reply {
 		const reason = "Password does not meet strength requirement"
 		return s.reworded(invalid("root_pass", reason), failure(http.StatusUnprocessableEntity, "root_pass", reason))
 	}
-	for _, key := range spec.AuthorizedKeys {
-		if !publicKey.MatchString(key) {
-			return s.reworded(invalid("authorized_keys", "Invalid SSH key"), invalid("", "SSH Key 1 must not contain a line break."))
-		}
+	if slices.ContainsFunc(spec.AuthorizedKeys, func(key string) bool { return !publicKey.MatchString(key) }) {
+		return s.reworded(invalid("authorized_keys", "Invalid SSH key"), invalid("", "SSH Key 1 must not contain a line break."))
 	}
-	for _, name := range spec.AuthorizedUsers {
-		if !s.hasUser(who, name) {
-			return invalid("authorized_users", "No such user")
-		}
+	if slices.ContainsFunc(spec.AuthorizedUsers, func(name string) bool { return !s.hasUser(who, name) }) {
+		return invalid("authorized_users", "No such user")
 	}
 	return reply{}
 }

@@ -1,6 +1,10 @@
 package linodesim
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/skein-fleet/skein/internal/each"
+)
 
 // queryInt returns zero for a value that is not a number.
 func (r *request) queryInt(name string, fallback int) int {
@@ -30,9 +34,7 @@ func page[T, W any](r *request, items []T, by fields[T], render func(T) W) reply
 	pages := max((len(items)+size-1)/size, 1)
 	data := []W{}
 	if number <= pages {
-		for _, item := range items[(number-1)*size : min(number*size, len(items))] {
-			data = append(data, render(item))
-		}
+		data = append(data, each.Map(items[(number-1)*size:min(number*size, len(items))], render)...)
 	}
 	return ok(object{"data": data, "page": number, "pages": pages, "results": len(items)})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -59,10 +60,8 @@ func (a *app) settleStrays(ctx context.Context, remove, adopt []string, into str
 	if err := errors.Join(removeErr, adoptErr); err != nil {
 		return err
 	}
-	for _, id := range adoptIDs {
-		if slices.Contains(removeIDs, id) {
-			return fmt.Errorf("instance %d is under both --adopt and --delete", id)
-		}
+	if id, both := each.Find(adoptIDs, func(id int) bool { return slices.Contains(removeIDs, id) }); both {
+		return fmt.Errorf("instance %d is under both --adopt and --delete", id)
 	}
 	if len(removeIDs) > 0 {
 		if err := a.confirm(ctx, "This deletes %s (%s) and any data on them, without a drain. Delete?", view.Count(len(remove), "instance"), view.Names(remove, 10)); err != nil {

@@ -52,11 +52,8 @@ func Serve(r *rig.Rig) (stop func(), err error) {
 		_ = os.Remove(path)
 		_ = server.Close()
 	}
-	content, err := json.Marshal(own)
-	if err == nil {
-		err = os.WriteFile(path, content, 0o600)
-	}
-	if err != nil {
+	content, _ := json.Marshal(own) // Strings always encode.
+	if err := os.WriteFile(path, content, 0o600); err != nil {
 		stop()
 		return nil, err
 	}
@@ -93,10 +90,7 @@ func Send(ctx context.Context, dir string, request Request) (string, error) {
 	if err != nil || json.Unmarshal(content, &peer) != nil {
 		return "", notRunning
 	}
-	body, err := json.Marshal(request)
-	if err != nil {
-		return "", err
-	}
+	body, _ := json.Marshal(request) // Strings and numbers always encode.
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, peer.URL, bytes.NewReader(body))
 	if err != nil {
 		return "", err
