@@ -48,7 +48,7 @@ Copy cluster.key from a server's data folder to a safe place once ` + "`skein cl
 		}
 		return err
 	}
-	// This comes first, since a command that is killed can say nothing more.
+	// Print this before waiting, in case the command is killed meanwhile.
 	a.log.Printf("The cluster key is changing from %s to %s. Keep the old cluster.key, and copy the new one when that has ended.\n", r.From, r.To)
 	if r, err = a.awaitRotation(ctx, r); err != nil {
 		a.log.Printf("The rotation from key %s to key %s goes on without this command.\n%s", r.From, r.To, unfinished)
@@ -58,7 +58,7 @@ Copy cluster.key from a server's data folder to a safe place once ` + "`skein cl
 Copy cluster.key from a server's data folder to a safe place now: no later backup opens without it.
 Keep your copy of the old key, %s, for as long as you keep a backup from before now.
 `, r.To, r.From)
-	if err := a.out.Err(); err != nil || r.KeyUncopiedSince == nil { // Words that were not printed have told nobody.
+	if err := a.out.Err(); err != nil || r.KeyUncopiedSince == nil { // If the advice was not printed, the new key does not count as copied.
 		return err
 	}
 	if _, err := a.client.Operate(ctx, client.RotateKey, v1.ClusterRequest{Copied: true, RequestID: r.ID}); err != nil {

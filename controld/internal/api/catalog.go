@@ -63,7 +63,7 @@ func (c *catalog) get(r *request, maxAge time.Duration) (*cloud.Catalog, error) 
 	return c.value, cmp.Or(c.err, late)
 }
 
-// seen is get for those who go on without Linode. Only a lost leadership is an error.
+// seen is get for a request that can go on without Linode. Only a lost leadership is an error.
 func (c *catalog) seen(r *request, maxAge time.Duration) (cloud.Seen[*cloud.Catalog], error) {
 	value, err := c.get(r, maxAge)
 	if err == nil || errors.Is(err, leader.ErrNotLeading) {
@@ -72,7 +72,7 @@ func (c *catalog) seen(r *request, maxAge time.Duration) (cloud.Seen[*cloud.Cata
 	return cloud.Seen[*cloud.Catalog]{Value: value, Err: &cloud.Error{Fault: cloud.Outage, Reason: err.Error()}}, nil
 }
 
-// noteBackups keeps the prices up with a setting that changes more often than they do.
+// noteBackups updates the account's backup setting in the cached catalog, since it changes more often than prices.
 func (c *catalog) noteBackups(forced bool) *cloud.Catalog {
 	c.mu.Lock()
 	defer c.mu.Unlock()

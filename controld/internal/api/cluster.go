@@ -61,7 +61,7 @@ func (s *Server) clusterStatus(r *request) error {
 	}
 	if last := state.LastRotation(r.view); last != nil {
 		if status.Rotation = new(last.Status); r.scope() != nil {
-			status.Rotation.Waiting = "" // It names anyone's machines.
+			status.Rotation.Waiting = "" // It can name machines outside the scope.
 		}
 		if last.Status.Phase != v1.RotationDone {
 			warn("%s", reason.Rotation(*status.Rotation))
@@ -78,7 +78,7 @@ func (s *Server) clusterStatus(r *request) error {
 			warn("%s", reason.NoRecentBackup(*status.Backups))
 		}
 		if last := status.Backups.Last; last != nil && last.Lacks != nil {
-			if r.scope() != nil { // It names anyone's fleets.
+			if r.scope() != nil { // It can name fleets outside the scope.
 				status.Backups.Last = new(*last)
 				status.Backups.Last.Lacks = nil
 			} else {

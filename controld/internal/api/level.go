@@ -58,8 +58,8 @@ func (r *request) tooEarly(things ...string) error {
 	return refuse.Conflict("%s %s", things[0], level.Advice(r.behind()))
 }
 
-// whole makes an edit fail rather than be stored in part. What may be lost
-// without harm goes through state.Fit first.
+// whole makes an edit within the user's scope, and fails if the cluster's level cannot store
+// all of it. An edit that can do without a newer field passes its record through state.Fit first.
 func (r *request) whole(d *state.Draft, edit func(*state.Draft) error) error {
 	if err := r.scope().Confine(d, edit); err != nil {
 		return err

@@ -6,9 +6,9 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 
-// This file binds a scoped user. A route is closed to them until the table opens
-// it. An open one reads r.view and writes through r.whole, and so meets nothing
-// outside the scope. What it takes from elsewhere, it must check against r.view.
+// This file limits a user who has a scope. They may call only the routes that the table
+// marks as scoped. Such a route reads r.view and writes through r.whole, and both hide
+// all that is outside the scope. Anything read from elsewhere must be checked against r.view.
 
 func (r *request) scope() auth.Scope { return r.user.Scope }
 

@@ -15,9 +15,10 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Prune deletes what matches a selector and is not among an apply's items, as Delete
-// would, but a fleet only once the new ones among the items serve. It leaves what is still in use, and says by what. Only, if not
-// nil, is the user's scope, outside which it neither deletes nor names anything.
+// Prune deletes what matches a selector and is not among an apply's items. A fleet is
+// deleted only once the apply's new fleets are serving. An object that is still in use
+// is left, and the outcome says what uses it. Only, if not nil, is the user's scope:
+// nothing outside it is deleted or named.
 func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only state.Filter) error {
 	if len(out.Items) == 0 || selector.Empty() {
 		return refuse.Conflict("prune needs a selector and at least one object to keep; nothing was changed")

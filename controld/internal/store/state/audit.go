@@ -42,7 +42,7 @@ var (
 func hasAuditTable(r Reader) bool { return LevelOf(r) >= auditEntries.Level() }
 
 // Audit adds an entry to the audit trail, and emits it as an Event, which any user may read.
-// If the entry has a command, that Event leaves it out and has the message public.
+// If the entry has a command, that Event leaves it out, and has public as its message.
 func (d *Draft) Audit(now time.Time, entry v1.Event, public string) {
 	e, separate := entry, hasAuditTable(d)
 	if separate && e.Command != "" {
