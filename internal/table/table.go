@@ -52,8 +52,6 @@ func Waiting(waits []v1.Wait) Cell {
 	return Plain("Waiting", waits[0].Reason)
 }
 
-func number[T int | int32 | int64](n T) string { return strconv.FormatInt(int64(n), 10) }
-
 func linode(spec v1.ProviderSpec) v1.Linode {
 	if spec.Value == nil {
 		return v1.Linode{}
@@ -73,15 +71,15 @@ func Owner(object v1.Object, c Common) []Cell {
 	}
 	var desired, class string
 	if spec.Replicas != nil {
-		desired = number(*spec.Replicas)
+		desired = fmt.Sprint(*spec.Replicas)
 	}
 	if from := template.ProviderSpec.ValueFrom; from != nil {
 		class = from.MachineClass.Name
 	}
 	return []Cell{
-		c.Name, Plain("Desired", desired), Plain("Current", number(status.Replicas)), Plain("Ready", number(status.ReadyReplicas)),
-		Plain("Up-to-date", number(status.UpToDateReplicas)), Wide("Available", number(status.AvailableReplicas)),
-		Plain("Status", OwnerState(o)), c.Age, Wide("Revision", number(status.Revision)), Wide("Regions", regions),
+		c.Name, Plain("Desired", desired), Plain("Current", fmt.Sprint(status.Replicas)), Plain("Ready", fmt.Sprint(status.ReadyReplicas)),
+		Plain("Up-to-date", fmt.Sprint(status.UpToDateReplicas)), Wide("Available", fmt.Sprint(status.AvailableReplicas)),
+		Plain("Status", OwnerState(o)), c.Age, Wide("Revision", fmt.Sprint(status.Revision)), Wide("Regions", regions),
 		Wide("Class", class), Wide("Type", l.Type), Wide("Image", l.Image), Wide("Waiting", Waiting(status.Waiting).Value),
 	}
 }
@@ -199,7 +197,7 @@ func Slot(o v1.Object, c Common) []Cell {
 		case v.Missing:
 			volumes = append(volumes, v.Name+":missing")
 		case v.ID != 0:
-			volumes, ids = append(volumes, fmt.Sprintf("%s:%dGB", v.Name, v.SizeGB)), append(ids, number(v.ID))
+			volumes, ids = append(volumes, fmt.Sprintf("%s:%dGB", v.Name, v.SizeGB)), append(ids, fmt.Sprint(v.ID))
 		}
 	}
 	var address, record, cost string

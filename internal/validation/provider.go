@@ -18,7 +18,8 @@ const (
 	hiddenUserData = "(hidden)"
 )
 
-var clusterTagPattern = regexp.MustCompile(`(?i)^skein-[0-9a-f]{12}$`)
+// ClusterTag matches the tag that any cluster puts on its instances.
+var ClusterTag = regexp.MustCompile(`(?i)^skein-[0-9a-f]{12}$`)
 
 // ValidateResolved checks that l describes a whole instance in each of the
 // regions, after overrides. With no regions, l must name its own.
@@ -164,7 +165,7 @@ func (r *Report) tags(at *field.Path, tags []string) {
 		switch n := utf8.RuneCountInString(tag); {
 		case n < 3 || n > 50 || hasControl(tag):
 			r.Invalid(at.Index(i), "%s must be 3 to 50 characters on one line", quote(tag))
-		case clusterTagPattern.MatchString(tag):
+		case ClusterTag.MatchString(tag):
 			r.Invalid(at.Index(i), "%s has the form of a cluster's own tag; choose another", quote(tag))
 		case seen[strings.ToLower(tag)]:
 			r.Invalid(at.Index(i), "%s is listed twice; Linode ignores case in tags", quote(tag))

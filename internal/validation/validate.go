@@ -13,6 +13,7 @@ import (
 
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/bundle"
 )
 
 const (
@@ -23,10 +24,7 @@ const (
 	maxReplicas  = 100000
 )
 
-var (
-	namePattern   = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
-	digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
-)
+var namePattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
@@ -154,7 +152,7 @@ func (r *Report) Bundle(at *field.Path, b *v1.BundleSpec) {
 }
 
 func (r *Report) digest(at *field.Path, digest string) {
-	if digest != "" && !digestPattern.MatchString(digest) {
+	if digest != "" && !bundle.ValidDigest(digest) {
 		r.Invalid(at, `must be "sha256:" and 64 lower-case hex digits`)
 	}
 }

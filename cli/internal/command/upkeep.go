@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -140,7 +139,7 @@ func (g *choreGoal) mark(m *v1.Machine) string {
 func (g *choreGoal) reached(seen mirror) (bool, error) {
 	othersLeft, standIn := false, false
 	g.left, g.dropped = 0, nil
-	for o := range maps.Values(seen) {
+	for _, o := range seen {
 		m, ok := o.(*v1.Machine)
 		if !ok {
 			continue

@@ -2,7 +2,6 @@ package admit
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
@@ -13,10 +12,9 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
-
-var clusterTag = regexp.MustCompile(`(?i)^skein-[0-9a-f]{12}$`)
 
 // Targets returns the current revision of a fleet as it applies in each of its regions.
 func Targets(r state.Reader, fleet v1.Ref) (targets []revision.Target) {
@@ -77,7 +75,7 @@ func adoptable(r state.Reader, fleet v1.Ref, instance cloud.Instance) error {
 		return refuse.Conflict("instance %d is already managed, as %s", instance.ID, v1.RefOf(m))
 	}
 	for _, tag := range instance.Tags {
-		if clusterTag.MatchString(tag) && !cloud.HasTag([]string{tag}, state.ClusterOf(r).Tag()) {
+		if validation.ClusterTag.MatchString(tag) && !cloud.HasTag([]string{tag}, state.ClusterOf(r).Tag()) {
 			return refuse.Conflict("instance %d has the tag %s of another cluster; release it there first", instance.ID, tag)
 		}
 	}
