@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"archive/tar"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"errors"
@@ -51,10 +52,7 @@ func pack(dir string, w io.Writer) (string, error) {
 			return "", err
 		}
 	}
-	if err := archive.Close(); err != nil {
-		return "", err
-	}
-	if err := zipped.Close(); err != nil {
+	if err := cmp.Or(archive.Close(), zipped.Close()); err != nil {
 		return "", err
 	}
 	return Digest(sum), nil

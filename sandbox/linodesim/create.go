@@ -75,8 +75,8 @@ func (s *Sim) createInstance(r *request) reply {
 		s.checkRoom(spec),
 		s.checkLabel(spec.Account, spec.Label),
 	}
-	if i := slices.IndexFunc(checks, reply.refused); i >= 0 {
-		return checks[i]
+	if check, refused := each.Find(checks, reply.refused); refused {
+		return check
 	}
 
 	in := s.add(spec)

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 const (
@@ -77,10 +79,8 @@ func (s *Sim) createVolume(r *request) reply {
 	case !s.opts.Kept.VolumeLabelsRepeat && slices.ContainsFunc(s.kept.volumes, taken):
 		return invalid("label", "Label must be unique among your volumes")
 	}
-	for _, check := range []reply{s.checkTags(r.who, body.Tags), checkSize(size)} {
-		if check.refused() {
-			return check
-		}
+	if check, refused := each.Find([]reply{s.checkTags(r.who, body.Tags), checkSize(size)}, reply.refused); refused {
+		return check
 	}
 	v := &volume{
 		Volume:  Volume{ID: s.nextID(), Account: r.who.Account, Label: body.Label, Region: body.Region, Status: VolumeCreating, SizeGB: size, Tags: body.Tags},

@@ -6,6 +6,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -41,17 +42,11 @@ func generate(root string) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	api, err := json.MarshalIndent(openAPI(src), "", " ")
-	if err != nil {
-		return nil, err
-	}
-	editor, err := json.MarshalIndent(editorSchema(src), "", " ")
-	if err != nil {
-		return nil, err
-	}
+	api, apiErr := json.MarshalIndent(openAPI(src), "", " ")
+	editor, editorErr := json.MarshalIndent(editorSchema(src), "", " ")
 	return map[string][]byte{
 		"internal/schema/openapi.json":     append(api, '\n'),
 		"docs/reference/skein.schema.json": append(editor, '\n'),
 		"docs/reference/manifests.md":      reference(src),
-	}, nil
+	}, errors.Join(apiErr, editorErr)
 }

@@ -64,9 +64,7 @@ func (a *app) clusterToken() *cobra.Command {
 			return err
 		}
 		a.out.Printf("%s\n", result.Token)
-		if result.Message != "" {
-			a.log.Printf("%s\n", result.Message)
-		}
+		a.log.Printf("%s\n", result.Message)
 		return nil
 	}))
 	cmd.Flags().Var(&ttl, "ttl", "how long the token lasts (default 1h)")

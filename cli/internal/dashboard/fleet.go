@@ -92,12 +92,8 @@ func troubleOf(s *live.Snapshot, fleet v1.Owner, machines []*v1.Machine, slots [
 	for _, kind := range kinds.Where(func(k kinds.Kind) bool { return k.Owner }) {
 		family = append(family, live.All(s, kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
 	}
-	for _, m := range machines {
-		family = append(family, m)
-	}
-	for _, slot := range slots {
-		family = append(family, slot)
-	}
+	family = append(family, each.Map(machines, func(m *v1.Machine) v1.Object { return m })...)
+	family = append(family, each.Map(slots, func(slot *v1.Slot) v1.Object { return slot })...)
 	return first(view.Summarize(s.Cluster, family, nil, false).Trouble, pageSize)
 }
 

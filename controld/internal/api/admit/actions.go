@@ -53,7 +53,7 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 	ref := v1.RefOf(stored)
 	switch {
 	case action == v1.ActionRelease:
-		return "is being released; its instances keep running, and are still billed", removeFleet(d, env, stored, v1.Removal{Reason: "Released", Release: true}, true)
+		return "is being released; its instances keep running, and are still billed", removeFleet(d, env, stored, v1.Removal{Reason: "Released", Release: true})
 	case len(stored.GetOwnerReferences()) > 0:
 		return "", refuse.Conflict("%s", ownedMessage(stored))
 	case stored.GetDeletionTimestamp() != nil:

@@ -80,7 +80,7 @@ func mayStandBy(r state.Reader, env Env, stored *v1.Machine, force bool) error {
 // has one already, is about to replace the machine anyway, or is autoscaled, replicas stay.
 func release(d *state.Draft, env Env, m *v1.Machine) (string, error) {
 	message := "is being released; its instance keeps running, and is still billed"
-	if err := removeMachine(d, env, m, v1.Removal{Reason: "Released", Release: true}, true); err != nil || m.Status.Removal != nil {
+	if err := removeMachine(d, env, m, v1.Removal{Reason: "Released", Release: true}); err != nil || m.Status.Removal != nil {
 		return message, err
 	}
 	owner := state.OwnerOf(d, state.FleetOf(m))

@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -19,11 +20,11 @@ func Delete(d *state.Draft, env Env, o v1.Object, force bool) error {
 }
 
 func deleteMachine(d *state.Draft, env Env, o v1.Object, force bool) error {
-	return removeMachine(d, env, o.(*v1.Machine), v1.Removal{Reason: "Deleted", Force: force}, force)
+	return removeMachine(d, env, o.(*v1.Machine), v1.Removal{Reason: "Deleted", Force: force})
 }
 
 func deleteFleet(d *state.Draft, env Env, o v1.Object, force bool) error {
-	return removeFleet(d, env, o.(v1.Owner), v1.Removal{Reason: "Deleted", Force: force}, force)
+	return removeFleet(d, env, o.(v1.Owner), v1.Removal{Reason: "Deleted", Force: force})
 }
 
 func deleteUnused(d *state.Draft, _ Env, o v1.Object, _ bool) error {
@@ -77,10 +78,10 @@ func refuseProtected(m *v1.Machine) error {
 	return refuse.Conflict("%s is protected; run `skein unprotect %[1]s` first, or add --force", v1.RefOf(m))
 }
 
-func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, override bool) error {
+func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal) error {
 	old := m.Status.Removal
 	switch {
-	case m.Spec.Protected && old == nil && !override:
+	case m.Spec.Protected && old == nil && !how.Force && !how.Release:
 		return refuseProtected(m)
 	case how.Release && old != nil && old.CommittedAt != nil:
 		return refuse.Conflict("%s cannot be released, because Skein has already begun to delete its instance", v1.RefOf(m))
@@ -91,15 +92,13 @@ func removeMachine(d *state.Draft, env Env, m *v1.Machine, how v1.Removal, overr
 	return nil
 }
 
-func removeFleet(d *state.Draft, env Env, stored v1.Owner, how v1.Removal, override bool) error {
-	ref := v1.RefOf(stored)
+func removeFleet(d *state.Draft, env Env, stored v1.Owner, how v1.Removal) error {
 	if len(stored.GetOwnerReferences()) > 0 {
 		return refuse.Conflict("%s", ownedMessage(stored))
 	}
-	machines := state.Machines.InFleet(d, ref)
-	protected := slices.IndexFunc(machines, func(m *v1.Machine) bool { return m.Spec.Protected && m.Status.Removal == nil })
-	if protected >= 0 && !override && !how.Release {
-		return refuseProtected(machines[protected])
+	m, protected := each.Find(state.Machines.InFleet(d, v1.RefOf(stored)), func(m *v1.Machine) bool { return m.Spec.Protected && m.Status.Removal == nil })
+	if protected && !how.Force && !how.Release {
+		return refuseProtected(m)
 	}
 	fleet.TearDown(d, stored, how, env.Now)
 	return nil

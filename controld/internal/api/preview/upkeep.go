@@ -15,10 +15,8 @@ import (
 
 // upkeepBefore returns a fleet's upkeep as it was before an apply.
 func upkeepBefore(out admit.Outcome, after state.Reader, ref v1.Ref) v1.Upkeep {
-	for _, o := range out.Before {
-		if owner, ok := o.(v1.Owner); ok && v1.RefOf(o) == ref {
-			return v1.UpkeepOf(owner)
-		}
+	if o, applied := each.Find(out.Before, func(o v1.Object) bool { return o != nil && v1.RefOf(o) == ref }); applied {
+		return v1.UpkeepOf(o.(v1.Owner))
 	}
 	return v1.UpkeepOf(state.OwnerOf(after, ref))
 }
