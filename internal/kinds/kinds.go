@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/table"
 	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -18,6 +19,8 @@ import (
 
 // Kind is the rules of one kind. Any function but cells may be nil.
 type Kind struct {
+	// Resource is filled in from package v1.
+	v1.Resource
 	// defaults must be idempotent.
 	defaults func(v1.Object) (warnings []string)
 	// check judges all that needs no live state, apart from the metadata.
@@ -28,6 +31,9 @@ type Kind struct {
 	// DeleteOrder is higher than that of each kind that uses this one.
 	DeleteOrder int
 }
+
+// Shared reports whether manifests declare the kind, and it belongs to no one fleet.
+func (k Kind) Shared() bool { return k.Declared && !k.Owner }
 
 var owner = Kind{
 	defaults: func(o v1.Object) []string { return validation.DefaultOwner(o.(v1.Owner)) },
@@ -88,8 +94,47 @@ var all = map[string]Kind{
 	},
 }
 
+func init() {
+	for _, r := range v1.Resources() {
+		kind := all[r.Kind]
+		kind.Resource = r
+		all[r.Kind] = kind
+	}
+}
+
+// Where names the kinds that keep accepts, in the order of v1.Resources.
+func Where(keep func(Kind) bool) []string {
+	names := each.Map(v1.Resources(), func(r v1.Resource) string { return r.Kind })
+	return each.Where(names, func(name string) bool { return keep(Of(name)) })
+}
+
 // Of returns the rules of a kind.
 func Of(kind string) Kind { return all[kind] }
 
 // NameOf returns an object's kind, even if its own fields do not give it.
 func NameOf(o v1.Object) string { return reflect.TypeOf(o).Elem().Name() }
+
+var specPath = field.NewPath("spec")
+
+// Read decodes, defaults and validates one object. The object is nil if its kind is unknown.
+func Read(data []byte) (o v1.Object, warnings []string, errs field.ErrorList) {
+	return validation.Read(data, Default, Validate)
+}
+
+// Default writes the defaults into o.
+func Default(o v1.Object) (warnings []string) {
+	if fill := Of(NameOf(o)).defaults; fill != nil {
+		return fill(o)
+	}
+	return nil
+}
+
+// Validate checks everything about a defaulted object that needs no live state.
+func Validate(o v1.Object) field.ErrorList {
+	r := new(validation.Report)
+	r.Metadata(o)
+	if check := Of(NameOf(o)).check; check != nil {
+		check(r, specPath, o)
+	}
+	return r.Errors()
+}

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/table"
 	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -36,10 +37,7 @@ func checkNotifier(r *validation.Report, at *field.Path, o v1.Object) {
 	for i, topic := range spec.Events {
 		validation.OneOf(r, at.Child("events").Index(i), topic, v1.TopicTrouble, v1.TopicRollouts, v1.TopicScaling)
 	}
-	if r.TooMany(at.Child("fleets"), len(spec.Fleets), maxFleetPatterns) {
-		return
-	}
-	for i, pattern := range spec.Fleets {
+	for i, pattern := range validation.AtMost(r, at.Child("fleets"), spec.Fleets, maxFleetPatterns) {
 		if _, err := path.Match(pattern, ""); err != nil || !fleetPattern.MatchString(pattern) {
 			r.Invalid(at.Child("fleets").Index(i), "%.80q can match no fleet; write a name without its kind, or a pattern such as shop-*", pattern)
 		}
@@ -57,10 +55,7 @@ func notifierUses(o v1.Object) []Use {
 
 func notifierCells(o v1.Object, c table.Common) []table.Cell {
 	n := o.(*v1.Notifier)
-	var topics []string
-	for _, topic := range n.Spec.Events {
-		topics = append(topics, string(topic))
-	}
+	topics := each.Map(n.Spec.Events, func(topic v1.Topic) string { return string(topic) })
 	var delivered string
 	if last := n.Status.LastDelivery; last != nil {
 		delivered = table.Age(last.At.Time, c.Now)

@@ -52,8 +52,6 @@ func Waiting(waits []v1.Wait) Cell {
 	return Plain("Waiting", waits[0].Reason)
 }
 
-func number[T int | int32 | int64](n T) string { return strconv.FormatInt(int64(n), 10) }
-
 func linode(spec v1.ProviderSpec) v1.Linode {
 	if spec.Value == nil {
 		return v1.Linode{}
@@ -73,15 +71,15 @@ func Owner(object v1.Object, c Common) []Cell {
 	}
 	var desired, class string
 	if spec.Replicas != nil {
-		desired = number(*spec.Replicas)
+		desired = fmt.Sprint(*spec.Replicas)
 	}
 	if from := template.ProviderSpec.ValueFrom; from != nil {
 		class = from.MachineClass.Name
 	}
 	return []Cell{
-		c.Name, Plain("Desired", desired), Plain("Current", number(status.Replicas)), Plain("Ready", number(status.ReadyReplicas)),
-		Plain("Up-to-date", number(status.UpToDateReplicas)), Wide("Available", number(status.AvailableReplicas)),
-		Plain("Status", OwnerState(o)), c.Age, Wide("Revision", number(status.Revision)), Wide("Regions", regions),
+		c.Name, Plain("Desired", desired), Plain("Current", fmt.Sprint(status.Replicas)), Plain("Ready", fmt.Sprint(status.ReadyReplicas)),
+		Plain("Up-to-date", fmt.Sprint(status.UpToDateReplicas)), Wide("Available", fmt.Sprint(status.AvailableReplicas)),
+		Plain("Status", OwnerState(o)), c.Age, Wide("Revision", fmt.Sprint(status.Revision)), Wide("Regions", regions),
 		Wide("Class", class), Wide("Type", l.Type), Wide("Image", l.Image), Wide("Waiting", Waiting(status.Waiting).Value),
 	}
 }
@@ -117,6 +115,11 @@ func Analysing(o v1.Owner) bool {
 	return rollout != nil && rollout.Analysis != nil && rollout.Analysis.Verdict == v1.VerdictRunning && spec != nil && (spec.Paused == nil || !*spec.Paused)
 }
 
+// Region is where a machine runs.
+func Region(m *v1.Machine) string {
+	return cmp.Or(m.Spec.FailureDomain, linode(m.Spec.ProviderSpec).Region)
+}
+
 // Machine gives a machine's row.
 func Machine(o v1.Object, c Common) []Cell {
 	m := o.(*v1.Machine)
@@ -133,7 +136,7 @@ func Machine(o v1.Object, c Common) []Cell {
 	}
 	return []Cell{
 		c.Name, Plain("Phase", string(m.Status.Phase)), Plain("Ready", condition(v1.ConditionReady)),
-		Plain("Region", cmp.Or(m.Spec.FailureDomain, l.Region)), Plain("Address", m.Status.Instance.PublicIPv4), c.Age, Waiting(m.Status.Waiting),
+		Plain("Region", Region(m)), Plain("Address", m.Status.Instance.PublicIPv4), c.Age, Waiting(m.Status.Waiting),
 		Wide("Instance", m.Status.ProviderID), Wide("Type", m.Type()), Wide("Image", l.Image), Wide("Private-IP", m.Status.Instance.PrivateIP),
 		Wide("In-sync", condition(v1.ConditionConfigInSync)), Wide("Protected", strconv.FormatBool(m.Spec.Protected)), Wide("Agent", agent),
 		Wide("Slot", m.Labels[v1.LabelSlot]),
@@ -170,4 +173,45 @@ func runResult(run *v1.ConfigRun) string {
 		order[i] = fmt.Sprintf("%s=%d", outcome, counts[outcome])
 	}
 	return strings.Join(order, ",")
+}
+
+// slotState sums up a slot in one word.
+func slotState(s *v1.Slot) string {
+	switch {
+	case s.DeletionTimestamp != nil:
+		return "Deleting"
+	case s.Status.Machine != "":
+		return "Occupied"
+	case s.Spec.Retained:
+		return "Retained"
+	}
+	return "Vacant"
+}
+
+// Slot gives a slot's row.
+func Slot(o v1.Object, c Common) []Cell {
+	s := o.(*v1.Slot)
+	var volumes, ids []string
+	for _, v := range s.Status.Volumes {
+		switch {
+		case v.Missing:
+			volumes = append(volumes, v.Name+":missing")
+		case v.ID != 0:
+			volumes, ids = append(volumes, fmt.Sprintf("%s:%dGB", v.Name, v.SizeGB)), append(ids, fmt.Sprint(v.ID))
+		}
+	}
+	var address, record, cost string
+	if a := s.Status.Address; a != nil {
+		address = a.IPv4
+	}
+	if r := s.Status.Record; r != nil && r.ID != 0 {
+		record = r.Target
+	}
+	if monthly := s.Status.MonthlyCost; monthly != nil {
+		cost = fmt.Sprintf("$%.2f", *monthly)
+	}
+	return []Cell{
+		c.Name, Plain("Status", slotState(s)), Plain("Machine", s.Status.Machine), Plain("Region", s.Spec.Region), Plain("Volumes", strings.Join(volumes, ",")),
+		Plain("Address", address), Plain("Monthly", cost), c.Age, Waiting(s.Status.Waiting), Wide("Volume-IDs", strings.Join(ids, ",")), Wide("DNS", record),
+	}
 }

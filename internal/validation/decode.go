@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/limits"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -67,7 +70,7 @@ func (d *decoder) read(data []byte) {
 		return
 	}
 	d.object = resource.New()
-	d.fill(data)
+	d.fields(nil, data, reflect.ValueOf(d.object).Elem())
 	if d.object.GetNamespace() != "" {
 		d.Forbidden(field.NewPath("metadata", "namespace"), "Skein has no namespaces; remove this field")
 	}
@@ -83,14 +86,10 @@ func (d *decoder) resource(kind string) (v1.Resource, bool) {
 		d.Invalid(path, "unknown kind %s; did you mean %q?", quote(kind), resource.Kind)
 		return resource, false
 	}
-	var kinds []string
-	for _, r := range v1.Resources() {
-		if r.Declared {
-			kinds = append(kinds, r.Kind)
-		}
-	}
+	declared := each.Where(v1.Resources(), func(r v1.Resource) bool { return r.Declared })
+	kinds := each.Map(declared, func(r v1.Resource) string { return r.Kind })
 	choices := "write one of " + strings.Join(kinds, ", ")
-	switch hint := suggest(kind, kinds); {
+	switch hint := text.Suggest(kind, kinds); {
 	case kind == "":
 		d.Required(path, choices)
 	case hint != "":

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/skein-fleet/skein/internal/each"
 )
 
 const (
@@ -73,8 +75,8 @@ func (s *Sim) createInstance(r *request) reply {
 		s.checkRoom(spec),
 		s.checkLabel(spec.Account, spec.Label),
 	}
-	if i := slices.IndexFunc(checks, reply.refused); i >= 0 {
-		return checks[i]
+	if check, refused := each.Find(checks, reply.refused); refused {
+		return check
 	}
 
 	in := s.add(spec)
@@ -127,26 +129,18 @@ func (s *Sim) checkLogin(who Credential, spec Instance) reply {
 		const reason = "Password does not meet strength requirement"
 		return s.reworded(invalid("root_pass", reason), failure(http.StatusUnprocessableEntity, "root_pass", reason))
 	}
-	for _, key := range spec.AuthorizedKeys {
-		if !publicKey.MatchString(key) {
-			return s.reworded(invalid("authorized_keys", "Invalid SSH key"), invalid("", "SSH Key 1 must not contain a line break."))
-		}
+	if slices.ContainsFunc(spec.AuthorizedKeys, func(key string) bool { return !publicKey.MatchString(key) }) {
+		return s.reworded(invalid("authorized_keys", "Invalid SSH key"), invalid("", "SSH Key 1 must not contain a line break."))
 	}
-	for _, name := range spec.AuthorizedUsers {
-		if !s.hasUser(who, name) {
-			return invalid("authorized_users", "No such user")
-		}
+	if slices.ContainsFunc(spec.AuthorizedUsers, func(name string) bool { return !s.hasUser(who, name) }) {
+		return invalid("authorized_users", "No such user")
 	}
 	return reply{}
 }
 
 func strongPassword(password string) bool {
-	classes := 0
-	for _, class := range []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit, unicode.IsPunct} {
-		if strings.ContainsFunc(password, class) {
-			classes++
-		}
-	}
+	all := []func(rune) bool{unicode.IsLower, unicode.IsUpper, unicode.IsDigit, unicode.IsPunct}
+	classes := each.Count(all, func(class func(rune) bool) bool { return strings.ContainsFunc(password, class) })
 	return len(password) >= 11 && len(password) <= 128 && classes >= 2
 }
 

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 func (a *app) validate() *cobra.Command {
@@ -16,12 +15,8 @@ It reports every mistake with its file, line and field. What depends on the
 cluster or on Linode, such as whether a region exists, is left to plan.`, `
   skein validate -f web.yaml
   skein validate -f fleet/`, func(_ context.Context, c *change) error {
-		var refs []v1.Ref
-		for _, d := range c.Documents {
-			refs = append(refs, v1.RefOf(d.Object))
-		}
-		return a.show(items(refs), func() {
-			for _, ref := range refs {
+		return a.show(items(c.Refs()), func() {
+			for _, ref := range c.Refs() {
 				a.out.Printf("%s is valid\n", ref)
 			}
 		})
@@ -49,10 +44,7 @@ or an analysis. With --until canary it returns once each canary is in place.`, `
 		if maxDeletes.set {
 			c.request.MaxDeletes = new(int(maxDeletes.value))
 		}
-		if err := a.fillRequest(c, flags); err != nil {
-			return err
-		}
-		return a.applyChange(ctx, c)
+		return a.applyChange(ctx, c, flags)
 	})
 	flags.addTo(cmd)
 	a.until.addTo(cmd, "until", "wait, but only until this point; --wait alone means ready")
@@ -60,11 +52,8 @@ or an analysis. With --until canary it returns once each canary is in place.`, `
 	return a.asking(a.waiting(cmd))
 }
 
-func (a *app) applyChange(ctx context.Context, c *change) error {
-	if err := a.connect(); err != nil {
-		return err
-	}
-	if err := c.reuseBundles(ctx, a.client); err != nil {
+func (a *app) applyChange(ctx context.Context, c *change, flags requestFlags) error {
+	if err := a.fillRequest(ctx, c, flags); err != nil {
 		return err
 	}
 	if err := a.approve(ctx, c); err != nil {

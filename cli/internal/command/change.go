@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/cli/internal/manifest"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -86,7 +87,7 @@ func (a *app) tooNew(ctx context.Context, set *manifest.Set) error {
 	}
 	var problems manifest.Problems
 	for _, d := range set.Documents {
-		if r, _ := v1.FindResource(v1.RefOf(d.Object).Kind); r.Level == level.Newest {
+		if r := kinds.Of(v1.RefOf(d.Object).Kind); r.Level == level.Newest {
 			problems = append(problems, d.Problem("kind", "a "+r.Kind+" "+level.Advice(old.Servers)))
 			continue
 		}
@@ -116,7 +117,6 @@ func (c *change) prepare() error {
 			problems = append(problems, d.Problem("spec.path", err.Error()))
 			continue
 		}
-		c.bundles[i] = digest
 		if err := c.name(i, digest); err != nil {
 			return err
 		}
@@ -129,6 +129,7 @@ func (c *change) prepare() error {
 
 // name makes item i of the request, a ConfigBundle, name a digest.
 func (c *change) name(i int, digest string) (err error) {
+	c.bundles[i] = digest
 	packed := *c.Documents[i].Object.(*v1.ConfigBundle)
 	packed.Spec.Path, packed.Spec.Digest = "", digest
 	c.request.Items[i], err = json.Marshal(&packed)
@@ -148,7 +149,6 @@ func (c *change) reuseBundles(ctx context.Context, api *client.Client) error {
 		if err != nil {
 			return err
 		}
-		c.bundles[i] = digest
 		if err := c.name(i, digest); err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -63,9 +64,7 @@ func (a *app) clusterToken() *cobra.Command {
 			return err
 		}
 		a.out.Printf("%s\n", result.Token)
-		if result.Message != "" {
-			a.log.Printf("%s\n", result.Message)
-		}
+		a.log.Printf("%s\n", result.Message)
 		return nil
 	}))
 	cmd.Flags().Var(&ttl, "ttl", "how long the token lasts (default 1h)")
@@ -74,11 +73,7 @@ func (a *app) clusterToken() *cobra.Command {
 
 func (a *app) serverNames(ctx context.Context) []string {
 	status, _ := a.client.Cluster(ctx)
-	var names []string
-	for _, s := range status.Servers {
-		names = append(names, s.Name)
-	}
-	return names
+	return each.Map(status.Servers, func(s v1.ServerStatus) string { return s.Name })
 }
 
 func (a *app) clusterRemove() *cobra.Command {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -37,11 +38,11 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 	a.refreshAutoscale(ctx, object)
 	family, events := map[v1.Ref]bool{ref: true}, eventsOf(ref)
 	var others []v1.Object
-	if label := ownerLabel(ref.Kind); label != "" {
+	if label := kinds.Of(ref.Kind).Label; label != "" {
 		events = client.Selector{}
 		others, err = a.listAll(ctx, fleetKinds[slices.Index(fleetKinds, ref.Kind)+1:], client.Selector{Labels: label + "=" + ref.Name}, false)
-	} else if resource, _ := v1.FindResource(ref.Kind); resource.Declared {
-		users := kindsWhere(func(r v1.Resource) bool { return r.Declared && kinds.Of(r.Kind).Uses != nil })
+	} else if kinds.Of(ref.Kind).Declared {
+		users := kinds.Where(func(k kinds.Kind) bool { return k.Declared && k.Uses != nil })
 		others, err = a.listAll(ctx, users, client.Selector{}, false)
 	}
 	if err != nil {
@@ -67,10 +68,6 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 		}
 	}
 	list, err := client.For[*v1.Event](a.client).List(ctx, events)
-	for _, e := range list.Items {
-		if family[e.InvolvedObject] {
-			d.Events = append(d.Events, e)
-		}
-	}
+	d.Events = append(d.Events, each.Where(list.Items, func(e *v1.Event) bool { return family[e.InvolvedObject] })...)
 	return d, err
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -79,7 +80,7 @@ func (a *app) runConfig(ctx context.Context, spec v1.ConfigRunSpec, local packs)
 	if err != nil {
 		return nil, err
 	}
-	g := &runGoal{run}
+	g := &runGoal{watched{{Kind: v1.KindConfigRun, Name: run.Name}}, run}
 	err = a.follow(ctx, g)
 	return g.run, err
 }
@@ -93,13 +94,12 @@ func (a *app) showRun(ctx context.Context, run *v1.ConfigRun) error {
 		view.Run(a.out, run, a.wide())
 		a.showDiffs(out.Diffs)
 	})
-	failed, pending := view.Verdict(run)
 	switch {
 	case err != nil:
 		return err
-	case failed:
+	case view.Failed(run):
 		return runFailure(run)
-	case pending:
+	case slices.ContainsFunc(run.Status.Groups, func(g v1.ResultGroup) bool { return g.Outcome == host.OutcomePending }):
 		return errPending
 	}
 	return nil
@@ -153,17 +153,15 @@ func (a *app) showDiffs(diffs []v1.Output) {
 }
 
 // runGoal is reached when a ConfigRun is over.
-type runGoal struct{ run *v1.ConfigRun }
-
-func (g *runGoal) ref() v1.Ref  { return v1.Ref{Kind: v1.KindConfigRun, Name: g.run.Name} }
-func (g *runGoal) hint() string { return "skein describe " + g.ref().String() }
-
-func (g *runGoal) sources() map[string]client.Selector { return sourcesFor([]v1.Ref{g.ref()}) }
+type runGoal struct {
+	watched
+	run *v1.ConfigRun
+}
 
 func (g *runGoal) reached(seen mirror) (bool, error) {
-	run, ok := seen[g.ref()].(*v1.ConfigRun)
+	run, ok := seen[g.watched[0]].(*v1.ConfigRun)
 	if !ok {
-		return false, fmt.Errorf("%s was deleted before it ended", g.ref())
+		return false, fmt.Errorf("%s was deleted before it ended", g.watched[0])
 	}
 	g.run = run
 	return run.Status.CompletedAt != nil, nil

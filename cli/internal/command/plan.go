@@ -7,6 +7,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -33,9 +34,6 @@ operator has applied. Nothing is applied.`, `
   skein plan -f web.yaml
   skein plan -f fleet/ --prune -l app=shop -o markdown
   skein plan -f fleet/ --sample 5 --detailed-exitcode -o json`, func(ctx context.Context, c *change) error {
-		if err := a.fillRequest(c, options.requestFlags); err != nil {
-			return err
-		}
 		return a.planChange(ctx, c, options)
 	})
 	options.addTo(cmd)
@@ -46,10 +44,7 @@ operator has applied. Nothing is applied.`, `
 }
 
 func (a *app) planChange(ctx context.Context, c *change, options planOptions) error {
-	if err := a.connect(); err != nil {
-		return err
-	}
-	if err := c.reuseBundles(ctx, a.client); err != nil {
+	if err := a.fillRequest(ctx, c, options.requestFlags); err != nil {
 		return err
 	}
 	plan, err := a.client.Plan(ctx, c.request)
@@ -85,10 +80,8 @@ func (a *app) planChange(ctx context.Context, c *change, options planOptions) er
 			return err
 		}
 	}
-	for _, run := range out.DryRuns {
-		if failed, _ := view.Verdict(run); failed {
-			return runFailure(run)
-		}
+	if run, failed := each.Find(out.DryRuns, view.Failed); failed {
+		return runFailure(run)
 	}
 	if options.detailed && view.Total(plan) != (view.Totals{}) {
 		return errPending

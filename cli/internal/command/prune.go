@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/skein-fleet/skein/cli/internal/manifest"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -28,7 +29,8 @@ func (f *requestFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.message, "message", "", "`text` to show in the rollout's history; it starts no rollout")
 }
 
-func (a *app) fillRequest(c *change, f requestFlags) error {
+// fillRequest completes what apply and plan send, with the flags and with the digests that the cluster knows.
+func (a *app) fillRequest(ctx context.Context, c *change, f requestFlags) error {
 	selector, err := labels.Parse(f.selector)
 	switch {
 	case err != nil:
@@ -39,16 +41,13 @@ func (a *app) fillRequest(c *change, f requestFlags) error {
 		return errors.New("-l only says what --prune may delete; add --prune, or remove -l")
 	}
 	c.request.Prune, c.request.Message = f.selector, f.message
-	var unmatched []string
-	for _, d := range c.Documents {
-		if !selector.Matches(labels.Set(d.Object.GetLabels())) {
-			unmatched = append(unmatched, v1.RefOf(d.Object).String())
-		}
+	if !slices.ContainsFunc(c.Documents, func(d *manifest.Document) bool { return selector.Matches(labels.Set(d.Object.GetLabels())) }) {
+		a.warn(fmt.Sprintf("nothing in the files matches %s, so everything that does is pruned; the files have %.300s", selector, view.Refs(c.Refs())))
 	}
-	if len(unmatched) == len(c.Documents) {
-		a.warn(fmt.Sprintf("nothing in the files matches %s, so everything that does is pruned; the files have %.300s", selector, strings.Join(unmatched, ", ")))
+	if err := a.connect(); err != nil {
+		return err
 	}
-	return nil
+	return c.reuseBundles(ctx, a.client)
 }
 
 func (a *app) showPruned(pruned []v1.Pruned) {
@@ -68,12 +67,8 @@ func (a *app) showPruned(pruned []v1.Pruned) {
 
 // finishPrune waits for pruned fleets to drain, and then deletes what is no longer in use.
 func (a *app) finishPrune(ctx context.Context, pruned []v1.Pruned) error {
-	var going []v1.Ref
-	for _, p := range pruned {
-		if view.KindOf(p.Kind).Lingers && p.UsedBy == "" {
-			going = append(going, p.Ref)
-		}
-	}
+	lingering := each.Where(pruned, func(p v1.Pruned) bool { return view.KindOf(p.Kind).Lingers && p.UsedBy == "" })
+	going := each.Map(lingering, func(p v1.Pruned) v1.Ref { return p.Ref })
 	if len(going) > 0 {
 		if err := a.follow(ctx, newGoneGoal(going)); err != nil {
 			return err

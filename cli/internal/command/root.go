@@ -17,13 +17,19 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/internal/version"
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
-// errPending ends a command with exit code 2 and no message.
-var errPending = errors.New("changes are pending")
+// exitStatus ends the command with an exit code, and no message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// errPending says that changes are pending.
+const errPending = exitStatus(2)
 
 // Main runs the command with the process's arguments and returns its exit code.
 func Main() int {
@@ -50,11 +56,8 @@ func (a *app) run(ctx context.Context, args []string) int {
 	if a.out.Err() != nil {
 		err = fmt.Errorf("write the output: %w", a.out.Err())
 	}
-	switch {
-	case err == nil:
+	if err == nil {
 		return 0
-	case errors.Is(err, errPending):
-		return 2
 	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
@@ -104,8 +107,8 @@ plan --detailed-exitcode exit 2.`
 	}
 	section("Declare", a.validate(), a.plan(), a.apply(), a.scale(), a.autoscale(), a.delete(), a.create(), a.edit(), a.label(), a.annotate())
 	section("Inspect", a.status(), a.ui(), a.get(), a.describe(), a.explain(), a.waitFor(), a.events(), a.logs(), a.inventory(), a.doctor())
-	section("Roll out", a.rollout(), a.dryRun(), a.converge())
-	section("Maintain machines", a.exec(), a.ssh(), a.reboot(), a.agents(), a.replace(), a.standby(), a.activate(), a.protect(true), a.protect(false), a.adopt(), a.release())
+	section("Roll out", a.rollout(), a.dryRun(), a.action(convergeAction))
+	section("Maintain machines", a.exec(), a.ssh(), a.reboot(), a.agents(), a.action(replaceAction), a.action(standbyAction), a.action(activateAction), a.protect(true), a.protect(false), a.adopt(), a.action(releaseAction))
 	section("Administer", a.cluster(), a.user(), a.whoAmI(), a.audit(), a.notifier())
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
@@ -147,11 +150,8 @@ func group(use, help, example string, commands ...*cobra.Command) *cobra.Command
 }
 
 func unknownCommand(parent *cobra.Command, name string) error {
-	var names []string
-	for _, cmd := range parent.Commands() {
-		names = append(names, cmd.Name())
-	}
-	return usageError(parent, fmt.Errorf("unknown command %q%s", name, suggest(name, names)))
+	names := each.Map(parent.Commands(), (*cobra.Command).Name)
+	return usageError(parent, fmt.Errorf("unknown command %q%s", name, text.Suggest(name, names)))
 }
 
 func flagError(cmd *cobra.Command, err error) error {
@@ -162,7 +162,7 @@ func flagError(cmd *cobra.Command, err error) error {
 		var names []string
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
 		if unknown.GetSpecifiedShortnames() == "" {
-			err = fmt.Errorf("%w%s", err, suggest("--"+unknown.GetSpecifiedName(), names))
+			err = fmt.Errorf("%w%s", err, text.Suggest("--"+unknown.GetSpecifiedName(), names))
 		}
 	}
 	return usageError(cmd, err)
@@ -187,10 +187,3 @@ func between(low, high int) cobra.PositionalArgs {
 }
 
 const many = 1 << 20
-
-func suggest(word string, candidates []string) string {
-	if near := text.Nearest(word, candidates); near != "" {
-		return fmt.Sprintf("; did you mean %q?", near)
-	}
-	return ""
-}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skein-fleet/skein/internal/backoff"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -47,7 +48,7 @@ Copy cluster.key from a server's data folder to a safe place once ` + "`skein cl
 		}
 		return err
 	}
-	// This comes first, since a command that is killed can say nothing more.
+	// Print this before waiting, in case the command is killed meanwhile.
 	a.log.Printf("The cluster key is changing from %s to %s. Keep the old cluster.key, and copy the new one when that has ended.\n", r.From, r.To)
 	if r, err = a.awaitRotation(ctx, r); err != nil {
 		a.log.Printf("The rotation from key %s to key %s goes on without this command.\n%s", r.From, r.To, unfinished)
@@ -57,7 +58,7 @@ Copy cluster.key from a server's data folder to a safe place once ` + "`skein cl
 Copy cluster.key from a server's data folder to a safe place now: no later backup opens without it.
 Keep your copy of the old key, %s, for as long as you keep a backup from before now.
 `, r.To, r.From)
-	if err := a.out.Err(); err != nil || r.KeyUncopiedSince == nil { // Words that were not printed have told nobody.
+	if err := a.out.Err(); err != nil || r.KeyUncopiedSince == nil { // If the advice was not printed, the new key does not count as copied.
 		return err
 	}
 	if _, err := a.client.Operate(ctx, client.RotateKey, v1.ClusterRequest{Copied: true, RequestID: r.ID}); err != nil {
@@ -129,10 +130,8 @@ func (a *app) awaitRotation(ctx context.Context, r v1.RotationStatus) (v1.Rotati
 		if a.timeout.Duration > 0 && time.Since(began) > a.timeout.Std() {
 			return r, fmt.Errorf("timed out after %s, and the rotation goes on. %s", a.timeout.Duration, line)
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, min(100*time.Millisecond+time.Since(began)/10, time.Second)) {
 			return r, ctx.Err()
-		case <-time.After(min(100*time.Millisecond+time.Since(began)/10, time.Second)):
 		}
 		status, err := a.client.Cluster(ctx)
 		switch _, down := errors.AsType[*client.UnavailableError](err); {

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -22,36 +24,15 @@ const lookupTimeout = 3 * time.Second
 type kindSet []string
 
 var (
-	allKinds      = kindsWhere(func(v1.Resource) bool { return true })
-	declaredKinds = kindsWhere(func(r v1.Resource) bool { return r.Declared })
-	ownerKinds    = kindsWhere(func(r v1.Resource) bool { return r.Owner })
-	rolloutKinds  = kindsWhere(func(r v1.Resource) bool { return r.Owner && r.New().(v1.Owner).RolloutSpec() != nil })
-	machineKinds  = kindSet{v1.KindMachine}
-	fleetKinds    = slices.Concat(ownerKinds, machineKinds)
+	allKinds      kindSet = kinds.Where(func(kinds.Kind) bool { return true })
+	declaredKinds kindSet = kinds.Where(func(k kinds.Kind) bool { return k.Declared })
+	ownerKinds    kindSet = kinds.Where(func(k kinds.Kind) bool { return k.Owner })
+	rolloutKinds  kindSet = kinds.Where(func(k kinds.Kind) bool { return k.Owner && k.New().(v1.Owner).RolloutSpec() != nil })
+	machineKinds          = kindSet{v1.KindMachine}
+	fleetKinds            = slices.Concat(ownerKinds, machineKinds)
 )
 
-func kindsWhere(keep func(v1.Resource) bool) (k kindSet) {
-	for _, r := range v1.Resources() {
-		if keep(r) {
-			k = append(k, r.Kind)
-		}
-	}
-	return k
-}
-
-// ownerLabel is the label that names an owner on all that is below it. It is empty for other kinds.
-func ownerLabel(kind string) string {
-	resource, _ := v1.FindResource(kind)
-	return resource.Label
-}
-
-func (k kindSet) names() []string {
-	names := make([]string, len(k))
-	for i, kind := range k {
-		names[i] = strings.ToLower(kind)
-	}
-	return names
-}
+func (k kindSet) names() []string { return each.Map(k, strings.ToLower) }
 
 func (k kindSet) find(word string) (string, error) {
 	resource, ok := v1.FindResource(word)
@@ -62,13 +43,11 @@ func (k kindSet) find(word string) (string, error) {
 		return "", fmt.Errorf("this command does not take a %s; it takes: %s", strings.ToLower(resource.Kind), strings.Join(k.names(), ", "))
 	}
 	var spellings []string
-	for _, r := range v1.Resources() {
-		if slices.Contains(k, r.Kind) {
-			spellings = append(spellings, strings.ToLower(r.Kind), r.Plural)
-			spellings = append(spellings, slices.DeleteFunc(slices.Clone(r.ShortNames), func(s string) bool { return len(s) < 4 })...)
-		}
+	for _, r := range each.Map(k, kinds.Of) {
+		spellings = append(spellings, strings.ToLower(r.Kind), r.Plural)
+		spellings = append(spellings, each.Where(r.ShortNames, func(s string) bool { return len(s) >= 4 })...)
 	}
-	if hint := suggest(word, spellings); hint != "" {
+	if hint := text.Suggest(word, spellings); hint != "" {
 		return "", fmt.Errorf("unknown kind %q%s", word, hint)
 	}
 	return "", fmt.Errorf("unknown kind %q; write KIND/NAME with one of: %s", word, strings.Join(k.names(), ", "))
@@ -122,8 +101,7 @@ func (k kindSet) parseOne(args []string) (v1.Ref, error) {
 }
 
 func (a *app) objects(kind string) client.Objects[v1.Object] {
-	resource, _ := v1.FindResource(kind)
-	return a.client.Kind(resource)
+	return a.client.Kind(kinds.Of(kind).Resource)
 }
 
 // onObject makes a command that takes one object.
@@ -170,11 +148,7 @@ func (a *app) liveNames(ctx context.Context, kind string) []string {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	list, _ := a.objects(kind).Stale().List(ctx, client.Selector{})
-	var names []string
-	for _, o := range list.Items {
-		names = append(names, text.Line(o.GetName(), 253))
-	}
-	return names
+	return each.Map(list.Items, func(o v1.Object) string { return text.Line(o.GetName(), 253) })
 }
 
 // withNearestOf is withNearest for servers and users, which are not objects.
@@ -182,5 +156,5 @@ func withNearestOf(ctx context.Context, name string, list func(context.Context) 
 	if !apierrors.IsNotFound(err) {
 		return err
 	}
-	return fmt.Errorf("%w%s", err, suggest(name, list(ctx)))
+	return fmt.Errorf("%w%s", err, text.Suggest(name, list(ctx)))
 }

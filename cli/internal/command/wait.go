@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -61,7 +61,7 @@ gives up after 30s unless --timeout says otherwise.`, `
 	return a.timed(cmd)
 }
 
-func (a *app) waitTargets(ctx context.Context, args []string, selector string) (refs []v1.Ref, err error) {
+func (a *app) waitTargets(ctx context.Context, args []string, selector string) ([]v1.Ref, error) {
 	if selector == "" {
 		return allKinds.parse(args)
 	}
@@ -70,10 +70,7 @@ func (a *app) waitTargets(ctx context.Context, args []string, selector string) (
 		return nil, cmp.Or(err, errors.New("give names or a selector, not both"))
 	}
 	list, err := a.objects(ref.Kind).List(ctx, client.Selector{Labels: selector})
-	for _, o := range list.Items {
-		refs = append(refs, v1.RefOf(o))
-	}
-	return refs, err
+	return each.Map(list.Items, v1.RefOf), err
 }
 
 // objectTest reports whether an object is as wanted, and says how it is.
@@ -122,20 +119,16 @@ func conditionTest(kind, status string) objectTest {
 
 // testGoal is reached when every object passes a test at once.
 type testGoal struct {
-	refs []v1.Ref
+	watched
 	what string
 	test objectTest
 }
 
-func (g testGoal) hint() string { return "skein describe " + g.refs[0].String() }
-
-func (g testGoal) sources() map[string]client.Selector { return sourcesFor(g.refs) }
-
 func (g testGoal) reached(seen mirror) (bool, error) {
-	if i := slices.IndexFunc(g.refs, func(ref v1.Ref) bool { return seen[ref] == nil }); i >= 0 && g.what != "create" {
-		return false, fmt.Errorf("%s does not exist; check the name, or first use --for create", g.refs[i])
+	if ref, missing := each.Find(g.watched, func(ref v1.Ref) bool { return seen[ref] == nil }); missing && g.what != "create" {
+		return false, fmt.Errorf("%s does not exist; check the name, or first use --for create", ref)
 	}
-	for _, ref := range g.refs {
+	for _, ref := range g.watched {
 		if met, _, err := g.look(seen[ref]); !met || err != nil {
 			return false, err
 		}
@@ -154,7 +147,7 @@ func (g testGoal) look(o v1.Object) (bool, string, error) {
 }
 
 func (g testGoal) tasks(seen mirror, now time.Time) (tasks []terminal.Task) {
-	for _, ref := range g.refs {
+	for _, ref := range g.watched {
 		if met, found, _ := g.look(seen[ref]); !met {
 			tasks = append(tasks, terminal.Task{Name: ref.String(), Total: 1, Summary: found, Notes: notes(seen[ref], now)})
 		}

@@ -13,6 +13,9 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/kinds"
+	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -86,17 +89,11 @@ func (d *Dashboard) fleet(r *request, o v1.Owner) fleetData {
 // troubleOf sums up one fleet alone, since the cluster's summary folds the machines of several.
 func troubleOf(s *live.Snapshot, fleet v1.Owner, machines []*v1.Machine, slots []*v1.Slot) []view.Trouble {
 	var family []v1.Object
-	for _, r := range v1.Resources() {
-		if r.Owner {
-			family = append(family, live.All(s, r.Kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
-		}
+	for _, kind := range kinds.Where(func(k kinds.Kind) bool { return k.Owner }) {
+		family = append(family, live.All(s, kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
 	}
-	for _, m := range machines {
-		family = append(family, m)
-	}
-	for _, slot := range slots {
-		family = append(family, slot)
-	}
+	family = append(family, each.Map(machines, func(m *v1.Machine) v1.Object { return m })...)
+	family = append(family, each.Map(slots, func(slot *v1.Slot) v1.Object { return slot })...)
 	return first(view.Summarize(s.Cluster, family, nil, false).Trouble, pageSize)
 }
 
@@ -116,8 +113,7 @@ func (d *Dashboard) history(r *request, o v1.Owner) ([]v1.Revision, error) {
 }
 
 func objects(c *client.Client, like v1.Object) client.Objects[v1.Object] {
-	resource, _ := v1.FindResource(v1.RefOf(like).Kind)
-	return c.Kind(resource)
+	return c.Kind(kinds.Of(v1.RefOf(like).Kind).Resource)
 }
 
 // grid groups machines by region, and then by the template that they run.
@@ -125,7 +121,7 @@ func grid(s *live.Snapshot, o v1.Owner, machines []*v1.Machine) (rows []regionRo
 	byUrgency(machines)
 	regions := map[string]map[[2]string]*block{}
 	for _, m := range machines {
-		name, key := region(m), [2]string{m.Status.Revision.Instance, m.Status.Revision.InPlace}
+		name, key := table.Region(m), [2]string{m.Status.Revision.Instance, m.Status.Revision.InPlace}
 		if regions[name] == nil {
 			regions[name] = map[[2]string]*block{}
 		}
@@ -146,11 +142,8 @@ func grid(s *live.Snapshot, o v1.Owner, machines []*v1.Machine) (rows []regionRo
 		for _, b := range row.Blocks {
 			b.Total, b.States, b.Machines = len(b.Machines), states(b.Machines), first(b.Machines, maxCells)
 		}
-		for _, domain := range o.OwnerStatus().Domains {
-			if domain.Name == name {
-				row.Spill = domain.Spill
-			}
-		}
+		domain, _ := each.Find(o.OwnerStatus().Domains, func(d v1.DomainStatus) bool { return d.Name == name })
+		row.Spill = domain.Spill
 		rows = append(rows, row)
 	}
 	return rows
@@ -182,10 +175,7 @@ func states(machines []*v1.Machine) string {
 	for _, m := range machines {
 		counts[view.MachineState(m)]++
 	}
-	var parts []string
-	for _, state := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, fmt.Sprint(counts[state], " ", state))
-	}
+	parts := each.Map(slices.Sorted(maps.Keys(counts)), func(state string) string { return fmt.Sprint(counts[state], " ", state) })
 	return strings.Join(parts, ", ")
 }
 

@@ -13,6 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/backoff"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -22,14 +24,7 @@ const (
 	callTimeout = 5 * time.Second
 )
 
-var mirrored = func() (list []string) {
-	for _, r := range v1.Resources() {
-		if view.KindOf(r.Kind).HasPage() {
-			list = append(list, r.Kind)
-		}
-	}
-	return append(list, v1.KindEvent)
-}()
+var mirrored = append(kinds.Where(func(k kinds.Kind) bool { return view.KindOf(k.Kind).HasPage() }), v1.KindEvent)
 
 // Mirror follows a cluster. It is safe for concurrent use.
 type Mirror struct {
@@ -84,17 +79,10 @@ func Start(ctx context.Context, c *client.Client) *Mirror {
 		for ctx.Err() == nil {
 			m.poll(ctx)
 			m.sample(time.Now())
-			pause(ctx)
+			backoff.Sleep(ctx, pollEvery)
 		}
 	}()
 	return m
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pollEvery):
-	}
 }
 
 func (m *Mirror) change(kind string, edit func(*table)) {
@@ -106,8 +94,7 @@ func (m *Mirror) change(kind string, edit func(*table)) {
 }
 
 func (m *Mirror) objects(kind string) client.Objects[v1.Object] {
-	resource, _ := v1.FindResource(kind)
-	return m.client.Kind(resource)
+	return m.client.Kind(kinds.Of(kind).Resource)
 }
 
 func (m *Mirror) watch(ctx context.Context, kind string) {
@@ -120,7 +107,7 @@ func (m *Mirror) watch(ctx context.Context, kind string) {
 			if !synced {
 				m.loadStale(ctx, kind)
 			}
-			pause(ctx)
+			backoff.Sleep(ctx, pollEvery)
 		case c.Type == client.Synced:
 			synced = true
 			m.change(kind, func(t *table) { *t = table{objects: first, loaded: true, synced: true} })
@@ -202,3 +189,16 @@ func (m *Mirror) Snapshot() *Snapshot {
 }
 
 func byName(a, b v1.Object) int { return cmp.Compare(a.GetName(), b.GetName()) }
+
+// Logs reads a unit's journal, or with no unit the agent's own output. Logs are not mirrored.
+func Logs(ctx context.Context, c *client.Client, machine, unit string) (v1.Output, error) {
+	if unit == "" {
+		return c.Logs(ctx, machine)
+	}
+	out := v1.Output{Machine: machine}
+	err := c.StreamLogs(ctx, machine, client.LogOptions{Unit: unit}, func(lines string) bool {
+		out.Text += lines
+		return true
+	})
+	return out, err
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -32,6 +33,13 @@ func New(w io.Writer) *Printer {
 		p.file, p.colour = f, os.Getenv("NO_COLOR") == ""
 	}
 	return p
+}
+
+// Capture returns what draw prints, without colour.
+func Capture(draw func(*Printer)) string {
+	var drawn strings.Builder
+	draw(New(&drawn))
+	return drawn.String()
 }
 
 // IsTerminal reports whether a stream is a terminal.
@@ -137,16 +145,11 @@ type Table struct {
 	rows    [][]string
 }
 
-// Table starts a table. With no headings it has no first row.
+// Table starts a table with its headings.
 func (p *Printer) Table(indent string, headings ...string) *Table {
 	t := &Table{printer: p, indent: indent}
-	if len(headings) > 0 {
-		var row []any
-		for _, heading := range headings {
-			row = append(row, p.Style(Faint, strings.ToUpper(heading)))
-		}
-		t.Row(row...)
-	}
+
+	t.Row(each.Map(headings, func(heading string) any { return p.Style(Faint, strings.ToUpper(heading)) })...)
 	return t
 }
 

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
@@ -46,10 +47,8 @@ func Markdown(p *terminal.Printer, plan v1.Plan, runs []*v1.ConfigRun, message s
 		return
 	}
 	title := "Dry runs"
-	for _, run := range runs {
-		if failed, _ := Verdict(run); failed {
-			title = "Dry runs: **failed**"
-		}
+	if slices.ContainsFunc(runs, Failed) {
+		title = "Dry runs: **failed**"
 	}
 	p.Printf("\n#### %s\n", title)
 	codeBlock(p, func(p *terminal.Printer) {
@@ -62,9 +61,7 @@ func Markdown(p *terminal.Printer, plan v1.Plan, runs []*v1.ConfigRun, message s
 
 // codeBlock fences what draw prints, with more backticks than any run within it.
 func codeBlock(p *terminal.Printer, draw func(*terminal.Printer)) {
-	var drawn strings.Builder
-	draw(terminal.New(&drawn))
-	body := drawn.String()
+	body := terminal.Capture(draw)
 	if len(body) > markdownBlock {
 		cut := strings.LastIndexByte(body[:markdownBlock], '\n') + 1
 		body = body[:cut] + fmt.Sprintf("… and %d more lines; run skein plan to see them\n", strings.Count(body[cut:], "\n"))

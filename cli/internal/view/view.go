@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -31,12 +32,23 @@ func Names(names []string, limit int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }
 
+// Refs joins the names of objects.
+func Refs(refs []v1.Ref) string { return strings.Join(each.Map(refs, v1.Ref.String), ", ") }
+
 // Dollars returns an amount with cents only if it has any.
 func Dollars(amount float64) string {
 	if cents := math.Round(amount * 100); math.Mod(cents, 100) == 0 {
 		return fmt.Sprintf("$%.0f", amount)
 	}
 	return fmt.Sprintf("$%.2f", amount)
+}
+
+// Money is Dollars for an amount that may be unknown.
+func Money(amount *float64) string {
+	if amount == nil {
+		return table.None
+	}
+	return Dollars(*amount)
 }
 
 // Desired returns an owner's declared size.
@@ -66,18 +78,26 @@ func state(p *terminal.Printer, word string) terminal.Styled { return p.Style(To
 
 // Tone says how good a phase, an outcome or an owner's state is.
 func Tone(word string) terminal.Tone {
-	tone := terminal.Caution
 	switch word {
 	case "Ready", "Running", "Clean":
-		tone = terminal.Good
+		return terminal.Good
+
 	case "Failed", "Stalled", "Unreachable", "Busy", v1.ConditionRolledBack, v1.ConditionReplacementStopped:
-		tone = terminal.Bad
+		return terminal.Bad
 	}
-	return tone
+	return terminal.Caution
 }
 
 func heading(p *terminal.Printer, title string) {
 	p.Printf("\n%s\n", p.Style(terminal.Heading, title))
+}
+
+// titled prints the heading of a list, unless the list is empty, and returns the list.
+func titled[T any](p *terminal.Printer, title string, list []T) []T {
+	if len(list) > 0 {
+		heading(p, title)
+	}
+	return list
 }
 
 // wait prints a wait's reason, its age and what ends it.
@@ -114,10 +134,7 @@ func NewObjectTable(p *terminal.Printer, kind string, wide bool) *ObjectTable {
 // Add adds a row, marked if the object is gone.
 func (t *ObjectTable) Add(o v1.Object, now time.Time, gone bool) {
 	row := kinds.Row(o, now)
-	var cells []any
-	for _, i := range t.shown {
-		cells = append(cells, row[i])
-	}
+	cells := each.Map(t.shown, func(i int) any { return row[i] })
 	if gone {
 		cells = append(cells, "(deleted)")
 	}

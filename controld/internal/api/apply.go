@@ -16,6 +16,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -23,7 +24,7 @@ import (
 // it would buy, and then for real. So it must depend on nothing but its arguments.
 type change func(*state.Draft, admit.Env) (admit.Outcome, error)
 
-func (r *request) dryRun() bool { return r.URL.Query().Has("dryRun") }
+func (r *request) dryRun() bool { return r.dryRunInBody || r.URL.Query().Has("dryRun") }
 
 // trial is a change that was made on a private draft, and found sound.
 type trial struct {
@@ -60,7 +61,8 @@ func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
 			return t, refuse.Mistakes{{Item: p.Item, Err: field.Invalid(p.Path.Child("userData"), revision.Hidden, err.Error())}}
 		}
 	}
-	if t.facts, err = s.askLinode(r, questionFor(purchases)); err != nil {
+	values := each.Map(purchases, func(p purchase) *v1.Linode { return p.Value })
+	if t.facts, err = s.askLinode(r, preflight.Ask(values...)); err != nil {
 		return t, err
 	}
 	mistakes, warnings := checkPurchases(purchases, *t.facts)
@@ -134,12 +136,7 @@ func changedFields(before, after v1.Object) string {
 	return ": " + strings.Join(paths, ", ")
 }
 
-func (s *Server) apply(r *request) error {
-	defer limitMemory(r)()
-	c, err := readApply(r)
-	if err != nil {
-		return err
-	}
+func (s *Server) apply(r *request, c change) error {
 	out, err := s.write(r, c)
 	if err != nil {
 		return err
@@ -147,12 +144,7 @@ func (s *Server) apply(r *request) error {
 	return reply(r, http.StatusOK, out.ApplyResult)
 }
 
-func (s *Server) plan(r *request) error {
-	defer limitMemory(r)()
-	c, err := readApply(r)
-	if err != nil {
-		return err
-	}
+func (s *Server) plan(r *request, c change) error {
 	env := s.env()
 	env.DryRun = true
 	t, err := s.try(r, c, env)

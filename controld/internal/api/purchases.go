@@ -9,7 +9,6 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
-	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -70,15 +69,6 @@ func classAlone(class *v1.MachineClass) *v1.Linode {
 		v.NodeBalancers, v.VPC = nil, nil
 	}
 	return &v
-}
-
-// questionFor is what Linode must be asked before checkPurchases.
-func questionFor(purchases []purchase) *cloud.Question {
-	var values []*v1.Linode
-	for _, p := range purchases {
-		values = append(values, p.Value)
-	}
-	return preflight.Ask(values...)
 }
 
 // maxWarnings keeps the headers of the answer to a huge request small.

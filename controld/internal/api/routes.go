@@ -82,10 +82,10 @@ func (s *Server) routes() []route {
 		open("GET "+ops+"/bundles", planner, anyServer, 1, s.findBundles),
 		open("HEAD "+ops+"/bundles/{digest}", planner, anyServer, 1, s.hasBundle),
 		open("PUT "+ops+"/bundles/{digest}", planner, anyServer, 1, s.putBundle),
-		large(open("POST "+ops+"/plan", planner, onLeader, 1, s.plan)),
-		large(open("POST "+ops+"/doctor", planner, evenAlone, 1, s.doctor)),
+		large(open("POST "+ops+"/plan", planner, onLeader, 1, withApply(s.plan))),
+		large(open("POST "+ops+"/doctor", planner, evenAlone, 1, withApply(s.doctor))),
 
-		large(open("POST "+ops+"/apply", operator, onLeader, 1, s.apply)),
+		large(open("POST "+ops+"/apply", operator, onLeader, 1, withApply(s.apply))),
 		open("POST "+objects, operator, onLeader, 1, s.create),
 		open("PUT "+object, operator, onLeader, 1, s.replace),
 		open("PATCH "+object, operator, onLeader, 1, s.patch),
@@ -101,7 +101,7 @@ func (s *Server) routes() []route {
 		at("GET "+ops+"/cluster/snapshot", admin, anyServer, 1, s.snapshot),
 		at("GET "+ops+"/users", admin, anyServer, 1, listUsers),
 		at("POST "+ops+"/users", admin, onLeader, 1, s.addUser),
-		at("DELETE "+ops+"/users/{name}", admin, onLeader, 1, revokeUser),
+		at("DELETE "+ops+"/users/{name}", admin, onLeader, 1, s.revokeUser),
 		at("POST "+ops+"/users/{name}/renew", admin, onLeader, 2, s.renewUser),
 		at("GET "+ops+"/audit", admin, anyServer, 1, listAudit),
 

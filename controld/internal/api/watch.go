@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"reflect"
 	"strconv"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -117,17 +117,14 @@ func (w *watcher) change(c state.Change) {
 	case is:
 		w.send("ADDED", w.present(updated, !w.sent))
 	case was: // A client resumes from the version on the last object that it saw.
-		last := reflect.New(reflect.TypeOf(old).Elem())
-		last.Elem().Set(reflect.ValueOf(old).Elem())
-		gone := last.Interface().(v1.Object)
+		gone := state.Copy(old)
 		gone.SetResourceVersion(strconv.FormatUint(c.Version, 10))
 		w.send("DELETED", w.present(gone, !w.sent))
 	}
 }
 
 func (w *watcher) bookmark(annotations map[string]string) {
-	resource, _ := v1.FindResource(w.kind)
-	mark := resource.New()
+	mark := kinds.Of(w.kind).New()
 	mark.SetResourceVersion(strconv.FormatUint(w.version, 10))
 	mark.SetAnnotations(annotations)
 	w.send("BOOKMARK", mark)

@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -52,7 +53,7 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 	ref := v1.RefOf(stored)
 	switch {
 	case action == v1.ActionRelease:
-		return "is being released; its instances keep running, and are still billed", removeFleet(d, env, stored, v1.Removal{Reason: "Released", Release: true}, true)
+		return "is being released; its instances keep running, and are still billed", removeFleet(d, env, stored, v1.Removal{Reason: "Released", Release: true})
 	case len(stored.GetOwnerReferences()) > 0:
 		return "", refuse.Conflict("%s", ownedMessage(stored))
 	case stored.GetDeletionTimestamp() != nil:
@@ -136,10 +137,7 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 		}
 	}
 	if i < 0 {
-		var known []int64
-		for _, r := range h.Revisions {
-			known = append(known, r.Number)
-		}
+		known := each.Map(h.Revisions, func(r state.Revision) int64 { return r.Number })
 		what := "no earlier revision"
 		if number != 0 {
 			what = fmt.Sprintf("no revision %d", number)
