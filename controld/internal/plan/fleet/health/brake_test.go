@@ -57,11 +57,11 @@ func TestTheBrake(t *testing.T) {
 func TestAVerdictSaysWhatItStillNeeds(t *testing.T) {
 	now := time.Unix(10000, 0)
 	for want, edit := range map[string]func(*plan.World, *plan.Seen, *v1.Machine){
-		"":                        func(*plan.World, *plan.Seen, *v1.Machine) {},
-		"replaceAfter ends":       func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.NotReadySince = now.Add(-time.Minute + 1) },
+		"":                           func(*plan.World, *plan.Seen, *v1.Machine) {},
+		"replaceAfter ends":          func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.NotReadySince = now.Add(-time.Minute + 1) },
 		"yet to hear from its agent": func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.Report = nil },
-		"yet to confirm":          func(w *plan.World, _ *plan.Seen, _ *v1.Machine) { w.MaintenanceAt = now.Add(-2 * time.Minute) },
-		"to confirm its status":   func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.InstanceAt = now.Add(-2 * time.Minute) },
+		"yet to confirm":             func(w *plan.World, _ *plan.Seen, _ *v1.Machine) { w.MaintenanceAt = now.Add(-2 * time.Minute) },
+		"to confirm its status":      func(_ *plan.World, s *plan.Seen, _ *v1.Machine) { s.InstanceAt = now.Add(-2 * time.Minute) },
 		"the instance in maintenance": func(w *plan.World, s *plan.Seen, _ *v1.Machine) {
 			w.Maintenance, s.LinodeWorkAt = map[int]bool{0: true}, now
 		},
