@@ -18,8 +18,8 @@ overrides:
   deb:
     depends: [systemd (>= 247)]
     recommends: [skein, ca-certificates]
-    scripts: {preinstall: keep-agent-packages, postinstall: deb-postinst, preremove: deb-prerm, postremove: deb-postrm}
+    scripts: {postinstall: deb-postinst, preremove: deb-prerm, postremove: deb-postrm}
   rpm:
     depends: [systemd >= 247]
     recommends: [skein, ca-certificates]
-    scripts: {preinstall: keep-agent-packages, postinstall: rpm-post, preremove: rpm-preun, postremove: rpm-postun}
+    scripts: {postinstall: rpm-post, preremove: rpm-preun, postremove: rpm-postun}

@@ -95,7 +95,7 @@ CA: to give it to them with no gap, start with --hold.`, `
 	}))
 	cmd.Flags().BoolVar(&request.Hold, "hold", false, "keep both CAs working until --finish")
 	cmd.Flags().BoolVar(&request.Finish, "finish", false, "finish a rotation that was started with --hold")
-	cmd.Flags().BoolVar(&request.Force, "force", false, "finish that rotation without the agents that it waits for; an agent of the first release can then no longer connect")
+	cmd.Flags().BoolVar(&request.Force, "force", false, "finish that rotation without the agents that it waits for; they catch up when they return, unless they are named as AgentTooOld")
 	cmd.MarkFlagsMutuallyExclusive("hold", "finish")
 	cmd.MarkFlagsMutuallyExclusive("hold", "force")
 	return a.waiting(cmd)

@@ -154,7 +154,7 @@ type AgentStatus struct {
 	Key string `json:"key"`
 	// Version is the agent's version.
 	Version string `json:"version,omitempty"`
-	// Upkeep is true if it can confirm a reboot and take part in an upgrade. One of the first release cannot.
+	// Upkeep is true if it can confirm a reboot and take part in an upgrade. One that is named as AgentTooOld may not be able to.
 	Upkeep bool `json:"upkeep,omitempty" level:"2"`
 	// Package is the kind that it can upgrade itself with, such as deb-amd64.
 	Package string `json:"package,omitempty" level:"2"`

@@ -18,7 +18,7 @@ import (
 // Chores maps each action of upkeep to what it orders.
 var Chores = map[v1.Action]v1.Chore{v1.ActionReboot: v1.ChoreReboot, v1.ActionUpgradeAgents: v1.ChoreUpgrade}
 
-const agentTooOld = string(reason.AgentTooOld) + ": an agent of the first release can neither upgrade itself nor confirm a reboot, until " + upkeep.ByHand
+const agentTooOld = string(reason.AgentTooOld) + ": the agent is too old to upgrade itself or to confirm a reboot, until " + upkeep.ByHand
 
 // orderUpkeep records an order on each machine that it is for, or withdraws it.
 func orderUpkeep(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req v1.ActionRequest) (result v1.ActionResult, err error) {
@@ -76,7 +76,7 @@ func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (mes
 			why := fmt.Sprintf("%s: %s", reason.NoAgentPackage, upkeep.Obstacle(agent, env.Offer()))
 			obstacles[why] = append(obstacles[why], m.Name)
 		default:
-			u.RebootOrdered, u.UpgradeOrdered = u.RebootOrdered || chore == v1.ChoreReboot, u.UpgradeOrdered || chore == v1.ChoreUpgrade
+			*u.Order(chore) = true
 			state.Machines.Put(d, m)
 			ordered++
 		}
@@ -117,7 +117,7 @@ func withdraw(d *state.Draft, owner v1.Owner, machines []*v1.Machine, chore v1.C
 		if !u.Pending(chore) {
 			continue
 		}
-		u.RebootOrdered, u.UpgradeOrdered = u.RebootOrdered && chore != v1.ChoreReboot, u.UpgradeOrdered && chore != v1.ChoreUpgrade
+		*u.Order(chore) = false
 		switch {
 		case !u.Pending(chore):
 			spared++
