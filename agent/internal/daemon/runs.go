@@ -169,7 +169,7 @@ func (l *loop) logResult(name string, result host.Result) {
 		l.output.Printf(output.Config, "  and %d more", result.Omitted)
 	}
 	for _, task := range result.Unjudged {
-		l.output.Printf(output.Config, "  %s was not judged", task)
+		l.output.Printf(output.Config, "  %s could not be checked", task)
 	}
 	summary := fmt.Sprintf("%s ended %s", name, result.Outcome)
 	if result.Message == "" {

@@ -47,7 +47,7 @@ func (a *app) listStrays(ctx context.Context) error {
 	}
 	return a.show(items(strays), func() {
 		if len(strays) == 0 {
-			a.log.Printf("No strays: Linode and the cluster agree.\n")
+			a.log.Printf("No strays among what you may see.\n")
 			return
 		}
 		view.Strays(a.out, strays)

@@ -160,7 +160,7 @@ func (f *Fleet) addMachine(m *v1.Machine) {
 	ready := meta.FindStatusCondition(m.Status.Conditions, v1.ConditionReady)
 	if failure := m.Status.Failure; failure != nil {
 		f.addTrouble(m, v1.Wait{Reason: failure.Reason, Message: failure.Message, Since: metav1.Time(failure.At)})
-	} else if ready != nil && MachineState(m) == "NotReady" && m.Status.StartedAt != nil && m.Status.Update == nil {
+	} else if ready != nil && MachineState(m) == "NotReady" && m.Status.StartedAt != nil && m.Status.Update == nil && m.Status.Upkeep.Turn == nil {
 		f.addTrouble(m, v1.Wait{Reason: ready.Reason, Message: ready.Message, Since: ready.LastTransitionTime})
 	}
 }

@@ -123,8 +123,9 @@ func (c *Core) heard(e Heard) {
 	gap := e.At.Sub(seen.HeardAt)
 	late, returned := gap >= c.world.Silence(), seen.Report == nil || c.index.silent[e.UID]
 	if late && !returned && c.world.Stall.To.After(seen.HeardAt) {
-		// The gap is the leader's own. It counts for nothing, but the time before it still does.
-		seen.NotReadySince, seen.RevisionAt = seen.NotReadySince.Add(gap), seen.RevisionAt.Add(gap)
+		// The gap is the leader's own, so no timer starts over. Only as much of it counts as any gap may last.
+		unwatched := gap - c.world.Silence()
+		seen.NotReadySince, seen.RevisionAt = seen.NotReadySince.Add(unwatched), seen.RevisionAt.Add(unwatched)
 	} else if late {
 		returned = true
 	}

@@ -104,7 +104,7 @@ func TestAHeartbeatIsNewsOnlyIfItDiffersOrEndsASilence(t *testing.T) {
 	}
 	w.says(time.Second, agentproto.Report{Revision: "2"})
 	news := w.says(time.Hour, agentproto.Report{Revision: "2"})
-	if notReady, revision := w.now.Sub(w.seen().NotReadySince), w.now.Sub(w.seen().RevisionAt); !news || notReady != time.Second || revision != time.Second {
+	if notReady, revision := w.now.Sub(w.seen().NotReadySince), w.now.Sub(w.seen().RevisionAt); !news || notReady != time.Second+w.world.Silence() || revision != notReady {
 		t.Errorf("after the leader's own pause: news %t, unready for %s, on its revision for %s", news, notReady, revision)
 	}
 }

@@ -70,8 +70,8 @@ func mayStandBy(r state.Reader, env Env, stored *v1.Machine, force bool) error {
 	fleet.Assumed = env.World == nil
 	m := fleet.Members[slices.IndexFunc(fleet.Members, func(m *roster.Member) bool { return m.Name == stored.Name })]
 	if g := gate.New(fleet, gate.Rules{}); g.Admit(m, gate.Change{Origin: gate.Order, Standby: true}) != gate.Admitted {
-		wait := g.ExplainFloor(fmt.Sprintf("%s cannot spare %s", ref, m.Name), "another machine is available, or you raise maxUnavailable").Waits[0]
-		return refuse.Conflict("%s; try again when %s, or add --force", wait.Message, wait.Until)
+		wait := g.ExplainFloor(fmt.Sprintf("%s cannot spare %s", ref, m.Name), "another machine is available").Waits[0]
+		return refuse.Conflict("%s; try again when %s, raise maxUnavailable, or add --force", wait.Message, wait.Until)
 	}
 	return nil
 }

@@ -85,6 +85,8 @@ func order(d *state.Draft, env Env, machines []*v1.Machine, chore v1.Chore) (mes
 	switch count := reason.Count(ordered, "machine"); {
 	case chore == v1.ChoreReboot && len(machines) == 0:
 		return "", nil, refuse.Conflict("no machine has started, so there is none to reboot")
+	case ordered == 0 && len(skipped) > 0:
+		return "no machine can follow the order", skipped, nil
 	case chore == v1.ChoreReboot:
 		return count + " will be drained and rebooted, as the budget allows", skipped, nil
 	case ordered+len(skipped) == 0:

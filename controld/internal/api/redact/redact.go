@@ -112,7 +112,7 @@ var inlineCommand = regexp.MustCompile(`^(\S+ ran exec) \[(?:.*( on \d+ machines
 // Event hides the command of an exec, which only an Event that was stored in format 2 has.
 func Event(o v1.Object, _ v1.Role) v1.Object {
 	e := new(*o.(*v1.Event))
-	if e.User != "" {
+	if e.Command = ""; e.User != "" {
 		e.Message = inlineCommand.ReplaceAllString(e.Message, "$1$2")
 	}
 	return e

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -35,13 +37,13 @@ func (p *pass) record() {
 	current := *h.Current()
 	if p.course.Converged {
 		if names := revision.SecretsOf(revision.Outdated(h, h.Converged)); len(names) > 0 {
-			p.Note(r.Owner, reason.SecretsRolledOut, "the new value of %s has reached every machine that it can", reason.Names(names))
+			p.Note(r.Owner, reason.SecretsRolledOut, "the new value of %s has reached %s", reason.Names(names), p.reach())
 		}
 		h.Converged = h.Converge
 	}
 	if p.course.Complete && (!current.Completed || current.Returning) && r.Replicas > 0 {
 		current.Completed, current.Returning, current.Failed = true, false, ""
-		p.Note(r.Owner, reason.RolloutComplete, "revision %d has reached every machine that it can", current.Number)
+		p.Note(r.Owner, reason.RolloutComplete, "revision %d has reached %s", current.Number, p.reach())
 	} else if p.course.Stopped != nil && !current.Completed && current.Failed == "" {
 		current.Failed = p.course.Stopped.Message
 	}
@@ -55,6 +57,14 @@ func (p *pass) record() {
 	h.Revisions = slices.Clone(h.Revisions)
 	*h.Current(), r.History = current, h
 	state.Histories.Put(p.d, h)
+}
+
+// reach says which machines have a change that has completed.
+func (p *pass) reach() string {
+	if left := p.r.Members.Filter(func(m *roster.Member) bool { return m.Counted() && !m.HasChange() }); len(left) > 0 {
+		return "every machine but " + left.Names()
+	}
+	return "every machine"
 }
 
 func (p *pass) rollBack() bool {

@@ -47,3 +47,25 @@ func TestTheAuditTrailOutlastsTheEventsAndSurvivesItsMove(t *testing.T) {
 		t.Errorf("the Event is %+v, and the entry %+v", event, entry)
 	}
 }
+
+func TestAFullAuditTrailMovesInOneEntryOfModestSize(t *testing.T) {
+	store, key := NewStore(), NewClusterKey()
+	d := store.Draft()
+	Clusters.Put(d, &Cluster{Level: level.Second})
+	for range MaxAudit {
+		d.Audit(time.Unix(1000, 0), v1.Event{User: "deploy", InvolvedObject: v1.Ref{Kind: v1.KindSecret, Name: "database"}, Message: "deploy applied secret/database"}, "")
+	}
+	if err := store.Apply(1, d.Entry()); err != nil {
+		t.Fatal(err)
+	}
+	d = store.Draft()
+	d.RaiseLevel()
+	stored, err := d.Entry().Encode(key)
+	if err != nil || len(stored) > 16<<20 {
+		t.Fatalf("%d bytes: %v", len(stored), err)
+	}
+	t.Logf("%d bytes", len(stored))
+	if err := store.Apply(2, d.Entry()); err != nil || len(AuditTrail(store.View())) != MaxAudit || len(Events.List(store.View())) != MaxEvents {
+		t.Errorf("%d entries and %d Events: %v", len(AuditTrail(store.View())), len(Events.List(store.View())), err)
+	}
+}

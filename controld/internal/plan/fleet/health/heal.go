@@ -46,7 +46,7 @@ func Heal(r *roster.Roster, mayReplace bool, suspects roster.Members) Healing {
 		case lifecycle.AwaitsMending(m.Machine):
 		case mayReplace && lifecycle.Unhealthy(m.Machine) && lifecycle.WhyNotReplaced(m.Machine, spec) == "" && !slices.Contains(suspects, m):
 			if v := Judge(r.World, m.Machine, r.Ref, spec); h.Passed(r.Now, v.Due) && v.Replace {
-				h.Remove(r, m, reason.Unhealthy, fmt.Sprintf("%s, for replaceAfter (%s)", lifecycle.Condition(s.Conditions, v1.ConditionReady).Message, spec.ReplaceAfter))
+				h.Remove(r, m, reason.Unhealthy, fmt.Sprintf("it has been unhealthy for replaceAfter (%s): %s", spec.ReplaceAfter, lifecycle.Condition(s.Conditions, v1.ConditionReady).Message))
 			}
 		}
 	}

@@ -26,6 +26,8 @@ type Verdict struct {
 	Alive string
 	// excuse is why a machine that is past due is kept.
 	excuse string
+	// stalled is true if a stall of the leader's may have moved Due.
+	stalled bool
 }
 
 // Until says what the machine is waiting for.
@@ -35,6 +37,9 @@ func (v Verdict) Until() string {
 	}
 	if v.excuse != "" {
 		return "it is replaced; that waits while " + v.excuse
+	}
+	if v.stalled {
+		return "replaceAfter ends at " + reason.Clock(v.Due) + ", or later if the leader is paused again"
 	}
 	return "replaceAfter ends at " + reason.Clock(v.Due)
 }
@@ -52,6 +57,7 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 	// Agents that fall silent together are noticed up to a heartbeat apart. The
 	// floor lets the brake count them all before the first is replaced.
 	v := Verdict{Due: since.Add(max(health.ReplaceAfter.Std(), w.Silence()+2*w.Heartbeat))}
+	v.stalled = !w.Stall.To.Before(since) && !w.Stall.To.IsZero()
 	fresh := plan.Latest(v.Due, w.Now.Add(-max(w.Silence(), time.Minute)))
 	switch {
 	case life.sign != "":
