@@ -9,11 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	kubeconfig "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/skein-fleet/skein/internal/certs"
-	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -31,16 +29,55 @@ type Config struct {
 	ServerName string
 }
 
+type kubeconfig struct {
+	APIVersion     string         `json:"apiVersion"`
+	Kind           string         `json:"kind"`
+	CurrentContext string         `json:"current-context"`
+	Clusters       []namedCluster `json:"clusters"`
+	Contexts       []namedContext `json:"contexts"`
+	Users          []namedUser    `json:"users"`
+}
+
+type namedCluster struct {
+	Name    string `json:"name"`
+	Cluster struct {
+		Server     string `json:"server"`
+		ServerName string `json:"tls-server-name,omitempty"`
+		CAData     []byte `json:"certificate-authority-data,omitempty"`
+		CAFile     string `json:"certificate-authority,omitempty"`
+	} `json:"cluster"`
+}
+
+type namedContext struct {
+	Name    string `json:"name"`
+	Context struct {
+		Cluster string `json:"cluster"`
+		User    string `json:"user"`
+	} `json:"context"`
+}
+
+type namedUser struct {
+	Name string `json:"name"`
+	User struct {
+		Token     string `json:"token,omitempty"`
+		TokenFile string `json:"tokenFile,omitempty"`
+	} `json:"user"`
+}
+
 // Marshal returns c as a kubeconfig file.
 func (c Config) Marshal() []byte {
-	cluster, user := cmp.Or(c.Cluster, "skein"), cmp.Or(c.User, "user")
-	server := kubeconfig.Cluster{Server: c.Server, TLSServerName: cmp.Or(c.ServerName, certs.ServerName), CertificateAuthorityData: c.CA}
+	cluster := namedCluster{Name: cmp.Or(c.Cluster, "skein")}
+	cluster.Cluster.Server = c.Server
+	cluster.Cluster.ServerName = cmp.Or(c.ServerName, certs.ServerName)
+	cluster.Cluster.CAData = c.CA
+	user := namedUser{Name: cmp.Or(c.User, "user")}
+	user.User.Token = c.Token
+	context := namedContext{Name: user.Name + "@" + cluster.Name}
+	context.Context.Cluster, context.Context.User = cluster.Name, user.Name
 	// Strings and bytes always marshal.
-	data, _ := yaml.Marshal(kubeconfig.Config{
-		APIVersion: "v1", Kind: "Config", CurrentContext: user + "@" + cluster,
-		Clusters:  []kubeconfig.NamedCluster{{Name: cluster, Cluster: server}},
-		AuthInfos: []kubeconfig.NamedAuthInfo{{Name: user, AuthInfo: kubeconfig.AuthInfo{Token: c.Token}}},
-		Contexts:  []kubeconfig.NamedContext{{Name: user + "@" + cluster, Context: kubeconfig.Context{Cluster: cluster, AuthInfo: user}}},
+	data, _ := yaml.Marshal(kubeconfig{
+		APIVersion: "v1", Kind: "Config", CurrentContext: context.Name,
+		Clusters: []namedCluster{cluster}, Contexts: []namedContext{context}, Users: []namedUser{user},
 	})
 	return data
 }
@@ -63,35 +100,35 @@ func LoadConfig(path string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	var file kubeconfig.Config
+	var file kubeconfig
 	// The parser's message is dropped because it can quote the token.
 	if yaml.Unmarshal(data, &file) != nil || len(file.Contexts) == 0 {
 		return Config{}, fmt.Errorf("%s is not a kubeconfig file; use one from `skein-controld init` or `skein user add`", path)
 	}
-	config, err := currentConfig(file, filepath.Dir(path))
+	config, err := file.current(filepath.Dir(path))
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return config, nil
 }
 
-func currentConfig(k kubeconfig.Config, dir string) (Config, error) {
-	current, ok := each.Find(k.Contexts, func(c kubeconfig.NamedContext) bool { return c.Name == k.CurrentContext })
-	if !ok {
+func (k kubeconfig) current(dir string) (Config, error) {
+	i := slices.IndexFunc(k.Contexts, func(c namedContext) bool { return c.Name == k.CurrentContext })
+	if i < 0 {
 		return Config{}, fmt.Errorf("current-context %q is not among its contexts", k.CurrentContext)
 	}
-	context := current.Context
-	ci := slices.IndexFunc(k.Clusters, func(c kubeconfig.NamedCluster) bool { return c.Name == context.Cluster })
-	ui := slices.IndexFunc(k.AuthInfos, func(u kubeconfig.NamedAuthInfo) bool { return u.Name == context.AuthInfo })
+	context := k.Contexts[i].Context
+	ci := slices.IndexFunc(k.Clusters, func(c namedCluster) bool { return c.Name == context.Cluster })
+	ui := slices.IndexFunc(k.Users, func(u namedUser) bool { return u.Name == context.User })
 	if ci < 0 || ui < 0 {
 		return Config{}, fmt.Errorf("context %q names a cluster or user that the file lacks", k.CurrentContext)
 	}
-	cluster, user := k.Clusters[ci].Cluster, k.AuthInfos[ui].AuthInfo
-	ca, caErr := inlineOrFile(cluster.CertificateAuthorityData, dir, cluster.CertificateAuthority)
+	cluster, user := k.Clusters[ci].Cluster, k.Users[ui].User
+	ca, caErr := inlineOrFile(cluster.CAData, dir, cluster.CAFile)
 	token, tokenErr := inlineOrFile([]byte(user.Token), dir, user.TokenFile)
 	return Config{
-		Server: cluster.Server, ServerName: cluster.TLSServerName, CA: ca,
-		Token: strings.TrimSpace(string(token)), User: context.AuthInfo, Cluster: context.Cluster,
+		Server: cluster.Server, ServerName: cluster.ServerName, CA: ca,
+		Token: strings.TrimSpace(string(token)), User: context.User, Cluster: context.Cluster,
 	}, errors.Join(caErr, tokenErr)
 }
 
