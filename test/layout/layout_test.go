@@ -2,7 +2,10 @@
 package layout
 
 import (
+	"io/fs"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +15,15 @@ const module = "github.com/skein-fleet/skein/"
 
 // list gives each package's direct imports, or all its dependencies, leaving tests out.
 func list(t *testing.T, field string) map[string][]string {
+	// The cache of test results notices only the files that the test itself looks at.
+	_ = filepath.WalkDir("../..", func(path string, _ fs.DirEntry, _ error) error {
+		if strings.HasSuffix(path, ".go") {
+			_, _ = os.Stat(path)
+		} else if slices.Contains([]string{".git", "bin", "dist"}, filepath.Base(path)) {
+			return filepath.SkipDir
+		}
+		return nil
+	})
 	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
 	if err != nil {
 		t.Fatal(err)
