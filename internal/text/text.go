@@ -2,6 +2,7 @@
 package text
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
 
@@ -45,4 +46,12 @@ func Entries(file []byte) ([]string, error) {
 		}
 	}
 	return entries, err
+}
+
+// Names joins at most limit names.
+func Names(names []string, limit int) string {
+	if len(names) <= limit {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/autoscale"
 	"github.com/skein-fleet/skein/internal/replay"
+	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/internal/window"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -98,7 +99,7 @@ func (a *app) autoscaledFleet(o replayOptions) (v1.Owner, error) {
 	case len(names) == 0:
 		return nil, errors.New("no deployment or pool in the manifests has spec.autoscale.metrics; add the metric that the trace records")
 	case len(fleets) != 1:
-		return nil, fmt.Errorf("choose one fleet with --fleet: %s", view.Names(names, 10))
+		return nil, fmt.Errorf("choose one fleet with --fleet: %s", text.Names(names, 10))
 	}
 	return fleets[0], nil
 }

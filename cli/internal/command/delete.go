@@ -10,6 +10,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/kinds"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -89,9 +90,9 @@ func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, force bool) erro
 		names = append(names, name)
 	}
 	if force {
-		return a.confirm(ctx, "Delete %s at once, without draining?", view.Names(names, 10))
+		return a.confirm(ctx, "Delete %s at once, without draining?", text.Names(names, 10))
 	}
-	return a.confirm(ctx, "Delete %s?", view.Names(names, 10))
+	return a.confirm(ctx, "Delete %s?", text.Names(names, 10))
 }
 
 // deleteAll goes on past an object that is refused, so that a repeated delete finishes the job.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -147,8 +148,8 @@ func (a *app) showDiffs(diffs []v1.Output) {
 		}
 		machines[diff.Text] = append(machines[diff.Text], diff.Machine)
 	}
-	for _, text := range texts {
-		a.out.Printf("\n%s\n%s\n", a.out.Style(terminal.Heading, "Diff on "+view.Names(machines[text], 5)), strings.TrimRight(text, "\n"))
+	for _, diff := range texts {
+		a.out.Printf("\n%s\n%s\n", a.out.Style(terminal.Heading, "Diff on "+text.Names(machines[diff], 5)), strings.TrimRight(diff, "\n"))
 	}
 }
 
@@ -172,7 +173,7 @@ func (g *runGoal) tasks(mirror, time.Time) []terminal.Task {
 	total, answered := int(status.Total), int(status.Total)-len(status.Pending)
 	summary := fmt.Sprintf("%d/%d answered", answered, total)
 	if answered > 0 && len(status.Pending) > 0 {
-		summary += "; waiting for " + view.Names(status.Pending, 2)
+		summary += "; waiting for " + text.Names(status.Pending, 2)
 	}
 	return []terminal.Task{{Name: g.run.Spec.Target.String(), Done: answered, Total: max(total, 1), Summary: summary}}
 }

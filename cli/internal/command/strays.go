@@ -10,6 +10,7 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -64,7 +65,7 @@ func (a *app) settleStrays(ctx context.Context, remove, adopt []string, into str
 		return fmt.Errorf("instance %d is under both --adopt and --delete", id)
 	}
 	if len(removeIDs) > 0 {
-		if err := a.confirm(ctx, "This deletes %s (%s) and any data on them, without a drain. Delete?", view.Count(len(remove), "instance"), view.Names(remove, 10)); err != nil {
+		if err := a.confirm(ctx, "This deletes %s (%s) and any data on them, without a drain. Delete?", view.Count(len(remove), "instance"), text.Names(remove, 10)); err != nil {
 			return err
 		}
 	}

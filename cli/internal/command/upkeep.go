@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
@@ -106,7 +107,7 @@ func (a *app) awaitChore(ctx context.Context, g *choreGoal) error {
 	if stop := o.(v1.Owner).OwnerStatus().UpgradeStop; stop != nil && g.chore == v1.ChoreUpgrade {
 		return fmt.Errorf("%s: %s", g.fleet, stop.Message)
 	} else if len(g.dropped) > 0 {
-		return fmt.Errorf("%s: the order was cancelled for %s", g.target, view.Names(g.dropped, 5))
+		return fmt.Errorf("%s: the order was cancelled for %s", g.target, text.Names(g.dropped, 5))
 	}
 	a.out.Printf("%s is %s\n", g.target, a.out.Style(terminal.Good, "done"))
 	return nil

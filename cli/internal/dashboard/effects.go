@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -72,10 +73,10 @@ func scaleEffect(ctx context.Context, o order) (effect, error) {
 	p := plan.Owners[i]
 	e := effect{Machines: fmt.Sprintf("From %d to %d.", p.Before, p.After), Cost: "From " + monthly(p.MonthlyCostBefore) + " to " + monthly(p.MonthlyCostAfter) + ".", Notes: p.Notes}
 	if len(p.Delete) > 0 {
-		e.Machines += fmt.Sprintf(" This drains and deletes %s, with any data on them: %s.", view.Count(len(p.Delete), "machine"), view.Names(p.Delete, 8))
+		e.Machines += fmt.Sprintf(" This drains and deletes %s, with any data on them: %s.", view.Count(len(p.Delete), "machine"), text.Names(p.Delete, 8))
 	}
 	if len(p.RetainedSlots) > 0 {
-		e.Notes = append(e.Notes, "These slots are kept, and still billed: "+view.Names(p.RetainedSlots, 8)+".")
+		e.Notes = append(e.Notes, "These slots are kept, and still billed: "+text.Names(p.RetainedSlots, 8)+".")
 	}
 	e.Notes = append(e.Notes, "If your manifest sets replicas, its next apply sets them back.")
 	return e, nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -18,7 +19,7 @@ func Checkup(p *terminal.Printer, c v1.Checkup, wide bool) {
 	for _, f := range c.Findings {
 		message := f.Message
 		if len(f.Subjects) > 0 {
-			message = Names(f.Subjects, limit(wide, 5)) + ": " + message
+			message = text.Names(f.Subjects, limit(wide, 5)) + ": " + message
 		}
 		label := terminal.Sprintf("%s %s ", p.Style(findingTones[f.Result], fmt.Sprintf("%-8s", f.Result)), fmt.Sprintf("%-10s", f.Check))
 		p.Paragraph(string(label), indent, terminal.Sprintf("%s", message))

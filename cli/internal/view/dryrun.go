@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -41,7 +42,7 @@ func Run(p *terminal.Printer, run *v1.ConfigRun, wide bool) {
 		for _, name := range g.Unjudged {
 			p.Paragraph("  ? ", "    ", terminal.Sprintf("%s could not be checked", name))
 		}
-		p.Paragraph("  ", "     ", terminal.Sprintf("on %s", Names(g.Machines, limit(wide, 5))))
+		p.Paragraph("  ", "     ", terminal.Sprintf("on %s", text.Names(g.Machines, limit(wide, 5))))
 	}
 }
 

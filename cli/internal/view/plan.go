@@ -101,7 +101,7 @@ func ownerPlan(p *terminal.Printer, o v1.OwnerPlan, shown []v1.FieldChange, wide
 	}
 	machines := func(tone terminal.Tone, label string, names []string) {
 		if len(names) > 0 {
-			line(tone, label, terminal.Sprintf("%s: %s", Count(len(names), "machine"), Names(names, limit(wide, 10))))
+			line(tone, label, terminal.Sprintf("%s: %s", Count(len(names), "machine"), text.Names(names, limit(wide, 10))))
 		}
 	}
 	if o.Create > 0 {
@@ -111,10 +111,10 @@ func ownerPlan(p *terminal.Printer, o v1.OwnerPlan, shown []v1.FieldChange, wide
 	machines(terminal.Caution, "in place", o.InPlace)
 	machines(terminal.Bad, "delete", o.Delete)
 	if len(o.NewSlots) > 0 {
-		line(terminal.Good, "new slots", terminal.Sprintf("%s", Names(o.NewSlots, limit(wide, 10))))
+		line(terminal.Good, "new slots", terminal.Sprintf("%s", text.Names(o.NewSlots, limit(wide, 10))))
 	}
 	if len(o.RetainedSlots) > 0 {
-		line(terminal.Caution, "retains", terminal.Sprintf("%s, empty and billed until deleted: %s", Count(len(o.RetainedSlots), "slot"), Names(o.RetainedSlots, limit(wide, 10))))
+		line(terminal.Caution, "retains", terminal.Sprintf("%s, empty and billed until deleted: %s", Count(len(o.RetainedSlots), "slot"), text.Names(o.RetainedSlots, limit(wide, 10))))
 	}
 	for _, pace := range o.Paces {
 		how := fmt.Sprintf("%d at a time", pace.AtOnce)

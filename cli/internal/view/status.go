@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -174,7 +175,7 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 		}
 		shown := min(len(f.Trouble), limit(wide, 6))
 		for _, t := range f.Trouble[:shown] {
-			p.Paragraph("  ", "  ", terminal.Sprintf("%s", Names(t.Objects, limit(wide, 3))))
+			p.Paragraph("  ", "  ", terminal.Sprintf("%s", text.Names(t.Objects, limit(wide, 3))))
 			wait(p, "    ", t.Wait, now)
 		}
 		if shown < len(f.Trouble) {

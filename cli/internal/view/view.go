@@ -24,14 +24,6 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// Names joins at most limit names.
-func Names(names []string, limit int) string {
-	if len(names) <= limit {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
-}
-
 // Refs joins the names of objects.
 func Refs(refs []v1.Ref) string { return strings.Join(each.Map(refs, v1.Ref.String), ", ") }
 

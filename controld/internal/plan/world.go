@@ -10,17 +10,17 @@ package plan
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/autoscale"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // BlobGrace leaves time between an upload and the apply that refers to it.
@@ -151,14 +151,7 @@ func (p *Port) Sends(n cloud.Node) bool {
 }
 
 // Latest returns the last of some times.
-func Latest(times ...time.Time) (last time.Time) {
-	for _, t := range times {
-		if t.After(last) {
-			last = t
-		}
-	}
-	return last
-}
+func Latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // Stamp is a time as records hold it.
 func Stamp(t time.Time) *metav1.MicroTime { return &metav1.MicroTime{Time: t} }

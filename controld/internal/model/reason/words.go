@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/skein-fleet/skein/internal/text"
 )
 
 // Count gives "1 machine" or "3 machines".
@@ -35,9 +37,4 @@ func TooOld(version string, ignored []string) string {
 const maxNames = 100
 
 // Names lists machines, or things said of them.
-func Names(names []string) string {
-	if more := len(names) - maxNames; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNames], ", "), more)
-	}
-	return strings.Join(names, ", ")
-}
+func Names(names []string) string { return text.Names(names, maxNames) }

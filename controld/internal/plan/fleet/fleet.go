@@ -8,8 +8,6 @@ import (
 	"maps"
 	"math"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -23,6 +21,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/resize"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
 	"github.com/skein-fleet/skein/controld/internal/plan/resource/placement"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
-
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 

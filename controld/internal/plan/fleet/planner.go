@@ -8,6 +8,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -18,13 +19,8 @@ func Planner(kind string) plan.Planner {
 		Kind:  kind,
 		Fleet: ref,
 		Plan:  func(d *state.Draft, w *plan.World, name string) plan.Next { return Plan(d, w, ref(d, name)) },
-		All: func(r state.Reader) (names []string) {
-			for _, o := range state.Objects(kind).List(r) {
-				if len(o.GetOwnerReferences()) == 0 {
-					names = append(names, o.GetName())
-				}
-			}
-			return names
+		All: func(r state.Reader) []string {
+			return each.Map(each.Where(state.Fleets(r), func(o v1.Owner) bool { return v1.RefOf(o).Kind == kind }), v1.Owner.GetName)
 		},
 	}
 }

@@ -7,14 +7,13 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
-
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/health"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/upkeep"
 	"github.com/skein-fleet/skein/controld/internal/plan/machine/discovery"
 	"github.com/skein-fleet/skein/controld/internal/plan/machine/drain"

@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
-
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
 	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"

@@ -62,14 +62,6 @@ func NewMemory[T any](intent bool, now time.Time) *Memory[T] {
 	return &Memory[T]{}
 }
 
-// Find returns the first thing in Linode's answer that matches.
-func (m *Memory[T]) Find(matches func(T) bool) (item T, found bool) {
-	if i := slices.IndexFunc(m.Found, matches); i >= 0 {
-		return m.Found[i], true
-	}
-	return item, false
-}
-
 // Thing is one thing at Linode, during one pass.
 type Thing[T any] struct {
 	In *Pass

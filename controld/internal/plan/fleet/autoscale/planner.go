@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/autoscale"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -42,13 +43,8 @@ func Planner(board *Board) plan.Planner {
 	return plan.Planner{
 		Kind: kind, Plan: p.plan,
 		Fleet: func(_ state.Reader, name string) v1.Ref { return refOf(name) },
-		All: func(r state.Reader) (names []string) {
-			for _, o := range state.Fleets(r) {
-				if v1.AutoscaleOf(o) != nil {
-					names = append(names, nameOf(o))
-				}
-			}
-			return names
+		All: func(r state.Reader) []string {
+			return each.Map(each.Where(state.Fleets(r), func(o v1.Owner) bool { return v1.AutoscaleOf(o) != nil }), nameOf)
 		},
 		Concerns: func(c state.Change) []plan.Subject {
 			old, _ := c.Old.(v1.Owner)

@@ -6,8 +6,6 @@ package inplace
 import (
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
-
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
@@ -15,6 +13,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/blame"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
 	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )

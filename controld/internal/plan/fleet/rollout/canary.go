@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/analysis"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -59,10 +60,7 @@ func secretsOnlyOnCanary(r *roster.Roster) []string {
 }
 
 func (c *Course) analyse(r *roster.Roster, before *v1.AnalysisStatus, canary roster.Members) {
-	var names []string
-	for _, m := range canary {
-		names = append(names, m.Name)
-	}
+	names := each.Map(canary, func(m *roster.Member) string { return m.Name })
 	slices.Sort(names)
 	j := analysis.Judge(r.World, r.Owner, before, names)
 	c.Add(j.Notes)

@@ -2,10 +2,10 @@ package roster
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -40,15 +40,7 @@ func (ms Members) Filter(matches func(*Member) bool) (found Members) {
 
 // Names lists the first few.
 func (ms Members) Names() string {
-	const shown = 5
-	var names []string
-	for _, m := range ms[:min(shown, len(ms))] {
-		names = append(names, m.Name)
-	}
-	if more := len(ms) - shown; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
-	}
-	return strings.Join(names, ", ")
+	return text.Names(each.Map(ms, func(m *Member) string { return m.Name }), 5)
 }
 
 // missed ranks a machine by how much its loss would matter.

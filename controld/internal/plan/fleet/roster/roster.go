@@ -11,6 +11,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -128,15 +129,13 @@ func (r *Roster) Domain(region string) *Domain {
 
 // Listed returns the domains that the owner names.
 func (r *Roster) Listed() []*Domain {
-	return slices.DeleteFunc(slices.Clone(r.Domains), func(d *Domain) bool { return !d.Listed })
+	return each.Where(r.Domains, func(d *Domain) bool { return d.Listed })
 }
 
 // Stored returns a domain's status from the last pass.
 func (r *Roster) Stored(d *Domain) v1.DomainStatus {
-	if i := slices.IndexFunc(r.Status.Domains, func(s v1.DomainStatus) bool { return s.Name == d.Name }); i >= 0 {
-		return r.Status.Domains[i]
-	}
-	return v1.DomainStatus{}
+	status, _ := each.Find(r.Status.Domains, func(s v1.DomainStatus) bool { return s.Name == d.Name })
+	return status
 }
 
 // Add makes a machine a member.

@@ -3,14 +3,13 @@ package upkeep
 import (
 	"fmt"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
-
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
 	"github.com/skein-fleet/skein/controld/internal/plan/machine/instance"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"

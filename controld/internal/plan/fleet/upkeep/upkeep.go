@@ -11,12 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
-
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
 	"github.com/skein-fleet/skein/internal/window"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -118,7 +117,7 @@ func (a *Agenda) pass(d due, why reason.Reason, what, until string, matches func
 		}
 	}
 	if len(parts) > 0 {
-		a.Wait(why, join(parts), until)
+		a.Wait(why, strings.Join(parts, "; "), until)
 	}
 }
 
@@ -130,23 +129,24 @@ func (a *Agenda) held(r *roster.Roster, d due, braked bool) bool {
 			parts = append(parts, fmt.Sprintf("%s %s: %s", reason.Count(len(d[k]), "machine"), k.What, d[k].Names()))
 		}
 	}
+	what := strings.Join(parts, "; ")
 	open, changes := windowAt(v1.UpkeepOf(r.Owner).Windows, r.Now)
 	if a.WindowShut = !open; !changes.IsZero() {
 		a.WakeBy(changes)
 	}
 	switch spec := r.Owner.RolloutSpec(); {
 	case spec != nil && revision.IsSet(spec.Paused):
-		a.Wait(reason.UpkeepHeld, join(parts), "you run `skein rollout resume "+r.Ref.String()+"`")
+		a.Wait(reason.UpkeepHeld, what, "you run `skein rollout resume "+r.Ref.String()+"`")
 	case !open && changes.IsZero():
-		a.Trouble(reason.WindowShut, join(parts), "you give spec.upkeep a window that opens")
+		a.Trouble(reason.WindowShut, what, "you give spec.upkeep a window that opens")
 	case !open:
-		a.Wait(reason.WindowShut, join(parts), "the next window opens at "+reason.Clock(changes))
+		a.Wait(reason.WindowShut, what, "the next window opens at "+reason.Clock(changes))
 	case braked:
-		a.Wait(reason.UpkeepHeld, join(parts), "enough machines are healthy again")
+		a.Wait(reason.UpkeepHeld, what, "enough machines are healthy again")
 	case r.Members.Any(func(m *roster.Member) bool {
 		return m.AwaitsRollout() || m.Updating() || m.Ready() && m.InOldBalancer()
 	}):
-		a.Wait(reason.UpkeepHeld, join(parts), "the rollout ends")
+		a.Wait(reason.UpkeepHeld, what, "the rollout ends")
 	default:
 		return false
 	}
@@ -186,5 +186,3 @@ func (a *Agenda) limitExpiry(r *roster.Roster, d due) {
 		})
 	}
 }
-
-func join(parts []string) string { return strings.Join(parts, "; ") }

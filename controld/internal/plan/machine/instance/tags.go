@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -30,17 +31,8 @@ func retag(p *plan.Step) {
 		}
 		return
 	}
-	var add, remove []string
-	for _, tag := range append([]string{p.Cluster.Tag()}, want...) {
-		if !cloud.HasTag(found.Tags, tag) {
-			add = append(add, tag)
-		}
-	}
-	for _, tag := range s.Tags {
-		if cloud.HasTag(found.Tags, tag) && !cloud.HasTag(want, tag) {
-			remove = append(remove, tag)
-		}
-	}
+	add := each.Where(append([]string{p.Cluster.Tag()}, want...), func(tag string) bool { return !cloud.HasTag(found.Tags, tag) })
+	remove := each.Where(s.Tags, func(tag string) bool { return cloud.HasTag(found.Tags, tag) && !cloud.HasTag(want, tag) })
 	if len(add)+len(remove) == 0 {
 		s.Tags = want
 		return

@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/resource"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -72,7 +73,7 @@ func keep(d *state.Draft, w *plan.World, stored *state.Group, memory *resource.M
 		In: p, Memory: memory, What: "the group", Look: cloud.Call{Op: cloud.OpFindGroup, Group: spec}, Items: func(r cloud.Result) []cloud.Group { return r.Groups },
 	}
 	t.Keep(func() {
-		found, exists := t.Find(func(cloud.Group) bool { return true })
+		found, exists := each.Find(t.Found, func(cloud.Group) bool { return true })
 		switch {
 		case g.Deleting && (exists || g.ID != 0 && t.Writes.At.IsZero()): // A search may not show a new one yet.
 			t.Write("deleting", cloud.Call{Op: cloud.OpDeleteGroup, Group: cloud.Group{ID: cmp.Or(found.ID, g.ID)}}, leaveIfUsed)

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/resource"
-
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -55,9 +55,9 @@ func (a *reserved) explainRefusal(message string, err *cloud.Error) bool {
 // obtain finds the address by the slot's tag, or reserves one.
 func (a *reserved) obtain() {
 	status := &a.slot.Status
-	found, exists := a.Find(func(f cloud.Address) bool { return f.Assigned && f.Region == a.slot.Spec.Region })
+	found, exists := each.Find(a.Found, func(f cloud.Address) bool { return f.Assigned && f.Region == a.slot.Spec.Region })
 	if !exists {
-		found, exists = a.Find(func(f cloud.Address) bool { return f.Region == a.slot.Spec.Region })
+		found, exists = each.Find(a.Found, func(f cloud.Address) bool { return f.Region == a.slot.Spec.Region })
 	}
 	switch {
 	case exists:
@@ -82,9 +82,9 @@ func (a *reserved) obtain() {
 func (a *reserved) maintain() {
 	status, instance := &a.slot.Status, a.instance()
 	ip := status.Address.IPv4
-	found, exists := a.Find(func(f cloud.Address) bool { return f.IPv4 == ip })
+	found, exists := each.Find(a.Found, func(f cloud.Address) bool { return f.IPv4 == ip })
 	// A second one is from a request that landed late.
-	spare, hasSpare := a.Find(func(f cloud.Address) bool { return f.IPv4 != ip && !f.Assigned })
+	spare, hasSpare := each.Find(a.Found, func(f cloud.Address) bool { return f.IPv4 != ip && !f.Assigned })
 	release := func(ip string) {
 		a.Write("giving up", cloud.Call{Op: cloud.OpReleaseAddress, Address: cloud.Address{IPv4: ip}}, nil)
 	}

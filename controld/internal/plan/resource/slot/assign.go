@@ -11,6 +11,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -57,12 +58,8 @@ func Assign(r *roster.Roster, slots []*v1.Slot) Assignment {
 
 // home returns the domain that makes machines in a slot's region, or nil.
 func home(r *roster.Roster, slot *v1.Slot) *roster.Domain {
-	for _, d := range r.Domains {
-		if d.Listed && d.Target.Value().Region == slot.Spec.Region {
-			return d
-		}
-	}
-	return nil
+	d, _ := each.Find(r.Domains, func(d *roster.Domain) bool { return d.Listed && d.Target.Value().Region == slot.Spec.Region })
+	return d
 }
 
 // add puts a new slot in the region that is furthest below its share.

@@ -5,10 +5,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/resource"
-
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 )
 

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/resource"
-
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -67,7 +67,7 @@ func (p *pass) keepRecord() {
 func (n *dnsName) obtain() {
 	status := &n.slot.Status
 	if s := status.Record; s != nil {
-		if made, exists := n.Find(func(r cloud.Record) bool { return r.Type == "A" && r.Target == s.Target }); exists {
+		if made, exists := each.Find(n.Found, func(r cloud.Record) bool { return r.Type == "A" && r.Target == s.Target }); exists {
 			status.Record = &v1.RecordStatus{DomainID: s.DomainID, ID: made.ID, Target: s.Target, TTL: s.TTL}
 			n.Landed()
 			n.maintain()
@@ -104,7 +104,7 @@ func editRecord(d *state.Draft, a plan.Answer, edit func(*v1.RecordStatus) *v1.R
 
 // taken reports whether a record other than this one answers for the slot's name.
 func (n *dnsName) taken(own int) bool {
-	other, exists := n.Find(func(r cloud.Record) bool { return r.ID != own && (r.Type == "A" || r.Type == "CNAME") })
+	other, exists := each.Find(n.Found, func(r cloud.Record) bool { return r.ID != own && (r.Type == "A" || r.Type == "CNAME") })
 	if exists {
 		n.Trouble(reason.RecordTaken, fmt.Sprintf("slot %s: domain %d has a record of this name (%s, id %d) that is not known to be Skein's, so it is left alone", n.slot.Name, other.DomainID, other.Type, other.ID),
 			"you delete or rename it")
@@ -114,7 +114,7 @@ func (n *dnsName) taken(own int) bool {
 
 func (n *dnsName) maintain() {
 	s := new(*n.slot.Status.Record)
-	found, exists := n.Find(func(r cloud.Record) bool { return r.ID == s.ID })
+	found, exists := each.Find(n.Found, func(r cloud.Record) bool { return r.ID == s.ID })
 	if !exists {
 		n.slot.Status.Record = nil
 		return

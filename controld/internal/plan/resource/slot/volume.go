@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/skein-fleet/skein/controld/internal/plan/resource"
-
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -94,7 +94,7 @@ func (v *volume) obtain() {
 
 func (v *volume) maintain() {
 	s := v.status
-	found, exists := v.Find(func(f cloud.Volume) bool { return f.ID == s.ID })
+	found, exists := each.Find(v.Found, func(f cloud.Volume) bool { return f.ID == s.ID })
 	if !exists {
 		if v.gone = v.deleting; v.gone {
 			v.Note(v.slot, reason.VolumeDeleted, "%s (id %d) is deleted", v.What, s.ID)
