@@ -89,7 +89,7 @@ func TestTheRunbooksWork(t *testing.T) {
 	newer := c.settle(3)[1:]
 	c.Server("ctl-2").Kill()
 	c.Server("ctl-4").Kill()
-	c.Must(mentions(r.follow("Recover from one survivor"), "Linode and the cluster agree"))
+	c.Must(mentions(r.follow("Recover from one survivor"), "No strays"))
 
 	c.Must(c.Server("ctl-1").Wipe())
 	kept, unwanted := fmt.Sprint(newer[0].Status.Instance.ID), fmt.Sprint(newer[1].Status.Instance.ID)

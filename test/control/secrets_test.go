@@ -117,5 +117,5 @@ func TestTheLinodeTokenCanComeFromASystemdCredential(t *testing.T) {
 	run.Env = append(run.Env, "CREDENTIALS_DIRECTORY="+filepath.Join(c.WorkDir, "credentials"))
 	c.Must(run.Start())
 	defer func() { _, _ = run.Process.Kill(), run.Wait() }()
-	c.shows("cluster strays", "Linode and the cluster agree")
+	c.shows("cluster strays", "No strays")
 }
