@@ -178,7 +178,7 @@ func TestHostAnsibleALostChangeIsNeverClean(t *testing.T) {
 		// A diff of the wrong shape breaks the callback, which Ansible takes as a warning.
 		m.files = map[string]string{"library/odd": "#!/bin/sh\n# WANT_JSON\necho '{\"changed\": true, \"diff\": [7]}'\n"}
 		result, _ := m.run(Request{DryRun: true, Diff: true}, play+"    - {odd: {}, check_mode: false}\n")
-		m.want(result, host.OutcomeFailed, "told of 0 of 1 changed tasks")
+		m.want(result, host.OutcomeFailed, "lists 0 of 1 changed tasks")
 	})
 }
 
