@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"math"
 	"testing"
 	"time"
 
@@ -67,6 +66,8 @@ func (w *world) shake() {
 		for range w.rand.IntN(3) {
 			w.after(w.upTo(3*time.Minute), func() { w.loseLeader("is killed", pick(w, time.Second, time.Minute)) })
 		}
+		// Elections without end can start progressDeadline over without end.
+		w.after(20*time.Minute, func() { w.stormy = false })
 	}
 }
 
@@ -119,9 +120,7 @@ func TestABadChangeStopsEarly(t *testing.T) {
 		reach := may
 		switch w.rand.IntN(4 + min(1, int(good.Balancer))) {
 		case 0:
-			if bad.Image, may, reach = harm, unavailable, surge+unavailable; w.harmDelay < checkInterval+applyTime {
-				reach = math.MaxInt // Machines that never start are tried again, and harm nobody.
-			}
+			bad.Image, may, reach = harm, unavailable, surge+unavailable
 		case 1:
 			bad.Bundle = harm
 		case 2:

@@ -91,6 +91,9 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		if old.Status.Removal == nil && m.Status.Removal != nil {
 			w.checkVictim(before, old, m)
 			w.checkNeeded(before, m)
+			if m.Status.StartedAt == nil { // It harmed nobody, and is tried again.
+				delete(w.checks.reached, m.Status.Instance.ID)
+			}
 		} else if old.Status.Removal != nil && m.Status.Removal == nil {
 			w.broken(3, "%s was chosen for removal, and then unchosen", m.Name)
 		}
