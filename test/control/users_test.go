@@ -94,12 +94,13 @@ func TestEveryWriteLeavesAnEventAndALogLine(t *testing.T) {
 	machine := "machine/" + c.Machines("")[0].Name
 	for _, step := range [][2]string{
 		{"dry-run deployment/web", "started dry run"},
-		{"annotate secret/database note=1", "configured secret/database"},
-		{"protect " + machine, "configured " + machine + ": spec.protected"},
+		{"annotate secret/database note=1", "ran annotate on secret/database"},
+		{"protect " + machine, "ran protect on " + machine},
+		{"unprotect " + machine, "ran unprotect on " + machine},
 		{"converge deployment/web", "ran converge on machinedeployment/web"},
 		{"rollout pause deployment/web", "ran pause on machinedeployment/web"},
 		{"cluster freeze", "froze the cluster"},
-		{"scale deployment/web --replicas 2", "configured machinedeployment/web: spec.replicas 1 → 2"},
+		{"scale deployment/web --replicas 2", "ran scale on machinedeployment/web: spec.replicas 1 → 2"},
 		{"delete deployment/web --force", "forced the delete of machinedeployment/web"},
 		{"cluster resume", "resumed the cluster"},
 		{"cluster token", "made a server join token"},

@@ -1,10 +1,8 @@
 package api
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -94,7 +92,7 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 		}
 		for i, item := range out.Items {
 			if item.Action != v1.Unchanged {
-				audit(d, r.user.Name, item.Ref, item.Action+" "+item.String()+changedFields(out.Before[i], out.After[i])+remark(r.message))
+				audit(d, r.user.Name, item.Ref, r.wrote(item.Action, out.Before[i], out.After[i])+remark(r.message))
 			}
 		}
 		for _, pruned := range out.Pruned {
@@ -119,21 +117,6 @@ func remark(message string) string {
 		return ""
 	}
 	return " (" + message + ")"
-}
-
-// changedFields names fields and not their values, which a viewer may not be allowed.
-func changedFields(before, after v1.Object) string {
-	if before == nil {
-		return ""
-	}
-	var paths []string
-	for _, c := range preview.Diff(before, after) {
-		if c.Path == "spec.replicas" {
-			c.Path += fmt.Sprintf(" %s → %s", c.Old, c.New)
-		}
-		paths = append(paths, c.Path)
-	}
-	return ": " + strings.Join(paths, ", ")
 }
 
 func (s *Server) apply(r *request, c change) error {

@@ -37,17 +37,18 @@ func listAudit(r *request) error {
 	if !until.IsZero() && until.Before(since) {
 		return refuse.BadRequest("until is before since; swap them")
 	}
-	if kind, name, _ := strings.Cut(object, "/"); object != "" && (kind == "" || name == "") {
+	kind, name, _ := strings.Cut(object, "/")
+	if object != "" && (kind == "" || name == "") {
 		return refuse.BadRequest("object must be KIND/NAME, such as machinedeployment/web, not %.40q", object)
 	} else if resource, ok := v1.FindResource(kind); ok {
-		object = v1.Ref{Kind: resource.Kind, Name: name}.String()
+		kind = resource.Kind
 	}
 	list := v1.Items[*v1.Event]{Items: []*v1.Event{}}
 	for _, e := range state.AuditTrail(r.view) {
 		switch at := e.CreationTimestamp.Time; {
 		case user != "" && e.User != user:
 		case at.Before(since), !until.IsZero() && at.After(until):
-		case object != "" && e.InvolvedObject.String() != object && e.Fleet.String() != object:
+		case object != "" && !e.Concerns(v1.Ref{Kind: kind, Name: name}):
 		default:
 			list.Items = append(list.Items, e)
 		}

@@ -113,6 +113,11 @@ type Event struct {
 	Command string `json:"command,omitempty" level:"3"`
 }
 
+// Concerns reports whether it happened to an object or, if that is a fleet, to anything that the fleet owns or once owned.
+func (e *Event) Concerns(o Ref) bool {
+	return e.InvolvedObject.String() == o.String() || e.Fleet.String() == o.String()
+}
+
 // The types of Event.
 const (
 	EventNormal  = "Normal"
