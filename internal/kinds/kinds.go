@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -88,7 +89,7 @@ var all = map[string]Kind{
 	v1.KindEvent: {
 		cells: func(o v1.Object, c table.Common) []table.Cell {
 			e := o.(*v1.Event)
-			return []table.Cell{c.Age, table.Plain("Type", e.Type), table.Plain("Reason", e.Reason), table.Plain("Object", e.InvolvedObject.String()),
+			return []table.Cell{table.Plain("Time", e.CreationTimestamp.UTC().Format(time.RFC3339)), c.Age, table.Plain("Type", e.Type), table.Plain("Reason", e.Reason), table.Plain("Object", e.InvolvedObject.String()),
 				table.Wide("User", e.User), table.Plain("Message", e.Message), table.Wide("Name", e.Name)}
 		},
 	},

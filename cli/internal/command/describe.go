@@ -36,10 +36,9 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 		return d, err
 	}
 	a.refreshAutoscale(ctx, object)
-	family, events := map[v1.Ref]bool{ref: true}, eventsOf(ref)
+	family := map[v1.Ref]bool{ref: true}
 	var others []v1.Object
 	if label := kinds.Of(ref.Kind).Label; label != "" {
-		events = client.Selector{}
 		others, err = a.listAll(ctx, fleetKinds[slices.Index(fleetKinds, ref.Kind)+1:], client.Selector{Labels: label + "=" + ref.Name}, false)
 	} else if kinds.Of(ref.Kind).Declared {
 		users := kinds.Where(func(k kinds.Kind) bool { return k.Declared && k.Uses != nil })
@@ -67,7 +66,7 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 			d.UsedBy = append(d.UsedBy, v1.RefOf(o))
 		}
 	}
-	list, err := client.For[*v1.Event](a.client).List(ctx, events)
-	d.Events = append(d.Events, each.Where(list.Items, func(e *v1.Event) bool { return family[e.InvolvedObject] })...)
+	list, err := client.For[*v1.Event](a.client).List(ctx, eventsOf(ref))
+	d.Events = append(d.Events, each.Where(list.Items, func(e *v1.Event) bool { return family[e.InvolvedObject] || e.Concerns(ref) })...)
 	return d, err
 }

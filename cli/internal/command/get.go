@@ -3,7 +3,7 @@ package command
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,14 +39,14 @@ With -o yaml, the output can be edited and applied.`, `
 			return err
 		}
 		if ref.Name == "" {
-			return a.list(ctx, ref.Kind, selector, watch)
+			return a.list(ctx, ref.Kind, selector, everything, watch)
 		}
 		o, err := a.objects(ref.Kind).Get(ctx, ref.Name)
 		if err != nil {
 			return a.withNearest(ctx, ref, err)
 		}
 		if watch {
-			return a.watch(ctx, ref.Kind, byName(ref.Name))
+			return a.watch(ctx, ref.Kind, byName(ref.Name), everything)
 		}
 		return a.show(o, func() { a.table(ref.Kind, o) })
 	})
@@ -72,42 +72,17 @@ func parseGet(args []string) (v1.Ref, error) {
 	return allKinds.parseOne(args)
 }
 
-func (a *app) events() *cobra.Command {
-	var (
-		object string
-		watch  bool
-	)
-	cmd := newCommand("events", "List what has happened, oldest first", `
-  skein events
-  skein events --for deployment/web -w`, between(0, 0), a.online(func(ctx context.Context, _ []string) error {
-		var selector client.Selector
-		if object != "" {
-			ref, err := allKinds.parseOne([]string{object})
-			if err != nil {
-				return err
-			}
-			selector = eventsOf(ref)
-		}
-		return a.list(ctx, v1.KindEvent, selector, watch)
-	}))
-	cmd.Flags().StringVar(&object, "for", "", "only the events of this `KIND/NAME`")
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep printing new events")
-	_ = cmd.RegisterFlagCompletionFunc("for", a.completeObjects(allKinds))
-	return a.reading(cmd)
-}
+func everything(v1.Object) bool { return true }
 
-func eventsOf(ref v1.Ref) client.Selector {
-	return client.Selector{Fields: fmt.Sprintf("involvedObject.kind=%s,involvedObject.name=%s", ref.Kind, ref.Name)}
-}
-
-func (a *app) list(ctx context.Context, kind string, selector client.Selector, watch bool) error {
+func (a *app) list(ctx context.Context, kind string, selector client.Selector, keep func(v1.Object) bool, watch bool) error {
 	if watch {
-		return a.watch(ctx, kind, selector)
+		return a.watch(ctx, kind, selector, keep)
 	}
 	list, err := a.objects(kind).List(ctx, selector)
 	if err != nil {
 		return err
 	}
+	list.Items = slices.DeleteFunc(list.Items, func(o v1.Object) bool { return !keep(o) })
 	return a.show(list, func() {
 		if len(list.Items) == 0 {
 			a.log.Printf("No %s found.\n", kinds.Of(kind).Plural)
@@ -126,7 +101,7 @@ func (a *app) table(kind string, objects ...v1.Object) {
 }
 
 // watch prints changes until Ctrl-C, which is its normal end.
-func (a *app) watch(ctx context.Context, kind string, selector client.Selector) error {
+func (a *app) watch(ctx context.Context, kind string, selector client.Selector, keep func(v1.Object) bool) error {
 	t, synced := view.NewObjectTable(a.out, kind, a.wide()), false
 	for change, err := range a.objects(kind).Watch(ctx, selector) {
 		switch {
@@ -138,6 +113,7 @@ func (a *app) watch(ctx context.Context, kind string, selector client.Selector) 
 			synced = true
 		case change.Type == client.Deleted && kind == v1.KindEvent:
 			// The expiry of an event is not worth a line.
+		case !keep(change.Object):
 		case a.encoded():
 			if a.output.value == "yaml" {
 				a.out.Printf("---\n")
