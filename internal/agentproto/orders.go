@@ -130,6 +130,8 @@ type Report struct {
 	Ready bool `json:"ready"`
 	// NotReady names a failing check and says how it fails.
 	NotReady string `json:"notReady,omitempty"`
+	// Checks has the result of each readiness check, once all have been tried.
+	Checks []CheckResult `json:"checks,omitempty" level:"3"`
 	// Faltering names a check that still counts as passing, though its latest try failed.
 	Faltering string `json:"faltering,omitempty" level:"3"`
 	// BootFailure says, under JudgeBoot, how the user's script failed, with its last lines. Ready is then false.
@@ -154,6 +156,18 @@ type Report struct {
 	Slot      *SlotReport      `json:"slot,omitempty" level:"2"`
 	Discovery *DiscoveryReport `json:"discovery,omitempty" level:"2"`
 }
+
+// CheckResult is how one readiness check stands.
+type CheckResult struct {
+	Name string `json:"name"`
+	// Failing is true once its failures count.
+	Failing bool `json:"failing,omitempty"`
+	// Message says how a recent try failed. The agent changes it ever more rarely if each try differs.
+	Message string `json:"message,omitempty"`
+}
+
+// MaxCheckMessage bounds the Message of a CheckResult.
+const MaxCheckMessage = 400
 
 // Position is a place in the cluster's history.
 type Position struct {

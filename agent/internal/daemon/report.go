@@ -33,7 +33,7 @@ func (l *loop) report() agentproto.Report {
 		KeysError:    l.keys.problem,
 	}
 	if verdict := l.checks.verdict; verdict != nil {
-		report.Faltering = verdict.Faltering
+		report.Faltering, report.Checks = verdict.Faltering, verdict.Checks
 	}
 	report.Ready, report.NotReady = l.readiness()
 	share := resultBudget / (len(l.work.DryRuns) + 1)

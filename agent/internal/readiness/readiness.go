@@ -4,13 +4,15 @@ package readiness
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
+	"reflect"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/output"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/api/host"
@@ -39,8 +41,10 @@ type Checker struct {
 // Verdict is what all the checks say together.
 type Verdict struct {
 	Ready bool
-	// NotReady names the first failing check and says how it fails and how to repeat it.
+	// NotReady names the first failing check and says how it fails and how to repeat it. It also names any other.
 	NotReady string
+	// Checks has each check's result.
+	Checks []agentproto.CheckResult
 	// Faltering names the first check that counts as passing, though its latest try failed.
 	Faltering string
 }
@@ -80,7 +84,7 @@ func (c Checker) Watch(ctx context.Context, checks []host.Check, changed func(Ve
 				mu.Lock()
 				defer mu.Unlock()
 				statuses[i] = s
-				if verdict, known := c.decide(checks, statuses); known && verdict != last {
+				if verdict, known := c.decide(checks, statuses); known && !reflect.DeepEqual(verdict, last) {
 					last = verdict
 					if verdict.Ready && !passed.hasCome() {
 						passed.at = time.Now()
@@ -97,6 +101,7 @@ func (c Checker) Watch(ctx context.Context, checks []host.Check, changed func(Ve
 func (c Checker) repeat(ctx context.Context, check host.Check, passed *debut, report func(status)) {
 	var current status
 	var previous error
+	var shown display
 	closely := true
 	for {
 		err := c.try(ctx, check)
@@ -110,9 +115,10 @@ func (c Checker) repeat(ctx context.Context, check host.Check, passed *debut, re
 		}
 		previous = err
 		current = current.after(err, cmp.Or(check.FailureThreshold, defaultThreshold))
+		current.shown = shown.after(current, time.Now(), c.Heartbeat)
 		report(current)
 		wait := cmp.Or(check.Period.Std(), defaultPeriod)
-		if current.failure != nil {
+		if current.failing {
 			wait = min(wait, failingPeriod)
 		}
 		// A check that falters meanwhile is followed until it passes or fails, since a soak waits for that.
@@ -144,39 +150,53 @@ func (c Checker) rest(ctx context.Context, wait time.Duration, passed *debut, cl
 // status is one check's standing.
 type status struct {
 	tried bool
-	// misses counts failures in a row, and failure is set once they count.
+	// latest is how the last try failed, and misses counts failures in a row. failing is true once they count.
+	latest  error
 	misses  int
-	failure error
+	failing bool
+	// shown is the failure that reports give, if any.
+	shown string
 }
 
-func (s status) faltering() bool { return s.misses > 0 && s.failure == nil }
+func (s status) faltering() bool { return s.misses > 0 && !s.failing }
 
 func (s status) after(err error, threshold int) status {
 	if err == nil {
 		return status{tried: true}
 	}
-	next := status{tried: true, misses: s.misses + 1, failure: s.failure}
-	wasPassing := s.tried && s.failure == nil
-	if (!wasPassing || next.misses >= threshold) && !command.SameFailure(s.failure, err) {
-		next.failure = err
-	}
-	return next
+	wasPassing := s.tried && !s.failing
+	return status{tried: true, latest: err, misses: s.misses + 1, failing: !wasPassing || s.misses+1 >= threshold}
 }
 
 func (c Checker) decide(checks []host.Check, statuses []status) (verdict Verdict, known bool) {
-	verdict.Ready = true
+	var failing []string
 	for i, s := range statuses {
 		if !s.tried {
 			return Verdict{}, false
 		}
-		if s.failure != nil && verdict.Ready {
-			command := text.Line(c.byHand(checks[i]), maxReason*2/3)
-			failure := text.Line(c.Commands.Log.Clean(fmt.Sprintf("check %s: %v", checks[i].Name, s.failure)), maxReason-len(command))
-			verdict.Ready, verdict.NotReady = false, failure+"; to repeat it on the machine: "+command
+		message := text.Line(c.Commands.Log.Clean(s.shown), agentproto.MaxCheckMessage)
+		verdict.Checks = append(verdict.Checks, agentproto.CheckResult{Name: checks[i].Name, Failing: s.failing, Message: message})
+		if s.failing {
+			failing = append(failing, checks[i].Name)
 		}
 		if s.faltering() && verdict.Faltering == "" {
 			verdict.Faltering = checks[i].Name
 		}
 	}
+	first := slices.IndexFunc(statuses, func(s status) bool { return s.failing })
+	if verdict.Ready = first < 0; !verdict.Ready {
+		verdict.NotReady = c.explain(checks[first], statuses[first].shown, failing[1:])
+	}
 	return verdict, true
+}
+
+// explain ends with the command, so that it is easy to copy.
+func (c Checker) explain(check host.Check, failure string, others []string) string {
+	var also string
+	if len(others) > 0 {
+		also = "; also failing: " + text.Line(text.Names(others, 3), maxReason/8)
+	}
+	command := text.Line(c.byHand(check), maxReason*2/3)
+	failure = text.Line(c.Commands.Log.Clean("check "+check.Name+": "+failure), maxReason-len(command)-len(also))
+	return failure + also + "; to repeat it on the machine: " + command
 }

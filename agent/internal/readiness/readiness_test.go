@@ -13,7 +13,7 @@ func TestOnlyAPassingCheckIsGivenItsThreshold(t *testing.T) {
 		if try == '-' {
 			err = errors.New("down")
 		}
-		if current = current.after(err, 3); (current.failure == nil) != (want[i] == '+') {
+		if current = current.after(err, 3); current.failing != (want[i] == '-') {
 			t.Fatalf("after %s the check is %+v", tries[:i+1], current)
 		}
 	}

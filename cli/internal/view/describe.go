@@ -78,7 +78,7 @@ func fact(p *terminal.Printer, name, value string) {
 	}
 }
 
-func describeMachine(p *terminal.Printer, d Description, _ time.Time, _ bool) {
+func describeMachine(p *terminal.Printer, d Description, now time.Time, _ bool) {
 	m := d.Object.(*v1.Machine)
 	fact(p, "Label", m.Status.Instance.Label)
 	fact(p, "At Linode", m.Status.Instance.State)
@@ -91,6 +91,21 @@ func describeMachine(p *terminal.Printer, d Description, _ time.Time, _ bool) {
 	if drain := m.Status.Drain; drain != nil {
 		fact(p, "Not drained", drain.Waiver)
 	}
+	for _, c := range titled(p, "Checks", m.Status.Checks) {
+		first := terminal.Sprintf("  %-18s %-7s %-6s ", c.Name, CheckState(c), table.Age(c.At.Time, now))
+		p.Paragraph(string(first), strings.Repeat(" ", 36), terminal.Sprintf("%s", c.Message))
+	}
+}
+
+// CheckState is one word for a check's result. One that falters has failed a try, and still counts as passing.
+func CheckState(c v1.CheckStatus) string {
+	switch {
+	case !c.Passing:
+		return "fails"
+	case c.Message != "":
+		return "falters"
+	}
+	return "passes"
 }
 
 func describeOwner(p *terminal.Printer, d Description, now time.Time, wide bool) {

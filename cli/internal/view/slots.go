@@ -12,16 +12,14 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// addSlot counts a slot's cost, and its trouble unless its machine or its fleet tells of that.
+// addSlot counts a slot's cost and its trouble.
 func (f *Fleet) addSlot(s *v1.Slot) {
 	f.Slots = append(f.Slots, s)
 	if cost := s.Status.MonthlyCost; cost != nil && f.MonthlyCost != nil {
 		*f.MonthlyCost += *cost
 	}
-	for _, w := range s.Status.Waiting {
-		if w.Trouble && !slices.ContainsFunc(f.Trouble, func(t Trouble) bool { return t.Reason == w.Reason }) {
-			f.addTrouble(s, w)
-		}
+	for _, w := range troubles(s.Status.Waiting) {
+		f.troubles.add(s, w)
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/internal/each"
-	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -28,14 +27,8 @@ type Fleet struct {
 	Phases map[v1.Phase]int `json:"phases"`
 	// MonthlyCost includes the slots. It is absent while prices are unknown.
 	MonthlyCost *float64 `json:"monthlyCost,omitempty"`
-}
 
-// Trouble is one thing wrong, and the objects that it is wrong with.
-type Trouble struct {
-	v1.Wait
-	Objects []string `json:"objects"`
-
-	ofMachines bool
+	troubles troubleList
 }
 
 // OwnerSummary is one top-level owner.
@@ -55,7 +48,7 @@ type OwnerSummary struct {
 
 // Summarize gathers the fleet's state. With priced false, costs are left out.
 func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, priced bool) Fleet {
-	f := Fleet{Cluster: cluster, Trouble: []Trouble{}, Owners: []OwnerSummary{}, Phases: map[v1.Phase]int{}}
+	f := Fleet{Cluster: cluster, Owners: []OwnerSummary{}, Phases: map[v1.Phase]int{}}
 	prices := map[v1.Ref]*float64{}
 	if priced {
 		f.MonthlyCost = new(0.0)
@@ -64,28 +57,21 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 			*f.MonthlyCost += cost.Monthly
 		}
 	}
-	troubled := map[cause][]*v1.Machine{}
-	for _, o := range objects {
-		if m, ok := o.(*v1.Machine); ok {
-			for _, w := range troubles(m.Status.Waiting) {
-				troubled[causeOf(w)] = append(troubled[causeOf(w)], m)
-			}
-		}
-	}
 	for _, o := range objects {
 		switch o := o.(type) {
 		case v1.Owner:
-			f.addOwner(o, prices[v1.RefOf(o)], troubled)
+			f.addOwner(o, prices[v1.RefOf(o)])
 		case *v1.Machine:
 			f.addMachine(o)
 		case *v1.Slot:
 			f.addSlot(o)
 		default:
 			for _, w := range troubles(Waits(o)) {
-				f.addTrouble(o, w)
+				f.troubles.add(o, w)
 			}
 		}
 	}
+	f.Trouble = f.troubles.sorted()
 	slices.SortStableFunc(f.Owners, func(a, b OwnerSummary) int { return cmp.Compare(urgency(b.State), urgency(a.State)) })
 	return f
 }
@@ -104,26 +90,8 @@ func urgency(state string) int {
 	return 2
 }
 
-// addTrouble folds machines with one reason, and owners with one message, into one entry.
-func (f *Fleet) addTrouble(o v1.Object, w v1.Wait) {
-	w.Trouble = true
-	name := v1.RefOf(o).String()
-	_, isMachine := o.(*v1.Machine)
-	for i, t := range f.Trouble {
-		if t.Reason == w.Reason && (t.Message == w.Message || isMachine && t.ofMachines) {
-			if t.Objects[len(t.Objects)-1] != name {
-				f.Trouble[i].Objects = append(t.Objects, name)
-			}
-			return
-		}
-	}
-	f.Trouble = append(f.Trouble, Trouble{Wait: w, Objects: []string{name}, ofMachines: isMachine})
-}
-
-func (f *Fleet) addOwner(o v1.Owner, cost *float64, troubled map[cause][]*v1.Machine) {
+func (f *Fleet) addOwner(o v1.Owner, cost *float64) {
 	s := o.OwnerStatus()
-	label := kinds.Of(v1.RefOf(o).Kind).Label
-	below := func(m *v1.Machine) bool { return m.Labels[label] == o.GetName() }
 	summary := OwnerSummary{
 		Ref: v1.RefOf(o), State: table.OwnerState(o), Desired: Desired(o), Ready: s.ReadyReplicas,
 		UpToDate: s.UpToDateReplicas, Drifted: s.DriftedReplicas, Revision: s.Revision, MonthlyCost: cost, Autoscale: s.Autoscale,
@@ -131,8 +99,8 @@ func (f *Fleet) addOwner(o v1.Owner, cost *float64, troubled map[cause][]*v1.Mac
 	for _, w := range s.Waiting {
 		if !w.Trouble {
 			summary.Waiting = append(summary.Waiting, w)
-		} else if !slices.ContainsFunc(troubled[causeOf(w)], below) { // A machine tells of its own.
-			f.addTrouble(o, w)
+		} else if w.Of == (v1.Ref{}) { // A machine or a slot tells of its own.
+			f.troubles.add(o, w)
 		}
 	}
 	if _, owned := Parent(o); owned {
@@ -143,7 +111,7 @@ func (f *Fleet) addOwner(o v1.Owner, cost *float64, troubled map[cause][]*v1.Mac
 		raised := (c.Type == v1.ConditionRolledBack || c.Type == v1.ConditionReplacementStopped) && c.Status == metav1.ConditionTrue
 		explained := slices.ContainsFunc(s.Waiting, func(w v1.Wait) bool { return w.Trouble && (w.Reason == c.Reason || w.Reason == c.Type) })
 		if (stalled || raised) && !explained {
-			f.addTrouble(o, v1.Wait{Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime})
+			f.troubles.add(o, v1.Wait{Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime})
 		}
 	}
 	f.Owners = append(f.Owners, summary)
@@ -153,16 +121,16 @@ func (f *Fleet) addMachine(m *v1.Machine) {
 	f.Phases[cmp.Or(m.Status.Phase, v1.PhasePending)]++
 	own := troubles(m.Status.Waiting)
 	for _, w := range own {
-		f.addTrouble(m, w)
+		f.troubles.add(m, w)
 	}
 	if len(own) > 0 {
 		return
 	}
 	ready := meta.FindStatusCondition(m.Status.Conditions, v1.ConditionReady)
 	if failure := m.Status.Failure; failure != nil {
-		f.addTrouble(m, v1.Wait{Reason: failure.Reason, Message: failure.Message, Since: metav1.Time(failure.At)})
+		f.troubles.add(m, v1.Wait{Reason: failure.Reason, Message: failure.Message, Since: metav1.Time(failure.At)})
 	} else if ready != nil && MachineState(m) == "NotReady" && m.Status.StartedAt != nil && m.Status.Update == nil && m.Status.Upkeep.Turn == nil {
-		f.addTrouble(m, v1.Wait{Reason: ready.Reason, Message: ready.Message, Since: ready.LastTransitionTime})
+		f.troubles.add(m, v1.Wait{Reason: ready.Reason, Message: ready.Message, Since: ready.LastTransitionTime})
 	}
 }
 
@@ -179,7 +147,7 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 			wait(p, "    ", t.Wait, now)
 		}
 		if shown < len(f.Trouble) {
-			p.Printf("  and %d more (-o wide lists them)\n", len(f.Trouble)-shown)
+			p.Paragraph("  ", "    ", terminal.Sprintf("and %s (-o wide lists them)", tally(f.Trouble[shown:])))
 		}
 		p.Printf("\n")
 	}

@@ -153,6 +153,9 @@ func (c *Core) ownerChanged(ref v1.Ref, old, updated v1.Owner) {
 func (c *Core) clusterChanged(old, updated *state.Cluster) {
 	if old.Frozen != updated.Frozen {
 		c.world.TermStart = c.world.Now
+		if old.Frozen == "" {
+			c.inheritWaits()
+		}
 	} else if old.Level == updated.Level {
 		return
 	}

@@ -131,6 +131,7 @@ func (c *Core) start() {
 	if c.doubting {
 		c.rewind = rewind.Doubt(c.d, c.world)
 	}
+	c.inheritWaits()
 	c.wakeEverything()
 	for _, m := range state.Machines.List(c.d) {
 		c.machineChanged(nil, m)

@@ -82,13 +82,15 @@ type World struct {
 	// learnt, a delete needs only one look.
 	Linger       time.Duration
 	LingerLearnt bool
+
+	inherited map[v1.Ref]bequest
 }
 
 // NewWorld returns a world in which nothing has been observed.
 func NewWorld(settings Settings, now time.Time, random *rand.Rand) *World {
 	return &World{
 		Settings: settings, Now: now, TermStart: now, Rand: random,
-		Seen: map[string]*Seen{}, ByID: map[int]string{}, ByLabel: map[string]string{},
+		Seen: map[string]*Seen{}, ByID: map[int]string{}, ByLabel: map[string]string{}, inherited: map[v1.Ref]bequest{},
 		BrakeLifted: map[v1.Ref]time.Time{}, Refusals: map[string]Trouble{}, GroupWaits: map[string]reason.Waits{},
 		Ports: map[cloud.Balancer]*Port{}, Serving: map[cloud.Balancer]int{}, SoldOut: map[string]SoldOut{}, Totals: map[Subject]autoscale.Reading{},
 	}

@@ -76,6 +76,8 @@ type MachineStatus struct {
 	StartedAt *metav1.MicroTime `json:"startedAt,omitempty"`
 	// ReadySince is set while the machine is Ready.
 	ReadySince *metav1.MicroTime `json:"readySince,omitempty"`
+	// Checks has the latest result of each readiness check. It is absent while the agent is silent or too old, or the machine is drained.
+	Checks []CheckStatus `json:"checks,omitempty" level:"3"`
 	// ReadyRevision names the checks and configuration under which it was last Ready, unless it has been drained since.
 	ReadyRevision string `json:"readyRevision,omitempty" level:"2"`
 	// CutOff is true while the machine is silent on a revision that failed. It is replaced even if its peers see it.
@@ -106,6 +108,18 @@ type MachineStatus struct {
 	Waiting []Wait `json:"waiting,omitempty"`
 	// Conditions are InstanceRunning, AgentConnected, Ready, ConfigInSync and Drained, with SlotReady, DiscoveryInSync, SecretsInSync and KeysInSync where they apply.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// CheckStatus is the latest result of one readiness check.
+type CheckStatus struct {
+	// Name is the check's.
+	Name string `json:"name"`
+	// Passing is true until failureThreshold tries in a row have failed.
+	Passing bool `json:"passing"`
+	// Message says how the try failed. It is empty if the try passed.
+	Message string `json:"message,omitempty"`
+	// At is when this result was first reported. Output that differs at every try is reported ever more rarely.
+	At metav1.Time `json:"at"`
 }
 
 // ConvergeOrder is an operator's order to one machine.

@@ -139,4 +139,6 @@ type Wait struct {
 	Until string `json:"until"`
 	// Trouble is true if the wait is not part of normal progress.
 	Trouble bool `json:"trouble,omitempty"`
+	// Of names the machine or slot whose wait this is, if it is not the object's own.
+	Of Ref `json:"of,omitzero" level:"3"`
 }

@@ -18,6 +18,7 @@ const (
 	maxDryRuns = 32
 	maxSamples = 16
 	maxVolumes = 64
+	maxChecks  = 100
 	// maxCapabilities leaves room for those of later releases.
 	maxCapabilities = 64
 )
@@ -30,6 +31,10 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 	r.Capabilities = slices.Clone(r.Capabilities[:min(len(r.Capabilities), maxCapabilities)])
 	for i, c := range r.Capabilities {
 		r.Capabilities[i] = text.Line(c, maxWord)
+	}
+	r.Checks = slices.Clone(r.Checks[:min(len(r.Checks), maxChecks)])
+	for i, c := range r.Checks {
+		r.Checks[i].Name, r.Checks[i].Message = text.Line(c.Name, maxWord), text.Line(c.Message, agentproto.MaxCheckMessage)
 	}
 	if s := r.Secrets; s != nil {
 		s.ID = text.Line(s.ID, maxWord)

@@ -34,15 +34,41 @@ func (ws *Waits) Frozen(cause string) {
 	ws.Trouble(Frozen, "the cluster is frozen: "+cause, "you check `skein cluster strays` and run `skein cluster resume`")
 }
 
-// Dated gives each wait the time that it began.
+// Repeat adds another object's wait, which keeps its age.
+func (ws *Waits) Repeat(of v1.Object, w v1.Wait) {
+	w.Of = v1.RefOf(of)
+	*ws = append(*ws, w)
+}
+
+// Dated gives each of an object's own waits the time that it began. Several can
+// have one reason, so each earlier wait lends its time to the one that is most like it.
 func (ws Waits) Dated(before []v1.Wait, now time.Time) []v1.Wait {
+	if len(ws) == 0 {
+		return ws
+	}
+	before = slices.DeleteFunc(slices.Clone(before), func(w v1.Wait) bool { return w.Of != v1.Ref{} })
+	for _, alike := range likenesses {
+		for i, w := range ws {
+			j := slices.IndexFunc(before, func(old v1.Wait) bool { return old.Reason == w.Reason && alike(old, w) })
+			if j >= 0 && w.Since.IsZero() {
+				ws[i].Since = before[j].Since
+				before = slices.Delete(before, j, j+1)
+			}
+		}
+	}
 	for i := range ws {
-		ws[i].Since = metav1.NewTime(now)
-		if j := slices.IndexFunc(before, func(w v1.Wait) bool { return w.Reason == ws[i].Reason }); j >= 0 {
-			ws[i].Since = before[j].Since
+		if ws[i].Since.IsZero() {
+			ws[i].Since = metav1.NewTime(now)
 		}
 	}
 	return ws
+}
+
+// likenesses run from the closest to the loosest.
+var likenesses = []func(a, b v1.Wait) bool{
+	func(a, b v1.Wait) bool { return a.Message == b.Message },
+	func(a, b v1.Wait) bool { return a.Until == b.Until },
+	func(_, _ v1.Wait) bool { return true },
 }
 
 var remedies = map[cloud.Fault]string{

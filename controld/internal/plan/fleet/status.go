@@ -60,7 +60,7 @@ func (p *pass) report() {
 	}
 	p.Waits = append(p.Waits, owned.MachineWaits(r.Members)...)
 	slices.SortStableFunc(p.Waits, troubleFirst)
-	status.Waiting = p.Dated(p.stored.OwnerStatus().Waiting, r.Now)
+	status.Waiting = r.Date(r.Owner, p.Waits, p.stored.OwnerStatus().Waiting, state.ClusterOf(p.d).Frozen != "")
 
 	p.reportProgress(cmp.Or(p.course.Stopped, left.Stopped), status.Rollout == nil && (deleting || settled) || left.Final && !writing)
 	if why := r.History.RolledBack; why != "" {

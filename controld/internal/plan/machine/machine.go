@@ -80,6 +80,7 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 		if p.M.Status.ReadySince == nil || p.M.Status.Update != nil || lifecycle.InUpkeep(p.M) {
 			p.Frozen(p.Cluster.Frozen)
 		}
+		health.Explain(p)
 	case removal == nil:
 		// Provision may choose it for removal, and serve would then end that drain.
 		if instance.Provision(p, attachments); p.M.Status.Removal == nil {
@@ -91,9 +92,10 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 		observeReady(p)
 		remove(p)
 	}
+	observeChecks(p)
 	explainFailedCall(p)
 	p.M.Status.Phase = lifecycle.Phase(p.M)
-	p.M.Status.Waiting = p.Dated(stored.Status.Waiting, w.Now)
+	p.M.Status.Waiting = w.Date(stored, p.Waits, stored.Status.Waiting, p.Cluster.Frozen != "")
 	return p
 }
 

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"iter"
 	"reflect"
 	"slices"
 
@@ -113,5 +114,18 @@ func FleetBehind(r Reader, ref v1.Ref) v1.Ref {
 		return FleetBehind(r, o.Spec.Target)
 	default:
 		return FleetOf(o)
+	}
+}
+
+// Waiters yields every object that waits for something. A draft must not be written to meanwhile.
+func Waiters(r Reader) iter.Seq[v1.Object] {
+	return func(yield func(v1.Object) bool) {
+		for _, resource := range v1.Resources() {
+			for o := range Objects(resource.Kind).All(r) {
+				if len(v1.WaitsOf(o)) > 0 && !yield(o) {
+					return
+				}
+			}
+		}
 	}
 }

@@ -101,7 +101,9 @@ func Explain(p *plan.Step) {
 	}
 	ready := lifecycle.Condition(p.M.Status.Conditions, v1.ConditionReady)
 	until := "it recovers, or "
-	if why := lifecycle.WhyNotReplaced(p.M, &p.Owner.SetSpec().Health); why != "" {
+	if p.Cluster.Frozen != "" {
+		until = "it recovers; nothing is replaced while the cluster is frozen"
+	} else if why := lifecycle.WhyNotReplaced(p.M, &p.Owner.SetSpec().Health); why != "" {
 		until += fmt.Sprintf("you replace it; Skein will not, because %s", why)
 	} else if lifecycle.AwaitsMending(p.M) {
 		until += "you apply a fix or undo the change; it returns in place to what last worked at " + reason.Clock(lifecycle.MendAt(p.M, &p.Owner.SetSpec().Health))

@@ -148,8 +148,8 @@ func (c *Objects) write(stored, child v1.Owner, members roster.Members, edited b
 	status, replicas := child.OwnerStatus(), int(*child.SetSpec().Replicas)
 	status.ObservedGeneration, status.Revision = child.GetGeneration(), c.r.Status.Revision
 	Tally(status, members, replicas, replicas-c.r.Budget.Unavailable, c.r.Now, true)
-	status.Waiting = MachineWaits(members).Dated(stored.OwnerStatus().Waiting, c.r.Now)
-	if edited || !reflect.DeepEqual(status, stored.OwnerStatus()) {
+	status.Waiting = MachineWaits(members)
+	if edited || !reflect.DeepEqual(state.Fit(c.d, child).OwnerStatus(), stored.OwnerStatus()) {
 		state.PutObject(c.d, child)
 	}
 }

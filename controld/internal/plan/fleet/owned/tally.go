@@ -2,7 +2,6 @@ package owned
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -47,32 +46,4 @@ func Tally(s *v1.OwnerStatus, members roster.Members, replicas, floor int, now t
 	} else {
 		s.Conditions = reason.SetCondition(s.Conditions, now, v1.ConditionAvailable, false, "TooFewAvailable", fmt.Sprintf("%d available, %d needed", s.AvailableReplicas, floor))
 	}
-}
-
-// MachineWaits gives one wait for each reason that machines have, in the words of the first.
-func MachineWaits(members roster.Members) reason.Waits {
-	var summary reason.Waits
-	var first []string
-	var others []int
-	for _, m := range members {
-		for j, w := range m.Status.Waiting {
-			alike := func(s v1.Wait) bool { return s.Reason == w.Reason && s.Trouble == w.Trouble }
-			if slices.ContainsFunc(m.Status.Waiting[:j], alike) {
-				continue
-			}
-			if i := slices.IndexFunc(summary, alike); i >= 0 {
-				others[i]++
-			} else if w.Reason != string(reason.Frozen) {
-				summary, first, others = append(summary, w), append(first, m.Name), append(others, 0)
-			}
-		}
-	}
-	for i := range summary {
-		who := first[i]
-		if others[i] > 0 {
-			who += fmt.Sprintf(" and %d more", others[i])
-		}
-		summary[i].Message = who + ": " + summary[i].Message
-	}
-	return summary
 }

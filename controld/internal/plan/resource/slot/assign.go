@@ -109,7 +109,11 @@ func (a *Assignment) keep(r *roster.Roster, stored *v1.Slot, m *roster.Member, w
 			a.Mismatched = append(a.Mismatched, m)
 		}
 	case wanted && stranded:
-		a.Waits = append(a.Waits, slices.DeleteFunc(slices.Clone(slot.Status.Waiting), func(w v1.Wait) bool { return !reason.VolumeMissing.Is(w.Reason) })...)
+		for _, w := range slot.Status.Waiting {
+			if reason.VolumeMissing.Is(w.Reason) {
+				a.Repeat(slot, w)
+			}
+		}
 	case wanted:
 		a.Vacant[d] = append(a.Vacant[d], slot)
 	}

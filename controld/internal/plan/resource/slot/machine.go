@@ -65,7 +65,7 @@ func Observe(p *plan.Step) {
 	}
 	for _, w := range slot.Status.Waiting {
 		if !reason.Frozen.Is(w.Reason) && !reason.Has(p.Waits, reason.Reason(w.Reason)) {
-			p.Waits = append(p.Waits, w)
+			p.Repeat(slot, w)
 		}
 	}
 	if freed(p.World, p.M) || slices.ContainsFunc(slot.Status.Volumes, func(v v1.VolumeStatus) bool { return formatted(p.World, p.M, &v) }) {
