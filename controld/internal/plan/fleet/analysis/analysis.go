@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// steps is how often the count is stored in the course of an analysis.
-	steps = 10
+	// The count and the checks' values are stored once a step: a tenth of the analysis, or longestStep if that is less.
+	steps       = 10
+	longestStep = 5 * time.Second
 	// firstScrape is how long a new machine may take to have data before that is trouble.
 	firstScrape = 2 * time.Minute
 )
@@ -69,6 +70,7 @@ func (j *Judgement) goWithout(w *plan.World, owner v1.Owner, missing string) {
 	if s.CountedAt = (metav1.MicroTime{}); s.MissingSince.IsZero() {
 		s.MissingSince = metav1.NewMicroTime(w.Now)
 	}
+	s.Message = missing
 	until := "every check has data, or progressDeadline (" + deadline.String() + ") fails the canary"
 	failsAt := plan.Latest(s.StartedAt.Time, w.TermStart).Add(max(deadline.Std(), staleAfter(w)) + s.Watched.Std())
 	switch {
@@ -88,17 +90,22 @@ func (j *Judgement) count(w *plan.World, owner v1.Owner, l sight) {
 	case counted.Before(w.TermStart):
 		s.CountedAt, s.MissingSince, s.Message = metav1.NewMicroTime(plan.Latest(l.at, w.HearingSince())), metav1.MicroTime{}, values
 	case counted.Before(w.Stall.To) && w.Stall.From.Before(w.Stall.To): // The time before a pause counts, and the pause does not.
-		s.Watched, s.CountedAt = s.Watched+v1.Duration(max(0, w.Stall.From.Sub(counted))), metav1.NewMicroTime(w.Stall.To)
+		s.Watched, s.CountedAt = s.Watched+v1.Duration(max(0, w.Stall.From.Sub(counted)).Truncate(time.Second)), metav1.NewMicroTime(w.Stall.To)
 	}
-	if more := v1.Duration(l.at.Sub(s.CountedAt.Time)); more >= min(span/steps, span-s.Watched) {
-		s.Watched, s.CountedAt, s.Message = s.Watched+more, metav1.NewMicroTime(l.at), values
+	// People read the count, so it grows by whole seconds. The rest is left for the next step.
+	more := l.at.Sub(s.CountedAt.Time)
+	switch whole := more.Truncate(time.Second); {
+	case more >= (span - s.Watched).Std():
+		s.Watched, s.CountedAt, s.Message = span, metav1.NewMicroTime(l.at), values
+	case whole > 0 && whole >= min(span.Std()/steps, longestStep):
+		s.Watched, s.CountedAt, s.Message = s.Watched+v1.Duration(whole), metav1.NewMicroTime(s.CountedAt.Add(whole)), values
 	}
 	if s.Watched >= span {
 		s.Verdict = v1.VerdictPassed
 		j.Note(owner, reason.AnalysisPassed, "the canary of revision %d passed its checks for %s: %s", owner.OwnerStatus().Revision, span, values)
 		return
 	}
-	j.Wait(reason.Analysing, fmt.Sprintf("the canary has passed its checks for %s of %s: %s", v1.Duration(s.Watched.Std().Round(time.Second)), span, s.Message), "that time is up, or a check fails")
+	j.Wait(reason.Analysing, fmt.Sprintf("the canary has passed its checks for %s of %s: %s", s.Watched, span, s.Message), "that time is up, or a check fails")
 }
 
 // sight is what the checks' last readings say.

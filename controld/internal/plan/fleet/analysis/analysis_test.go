@@ -1,7 +1,10 @@
 package analysis
 
 import (
+	"fmt"
 	"math"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -97,6 +100,33 @@ func TestVerdicts(t *testing.T) {
 		if s := trial.Status; s.Verdict != c.verdict || trial.seconds != c.after || !strings.Contains(s.Message, c.message) || (len(trial.Events) == 1) != (c.verdict == v1.VerdictPassed) {
 			t.Errorf("%s: %s after %d s: %s", name, s.Verdict, trial.seconds, s.Message)
 		}
+	}
+}
+
+func TestALongAnalysisShowsFreshValuesAndWritesOnceAStep(t *testing.T) {
+	trial := newTrial()
+	trial.owner.Spec.Strategy.Analysis.For, trial.owner.Spec.Strategy.Analysis.Checks[1].Max = v1.Duration(time.Hour), nil
+	trial.judge()
+	const seconds = 120
+	var recent []string
+	writes := 0
+	for i := range seconds {
+		before := *trial.Status
+		trial.w.Now = trial.w.Now.Add(1954143 * time.Nanosecond)
+		trial.feed(1, is(float64(i)))
+		recent = append(recent, fmt.Sprint("up is 1, errors is ", i))
+		if s := trial.Status; !slices.Contains(recent[max(0, i-5):], s.Message) || s.Watched.Std()%time.Second != 0 {
+			t.Fatalf("after %d s it says %q, for %s", i, s.Message, s.Watched)
+		}
+		if !reflect.DeepEqual(before, *trial.Status) {
+			writes++
+		}
+	}
+	if writes > 1+seconds/5 || trial.Status.Watched.Std() < (seconds-5)*time.Second {
+		t.Errorf("%d writes counted %s", writes, trial.Status.Watched)
+	}
+	if trial.feed(1, empty); !strings.Contains(trial.Status.Message, "errors has no data") {
+		t.Errorf("without data it says %q", trial.Status.Message)
 	}
 }
 
