@@ -8,3 +8,8 @@ import _ "embed"
 //
 //go:embed troubleshooting.md
 var Troubleshooting string
+
+// Linode is linode.md, which says what to do about Linode's errors.
+//
+//go:embed linode.md
+var Linode string

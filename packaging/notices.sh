@@ -10,6 +10,11 @@ echo "available under its path and version, with: go mod download PATH@VERSION"
 printf '\n==== The Go standard library ====\n\n'
 cat "$(go list -m -f '{{.Dir}}' golang.org/x/sys)/LICENSE"
 
+if go list -deps "$1" | grep '/cli/internal/dashboard$' >/dev/null; then
+	printf '\n==== idiomorph 0.8.0, in the dashboard (npm pack idiomorph@0.8.0) ====\n\n'
+	cat cli/internal/dashboard/assets/idiomorph/LICENSE
+fi
+
 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{end}}' "$1" | sort -u |
 	while read -r module dir; do
 		files=("$dir"/{licen[cs]e,copying,notice}*)

@@ -35,7 +35,7 @@ func open(u *ui) *browser {
 		u.t.Fatal(err)
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.StartTimeout(harness.Patience),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	for _, name := range []string{"disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-proxy-server", "hide-scrollbars"} {
 		options = append(options, chromedp.Flag(name, true))
 	}
@@ -88,6 +88,23 @@ func (b *browser) reads(words ...string) {
 	})
 }
 
+func (b *browser) run(script string, args ...any) {
+	b.t.Helper()
+	b.do(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(script, args...) + "; void 0"))
+}
+
+// holds waits until an expression is true.
+func (b *browser) holds(expression string, args ...any) {
+	b.t.Helper()
+	expression = fmt.Sprintf(expression, args...)
+	harness.Eventually(b.t, func() error {
+		if ok, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](expression)); !ok {
+			return errors.Join(err, fmt.Errorf("this is not true: %s", expression))
+		}
+		return nil
+	})
+}
+
 // click waits for a link or a button whose text starts with label, and then for the page that it
 // leads to. Words cannot tell the two pages apart, since an Event on the first may have the same.
 func (b *browser) click(label string) {
@@ -125,15 +142,15 @@ func (b *browser) confirm() {
 	})
 }
 
-// look checks that the page fits a phone, and takes its pictures if asked to.
+// look checks that the page and its tables fit a phone and a laptop, and takes its pictures if asked to.
 func (b *browser) look(name string) {
 	b.t.Helper()
 	for _, v := range []struct {
 		suffix, scheme string
 		width          int64
-	}{{"-narrow", "dark", 390}, {"", "light", 1280}} {
+	}{{"-narrow", "dark", 390}, {"-middle", "light", 1100}, {"", "light", 1280}} {
 		b.do(chromedp.EmulateViewport(v.width, 800))
-		if extra, err := chromedp.Run(b.ctx, chromedp.Evaluate[int](`document.documentElement.scrollWidth - innerWidth`)); extra > 0 || err != nil {
+		if extra, err := chromedp.Run(b.ctx, chromedp.Evaluate[int](`Math.max(...[...document.querySelectorAll("html, .scroll")].map(e => e.scrollWidth - e.clientWidth))`)); extra > 0 || err != nil {
 			b.t.Errorf("%s is %d pixels too wide at %d (%v)", name, extra, v.width, err)
 		}
 		if *screenshots == "" {

@@ -50,7 +50,7 @@ spec:
 	b.look("overview")
 
 	b.click("machinepool/edge")
-	b.reads("Revision 2", "Earlier revision", "us-iad", "The checks have passed", "Load: prometheus", "More memory for the cache", "+ g6-standard-1")
+	b.reads("Revision 2", "Earlier revision", "us-iad", "The checks have passed", "requests is 75", "Load: prometheus", "More memory for the cache", "+ g6-standard-1")
 	b.look("fleet")
 	b.visit("/deployment/db", "Slots", "accepting")
 	b.click("db-0")
@@ -133,7 +133,8 @@ func TestHostDashboardDoesEachAction(t *testing.T) {
 	b.act("Reboot", "reboot "+name, "reboots 1 machine")
 	b.reads("Rebooted")
 	b.act("Replace", "replace "+name)
-	b.reads("There is no " + name)
+	b.reads(name+" is gone", "Deleted")
+	b.click("machinedeployment/web")
 
 	b.visit("/cluster")
 	b.act("Freeze", "cluster freeze")

@@ -26,10 +26,11 @@ func TestMain(m *testing.M) { harness.Main(m) }
 type ui struct {
 	t testing.TB
 	// base is what every address starts with.
-	base  string
-	links *bufio.Scanner
-	http  *http.Client
-	stop  func()
+	base    string
+	links   *bufio.Scanner
+	http    *http.Client
+	process *os.Process
+	stop    func()
 }
 
 // startUI starts the command and signs in over HTTP, which leaves the next link for a browser.
@@ -41,7 +42,7 @@ func startUI(t testing.TB, config string) *ui {
 		t.Fatal(err)
 	}
 	jar, _ := cookiejar.New(nil)
-	u := &ui{t: t, links: bufio.NewScanner(out), http: &http.Client{Jar: jar}, stop: func() { _ = cmd.Process.Signal(os.Interrupt); _ = cmd.Wait() }}
+	u := &ui{t: t, process: cmd.Process, links: bufio.NewScanner(out), http: &http.Client{Jar: jar}, stop: func() { _ = cmd.Process.Signal(os.Interrupt); _ = cmd.Wait() }}
 	t.Cleanup(u.stop)
 	base, query, _ := strings.Cut(u.link(), "/?")
 	u.base = base
@@ -117,7 +118,7 @@ func TestTheDashboardHasItsUsersRightsAndNoMore(t *testing.T) {
 	if page := viewer.shows("/deployment/shop-web", "Revision 1", "<b>bold</b>"); strings.Contains(page, "/do/") || strings.Contains(page, "<b>") {
 		t.Errorf("a viewer's page has an action, or a message became markup:\n%s", page)
 	}
-	if status, _ := viewer.send("/deployment/shop-web/do/delete", url.Values{}); status != http.StatusForbidden {
+	if status, _ := viewer.send("/deployment/shop-web/do/delete", url.Values{"once": {"1"}}); status != http.StatusForbidden {
 		t.Errorf("a viewer's delete got %d", status)
 	}
 	config, err := client.LoadConfig(filepath.Join(c.WorkDir, "team"))
@@ -133,19 +134,21 @@ func TestTheDashboardHasItsUsersRightsAndNoMore(t *testing.T) {
 	page := team.shows(scale+"?n=0", "From 1 to 0", "deletes 1 machine", "From $5 a month to $0 a month", "skein scale machinedeployment/shop-web --replicas 0")
 	basis := regexp.MustCompile(`name="basis" value="([^"]*)"`).FindStringSubmatch(page)[1]
 	for _, n := range []string{"", "-1", "1.5", "99999999999"} {
-		if status, _ := team.send(scale, url.Values{"basis": {basis}, "n": {n}}); status != http.StatusBadRequest {
+		if status, _ := team.send(scale, url.Values{"once": {"n" + n}, "basis": {basis}, "n": {n}}); status != http.StatusBadRequest {
 			t.Errorf("a scale to %q got %d", n, status)
 		}
 	}
 	c.MustSkein("scale", "deployment/shop-web", "--replicas", "2", "--wait")
 	team.shows("/deployment/shop-web", "2 of 2")
-	if status, _ := team.send(scale, url.Values{"basis": {basis}, "n": {"0"}}); status != http.StatusConflict {
+	if status, _ := team.send(scale, url.Values{"once": {"1"}, "basis": {basis}, "n": {"0"}}); status != http.StatusConflict {
 		t.Errorf("a scale whose effect was outdated got %d", status)
 	}
 	c.Must(c.LedgerIs(2, 0)())
 
 	c.MustSkein("user", "revoke", "team")
-	team.shows("/deployment/shop-web", "Your access has ended")
+	if page := team.shows("/deployment/shop-web", "Your access has ended"); strings.Contains(page, "No server answers") {
+		t.Errorf("a revoked user is told that no server answers:\n%s", page)
+	}
 }
 
 func TestPoolsSetsAndAnAbsentServer(t *testing.T) {
@@ -161,7 +164,7 @@ func TestPoolsSetsAndAnAbsentServer(t *testing.T) {
 	u.shows("/set/jobs/do/scale", "No change")
 
 	c.StopServers(c.Leader())
-	u.shows("/", "No server answers", "when a server last answered", "machineset/jobs")
+	u.shows("/", "No server answers", "at the last update", "machineset/jobs")
 	startUI(t, c.AdminConfig).shows("/", "The cluster cannot be read", "connection refused")
 }
 

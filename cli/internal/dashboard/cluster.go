@@ -10,7 +10,6 @@ import (
 
 	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/client"
 )
 
 // budget is what is left of one of Linode's rate limits.
@@ -59,13 +58,4 @@ func readBudgets(metrics string) []budget {
 func (d *Dashboard) strays(r *request) (page, error) {
 	strays, err := d.client.Strays(r.Context())
 	return page{Title: "Strays", Section: "cluster", template: "strays", Data: strays}, err
-}
-
-func (d *Dashboard) audit(r *request) (page, error) {
-	data := eventsData{Query: r.URL.Query()}
-	entries, err := d.client.Audit(r.Context(), client.AuditQuery{})
-	slices.Reverse(entries)
-	search := data.Query.Get("q")
-	data.Events, data.Pager = paged(slices.DeleteFunc(entries, func(e *v1.Event) bool { return !matches(search, e.User, e.Message, e.InvolvedObject.String()) }), r.URL)
-	return page{Title: "Audit", Section: "audit", template: "audit", Data: data}, err
 }

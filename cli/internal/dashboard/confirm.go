@@ -1,9 +1,11 @@
 package dashboard
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +46,8 @@ type confirmData struct {
 	Number                        int32
 	// Basis names the state that the effect was worked out for.
 	Basis string
+	// Once tells this confirmation from every other.
+	Once string
 }
 
 // prepare reads an action and its order from a request.
@@ -89,27 +93,43 @@ func (d *Dashboard) confirm(r *request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
+	data.Once = rand.Text()
 	data.effect, err = a.effect(r.Context(), o)
 	return page{Title: data.Label + " " + data.Subject, template: "confirm", Data: data}, err
 }
 
+// outcome is what came of a confirmation. Its words stay here, so that no link can put its own on a page.
+type outcome struct{ notice, next string }
+
+// perform acts once for each confirmation page. A second click gets the answer to the first.
 func (d *Dashboard) perform(r *request) (page, error) {
+	once := r.PostFormValue("once")
+	if once == "" {
+		return page{}, refusal{http.StatusBadRequest, "Not confirmed", "This request did not come from a confirmation page, so nothing was done. Go back and choose the action again."}
+	}
+	done, err := d.outcomes.get(once, 30*time.Second, func() (outcome, error) {
+		// A second click makes the browser drop the first request.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), callTimeout)
+		defer cancel()
+		return d.send(ctx, r)
+	})
+	return page{redirect: done.next + "?done=" + url.QueryEscape(once)}, err
+}
+
+func (d *Dashboard) send(ctx context.Context, r *request) (outcome, error) {
 	a, o, data, err := d.prepare(r)
 	if err != nil {
-		return page{}, err
+		return outcome{}, err
 	}
 	if r.PostFormValue("basis") != data.Basis {
-		return page{}, refusal{http.StatusConflict, "The object has changed", data.Subject + " changed after you saw the preview, so nothing was done. Go back and check it again."}
+		return outcome{}, refusal{http.StatusConflict, "The object has changed", data.Subject + " changed after you saw the preview, so nothing was done. Go back and check it again."}
 	}
-	message, err := a.send(r.Context(), o)
+	message, err := a.send(ctx, o)
 	if err != nil {
-		return page{}, err
+		return outcome{}, err
 	}
-	// The words stay here, so that no link can put its own on a page.
-	key := rand.Text()
-	_, err = d.notices.get(key, 20*time.Second, func() (string, error) { return message, nil })
 	if a.name == "delete" {
 		data.Back = "/"
 	}
-	return page{redirect: data.Back + "?done=" + key}, err
+	return outcome{message, data.Back}, nil
 }

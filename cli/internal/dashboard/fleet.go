@@ -23,7 +23,10 @@ import (
 // maxCells bounds one block of the grid. Those left out are the least urgent.
 const maxCells = 250
 
+var ownerKinds = kinds.Where(func(k kinds.Kind) bool { return k.Owner })
+
 type block struct {
+	Key              string
 	Revision, Detail string
 	Machines         []*v1.Machine
 	Current          bool
@@ -70,15 +73,15 @@ func (d *Dashboard) fleet(r *request, o v1.Owner) fleetData {
 		OwnerSummary: s.Summary(ref), Status: o.OwnerStatus(), Actions: offers(s, o), MayUndo: may(s.User, v1.RoleOperator),
 		Regions: grid(s, o, machines), Charts: charts(d.mirror.History(ref)), Bounds: v1.AutoscaleOf(o), Analysis: v1.AnalysisOf(o),
 		Upkeep: v1.UpkeepOf(o), Chores: chores(machines),
-		Events: first(s.Events(func(e *v1.Event) bool { return fleetOfEvent(s, e) == ref }), 12),
+		Events: first(s.Events(func(e *v1.Event) bool { return e.Concerns(ref) }), 12),
 	}
-	slots := live.All(s, v1.KindSlot, func(slot *v1.Slot) bool { return slot.Name == v1.SlotName(ref.Name, slot.Spec.Ordinal) })
+	slots := live.All(s, v1.KindSlot, func(slot *v1.Slot) bool { return holds(o, slot) })
 	slices.SortFunc(slots, func(a, b *v1.Slot) int { return a.Spec.Ordinal - b.Spec.Ordinal })
 	data.Slots = first(slots, pageSize)
 	data.MoreSlots = len(slots) - len(data.Slots)
 	data.Trouble = troubleOf(s, o, machines, slots)
 	data.Revisions, data.RevisionsErr = d.history(r, o)
-	runs := live.All(s, v1.KindConfigRun, func(run *v1.ConfigRun) bool { return s.FleetOf(run.Spec.Target) == ref })
+	runs := live.All(s, v1.KindConfigRun, func(run *v1.ConfigRun) bool { return s.FleetOf(run.Spec.Target) == ref && !predates(run, o) })
 	slices.SortStableFunc(runs, func(a, b *v1.ConfigRun) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	for _, run := range first(runs, 3) {
 		data.Runs = append(data.Runs, dryRun{run, printed(func(p *terminal.Printer) { view.Run(p, run, false) })})
@@ -86,15 +89,28 @@ func (d *Dashboard) fleet(r *request, o v1.Owner) fleetData {
 	return data
 }
 
-// troubleOf sums up one fleet alone, since the cluster's summary folds the machines of several.
+// holds reports whether a slot is a fleet's own. Slots outlive their fleet, and another of its name takes them up only if it declares slots.
+func holds(fleet v1.Owner, slot *v1.Slot) bool {
+	if slot.Name != v1.SlotName(fleet.GetName(), slot.Spec.Ordinal) {
+		return false
+	}
+	madeByIt := slot.Labels[kinds.Of(v1.RefOf(fleet).Kind).Label] == fleet.GetName() && !predates(slot, fleet)
+	return madeByIt || v1.SlotsOf(fleet) != nil
+}
+
+func predates(o, fleet v1.Object) bool {
+	return o.GetCreationTimestamp().Time.Before(fleet.GetCreationTimestamp().Time)
+}
+
+// troubleOf sums up one fleet alone, since the cluster's summary groups equal trouble in several.
 func troubleOf(s *live.Snapshot, fleet v1.Owner, machines []*v1.Machine, slots []*v1.Slot) []view.Trouble {
 	var family []v1.Object
-	for _, kind := range kinds.Where(func(k kinds.Kind) bool { return k.Owner }) {
+	for _, kind := range ownerKinds {
 		family = append(family, live.All(s, kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
 	}
 	family = append(family, each.Map(machines, func(m *v1.Machine) v1.Object { return m })...)
 	family = append(family, each.Map(slots, func(slot *v1.Slot) v1.Object { return slot })...)
-	return first(view.Summarize(s.Cluster, family, nil, false).Trouble, pageSize)
+	return view.Summarize(s.Cluster, family, nil, false).Trouble
 }
 
 // history returns an owner's revisions, newest first.
@@ -128,7 +144,7 @@ func grid(s *live.Snapshot, o v1.Owner, machines []*v1.Machine) (rows []regionRo
 		b := regions[name][key]
 		if b == nil {
 			b = newBlock(s, m)
-			regions[name][key] = b
+			b.Key, regions[name][key] = key[0]+"-"+key[1], b
 		}
 		b.Machines = append(b.Machines, m)
 		if m.CreationTimestamp.After(b.newest) {

@@ -5,13 +5,14 @@ import (
 	"maps"
 	"net/url"
 	"slices"
-	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -23,7 +24,6 @@ type fleetRow struct {
 
 type overviewData struct {
 	Status         view.Fleet
-	Trouble        []view.Trouble
 	Fleets         []fleetRow
 	Pager          pager
 	Ready, Desired int
@@ -35,7 +35,7 @@ type overviewData struct {
 
 func (d *Dashboard) overview(r *request) (page, error) {
 	s := r.state
-	data := overviewData{Status: s.Status, Stale: s.Err != nil, Trouble: first(s.Status.Trouble, pageSize)}
+	data := overviewData{Status: s.Status, Stale: outdated(s, time.Now()) != ""}
 	var rows []fleetRow
 	for _, o := range s.Status.Owners {
 		data.Ready, data.Desired = data.Ready+int(o.Ready), data.Desired+o.Desired
@@ -46,12 +46,6 @@ func (d *Dashboard) overview(r *request) (page, error) {
 	data.Retained = live.All(s, v1.KindSlot, func(slot *v1.Slot) bool { return slot.Spec.Retained })
 	data.Events = first(s.Events(func(e *v1.Event) bool { return e.User == "" }), 6)
 	return page{Title: "Overview", Section: "overview", Refresh: fromMirror, template: "overview", Data: data}, nil
-}
-
-// matches reports whether each word of a search is in some field.
-func matches(search string, fields ...string) bool {
-	text := strings.ToLower(strings.Join(fields, " "))
-	return !slices.ContainsFunc(strings.Fields(strings.ToLower(search)), func(word string) bool { return !strings.Contains(text, word) })
 }
 
 // byUrgency puts the machines that need a look first.
@@ -77,6 +71,8 @@ type machineRow struct {
 
 type machinesData struct {
 	Search   string
+	Filtered bool
+	Slots    []*v1.Slot
 	Filters  []filter
 	Fleets   []view.OwnerSummary
 	Machines []machineRow
@@ -86,6 +82,8 @@ type machinesData struct {
 func (d *Dashboard) machines(r *request) (page, error) {
 	s, query := r.state, r.URL.Query()
 	data := machinesData{Search: query.Get("q"), Filters: []filter{{Name: "fleet", Label: "Fleet"}, {Name: "state", Label: "State"}, {Name: "region", Label: "Region"}}}
+	wanted := parseSearch(data.Search)
+	data.Filtered = len(wanted) > 0
 	seen := []map[string]bool{{}, {}, {}}
 	found := live.All(s, v1.KindMachine, func(m *v1.Machine) bool {
 		parent, _ := view.Parent(m)
@@ -94,46 +92,61 @@ func (d *Dashboard) machines(r *request) (page, error) {
 			seen[i][values[i]] = true
 			keep = keep && cmp.Or(query.Get(f.Name), values[i]) == values[i]
 		}
-		return keep && (data.Search == "" || matches(data.Search, append(values, searchable(m)...)...))
+		return keep && (len(wanted) == 0 || wanted.finds(append(values, searchable(s, m)...)...))
 	})
 	for i, f := range data.Filters {
 		chosen := query.Get(f.Name)
-		seen[i][chosen] = true
+		seen[i][chosen], data.Filtered = true, data.Filtered || chosen != ""
 		delete(seen[i], "")
 		data.Filters[i].Chosen, data.Filters[i].Options = chosen, slices.Sorted(maps.Keys(seen[i]))
 	}
-	data.Fleets = each.Where(s.Status.Owners, func(o view.OwnerSummary) bool { return data.Search != "" && matches(data.Search, o.String()) })
+	if len(wanted) > 0 {
+		data.Fleets = first(each.Where(s.Status.Owners, func(o view.OwnerSummary) bool { return wanted.finds(o.String()) }), pageSize)
+		// A slot that has a machine is found through it.
+		data.Slots = first(live.All(s, v1.KindSlot, func(slot *v1.Slot) bool { return slot.Status.Machine == "" && wanted.finds(searchableSlot(slot)...) }), pageSize)
+	}
 	byUrgency(found)
 	found, data.Pager = paged(found, r.URL)
 	data.Machines = each.Map(found, func(m *v1.Machine) machineRow { return machineRow{m, s.FleetOf(v1.RefOf(m))} })
 	return page{Title: "Machines", Section: "machines", Refresh: fromMirror, template: "machines", Data: data}, nil
 }
 
-func searchable(m *v1.Machine) []string {
+func searchable(s *live.Snapshot, m *v1.Machine) []string {
 	i := m.Status.Instance
-	fields := []string{m.Name, m.Type(), m.Status.ProviderID, i.Label, i.PublicIPv4, i.PrivateIP, i.VPCAddress, i.IPv6, labels.Set(m.Labels).String()}
+	fields := []string{v1.RefOf(m).String(), m.Type(), m.Status.ProviderID, i.Label, i.PublicIPv4, i.PrivateIP, i.VPCAddress, i.IPv6, labels.Set(m.Labels).String()}
+	for _, kind := range ownerKinds {
+		if name := m.Labels[kinds.Of(kind).Label]; name != "" {
+			fields = append(fields, v1.Ref{Kind: kind, Name: name}.String())
+		}
+	}
+	if slot, ok := s.Get(v1.Ref{Kind: v1.KindSlot, Name: m.Labels[v1.LabelSlot]}).(*v1.Slot); ok {
+		fields = append(fields, searchableSlot(slot)...)
+	}
 	return append(fields, each.Map(m.Status.Waiting, func(w v1.Wait) string { return w.Reason })...)
 }
 
-type eventsData struct {
-	Query  url.Values
-	Events []*v1.Event
-	Pager  pager
+func searchableSlot(slot *v1.Slot) []string {
+	fields := []string{v1.RefOf(slot).String()}
+	if address := slot.Status.Address; address != nil {
+		fields = append(fields, address.IPv4)
+	}
+	return append(fields, each.Map(slot.Status.Volumes, func(v v1.VolumeStatus) string { return v.Label })...)
 }
 
-func fleetOfEvent(s *live.Snapshot, e *v1.Event) v1.Ref {
-	if e.Fleet.Name != "" {
-		return e.Fleet
-	}
-	return s.FleetOf(e.InvolvedObject)
+type eventsData struct {
+	Query    url.Values
+	Filtered bool
+	Events   []*v1.Event
+	Pager    pager
 }
 
 func (d *Dashboard) events(r *request) (page, error) {
 	data := eventsData{Query: r.URL.Query()}
-	kind, fleet, search := data.Query.Get("type"), data.Query.Get("fleet"), data.Query.Get("q")
+	kind, fleet, wanted := data.Query.Get("type"), data.Query.Get("fleet"), parseSearch(data.Query.Get("q"))
+	ref, _ := parseRef(fleet)
+	data.Filtered = kind != "" || len(wanted) > 0
 	data.Events, data.Pager = paged(r.state.Events(func(e *v1.Event) bool {
-		return cmp.Or(kind, e.Type) == e.Type && (fleet == "" || fleet == fleetOfEvent(r.state, e).String()) &&
-			(search == "" || matches(search, e.Reason, e.Message, e.User, e.InvolvedObject.String()))
+		return cmp.Or(kind, e.Type) == e.Type && (fleet == "" || e.Concerns(ref)) && wanted.findsEvent(e)
 	}), r.URL)
 	return page{Title: "Events", Section: "events", Refresh: fromMirror, template: "events-page", Data: data}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -64,12 +65,16 @@ type frame struct {
 	Admin    bool
 	Troubles int
 	Notice   string
+	// Outdated says why the page may be old, and Version changes whenever the page may have.
+	Outdated, Version string
 }
 
 func (d *Dashboard) page(build builder) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s := d.mirror.Snapshot()
-		if r.Header.Get("Skein-Seen") == fmt.Sprint(s.Version) {
+		old := outdated(s, time.Now())
+		version := fmt.Sprintf("%d-%t", s.Version, old == "")
+		if r.Header.Get("Skein-Seen") == version {
 			w.WriteHeader(http.StatusNoContent)
 			return
 		}
@@ -83,8 +88,8 @@ func (d *Dashboard) page(build builder) http.Handler {
 		if r.Header.Get("Skein-Seen") != "" {
 			status = http.StatusOK // An open page learns that its object is gone, which is no failure.
 		}
-		f := frame{page: p, State: s, Admin: may(s.User, v1.RoleAdmin), Notice: d.notices.peek(r.URL.Query().Get("done"))}
-		if s.Loaded {
+		f := frame{page: p, State: s, Outdated: old, Version: version, Admin: may(s.User, v1.RoleAdmin), Notice: d.outcomes.peek(r.URL.Query().Get("done")).notice}
+		if s.Loaded && !apierrors.IsUnauthorized(s.Err) {
 			f.Troubles = len(s.Status.Trouble) + len(view.ClusterAlarms(s.Cluster))
 		}
 		var out bytes.Buffer
@@ -112,6 +117,12 @@ func answer(build builder, r *request) (page, int) {
 		return message("Reading the cluster…", "This page fills in by itself.", fromMirror), http.StatusOK
 	}
 	p, err := build(r)
+	if missing, ok := errors.AsType[absent](err); ok {
+		if p, known := gonePage(r.state, missing.ref); known && r.Method == http.MethodGet {
+			return p, http.StatusOK
+		}
+		err = notFound(missing.Error())
+	}
 	if refused, ok := errors.AsType[refusal](err); ok && refused.status == http.StatusNotFound && r.Method == http.MethodGet {
 		return message(refused.heading, refused.message, fromMirror), refused.status
 	} else if ok {

@@ -9,14 +9,21 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/cli/internal/live"
-	"github.com/skein-fleet/skein/docs"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 func TestAdviceComesFromTheManual(t *testing.T) {
-	advice := readAdvice(docs.Troubleshooting)
+	advice := readAdvice()
 	if len(advice) < 50 || advice["UpdateFailed"] == "" || advice["UpdateFailed"] != advice["ConfigFailed"] {
 		t.Errorf("%d reasons have advice, and UpdateFailed has %q", len(advice), advice["UpdateFailed"])
+	}
+	for _, fault := range strings.Fields("NoCapacity AccountLimit BadToken MissingScope WrongAccount InvalidField RateLimited NotFound LabelTaken LinodeUnreachable LinodeOutage") {
+		if advice[fault] == "" {
+			t.Errorf("Linode's %s has no advice", fault)
+		}
+	}
+	if want := "See the token (docs/linode.md)"; advice["MissingScope"] != want {
+		t.Errorf("got %q, want %q", advice["MissingScope"], want)
 	}
 	for reason, text := range advice {
 		if strings.Contains(text, "](") {
@@ -56,8 +63,9 @@ func TestAnyPageNumberGivesAPage(t *testing.T) {
 
 func TestTheAssetsAreSmall(t *testing.T) {
 	names, _ := fs.Glob(files, "assets/*")
+	nested, _ := fs.Glob(files, "assets/*/*")
 	total := 0
-	for _, name := range names {
+	for _, name := range append(names, nested...) {
 		data, _ := files.ReadFile(name)
 		total += len(data)
 	}

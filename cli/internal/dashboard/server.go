@@ -1,7 +1,7 @@
 // Package dashboard serves `skein ui`: pages rendered from a live.Mirror, and
 // day-two actions sent through pkg/client with the user's own rights.
 //
-// Every page works without script. The one script asks for the page again and
+// Every page works without script. The script asks for the page again and
 // lays the differences over it.
 package dashboard
 
@@ -34,7 +34,7 @@ type Dashboard struct {
 	templates *template.Template
 	revisions memo[[]v1.Revision]
 	budgets   memo[[]budget]
-	notices   memo[string]
+	outcomes  memo[outcome]
 }
 
 // New returns a dashboard. Each time its link is used, it gives signedIn the next.
@@ -47,6 +47,7 @@ func New(c *client.Client, mirror *live.Mirror, port int, signedIn func(next str
 		"GET /machines":              d.machines,
 		"GET /events":                d.events,
 		"GET /cluster":               d.cluster,
+		"GET /banners":               banners,
 		"GET /strays":                d.strays,
 		"GET /audit":                 d.audit,
 		"GET /{kind}/{name}":         d.object,
@@ -58,6 +59,7 @@ func New(c *client.Client, mirror *live.Mirror, port int, signedIn func(next str
 	}
 	mux.Handle("POST /{kind}/{name}/do/{do}", d.page(d.perform))
 	mux.Handle("GET /assets/{file}", http.FileServerFS(files))
+	mux.Handle("GET /assets/idiomorph/{file}", http.FileServerFS(files))
 	d.Handler = d.signIn.guard(mux)
 	return d
 }

@@ -4,7 +4,9 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"fmt"
+	"html"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -61,6 +63,24 @@ func foreign(r *http.Request) bool {
 	return strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
+// arrived marks an address that askAgain made, so that no browser can be sent round for ever.
+const arrived = "arrived"
+
+// fromAnotherSite reports whether the browser followed a link there, and so kept the cookie back.
+func fromAnotherSite(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Site") == "cross-site"
+}
+
+// askAgain has the browser repeat a request from a page of our own, which brings the cookie if there is one.
+// A redirect would not, since it still counts as coming from the other site.
+func askAgain(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	query.Set(arrived, "1")
+	again := url.URL{Scheme: "http", Host: r.Host, Path: r.URL.Path, RawQuery: query.Encode()}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	fmt.Fprintf(w, `<!doctype html><title>Skein</title><meta http-equiv="refresh" content="0; url=%[1]s"><a href="%[1]s">Open the dashboard</a>`, html.EscapeString(again.String()))
+}
+
 func (d *signIn) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
@@ -77,9 +97,11 @@ func (d *signIn) guard(next http.Handler) http.Handler {
 			http.Error(w, "This dashboard answers only as 127.0.0.1"+d.port+". A tunnel needs the same port at both ends.", http.StatusForbidden)
 		case foreign(r):
 			http.Error(w, "This request did not come from the dashboard's own pages, so nothing was done.", http.StatusForbidden)
+		case fromAnotherSite(r) && !r.URL.Query().Has(arrived):
+			askAgain(w, r)
 		case secret != "" && known:
 			http.Redirect(w, r, d.root+"/", http.StatusSeeOther)
-		case secret != "" && r.Method == http.MethodGet && d.redeem(secret):
+		case secret != "" && r.Method == http.MethodGet && !fromAnotherSite(r) && d.redeem(secret):
 			http.SetCookie(w, &d.cookie)
 			http.Redirect(w, r, d.root+"/", http.StatusSeeOther)
 			d.signedIn(d.link(d.root))

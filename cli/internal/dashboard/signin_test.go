@@ -33,6 +33,10 @@ func TestTheDoor(t *testing.T) {
 	const own = "http://127.0.0.1:8800"
 	home := own + d.root + "/"
 	with := func(headers ...string) []string { return append(headers, "Cookie", cookie.Name+"="+cookie.Value) }
+	crossSite := []string{"Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document"}
+	if page := send("GET", own+`//chat.invalid/"><b>?q="><b>`, crossSite...).Body.String(); strings.Contains(page, "<b>") || !strings.Contains(page, "url="+own+"/") {
+		t.Errorf("an address became markup, or leads elsewhere: %s", page)
+	}
 	for _, c := range []struct {
 		name, method, url string
 		headers           []string
@@ -41,6 +45,11 @@ func TestTheDoor(t *testing.T) {
 		{"a used link", "GET", link, nil, 401},
 		{"a used link in its own browser", "GET", home + "?secret=used", with(), 303},
 		{"an address without the path", "GET", own + "/machines", with(), 401},
+		{"the next link on another site, which is asked for again", "GET", next[0], crossSite, 200},
+		{"another site that says it was asked again", "GET", next[0] + "&arrived=1", crossSite, 401},
+		{"another site's image", "GET", next[0], []string{"Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "image"}, 403},
+		{"another site's link to another host", "GET", "http://rebound.invalid:8800/", crossSite, 403},
+		{"another site's form", "POST", home, with(append(crossSite, "Origin", "http://chat.invalid")...), 403},
 		{"the next link", "GET", next[0], nil, 303},
 		{"no cookie", "GET", home + "assets/live.js", nil, 401},
 		{"a wrong cookie", "GET", home, []string{"Cookie", cookie.Name + "=x"}, 401},

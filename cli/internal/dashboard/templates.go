@@ -1,9 +1,7 @@
 package dashboard
 
 import (
-	"cmp"
 	"html/template"
-	"regexp"
 	"strings"
 	"time"
 
@@ -11,7 +9,6 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
-	"github.com/skein-fleet/skein/docs"
 	"github.com/skein-fleet/skein/internal/autoscale"
 	"github.com/skein-fleet/skein/internal/table"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -19,11 +16,13 @@ import (
 
 // parseTemplates takes the path that every address of the dashboard starts with.
 func parseTemplates(root string) *template.Template {
-	advice := readAdvice(docs.Troubleshooting)
+	advice := readAdvice()
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"root":    func() string { return root },
 		"age":     func(t time.Time) string { return table.Age(t, time.Now()) },
-		"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"stamp":   stamp,
+		"now":     time.Now,
+		"seconds": func(d v1.Duration) v1.Duration { return v1.Duration(d.Std().Round(time.Second)) },
 		"advice":  func(reason string) string { return advice[reason] },
 		"number":  autoscale.Number,
 		"count":   view.Count,
@@ -39,9 +38,13 @@ func parseTemplates(root string) *template.Template {
 		"href":    href,
 		"healthy": healthy,
 		"few":     func(names []string) []string { return first(names, 4) },
+		"check":   view.CheckState,
+		"urgent":  func(list []view.Trouble) []view.Trouble { return first(list, 12) },
 		"minus":   func(a, b int) int { return a - b },
 	}).ParseFS(files, "templates/*.html"))
 }
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // tone is the class of a state's colour and shape.
 func tone(state string) string {
@@ -81,29 +84,6 @@ func spans(text string) (list []span) {
 		list = append(list, span{part, i%2 == 1})
 	}
 	return list
-}
-
-// readAdvice returns the last column of the manual's tables, by the reasons in the first.
-func readAdvice(manual string) map[string]string {
-	links := regexp.MustCompile(`\[([^\]]*)\]\([^)]*\)`)
-	advice := map[string]string{}
-	for line := range strings.Lines(manual) {
-		cells := strings.Split(strings.Trim(line, "| \r\n"), " | ")
-		if !strings.HasPrefix(line, "| `") || len(cells) != 3 {
-			continue
-		}
-		for _, reason := range spans(cells[0]) {
-			if reason.Code {
-				advice[reason.Text] = cmp.Or(advice[reason.Text], links.ReplaceAllString(cells[2], "$1"))
-			}
-		}
-	}
-	for reason, text := range advice {
-		if other, ok := strings.CutPrefix(text, "As for "); ok {
-			advice[reason] = cmp.Or(advice[strings.Trim(other, "`")], text)
-		}
-	}
-	return advice
 }
 
 // printed returns what the command would print.

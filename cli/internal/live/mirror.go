@@ -44,8 +44,9 @@ type table struct {
 	sorted []v1.Object
 	// A table is loaded once it can be shown, and synced once its watch fills it.
 	loaded, synced bool
-	// err is why it has not loaded.
-	err error
+	// err is why it has not loaded, or why its watch last failed, at failedAt.
+	err      error
+	failedAt time.Time
 }
 
 // Polled is what cannot be watched.
@@ -59,6 +60,11 @@ type Polled struct {
 	costs     []v1.Cost
 	priced    bool
 	autoscale []v1.FleetAutoscale
+}
+
+// Overdue reports whether a poll should have ended by now, as after the command was suspended or the computer slept.
+func (p Polled) Overdue(now time.Time) bool {
+	return now.Round(0).Sub(p.HeardAt) > pollEvery+2*callTimeout // The monotonic clock stops during sleep.
 }
 
 func newMirror(c *client.Client) *Mirror {
@@ -106,6 +112,8 @@ func (m *Mirror) watch(ctx context.Context, kind string) {
 		case err != nil:
 			if !synced {
 				m.loadStale(ctx, kind)
+			} else {
+				m.change(kind, func(t *table) { t.err, t.failedAt = err, time.Now() })
 			}
 			backoff.Sleep(ctx, pollEvery)
 		case c.Type == client.Synced:
@@ -128,7 +136,10 @@ func (m *Mirror) loadStale(ctx context.Context, kind string) {
 		err = nil
 	}
 	m.change(kind, func(t *table) {
-		if t.err = err; err != nil || t.synced {
+		if t.synced {
+			return
+		}
+		if t.err = err; err != nil {
 			return
 		}
 		*t = table{objects: map[string]v1.Object{}, loaded: true}
@@ -181,6 +192,10 @@ func (m *Mirror) Snapshot() *Snapshot {
 		s.lists[kind], s.Loaded = t.sorted, s.Loaded && t.loaded
 		if !t.loaded {
 			s.LoadErr = cmp.Or(s.LoadErr, t.err)
+		}
+		// A watch does not say when it works again, but one that does not has failed anew by then.
+		if time.Since(t.failedAt) < 2*pollEvery {
+			s.WatchErr = cmp.Or(s.WatchErr, t.err)
 		}
 	}
 	s.summarize()

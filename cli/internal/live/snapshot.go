@@ -17,6 +17,8 @@ type Snapshot struct {
 	// Loaded is false until every kind has been listed. LoadErr may say why.
 	Loaded  bool
 	LoadErr error
+	// WatchErr is why changes to some kind are not arriving.
+	WatchErr error
 	// Status is what `skein status` would show.
 	Status view.Fleet
 

@@ -1,59 +1,72 @@
-// Keeps the page current. It polls rather than streams, since a browser allows
-// only six connections to one host and each tab would hold one.
-"use strict";
+// Keeps the page current, and says so when it cannot. It polls rather than streams, since a
+// browser allows only six connections to one host and each tab would hold one.
+import { showEndOfLog, update } from "./update.js";
+
+// These are in milliseconds. A suspended command accepts a connection and never answers, so only time tells.
+const lateAfter = 3000;
+const giveUpAfter = 20000;
+const whileHidden = 10000;
+const whileQuiet = 2000;
+
+let title = document.title;
+let answeredAt = new Date();
 
 /**
- * Makes a node like another, keeping what is the same, so that focus, selection and scrolling stay.
- * @param {ChildNode} shown
- * @param {ChildNode} fresh
+ * @param {string} problem is empty while the page is live
  * @returns {void}
  */
-function morph(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
-  if (shown.nodeName !== fresh.nodeName || !(shown instanceof Element && fresh instanceof Element)) {
-    shown.replaceWith(fresh);
-    return;
-  }
-  if (shown instanceof HTMLSelectElement && shown === document.activeElement) return;
-  for (const name of shown.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
-  }
-  const before = [...shown.childNodes];
-  const after = [...fresh.childNodes];
-  after.forEach((child, i) => (i < before.length ? morph(before[i], child) : shown.append(child)));
-  before.slice(after.length).forEach((child) => child.remove());
+function tell(problem) {
+  const link = document.getElementById("link");
+  if (link && link.textContent !== problem) link.textContent = problem;
+  document.title = document.querySelector("#banners .banner:not(:empty)") ? `Not live · ${title}` : title;
+}
+
+/** @returns {string} */
+function unanswered() {
+  return `This page is no longer live: skein ui has not answered since ${answeredAt.toLocaleTimeString()}. ` +
+    "If it is suspended, resume it. If it has ended, start it again and open its new link.";
 }
 
 /**
+ * A page that is read only once still follows the banners.
  * @param {HTMLElement} page
  * @returns {Promise<string>} what is wrong, or nothing
  */
 async function refresh(page) {
+  const whole = Number(page.dataset.refresh) > 0;
+  const abort = new AbortController();
+  const timers = [setTimeout(() => tell(unanswered()), lateAfter), setTimeout(() => abort.abort(), giveUpAfter)];
   try {
-    const response = await fetch(location.href, { headers: { "Skein-Seen": page.dataset.version ?? "" } });
+    const response = await fetch(whole ? location.href : page.dataset.banners ?? "", { headers: { "Skein-Seen": page.dataset.version ?? "" }, signal: abort.signal });
+    const text = await response.text();
+    if (!response.ok) return `This page is no longer live. ${text}`;
+    answeredAt = new Date();
     if (response.status === 204) return "";
-    if (!response.ok) return await response.text();
-    const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-    morph(page, fresh.getElementById("page") ?? page);
-    document.title = fresh.title;
+    const fresh = new DOMParser().parseFromString(text, "text/html");
+    if (whole) title = fresh.title;
+    for (const id of whole ? ["outdated", "page"] : ["outdated"]) {
+      const [before, after] = [document.getElementById(id), fresh.getElementById(id)];
+      if (before && after) update(before, after);
+    }
     return "";
   } catch {
-    return "This page is no longer live, because skein ui does not answer. Start it again and open its new link.";
+    return unanswered();
+  } finally {
+    timers.forEach(clearTimeout);
   }
 }
 
-/** @returns {Promise<void>} */
-async function follow() {
-  const page = document.getElementById("page");
-  const link = document.getElementById("link");
-  while (page && link && Number(page.dataset.refresh) > 0) {
-    await new Promise((wake) => setTimeout(wake, link.textContent ? 3000 : Number(page.dataset.refresh)));
-    if (document.hidden) continue;
-    const problem = await refresh(page);
-    if (link.textContent !== problem) link.textContent = problem;
+/**
+ * @param {HTMLElement} page
+ * @returns {Promise<void>}
+ */
+async function follow(page) {
+  for (let problem = "", askedAt = Date.now(); ; ) {
+    tell(problem);
+    await new Promise((wake) => setTimeout(wake, (!problem && Number(page.dataset.refresh)) || whileQuiet));
+    if (document.hidden && Date.now() - askedAt < whileHidden) continue;
+    askedAt = Date.now();
+    problem = await refresh(page);
   }
 }
 
@@ -71,4 +84,6 @@ document.addEventListener("input", ({ target }) => {
   }
 });
 
-follow();
+const page = document.getElementById("page");
+showEndOfLog();
+if (page) follow(page);
