@@ -46,7 +46,7 @@ func (o Objects[T]) Stale() Objects[T] {
 	return o
 }
 
-// DryRun returns a copy whose writes are checked and change nothing.
+// DryRun returns a copy whose writes are checked and change nothing. Client.Preview also says what they would lead to.
 func (o Objects[T]) DryRun() Objects[T] {
 	o.dryRun = true
 	return o
@@ -186,11 +186,8 @@ func (o Objects[T]) Revisions(ctx context.Context, name string) ([]v1.Revision, 
 	return fetchItems[v1.Revision](ctx, o.client, o.item(http.MethodGet, name, "revisions"))
 }
 
-// Act posts an action to an owner or a machine. Actions have no dry run.
+// Act posts an action to an owner or a machine.
 func (o Objects[T]) Act(ctx context.Context, name string, action v1.Action, options v1.ActionRequest) (v1.ActionResult, error) {
-	if o.dryRun {
-		return v1.ActionResult{}, fmt.Errorf("%s has no dry run", action)
-	}
 	r := o.item(http.MethodPost, name, string(action))
 	r.slow = action == v1.ActionAdopt
 	return fetch[v1.ActionResult](ctx, o.client, r, options)

@@ -102,8 +102,8 @@ func fetch[T any](ctx context.Context, c *Client, r request, in any) (T, error) 
 	return out, err
 }
 
-// do tries the servers in turn until one settles the request.
-func (c *Client) do(ctx context.Context, r request) (response, error) {
+// send tries the servers in turn until one settles the request.
+func (c *Client) send(ctx context.Context, r request) (response, error) {
 	start := time.Now()
 	deadline := start.Add(c.limits.answer)
 	if r.slow {

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +14,7 @@ type action struct {
 	verb          v1.Action
 	kinds         kindSet
 	help, example string
-	// question, with %s for the object, is asked on a terminal.
+	// question, with %s for the object, is asked on a terminal, below the effect.
 	question string
 	// force says what --force overrides, if the command has it.
 	force string
@@ -38,7 +39,7 @@ func (a *app) action(spec action) *cobra.Command {
 	if spec.waits {
 		a.waiting(cmd)
 	}
-	return cmd
+	return a.previewing(cmd)
 }
 
 func (a *app) act(ctx context.Context, spec action, ref v1.Ref) error {
@@ -48,19 +49,17 @@ func (a *app) act(ctx context.Context, spec action, ref v1.Ref) error {
 	if ref.Kind == v1.KindSecret {
 		spec.question = "This gives %s, and every fleet that uses it, its earlier value. Undo?"
 	}
-	if spec.question != "" && a.interactive() {
-		if _, err := a.objects(ref.Kind).Get(ctx, ref.Name); err != nil {
-			return err
-		}
-		if err := a.confirm(ctx, spec.question, ref); err != nil {
-			return err
-		}
+	if spec.question != "" {
+		spec.question = fmt.Sprintf(spec.question, ref)
 	}
-	past, err := a.pastRollbacks(ctx)
-	if err != nil {
+	var past rollbacks
+	var result v1.ActionResult
+	err := a.send(ctx, spec.question, func(ctx context.Context) (err error) {
+		if past, err = a.pastRollbacks(ctx); err == nil {
+			result, err = a.objects(ref.Kind).Act(ctx, ref.Name, spec.verb, a.options)
+		}
 		return err
-	}
-	result, err := a.objects(ref.Kind).Act(ctx, ref.Name, spec.verb, a.options)
+	})
 	if err != nil {
 		return err
 	}
@@ -83,7 +82,7 @@ var (
 	}
 	replaceAction = action{
 		verb: v1.ActionReplace, kinds: kindSet{v1.KindMachine, v1.KindSlot}, waits: true,
-		help:     "Replace a machine, or the volumes that a slot has lost\n\nThe new machine is created first, unless it needs the old one's slot. A slot\ngets an empty volume for each that no longer exists at Linode.",
+		help:     "Replace a machine, or the volumes that a slot has lost\n\nThe new machine is created first, unless it needs the old one's slot or maxSurge\nis 0. A slot gets an empty volume for each that no longer exists at Linode.",
 		example:  "  skein replace machine/web-x7k2p\n  skein replace slot/db-0",
 		question: "This deletes the instance of %s and any data on it. Replace?",
 		force:    "go ahead even if the machine is protected",

@@ -27,7 +27,7 @@ instance like any other; skein protect prevents that.`, `
 	})
 	a.intoFlag(cmd, &into)
 	_ = cmd.MarkFlagRequired("into")
-	return cmd
+	return a.previewing(cmd)
 }
 
 func (a *app) intoFlag(cmd *cobra.Command, into *string) {
@@ -46,7 +46,11 @@ func (a *app) adoptAll(ctx context.Context, ids []int, into string) error {
 		return err
 	}
 	for _, id := range ids {
-		result, err := a.objects(ref.Kind).Act(ctx, ref.Name, v1.ActionAdopt, v1.ActionRequest{InstanceID: id})
+		var result v1.ActionResult
+		err := a.send(ctx, "", func(ctx context.Context) (err error) {
+			result, err = a.objects(ref.Kind).Act(ctx, ref.Name, v1.ActionAdopt, v1.ActionRequest{InstanceID: id})
+			return err
+		})
 		if err != nil {
 			return a.withNearest(ctx, ref, err)
 		}

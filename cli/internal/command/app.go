@@ -30,6 +30,7 @@ type app struct {
 	output     output
 	until      choice
 	yes        bool
+	dry        bool
 	wait       bool
 	timeout    duration
 	options    v1.ActionRequest

@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/view"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
 )
 
 func (a *app) validate() *cobra.Command {
@@ -49,14 +51,15 @@ or an analysis. With --until canary it returns once each canary is in place.`, `
 	flags.addTo(cmd)
 	a.until.addTo(cmd, "until", "wait, but only until this point; --wait alone means ready")
 	cmd.Flags().Var(&maxDeletes, "max-deletes", "refuse a change that deletes or replaces more machines than this")
-	return a.asking(a.waiting(cmd))
+	return a.previewing(a.asking(a.waiting(cmd)))
 }
 
 func (a *app) applyChange(ctx context.Context, c *change, flags requestFlags) error {
 	if err := a.fillRequest(ctx, c, flags); err != nil {
 		return err
 	}
-	if err := a.approve(ctx, c); err != nil {
+	approved, err := a.approve(ctx, c)
+	if err != nil {
 		return err
 	}
 	for _, digest := range c.bundles {
@@ -68,7 +71,11 @@ func (a *app) applyChange(ctx context.Context, c *change, flags requestFlags) er
 	if err != nil {
 		return err
 	}
-	result, err := a.client.Apply(ctx, c.request)
+	var result v1.ApplyResult
+	err = a.send(approved, "", func(ctx context.Context) (err error) {
+		result, err = a.client.Apply(ctx, c.request)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -84,27 +91,29 @@ func (a *app) applyChange(ctx context.Context, c *change, flags requestFlags) er
 	return a.finishPrune(ctx, result.Pruned)
 }
 
-// approve shows a destructive plan to someone at a terminal, and holds the apply to it.
-func (a *app) approve(ctx context.Context, c *change) error {
-	if !a.interactive() {
-		return nil
+// approve shows a destructive plan to someone at a terminal. It returns a context that holds the write to that plan.
+func (a *app) approve(ctx context.Context, c *change) (context.Context, error) {
+	if !a.interactive() || a.dry {
+		return ctx, nil
 	}
 	plan, err := a.client.Plan(ctx, c.request)
 	if err != nil {
-		return err
+		return ctx, err
 	}
 	totals := view.Total(plan)
 	deletes := totals.Replace + totals.Delete
 	if limit := c.request.MaxDeletes; limit != nil && deletes > *limit {
-		return nil // the server refuses it, with the reason
+		return ctx, nil // the server refuses it, with the reason
 	}
 	// The fleet may change while the question is open.
 	c.request.MaxDeletes = &deletes
 	if deletes == 0 && len(plan.Pruned) == 0 {
-		return nil
+		return ctx, nil
 	}
 	if view.Plan(a.log, plan, false); deletes == 0 {
-		return a.confirm(ctx, "\nThis prunes %s. Apply?", view.Count(len(plan.Pruned), "object"))
+		err = a.confirm(ctx, "\nThis prunes %s. Apply?", view.Count(len(plan.Pruned), "object"))
+	} else {
+		err = a.confirm(ctx, "\nThis deletes %s and any data on them. Apply?", view.Count(deletes, "instance"))
 	}
-	return a.confirm(ctx, "\nThis deletes %s and any data on them. Apply?", view.Count(deletes, "instance"))
+	return client.IfEffect(ctx, plan.EffectID), err
 }

@@ -24,13 +24,17 @@ func (a *app) cluster() *cobra.Command {
   skein cluster snapshot backup.snap`,
 		a.clusterStatus(), a.clusterToken(), a.clusterRemove(), a.clusterTransfer(), a.clusterSnapshot(), a.clusterStrays(),
 		a.rotateKey(), a.rotateCA(), a.clusterCA(),
-		a.operation(client.Freeze, "Stop all Linode writes and agent orders\n\nMachines keep running. Manifests can still be applied, and take effect after\nskein cluster resume."),
-		a.operation(client.Resume, "End a freeze\n\nAfter a restore, look at skein cluster strays first."),
+		a.previewing(a.operation(client.Freeze, "Stop all Linode writes and agent orders\n\nMachines keep running. Manifests can still be applied, and take effect after\nskein cluster resume.")),
+		a.previewing(a.operation(client.Resume, "End a freeze\n\nAfter a restore, look at skein cluster strays first.")),
 		a.operation(client.RotateGossipKey, "Change the key that encrypts gossip, with no interruption"))
 }
 
 func (a *app) operate(ctx context.Context, op client.Operation, request v1.ClusterRequest) error {
-	result, err := a.client.Operate(ctx, op, request)
+	var result v1.ClusterResult
+	err := a.send(ctx, "", func(ctx context.Context) (err error) {
+		result, err = a.client.Operate(ctx, op, request)
+		return err
+	})
 	if err == nil {
 		a.out.Printf("%s\n", result.Message)
 	}

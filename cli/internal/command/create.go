@@ -47,21 +47,24 @@ the command runs.`, example, between(1, 2), func(ctx context.Context, args []str
 	secret.Flags().StringArrayVar(&files, "from-file", nil, "take a value from a file; this `[KEY=]FILE` may be repeated")
 	secret.Flags().StringArrayVar(&literals, "from-literal", nil, "take a value as written; this `KEY=VALUE` may be repeated")
 	secret.Flags().BoolVar(&overwrite, "overwrite", false, "if the Secret exists, replace all its values")
-	return group("create", "Make an object without a manifest", example, secret)
+	return group("create", "Make an object without a manifest", example, a.previewing(secret))
 }
 
 func (a *app) createSecret(ctx context.Context, name string, data map[string][]byte, overwrite bool) error {
 	secrets, secret, did := client.For[*v1.Secret](a.client), &v1.Secret{Data: data}, v1.Created
 	secret.Name = name
-	_, err := secrets.Create(ctx, secret)
-	if apierrors.IsAlreadyExists(err) && !overwrite {
-		return fmt.Errorf("secret/%s already exists; add --overwrite to replace its values", name)
-	} else if apierrors.IsAlreadyExists(err) {
-		if secret, err = secrets.Get(ctx, name); err == nil {
-			secret.Data, did = data, v1.Configured
-			_, err = secrets.Update(ctx, secret)
+	err := a.send(ctx, "", func(ctx context.Context) error {
+		_, err := secrets.Create(ctx, secret)
+		if apierrors.IsAlreadyExists(err) && !overwrite {
+			return fmt.Errorf("secret/%s already exists; add --overwrite to replace its values", name)
+		} else if apierrors.IsAlreadyExists(err) {
+			if secret, err = secrets.Get(ctx, name); err == nil {
+				secret.Data, did = data, v1.Configured
+				_, err = secrets.Update(ctx, secret)
+			}
 		}
-	}
+		return err
+	})
 	if err == nil {
 		a.out.Printf("secret/%s %s\n", name, did)
 	}

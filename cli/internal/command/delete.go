@@ -36,7 +36,14 @@ outlive it; deleting an empty slot deletes its volumes, address and DNS record.`
 		if err := a.connect(); err != nil {
 			return err
 		}
-		if err := a.confirmDelete(ctx, refs, options.Force); err != nil {
+		deletes := map[v1.Ref]write{}
+		for _, ref := range refs {
+			deletes[ref] = func(ctx context.Context) error { return a.objects(ref.Kind).Delete(ctx, ref.Name, options) }
+		}
+		if a.dry {
+			return a.previewEach(ctx, refs, func(ref v1.Ref) write { return deletes[ref] })
+		}
+		if err := a.confirmDelete(ctx, refs, deletes, options.Force); err != nil {
 			return err
 		}
 		rounds := map[int][]v1.Ref{} // Users go before what they use.
@@ -45,7 +52,7 @@ outlive it; deleting an empty slot deletes its volumes, address and DNS record.`
 			rounds[order] = append(rounds[order], ref)
 		}
 		for _, order := range slices.Sorted(maps.Keys(rounds)) {
-			if err := a.deleteAll(ctx, rounds[order], options); err != nil {
+			if err := a.deleteAll(ctx, rounds[order], deletes); err != nil {
 				return err
 			}
 		}
@@ -54,7 +61,7 @@ outlive it; deleting an empty slot deletes its volumes, address and DNS record.`
 	cmd.ValidArgsFunction = a.completeObjects(allKinds)
 	filesFlag(cmd, &files)
 	cmd.Flags().BoolVar(&options.Force, "force", false, "skip drains, hooks and protection")
-	return a.asking(a.waiting(cmd))
+	return a.previewing(a.asking(a.waiting(cmd)))
 }
 
 func (a *app) deleteTargets(ctx context.Context, args, files []string) ([]v1.Ref, error) {
@@ -73,7 +80,8 @@ func (a *app) deleteTargets(ctx context.Context, args, files []string) ([]v1.Ref
 	return set.Refs(), nil
 }
 
-func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, force bool) error {
+// confirmDelete shows the effect of deleting each fleet and machine, asks once, and holds those deletes to their effects.
+func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, deletes map[v1.Ref]write, force bool) error {
 	if !a.interactive() {
 		return nil
 	}
@@ -87,7 +95,12 @@ func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, force bool) erro
 		if loses := view.KindOf(ref.Kind).Loses; loses != nil {
 			name += loses(o)
 		}
-		names = append(names, name)
+		if names = append(names, name); !slices.Contains(fleetKinds, ref.Kind) { // It may be in use until an earlier delete has ended.
+			continue
+		}
+		if deletes[ref], err = a.showEffect(ctx, deletes[ref]); err != nil && len(refs) == 1 {
+			return err
+		}
 	}
 	if force {
 		return a.confirm(ctx, "Delete %s at once, without draining?", text.Names(names, 10))
@@ -96,11 +109,11 @@ func (a *app) confirmDelete(ctx context.Context, refs []v1.Ref, force bool) erro
 }
 
 // deleteAll goes on past an object that is refused, so that a repeated delete finishes the job.
-func (a *app) deleteAll(ctx context.Context, refs []v1.Ref, options client.DeleteOptions) error {
+func (a *app) deleteAll(ctx context.Context, refs []v1.Ref, deletes map[v1.Ref]write) error {
 	var going []v1.Ref
 	var errs []error
 	for _, ref := range refs {
-		err := a.objects(ref.Kind).Delete(ctx, ref.Name, options)
+		err := deletes[ref](ctx)
 		_, down := errors.AsType[*client.UnavailableError](err)
 		switch {
 		case down || ctx.Err() != nil:

@@ -23,12 +23,12 @@ import (
 const serversOwn = `{"status": null, "metadata": {"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null}}`
 
 func (a *app) edit() *cobra.Command {
-	return a.asking(a.onObject(declaredKinds, "edit KIND/NAME", `Change an object in your editor
+	return a.previewing(a.asking(a.onObject(declaredKinds, "edit KIND/NAME", `Change an object in your editor
 
 It runs $SKEIN_EDITOR, $KUBE_EDITOR, $VISUAL or $EDITOR, and sends only the
 fields that you changed. On a terminal, a change that deletes or replaces
 machines shows its plan and asks. If the edit is refused, its file is kept.`, `
-  skein edit deployment/web`, a.editObject))
+  skein edit deployment/web`, a.editObject)))
 }
 
 func (a *app) editObject(ctx context.Context, ref v1.Ref) error {
@@ -59,7 +59,10 @@ func (a *app) editObject(ctx context.Context, ref v1.Ref) error {
 		a.out.Printf("%s unchanged\n", ref)
 	} else if err == nil {
 		// A Ctrl-C in the editor was meant for the editor.
-		if err := a.sendEdit(context.WithoutCancel(ctx), ref, before, f.Name()); err != nil {
+		if err := a.sendEdit(context.WithoutCancel(ctx), ref, before, f.Name()); errors.Is(err, errPreviewed) {
+			a.log.Printf("Your edit is kept in %s; to make it, run: skein apply -f %[1]s\n", f.Name())
+			return err
+		} else if err != nil {
 			a.log.Printf("Your edit is kept in %s; correct it, and run: skein apply -f %[1]s\n", f.Name())
 			return err
 		}
@@ -93,10 +96,14 @@ func (a *app) sendEdit(ctx context.Context, ref v1.Ref, before []byte, file stri
 	if err != nil {
 		return err
 	}
-	if err := a.approve(ctx, &change{Set: set, request: v1.ApplyRequest{Items: []json.RawMessage{d.JSON}}}); err != nil {
+	if ctx, err = a.approve(ctx, &change{Set: set, request: v1.ApplyRequest{Items: []json.RawMessage{d.JSON}}}); err != nil {
 		return set.Locate(err)
 	}
-	if _, err := a.objects(ref.Kind).Patch(ctx, ref.Name, json.RawMessage(patch)); err != nil {
+	err = a.send(ctx, "", func(ctx context.Context) error {
+		_, err := a.objects(ref.Kind).Patch(ctx, ref.Name, json.RawMessage(patch))
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	a.out.Printf("%s edited\n", ref)

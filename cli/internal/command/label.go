@@ -49,7 +49,10 @@ pre-terminate.hook.skein.dev/. KEY- removes an annotation.`, `
 
 // patch sets one field of an object's metadata or spec, and says what was done.
 func (a *app) patch(ctx context.Context, ref v1.Ref, part, field string, value any, done string) error {
-	_, err := a.objects(ref.Kind).Patch(ctx, ref.Name, map[string]map[string]any{part: {field: value}})
+	err := a.send(ctx, "", func(ctx context.Context) error {
+		_, err := a.objects(ref.Kind).Patch(ctx, ref.Name, map[string]map[string]any{part: {field: value}})
+		return err
+	})
 	if err == nil {
 		a.out.Printf("%s %s\n", ref, done)
 	}
@@ -69,7 +72,7 @@ func (a *app) onKeyValues(use, help, example string, run func(context.Context, v
 		return a.withNearest(ctx, ref, run(ctx, ref, values))
 	})
 	cmd.ValidArgsFunction = a.completeObjects(allKinds)
-	return cmd
+	return a.previewing(cmd)
 }
 
 // parseKeyValues gives nil as the value of a key to remove.
@@ -103,7 +106,7 @@ func (a *app) protect(on bool) *cobra.Command {
 	if on {
 		verb, help = "protect", "Protect a machine from automatic removal\n\nA scale-down, rollout or health check that needs to remove it waits instead."
 	}
-	return a.onObject(machineKinds, verb+" machine/NAME", help, "  skein "+verb+" machine/web-x7k2p", func(ctx context.Context, ref v1.Ref) error {
+	return a.previewing(a.onObject(machineKinds, verb+" machine/NAME", help, "  skein "+verb+" machine/web-x7k2p", func(ctx context.Context, ref v1.Ref) error {
 		return a.patch(ctx, ref, "spec", "protected", on, verb+"ed")
-	})
+	}))
 }

@@ -31,15 +31,15 @@ func (a *app) rollout() *cobra.Command {
 			verb: v1.ActionRestart, kinds: ownerKinds, waits: true,
 			help:     "Replace every machine with a new one, within the budgets",
 			example:  "  skein rollout restart pool/web --wait",
-			question: "This replaces every machine of %s. Restart?",
+			question: "Restart %s?",
 		}))
 }
 
 func (a *app) rolloutStatus() *cobra.Command {
 	return a.reading(a.timed(a.onObject(ownerKinds, "status KIND/NAME", `Follow a rollout to its end, and say what it waits for
 
-It exits 1 if the rollout stalls or has been rolled back, and keeps waiting
-through a pause. With -o json or yaml it prints the object at the end.`, `
+It exits 1 if the rollout stalls, or was rolled back and no manifest has been
+applied since. It keeps waiting through a pause. With -o json or yaml it prints the object at the end.`, `
   skein rollout status deployment/web --timeout 30m`, func(ctx context.Context, ref v1.Ref) error {
 		if !a.encoded() {
 			return a.awaitCurrent(ctx, ref, rollbacks{})
@@ -72,7 +72,7 @@ func (a *app) rolloutUndo() *cobra.Command {
 		verb: v1.ActionUndo, kinds: append(slices.Clone(ownerKinds), v1.KindSecret), waits: true,
 		help:     "Return to an earlier revision, or to a Secret's earlier value\n\nIt restores the class and the bundle as that revision pinned them. A Secret\ngets the value that last rolled out before its current one. Change your\nmanifest too, or its next apply rolls forward again.",
 		example:  "  skein rollout undo deployment/web\n  skein rollout undo deployment/web --to-revision 3 --wait\n  skein rollout undo secret/db --wait",
-		question: "This may replace the machines of %s. Undo?",
+		question: "Undo %s?",
 	})
 	cmd.Flags().Int64Var(&a.options.ToRevision, "to-revision", 0, "the `number` of the revision; by default, the one before")
 	return cmd

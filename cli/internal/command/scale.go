@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -20,26 +21,28 @@ A later apply keeps this number if its manifest leaves replicas out.`, `
 	})
 	cmd.Flags().Var(&replicas, "replicas", "the number of machines")
 	_ = cmd.MarkFlagRequired("replicas")
-	return a.asking(a.waiting(cmd))
+	return a.previewing(a.asking(a.waiting(cmd)))
 }
 
 func (a *app) scaleTo(ctx context.Context, ref v1.Ref, replicas int32) error {
 	owners := a.objects(ref.Kind)
+	question := ""
 	if a.interactive() {
 		live, err := owners.Get(ctx, ref.Name)
-		// An autoscaled fleet refuses, so there is nothing to ask.
-		if owner, ok := live.(v1.Owner); err == nil && ok && v1.AutoscaleOf(owner) == nil && int(replicas) < view.Desired(owner) {
-			err = a.confirm(ctx, "This deletes %s of %s. Scale down?", view.Count(view.Desired(owner)-int(replicas), "machine"), ref)
-		}
 		if err != nil {
 			return err
+		} else if int(replicas) < view.Desired(live.(v1.Owner)) {
+			question = fmt.Sprintf("Scale %s down to %d?", ref, replicas)
 		}
 	}
-	past, err := a.pastRollbacks(ctx)
-	if err != nil {
+	var past rollbacks
+	err := a.send(ctx, question, func(ctx context.Context) (err error) {
+		if past, err = a.pastRollbacks(ctx); err == nil {
+			_, err = owners.Scale(ctx, ref.Name, replicas)
+		}
 		return err
-	}
-	if _, err := owners.Scale(ctx, ref.Name, replicas); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	a.out.Printf("%s scaled to %d\n", ref, replicas)

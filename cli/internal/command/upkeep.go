@@ -28,16 +28,11 @@ reboots. With maxUnavailable 0, an extra machine stands in meanwhile.`, `
   skein reboot deployment/web --wait
   skein reboot deployment/web --cancel
   skein reboot machine/web-x7k2p --force`, func(ctx context.Context, ref v1.Ref) error {
-		if !a.options.Cancel {
-			if err := a.confirm(ctx, "Reboot %s?", ref); err != nil {
-				return err
-			}
-		}
 		return a.orderUpkeep(ctx, v1.ActionReboot, v1.ChoreReboot, ref)
 	})
 	cmd.Flags().BoolVar(&a.options.Cancel, "cancel", false, "start no more reboots; a machine that has not come back is then treated as unhealthy")
 	cmd.Flags().BoolVar(&a.options.Force, "force", false, "reboot one machine now, without a drain, and ignoring the budget")
-	return a.waiting(a.asking(cmd))
+	return a.previewing(a.waiting(a.asking(cmd)))
 }
 
 func (a *app) agents() *cobra.Command {
@@ -67,16 +62,29 @@ fleet. It exits 1 if it has to skip a machine.`, `
 	}))
 	upgrade.ValidArgsFunction = a.completeObjects(fleetKinds)
 	upgrade.Flags().BoolVar(&a.options.Cancel, "cancel", false, "start no more upgrades")
-	return group("agents", "Upgrade the machines' agents", "  skein agents upgrade --wait", a.waiting(upgrade))
+	return group("agents", "Upgrade the machines' agents", "  skein agents upgrade --wait", a.previewing(a.waiting(upgrade)))
 }
 
 // orderUpkeep orders a chore on each target, and then waits for each.
 func (a *app) orderUpkeep(ctx context.Context, verb v1.Action, chore v1.Chore, targets ...v1.Ref) error {
+	var result v1.ActionResult
+	order := func(target v1.Ref) write {
+		return func(ctx context.Context) (err error) {
+			result, err = a.objects(target.Kind).Act(ctx, target.Name, verb, a.options)
+			return err
+		}
+	}
+	if a.dry {
+		return a.previewEach(ctx, targets, order)
+	}
 	var goals []*choreGoal
 	var skipped []string
 	for _, target := range targets {
-		result, err := a.objects(target.Kind).Act(ctx, target.Name, verb, a.options)
-		if err != nil {
+		question := ""
+		if verb == v1.ActionReboot && !a.options.Cancel {
+			question = fmt.Sprintf("Reboot %s?", target)
+		}
+		if err := a.send(ctx, question, order(target)); err != nil {
 			return err
 		}
 		a.out.Printf("%s\n", result.Message)

@@ -19,11 +19,14 @@ const (
 // Markdown prints a plan for a pull request. Outside its code blocks are only numbers and
 // names that validation has passed, so nothing in a manifest becomes markup or a mention.
 func Markdown(p *terminal.Printer, plan v1.Plan, runs []*v1.ConfigRun, message string) {
-	t := Total(plan)
-	if t == (Totals{}) {
+	t, whole := total(plan, false), Total(plan)
+	if whole == (Totals{}) {
 		p.Printf("### Skein plan: no changes\n")
 	} else {
-		p.Printf("### Skein plan: %d to create, %d to replace, %d to change in place, %d to delete\n", t.Create, t.Replace, t.InPlace, t.Delete)
+		p.Printf("### Skein plan: %s\n", t.machines())
+	}
+	if whole != t {
+		p.Printf("\n**Once resumed, in all: %s.**\n", whole.machines())
 	}
 	if message != "" {
 		codeBlock(p, func(p *terminal.Printer) { p.Printf("%s\n", text.Line(message, 500)) })

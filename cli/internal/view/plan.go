@@ -17,18 +17,27 @@ type Totals struct {
 	Objects, Create, Replace, InPlace, Delete int
 }
 
-// Total sums a plan. Objects counts those that are created, changed or pruned.
-func Total(plan v1.Plan) Totals {
+// Total sums a plan to its end, with every pause resumed. Objects counts those that are created, changed or pruned.
+func Total(plan v1.Plan) Totals { return total(plan, true) }
+
+func total(plan v1.Plan, resumed bool) Totals {
 	var t Totals
 	t.Objects = each.Count(plan.Items, func(item v1.Applied) bool { return item.Action != v1.Unchanged })
 	t.Objects += each.Count(plan.Pruned, func(pruned v1.Pruned) bool { return pruned.UsedBy == "" })
 	for _, o := range plan.Owners {
+		if r := o.Resumed; r != nil && resumed {
+			o.Create, o.Replace, o.InPlace, o.Delete = r.Create, r.Replace, r.InPlace, r.Delete
+		}
 		t.Create += o.Create
 		t.Replace += len(o.Replace)
 		t.InPlace += len(o.InPlace)
 		t.Delete += len(o.Delete)
 	}
 	return t
+}
+
+func (t Totals) machines() string {
+	return fmt.Sprintf("%d to create, %d to replace, %d to change in place, %d to delete", t.Create, t.Replace, t.InPlace, t.Delete)
 }
 
 // Plan prints what an apply would do. Wide lists every machine, and the fields of new objects.
@@ -56,12 +65,14 @@ func Plan(p *terminal.Printer, plan v1.Plan, wide bool) {
 	for _, owner := range plan.Owners {
 		ownerPlan(p, owner, shown[owner.Ref], wide)
 	}
-	t := Total(plan)
-	if t == (Totals{}) {
+	t, whole := total(plan, false), Total(plan)
+	if whole == (Totals{}) {
 		p.Printf("\nNo changes.\n")
 		return
 	}
-	p.Printf("\nPlan: %d to create, %d to replace, %d to change in place, %d to delete.\n", t.Create, t.Replace, t.InPlace, t.Delete)
+	if p.Printf("\nPlan: %s.\n", t.machines()); whole != t {
+		p.Printf("Once resumed, in all: %s.\n", whole.machines())
+	}
 	var before, after float64
 	for _, o := range plan.Owners {
 		if o.MonthlyCostBefore == nil || o.MonthlyCostAfter == nil {
@@ -114,7 +125,7 @@ func ownerPlan(p *terminal.Printer, o v1.OwnerPlan, shown []v1.FieldChange, wide
 		line(terminal.Good, "new slots", terminal.Sprintf("%s", text.Names(o.NewSlots, limit(wide, 10))))
 	}
 	if len(o.RetainedSlots) > 0 {
-		line(terminal.Caution, "retains", terminal.Sprintf("%s, empty and billed until deleted: %s", Count(len(o.RetainedSlots), "slot"), text.Names(o.RetainedSlots, limit(wide, 10))))
+		line(terminal.Caution, "retains", terminal.Sprintf("%s without a machine, with the data kept and billed until deleted: %s", Count(len(o.RetainedSlots), "slot"), text.Names(o.RetainedSlots, limit(wide, 10))))
 	}
 	for _, pace := range o.Paces {
 		how := fmt.Sprintf("%d at a time", pace.AtOnce)
@@ -136,6 +147,9 @@ func ownerPlan(p *terminal.Printer, o v1.OwnerPlan, shown []v1.FieldChange, wide
 		cost = costChange(*o.MonthlyCostBefore, *o.MonthlyCostAfter)
 	}
 	line(terminal.Plain, "cost", terminal.Sprintf("%s", cost))
+	if o.Resumed != nil {
+		line(terminal.Caution, "resumed", terminal.Sprintf("in all, %s", resumed(o.Resumed)))
+	}
 	if o.Autoscale != nil {
 		line(terminal.Plain, "autoscale", rangeLine(o.Autoscale))
 	}

@@ -54,7 +54,7 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 		f.MonthlyCost = new(0.0)
 		for _, cost := range costs {
 			prices[cost.Ref] = &cost.Monthly
-			*f.MonthlyCost += cost.Monthly
+			*f.MonthlyCost += cost.Monthly - cost.Slots // Each slot adds its own, since some have no fleet.
 		}
 	}
 	for _, o := range objects {
@@ -181,7 +181,7 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 // PhaseLine sums up machines by phase.
 func PhaseLine(phases map[v1.Phase]int) string {
 	var parts []string
-	for _, phase := range []v1.Phase{v1.PhaseRunning, v1.PhasePending, v1.PhaseProvisioning, v1.PhaseJoining, v1.PhaseStandby, v1.PhaseDraining, v1.PhaseDeleting, v1.PhaseFailed} {
+	for _, phase := range []v1.Phase{v1.PhaseRunning, v1.PhasePending, v1.PhaseProvisioning, v1.PhaseJoining, v1.PhaseStandby, v1.PhaseStopped, v1.PhaseDraining, v1.PhaseDeleting, v1.PhaseFailed} {
 		if n := phases[phase]; n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", n, phase))
 		}

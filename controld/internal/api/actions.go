@@ -36,14 +36,10 @@ func (s *Server) act(r *request) error {
 	} else if !slices.Contains(actions, action) {
 		return errNoRoute
 	}
-	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
+	return s.perform(r, http.StatusOK, func(d *state.Draft, env admit.Env) (any, error) {
 		target, err := r.find(d)
 		if err != nil {
 			return nil, err
-		}
-		env := s.env()
-		if !r.dryRun() {
-			env.World = r.loop.World()
 		}
 		result, err := admit.Act(d, env, target, action, options)
 		if err != nil {
@@ -100,12 +96,12 @@ func (s *Server) adopt(r *request, id int) error {
 	if err != nil {
 		return err
 	}
-	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
+	return s.perform(r, http.StatusOK, func(d *state.Draft, env admit.Env) (any, error) {
 		into, err := r.find(d)
 		if err != nil {
 			return nil, err
 		}
-		m, err := admit.Adopt(d, s.env(), into, instance)
+		m, err := admit.Adopt(d, env, into, instance)
 		if err != nil {
 			return nil, err
 		}
@@ -117,6 +113,9 @@ func (s *Server) adopt(r *request, id int) error {
 			Owner:   v1.OwnerGeneration{Ref: ref, Generation: owner.GetGeneration()}, Machine: m.Name,
 			EnrolCommand: fmt.Sprintf("sudo sh -c 'mkdir -p /etc/skein && umask 077 && echo %s=%s > /etc/skein/agent-join && systemctl enable skein-agent && systemctl restart skein-agent'",
 				certs.JoinVariable, s.Boot.Token(string(m.UID))),
+		}
+		if r.dryRun() {
+			result.Machine, result.EnrolCommand = "", ""
 		}
 		if v := m.Spec.ProviderSpec.Value; v.Type != instance.Type || v.Image != instance.Image {
 			r.warn(fmt.Sprintf("the instance is a %s from %s, not a %s from %s; it counts as up to date until the next rollout replaces it", instance.Type, instance.Image, v.Type, v.Image))
@@ -131,11 +130,11 @@ func (s *Server) startRun(r *request) error {
 	if err != nil {
 		return err
 	}
-	err = s.perform(r, http.StatusCreated, func(d *state.Draft) (any, error) {
+	err = s.perform(r, http.StatusCreated, func(d *state.Draft, env admit.Env) (any, error) {
 		if err := refuseExisting(d, v1.RefOf(written)); err != nil {
 			return nil, err
 		}
-		run, err := admit.StartRun(d, s.env(), written.(*v1.ConfigRun))
+		run, err := admit.StartRun(d, env, written.(*v1.ConfigRun))
 		if err != nil {
 			return nil, err
 		}

@@ -22,30 +22,29 @@ import (
 // it would buy, and then for real. So it must depend on nothing but its arguments.
 type change func(*state.Draft, admit.Env) (admit.Outcome, error)
 
-func (r *request) dryRun() bool { return r.dryRunInBody || r.URL.Query().Has("dryRun") }
-
 // trial is a change that was made on a private draft, and found sound.
 type trial struct {
-	before, after *state.Draft
-	admit.Outcome
+	preview.Write
+	Outcome admit.Outcome
 	// facts is nil if the change gave no cause to ask Linode.
 	facts *preflight.Facts
 }
 
 // try checks a change against Linode, which must not hold up the leader's loop.
 func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
-	t.before = s.draft(r)
-	t.after = t.before.Fork()
-	if t.Outcome, err = c(t.after, env); err != nil {
+	t.Env, t.Before = env, s.draft(r)
+	t.After = t.Before.Fork()
+	if t.Outcome, err = c(t.After, env); err != nil {
 		return t, err
 	}
-	r.warn(t.Warnings...)
+	t.Changes = t.After.Changes()
+	r.warn(t.Outcome.Warnings...)
 	if r.scope() != nil { // What only the whole state can refuse is part of a plan too.
 		if err := r.scope().Confine(s.Node.Store.Draft(), func(d *state.Draft) error { _, err := c(d, env); return err }); err != nil {
 			return t, err
 		}
 	}
-	purchases := purchasesOf(t.before, t.after, t.Outcome)
+	purchases := purchasesOf(t.Before, t.After, t.Outcome)
 	if len(purchases) == 0 {
 		return t, nil
 	}
@@ -78,16 +77,17 @@ func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
 
 // write commits a change, or only tries it if the request is a dry run.
 func (s *Server) write(r *request, c change) (admit.Outcome, error) {
+	if r.dryRun() {
+		return s.rehearse(r, c)
+	}
 	t, err := s.try(r, c, s.env())
 	r.warn(s.Token.Warning())
 	out := t.Outcome
-	if err != nil || r.dryRun() {
+	if err != nil {
 		return out, err
 	}
 	err = r.update(func(d *state.Draft) (err error) {
-		env := s.env()
-		env.World = r.loop.World()
-		if out, err = c(d, env); err != nil {
+		if out, err = c(d, r.env()); err != nil {
 			return err
 		}
 		for i, item := range out.Items {
@@ -112,6 +112,18 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 	return out, err
 }
 
+func (s *Server) rehearse(r *request, c change) (admit.Outcome, error) {
+	env, err := s.trialEnv(r)
+	if err != nil {
+		return admit.Outcome{}, err
+	}
+	t, err := s.try(r, c, env)
+	if r.warn(s.Token.Warning()); err != nil {
+		return t.Outcome, err
+	}
+	return t.Outcome, s.tell(r, t.Write, t.Fleets(t.Outcome)...)
+}
+
 func remark(message string) string {
 	if message == "" {
 		return ""
@@ -128,7 +140,10 @@ func (s *Server) apply(r *request, c change) error {
 }
 
 func (s *Server) plan(r *request, c change) error {
-	env := s.env()
+	env, err := s.trialEnv(r)
+	if err != nil {
+		return err
+	}
 	env.DryRun = true
 	t, err := s.try(r, c, env)
 	if err == nil && t.facts == nil {
@@ -144,8 +159,8 @@ func (s *Server) plan(r *request, c change) error {
 	if catalog == nil {
 		r.warn("costs are left out, because Linode could not be asked: " + t.facts.Catalog.Err.Reason)
 	}
-	plan := preview.Plan(t.before, t.after, env, t.Outcome, catalog)
-	preview.NoteAccount(&plan, t.after, catalog, account)
+	plan := t.Plan(t.Outcome, catalog)
+	preview.NoteAccount(&plan, t.After, catalog, account)
 	r.limitPlan(&plan, t)
 	return reply(r, http.StatusOK, plan)
 }

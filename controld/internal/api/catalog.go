@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -125,9 +124,8 @@ func (s *Server) costs(r *request) error {
 	}
 	list := v1.Items[v1.Cost]{Items: []v1.Cost{}}
 	for _, owner := range state.Fleets(r.view) {
-		billed := slices.DeleteFunc(state.Machines.InFleet(r.view, v1.RefOf(owner)), func(m *v1.Machine) bool { return m.Status.Instance.ID == 0 || m.Status.Instance.Gone })
-		if cost := preview.MonthlyCost(billed, catalog); cost != nil {
-			list.Items = append(list.Items, v1.Cost{Ref: v1.RefOf(owner), Monthly: *cost})
+		if cost := preview.Cost(r.view, v1.RefOf(owner), catalog); cost != nil {
+			list.Items = append(list.Items, *cost)
 		}
 	}
 	return reply(r, http.StatusOK, list)

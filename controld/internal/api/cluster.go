@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
@@ -101,6 +102,9 @@ func (s *Server) operate(r *request) error {
 	}
 	var result v1.ClusterResult
 	commit := func(what string, edit func(*state.Draft) error) error {
+		if r.dryRun() {
+			return s.tryOut(r, func(d *state.Draft, _ admit.Env) error { return edit(d) })
+		}
 		return r.update(func(d *state.Draft) error {
 			audit(d, r.user.Name, state.ClusterOf(d).Ref(), what)
 			return edit(d)

@@ -102,12 +102,13 @@ func readApply(r *request) (change, error) {
 	}
 	return func(d *state.Draft, env admit.Env) (admit.Outcome, error) {
 		r.forgetSecrets(d, objects)
+		before, from := d.Fork(), len(d.Changes())
 		out, err := admit.Apply(d, env, objects, admit.Declare)
 		if err == nil && body.Prune != "" {
 			err = admit.Prune(d, env, &out, selector, r.scope().Filter())
 		}
 		if err == nil && body.MaxDeletes != nil && !env.DryRun {
-			err = preview.CheckDeletes(d, env, out, *body.MaxDeletes)
+			err = preview.Write{Before: before, After: d, Changes: d.Changes()[from:], Env: env}.CheckDeletes(out, *body.MaxDeletes)
 		}
 		return out, err
 	}, nil

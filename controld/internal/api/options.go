@@ -42,7 +42,7 @@ var (
 )
 
 var spellings = map[string]spelling{
-	"labelSelector": free, "fieldSelector": free, "uid": free,
+	"labelSelector": free, "fieldSelector": free, "uid": free, "ifEffect": free,
 	"watch": boolean, "follow": boolean, "allowWatchBookmarks": boolean, "sendInitialEvents": boolean, "force": boolean, "orphanDependents": boolean,
 	"limit": number, "gracePeriodSeconds": number, "timeoutSeconds": seconds, "resourceVersion": given,
 	"resourceVersionMatch": oneOf(string(metav1.ResourceVersionMatchExact), string(metav1.ResourceVersionMatchNotOlderThan)),
@@ -73,11 +73,14 @@ func checkQuery(r *http.Request) error {
 	if query.Has("dryRun") && r.Method != http.MethodGet && !triesDryRuns(r.URL.Path) {
 		return refuse.BadRequest("this operation has no dry run, and nothing was done; leave out dryRun")
 	}
+	if query.Has("ifEffect") && (query.Get("ifEffect") == "" || !triesDryRuns(r.URL.Path) || strings.HasSuffix(r.URL.Path, "/exec") && r.Method == http.MethodPost) {
+		return refuse.BadRequest("ifEffect needs the effectID of this operation's dry run, and nothing was done")
+	}
 	return nil
 }
 
 func triesDryRuns(path string) bool {
-	return strings.HasPrefix(path, apis+"/") || path == ops+"/apply" || path == ops+"/plan"
+	return strings.HasPrefix(path, apis+"/") || slices.Contains([]string{ops + "/apply", ops + "/plan", ops + "/cluster/freeze", ops + "/cluster/resume"}, path)
 }
 
 // flag reads an option that checkQuery has passed.

@@ -59,12 +59,11 @@ func (r *request) limitPlan(plan *v1.Plan, t trial) {
 	}
 	for i := range plan.Owners {
 		p := &plan.Owners[i]
-		p.Causes = redact.HeaderValues(p.Causes)
-		if p.DryRun != nil && r.mayRun(t.before, p.DryRun) != nil {
+		if p.DryRun != nil && r.mayRun(t.Before, p.DryRun) != nil {
 			p.DryRun = nil
 			p.Notes = append(p.Notes, "the dry run was left out, because a planner may run only code and facts that an operator has applied; it needs "+moreRights)
 		}
-		owner := state.OwnerOf(t.after, p.Ref)
+		owner := state.OwnerOf(t.After, p.Ref)
 		if owner == nil {
 			continue
 		}

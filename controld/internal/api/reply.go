@@ -26,7 +26,11 @@ func reply[T any](r *request, code int, value T) error {
 	r.limitAnswer()
 	r.w.Header().Set("Content-Type", "application/json")
 	r.w.WriteHeader(code)
-	_ = json.NewEncoder(r.w).Encode(value) // The client has gone, and there is nobody to tell.
+	var answer any = value
+	if r.effect != nil {
+		answer = withEffect(value, r.effect)
+	}
+	_ = json.NewEncoder(r.w).Encode(answer) // The client has gone, and there is nobody to tell.
 	return nil
 }
 

@@ -103,6 +103,10 @@ type request struct {
 	behind func() []string
 	// dryRunInBody is set for a delete whose options ask for a dry run.
 	dryRunInBody bool
+	// effect is set once a dry run has been made.
+	effect *v1.Effect
+	// env gives what a write is judged in. Only a function that runs in the leader's loop may call it.
+	env func() admit.Env
 	// message is what the user said of their change.
 	message string
 	// uncompared names the Secrets whose values a planner's plan counts as changed.
@@ -176,6 +180,11 @@ func (s *Server) sync(r *request, rt route) error {
 
 func (s *Server) lead(r *request, rt route, loop *leader.Loop) error {
 	r.loop, r.view = loop, s.Node.Store.View()
+	r.env = func() admit.Env {
+		env := s.env()
+		env.World = loop.World()
+		return env
+	}
 	r.w.Header().Del("Warning") // From an earlier try.
 	return r.run(rt)
 }
@@ -193,7 +202,7 @@ func (r *request) update(edit func(*state.Draft) error) error {
 		if _, err := authenticate(d, r.Request); err != nil {
 			return err
 		}
-		if err := r.whole(d, edit); err != nil {
+		if err := r.confirmed(d, edit); err != nil {
 			return err
 		}
 		sign(d, r.user.Name, r.message)

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -76,7 +77,7 @@ func (s *Server) addUser(r *request) error {
 	if err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
-	return s.perform(r, http.StatusCreated, func(d *state.Draft) (any, error) {
+	return s.perform(r, http.StatusCreated, func(d *state.Draft, _ admit.Env) (any, error) {
 		if old := state.Users.Get(d, user.Name); old != nil && !auth.Expired(old, time.Now()) {
 			return nil, refuse.With(http.StatusConflict, metav1.StatusReasonAlreadyExists, "user %s exists; give them a new config with `skein user renew %[1]s`, or for another role or scope, `skein user revoke %[1]s` first", user.Name)
 		}
@@ -100,7 +101,7 @@ func (s *Server) renewUser(r *request) error {
 	if err != nil {
 		return err
 	}
-	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
+	return s.perform(r, http.StatusOK, func(d *state.Draft, _ admit.Env) (any, error) {
 		old := state.Users.Get(d, r.PathValue("name"))
 		if old == nil {
 			return nil, noSuchUser(r.PathValue("name"))
@@ -119,7 +120,7 @@ func (s *Server) renewUser(r *request) error {
 
 func (s *Server) revokeUser(r *request) error {
 	name := r.PathValue("name")
-	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
+	return s.perform(r, http.StatusOK, func(d *state.Draft, _ admit.Env) (any, error) {
 		user := state.Users.Get(d, name)
 		if user == nil {
 			return nil, noSuchUser(name)

@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -110,19 +111,22 @@ func (s *Server) edit(r *request, newJSON func(live v1.Object) ([]byte, error)) 
 }
 
 // perform commits an edit, or only tries it if the request is a dry run, and answers with what the edit returns.
-func (s *Server) perform(r *request, code int, edit func(*state.Draft) (answer any, err error)) (err error) {
+func (s *Server) perform(r *request, code int, edit func(*state.Draft, admit.Env) (answer any, err error)) (err error) {
 	var answer any
-	run := func(d *state.Draft) (err error) {
-		answer, err = edit(d)
+	run := func(d *state.Draft, env admit.Env) (err error) {
+		answer, err = edit(d, env)
 		return err
 	}
 	if r.dryRun() {
-		err = r.whole(s.Node.Store.Draft(), run)
+		err = s.tryOut(r, run)
 	} else {
-		err = r.update(run)
+		err = r.update(func(d *state.Draft) error { return run(d, r.env()) })
 	}
 	if err != nil {
 		return err
+	}
+	if result, ok := answer.(v1.ActionResult); ok && r.effect != nil {
+		r.effect.Notes = append(r.effect.Notes, each.Map(result.Skipped, func(why string) string { return "this skips " + why })...)
 	}
 	return reply(r, code, answer)
 }
@@ -138,7 +142,7 @@ func (s *Server) delete(r *request) error {
 	}
 	force := r.flag("force")
 	r.dryRunInBody = asked.dryRun
-	return s.perform(r, http.StatusOK, func(d *state.Draft) (any, error) {
+	return s.perform(r, http.StatusOK, func(d *state.Draft, env admit.Env) (any, error) {
 		o, err := r.find(d)
 		if err != nil {
 			return nil, err
@@ -146,7 +150,7 @@ func (s *Server) delete(r *request) error {
 		ref, what := v1.RefOf(o), "deleted "
 		if err := asked.allows(o); err != nil {
 			return nil, err
-		} else if err := admit.Delete(d, s.env(), o, force); err != nil || len(d.Changes()) == 0 {
+		} else if err := admit.Delete(d, env, o, force); err != nil || len(d.Changes()) == 0 {
 			return r.redact(o), err
 		}
 		if force {

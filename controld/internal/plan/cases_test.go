@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/preview"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -112,7 +113,7 @@ func (s *stage) act(verb string, args []string) bool {
 		s.out.WriteString(before)
 	case "project":
 		s.commit()
-		p := preview.Project(s.d, s.w.Settings, s.ref, s.w.Now)
+		p := preview.Write{Before: s.d, After: s.d, Env: admit.Env{Settings: s.w.Settings, Now: s.w.Now}}.Project(s.ref)[0].Whole
 		if len(s.d.Changes()) > 0 {
 			panic("a projection wrote to the state")
 		}

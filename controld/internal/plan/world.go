@@ -96,6 +96,19 @@ func NewWorld(settings Settings, now time.Time, random *rand.Rand) *World {
 	}
 }
 
+// Observed returns a copy of what is known of the agents and the ports, for judging a request outside the leader's loop.
+func (w *World) Observed() *World {
+	c := NewWorld(w.Settings, w.Now, nil)
+	c.TermStart, c.Stall, c.Census = w.TermStart, w.Stall, w.Census
+	for uid, s := range w.Seen {
+		c.Seen[uid] = &Seen{Report: s.Report, HeardAt: s.HeardAt}
+	}
+	for b, port := range w.Ports {
+		c.Ports[b] = &Port{ListedAt: port.ListedAt}
+	}
+	return c
+}
+
 // Census counts machines over the whole cluster.
 type Census struct{ Machines, Enrolled, Silent int }
 

@@ -38,7 +38,7 @@ func (s *scenario) inspect(verb string, target v1.Ref, args []string) bool {
 		if _, err := admit.Apply(after, admit.Env{Settings: settings, Now: s.now, Rand: rand.New(rand.NewPCG(1, 1))}, m.objects(), admit.Declare); err != nil {
 			panic(err)
 		}
-		p := preview.Project(after, settings, m.ref(), s.now)
+		p := preview.Write{Before: s.store.Draft(), After: after, Env: admit.Env{Settings: settings, Now: s.now}}.Project(m.ref())[0].Whole
 		say("plan %s: %d now, %d at the peak, %d after; create %d, replace %v, in place %v, delete %v", args, p.Before, p.Peak, p.After, p.Create, p.Replace, p.InPlace, p.Delete)
 	case "history":
 		for _, rev := range state.HistoryOf(s.view(), target).Revisions {

@@ -39,6 +39,7 @@ const (
 	PhaseJoining      Phase = "Joining"
 	PhaseRunning      Phase = "Running"
 	PhaseStandby      Phase = "Standby"
+	PhaseStopped      Phase = "Stopped"
 	PhaseDraining     Phase = "Draining"
 	PhaseDeleting     Phase = "Deleting"
 	PhaseFailed       Phase = "Failed"
@@ -62,7 +63,7 @@ const (
 
 // MachineStatus is the observed state of a machine.
 type MachineStatus struct {
-	// Phase is Pending, Provisioning, Joining, Running, Standby, Draining, Deleting or Failed.
+	// Phase is Pending, Provisioning, Joining, Running, Standby, Stopped, Draining, Deleting or Failed.
 	Phase Phase `json:"phase,omitempty"`
 	// ProviderID is linode:// and the instance's id, once that is known.
 	ProviderID string `json:"providerID,omitempty"`

@@ -83,10 +83,12 @@ type Plan struct {
 	Items  []Applied   `json:"items"`
 	Owners []OwnerPlan `json:"owners,omitempty"`
 	Pruned []Pruned    `json:"pruned,omitempty" level:"2"`
+	// EffectID is for the apply's option ifEffect, as in an Effect.
+	EffectID string `json:"effectID,omitempty" level:"3"`
 }
 
 // OwnerPlan is what an apply would do to the machines of one top-level owner,
-// if every new machine starts and every pause is resumed.
+// if nothing fails and no further order is given.
 type OwnerPlan struct {
 	Ref `json:",inline"`
 	// Create counts machines made beyond those that replace others.
@@ -96,6 +98,10 @@ type OwnerPlan struct {
 	Delete  []string `json:"delete,omitempty"`
 	// Causes lists the changed template fields, with classes and bundles resolved.
 	Causes []FieldChange `json:"causes,omitempty"`
+	// WaitsFor has the reason of each wait at which the fleet then stops.
+	WaitsFor []string `json:"waitsFor,omitempty" level:"3"`
+	// Resumed is set if a pause, a canary, a stop or a freeze holds more back. Paces, Peak and the slots include that.
+	Resumed *Resumed `json:"resumed,omitempty" level:"3"`
 	// Paces says, for each kind of change, how many machines it disturbs at a time.
 	Paces []Pace `json:"paces,omitempty"`
 	// Before, Peak and After count instances.
@@ -105,7 +111,7 @@ type OwnerPlan struct {
 	// The costs are in US dollars, and absent if Linode's prices are unknown.
 	MonthlyCostBefore *float64 `json:"monthlyCostBefore,omitempty"`
 	MonthlyCostAfter  *float64 `json:"monthlyCostAfter,omitempty"`
-	// NewSlots are the slots that it makes, and RetainedSlots those that it leaves empty and billed. The costs include all its slots.
+	// NewSlots are the slots that it makes, and RetainedSlots those that it leaves without a machine, with their data, and billed. The costs include all its slots.
 	NewSlots      []string `json:"newSlots,omitempty" level:"2"`
 	RetainedSlots []string `json:"retainedSlots,omitempty" level:"2"`
 	// Autoscale is how far the size and the cost may move afterwards.
@@ -192,10 +198,12 @@ type Revision struct {
 	Completed bool `json:"completed,omitempty"`
 	// Failed says why its rollout stopped, if it never completed.
 	Failed string `json:"failed,omitempty"`
-	// User last applied it or returned to it. Message is the last that was given for it.
+	// User made the entry, and is "skein" for an automatic rollback. Message is what they said of it.
 	User    string `json:"user,omitempty" level:"2"`
 	Message string `json:"message,omitempty" level:"2"`
-	// Note says how it came about, such as "undo to revision 2".
+	// ReturnsTo is the earlier revision that has the same template, if there is one.
+	ReturnsTo int64 `json:"returnsTo,omitempty" level:"3"`
+	// Note says how it came about, such as "return to revision 2".
 	Note    string        `json:"note,omitempty"`
 	Changes []FieldChange `json:"changes,omitempty"`
 }
@@ -206,10 +214,12 @@ type Output struct {
 	Text    string `json:"text"`
 }
 
-// Cost is the monthly price, in US dollars, of a top-level owner's instances.
+// Cost is the monthly price, in US dollars, of a top-level owner's instances and slots.
 type Cost struct {
 	Ref     `json:",inline"`
 	Monthly float64 `json:"monthly"`
+	// Slots is the part of that which pays for its slots' volumes and addresses.
+	Slots float64 `json:"slots,omitempty" level:"3"`
 }
 
 // Scale is the /scale subresource, in the shape of Kubernetes' autoscaling/v1.

@@ -50,7 +50,7 @@ func running(t *testing.T, manifests ...string) *cluster {
 
 func (c *cluster) settle() {
 	for range 2 {
-		fleet.Assume(c.d, plan.NewWorld(c.env.Settings, c.env.Now, c.env.Rand), c.owner())
+		fleet.Assume(c.d, plan.NewWorld(c.env.Settings, c.env.Now, c.env.Rand), c.owner(), false)
 		for i, m := range c.machines() {
 			m = new(*m)
 			m.Status.Instance.ID, m.Status.StartedAt, m.Status.ReadySince, m.Status.Update = 1+i, plan.Stamp(c.env.Now), plan.Stamp(c.env.Now), nil

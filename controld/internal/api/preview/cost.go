@@ -14,24 +14,67 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/autoscale"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/share"
+	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// MonthlyCost prices machines, and is nil if the catalog lacks one's type.
-func MonthlyCost(machines []*v1.Machine, catalog *cloud.Catalog) *float64 {
+// Cost is the one price of a fleet: its instances and its slots. It is nil if the catalog, which may be nil, lacks a price.
+func Cost(r state.Reader, ref v1.Ref, catalog *cloud.Catalog) *v1.Cost {
+	return costOf(ref, state.Machines.InFleet(r, ref), slotsOf(r, ref), catalog)
+}
+
+func costOf(ref v1.Ref, machines []*v1.Machine, slots []*v1.Slot, catalog *cloud.Catalog) *v1.Cost {
 	if catalog == nil {
 		return nil
 	}
-	total := 0.0
+	cost := v1.Cost{Ref: ref}
 	for _, m := range machines {
+		if m.Status.Instance.ID == 0 || m.Status.Instance.Gone {
+			continue
+		}
 		each, ok := price.Machine(catalog, m)
 		if !ok {
 			return nil
 		}
-		total += each
+		cost.Monthly += each
 	}
-	return new(float64(int(total*100+0.5)) / 100)
+	for _, s := range slots {
+		gigabytes, addresses := slot.Owns(s)
+		each := catalog.Prices.Monthly(s.Spec.Region, gigabytes, addresses)
+		if each == nil {
+			return nil
+		}
+		cost.Slots += *each
+	}
+	cost.Monthly, cost.Slots = cents(cost.Monthly+cost.Slots), cents(cost.Slots)
+	return &cost
+}
+
+func monthly(cost *v1.Cost) *float64 {
+	if cost == nil {
+		return nil
+	}
+	return &cost.Monthly
+}
+
+// costBefore includes the retained slots that the write has the fleet take over, since those are billed already.
+func (w Write) costBefore(ref v1.Ref, catalog *cloud.Catalog) *float64 {
+	return monthly(costOf(ref, state.Machines.InFleet(w.Before, ref), w.slotsBefore(ref), catalog))
+}
+
+func (c *Course) cost(ref v1.Ref, catalog *cloud.Catalog) *float64 {
+	return monthly(costOf(ref, c.machines, slotsOf(c.end, ref), catalog))
+}
+
+func cents(dollars float64) float64 { return math.Round(dollars*100) / 100 }
+
+// sum is nil if either is.
+func sum(a, b *float64) *float64 {
+	if a == nil || b == nil {
+		return nil
+	}
+	return new(cents(*a + *b))
 }
 
 // NoteAccount adds to a plan what its manifests do not show. Catalog may be nil.
@@ -45,7 +88,7 @@ func NoteAccount(plan *v1.Plan, after state.Reader, catalog *cloud.Catalog, acco
 		}
 		for _, target := range admit.Targets(after, p.Ref) {
 			v := target.Value()
-			if p.Create+len(p.Replace) > 0 {
+			if p.Create+len(p.Replace) > 0 || p.Resumed != nil && p.Resumed.Create+len(p.Resumed.Replace) > 0 {
 				note(preflight.DefaultFirewall(v, account))
 			}
 			if p.MonthlyCostAfter == nil {
@@ -92,16 +135,5 @@ func costAt(r *roster.Roster, size int, catalog *cloud.Catalog) *float64 {
 		}
 		total += each * float64(shares[d].Share)
 	}
-	return new(math.Round(total*100) / 100)
-}
-
-// plus adds the price of what a slot owns to a cost, and is nil if either is unknown.
-func plus(cost *float64, catalog *cloud.Catalog, region string, gigabytes, addresses int) *float64 {
-	if cost == nil {
-		return nil
-	}
-	if more := catalog.Prices.Monthly(region, gigabytes, addresses); more != nil {
-		return new(math.Round((*cost+*more)*100) / 100)
-	}
-	return nil
+	return new(cents(total))
 }

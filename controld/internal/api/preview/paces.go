@@ -14,27 +14,28 @@ import (
 )
 
 // paces says how many machines each part of a fleet's plan disturbs at a time.
-func paces(before, after state.Reader, out admit.Outcome, future Projection) (paces []v1.Pace) {
+func (w Write) paces(out admit.Outcome, o *Outlook) (paces []v1.Pace) {
+	before, after, future := w.Before, w.After, &o.Whole
 	add := func(change string, machines, atOnce int) {
 		if machines > 0 {
 			paces = append(paces, v1.Pace{Change: change, Machines: machines, AtOnce: min(machines, atOnce)})
 		}
 	}
-	template, budget := &state.HistoryOf(after, future.Ref).Current().Template, roster.BudgetOf(state.OwnerOf(after, future.Ref))
+	template, budget := &state.HistoryOf(after, o.Ref).Current().Template, roster.BudgetOf(state.OwnerOf(after, o.Ref))
 	parallel := roster.Parallel(template)
 	if c := template.Spec.Config; c != nil && c.DrainFirst {
 		parallel = min(parallel, max(1, budget.Unavailable))
 	}
-	leaving := each.Count(future.Machines, func(m *v1.Machine) bool {
+	leaving := each.Count(future.machines, func(m *v1.Machine) bool {
 		old := state.Machines.Get(before, m.Name)
 		return old != nil && slices.ContainsFunc(lifecycle.Provider(old).NodeBalancers, func(nb v1.NodeBalancer) bool { return lifecycle.Dropped(m, nb) })
 	})
-	rewritten := each.Count(state.Machines.InFleet(before, future.Ref), func(m *v1.Machine) bool { return rewrites(out, m) })
+	rewritten := each.Count(state.Machines.InFleet(before, o.Ref), func(m *v1.Machine) bool { return rewrites(out, m) })
 	add(v1.ChangeReplace, len(future.Replace), budget.Surge+budget.Unavailable)
 	add(v1.ChangeInPlace, len(future.InPlace), parallel)
 	add(v1.ChangeNodeBalancers, leaving, inplace.LeaveParallel(template, budget))
 	add(v1.ChangeRewrite, rewritten, rewritten)
-	if v1.SlotsOf(state.OwnerOf(after, future.Ref)) != nil {
+	if v1.SlotsOf(state.OwnerOf(after, o.Ref)) != nil && state.OwnerOf(future.end, o.Ref) != nil {
 		add(v1.ChangeDelete, len(future.Delete), max(1, budget.Unavailable))
 	} else {
 		add(v1.ChangeDelete, len(future.Delete), len(future.Delete))

@@ -62,9 +62,9 @@ func TestAPlanGivesThePacesTheCostAndWhatHoldsItBack(t *testing.T) {
 	state.Clusters.Put(d, &state.Cluster{ID: "0123456789ab", Level: level.Newest})
 	apply(t, d, env, deployment("replicas: 6,"+budgets, "small"), bundle("a"), secret("one: x, two: x"))
 	for range 2 {
-		fleet.Assume(d, plan.NewWorld(env.Settings, now, env.Rand), state.OwnerOf(d, web))
+		fleet.Assume(d, plan.NewWorld(env.Settings, now, env.Rand), state.OwnerOf(d, web), false)
 		for _, m := range state.Machines.List(d) {
-			state.Machines.Put(d, new(*asIfDone(m, now)))
+			state.Machines.Put(d, new(*asIfDone(m, state.OwnerOf(d, web).SetSpec(), now)))
 		}
 	}
 	env.Now = now.Add(48 * time.Hour)
@@ -80,18 +80,22 @@ func TestAPlanGivesThePacesTheCostAndWhatHoldsItBack(t *testing.T) {
 		{bundle("b"), "[{move in place 6 2}] $30 to $30, with a dry run", 0, []string{"strategy.soak"}},
 		{deployment("replicas: 2,", "small"), "[{delete 4 4}] $30 to $10", 4, nil},
 		{deployment(budgets, "large"), "[{replace 6 3}] $30 to $60", 6, []string{"strategy.soak"}},
-		{deployment("paused: true, strategy: {soak: 0s},", "large"), "[{replace 6 1}] $30 to $60", 6, []string{"is paused"}},
-		{deployment("strategy: {soak: 0s, canary: 2},", "large"), "[{replace 6 1}] $30 to $60", 6, []string{"canary of 2 machines"}},
+		{deployment("paused: true, strategy: {soak: 0s},", "large"), "[{replace 6 1}] $30 to $30, and $60 once resumed", 6, []string{"is paused"}},
+		{deployment("strategy: {soak: 0s, canary: 2},", "large"), "[{replace 6 1}] $30 to $40, and $60 once resumed", 6, []string{"canary of 2 machines"}},
 		{deployment("strategy: {soak: 0s, canary: 6},", "large"), "[{replace 6 1}] $30 to $60", 6, nil},
-		{deployment("strategy: {type: OnDelete},", "large"), "[] $30 to $30", 0, []string{"6 machines would stay on an earlier template"}},
-		{deployment("upkeep: {maxLifetime: 24h},", "small"), "[] $30 to $30", 6, []string{"6 machines would be past maxLifetime"}},
+		{deployment("strategy: {type: OnDelete},", "large"), "[] $30 to $30", 0, []string{"6 machines on an earlier template"}},
+		{deployment("upkeep: {maxLifetime: 24h},", "small"), "[{replace 6 1}] $30 to $30", 6, []string{"6 machines would be past maxLifetime"}},
 		{deployment("upkeep: {maxLifetime: 240h, reboot: WhenRequired, agent: Auto},", "small"), "[] $30 to $30", 0, []string{"rebooted", "upgraded"}},
 		{deployment("autoscale: {min: 2, max: 9, maxMonthlyCost: 40, metrics: [{cpu: {target: 50}}]},", "small"), "[] $30 to $30, 2 for $10 to 8 for $40", 0, []string{"short of its max of 9"}},
 	} {
 		after := d.Fork()
 		out := apply(t, after, env, c.manifest)
-		p := Plan(d, after, env, out, catalog).Owners[0]
+		w := Write{Before: d, After: after, Changes: after.Changes(), Env: env}
+		p := w.Plan(out, catalog).Owners[0]
 		got := fmt.Sprintf("%v $%v to $%v", p.Paces, *p.MonthlyCostBefore, *p.MonthlyCostAfter)
+		if p.Resumed != nil {
+			got += fmt.Sprintf(", and $%v once resumed", *p.Resumed.MonthlyCostAfter)
+		}
 		if p.DryRun != nil {
 			got += ", with a dry run"
 		}
@@ -101,7 +105,7 @@ func TestAPlanGivesThePacesTheCostAndWhatHoldsItBack(t *testing.T) {
 		if got != c.want || !slices.EqualFunc(p.Notes, c.notes, strings.Contains) {
 			t.Errorf("%s:\ngot %s %q\nwant %s %q", c.manifest, got, p.Notes, c.want, c.notes)
 		}
-		if CheckDeletes(after, env, out, c.deletes) != nil || CheckDeletes(after, env, out, c.deletes-1) == nil {
+		if w.CheckDeletes(out, c.deletes) != nil || w.CheckDeletes(out, c.deletes-1) == nil {
 			t.Errorf("%s does not count as %d deletes", c.manifest, c.deletes)
 		}
 	}

@@ -1,140 +1,155 @@
 package preview
 
 import (
-	"cmp"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"github.com/skein-fleet/skein/controld/internal/agents/orders"
-	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
-	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/health"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Projection is where a fleet is headed.
-type Projection struct {
-	v1.OwnerPlan
-	// Machines and Slots are those that it ends with.
-	Machines []*v1.Machine
-	Slots    []*v1.Slot
+// carefulPasses run under the real budgets, which shows whether a fleet can move at all, and
+// what goes first. Later passes lift the budgets: that changes the order, and not the result.
+const carefulPasses = 8
+
+// projection runs one fleet's planner on a private draft, in a world where all
+// that the planner asks for is done at once.
+type projection struct {
+	env admit.Env
+	ref v1.Ref
+	// before has the machines as they were before the write.
+	before map[string]*v1.Machine
+	// removed has each machine that went, as it last was.
+	removed map[string]*v1.Machine
+	// chores has each turn of upkeep that was given.
+	chores map[chore]bool
+	// serving is how many machines had started before the write.
+	serving, peak      int
+	short, needStandIn bool
+	waits              []v1.Wait
 }
 
-// Project runs the fleet's planner to the end on a fork of d, in a world where every machine
-// starts and drains at once and every pause is resumed. It lifts the surge
-// limit to get there in a few passes: that changes the order, not the result.
-func Project(d *state.Draft, settings plan.Settings, ref v1.Ref, now time.Time) Projection {
-	d = d.Fork()
-	owner := state.CopyOwner(state.OwnerOf(d, ref))
-	ceiling := int(*owner.SetSpec().Replicas) + roster.BudgetOf(owner).Surge
-	needsStandIn := roster.BudgetOf(owner).Unavailable == 0 && cmp.Or(owner.SetSpec().Template.Spec.Config, &v1.Config{}).DrainFirst
-	removeHolds(d, owner)
-	settings.MaxMachines = math.MaxInt
-	w := &plan.World{Settings: settings, Now: now, TermStart: now, Rand: rand.New(rand.NewPCG(d.Version(), 0))}
+type chore struct {
+	name    v1.Chore
+	machine string
+}
 
-	before := map[string]*v1.Machine{}
-	for _, m := range state.Machines.InFleet(d, ref) {
-		before[m.Name] = m
+func newProjection(before state.Reader, env admit.Env, ref v1.Ref) *projection {
+	machines := state.Machines.InFleet(before, ref)
+	p := &projection{
+		env: env, ref: ref, before: make(map[string]*v1.Machine, len(machines)), removed: map[string]*v1.Machine{}, chores: map[chore]bool{},
+		serving: each.Count(machines, inService), peak: len(machines),
 	}
-	p := Projection{OwnerPlan: v1.OwnerPlan{Ref: ref, Before: len(before), Peak: len(before)}}
-	reasons := map[string]string{}
-	// The limit is far above any real course. It keeps a planner's bug from hanging the server.
-	for version, passes := uint64(0), 100+8*(len(before)+ceiling); version != d.Version() && passes > 0; passes-- {
-		version = d.Version()
-		stored := state.OwnerOf(d, ref)
-		if stored == nil {
-			break
-		}
-		fleet.Assume(d, w, stored)
-		p.Machines = state.Machines.InFleet(d, ref)
-		p.Peak = max(p.Peak, min(ceiling, len(p.Machines)))
-		for _, m := range p.Machines {
-			if r := m.Status.Removal; r != nil {
-				reasons[m.Name] = r.Reason
-				state.Machines.Delete(d, m.Name)
-			} else if settled := asIfDone(m, now); settled != m {
-				state.Machines.Put(d, settled)
-			}
-		}
-		for _, g := range state.Groups.InFleet(d, ref) {
-			if g.Deleting {
-				state.Groups.Delete(d, g.Name)
-			}
-		}
-	}
-	p.After, p.Slots = len(p.Machines), state.SlotsNamed(d, ref.Name)
-	if p.classify(before, reasons); needsStandIn && len(p.InPlace) > 0 {
-		p.Peak = max(p.Peak, p.After+1)
+	for _, m := range machines {
+		p.before[m.Name] = m
 	}
 	return p
 }
 
-func removeHolds(d *state.Draft, owner v1.Owner) {
-	owner.SetSpec().MinReadySeconds = 0
-	owner.OwnerStatus().Rollout, owner.OwnerStatus().FailedStarts = nil, nil
-	if spec := owner.RolloutSpec(); spec != nil {
-		spec.Paused, spec.Strategy.Canary, spec.Strategy.AutoRollback = nil, 0, false
-		if all := new(intstr.FromInt32(max(1, *spec.Replicas))); spec.Slots == nil {
-			spec.Strategy.RollingUpdate.MaxSurge = all
-		} else {
-			spec.Strategy.RollingUpdate.MaxUnavailable = all
+func inService(m *v1.Machine) bool {
+	return lifecycle.Active(m) && m.Status.StartedAt != nil && !lifecycle.StandIn(m)
+}
+
+// world knows of no trouble, but for agents that are too old for a change.
+func (p *projection) world() *plan.World {
+	w := plan.NewWorld(p.env.Settings, p.env.Now, rand.New(rand.NewPCG(1, 1)))
+	for _, m := range p.before {
+		if p.env.World == nil {
+			break
+		} else if report := p.env.World.SeenOf(m).Report; report != nil && report.Level() < level.Newest {
+			w.Seen[string(m.UID)] = &plan.Seen{Report: report}
 		}
 	}
-	state.PutObject(d, owner)
-	if cluster := new(*state.ClusterOf(d)); cluster.Frozen != "" {
-		cluster.Frozen = ""
-		state.Clusters.Put(d, cluster)
+	return w
+}
+
+// run takes the fleet as far as it goes with no further order. Others counts the machines of other fleets.
+func (p *projection) run(d *state.Draft, others int) {
+	w, frozen := p.world(), state.ClusterOf(d).Frozen != ""
+	if !frozen {
+		defer finishSlots(d, p.ref)
+		forgetDeletedSlots(d, p.ref)
+	}
+	owner := state.OwnerOf(d, p.ref)
+	if owner == nil {
+		return
+	}
+	spec, machines := owner.SetSpec(), state.Machines.InFleet(d, p.ref)
+	ceiling, needed := int(*spec.Replicas)+roster.BudgetOf(owner).Surge, min(p.serving, int(*spec.Replicas))
+	if failed := owner.OwnerStatus().FailedStarts; failed != nil && failed.Rounds < health.MaxFailedRounds { // They only slow creates down.
+		owner = state.CopyOwner(owner)
+		owner.OwnerStatus().FailedStarts = nil
+		state.PutObject(d, owner)
+	}
+	// The limit is far above any real course. It keeps a planner's bug from hanging the server.
+	for pass, version, limit := 0, uint64(0), 100+8*(len(machines)+ceiling); version != d.Version() && owner != nil && pass < limit; pass++ {
+		hurried := pass >= carefulPasses
+		if version, w.Machines = d.Version(), others+len(machines); hurried {
+			w.MaxMachines = math.MaxInt
+		}
+		p.waits = fleet.Assume(d, w, owner, hurried)
+		machines = state.Machines.InFleet(d, p.ref)
+		p.peak = max(p.peak, min(ceiling, len(machines)))
+		p.short = p.short || !hurried && each.Count(machines, inService) < needed
+		if !frozen {
+			machines = p.finish(d, machines, spec)
+		}
+		owner = state.OwnerOf(d, p.ref)
 	}
 }
 
-// asIfDone returns m with all that it is waiting for done, or m itself if there is nothing.
-func asIfDone(m *v1.Machine, now time.Time) *v1.Machine {
-	s := m.Status
-	if s.Failure != nil || s.Instance.Gone || s.ReadySince != nil && s.Update == nil && s.Upkeep.Turn == nil && lifecycle.InBalancers(m) && !lifecycle.InOldBalancer(m) {
-		return m
-	}
-	if s.StartedAt == nil {
-		s.StartedAt = plan.Stamp(now)
-	}
-	s.Upkeep.Turn = nil
-	s.ReadySince, s.Update, s.Conditions = plan.Stamp(now), nil, nil
-	if s.Instance.ID == 0 {
-		s.Instance.ID = math.MaxInt
-	}
-	s.Nodes = each.Map(lifecycle.Provider(m).NodeBalancers, func(nb v1.NodeBalancer) v1.NodeStatus { return v1.NodeStatus{NodeBalancer: nb, Mode: cloud.ModeAccept} })
-	m = new(*m)
-	m.Status = s
-	return m
-}
-
-// classify pairs removals with creates. Machines already on their way out are
-// not this change's doing.
-func (p *Projection) classify(before map[string]*v1.Machine, reasons map[string]string) {
-	for _, m := range p.Machines {
-		if old := before[m.Name]; old == nil {
-			p.Create++
-		} else if orders.Revision(old) != orders.Revision(m) {
-			p.InPlace = append(p.InPlace, m.Name)
+// finish does what each machine waits for, and returns those that are left.
+func (p *projection) finish(d *state.Draft, machines []*v1.Machine, spec *v1.MachineSetSpec) []*v1.Machine {
+	for _, g := range state.Groups.InFleet(d, p.ref) {
+		if g.Deleting {
+			state.Groups.Delete(d, g.Name)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(reasons)) {
-		switch old := before[name]; {
-		case old == nil || old.Status.Removal != nil || lifecycle.StandIn(old):
-		case reasons[name] != string(reason.ScaleDown) && p.Create > 0:
-			p.Create--
-			p.Replace = append(p.Replace, name)
-		default:
-			p.Delete = append(p.Delete, name)
+	return slices.DeleteFunc(machines, func(m *v1.Machine) bool {
+		old := p.before[m.Name]
+		p.needStandIn = p.needStandIn || old == nil && lifecycle.StandIn(m)
+		if goes(m) {
+			p.removed[m.Name] = m
+			state.Machines.Delete(d, m.Name)
+			return true
+		}
+		if t := m.Status.Upkeep.Turn; t != nil && old != nil && t != old.Status.Upkeep.Turn {
+			p.chores[chore{t.Chore, m.Name}] = true
+		}
+		if done := asIfDone(m, spec, p.env.Now); done != m {
+			state.Machines.Put(d, done)
+		}
+		return false
+	})
+}
+
+// held reports whether `skein rollout resume` may let the fleet go on.
+func (p *projection) held(r state.Reader) bool {
+	owner := state.OwnerOf(r, p.ref)
+	if owner == nil || owner.OwnerStatus().Rollout == nil {
+		return false
+	}
+	conditions := owner.OwnerStatus().Conditions
+	return lifecycle.IsTrue(conditions, v1.ConditionPaused) || !lifecycle.IsTrue(conditions, v1.ConditionProgressing)
+}
+
+// resume gives the order that lifts a hold. It may take one for a pause, and another for a canary.
+func (p *projection) resume(d *state.Draft, others int) {
+	for range 2 {
+		if !p.held(d) {
+			return
+		}
+		if _, err := admit.Act(d, p.env, state.OwnerOf(d, p.ref), v1.ActionResume, v1.ActionRequest{}); err == nil {
+			p.run(d, others)
 		}
 	}
 }

@@ -166,7 +166,9 @@ func Phase(m *v1.Machine) v1.Phase {
 		return v1.PhaseFailed
 	case s.Drain != nil && !drained:
 		return v1.PhaseDraining
-	case m.Spec.Standby:
+	case s.Instance.State == "offline" && s.StartedAt != nil && s.ReadySince == nil && !InUpkeep(m):
+		return v1.PhaseStopped
+	case InStandby(m):
 		return v1.PhaseStandby
 	case s.StartedAt != nil:
 		return v1.PhaseRunning
@@ -177,6 +179,13 @@ func Phase(m *v1.Machine) v1.Phase {
 	default:
 		return v1.PhaseProvisioning
 	}
+}
+
+// InStandby reports whether a machine is drained for standby. In a freeze that can differ from what its spec asks for.
+func InStandby(m *v1.Machine) bool {
+	s := &m.Status
+	drained := s.Drain != nil && s.Drain.AcknowledgedAt != nil && s.Removal == nil
+	return drained && (m.Spec.Standby || s.Update == nil && s.Upkeep.Turn == nil && s.ResumeID == "")
 }
 
 // Dropped reports whether a node is of a NodeBalancer that the spec no longer has.

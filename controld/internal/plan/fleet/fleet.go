@@ -42,6 +42,8 @@ type pass struct {
 	owned  *owned.Objects
 	layout layout
 	course rollout.Course
+	// holds are the waits of the decisions, without those that only explain.
+	holds []v1.Wait
 }
 
 // Plan brings a top-level owner's machines a step closer to its spec.
@@ -56,10 +58,18 @@ func Plan(d *state.Draft, w *plan.World, ref v1.Ref) plan.Next {
 }
 
 // Assume is Plan in a world where every record is true, and with no limit on the writes.
-func Assume(d *state.Draft, w *plan.World, stored v1.Owner) {
+// Hurried lifts the budgets. It returns why the fleet itself waits.
+func Assume(d *state.Draft, w *plan.World, stored v1.Owner, hurried bool) []v1.Wait {
 	p := load(d, w, stored)
-	p.r.Room, p.r.Assumed = math.MaxInt, true
+	r := p.r
+	r.Room, r.Assumed, r.Hurried = math.MaxInt, true, hurried
+	if all := max(1, r.Replicas, len(r.Members)); hurried && r.Slotted {
+		r.Budget.Unavailable = all
+	} else if hurried {
+		r.Budget.Surge = all
+	}
 	p.run()
+	return p.holds
 }
 
 func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {

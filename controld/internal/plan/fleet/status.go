@@ -43,6 +43,7 @@ func (p *pass) report() {
 		left = rollout.LeftOver(r)
 		p.Add(left.Notes)
 	}
+	p.holds = slices.Clone(p.Waits)
 	p.explainLinode(deleting)
 	p.explainAccess()
 	p.Add(health.ExplainStall(r))

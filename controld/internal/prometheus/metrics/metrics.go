@@ -125,7 +125,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	g.upkeep(view)
 }
 
-var phases = []v1.Phase{v1.PhasePending, v1.PhaseProvisioning, v1.PhaseJoining, v1.PhaseRunning, v1.PhaseStandby, v1.PhaseDraining, v1.PhaseDeleting, v1.PhaseFailed}
+var phases = []v1.Phase{v1.PhasePending, v1.PhaseProvisioning, v1.PhaseJoining, v1.PhaseRunning, v1.PhaseStandby, v1.PhaseStopped, v1.PhaseDraining, v1.PhaseDeleting, v1.PhaseFailed}
 
 func (g gauges) fleet(view state.View, owner v1.Owner) {
 	ref, status := v1.RefOf(owner), owner.OwnerStatus()

@@ -177,12 +177,12 @@ func (g *Gate) turn(m *roster.Member, c Change) Answer {
 		taken -= g.failed
 	}
 	switch {
-	case g.r.Assumed:
+	case g.r.Hurried:
 	case m.InUpkeep() && (c.Origin != Rollout || !mayNeedCure(m)), !has && taken >= c.Parallel:
 		return Queued
 	case c.Origin != Rollout && !c.CatchUp && taken > c.Parallel:
 		return Queued // A rollout can leave many in their turn, and no other change may take over those turns.
-	case g.r.Now.Sub(g.r.SeenOf(m.Machine).HeardAt) > g.r.Heartbeat*3/2:
+	case !g.r.Assumed && g.r.Now.Sub(g.r.SeenOf(m.Machine).HeardAt) > g.r.Heartbeat*3/2:
 		return Unheard // It may be lost already, and the change would get the blame.
 	case c.Drains && (!g.spares(m, floor) || joining(m) && g.serving < floor):
 		g.needed = floor

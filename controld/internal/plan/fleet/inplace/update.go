@@ -118,7 +118,7 @@ func (q *queue) offer(members roster.Members) {
 		case !q.HasRoom(r):
 			return
 		case c.Held, c.Doubt && m.Started(), canaryFull, awaitsSoak && !lost(m): // The rollout says why.
-		case rank(m) == serving && m.Domain.Name != c.Status.Domain && !r.Assumed:
+		case rank(m) == serving && m.Domain.Name != c.Status.Domain:
 			q.Refuse(m, gate.Queued)
 			q.elsewhere++
 		case m.Started() && !r.Assumed && r.SeenOf(m.Machine).HeardAt.Before(r.History.Current().CreatedAt) && blame.RunsFailed(r, m):

@@ -60,6 +60,10 @@ func secretsOnlyOnCanary(r *roster.Roster) []string {
 }
 
 func (c *Course) analyse(r *roster.Roster, before *v1.AnalysisStatus, canary roster.Members) {
+	if r.Assumed {
+		c.Status.Analysis, c.Status.CanaryPassed, c.Canary = &v1.AnalysisStatus{Verdict: v1.VerdictPassed}, true, 0
+		return
+	}
 	names := each.Map(canary, func(m *roster.Member) string { return m.Name })
 	slices.Sort(names)
 	j := analysis.Judge(r.World, r.Owner, before, names)

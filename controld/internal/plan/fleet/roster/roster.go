@@ -42,6 +42,8 @@ type Roster struct {
 	Room int
 	// Assumed takes every record at its word, with no agent to confirm it. It is for projections.
 	Assumed bool
+	// Hurried is for the later passes of a projection, in which every machine may take its turn at once.
+	Hurried bool
 	// Pending is what will make another member available.
 	Pending plan.Next
 

@@ -46,9 +46,6 @@ func Survey(r *roster.Roster, kinds []*turn.Kind, braked bool) Agenda {
 			a.kinds = append(a.kinds, k)
 		}
 	}
-	if r.Assumed {
-		return a
-	}
 	ordered, automatic := a.find(r)
 	a.pass(ordered, reason.UpkeepHeld, "silent", "each is heard again or is replaced, or you reboot it with --force", (*roster.Member).Silent)
 	a.pass(ordered, reason.Untagged, "without the cluster's tag", "you put the tag back", func(m *roster.Member) bool { return m.Status.Instance.Untagged })
@@ -131,6 +128,7 @@ func (a *Agenda) held(r *roster.Roster, d due, braked bool) bool {
 	}
 	what := strings.Join(parts, "; ")
 	open, changes := windowAt(v1.UpkeepOf(r.Owner).Windows, r.Now)
+	open = open || r.Assumed && !changes.IsZero() // It opens with no further order.
 	if a.WindowShut = !open; !changes.IsZero() {
 		a.WakeBy(changes)
 	}

@@ -72,7 +72,6 @@ func TestSurvey(t *testing.T) {
 		"the expired get no more":  {life, func(r r, _ m) { r.Spec.Upkeep.Agent = v1.AgentAuto }, "a:AgentUpgrade c:Expiry Expired"},
 		"paused":                   {life, func(r r, _ m) { r.Owner.RolloutSpec().Paused = new(true) }, "UpkeepHeld"},
 		"a rollout":                {life, func(_ r, c m) { c.NeedsUpdate = true }, "UpkeepHeld"},
-		"a projection":             {life, func(r r, _ m) { r.Assumed = true }, ""},
 		"a later agent stays":      {auto, func(_ r, c m) { c.Status.Agent.Version = "2.0.1" }, "a:AgentUpgrade b:AgentUpgrade"},
 		"a stand-in":               {auto, func(_ r, c m) { c.StandIn = true }, "a:AgentUpgrade b:AgentUpgrade"},
 		"an old agent":             {auto, func(_ r, c m) { c.Status.Agent.Upkeep = false }, "a:AgentUpgrade b:AgentUpgrade"},

@@ -1,0 +1,75 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/text"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// EffectLines puts a preview into sentences, for the command and the dashboard. It leaves out the changed fields.
+func EffectLines(e v1.Effect) (lines []string) {
+	if e.Creates > 0 {
+		lines = append(lines, "This creates "+Count(e.Creates, "machine")+".")
+	}
+	for _, part := range []struct {
+		format string
+		names  []string
+	}{
+		{"This deletes %s, with any data on the disks: %s.", e.Deletes},
+		{"This changes %s in place: %s.", e.InPlace},
+		{"This reboots %s: %s.", e.Reboots},
+		{"This upgrades the agent of %s: %s.", e.Upgrades},
+		{"This drains %s for standby, in which an instance is still billed: %s.", e.Standby},
+		{"This returns %s to service: %s.", e.Activates},
+		{"This releases %s from Skein, and Linode still bills each instance: %s.", e.Releases},
+	} {
+		if len(part.names) > 0 {
+			lines = append(lines, fmt.Sprintf(part.format, Count(len(part.names), "machine"), text.Names(part.names, 10)))
+		}
+	}
+	switch {
+	case len(lines) == 0 && len(e.WaitsFor) > 0:
+		lines = append(lines, "Nothing will move for now.")
+	case len(lines) == 0:
+		lines = append(lines, "No machine is created, deleted or disturbed.")
+	case e.DeletesFirst:
+		lines = append(lines, "An old machine goes first, so the fleet is short until its replacement serves.")
+	}
+	if c := e.MonthlyCost; c != nil {
+		lines = append(lines, "Cost: "+costChange(c.Before, c.After)+".")
+	}
+	for _, note := range e.Notes {
+		lines = append(lines, "Note: "+note+".")
+	}
+	if e.Resumed != nil {
+		lines = append(lines, "Once resumed, in all: "+resumed(e.Resumed)+".")
+	}
+	return lines
+}
+
+// Effect prints a preview.
+func Effect(p *terminal.Printer, e v1.Effect) {
+	for _, line := range EffectLines(e) {
+		p.Paragraph("", "  ", terminal.Sprintf("%s", line))
+	}
+	for _, change := range titled(p, "Changes", e.Changes) {
+		fieldChange(p, "  ", change)
+	}
+}
+
+// resumed gives "3 to replace; $144 a month".
+func resumed(r *v1.Resumed) string {
+	var parts []string
+	for i, n := range []int{r.Create, len(r.Replace), len(r.InPlace), len(r.Delete), len(r.Reboots)} {
+		if n > 0 {
+			parts = append(parts, Count(n, "machine")+" to "+[]string{"create", "replace", "change in place", "delete", "reboot"}[i])
+		}
+	}
+	if r.MonthlyCostAfter != nil {
+		parts = append(parts, "ending at "+Dollars(*r.MonthlyCostAfter)+" a month")
+	}
+	return strings.Join(parts, ", ")
+}
