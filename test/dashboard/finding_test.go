@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +26,12 @@ func TestThePagesFindWhatIsThereAndWhatIsGone(t *testing.T) {
 	for _, query := range []string{name, address + ":9100", "slot/db-0", "deployment/db"} {
 		u.shows("/machines?q="+query, "Machines 1", m.Name)
 	}
+	costs, err := c.Client.Costs(c.Context())
+	c.Must(err)
+	cost := fmt.Sprintf("$%g", costs[0].Monthly)
+	u.shows("/", "Monthly cost"+cost+"1 fleet", "Revision 1"+cost)
+	u.shows("/deployment/db", "Monthly cost"+cost+"with its slots")
+	u.shows("/deployment/db/do/scale", cost)
 	c.MustSkein("protect", name)
 	c.MustSkein("unprotect", name)
 	c.MustSkein("scale", "deployment/db", "--replicas", "0", "--wait")

@@ -159,3 +159,27 @@ func TestHostDashboardKeepsEveryColumnInSight(t *testing.T) {
 		b.look("long-" + page)
 	}
 }
+
+func TestHostDashboardActsOnceForADoubleClick(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	c.Apply(deployment("web", 1, "", ""), "--wait")
+	b := open(startUI(t, c.AdminConfig))
+	b.visit("/deployment/web/do/restart", "This creates 1 machine")
+	// The first click has been carried out when the second is sent.
+	b.run(`const button = document.getElementById("confirm");
+		fetch(location.href, {method: "POST", body: new URLSearchParams(new FormData(button.form))}).then(() => button.click())`)
+	b.holds(`document.querySelector(".banner.done") != null`)
+	c.MustSkein("rollout", "status", "deployment/web")
+	c.Must(c.LedgerIs(2, 1)())
+
+	b.visit("/deployment/web/do/scale?n=0", "This deletes 1 machine")
+	c.MustSkein("protect", "machine/"+c.Machines("")[0].Name)
+	b.offline.Store(true) // The console reports the 409.
+	b.click("Scale to 0")
+	b.reads("nothing was done", "Protected")
+	b.look("changed")
+	b.visit("/deployment/web/do/delete", "cannot be done")
+	b.holds(`document.getElementById("confirm") == null`)
+	b.look("refused")
+}

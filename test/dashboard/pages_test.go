@@ -103,7 +103,7 @@ func TestHostDashboardDoesEachAction(t *testing.T) {
 	b.click("Scale")
 	b.reads("Show the effect")
 	b.do(chromedp.Evaluate[chromedp.Void](`document.getElementById("size").select()`), chromedp.KeyEvent("2\r"))
-	b.reads("From 1 to 2", "From $5 a month to $10 a month", "--replicas 2")
+	b.reads("creates 1 machine", "$5", "$10", "--replicas 2")
 	b.look("scale")
 	b.confirm()
 	b.reads("2 Ready")
@@ -118,7 +118,7 @@ func TestHostDashboardDoesEachAction(t *testing.T) {
 	b.reads("2 machines: Clean")
 	b.act("Converge", "converge machinedeployment/web")
 	settled()
-	b.act("Restart", "rollout restart machinedeployment/web", "replaces 2 machines", "$10 a month")
+	b.act("Restart", "rollout restart machinedeployment/web", "creates 2 machines", "deletes 2 machines", "$10")
 	settled()
 	c.Must(c.LedgerIs(4, 2)())
 
@@ -143,7 +143,7 @@ func TestHostDashboardDoesEachAction(t *testing.T) {
 	b.visit("/deployment/web")
 	b.act("Upgrade agents", "agents upgrade machinedeployment/web")
 	b.act("Reboot", "reboot machinedeployment/web", "reboots 2 machines")
-	b.act("Delete", "delete machinedeployment/web", "The bill falls by")
+	b.act("Delete", "delete machinedeployment/web", "deletes 2 machines", "$0")
 	b.reads("Nothing is declared yet")
 	if left := c.Machines(""); len(left) > 0 {
 		t.Errorf("%d machines are left", len(left))

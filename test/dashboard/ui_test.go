@@ -118,7 +118,7 @@ func TestTheDashboardHasItsUsersRightsAndNoMore(t *testing.T) {
 	if page := viewer.shows("/deployment/shop-web", "Revision 1", "<b>bold</b>"); strings.Contains(page, "/do/") || strings.Contains(page, "<b>") {
 		t.Errorf("a viewer's page has an action, or a message became markup:\n%s", page)
 	}
-	if status, _ := viewer.send("/deployment/shop-web/do/delete", url.Values{"once": {"1"}}); status != http.StatusForbidden {
+	if status, _ := viewer.send("/deployment/shop-web/do/delete", url.Values{"once": {"1"}, "effect": {"1"}}); status != http.StatusForbidden {
 		t.Errorf("a viewer's delete got %d", status)
 	}
 	config, err := client.LoadConfig(filepath.Join(c.WorkDir, "team"))
@@ -131,19 +131,13 @@ func TestTheDashboardHasItsUsersRightsAndNoMore(t *testing.T) {
 	team.shows("/deployment/blog", "outside your scope")
 
 	const scale = "/deployment/shop-web/do/scale"
-	page := team.shows(scale+"?n=0", "From 1 to 0", "deletes 1 machine", "From $5 a month to $0 a month", "skein scale machinedeployment/shop-web --replicas 0")
-	basis := regexp.MustCompile(`name="basis" value="([^"]*)"`).FindStringSubmatch(page)[1]
+	values := form(team.shows(scale+"?n=0", "deletes 1 machine", "$5", "$0", "skein scale machinedeployment/shop-web --replicas 0"))
 	for _, n := range []string{"", "-1", "1.5", "99999999999"} {
-		if status, _ := team.send(scale, url.Values{"once": {"n" + n}, "basis": {basis}, "n": {n}}); status != http.StatusBadRequest {
+		if status, _ := team.send(scale, url.Values{"once": {"n" + n}, "effect": values["effect"], "n": {n}}); status != http.StatusBadRequest {
 			t.Errorf("a scale to %q got %d", n, status)
 		}
 	}
-	c.MustSkein("scale", "deployment/shop-web", "--replicas", "2", "--wait")
-	team.shows("/deployment/shop-web", "2 of 2")
-	if status, _ := team.send(scale, url.Values{"once": {"1"}, "basis": {basis}, "n": {"0"}}); status != http.StatusConflict {
-		t.Errorf("a scale whose effect was outdated got %d", status)
-	}
-	c.Must(c.LedgerIs(2, 0)())
+	c.Must(c.LedgerIs(1, 0)())
 
 	c.MustSkein("user", "revoke", "team")
 	if page := team.shows("/deployment/shop-web", "Your access has ended"); strings.Contains(page, "No server answers") {
@@ -158,10 +152,10 @@ func TestPoolsSetsAndAnAbsentServer(t *testing.T) {
 	c.Apply(pool+"---"+strings.Replace(deployment("jobs", 1, "", ""), "MachineDeployment", "MachineSet", 1), "--wait")
 	u := startUI(t, c.AdminConfig)
 	u.shows("/pool/edge", "This fleet has no machines")
-	u.shows("/pool/edge/do/scale?n=4", "From 0 to 4", "to $20 a month")
+	u.shows("/pool/edge/do/scale?n=4", "creates 4 machines", "$20")
 	u.shows("/deployment/edge-us-ord", "machinepool/edge Ready")
 	u.shows("/set/jobs", "Revision 1", "1 Ready")
-	u.shows("/set/jobs/do/scale", "No change")
+	u.shows("/set/jobs/do/scale", "No machine is created")
 
 	c.StopServers(c.Leader())
 	u.shows("/", "No server answers", "at the last update", "machineset/jobs")

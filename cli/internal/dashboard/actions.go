@@ -27,12 +27,14 @@ type action struct {
 	// command is the equal command, with KIND/NAME and N to fill in.
 	command string
 	role    v1.Role
-	// destructive ones delete instances, or take them out of service.
+	// destructive ones may take instances out of service. Any effect that deletes one counts as such too.
 	destructive bool
 	// offered says when its button shows. Nil is always.
 	offered func(order) bool
-	effect  func(context.Context, order) (effect, error)
-	send    func(context.Context, order) (string, error)
+	// about explains an action whose purpose does not show in its effect on machines.
+	about string
+	// send makes one write, which is also what is previewed.
+	send func(context.Context, order) (string, error)
 }
 
 func actionsOf(o v1.Object) []action {
@@ -60,18 +62,18 @@ func fleetActions() []action {
 	configured := func(o order) bool { return o.object.(v1.Owner).SetSpec().Template.Spec.Config != nil }
 	const operator = v1.RoleOperator
 	return []action{
-		{"scale", "Scale", "scale KIND/NAME --replicas N", operator, true, func(o order) bool { return v1.AutoscaleOf(o.object.(v1.Owner)) == nil }, scaleEffect, scale},
+		{"scale", "Scale", "scale KIND/NAME --replicas N", operator, false, func(o order) bool { return v1.AutoscaleOf(o.object.(v1.Owner)) == nil }, "", scale},
 		{"pause", "Pause", "rollout pause KIND/NAME", operator, false, func(o order) bool { return !held(o) && o.object.(v1.Owner).RolloutSpec() != nil },
-			says("The rollout pauses. Scaling, and the replacement of unhealthy machines, continue."), post(v1.ActionPause)},
-		{"resume", "Resume", "rollout resume KIND/NAME", operator, true, held, resumeEffect, post(v1.ActionResume)},
-		{"restart", "Restart", "rollout restart KIND/NAME", operator, true, nil, restartEffect, post(v1.ActionRestart)},
+			"A pause holds the rollout. It does not hold scaling, or the replacement of unhealthy machines.", post(v1.ActionPause)},
+		{"resume", "Resume", "rollout resume KIND/NAME", operator, true, held, "", post(v1.ActionResume)},
+		{"restart", "Restart", "rollout restart KIND/NAME", operator, true, nil, "", post(v1.ActionRestart)},
 		// Its buttons are in the history.
-		{"undo", "Undo", "rollout undo KIND/NAME --to-revision N", operator, true, func(order) bool { return false }, undoEffect, post(v1.ActionUndo)},
-		{"dry-run", "Dry run", "dry-run KIND/NAME", v1.RolePlanner, false, configured, says("Each machine runs its current bundle without applying it, and reports what would change."), startDryRun},
-		{"converge", "Converge", "converge KIND/NAME", operator, false, configured, says("Machines apply the current bundle again, in place, stopping at the first failure."), post(v1.ActionConverge)},
-		{"reboot", "Reboot", "reboot KIND/NAME", operator, true, nil, rebootEffect, post(v1.ActionReboot)},
-		{"upgrade-agents", "Upgrade agents", "agents upgrade KIND/NAME", operator, false, nil, says("Machines install the servers' agent package, within the budget. Workloads keep running."), post(v1.ActionUpgradeAgents)},
-		{"delete", "Delete", "delete KIND/NAME", operator, true, nil, deleteEffect, remove},
+		{"undo", "Undo", "rollout undo KIND/NAME --to-revision N", operator, true, func(order) bool { return false }, "", post(v1.ActionUndo)},
+		{"dry-run", "Dry run", "dry-run KIND/NAME", v1.RolePlanner, false, configured, "A dry run asks machines what their current bundle would change, and applies nothing.", startDryRun},
+		{"converge", "Converge", "converge KIND/NAME", operator, false, configured, "", post(v1.ActionConverge)},
+		{"reboot", "Reboot", "reboot KIND/NAME", operator, true, nil, "", post(v1.ActionReboot)},
+		{"upgrade-agents", "Upgrade agents", "agents upgrade KIND/NAME", operator, false, nil, "", post(v1.ActionUpgradeAgents)},
+		{"delete", "Delete", "delete KIND/NAME", operator, true, nil, "", remove},
 	}
 }
 
@@ -79,20 +81,20 @@ func machineActions() []action {
 	spec := func(o order) v1.MachineSpec { return o.object.(*v1.Machine).Spec }
 	const operator = v1.RoleOperator
 	return []action{
-		{"standby", "Standby", "standby KIND/NAME", operator, true, func(o order) bool { return !spec(o).Standby }, standbyEffect, post(v1.ActionStandby)},
-		{"activate", "Activate", "activate KIND/NAME", operator, false, func(o order) bool { return spec(o).Standby }, says("The machine runs its resumeSteps and returns to service."), post(v1.ActionActivate)},
-		{"protect", "Protect", "protect KIND/NAME", operator, false, func(o order) bool { return !spec(o).Protected }, says("A scale-down, rollout or health check that needs to remove the machine waits instead."), protect(true)},
-		{"unprotect", "Unprotect", "unprotect KIND/NAME", operator, false, func(o order) bool { return spec(o).Protected }, says("The machine can be removed again. If a removal is already waiting, it starts at once."), protect(false)},
-		{"reboot", "Reboot", "reboot KIND/NAME", operator, true, nil, rebootEffect, post(v1.ActionReboot)},
-		{"replace", "Replace", "replace KIND/NAME", operator, true, nil, replaceEffect, post(v1.ActionReplace)},
+		{"standby", "Standby", "standby KIND/NAME", operator, true, func(o order) bool { return !spec(o).Standby }, "", post(v1.ActionStandby)},
+		{"activate", "Activate", "activate KIND/NAME", operator, false, func(o order) bool { return spec(o).Standby }, "", post(v1.ActionActivate)},
+		{"protect", "Protect", "protect KIND/NAME", operator, false, func(o order) bool { return !spec(o).Protected }, "Skein does not remove a protected machine. Whatever needs to remove it waits.", protect(true)},
+		{"unprotect", "Unprotect", "unprotect KIND/NAME", operator, false, func(o order) bool { return spec(o).Protected }, "", protect(false)},
+		{"reboot", "Reboot", "reboot KIND/NAME", operator, true, nil, "", post(v1.ActionReboot)},
+		{"replace", "Replace", "replace KIND/NAME", operator, true, nil, "", post(v1.ActionReplace)},
 	}
 }
 
 func clusterActions() []action {
 	return []action{
 		{"freeze", "Freeze", "cluster freeze", v1.RoleAdmin, false, func(o order) bool { return o.state.Cluster.Frozen == "" },
-			says("Skein changes nothing at Linode, sends agents no orders, and replaces no unhealthy machine. Machines keep running."), operate(client.Freeze)},
-		{"resume", "Resume", "cluster resume", v1.RoleAdmin, true, func(o order) bool { return o.state.Cluster.Frozen != "" }, unfreezeEffect, operate(client.Resume)},
+			"During a freeze, Skein changes nothing at Linode, sends agents no orders, and replaces no unhealthy machine.", operate(client.Freeze)},
+		{"resume", "Resume", "cluster resume", v1.RoleAdmin, true, func(o order) bool { return o.state.Cluster.Frozen != "" }, "", operate(client.Resume)},
 	}
 }
 

@@ -11,9 +11,12 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/view"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
 )
 
 // clusterPath stands where an object's KIND/NAME would.
@@ -40,12 +43,14 @@ func offers(s *live.Snapshot, o v1.Object) (list []offer) {
 }
 
 type confirmData struct {
-	effect
-	Label, Subject, Back, Command string
-	Destructive, Sized            bool
-	Number                        int32
-	// Basis names the state that the effect was worked out for.
-	Basis string
+	Label, About, Subject, Back, Command string
+	Destructive, Sized                   bool
+	Number                               int32
+	// The servers answer with an effect or a refusal.
+	Effect  v1.Effect
+	Refusal string
+	// Changed is true if a confirmation has just been refused, because its effect was no longer the same.
+	Changed bool
 	// Once tells this confirmation from every other.
 	Once string
 }
@@ -58,7 +63,7 @@ func (d *Dashboard) prepare(r *request) (a action, o order, data confirmData, er
 			return a, o, data, err
 		}
 		ref := v1.RefOf(o.object)
-		data.Subject, data.Back, data.Basis = ref.String(), href(ref), fmt.Sprint(o.object.GetUID(), "/", o.object.GetGeneration())
+		data.Subject, data.Back = ref.String(), href(ref)
 	}
 	all := actionsOf(o.object)
 	i := slices.IndexFunc(all, func(a action) bool { return a.name == r.PathValue("do") })
@@ -69,7 +74,7 @@ func (d *Dashboard) prepare(r *request) (a action, o order, data confirmData, er
 	if !may(r.state.User, a.role) {
 		return a, o, data, refusal{http.StatusForbidden, "Not allowed", fmt.Sprintf("This needs the role %s. Ask an admin.", a.role)}
 	}
-	data.Label, data.Destructive, data.Sized = a.label, a.destructive, a.name == "scale"
+	data.Label, data.About, data.Destructive, data.Sized = a.label, a.about, a.destructive, a.name == "scale"
 	data.Command = "skein " + strings.Replace(a.command, "KIND/NAME", data.Subject, 1)
 	if command, numbered := strings.CutSuffix(data.Command, " N"); numbered {
 		text := strings.TrimSpace(r.FormValue("n"))
@@ -82,9 +87,6 @@ func (d *Dashboard) prepare(r *request) (a action, o order, data confirmData, er
 		}
 		o.number, data.Number, data.Command = int32(n), int32(n), fmt.Sprint(command, " ", n)
 	}
-	if data.Sized {
-		data.Destructive = int(o.number) < view.Desired(o.object.(v1.Owner))
-	}
 	return a, o, data, nil
 }
 
@@ -93,9 +95,19 @@ func (d *Dashboard) confirm(r *request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	data.Once = rand.Text()
-	data.effect, err = a.effect(r.Context(), o)
-	return page{Title: data.Label + " " + data.Subject, template: "confirm", Data: data}, err
+	data.Once, data.Changed = rand.Text(), r.Method == http.MethodPost
+	data.Effect, err = d.client.Preview(r.Context(), func(ctx context.Context) error {
+		_, err := a.send(ctx, o)
+		return err
+	})
+	if err != nil {
+		data.Effect, data.Refusal = v1.Effect{}, err.Error()
+	}
+	p := page{Title: data.Label + " " + data.Subject, template: "confirm", Data: data}
+	if data.Changed {
+		p.status = http.StatusConflict
+	}
+	return p, nil
 }
 
 // outcome is what came of a confirmation. Its words stay here, so that no link can put its own on a page.
@@ -103,16 +115,19 @@ type outcome struct{ notice, next string }
 
 // perform acts once for each confirmation page. A second click gets the answer to the first.
 func (d *Dashboard) perform(r *request) (page, error) {
-	once := r.PostFormValue("once")
-	if once == "" {
+	once, effect := r.PostFormValue("once"), r.PostFormValue("effect")
+	if once == "" || effect == "" {
 		return page{}, refusal{http.StatusBadRequest, "Not confirmed", "This request did not come from a confirmation page, so nothing was done. Go back and choose the action again."}
 	}
 	done, err := d.outcomes.get(once, 30*time.Second, func() (outcome, error) {
 		// A second click makes the browser drop the first request.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), callTimeout)
 		defer cancel()
-		return d.send(ctx, r)
+		return d.send(client.IfEffect(ctx, effect), r)
 	})
+	if apierrors.ReasonForError(err) == v1.EffectChanged {
+		return d.confirm(r)
+	}
 	return page{redirect: done.next + "?done=" + url.QueryEscape(once)}, err
 }
 
@@ -120,9 +135,6 @@ func (d *Dashboard) send(ctx context.Context, r *request) (outcome, error) {
 	a, o, data, err := d.prepare(r)
 	if err != nil {
 		return outcome{}, err
-	}
-	if r.PostFormValue("basis") != data.Basis {
-		return outcome{}, refusal{http.StatusConflict, "The object has changed", data.Subject + " changed after you saw the preview, so nothing was done. Go back and check it again."}
 	}
 	message, err := a.send(ctx, o)
 	if err != nil {

@@ -46,6 +46,8 @@ type page struct {
 	// Data is whatever the template takes.
 	Data     any
 	redirect string
+	// status is zero for 200.
+	status int
 }
 
 // refusal is an error with its own status and heading.
@@ -130,7 +132,7 @@ func answer(build builder, r *request) (page, int) {
 	} else if err != nil {
 		return message("That did not work", err.Error(), 0), http.StatusBadGateway
 	}
-	return p, http.StatusOK
+	return p, cmp.Or(p.status, http.StatusOK)
 }
 
 const pageSize = 100

@@ -3,13 +3,11 @@ package dashboard
 import (
 	"io/fs"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/skein-fleet/skein/cli/internal/live"
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 func TestAdviceComesFromTheManual(t *testing.T) {
@@ -29,16 +27,6 @@ func TestAdviceComesFromTheManual(t *testing.T) {
 		if strings.Contains(text, "](") {
 			t.Errorf("the advice for %s has Markdown: %s", reason, text)
 		}
-	}
-}
-
-func TestAnUndoShowsTheNetChange(t *testing.T) {
-	got := reverted([]v1.Revision{
-		{Changes: []v1.FieldChange{{Path: "type", Old: "a", New: "b"}, {Path: "image", Old: "x", New: "y"}}},
-		{Changes: []v1.FieldChange{{Path: "type", Old: "b", New: "c"}, {Path: "image", Old: "y", New: "x"}}},
-	})
-	if want := []v1.FieldChange{{Path: "type", Old: "c", New: "a"}}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

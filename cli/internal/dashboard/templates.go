@@ -40,6 +40,7 @@ func parseTemplates(root string) *template.Template {
 		"few":     func(names []string) []string { return first(names, 4) },
 		"check":   view.CheckState,
 		"urgent":  func(list []view.Trouble) []view.Trouble { return first(list, 12) },
+		"effect":  view.EffectLines,
 		"minus":   func(a, b int) int { return a - b },
 	}).ParseFS(files, "templates/*.html"))
 }
