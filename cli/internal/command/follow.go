@@ -22,7 +22,7 @@ type mirror map[v1.Ref]v1.Object
 type goal interface {
 	// sources gives the selector of each kind to watch.
 	sources() map[string]client.Selector
-	// reached is asked after every change. An error ends the wait.
+	// reached is asked after every change, and as time passes. An error ends the wait.
 	reached(mirror) (bool, error)
 	tasks(mirror, time.Time) []terminal.Task
 	// hint is the command that shows how the work goes on.
@@ -57,9 +57,12 @@ func (a *app) follow(ctx context.Context, g goal) error {
 		case <-deadline:
 			return fmt.Errorf("timed out after %s; the work goes on. Follow it with: %s%s", a.timeout.Duration, g.hint(), pendingText(g, seen, unsynced))
 		case now := <-redraw.C:
-			if unsynced == 0 {
-				progress.Show(g.tasks(seen, now)...)
+			if unsynced > 0 {
+				continue
+			} else if done, err := g.reached(seen); done || err != nil {
+				return err
 			}
+			progress.Show(g.tasks(seen, now)...)
 		case u := <-updates:
 			switch {
 			case errors.Is(u.err, context.Canceled):

@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
-	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/each"
-	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
@@ -89,7 +86,7 @@ func (a *app) orderUpkeep(ctx context.Context, verb v1.Action, chore v1.Chore, t
 		}
 		a.out.Printf("%s\n", result.Message)
 		skipped = append(skipped, result.Skipped...)
-		goals = append(goals, &choreGoal{chore: chore, target: target, fleet: result.Owner.Ref, cancelling: a.options.Cancel, before: map[string]string{}})
+		goals = append(goals, &choreGoal{chore: chore, target: target, fleet: result.Owner.Ref, cancelling: a.options.Cancel, before: map[string]string{}, backAt: map[string]time.Time{}})
 	}
 	var failures []error
 	if len(skipped) > 0 {
@@ -119,67 +116,4 @@ func (a *app) awaitChore(ctx context.Context, g *choreGoal) error {
 	}
 	a.out.Printf("%s is %s\n", g.target, a.out.Style(terminal.Good, "done"))
 	return nil
-}
-
-// choreGoal is reached when no machine of the target has the chore ordered or under way.
-type choreGoal struct {
-	chore         v1.Chore
-	target, fleet v1.Ref
-	cancelling    bool
-	// before has, for each machine that was seen waiting, what its turn will change.
-	before  map[string]string
-	left    int
-	dropped []string
-}
-
-func (g *choreGoal) hint() string { return "skein describe " + g.target.String() }
-
-func (g *choreGoal) sources() map[string]client.Selector {
-	return map[string]client.Selector{g.fleet.Kind: byName(g.fleet.Name), v1.KindMachine: {Labels: kinds.Of(g.fleet.Kind).Label + "=" + g.fleet.Name}}
-}
-
-func (g *choreGoal) mark(m *v1.Machine) string {
-	if g.chore == v1.ChoreUpgrade {
-		return m.Status.Agent.Version
-	}
-	return fmt.Sprint(m.Status.Upkeep.RebootedAt)
-}
-
-func (g *choreGoal) reached(seen mirror) (bool, error) {
-	othersLeft, standIn := false, false
-	g.left, g.dropped = 0, nil
-	for _, o := range seen {
-		m, ok := o.(*v1.Machine)
-		if !ok {
-			continue
-		}
-		standIn = standIn || m.Annotations["skein.dev/borrowed"] != ""
-		pending := m.Status.Upkeep.Pending(g.chore)
-		before, known := g.before[m.Name]
-		switch ours := v1.RefOf(m) == g.target || m.Labels[kinds.Of(g.target.Kind).Label] == g.target.Name; {
-		case !ours:
-			othersLeft = othersLeft || pending
-		case pending:
-			if i := slices.IndexFunc(m.Status.Waiting, func(w v1.Wait) bool { return w.Reason == "RebootOverdue" }); i >= 0 && !g.cancelling {
-				return false, fmt.Errorf("%s: %s", v1.RefOf(m), note(m.Status.Waiting[i], time.Now()).Text)
-			}
-			if g.left++; !known && (m.Status.Upkeep.Turn == nil || m.Status.Upkeep.Turn.Chore != g.chore) {
-				g.before[m.Name] = g.mark(m)
-			} else if !known {
-				g.before[m.Name] = "begun"
-			}
-		case known && before == g.mark(m) && m.Status.Removal == nil && !m.Status.Instance.Gone:
-			g.dropped = append(g.dropped, m.Name)
-		}
-	}
-	slices.Sort(g.dropped)
-	return g.left == 0 && (!standIn || othersLeft || g.chore != v1.ChoreReboot), nil
-}
-
-func (g *choreGoal) tasks(seen mirror, now time.Time) []terminal.Task {
-	task := terminal.Task{Name: g.target.String(), Total: len(g.before), Done: len(g.before) - g.left, Summary: view.Count(g.left, "machine") + " left"}
-	if fleet := seen[g.fleet]; fleet != nil {
-		task.Notes = notes(fleet, now)
-	}
-	return []terminal.Task{task}
 }

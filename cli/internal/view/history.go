@@ -28,6 +28,8 @@ func History(p *terminal.Printer, revisions []v1.Revision, now time.Time) {
 		}
 		if r.Note != "" {
 			facts = append(facts, r.Note)
+		} else if r.ReturnsTo != 0 {
+			facts = append(facts, fmt.Sprintf("the same template as revision %d", r.ReturnsTo))
 		}
 		p.Paragraph("", "    ", terminal.Sprintf("%s: %s", p.Style(terminal.Heading, fmt.Sprintf("Revision %d", r.Number)), strings.Join(facts, ", ")))
 		if r.Message != "" {

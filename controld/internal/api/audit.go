@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -57,7 +56,6 @@ func listAudit(r *request) error {
 }
 
 // sign puts a user and their message on each revision that a request's writes have made current.
-// A return to an earlier revision keeps that one's message, unless it has its own.
 func sign(d *state.Draft, user, message string) {
 	for _, c := range d.Changes() {
 		old, _ := c.Old.(*state.History)
@@ -67,7 +65,7 @@ func sign(d *state.Draft, user, message string) {
 		}
 		h := new(*state.Histories.Get(d, written.Name))
 		h.Revisions = slices.Clone(h.Revisions)
-		h.Current().User, h.Current().Message = user, cmp.Or(message, h.Current().Message)
+		h.Current().User, h.Current().Message = user, message
 		state.Histories.Put(d, h)
 	}
 }

@@ -5,12 +5,10 @@ import (
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
-	"github.com/skein-fleet/skein/controld/internal/api/redact"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/kinds"
@@ -122,22 +120,6 @@ func (s *Server) list(r *request) error {
 	}
 	if r.wantsTable() {
 		return reply(r, http.StatusOK, r.table(ref.Kind, list.ResourceVersion, list.Items...))
-	}
-	return reply(r, http.StatusOK, list)
-}
-
-func revisions(r *request) error {
-	owner, err := r.findOwner(r.view)
-	if err != nil {
-		return err
-	}
-	h := state.HistoryOf(r.view, state.FleetOf(owner))
-	var list v1.Items[v1.Revision]
-	for i := range h.Revisions {
-		rev := &h.Revisions[i]
-		entry := v1.Revision{Number: rev.Number, CreatedAt: metav1.NewTime(rev.CreatedAt), Current: rev == h.Current(), Completed: rev.Completed, Failed: rev.Failed, Note: rev.Note, Changes: redact.HeaderValues(rev.Changes)}
-		entry.User, entry.Message = rev.User, rev.Message
-		list.Items = append(list.Items, entry)
 	}
 	return reply(r, http.StatusOK, list)
 }

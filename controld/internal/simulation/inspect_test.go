@@ -12,6 +12,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/preview"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -41,7 +42,7 @@ func (s *scenario) inspect(verb string, target v1.Ref, args []string) bool {
 		p := preview.Write{Before: s.store.Draft(), After: after, Env: admit.Env{Settings: settings, Now: s.now}}.Project(m.ref())[0].Whole
 		say("plan %s: %d now, %d at the peak, %d after; create %d, replace %v, in place %v, delete %v", args, p.Before, p.Peak, p.After, p.Create, p.Replace, p.InPlace, p.Delete)
 	case "history":
-		for _, rev := range state.HistoryOf(s.view(), target).Revisions {
+		for _, rev := range revision.Entries(s.view(), state.HistoryOf(s.view(), target)) {
 			say("revision %d: completed=%t failed=%q note=%q changes=%d", rev.Number, rev.Completed, rev.Failed, rev.Note, len(rev.Changes))
 		}
 	case "visible":

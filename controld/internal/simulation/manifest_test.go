@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"reflect"
@@ -50,6 +51,8 @@ type manifest struct {
 	Surge, Unavailable           intstr.IntOrString
 	Image, Bundle, Secret, Check string
 	Domains                      []string
+	// Size is the type of its instances, if that is not small.
+	Size string
 	// Weight is that of the first domain.
 	Weight           int32
 	Balancer         int32
@@ -185,7 +188,7 @@ func (m manifest) objects() []v1.Object {
 }
 
 func (m manifest) provider(spec *v1.TemplateSpec) []v1.Object {
-	value := &v1.Linode{LinodeSettings: v1.LinodeSettings{Type: "small", FallbackTypes: m.Fallback, Image: m.Image, Tags: m.Tags, AntiAffinity: &m.Spread, PrivateIP: new(true)}}
+	value := &v1.Linode{LinodeSettings: v1.LinodeSettings{Type: cmp.Or(m.Size, "small"), FallbackTypes: m.Fallback, Image: m.Image, Tags: m.Tags, AntiAffinity: &m.Spread, PrivateIP: new(true)}}
 	if m.Balancer != 0 {
 		value.NodeBalancers = []v1.NodeBalancer{{ID: int(m.Balancer), ConfigID: 1, Port: 80, DrainDelay: new(v1.Duration(drainDelay))}}
 	}

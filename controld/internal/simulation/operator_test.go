@@ -26,7 +26,11 @@ func (w *world) request(r request) {
 	w.logf("operator (scoped %t): %s", scoped, r.what)
 	t := w.leader
 	edit := func(d *state.Draft) error {
-		return r.edit(d, admit.Env{Settings: settings, Now: w.now, Rand: w.rand, World: t.core.World()})
+		env := admit.Env{Settings: settings, Now: w.now, Rand: w.rand, World: t.core.World()}
+		if w.previews != nil {
+			return w.previews(d, env, r.edit)
+		}
+		return r.edit(d, env)
 	}
 	w.submit(func(d *state.Draft) (err error) {
 		if scoped {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -46,6 +47,8 @@ type world struct {
 	watch func(state.Change)
 	// accepted, if set, sees each committed command on a machine.
 	accepted func(verb string, m *v1.Machine)
+	// previews, if set, makes each of the operator's edits.
+	previews func(*state.Draft, admit.Env, func(*state.Draft, admit.Env) error) error
 	// narrate tells of something that no Event does.
 	narrate func(format string, args ...any)
 	// scope is that of an operator who gives scopedShare of the commands.

@@ -47,7 +47,7 @@ const (
 	ConditionProgressing = "Progressing"
 	// ConditionPaused is True with reason Paused or CanaryPaused.
 	ConditionPaused = "Paused"
-	// ConditionRolledBack is True from an automatic rollback until the next revision.
+	// ConditionRolledBack is True from an automatic rollback until a manifest of the fleet is applied.
 	ConditionRolledBack = "RolledBack"
 	// ConditionReplacementStopped is True while too many machines are unhealthy to trust the verdict.
 	ConditionReplacementStopped = "ReplacementStopped"

@@ -41,7 +41,9 @@ func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.Act
 	default:
 		return result, refuse.Conflict("%s applies to a pool, deployment, set or machine, not to %s", action, v1.RefOf(target))
 	}
-	result.Message = v1.RefOf(target).String() + " " + result.Message
+	if result.Message = v1.RefOf(target).String() + " " + result.Message; state.ClusterOf(d).Frozen != "" && action != v1.ActionPause {
+		result.Message += whileFrozen
+	}
 	result.Owner = v1.OwnerGeneration{Ref: fleet, Generation: state.OwnerOf(d, fleet).GetGeneration()}
 	if action == v1.ActionUndo || action == v1.ActionRestart {
 		result.Owner.Revision = state.HistoryOf(d, fleet).Current().Number
@@ -73,14 +75,17 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 			message += "; its canary's analysis: " + strings.ToLower(string(rollout.Analysis.Verdict))
 		}
 	case v1.ActionRestart:
-		h.Restart, note, message = int64(d.Version()), "restart", "restarted: every machine will be replaced"
+		h.Restart, note, message = int64(d.Version()), "restart", "restarted: its machines will be replaced, unless they are protected or in standby"+whilePaused(owner)
+		if owner.RolloutSpec().Strategy.Type == v1.StrategyOnDelete {
+			message = "restarted, but its strategy is OnDelete, so nothing moves until you run `skein replace` on each machine"
+		}
 	case v1.ActionConverge:
 		if owner.SetSpec().Template.Spec.Config == nil {
 			return "", refuse.Conflict("%s has no config to apply; add spec.template.spec.config", ref)
 		}
 		h.Converge, h.Asked = int64(d.Version()), new(int64(d.Version()))
 		goOn(env, owner.OwnerStatus())
-		message = "is applying its bundle again"
+		message = "is applying its bundle again" + whilePaused(owner)
 	case v1.ActionUndo:
 		return undo(d, env, owner, h, req.ToRevision)
 	default:
@@ -130,28 +135,18 @@ func passCanary(owner v1.Owner) {
 }
 
 func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int64) (string, error) {
-	i := slices.IndexFunc(h.Revisions, func(r state.Revision) bool { return r.Number == number })
-	for j, r := range h.Revisions[:len(h.Revisions)-1] {
-		if number == 0 && r.Completed {
-			i = j
-		}
+	to, err := undoTarget(d, v1.RefOf(owner), h, number)
+	if err != nil {
+		return "", err
 	}
-	if i < 0 {
-		known := each.Map(h.Revisions, func(r state.Revision) int64 { return r.Number })
-		what := "no earlier revision"
-		if number != 0 {
-			what = fmt.Sprintf("no revision %d", number)
-		} else if len(known) > 1 {
-			what += " that completed; to return to one that did not, name it with --to-revision"
-		}
-		return "", refuse.Conflict("toRevision: %s has %s; its history holds %v (see `skein rollout history %[1]s`)", v1.RefOf(owner), what, known)
-	}
-	to := h.Revisions[i]
 	if err := missingSecret(d, &to.Template.Spec); err != nil {
 		return "", refuse.Conflict("revision %d cannot run: %s", to.Number, err.Detail)
 	}
-	if err := revision.Undo(d, owner, h, &to, env.Now); err != nil {
+	from := h.Current().Number
+	if err := revision.Undo(d, owner, h, &to, "", env.Now); err != nil {
 		return "", err
+	} else if h.Current().Number == from {
+		return fmt.Sprintf("has the template of revision %d already, as revision %d", to.Number, from), nil
 	}
 	message := fmt.Sprintf("is returning to revision %d, as revision %d", to.Number, h.Current().Number)
 	if to.Failed != "" {
@@ -160,10 +155,46 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 	if h.PinnedClass != nil || h.PinnedBundle != nil {
 		message += "; it keeps that revision's class and bundle until you apply them again"
 	}
-	if spec := owner.RolloutSpec(); spec != nil && revision.IsSet(spec.Paused) {
-		message += "; it is paused, so nothing moves until `skein rollout resume`"
+	return message + whilePaused(owner), nil
+}
+
+// undoTarget returns the entry with a number, or for zero the newest earlier one that completed. It has its template.
+func undoTarget(r state.Reader, ref v1.Ref, h *state.History, number int64) (state.Revision, error) {
+	entries := revision.Entries(r, h)
+	refusal := func(what string) (state.Revision, error) {
+		usable := each.Where(entries, func(e state.Revision) bool { return revision.WithHash(h, e.Hash) != nil })
+		known := each.Map(usable[max(0, len(usable)-20):], func(e state.Revision) int64 { return e.Number })
+		return state.Revision{}, refuse.Conflict("toRevision: %s has %s; its history holds %v (see `skein rollout history %[1]s`)", ref, what, known)
 	}
-	return message, nil
+	if number == 0 {
+		for _, rev := range slices.Backward(h.Revisions[:len(h.Revisions)-1]) {
+			if rev.Completed {
+				return rev, nil
+			}
+		}
+		if len(h.Revisions) == 1 {
+			return refusal("no earlier revision")
+		}
+		return refusal("no earlier revision that completed with another template; to return to one that did not complete, name it with --to-revision")
+	}
+	to, found := each.Find(entries, func(e state.Revision) bool { return e.Number == number })
+	holder := revision.WithHash(h, to.Hash)
+	if !found {
+		return refusal(fmt.Sprintf("no revision %d", number))
+	} else if holder == nil {
+		return refusal(fmt.Sprintf("only its last %d templates, and that of revision %d is older", revision.Kept, number))
+	}
+	to.Template, to.Class = holder.Template, holder.Class
+	return to, nil
+}
+
+const whileFrozen = "; the cluster is frozen, so nothing moves until `skein cluster resume`"
+
+func whilePaused(owner v1.Owner) string {
+	if spec := owner.RolloutSpec(); spec != nil && revision.IsSet(spec.Paused) {
+		return "; it is paused, so nothing moves until `skein rollout resume`"
+	}
+	return ""
 }
 
 func resize(d *state.Draft, env Env, stored v1.Owner, by int32) (v1.Owner, error) {

@@ -30,6 +30,8 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 		m.Status.Replace, message = true, "will be drained and deleted once the budget allows, after its replacement is created"
 		if m.Ordinal() >= 0 {
 			message = "will be drained and deleted once the budget allows; a new machine then takes its slot"
+		} else if roster.BudgetOf(state.OwnerOf(d, state.FleetOf(m))).Surge == 0 {
+			message = "will be drained and deleted once the budget allows; it goes first, before its replacement is created, because maxSurge is 0"
 		}
 	case v1.ActionStandby:
 		m.Spec.Standby, message, err = true, "is going into standby; its instance is kept, and billed", mayStandBy(d, env, stored, force)

@@ -119,6 +119,7 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 	if len(a.errs) > 0 {
 		return a.Outcome, a.errs
 	}
+	a.endRollbacks(before)
 	for i, item := range a.Items {
 		a.After[i] = state.Objects(item.Kind).Get(d, item.Name)
 	}

@@ -108,18 +108,3 @@ func (a *application) users() {
 	}
 	a.secrets()
 }
-
-// warnOfFailures names each revision that the request asks for, and whose rollout has stopped before.
-func (a *application) warnOfFailures(before state.Reader) {
-	for _, owner := range a.Owners {
-		was, is := state.HistoryOf(before, owner.Ref), state.HistoryOf(a.d, owner.Ref)
-		if was == nil || is == nil {
-			continue
-		}
-		for _, rev := range was.Revisions {
-			if rev.Hash == is.Current().Hash && rev.Failed != "" {
-				a.warn(fmt.Sprintf("%s: this revision has failed before, as revision %d: %s", owner.Ref, rev.Number, rev.Failed))
-			}
-		}
-	}
-}

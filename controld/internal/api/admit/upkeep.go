@@ -54,7 +54,7 @@ func orderUpkeep(d *state.Draft, env Env, target v1.Object, chore v1.Chore, req 
 		owner.OwnerStatus().UpgradeStop = nil
 	}
 	if result.Message = ref.String() + ": " + result.Message; state.ClusterOf(d).Frozen != "" && !req.Cancel {
-		result.Message += "; the cluster is frozen, so nothing moves until `skein cluster resume`"
+		result.Message += whileFrozen
 	}
 	err = revision.Save(d, owner, historyCopy(d, fleet), "", env.Now)
 	result.Owner = v1.OwnerGeneration{Ref: fleet, Generation: state.OwnerOf(d, fleet).GetGeneration()}

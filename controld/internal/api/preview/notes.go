@@ -32,8 +32,8 @@ func (w Write) notes(o *Outlook) []string {
 func (w Write) warnings(o *Outlook, was, is v1.Owner) (notes []string) {
 	before, h, end := state.HistoryOf(w.Before, o.Ref), state.HistoryOf(w.After, o.Ref), state.HistoryOf(o.end, o.Ref)
 	if h.Current().Number != before.Current().Number {
-		if i := slices.IndexFunc(before.Revisions, func(r state.Revision) bool { return r.Hash == h.Current().Hash }); i >= 0 && before.Revisions[i].Failed != "" {
-			notes = append(notes, fmt.Sprintf("this template failed before, as revision %d: %s", before.Revisions[i].Number, before.Revisions[i].Failed))
+		if same := revision.WithHash(before, h.Current().Hash); same != nil && same.Failed != "" {
+			notes = append(notes, fmt.Sprintf("this template failed before, as revision %d: %s", same.Number, same.Failed))
 		}
 		return notes
 	}

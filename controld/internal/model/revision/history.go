@@ -11,7 +11,7 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// Kept is how many revisions a history holds, beside the last good one.
+// Kept is how many templates a history holds, beside the last good one.
 const Kept = 10
 
 // MissingError names a class or bundle that a template needs.
@@ -73,6 +73,16 @@ func resolve(r state.Reader, written *v1.Template, h *state.History) (state.Revi
 // up to date. The caller passes its own copies of both; note describes a new
 // revision, if this makes one.
 func Save(d *state.Draft, owner v1.Owner, h *state.History, note string, now time.Time) error {
+	return save(d, owner, h, origin{note: note}, now)
+}
+
+// origin is how an entry came about. The API adds the user who asked.
+type origin struct {
+	note, user string
+	returnsTo  int64
+}
+
+func save(d *state.Draft, owner v1.Owner, h *state.History, from origin, now time.Time) error {
 	rev, err := resolve(d, &owner.SetSpec().Template, h)
 	if err != nil {
 		return err
@@ -82,8 +92,8 @@ func Save(d *state.Draft, owner v1.Owner, h *state.History, note string, now tim
 	if len(h.Revisions) > 0 && h.Current().Hash == rev.Hash {
 		h.Current().Template, h.Current().Class = rev.Template, rev.Class
 	} else {
-		push(h, rev, note, now)
-		h.Current().Returning = h.Current().Completed
+		rev.CreatedAt, rev.Note, rev.User, rev.ReturnsTo = now, from.note, from.user, from.returnsTo
+		push(d, h, rev)
 	}
 	owner.SetGeneration(owner.GetGeneration() + 1)
 	state.PutObject(d, owner)
@@ -91,25 +101,25 @@ func Save(d *state.Draft, owner v1.Owner, h *state.History, note string, now tim
 	return nil
 }
 
-func push(h *state.History, rev state.Revision, note string, now time.Time) {
-	rev.Number, rev.CreatedAt, rev.Note = 1, now, note
-	if len(h.Revisions) > 0 {
+func push(d *state.Draft, h *state.History, rev state.Revision) {
+	if rev.Number = 1; len(h.Revisions) > 0 {
 		rev.Number, rev.Changes = h.Current().Number+1, Changes(h.Current(), &rev)
 	}
-	// A return to an earlier revision takes its place, as in Kubernetes.
-	if i := slices.IndexFunc(h.Revisions, func(r state.Revision) bool { return r.Hash == rev.Hash }); i >= 0 {
-		rev.Completed, rev.User, rev.Message = h.Revisions[i].Completed, h.Revisions[i].User, h.Revisions[i].Message
-		h.Revisions = slices.Delete(h.Revisions, i, i+1)
+	same := slices.IndexFunc(h.Revisions, func(r state.Revision) bool { return r.Hash == rev.Hash })
+	if same >= 0 {
+		earlier := h.Revisions[same]
+		rev.Completed, rev.Returning, rev.ReturnsTo = earlier.Completed, earlier.Completed, cmp.Or(rev.ReturnsTo, earlier.Number)
 	}
-	h.Revisions = append(h.Revisions, rev)
-	h.RolledBack = ""
-	if len(h.Revisions) > Kept {
-		drop := 0
-		if LastGood(h) == &h.Revisions[0] {
-			drop = 1
-		}
-		h.Revisions = slices.Delete(h.Revisions, drop, drop+1)
+	h.Revisions, h.RolledBack = append(h.Revisions, rev), ""
+	switch {
+	case same >= 0:
+		retire(d, h, same)
+	case len(h.Revisions) > Kept && LastGood(h) == &h.Revisions[0]:
+		retire(d, h, 1)
+	case len(h.Revisions) > Kept:
+		retire(d, h, 0)
 	}
+	state.Pasts.Delete(d, state.PastName(h, rev.Number-Listed))
 }
 
 // LastGood returns the newest revision that once ran everywhere, or nil.
@@ -122,14 +132,17 @@ func LastGood(h *state.History) *state.Revision {
 	return nil
 }
 
-// Undo returns an owner to an earlier revision. Fields that belong to no
+// Itself is the author of an automatic rollback.
+const Itself = "skein"
+
+// Undo returns an owner to an earlier revision, as a new entry by a user, if that is known yet. Fields that belong to no
 // revision stay as they are. A class or bundle that has changed since is pinned
 // for this owner, not edited, since others may use it.
-func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, now time.Time) error {
+func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, user string, now time.Time) error {
 	spec, old := &owner.SetSpec().Template.Spec, to.Template.Spec
 	value := KeepLive(&old, &h.Current().Template.Spec)
 	*spec = effects.Take(*spec, old, v1.EffectReplace, v1.EffectInPlace)
-	h.Restart, h.PinnedClass, h.PinnedBundle = to.Restart, nil, nil
+	h.Restart, h.PinnedClass, h.PinnedBundle, h.RolledBack = to.Restart, nil, nil, ""
 
 	spec.ProviderSpec = v1.ProviderSpec{Value: value}
 	if to.Class != "" {
@@ -145,7 +158,7 @@ func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, 
 			h.PinnedBundle = &state.Pin[v1.BundleSpec]{Name: old.Config.Bundle, Value: *old.Config.Resolved}
 		}
 	}
-	return Save(d, owner, h, fmt.Sprintf("return to revision %d", to.Number), now)
+	return save(d, owner, h, origin{fmt.Sprintf("return to revision %d", to.Number), user, to.Number}, now)
 }
 
 // KeepLive returns an earlier template's instance, with the settings that belong

@@ -38,7 +38,7 @@ func (f *fleet) must(err error) {
 
 func (f *fleet) undo() {
 	f.owner, f.h = new(*f.owner), new(*f.h)
-	f.must(Undo(f.d, f.owner, f.h, &f.h.Revisions[0], time.Time{}))
+	f.must(Undo(f.d, f.owner, f.h, &f.h.Revisions[0], "", time.Time{}))
 }
 
 func inline(value v1.Linode) v1.TemplateSpec {

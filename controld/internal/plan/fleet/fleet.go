@@ -12,6 +12,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/blame"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
@@ -226,7 +227,7 @@ func (p *pass) seat() int {
 // forget removes a deleted owner that has nothing left.
 func (p *pass) forget() {
 	p.owned.Prune()
-	state.Histories.Delete(p.d, p.r.History.Name)
+	revision.Forget(p.d, p.r.History)
 	state.Objects(p.r.Ref.Kind).Delete(p.d, p.r.Ref.Name)
 	p.Note(p.r.Owner, reason.Deleted, "it has no machines left")
 }

@@ -21,7 +21,7 @@ func (p *pass) announce() {
 	if current.Note != "" {
 		words += " (" + current.Note + ")"
 	}
-	if current.User != "" && p.r.History.RolledBack == "" {
+	if current.User != "" {
 		words += ", by " + current.User
 	}
 	if current.Message != "" {
@@ -40,7 +40,7 @@ func (p *pass) record() {
 		}
 		h.Converged = h.Converge
 	}
-	if p.course.Complete && (!current.Completed || current.Returning) && r.Replicas > 0 {
+	if p.course.Complete && (!current.Completed || current.Returning && !r.Members.Any(p.mending)) && r.Replicas > 0 {
 		current.Completed, current.Returning, current.Failed = true, false, ""
 		p.Note(r.Owner, reason.RolloutComplete, "revision %d has reached %s", current.Number, p.reach())
 	} else if p.course.Stopped != nil && !current.Completed && current.Failed == "" {
@@ -56,6 +56,11 @@ func (p *pass) record() {
 	h.Revisions = slices.Clone(h.Revisions)
 	*h.Current(), r.History = current, h
 	state.Histories.Put(p.d, h)
+}
+
+// mending reports whether a machine has yet to serve again, and will with no operator. A return is not complete until then.
+func (p *pass) mending(m *roster.Member) bool {
+	return m.Counted() && !m.Available && !m.Pinned() && !p.r.NeedsOperator(m)
 }
 
 // reach says which machines have a change that has completed.
@@ -82,7 +87,7 @@ func (p *pass) rollBack() bool {
 	switch {
 	case len(undone) == 0:
 		return false
-	case good != nil && revision.Undo(p.d, owner, h, good, r.Now) != nil:
+	case good != nil && revision.Undo(p.d, owner, h, good, revision.Itself, r.Now) != nil:
 		return false
 	case good == nil && revision.Save(p.d, owner, h, "", r.Now) != nil:
 		return false

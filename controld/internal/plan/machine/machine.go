@@ -94,6 +94,7 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 	}
 	observeChecks(p)
 	explainFailedCall(p)
+	explainOrders(p)
 	p.M.Status.Phase = lifecycle.Phase(p.M)
 	p.M.Status.Waiting = w.Date(stored, p.Waits, stored.Status.Waiting, p.Cluster.Frozen != "")
 	return p

@@ -143,7 +143,7 @@ type Blob struct {
 // top-level owner with all that it owns; the key is that owner's reference.
 type History struct {
 	Key
-	// Revisions run oldest first. The last is current.
+	// Revisions run oldest first, each with a template of its own. The last is current.
 	Revisions []Revision `json:"revisions"`
 	// Restart and Converge change with each `rollout restart` and `converge`.
 	Restart  int64 `json:"restart,omitempty"`
@@ -218,7 +218,9 @@ type Revision struct {
 	Failed string `json:"failed,omitempty" level:"2"`
 	// Returning is set on a revision that completed before, until it has done so again.
 	Returning bool `json:"returning,omitempty" level:"2"`
-	// User last applied it or returned to it. Message is the last that was given for it.
+	// ReturnsTo is the earlier entry that has the same template.
+	ReturnsTo int64 `json:"returnsTo,omitempty" level:"3"`
+	// User made the entry. Message is what they said of it.
 	User    string `json:"user,omitempty" level:"2"`
 	Message string `json:"message,omitempty" level:"2"`
 	// Changes is how it differed from the revision that it followed.

@@ -26,7 +26,7 @@ func MachineWaits(members roster.Members) (summary reason.Waits) {
 	for _, m := range members {
 		for j, w := range m.Status.Waiting {
 			alike := func(other v1.Wait) bool { return other.Reason == w.Reason && other.Trouble == w.Trouble }
-			if reason.Frozen.Is(w.Reason) || slices.ContainsFunc(m.Status.Waiting[:j], alike) {
+			if reason.Frozen.Is(w.Reason) || reason.Queued.Is(w.Reason) || slices.ContainsFunc(m.Status.Waiting[:j], alike) {
 				continue
 			}
 			if i := slices.IndexFunc(reasons, func(s shared) bool { return alike(s.wait) }); i >= 0 {

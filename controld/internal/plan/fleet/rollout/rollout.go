@@ -149,8 +149,8 @@ func (c *Course) findStop(r *roster.Roster) {
 		stop(reason.CreatesStopped, fmt.Sprintf("%d rounds of new machines failed to start; the last failure: %s", starts.Rounds, starts.Message),
 			"you fix the template, or fix the cause and run "+resume(r))
 	case c.Status.Stalled:
-		stop(reason.ProgressDeadlineExceeded, fmt.Sprintf("no progress for progressDeadline (%s)", r.Owner.RolloutSpec().ProgressDeadline),
-			"you apply a fixed template, undo the rollout, or run "+resume(r))
+		message, until := explainStall(r)
+		stop(reason.ProgressDeadlineExceeded, message, until)
 	}
 }
 

@@ -28,7 +28,7 @@ func SoakTime(owner v1.Owner, settings plan.Settings) time.Duration {
 // A trial begins only if the change is on its way to a machine that has served.
 func (c *Course) soak(r *roster.Roster) *v1.SoakStatus {
 	length := SoakTime(r.Owner, r.Settings)
-	if length == 0 || r.Assumed || r.Proven() || r.Level < level.Third {
+	if length == 0 || r.Proven() || r.Level < level.Third {
 		return nil
 	}
 	var s *v1.SoakStatus
@@ -84,6 +84,9 @@ func longestServing(r *roster.Roster) (first *roster.Member, since time.Time) {
 // awaitSoak says what a machine's soak still waits for, or nothing once it is over.
 // Silence is noticed late, so only word from after its end counts.
 func (c *Course) awaitSoak(r *roster.Roster, m *roster.Member, end time.Time) (until string) {
+	if r.Assumed {
+		return ""
+	}
 	report, agent := r.SeenOf(m.Machine).Report, plan.Subject{Kind: plan.OfAgent, Name: string(m.UID)}
 	until = reason.Clock(end) + ", if the latest try of each check has passed"
 	if report == nil {
