@@ -85,7 +85,7 @@ func TestAFailingBucketIsReportedAndAWorkingOneRestores(t *testing.T) {
 	c.eventually(func() error {
 		mu.Lock()
 		defer mu.Unlock()
-		return mentions(told, "BackupFailed", "NoSuchBucket", "work again")
+		return mentions(told, "BackupFailed", "NoSuchBucket", "BackupFailed ended")
 	})
 
 	s := c.Leader()

@@ -72,6 +72,7 @@ func TestATokenThatExpiresSoonIsWarnedOf(t *testing.T) {
 
 	c.useToken(linodesim.Credential{Token: "a-short-lived-token", Expiry: time.Now().Add(10 * 24 * time.Hour)})
 	c.shows("status", "Linode token", "expires in 10 days")
+	c.awaitEvent("TokenExpiring", "expires in 10 days")
 	c.expect(c.TryApply(owner{}.String()), 0, "warning:", "expires in 10 days")
 	c.diagnosis(0)("expiry", v1.FindingWarning, "expires in 10 days")
 	metrics, err := c.Client.Metrics(c.Context())

@@ -121,7 +121,9 @@ func TestAFailingReceiverLosesNothingDelaysNobodyAndLeaksNoURL(t *testing.T) {
 	c.says("notifier/flaky", "DeliveryFailing", "429", "none yet")
 	c.shows("status", "notifier/flaky", "DeliveryFailing")
 	flaky.status.Store(http.StatusTemporaryRedirect)
-	c.failOver()
+	old := c.KillLeader()
+	c.Must(equal("the server that is down", well.await(v1.NotifyTrouble, "ServerDown").Data.Object, "server/"+old.Name))
+	c.StartServers(old)
 	c.says("notifier/flaky", "redirect")
 	said += c.skein("get notifiers -o yaml")
 	flaky.status.Store(http.StatusOK)
@@ -135,6 +137,7 @@ func TestAFailingReceiverLosesNothingDelaysNobodyAndLeaksNoURL(t *testing.T) {
 			c.Must(equal("the fleet", m.Data.Fleet, "web"))
 		}
 	}
+	well.await(v1.NotifyTroubleEnded, "ServerDown")
 	tries := flaky.all(v1.NotifyRollout, "RolloutStarted")
 	c.Must(equal("one id for several tries", len(tries) > 2 && tries[0].id == tries[len(tries)-1].id, true))
 	c.Must(equal("messages of the rollout's end", len(well.all(v1.NotifyRollout, "RolloutComplete")), 1))

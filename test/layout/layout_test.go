@@ -44,7 +44,7 @@ func under(path string, folders ...string) bool {
 func TestImportRules(t *testing.T) {
 	pure := []string{
 		"internal/autoscale", "internal/window", "controld/internal/plan", "controld/internal/model", "controld/internal/agents/orders",
-		"controld/internal/api/admit", "controld/internal/api/refuse", "controld/internal/api/redact", "controld/internal/api/preview", "controld/internal/linode/cloud", "controld/internal/store/state", "controld/internal/notify/backlog",
+		"controld/internal/api/admit", "controld/internal/api/refuse", "controld/internal/api/redact", "controld/internal/api/preview", "controld/internal/linode/cloud", "controld/internal/store/state", "controld/internal/notify/backlog", "controld/internal/notify/trouble",
 	}
 	excused := map[string]string{
 		"controld/internal/api/refuse": "net/http",                       // Only for status codes.

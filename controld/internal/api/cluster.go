@@ -17,6 +17,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/notify/lookout"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/gossip"
 	"github.com/skein-fleet/skein/internal/level"
@@ -49,7 +50,7 @@ func (s *Server) clusterStatus(r *request) error {
 	if slices.ContainsFunc(status.Servers, func(server v1.ServerStatus) bool { return server.Healthy && server.Version != version.String() }) {
 		warn("the servers run different versions; finish the upgrade")
 	}
-	if end := s.Node.Dir.Trust().CA.Cert.NotAfter; time.Until(end) < 365*24*time.Hour {
+	if end := s.Node.Dir.Trust().CA.Cert.NotAfter; time.Until(end) < lookout.CANotice {
 		warn("the cluster's CA expires on %s; run `skein cluster rotate-ca`", end.Format(time.DateOnly))
 	}
 	for _, u := range state.Users.List(r.view) {

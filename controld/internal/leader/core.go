@@ -13,6 +13,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/notify/backlog"
+	"github.com/skein-fleet/skein/controld/internal/notify/trouble"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/cluster/rewind"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/autoscale"
@@ -57,6 +59,7 @@ type Core struct {
 	index   index
 	panics  panics
 	board   *autoscale.Board
+	ledger  *trouble.Ledger
 
 	rewind   rewind.Watch
 	doubting bool
@@ -78,9 +81,9 @@ func (r rest) end(rests time.Duration) time.Time {
 
 // NewCore starts a term.
 func NewCore(settings plan.Settings, random *rand.Rand) *Core {
-	board := &autoscale.Board{}
+	board, ledger := &autoscale.Board{}, trouble.NewLedger(backlog.Subject)
 	return &Core{
-		world: plan.NewWorld(settings, time.Time{}, random), planners: planners(board), board: board,
+		world: plan.NewWorld(settings, time.Time{}, random), planners: planners(board, ledger), board: board, ledger: ledger,
 		rests: map[plan.Subject]rest{}, waiters: map[plan.Subject]*worklist{}, index: newIndex(),
 	}
 }

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/notify/trouble"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/autoscale"
 )
 
-// Event is Heard, Sampled, Measured, Vouched, Starved, Done or Ask.
+// Event is Heard, Sampled, Measured, Vouched, Starved, Noticed, Done or Ask.
 type Event interface{ event() }
 
 // Heard says that an agent spoke. A heartbeat repeats its last report, so one
@@ -45,6 +46,12 @@ type Vouched struct {
 // Starved says that this server has lacked the time to hear its agents.
 type Starved struct{}
 
+// Noticed is all the trouble that one duty finds now, which no record shows.
+type Noticed struct {
+	By    string
+	Found []trouble.Finding
+}
+
 // Done is the result of a Job.
 type Done struct {
 	ID     uint64
@@ -62,6 +69,7 @@ func (Sampled) event()  {}
 func (Measured) event() {}
 func (Vouched) event()  {}
 func (Starved) event()  {}
+func (Noticed) event()  {}
 func (Done) event()     {}
 func (Ask) event()      {}
 
@@ -104,12 +112,20 @@ func (c *Core) handle(e Event) {
 		}
 	case Starved:
 		c.stalled(c.world.Now)
+	case Noticed:
+		c.notice(e)
 	case Ask:
 		job := newJob(plan.Request{Call: e.Call, For: plan.Subject{Kind: "ask", Name: strconv.FormatUint(e.Ticket, 10)}})
 		job.Ticket = e.Ticket
 		c.scheduler.want(job)
 	case Done:
 		c.done(e)
+	}
+}
+
+func (c *Core) notice(e Noticed) {
+	for _, s := range c.ledger.Notice(e.By, e.Found) {
+		c.wake(s)
 	}
 }
 

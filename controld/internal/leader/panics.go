@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/notify/trouble"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -74,6 +75,7 @@ func (c *Core) planSafely(p plan.Planner, s plan.Subject) (next plan.Next) {
 	case err == nil && known:
 		delete(c.panics.stopped, s)
 		c.wake(plan.FleetSubject(ref))
+		c.noticeFault(s, nil)
 	case err != nil && known:
 		c.panics.fresh = c.panics.fresh[:before] // It has been told of.
 	case err != nil && p.Fleet != nil:
@@ -103,6 +105,12 @@ func (c *Core) stop(s plan.Subject, ref v1.Ref) {
 	if ref.Kind != "" {
 		fleet.Halt(c.d, ref, c.world.Now)
 	} else if !known {
-		reason.WarnCluster(c.d, c.world.Now, reason.PlannerFailed, "a fault in Skein stopped the planning of %s %s; the leader's log has the details", s.Kind, s.Name)
+		message := fmt.Sprintf("a fault in Skein stopped the planning of %s %s; the leader's log has the details", s.Kind, s.Name)
+		reason.WarnCluster(c.d, c.world.Now, reason.PlannerFailed, "%s", message) // The fault may be in the ledger.
+		c.noticeFault(s, []trouble.Finding{{Wait: v1.Wait{Reason: string(reason.PlannerFailed), Message: message}}})
 	}
+}
+
+func (c *Core) noticeFault(s plan.Subject, found []trouble.Finding) {
+	c.notice(Noticed{By: "the planner of " + s.Kind + " " + s.Name, Found: found})
 }

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"github.com/skein-fleet/skein/controld/internal/notify/backlog"
+	"github.com/skein-fleet/skein/controld/internal/notify/trouble"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/cluster/dryrun"
 	"github.com/skein-fleet/skein/controld/internal/plan/cluster/gossipkey"
@@ -17,7 +18,7 @@ import (
 )
 
 // planners makes every planner for one term.
-func planners(board *autoscale.Board) []plan.Planner {
+func planners(board *autoscale.Board, ledger *trouble.Ledger) []plan.Planner {
 	return append([]plan.Planner{
 		inventory.Planner(tidy.Subject, plan.Subject{Kind: plan.OfPort}, slot.Listings),
 		inventory.Maintenance(),
@@ -31,6 +32,7 @@ func planners(board *autoscale.Board) []plan.Planner {
 		placement.Planner(),
 		balancer.Planner(),
 		tidy.Planner(),
-		backlog.Planner(),
+		ledger.Planner(),
+		backlog.Planner(ledger),
 	}, slot.Planners()...)
 }

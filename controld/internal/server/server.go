@@ -26,6 +26,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/linode"
 	"github.com/skein-fleet/skein/controld/internal/linode/doctor"
 	"github.com/skein-fleet/skein/controld/internal/notify/delivery"
+	"github.com/skein-fleet/skein/controld/internal/notify/lookout"
 	"github.com/skein-fleet/skein/controld/internal/prometheus/metrics"
 	"github.com/skein-fleet/skein/controld/internal/prometheus/query"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
@@ -84,6 +85,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	setup.Serve(s.node)
 	backups, rotator := backup.NewSchedule(cfg, s.node, blobs), rotation.New(s.node, s.hub, files)
 	token := doctor.NewTokenWatch(cfg.Name, s.linode.Do)
+	watch := lookout.New(s.node, cfg.Timing.Heartbeat.Std(), token.Expiry)
 	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), api.New(ctx, api.Options{
 		Config: cfg, Node: s.node, Hub: s.hub, Tasks: exec.NewDispatcher(s.node, s.hub.TaskLink), Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry, metrics.Pressure(meter, handshakes)...),
 		Doctor: doctor.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token, Rotator: rotator,
@@ -95,7 +97,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	duties := []cluster.Duty{backups.Run, rotator.Drive, s.prober.Inquire, query.Poller{Store: s.store, Heartbeat: cfg.Timing.Heartbeat.Std()}.Run, delivery.Courier{Store: s.store}.Run}
+	duties := []cluster.Duty{backups.Run, rotator.Drive, s.prober.Inquire, query.Poller{Store: s.store, Heartbeat: cfg.Timing.Heartbeat.Std()}.Run, delivery.Courier{Store: s.store}.Run, watch.Run}
 	workers.Go(func() { s.node.Run(working, duties...) })
 	workers.Go(func() { s.boot.RetirePackages(working, s.node) })
 	for _, run := range []func(context.Context){s.hub.Run, blobs.Run, meter.Run, overload.Thrift, s.prober.RunGossip, s.prober.Watch} {

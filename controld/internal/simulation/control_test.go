@@ -198,6 +198,7 @@ func (w *world) step(t *term) {
 	if t == w.leader && wakeAt.After(w.now) && (!t.doubts || w.now.Sub(t.since) > 2*heartbeat+time.Second) {
 		w.checkExplained()
 		w.checkStatus()
+		w.checkWaitsAreOwn()
 	}
 	w.wake(t, wakeAt)
 }
@@ -220,6 +221,7 @@ func (w *world) commit(entry *state.Entry, changes []state.Change) {
 	w.paceCommits()
 	w.checkCommit(before, changes)
 	w.checkRotation(before)
+	w.checkHistory(before, changes)
 	w.pushOrders(changes)
 }
 

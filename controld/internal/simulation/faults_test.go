@@ -128,6 +128,7 @@ func storm(w *world) {
 		}
 	}
 	w.settle(fleets...)
+	w.checkEveryTroubleEnds()
 	switch w.rand.IntN(4) {
 	case 0:
 		w.deleteAll(fleets)

@@ -103,6 +103,9 @@ func (s *scenario) stage(verb string, args []string, chosen func() *instance) bo
 		s.bucket.downUntil = s.now.Add(duration(args[0]))
 	case "restore":
 		s.restoreFromBucket()
+	case "subscribe":
+		s.history.narrate = s.decide
+		s.subscribe()
 	case "install-agent":
 		s.boot(chosen())
 	default:

@@ -49,6 +49,7 @@ func (w *world) hasForgottenInstance() bool {
 func (w *world) rewind(store *state.Store, clock int) {
 	w.store, w.index, w.disk, w.diskLog = store, store.View().Index(), nil, nil
 	clear(w.checks.acknowledged)
+	w.history.rewind(store.View())
 	for key, at := range w.changedAt {
 		if at > clock {
 			w.forgotten[key] = true

@@ -222,6 +222,9 @@ func (s *scenario) record(c state.Change) {
 	old, _ := c.Old.(*v1.Machine)
 	switch record := c.New.(type) {
 	case *v1.Event:
+		if s.history.heard == nil && onlyRepeatsAWait(record) {
+			return
+		}
 		if s.verbose && !slices.Contains([]string{"Created", "Ready", "Deleted"}, record.Reason) && !strings.Contains(record.Message, "cloned-by-hand") {
 			s.decide("%s %s: %s", record.InvolvedObject.Name, record.Reason, record.Message)
 		} else if record.InvolvedObject.Name == "web" && record.Reason != "RolloutComplete" {

@@ -58,9 +58,10 @@ type world struct {
 	upkeepFaults
 	control
 	memory
-	linode linode
-	demand load
-	checks checks
+	linode  linode
+	demand  load
+	checks  checks
+	history history
 }
 
 type line struct {
@@ -75,7 +76,7 @@ type violation string
 func newWorld(seed uint64) *world {
 	w := &world{seed: seed, rand: rand.New(rand.NewPCG(seed, 1)), now: epoch, watch: func(state.Change) {}}
 	w.changedAt, w.forgotten = map[string]int{}, map[string]bool{}
-	w.narrate = w.logf
+	w.narrate, w.history.narrate = w.logf, w.logf
 	w.linode.start()
 	w.checks.start()
 	w.startControl()

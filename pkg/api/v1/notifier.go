@@ -26,7 +26,7 @@ type NotifierSpec struct {
 	SigningKey *SecretValue `json:"signingKey,omitempty"`
 	// Events lists any of Trouble, Rollouts and Scaling. Default: Trouble and Rollouts.
 	Events []Topic `json:"events,omitempty"`
-	// Fleets lists patterns for the names of fleets, such as shop-*. Default: all, with the cluster's own trouble. A freeze is always sent.
+	// Fleets lists patterns for the names of fleets, such as shop-*. Default: all, with the cluster's own trouble. Trouble that holds back every fleet, such as a freeze, is always sent.
 	Fleets []string `json:"fleets,omitempty"`
 }
 
@@ -104,6 +104,8 @@ type NotificationData struct {
 	// Fleet and Kind name a top-level owner. They are empty for news of the cluster itself.
 	Fleet string `json:"fleet"`
 	Kind  string `json:"kind,omitempty"`
+	// Object names the server or the notifier that trouble is with, as in server/ctl-2.
+	Object string `json:"object,omitempty" level:"3"`
 	// Reason is the Event's or the wait's own.
 	Reason  string `json:"reason"`
 	Message string `json:"message"`

@@ -109,6 +109,8 @@ type Event struct {
 	User string `json:"user,omitempty"`
 	// Fleet is the top-level owner that the object belonged to, if it is of a kind that can have one.
 	Fleet Ref `json:"fleet,omitzero" level:"2"`
+	// Ends is the reason of the trouble whose end this records.
+	Ends string `json:"ends,omitempty" level:"3"`
 	// Command is what an exec ran. Only an admin's audit shows it.
 	Command string `json:"command,omitempty" level:"3"`
 }

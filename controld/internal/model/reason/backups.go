@@ -21,6 +21,19 @@ func NoRecentBackup(b v1.BackupStatus) string {
 	return fmt.Sprintf("a backup is overdue: one is due every %s, and the last was at %s", b.Every, Clock(b.Last.At.Time))
 }
 
+// Backups adds whatever is wrong with scheduled backups.
+func (ws *Waits) Backups(b v1.BackupStatus) {
+	if b.Failure != "" {
+		ws.Trouble(BackupFailed, BackupFailure(b), "a backup succeeds; Skein keeps trying")
+	}
+	if b.Overdue {
+		ws.Trouble(BackupOverdue, NoRecentBackup(b), "a backup succeeds")
+	}
+	if b.Last != nil && len(b.Last.Lacks) > 0 {
+		ws.Trouble(BackupIncomplete, BackupLacks(b.Last.Lacks), "a backup has every bundle")
+	}
+}
+
 // Rotation says how far one that is under way has come.
 func Rotation(r v1.RotationStatus) string {
 	progress := fmt.Sprintf("the %s is being rotated, by %s since %s, and is in phase %s", r.Of, r.By, Clock(r.StartedAt.Time), r.Phase)

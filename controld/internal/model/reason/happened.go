@@ -4,6 +4,9 @@ import "github.com/skein-fleet/skein/controld/internal/store/state"
 
 // These reasons are of Events only. The manual lists them under Monitoring.
 
+// Resolved records the end of any trouble that has no word of its own for that.
+const Resolved Reason = "Resolved"
+
 // A machine's life.
 const (
 	Created       Reason = "Created"

@@ -120,6 +120,14 @@ const (
 	BackupIncomplete Reason = "BackupIncomplete"
 )
 
+// The servers need an operator.
+const (
+	ServerDown    Reason = "ServerDown"
+	TokenExpiring Reason = "TokenExpiring"
+	CAExpiring    Reason = "CAExpiring"
+	KeyNotCopied  Reason = "KeyNotCopied"
+)
+
 // A notifier's messages do not arrive.
 const (
 	DeliveryFailing      Reason = "DeliveryFailing"

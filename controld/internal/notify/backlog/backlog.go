@@ -59,7 +59,7 @@ func (b *backlog) pop() {
 
 func (b *backlog) save() {
 	b.notifier.Status.Backlog = int32(b.Next - b.First)
-	if !reflect.DeepEqual(b.Outbox, state.Outboxes.Get(b.d, b.Name)) {
+	if !reflect.DeepEqual(state.Fit(b.d, b.Outbox), state.Outboxes.Get(b.d, b.Name)) {
 		state.Outboxes.Put(b.d, b.Outbox)
 	}
 	if !reflect.DeepEqual(b.notifier.Status, state.Notifiers.Get(b.d, b.Name).Status) {

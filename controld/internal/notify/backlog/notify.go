@@ -1,6 +1,6 @@
 // Package backlog decides what each notifier is told, and keeps its backlog.
 //
-// News comes from Events, and from the waits that need an operator. A message
+// News comes from Events, and from the ledger of trouble. A message
 // is committed with its id before it is sent, so a new leader loses none and
 // repeats one only under the same id. Sending is package courier's job.
 package backlog
@@ -10,36 +10,38 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/notify/trouble"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-var subject = plan.Subject{Kind: "notify"}
+// Subject is the one subject that Planner plans.
+var Subject = plan.Subject{Kind: "notify"}
 
 type planner struct {
-	episodes episodes
+	ledger *trouble.Ledger
 	// read is the last Event considered. An outbox stores that only when it has cause to be written.
 	read int
 }
 
-// Planner fills every notifier's backlog.
-func Planner() plan.Planner {
-	p := &planner{episodes: episodes{}}
-	return plan.Planner{Kind: subject.Kind, Plan: p.plan, Concerns: p.concerns, All: func(state.Reader) []string { return []string{""} }}
+// Planner fills every notifier's backlog. The ledger must wake Subject.
+func Planner(ledger *trouble.Ledger) plan.Planner {
+	p := &planner{ledger: ledger}
+	return plan.Planner{Kind: Subject.Kind, Plan: p.plan, Concerns: p.concerns, All: func(state.Reader) []string { return []string{""} }}
 }
 
-func (p *planner) concerns(c state.Change) []plan.Subject {
+func (*planner) concerns(c state.Change) []plan.Subject {
 	news := false
 	switch record := c.Record().(type) {
 	case *v1.Event:
-		_, _, sent := classify(record, everyTopic)
-		news = c.New != nil && (sent || slices.Contains(stops, reason.Reason(record.Reason)))
+		_, sent := classify(record, everyTopic)
+		news = c.New != nil && (sent || trouble.RuleOf(record.Reason).Stops)
 	case *v1.Notifier:
 		news = true
 	}
-	if news || !slices.Equal(troubleReasons(c.Old), troubleReasons(c.New)) {
-		return []plan.Subject{subject}
+	if news {
+		return []plan.Subject{Subject}
 	}
 	return nil
 }
@@ -53,18 +55,17 @@ func (p *planner) plan(d *state.Draft, w *plan.World, _ string) (next plan.Next)
 			state.Outboxes.Delete(d, box.Name)
 		}
 	}
-	notifiers, last := state.Notifiers.List(d), state.LastEvent(d)
+	notifiers, last, ended := state.Notifiers.List(d), state.LastEvent(d), p.ledger.TakeEnded()
 	if len(notifiers) == 0 {
 		return next
 	}
-	present := troubles(d)
-	p.episodes.observe(w.Now, present)
+	standing := p.ledger.Standing()
 	for _, n := range notifiers {
 		if state.Outboxes.Get(d, n.Name) == nil {
 			state.Outboxes.Put(d, &state.Outbox{Key: state.Key{Name: n.Name}, UID: string(n.UID), Event: last})
 		}
 		pass := &pass{planner: p, backlog: open(d, n.Name), w: w, next: &next}
-		pass.run(present, last)
+		pass.run(standing, ended, last)
 	}
 	p.read = last
 	return next
@@ -78,7 +79,7 @@ type pass struct {
 	next *plan.Next
 }
 
-func (p *pass) run(present []standing, last int) {
+func (p *pass) run(standing []state.Trouble, ended map[state.Trouble]string, last int) {
 	var due []v1.Notification
 	p.Bursts, due = release(p.Bursts, p.w.Now)
 	p.send(due...)
@@ -89,7 +90,7 @@ func (p *pass) run(present []standing, last int) {
 	if heard || p.Generation != p.notifier.Generation { // What an earlier spec passed over stays untold.
 		p.Event, p.Generation = last, p.notifier.Generation
 	}
-	p.tellTroubles(present)
+	p.tellTroubles(standing, ended)
 	if lost := p.Lost; lost > 0 && p.Next-p.First < maxBacklog {
 		p.Lost = 0
 		p.send(p.news(v1.NotifyTrouble, v1.Ref{}, string(reason.NotificationsDropped),
@@ -103,8 +104,13 @@ func (p *pass) run(present []standing, last int) {
 	p.save()
 }
 
-func (p *pass) news(kind v1.NotificationType, fleet v1.Ref, why, message string) v1.Notification {
-	return v1.Notification{Type: kind, Timestamp: p.w.Now.UTC(), Data: v1.NotificationData{Fleet: fleet.Name, Kind: fleet.Kind, Reason: why, Message: message}}
+func (p *pass) news(kind v1.NotificationType, about v1.Ref, why, message string) v1.Notification {
+	fleet := fleetIn(about)
+	data := v1.NotificationData{Fleet: fleet.Name, Kind: fleet.Kind, Reason: why, Message: message}
+	if about != fleet {
+		data.Object = about.String()
+	}
+	return v1.Notification{Type: kind, Timestamp: p.w.Now.UTC(), Data: data}
 }
 
 func (p *pass) send(list ...v1.Notification) {
@@ -124,7 +130,7 @@ func (p *pass) tellEvent(e *v1.Event) bool {
 	if e == nil || e.InvolvedObject == v1.RefOf(p.notifier) {
 		return false
 	}
-	kind, why, wanted := classify(e, p.notifier.Spec.Events)
+	kind, wanted := classify(e, p.notifier.Spec.Events)
 	if !wanted {
 		return false
 	}
@@ -135,37 +141,17 @@ func (p *pass) tellEvent(e *v1.Event) bool {
 	if !follows(&p.notifier.Spec, fleet) {
 		return false
 	}
+	// The ledger tells of the first rollback, say. Only one more while that stands is news here.
+	if kind == v1.NotifyTrouble && trouble.RuleOf(e.Reason).Pace == trouble.Decided && !slices.Contains(p.Open, state.Trouble{About: fleet, Reason: e.Reason}) {
+		return true
+	}
 	if about != fleet && about != state.ClusterOf(p.d).Ref() {
 		message = about.String() + ": " + message
 	}
-	if n := p.news(kind, fleet, string(why), message); about == fleet && kind != v1.NotifyScaling {
+	if n := p.news(kind, fleet, e.Reason, message); about == fleet && kind != v1.NotifyScaling {
 		p.send(n) // Each step of a rollout is news of its own.
 	} else {
 		p.sendPaced(n)
 	}
 	return true
-}
-
-func (p *pass) tellTroubles(present []standing) {
-	spec := &p.notifier.Spec
-	wanted := func(t state.Trouble) bool {
-		return slices.Contains(spec.Events, v1.TopicTrouble) && (follows(spec, t.Fleet) || reason.Frozen.Is(t.Reason))
-	}
-	var still []state.Trouble
-	for _, t := range p.Open {
-		switch {
-		case !wanted(t):
-		case holds(present, t) || !p.next.Passed(p.w.Now, p.episodes.endsAt(p.w, t)):
-			still = append(still, t)
-		default:
-			p.sendPaced(p.news(v1.NotifyTroubleEnded, t.Fleet, t.Reason, "the trouble has ended"))
-		}
-	}
-	for _, t := range present {
-		if wanted(t.Trouble) && !slices.Contains(still, t.Trouble) {
-			still = append(still, t.Trouble)
-			p.sendPaced(p.news(v1.NotifyTrouble, t.Fleet, t.Reason, t.message))
-		}
-	}
-	p.Open = still
 }

@@ -2,6 +2,7 @@ package backlog
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -11,24 +12,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/notify/trouble"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// stage runs the planner as the leader does: only when a write concerns it, or at the time that it asked for.
+// stage runs the ledger and the planner as the leader does: only when a write concerns them, or at the time that they asked for.
 type stage struct {
 	*testing.T
-	d      *state.Draft
-	w      *plan.World
-	p      plan.Planner
-	cursor int
-	wakeAt time.Time
+	d        *state.Draft
+	w        *plan.World
+	ledger   *trouble.Ledger
+	planners []plan.Planner
+	cursor   int
+	wakeAt   map[plan.Subject]time.Time
 }
 
 func newStage(t *testing.T, topics []v1.Topic, fleets ...string) *stage {
 	s := &stage{T: t, d: state.NewStore().Draft(), w: plan.NewWorld(plan.Settings{Heartbeat: time.Second}, time.Unix(1e9, 0), rand.New(rand.NewPCG(1, 2)))}
-	state.Clusters.Put(s.d, &state.Cluster{ID: "c", Level: 2})
+	state.Clusters.Put(s.d, &state.Cluster{ID: "c", Level: 3})
 	s.event(fleet("web"), "RolledBack") // From before the notifier.
 	s.notifier("ops", 1, topics, fleets...)
 	s.failOver()
@@ -40,19 +44,40 @@ func (s *stage) notifier(name string, generation int64, topics []v1.Topic, fleet
 }
 
 func (s *stage) failOver() {
-	s.p, s.cursor, s.wakeAt, s.w.TermStart = Planner(), len(s.d.Changes()), s.w.Now, s.w.Now
+	s.ledger = trouble.NewLedger(Subject)
+	s.planners, s.cursor, s.w.TermStart = []plan.Planner{s.ledger.Planner(), Planner(s.ledger)}, len(s.d.Changes()), s.w.Now
+	s.wakeAt = map[plan.Subject]time.Time{}
+	for _, p := range s.planners {
+		for _, name := range p.All(s.d) {
+			s.wake(plan.Subject{Kind: p.Kind, Name: name})
+		}
+	}
 	s.step()
 }
 
+func (s *stage) wake(subjects ...plan.Subject) {
+	for _, subject := range subjects {
+		s.wakeAt[subject] = s.w.Now
+	}
+}
+
 func (s *stage) step() {
-	for due := !s.wakeAt.IsZero() && !s.w.Now.Before(s.wakeAt); ; due = false {
-		for ; s.cursor < len(s.d.Changes()); s.cursor++ {
-			due = len(s.p.Concerns(s.d.Changes()[s.cursor])) > 0 || due
+	for busy := true; busy; {
+		busy = false
+		for _, p := range s.planners {
+			for ; s.cursor < len(s.d.Changes()); s.cursor++ {
+				for _, other := range s.planners {
+					s.wake(other.Concerns(s.d.Changes()[s.cursor])...)
+				}
+			}
+			for _, subject := range slices.SortedFunc(maps.Keys(s.wakeAt), func(a, b plan.Subject) int { return strings.Compare(a.Name, b.Name) }) {
+				if at := s.wakeAt[subject]; subject.Kind == p.Kind && !at.IsZero() && !s.w.Now.Before(at) {
+					next := p.Plan(s.d, s.w, subject.Name)
+					s.wakeAt[subject], busy = next.WakeAt, true
+					s.wake(next.Wake...)
+				}
+			}
 		}
-		if !due {
-			return
-		}
-		s.wakeAt = s.p.Plan(s.d, s.w, "").WakeAt
 	}
 }
 
@@ -66,7 +91,11 @@ func (s *stage) pass(seconds int) {
 func fleet(name string) v1.Ref { return v1.Ref{Kind: v1.KindMachineDeployment, Name: name} }
 
 func (s *stage) event(about v1.Ref, why string) {
-	s.d.Emit(s.w.Now, v1.Event{Type: v1.EventNormal, InvolvedObject: about, Reason: why})
+	kind := v1.EventNormal
+	if trouble.RuleOf(why).Stops {
+		kind = v1.EventWarning
+	}
+	s.d.Emit(s.w.Now, v1.Event{Type: kind, InvolvedObject: about, Reason: why})
 }
 
 func (s *stage) machine(name, of string) v1.Ref {
@@ -79,8 +108,14 @@ func (s *stage) waits(name string, reasons ...string) {
 	o := &v1.MachineDeployment{TypeMeta: v1.TypeOf(v1.KindMachineDeployment), ObjectMeta: metav1.ObjectMeta{Name: name}}
 	o.Status.Waiting = []v1.Wait{{Reason: "Creating"}}
 	for _, why := range reasons {
-		o.Status.Waiting = append(o.Status.Waiting, v1.Wait{Reason: why, Trouble: true})
+		o.Status.Waiting = append(o.Status.Waiting, v1.Wait{Reason: why, Message: "it is so", Trouble: true})
 	}
+	state.Deployments.Put(s.d, o)
+}
+
+func (s *stage) rollBack(name string, holds bool) {
+	o := &v1.MachineDeployment{TypeMeta: v1.TypeOf(v1.KindMachineDeployment), ObjectMeta: metav1.ObjectMeta{Name: name}}
+	o.Status.Conditions = reason.SetCondition(nil, s.w.Now, v1.ConditionRolledBack, holds, "RolledBack", "it is so")
 	state.Deployments.Put(s.d, o)
 }
 
@@ -107,13 +142,13 @@ func (s *stage) expect(want ...string) {
 	}
 }
 
-var trouble = []v1.Topic{v1.TopicTrouble}
+var troubles = []v1.Topic{v1.TopicTrouble}
 
 func TestEachTopicGetsItsEvents(t *testing.T) {
 	for topics, want := range map[string][]string{
-		"Trouble":          {"trouble web RolledBack", "trouble  StrayInstance", "trouble  PlannerFailed"},
+		"Trouble":          {"trouble  StrayInstance", "trouble web RolledBack"},
 		"Rollouts":         {"rollout web RolloutStarted", "rollout web AnalysisFailed", "rollout web RolledBack"},
-		"Trouble Rollouts": {"rollout web RolloutStarted", "trouble web RolledBack", "trouble  StrayInstance", "trouble  PlannerFailed"},
+		"Trouble Rollouts": {"rollout web RolloutStarted", "trouble  StrayInstance", "trouble web RolledBack"},
 		"Scaling":          {"scaling web ScaledOut"},
 	} {
 		var list []v1.Topic
@@ -126,8 +161,10 @@ func TestEachTopicGetsItsEvents(t *testing.T) {
 		}
 		s.event(s.machine("web-1", "web"), "SpillOver")
 		s.event(state.ClusterOf(s.d).Ref(), "StrayInstance")
-		s.event(state.ClusterOf(s.d).Ref(), "PlannerFailed")
+		s.rollBack("web", true)
 		s.expect(want...)
+		s.rollBack("web", false)
+		s.receive("ops")
 		s.failOver()
 		s.notifier("ops", 2, everyTopic)
 		s.expect()
@@ -137,7 +174,7 @@ func TestEachTopicGetsItsEvents(t *testing.T) {
 }
 
 func TestATroubleIsToldOnceAndSoIsItsEnd(t *testing.T) {
-	s := newStage(t, trouble)
+	s := newStage(t, troubles)
 	s.waits("web", "Silent", "Silent")
 	s.expect("trouble web Silent")
 	s.pass(60)
@@ -157,7 +194,7 @@ func TestATroubleIsToldOnceAndSoIsItsEnd(t *testing.T) {
 }
 
 func TestAFlappingTroubleStaysOpen(t *testing.T) {
-	s := newStage(t, trouble)
+	s := newStage(t, troubles)
 	for range 100 {
 		s.waits("web", "CheckFailing")
 		s.pass(5)
@@ -171,8 +208,8 @@ func TestAFlappingTroubleStaysOpen(t *testing.T) {
 }
 
 func TestANotifierOfSomeFleetsHearsOnlyOfThemAndOfAFreeze(t *testing.T) {
-	s := newStage(t, trouble, "db")
-	state.Clusters.Put(s.d, &state.Cluster{ID: "c", Level: 2, Frozen: "it was restored"})
+	s := newStage(t, troubles, "db")
+	state.Clusters.Put(s.d, &state.Cluster{ID: "c", Level: 3, Frozen: "it was restored"})
 	s.waits("db", "Frozen")
 	s.waits("web", "Silent")
 	s.event(s.machine("web-1", "web"), "FailedStart")
@@ -182,7 +219,7 @@ func TestANotifierOfSomeFleetsHearsOnlyOfThemAndOfAFreeze(t *testing.T) {
 }
 
 func TestAHundredFailuresMakeAHandfulOfMessages(t *testing.T) {
-	s := newStage(t, trouble, "web", "f*")
+	s := newStage(t, troubles, "web", "f*")
 	for i := range 100 {
 		m := s.machine(fmt.Sprint("web-", i), "web")
 		s.event(m, "DrainWaived")
@@ -201,19 +238,19 @@ func TestAHundredFailuresMakeAHandfulOfMessages(t *testing.T) {
 }
 
 func TestAnEndNeverOvertakesItsTrouble(t *testing.T) {
-	s := newStage(t, trouble)
+	s := newStage(t, troubles)
 	for _, name := range []string{"a", "b", "c", "d"} {
 		s.waits(name, "Silent")
 	}
 	s.expect("trouble a Silent", "trouble b Silent", "trouble c Silent")
 	s.waits("d")
-	s.pass(3)
+	s.pass(6)
 	s.expect("trouble d Silent", "trouble.ended d Silent")
 }
 
 func TestAFullBacklogDropsTheOldestAndSaysSo(t *testing.T) {
 	s := newStage(t, everyTopic)
-	s.notifier("other", 1, trouble)
+	s.notifier("other", 1, troubles)
 	s.step()
 	s.event(fleet("f0"), "RolloutComplete")
 	s.step()
@@ -235,10 +272,11 @@ func TestAFullBacklogDropsTheOldestAndSaysSo(t *testing.T) {
 }
 
 func TestARepeatedFailureWritesNothingAndADeleteLeavesNothing(t *testing.T) {
-	s := newStage(t, trouble)
+	s := newStage(t, troubles)
 	s.waits("web", "Silent")
 	s.step()
 	Failed(s.d, s.w.Now, "ops", "it answered 429")
+	s.pass(5)
 	version := s.d.Version()
 	s.pass(5)
 	if Failed(s.d, s.w.Now, "ops", "it answered 429"); s.d.Version() != version {
@@ -261,7 +299,7 @@ func TestAMessageAboutAMachineNamesIt(t *testing.T) {
 
 func TestAnHourOfCalmClearsARecordOfFlapping(t *testing.T) {
 	for calm, ends := range map[int]bool{1800: false, 3700: true} {
-		s := newStage(t, trouble)
+		s := newStage(t, troubles)
 		for range 10 {
 			s.waits("web", "CheckFailing")
 			s.pass(1)
@@ -270,6 +308,7 @@ func TestAnHourOfCalmClearsARecordOfFlapping(t *testing.T) {
 		}
 		s.pass(calm)
 		s.waits("web", "CheckFailing")
+		s.pass(3)
 		s.receive("ops")
 		s.waits("web")
 		s.pass(5)
@@ -280,9 +319,10 @@ func TestAnHourOfCalmClearsARecordOfFlapping(t *testing.T) {
 }
 
 func TestASlotsTroubleIsItsFleets(t *testing.T) {
-	s := newStage(t, trouble)
+	s := newStage(t, troubles)
 	slot := &v1.Slot{TypeMeta: v1.TypeOf(v1.KindSlot), ObjectMeta: metav1.ObjectMeta{Name: "web-0", Labels: map[string]string{v1.LabelDeployment: "web"}}}
-	slot.Status.Waiting = []v1.Wait{{Reason: "VolumeMissing", Trouble: true}}
+	slot.Status.Waiting = []v1.Wait{{Reason: "VolumeMissing", Message: "it is so", Trouble: true}}
 	state.Slots.Put(s.d, slot)
+	s.pass(3)
 	s.expect("trouble web VolumeMissing")
 }

@@ -5,27 +5,11 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/notify/trouble"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// alarms are the Events that need an operator, and that no wait stands for. To
-// have a new one reach Trouble, list it here. It may involve any object, or the cluster.
-var alarms = []reason.Reason{
-	reason.RolledBack, reason.FailedStart, reason.UpgradeFailed, reason.NotificationsDropped,
-	reason.DrainWaived, reason.CutOff, reason.SecondAgent, reason.SecondEnrolment,
-	reason.StrayInstance, reason.PlacementGroupKept, reason.AgentAhead, reason.ServersTooOld, reason.Restored, reason.Recovered, reason.BackupFailed, reason.BackupOverdue, reason.BackupIncomplete,
-}
-
-// clusterAlarms count only if they involve the cluster, since a fleet has a wait for them.
-var clusterAlarms = []reason.Reason{reason.PlannerFailed}
-
-// allClear gives, for an Event that ends an alarm, the alarm's reason.
-var allClear = map[reason.Reason]reason.Reason{reason.BackupsResumed: reason.BackupFailed, reason.BackupCaughtUp: reason.BackupOverdue}
-
-var milestones = []reason.Reason{reason.RolloutStarted, reason.CanaryPaused, reason.AnalysisPassed, reason.RolloutComplete, reason.RolledBack}
-
-// stops are waits too, so a notifier that has Trouble hears of them there.
-var stops = []reason.Reason{reason.UpdateFailed, reason.MachineFailed, reason.CreatesStopped, reason.ProgressDeadlineExceeded, reason.AnalysisFailed}
+var milestones = []reason.Reason{reason.RolloutStarted, reason.CanaryPaused, reason.AnalysisPassed, reason.RolloutComplete}
 
 var resizes = []reason.Reason{reason.ScaledOut, reason.ScaledIn, reason.SpillOver, reason.SpillEnded, reason.FellBack}
 
@@ -36,18 +20,25 @@ func isFleet(ref v1.Ref) bool {
 	return resource.Owner
 }
 
-// classify returns the type and reason under which an Event is sent to a notifier with these topics, if it is.
-func classify(e *v1.Event, topics []v1.Topic) (v1.NotificationType, reason.Reason, bool) {
-	why, trouble := reason.Reason(e.Reason), slices.Contains(topics, v1.TopicTrouble)
-	switch {
-	case trouble && (slices.Contains(alarms, why) || slices.Contains(clusterAlarms, why) && !isFleet(e.InvolvedObject)):
-		return v1.NotifyTrouble, why, true
-	case trouble && allClear[why] != "":
-		return v1.NotifyTroubleEnded, allClear[why], true
-	case slices.Contains(milestones, why) || !trouble && slices.Contains(stops, why):
-		return v1.NotifyRollout, why, slices.Contains(topics, v1.TopicRollouts) && isFleet(e.InvolvedObject)
+// fleetIn is empty unless ref names a fleet.
+func fleetIn(ref v1.Ref) v1.Ref {
+	if isFleet(ref) {
+		return ref
 	}
-	return v1.NotifyScaling, why, slices.Contains(topics, v1.TopicScaling) && slices.Contains(resizes, why) &&
+	return v1.Ref{}
+}
+
+// classify returns the type under which an Event is sent to a notifier with these topics, if it is.
+func classify(e *v1.Event, topics []v1.Topic) (v1.NotificationType, bool) {
+	why, rule := reason.Reason(e.Reason), trouble.RuleOf(e.Reason)
+	troubles := slices.Contains(topics, v1.TopicTrouble)
+	switch {
+	case troubles && (rule.Pace == trouble.Once || rule.Pace == trouble.Decided):
+		return v1.NotifyTrouble, true
+	case slices.Contains(milestones, why) || rule.Stops && !troubles:
+		return v1.NotifyRollout, slices.Contains(topics, v1.TopicRollouts) && isFleet(e.InvolvedObject)
+	}
+	return v1.NotifyScaling, slices.Contains(topics, v1.TopicScaling) && slices.Contains(resizes, why) &&
 		(e.Type == v1.EventWarning || isFleet(e.InvolvedObject)) // SpillOver is also why a machine is removed.
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -166,21 +167,22 @@ func TestWhenABackupIsDue(t *testing.T) {
 	}
 }
 
-func TestEachTroubleIsToldOnceAndSoIsItsEnd(t *testing.T) {
+func TestBackupsAreTroubleWhileTheyFailOrAreOverdue(t *testing.T) {
 	b, told := &state.Backup{Status: v1.BackupStatus{Every: v1.Duration(time.Hour), Since: metav1.NewTime(start)}}, ""
 	for hour, err := range []error{nil, io.EOF, io.ErrClosedPipe, io.EOF, io.EOF, nil, nil} {
-		now, was := start.Add(time.Duration(hour)*time.Hour), b.Status
+		now := start.Add(time.Duration(hour) * time.Hour)
 		if err == nil {
 			Outcome{saved: &v1.Backup{At: metav1.NewTime(now)}}.Enter(b)
 		} else {
 			Outcome{err: err}.Enter(b)
 		}
-		b.Status = b.At(now)
-		for _, e := range news(was, b.Status) {
-			told += fmt.Sprint(hour, e.Reason, " ")
+		var waits reason.Waits
+		waits.Backups(b.At(now))
+		for _, w := range waits {
+			told += fmt.Sprint(hour, w.Reason, " ")
 		}
 	}
-	if want := "1BackupFailed 3BackupOverdue 5BackupsResumed 5BackupCaughtUp "; told != want {
+	if want := "1BackupFailed 2BackupFailed 3BackupFailed 3BackupOverdue 4BackupFailed 4BackupOverdue "; told != want {
 		t.Errorf("told %q, want %q", told, want)
 	}
 }

@@ -29,12 +29,12 @@ func Revise(old *state.Backup, settings v1.BackupStatus, now time.Time, edit fun
 	return b
 }
 
-// Store writes a revised record, with an Event for each trouble that has begun or ended.
+// Store writes a revised record. Each further bundle that is lost gets an Event, since its trouble may already stand.
 func Store(d *state.Draft, old, b *state.Backup, now time.Time) {
 	state.Backups.Put(d, b)
-	for _, e := range news(cmp.Or(old, &state.Backup{}).Status, b.Status) {
-		e.InvolvedObject = state.ClusterOf(d).Ref()
-		d.Emit(now, e)
+	known, lacks := lacksOf(cmp.Or(old, &state.Backup{}).Status), lacksOf(b.Status)
+	if slices.ContainsFunc(lacks, func(bundle string) bool { return !slices.Contains(known, bundle) }) {
+		reason.WarnCluster(d, now, reason.BackupIncomplete, "%s", reason.BackupLacks(lacks))
 	}
 }
 
@@ -56,27 +56,6 @@ func DueAt(b *state.Backup, rotation *state.Rotation, now time.Time) time.Time {
 // sooner, since each try would add one more file that cannot be deleted.
 func lastTrySaved(b *state.Backup) bool {
 	return b.Status.Last != nil && b.Status.Last.At.Unix() == b.TriedAt.Unix()
-}
-
-// news returns the Events for a change of status: one as each trouble begins, and one as it ends.
-func news(was, is v1.BackupStatus) (events []v1.Event) {
-	add := func(kind string, why reason.Reason, message string) {
-		events = append(events, v1.Event{Type: kind, Reason: string(why), Message: message})
-	}
-	if is.Failure != "" && was.Failure == "" {
-		add(v1.EventWarning, reason.BackupFailed, reason.BackupFailure(is))
-	} else if is.Failure == "" && was.Failure != "" {
-		add(v1.EventNormal, reason.BackupsResumed, "backups to "+is.Target+" work again")
-	}
-	if lacks := lacksOf(is); slices.ContainsFunc(lacks, func(bundle string) bool { return !slices.Contains(lacksOf(was), bundle) }) {
-		add(v1.EventWarning, reason.BackupIncomplete, reason.BackupLacks(lacks))
-	}
-	if is.Overdue && !was.Overdue {
-		add(v1.EventWarning, reason.BackupOverdue, reason.NoRecentBackup(is))
-	} else if !is.Overdue && was.Overdue {
-		add(v1.EventNormal, reason.BackupCaughtUp, "backups to "+is.Target+" are on time again")
-	}
-	return events
 }
 
 func lacksOf(b v1.BackupStatus) []string {

@@ -30,13 +30,15 @@ func (t Table[T]) lastNumber(r Reader) int {
 	return 0
 }
 
-// Emit adds an Event and drops the one that is MaxEvents older.
+// Emit adds an Event and drops the one that is MaxEvents older. Its fleet need only be given if its object is long gone.
 func (d *Draft) Emit(now time.Time, e v1.Event) {
 	number := LastEvent(d) + 1
 	e.TypeMeta = v1.TypeOf(v1.KindEvent)
 	e.ObjectMeta = metav1.ObjectMeta{Name: EventName(number), CreationTimestamp: metav1.NewTime(now)}
 	e.Message = text.Line(e.Message, maxMessage)
-	e.Fleet = d.fleetOfEvent(e.InvolvedObject)
+	if e.Fleet.Name == "" || !Ownable(e.InvolvedObject.Kind) {
+		e.Fleet = d.fleetOfEvent(e.InvolvedObject)
+	}
 	Events.Put(d, Fit(d, &e))
 	// Until the audit trail has its table, its entries are kept among the Events.
 	if old := Events.Get(d, EventName(number-MaxEvents)); old != nil && (old.User == "" || hasAuditTable(d)) {

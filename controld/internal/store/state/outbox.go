@@ -26,9 +26,10 @@ type Outbox struct {
 	Bursts []Burst   `json:"bursts,omitempty"`
 }
 
-// Trouble is one reason for which a fleet needs an operator. The cluster's own has no fleet.
+// Trouble is one reason for which an operator is needed.
 type Trouble struct {
-	Fleet  v1.Ref `json:"fleet,omitzero"`
+	// About is a fleet, or something that belongs to none. It is empty for the cluster itself.
+	About  v1.Ref `json:"fleet,omitzero"`
 	Reason string `json:"reason"`
 }
 

@@ -51,8 +51,11 @@ func (*Cluster) GetName() string { return singleton }
 // Tag is the Linode tag on each of the cluster's instances.
 func (c *Cluster) Tag() string { return "skein-" + c.ID }
 
+// KindCluster is the kind of a Cluster's Ref.
+const KindCluster = "Cluster"
+
 // Ref is what Events about the cluster itself involve.
-func (c *Cluster) Ref() v1.Ref { return v1.Ref{Kind: "Cluster", Name: c.ID} }
+func (c *Cluster) Ref() v1.Ref { return v1.Ref{Kind: KindCluster, Name: c.ID} }
 
 // NextEpoch is later than any that the cluster has had, even one that began
 // after this record was stored, which only the clock can know.

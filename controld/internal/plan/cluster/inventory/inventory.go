@@ -70,6 +70,9 @@ func (inv *inventory) answered(d *state.Draft, w *plan.World, a plan.Answer) (ne
 		// A partial listing says nothing about what it left out.
 		inv.last = w.Failed(inv.last, a.Err)
 		inv.due = inv.last.RetryAt
+		if inv.last.Count == 1 && a.Is(cloud.Outage) { // Linode fails the odd call, which is no news for any fleet.
+			return inv.end(d, w, next, w.LinodeErr)
+		}
 		return inv.end(d, w, next, a.Err)
 	}
 	if a.Account != cluster.Account {
@@ -166,12 +169,13 @@ func (inv *inventory) note(d *state.Draft, w *plan.World, next *plan.Next, insta
 	}
 }
 
-// noteStray tells of a stray once in each term. Its record keeps a later start from taking it for a sign of an old disk.
+// noteStray tells of a stray once. Its record keeps a new leader from repeating that, and a later start from taking it for a sign of an old disk.
 func (inv *inventory) noteStray(d *state.Draft, w *plan.World, instance *cloud.Instance) {
 	key := state.StrayKey(instance.ID)
-	if s := state.Strays.Get(d, key.Name); s == nil || w.Now.Sub(s.At) > strayRefresh {
-		state.Strays.Put(d, &state.Stray{Key: key, At: w.Now})
+	if s := state.Strays.Get(d, key.Name); s != nil && w.Now.Sub(s.At) <= strayRefresh {
+		return
 	}
+	state.Strays.Put(d, &state.Stray{Key: key, At: w.Now})
 	if !inv.strays[instance.ID] {
 		inv.strays[instance.ID] = true
 		reason.WarnCluster(d, w.Now, reason.StrayInstance, "instance %d (%s) has the cluster's tag but belongs to no machine; Skein leaves it alone, and Linode bills it; see `skein cluster strays`", instance.ID, instance.Label)

@@ -52,14 +52,7 @@ func BrakeOf(r *roster.Roster) (b Brake) {
 	} else if suspect && r.Silent-cutOff > silentAllowed {
 		b.Why = fmt.Sprintf("%d of the cluster's %d agents are silent, and maxUnhealthy (%s) allows %d", r.Silent, r.Enrolled, limit, silentAllowed)
 	}
-	switch was := lifecycle.ReplacementStopped(r.Owner); {
-	case b.Why == "" && was:
-		b.Note(r.Owner, reason.ReplacementResumed, "enough machines have recovered, so unhealthy ones are replaced again; every replaceAfter timer starts over")
-	case b.Why == "":
-		b.MayReplace = true
-	case !was:
-		b.Warn(r.Owner, reason.ReplacementStopped, "%s", b.Why)
-	}
+	b.MayReplace = b.Why == "" && !lifecycle.ReplacementStopped(r.Owner)
 	if b.Why != "" {
 		b.Trouble(reason.ReplacementStopped, b.Why, "enough of them recover, you raise health.maxUnhealthy, or you delete the dead ones with --force")
 	}
