@@ -57,10 +57,11 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 			*f.MonthlyCost += cost.Monthly - cost.Slots // Each slot adds its own, since some have no fleet.
 		}
 	}
+	below := troubleBelow(objects)
 	for _, o := range objects {
 		switch o := o.(type) {
 		case v1.Owner:
-			f.addOwner(o, prices[v1.RefOf(o)])
+			f.addOwner(o, prices[v1.RefOf(o)], below)
 		case *v1.Machine:
 			f.addMachine(o)
 		case *v1.Slot:
@@ -90,7 +91,7 @@ func urgency(state string) int {
 	return 2
 }
 
-func (f *Fleet) addOwner(o v1.Owner, cost *float64) {
+func (f *Fleet) addOwner(o v1.Owner, cost *float64, below map[ownersCause]bool) {
 	s := o.OwnerStatus()
 	summary := OwnerSummary{
 		Ref: v1.RefOf(o), State: table.OwnerState(o), Desired: Desired(o), Ready: s.ReadyReplicas,
@@ -99,7 +100,7 @@ func (f *Fleet) addOwner(o v1.Owner, cost *float64) {
 	for _, w := range s.Waiting {
 		if !w.Trouble {
 			summary.Waiting = append(summary.Waiting, w)
-		} else if w.Of == (v1.Ref{}) { // A machine or a slot tells of its own.
+		} else if w.Of == (v1.Ref{}) && !below[ownersCause{summary.Ref, causeOf(w)}] { // A machine or a slot tells of its own.
 			f.troubles.add(o, w)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -68,4 +69,24 @@ func tally(entries []Trouble) string {
 		counts[t.Reason] += len(t.Objects)
 	}
 	return strings.Join(each.Map(reasons, func(why string) string { return fmt.Sprintf("%d more with %s", counts[why], why) }), ", ")
+}
+
+type ownersCause struct {
+	owner v1.Ref
+	cause
+}
+
+// troubleBelow finds the trouble that each owner's machines have, since until the servers are upgraded no wait says whose it is.
+func troubleBelow(objects []v1.Object) map[ownersCause]bool {
+	below, owners := map[ownersCause]bool{}, kinds.Where(func(k kinds.Kind) bool { return k.Owner })
+	for _, o := range objects {
+		if m, ok := o.(*v1.Machine); ok {
+			for _, w := range troubles(m.Status.Waiting) {
+				for _, kind := range owners {
+					below[ownersCause{v1.Ref{Kind: kind, Name: m.Labels[kinds.Of(kind).Label]}, causeOf(w)}] = true
+				}
+			}
+		}
+	}
+	return below
 }
