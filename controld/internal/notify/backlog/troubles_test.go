@@ -124,6 +124,7 @@ func TestTroubleIsToldOnceWhileTheServersAreBeingUpgraded(t *testing.T) {
 	s.failOver()
 	s.pass(60)
 	s.expect("trouble.ended web NoCapacity")
+	s.expectEvents()
 	if dropped := s.d.Dropped(); slices.Contains(dropped, "episode") {
 		t.Errorf("it tried to store %q", dropped)
 	}

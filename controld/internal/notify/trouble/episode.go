@@ -77,7 +77,8 @@ func (e *episode) goOn(d *state.Draft, w *plan.World, next *plan.Next) {
 	e.Since, e.goneAt, e.inherited, e.hidden = cmp.Or(e.Since, e.seenAt), time.Time{}, false, false
 	rule := RuleOf(e.Reason)
 	e.Told = e.Told || rule.Pace >= Prompt || next.Passed(w.Now, e.seenAt.Add(w.Silence()-e.lasted))
-	if e.recorded {
+	// Below the level of Wait.Of, a fleet's wait may only repeat a machine's, which has its own Events.
+	if e.recorded || !storable(d) && e.ofFleet() {
 		return
 	}
 	if e.recorded = e.said || e.Told || rule.Pace == Noted; e.recorded && !e.said {
@@ -103,6 +104,8 @@ func (e *episode) subside(d *state.Draft, w *plan.World, next *plan.Next) bool {
 	}
 	if e.recorded {
 		e.end(d, w.Now)
+	} else {
+		e.words = ""
 	}
 	e.Since, e.Told, e.said, e.recorded, e.inherited, e.lasted = time.Time{}, false, false, false, false, 0
 	return e.breaks == 0 || next.Passed(w.Now, e.goneAt.Add(forgetAfter))
@@ -172,6 +175,8 @@ func (e *episode) describe() (f Finding) {
 	}
 	return f
 }
+
+func (e *episode) ofFleet() bool { return e.Object == e.Fleet && e.Fleet.Name != "" }
 
 // news is its words for a notifier, whose message names only the fleet.
 func (e *episode) news() string {

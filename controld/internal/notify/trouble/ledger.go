@@ -164,10 +164,13 @@ func (l *Ledger) Standing() []state.Trouble {
 func (l *Ledger) Stands(t state.Trouble) bool { return l.told[t] != nil }
 
 // Words describes a standing trouble by its oldest episode, with how many more
-// there are. They are empty if this leader has yet to see it for itself.
+// machines or slots have it. They are empty if this leader has yet to see it for itself.
 func (l *Ledger) Words(t state.Trouble) (message, until string, more int) {
 	var oldest *episode
 	for _, e := range l.told[t] {
+		if !e.ofFleet() {
+			more++
+		}
 		if e.words != "" && (oldest == nil || cmp.Or(e.Since.Compare(oldest.Since), cmp.Compare(e.Name, oldest.Name)) < 0) {
 			oldest = e
 		}
@@ -175,8 +178,10 @@ func (l *Ledger) Words(t state.Trouble) (message, until string, more int) {
 	if oldest == nil {
 		return "", "", 0
 	}
-	oldest.describe()
-	return oldest.news(), oldest.until, len(l.told[t]) - 1
+	if oldest.describe(); oldest.ofFleet() {
+		return oldest.news(), oldest.until, 0
+	}
+	return oldest.news(), oldest.until, more - 1
 }
 
 // TakeEnded returns the last words of each trouble that has ended since the last call.
