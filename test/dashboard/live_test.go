@@ -56,6 +56,9 @@ func TestHostDashboardKeepsWhatTheReaderIsUsing(t *testing.T) {
 
 	b.visit("/machine/"+name, "fails", "out of order", "passes")
 	b.look("checks")
+	c.WriteFile("words", "")
+	b.reads("CheckFailing ended")
+	b.holds(`!document.getElementById("waits").innerText && /Warning: CheckFailing.*out of order/s.test(document.getElementById("timeline").innerText)`)
 }
 
 func TestHostDashboardFollowsALog(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/each"
@@ -72,9 +74,14 @@ type machineData struct {
 
 func describeMachine(r *request, m *v1.Machine) machineData {
 	s := r.state
-	return machineData{
+	data := machineData{
 		Machine: m, Fleet: s.FleetOf(v1.RefOf(m)), Actions: offers(s, m), Logs: may(s.User, v1.RolePlanner), Timeline: machineTimeline(s, m),
 		Trouble: view.Summarize(s.Cluster, []v1.Object{m}, nil, false).Trouble,
 		Waiting: each.Where(m.Status.Waiting, func(w v1.Wait) bool { return !w.Trouble }),
 	}
+	// The summary leaves a failure out once the machine waits for something else.
+	if f := m.Status.Failure; f != nil && !slices.ContainsFunc(data.Trouble, func(t view.Trouble) bool { return t.Reason == f.Reason }) {
+		data.Trouble = append(data.Trouble, view.Trouble{Wait: v1.Wait{Reason: f.Reason, Message: f.Message, Since: metav1.Time(f.At), Trouble: true}})
+	}
+	return data
 }

@@ -58,10 +58,16 @@ func New(c *client.Client, mirror *live.Mirror, port int, signedIn func(next str
 		mux.Handle(pattern, d.page(build))
 	}
 	mux.Handle("POST /{kind}/{name}/do/{do}", d.page(d.perform))
-	mux.Handle("GET /assets/{file}", http.FileServerFS(files))
-	mux.Handle("GET /assets/idiomorph/{file}", http.FileServerFS(files))
+	mux.HandleFunc("GET /assets/{file}", serveAsset)
+	mux.HandleFunc("GET /assets/idiomorph/{file}", serveAsset)
 	d.Handler = d.signIn.guard(mux)
 	return d
+}
+
+// serveAsset lets the browser keep a file, since each run has its own addresses.
+func serveAsset(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "private, max-age=86400")
+	http.FileServerFS(files).ServeHTTP(w, r)
 }
 
 // Link returns the address that lets one browser in.
