@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/notify/trouble"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -171,15 +170,8 @@ func (w *world) checkRecorded(o v1.Object) {
 func (w *world) checkEveryTroubleEnds() {
 	var left []string
 	for range 25 {
-		due, heard := maps.Clone(w.history.due), maps.Clone(w.history.heard)
-		for _, o := range state.Fleets(w.view()) {
-			if lifecycle.IsTrue(o.OwnerStatus().Conditions, v1.ConditionRolledBack) { // A fleet can settle with this.
-				delete(due, topic(v1.RefOf(o), v1.ConditionRolledBack))
-				delete(heard, state.Trouble{About: v1.Ref{Name: o.GetName()}, Reason: v1.ConditionRolledBack})
-			}
-		}
-		left = slices.Collect(maps.Keys(due))
-		for t, open := range heard {
+		left = slices.Collect(maps.Keys(w.history.due))
+		for t, open := range w.history.heard {
 			if open && trouble.RuleOf(t.Reason).Pace != trouble.Once && !w.forgotten[t.About.Name+" "+t.Reason] {
 				left = append(left, "the message about "+cmp.Or(t.About.Name, "the cluster")+" "+t.Reason)
 			}
