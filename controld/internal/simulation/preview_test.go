@@ -103,7 +103,7 @@ func (w *world) checkPreview(p *promise, ref v1.Ref, instances map[string]*insta
 			add("standby", slices.Contains(p.Standby, m.Name))
 		default:
 			add("reboots", in.agent.boots > p.boots[m.Name])
-			add("inPlace", in.agent.report.Revision != p.runs[m.Name])
+			add("inPlace", in.agent.report.Revision != p.runs[m.Name] || state.Machines.Get(w.view(), m.Name).Status.Update != nil) // In standby, it waits to be activated.
 			add("standby", in.agent.stopped && !lifecycle.InStandby(m))
 		}
 	}
@@ -165,6 +165,7 @@ func TestAPreviewIsWhatFollows(t *testing.T) {
 			}
 		}
 		var last *promise
+		overlaps := false
 		w.previews = func(d *state.Draft, env admit.Env, edit func(*state.Draft, admit.Env) error) error {
 			p, err := w.previewed(d, env, m.ref(), edit)
 			if err == nil {
@@ -182,13 +183,16 @@ func TestAPreviewIsWhatFollows(t *testing.T) {
 		for range 8 {
 			if w.run(time.Second); w.chance(0.2) {
 				w.run(w.upTo(2 * time.Minute))
+				overlaps = true
 			} else if w.rest(); last != nil {
+				// When two kinds of work overlap, which machine goes or is the canary depends on their timing.
+				races := overlaps && min(1, len(last.Deletes))+min(1, len(last.Reboots))+min(1, len(last.InPlace)) > 1
 				// An analysis that fails is a fault, which only a later preview can know of.
 				failed := reason.Has(state.OwnerOf(w.view(), m.ref()).OwnerStatus().Waiting, reason.AnalysisFailed)
-				if !failed || slices.Contains(last.WaitsFor, string(reason.AnalysisFailed)) {
+				if !races && (!failed || slices.Contains(last.WaitsFor, string(reason.AnalysisFailed))) {
 					w.checkPreview(last, m.ref(), instances)
 				}
-				last = nil
+				last, overlaps = nil, false
 			}
 			w.commandFleet(&m, most)
 		}

@@ -53,7 +53,10 @@ func (w Write) warnings(o *Outlook, was, is v1.Owner) (notes []string) {
 	}
 	spec := was.RolloutSpec()
 	onTrial := spec != nil && spec.Strategy.Canary > 0 && spec.Strategy.Canary < *spec.Replicas && !had.CanaryPassed && !before.Current().Completed && revision.LastGood(before) != nil
-	if now := is.RolloutSpec(); onTrial && !approves && end.Current().Completed && end.Current().Number == h.Current().Number && (now.Strategy.Canary == 0 || now.Strategy.Canary >= *now.Replicas) {
+	// An analysis that has yet to end would approve it, unless the write leaves no canary to analyse.
+	waited := reason.Has(o.anyway.Waits, reason.CanaryPaused) || reason.Has(o.anyway.Waits, reason.AnalysisFailed)
+	bypassed := onTrial && (waited || is.RolloutSpec().Strategy.Canary == 0 || is.RolloutSpec().Strategy.Canary >= *is.RolloutSpec().Replicas)
+	if bypassed && !approves && end.Current().Completed && end.Current().Number == h.Current().Number {
 		notes = append(notes, fmt.Sprintf("this completes revision %d, though nobody has approved its canary; every later machine then gets that revision, and a rollback would return to it", h.Current().Number))
 	}
 	return notes

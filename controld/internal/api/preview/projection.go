@@ -7,6 +7,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/health"
@@ -93,11 +94,10 @@ func (p *projection) run(d *state.Draft, others int) {
 	// The limit is far above any real course. It keeps a planner's bug from hanging the server.
 	for pass, version, limit := 0, uint64(0), 100+8*(len(machines)+ceiling); version != d.Version() && owner != nil && pass < limit; pass++ {
 		hurried := pass >= carefulPasses
-		if version, w.Machines = d.Version(), others+len(machines); hurried {
+		if version = d.Version(); hurried {
 			w.MaxMachines = math.MaxInt
 		}
-		p.waits = fleet.Assume(d, w, owner, hurried)
-		machines = state.Machines.InFleet(d, p.ref)
+		machines = p.decide(d, w, machines, others, hurried)
 		p.peak = max(p.peak, min(ceiling, len(machines)))
 		p.short = p.short || !hurried && each.Count(machines, inService) < needed
 		if !frozen {
@@ -105,6 +105,24 @@ func (p *projection) run(d *state.Draft, others int) {
 		}
 		owner = state.OwnerOf(d, p.ref)
 	}
+}
+
+// decide runs the planner, and returns the fleet's machines. The leader looks again at once when it has
+// made a machine, before Linode has answered, and may then withdraw it.
+func (p *projection) decide(d *state.Draft, w *plan.World, machines []*v1.Machine, others int, hurried bool) []*v1.Machine {
+	for range 2 {
+		w.Machines = others + len(machines)
+		p.waits = slices.DeleteFunc(fleet.Assume(d, w, state.OwnerOf(d, p.ref), hurried), endsByItself)
+		machines = state.Machines.InFleet(d, p.ref)
+		if hurried || !slices.ContainsFunc(machines, func(m *v1.Machine) bool { return m.Status.Instance.ID == 0 }) {
+			break
+		}
+	}
+	return machines
+}
+
+func endsByItself(w v1.Wait) bool {
+	return reason.MinReadySeconds.Is(w.Reason) || reason.Soaking.Is(w.Reason)
 }
 
 // finish does what each machine waits for, and returns those that are left.

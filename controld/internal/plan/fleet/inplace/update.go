@@ -161,7 +161,7 @@ func lost(m *roster.Member) bool { return rank(m) == unsettled && !m.Ready() }
 
 // canary machines run the current revision, and can show whether it works.
 func canary(m *roster.Member) bool {
-	tried := m.Ready() || m.Updating() || !m.Started() || m.Status.ReadyRevision == orders.Revision(m.Machine)
+	tried := m.Ready() || m.Updating() || m.InUpkeep() || !m.Started() || m.Status.ReadyRevision == orders.Revision(m.Machine)
 	return m.HasTemplate() && !m.Spec.Standby && tried
 }
 

@@ -90,7 +90,7 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 		c.Status.HeldSurge = new(min(surge, int32(r.Budget.Surge)))
 	}
 	c.Status.Domain = domain(r, c.Status.Domain)
-	if c.Stopped == nil && !c.Doubt && !c.Soaking && reachedAll(r, braked) {
+	if c.Stopped == nil && !c.Doubt && !c.Soaking && c.Canary == 0 && reachedAll(r, braked) {
 		c.Complete = r.ChangeWorks()
 		c.Converged = c.Complete || r.Members.Any(func(m *roster.Member) bool { return m.HasChange() && m.Available && m.Status.Update == nil })
 	}
@@ -109,7 +109,7 @@ func reachedAll(r *roster.Roster, braked bool) bool {
 		switch {
 		case !m.Counted():
 			return m.Status.Removal != nil && reason.Rollout.Is(m.Status.Removal.Reason) && !stuck(m)
-		case m.RolloutReplaces || m.Updating():
+		case m.RolloutReplaces || m.Updating() || m.AwaitsRollout() && m.Returning():
 			return true
 		case m.NeedsUpdate && m.Silent():
 			return braked && !r.NeedsOperator(m) // So many are silent that they may all return.

@@ -8,7 +8,7 @@ func (m *Member) LacksChange() bool { return m.Counted() && (m.NeedsNewInstance 
 
 // AwaitsRollout machines lack the change, and the rollout can give it to them.
 func (m *Member) AwaitsRollout() bool {
-	return m.Counted() && (m.RolloutReplaces || m.NeedsUpdate && !m.Spec.Standby && !m.TooOld && !m.Silent())
+	return m.Counted() && (m.RolloutReplaces || m.NeedsUpdate && !m.Spec.Standby && !m.TooOld && (!m.Silent() || m.Returning()))
 }
 
 // HasTemplate machines are ordered to run the current template, whatever values their Secrets have.

@@ -84,6 +84,11 @@ func (m *Member) InOldBalancer() bool { return m.facts().inOldBalancer }
 // InUpkeep machines are in their turn for a chore, such as a reboot.
 func (m *Member) InUpkeep() bool { return m.facts().inUpkeep }
 
+// Returning machines served until their turn of upkeep, and are expected back from it.
+func (m *Member) Returning() bool {
+	return m.InUpkeep() && !m.Status.Upkeep.Turn.CatchUp && !reason.Has(m.Status.Waiting, reason.RebootOverdue)
+}
+
 // Updating machines are in their turn for a change in place, and would otherwise serve.
 func (m *Member) Updating() bool {
 	abandoned := m.dueForReplacement() || m.NeedsUpdate && m.Silent()
