@@ -81,12 +81,13 @@ func TestAClassRollsItsUsersAndUndoRestoresIt(t *testing.T) {
 	c.ledger(9, 6)
 }
 
-func TestHistoryKeepsTenRevisionsAndNoEmptySet(t *testing.T) {
+func TestHistoryKeepsEveryEntryTenTemplatesAndNoEmptySet(t *testing.T) {
 	c := start(t, harness.Options{})
 	for i := range 12 {
 		c.apply(owner{Value: fmt.Sprintf(`userData: "#!/bin/sh\necho %d"`, i)})
 	}
-	c.Must(equal("revisions", strings.Count(c.skein("rollout history deployment/web -o json"), `"revision"`), 10))
+	c.Must(equal("revisions", strings.Count(c.skein("rollout history deployment/web -o json"), `"revision"`), 12))
+	c.refused("rollout undo deployment/web --to-revision 2", "only its last 10 templates")
 	sets, err := client.For[*v1.MachineSet](c.Client).List(c.Context(), client.Selector{})
 	c.Must(err)
 	c.Must(equal("sets", len(sets.Items), 1))

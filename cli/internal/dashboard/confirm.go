@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -15,12 +16,16 @@ import (
 
 	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/view"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
 // clusterPath stands where an object's KIND/NAME would.
 const clusterPath = "/cluster/servers"
+
+// unpreviewed stands for an effect while the servers are being upgraded, and can give none.
+const unpreviewed = "none"
 
 // offer is a button.
 type offer struct {
@@ -54,6 +59,9 @@ type confirmData struct {
 	// Once tells this confirmation from every other.
 	Once string
 }
+
+// Previewed reports whether there is an effect to show.
+func (c confirmData) Previewed() bool { return c.Effect.ID != unpreviewed }
 
 // prepare reads an action and its order from a request.
 func (d *Dashboard) prepare(r *request) (a action, o order, data confirmData, err error) {
@@ -100,7 +108,9 @@ func (d *Dashboard) confirm(r *request) (page, error) {
 		_, err := a.send(ctx, o)
 		return err
 	})
-	if err != nil {
+	if _, old := errors.AsType[*client.TooOldError](err); old {
+		data.Effect = v1.Effect{ID: unpreviewed}
+	} else if err != nil {
 		data.Effect, data.Refusal = v1.Effect{}, err.Error()
 	}
 	p := page{Title: data.Label + " " + data.Subject, template: "confirm", Data: data}
@@ -123,7 +133,10 @@ func (d *Dashboard) perform(r *request) (page, error) {
 		// A second click makes the browser drop the first request.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), callTimeout)
 		defer cancel()
-		return d.send(client.IfEffect(ctx, effect), r)
+		if effect != unpreviewed || r.state.Cluster.Level >= level.Third {
+			ctx = client.IfEffect(ctx, effect)
+		}
+		return d.send(ctx, r)
 	})
 	if apierrors.ReasonForError(err) == v1.EffectChanged {
 		return d.confirm(r)
