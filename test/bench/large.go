@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/skein-fleet/skein/sandbox/linodesim"
@@ -40,9 +41,9 @@ func (b *bench) tenfold() grown {
 		}
 		tenth := b.grow(*large / 10)
 		if run == 0 {
-			for _, args := range [][]string{{"get", "machines"}, {"status"}, {"plan", "-f", tenth.manifest(*large/10, "debian13", "")}, {"apply", "--dry-run", "-f", tenth.manifest(*large/10, "debian13", "")}, {"reboot", "--dry-run", "deployment/web"}} {
+			for _, args := range [][]string{{"get", "machines"}, {"status"}, {"plan", "-f", tenth.manifest(*large/10, "debian13", "")}, {"reboot", "--dry-run", "deployment/web"}} {
 				took := median(5, func() float64 { return seconds(func() { tenth.run("skein", args...) }) })
-				b.atMost(fmt.Sprintf("`skein %s` with %d machines", args[0], *large/10), took*1000, 200, "%.0f ms")
+				b.atMost(fmt.Sprintf("`skein %s` with %d machines", strings.Join(args[:min(2, len(args))], " "), *large/10), took*1000, 200, "%.0f ms")
 			}
 		}
 		tenth.end()

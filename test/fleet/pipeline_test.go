@@ -73,7 +73,10 @@ func TestAPipelineShipsAGoodVersionAndTakesBackABadOne(t *testing.T) {
 	t.Logf("word arrived %s after the verdict", word.at.Sub(word.Timestamp))
 	c.skein("wait deployment/web --for condition=Ready --timeout 1m")
 	c.Must(c.runs("1.10")())
-	c.skein("rollout history deployment/web", "by admin, failed", "message: ship 1.11", "message: ship 1.9")
+	c.skein("rollout history deployment/web", "by admin, failed", "message: ship 1.11", "message: ship 1.9", "by skein", "return to revision 2")
+	c.refused("rollout status deployment/web", "rolled back")
+	c.expect(ship("1.10", "--wait"), 0, "web is ready")
+	c.skein("rollout status deployment/web")
 	c.ledger(2, 0)
 }
 

@@ -67,6 +67,10 @@ func TestASlotKeepsWhatItOwnsUntilItIsDeleted(t *testing.T) {
 			c.expect(c.Skein("plan", "-f", "db.yaml"), 0, "new slots", "db-0, db-1", "$21.92")
 			c.settle(db)
 			first, second := c.holdings("db-0"), c.holdings("db-1")
+			c.eventually(func() error {
+				return equal("the fleet's cost, and the total", strings.Count(c.Skein("status").Stdout, "$21.92"), 2)
+			})
+			c.skein("delete --dry-run "+db.ref(), "$21.92 → $11.92", "keep their data")
 			old := []*v1.Machine{c.holder("db-1"), c.holder("db-0")}
 			c.refused("delete slot/db-0", "occupied by "+ref(old[1]))
 			c.shows("get slots", "data:10GB", "$5.96", old[0].Name)

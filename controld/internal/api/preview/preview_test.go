@@ -38,7 +38,7 @@ func bundle(digit string) string {
 	return "kind: ConfigBundle, metadata: {name: site}, spec: {engine: exec, digest: 'sha256:" + strings.Repeat(digit, 64) + "'}"
 }
 
-func apply(t *testing.T, d *state.Draft, env admit.Env, manifests ...string) admit.Outcome {
+func apply(t testing.TB, d *state.Draft, env admit.Env, manifests ...string) admit.Outcome {
 	var objects []v1.Object
 	for _, manifest := range manifests {
 		data, err := yaml.YAMLToJSON([]byte("{apiVersion: skein.dev/v1, " + manifest + "}"))

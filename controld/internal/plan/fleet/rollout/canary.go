@@ -29,7 +29,10 @@ func (c *Course) holdCanary(r *roster.Roster) {
 		return
 	}
 	c.Canary = size
-	was, canary := reason.CanaryPaused.Is(lifecycle.Condition(r.Status.Conditions, v1.ConditionPaused).Reason), r.Members.Filter((*roster.Member).AvailableAndCurrent)
+	was := reason.CanaryPaused.Is(lifecycle.Condition(r.Status.Conditions, v1.ConditionPaused).Reason)
+	canary := r.Members.Filter(func(m *roster.Member) bool { // A reboot ends an analysis, but not the wait for an operator.
+		return m.AvailableAndCurrent() || was && r.Strategy.Analysis == nil && m.UpToDate() && m.Returning()
+	})
 	if failedAnalysis(c.Status) || len(canary) < size || !was && r.Members.Count((*roster.Member).Counted) > r.Replicas {
 		return
 	}
