@@ -161,10 +161,10 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 // undoTarget returns the entry with a number, or for zero the newest earlier one that completed. It has its template.
 func undoTarget(r state.Reader, ref v1.Ref, h *state.History, number int64) (state.Revision, error) {
 	entries := revision.Entries(r, h)
-	refusal := func(what string) (state.Revision, error) {
+	refusal := func(what string) error {
 		usable := each.Where(entries, func(e state.Revision) bool { return revision.WithHash(h, e.Hash) != nil })
 		known := each.Map(usable[max(0, len(usable)-20):], func(e state.Revision) int64 { return e.Number })
-		return state.Revision{}, refuse.Conflict("toRevision: %s has %s; its history holds %v (see `skein rollout history %[1]s`)", ref, what, known)
+		return refuse.Conflict("toRevision: %s has %s; its history holds %v (see `skein rollout history %[1]s`)", ref, what, known)
 	}
 	if number == 0 {
 		for _, rev := range slices.Backward(h.Revisions[:len(h.Revisions)-1]) {
@@ -173,16 +173,16 @@ func undoTarget(r state.Reader, ref v1.Ref, h *state.History, number int64) (sta
 			}
 		}
 		if len(h.Revisions) == 1 {
-			return refusal("no earlier revision")
+			return state.Revision{}, refusal("no earlier revision")
 		}
-		return refusal("no earlier revision that completed with another template; to return to one that did not complete, name it with --to-revision")
+		return state.Revision{}, refusal("no earlier revision that completed with another template; to return to one that did not complete, name it with --to-revision")
 	}
 	to, found := each.Find(entries, func(e state.Revision) bool { return e.Number == number })
 	holder := revision.WithHash(h, to.Hash)
 	if !found {
-		return refusal(fmt.Sprintf("no revision %d", number))
+		return state.Revision{}, refusal(fmt.Sprintf("no revision %d", number))
 	} else if holder == nil {
-		return refusal(fmt.Sprintf("only its last %d templates, and that of revision %d is older", revision.Kept, number))
+		return state.Revision{}, refusal(fmt.Sprintf("only its last %d templates, and that of revision %d is older", revision.Kept, number))
 	}
 	to.Template, to.Class = holder.Template, holder.Class
 	return to, nil
