@@ -67,7 +67,7 @@ func (g *choreGoal) reached(seen mirror) (bool, error) {
 			}
 		case known && before == g.mark(m) && m.Status.Removal == nil && !m.Status.Instance.Gone:
 			g.dropped = append(g.dropped, m.Name)
-		case g.chore == v1.ChoreReboot && !g.cancelling && (known || v1.RefOf(m) == g.target) && !m.Spec.Standby && m.Status.ReadySince == nil:
+		case g.chore == v1.ChoreReboot && !g.cancelling && (known || v1.RefOf(m) == g.target) && !m.Spec.Standby && !serves(m):
 			if err := g.awaitService(m, seen[g.fleet]); err != nil {
 				return false, err
 			}
@@ -78,6 +78,10 @@ func (g *choreGoal) reached(seen mirror) (bool, error) {
 	}
 	slices.Sort(g.dropped)
 	return g.left == 0 && (!standIn || othersLeft || g.chore != v1.ChoreReboot), nil
+}
+
+func serves(m *v1.Machine) bool {
+	return m.Status.ReadySince != nil && !slices.ContainsFunc(m.Status.Nodes, func(n v1.NodeStatus) bool { return n.Mode != "accept" })
 }
 
 // awaitService counts a machine that was unhealthy before its reboot, whose turn ends as soon as it is back. It has the time that healing gives.
