@@ -33,6 +33,7 @@ func TestKubernetesOptionsAreHonouredOrRefused(t *testing.T) {
 		{"DELETE " + web, `{"dryRun":["All"]}`, 200, "deletionTimestamp"},
 		{"DELETE " + web + "?uid=another", "", 409, "has changed"},
 		{"DELETE " + web, `{"preconditions":{"resourceVersion":"1"}}`, 409, "has changed"},
+		{"POST " + ops + "/cluster/token?ifEffect=a", "", 400, "ifEffect needs"},
 		{"POST " + ops + "/cluster/token?dryRun=All", "", 400, "no dry run"},
 		{"PATCH " + web + "/scale?dryRun=All", `{"spec":{"replicas":0}}`, 200, "Scale"},
 		{"PATCH " + web + "?force=true", `{}`, 400, "server-side apply"},

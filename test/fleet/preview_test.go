@@ -43,7 +43,7 @@ func TestAPreviewStopsAtTheCanaryAndAgreesWithThePlan(t *testing.T) {
 	c.Apply(sized(web, "1"), "--wait")
 	file := c.WriteFile("web.yaml", sized(web, "4"))
 	first := c.previews("apply -f "+file, "+1 -1, $36 to $72 [CanaryPaused]")
-	c.skein("plan -f "+file, "1 machine: "+first.Deletes[0], "$36 → $72", "3 machines to replace, ending at $144")
+	c.skein("plan -f "+file, "1 machine: "+first.Deletes[0], "$36 → $72", "3 machines to replace", "$144 a month in the end")
 	c.refused("apply --max-deletes 2 --dry-run -f "+file, "would delete or replace 3 machines")
 	c.skein("apply --until canary -f " + file)
 	c.awaitGone(named(first.Deletes[0]))
@@ -70,6 +70,20 @@ func TestAPreviewStopsAtTheCanaryAndAgreesWithThePlan(t *testing.T) {
 	c.Must(scale(client.IfEffect(c.Context(), other.ID)))
 	c.awaitGone(named(other.Deletes[0]))
 	c.shows("status", "$60 a month")
+
+	c.skein("scale deployment/web --replicas 0 --wait")
+	c.skein("scale deployment/web --replicas 3 --dry-run", "completes revision 2, though nobody has approved")
+}
+
+func TestAConfirmationInAFreezeHoldsWhatFollowsIt(t *testing.T) {
+	c := start(t, harness.Options{})
+	c.settle(owner{Replicas: 2})
+	c.skein("cluster freeze")
+	e := c.previews("scale deployment/web --replicas 1", "+0 -0, $10 to $10 [Frozen]")
+	c.skein("scale deployment/web --replicas 1 --dry-run", "`skein cluster resume`, in all: 1 machine to delete ("+e.Resumed.Delete[0])
+	c.skein("protect machine/" + e.Resumed.Delete[0])
+	_, err := client.For[*v1.MachineDeployment](c.Client).Scale(client.IfEffect(c.Context(), e.ID), "web", 1)
+	c.Must(equal("the stale confirmation", string(apierrors.ReasonForError(err)), v1.EffectChanged))
 }
 
 func TestAnUndoIsPreviewedFromTheTemplatesAndAddsToTheHistory(t *testing.T) {

@@ -1,10 +1,12 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -45,7 +47,7 @@ func EffectLines(e v1.Effect) (lines []string) {
 		lines = append(lines, "Note: "+note+".")
 	}
 	if e.Resumed != nil {
-		lines = append(lines, "Once resumed, in all: "+resumed(e.Resumed)+".")
+		lines = append(lines, "Once you run "+resumed(e.Resumed)+".")
 	}
 	return lines
 }
@@ -60,16 +62,21 @@ func Effect(p *terminal.Printer, e v1.Effect) {
 	}
 }
 
-// resumed gives "3 to replace; $144 a month".
+// resumed gives "`skein cluster resume`, in all: 1 machine to delete (web-a); $24 a month in the end".
 func resumed(r *v1.Resumed) string {
 	var parts []string
-	for i, n := range []int{r.Create, len(r.Replace), len(r.InPlace), len(r.Delete), len(r.Reboots)} {
-		if n > 0 {
-			parts = append(parts, Count(n, "machine")+" to "+[]string{"create", "replace", "change in place", "delete", "reboot"}[i])
+	if r.Create > 0 {
+		parts = append(parts, Count(r.Create, "machine")+" to create")
+	}
+	verbs := []string{"replace", "delete", "change in place", "reboot", "give a new agent", "drain for standby", "return to service", "release"}
+	for i, names := range [][]string{r.Replace, r.Delete, r.InPlace, r.Reboots, r.Upgrades, r.Standby, r.Activates, r.Releases} {
+		if len(names) > 0 {
+			parts = append(parts, fmt.Sprintf("%s to %s (%s)", Count(len(names), "machine"), verbs[i], text.Names(names, 5)))
 		}
 	}
 	if r.MonthlyCostAfter != nil {
-		parts = append(parts, "ending at "+Dollars(*r.MonthlyCostAfter)+" a month")
+		parts = append(parts, Dollars(*r.MonthlyCostAfter)+" a month in the end")
 	}
-	return strings.Join(parts, ", ")
+	orders := each.Map(r.Orders, func(order string) string { return "`" + order + "`" })
+	return cmp.Or(text.Names(orders, 5), "`skein rollout resume`") + ", in all: " + strings.Join(parts, "; ")
 }

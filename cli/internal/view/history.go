@@ -26,6 +26,9 @@ func History(p *terminal.Printer, revisions []v1.Revision, now time.Time) {
 		if r.Failed != "" {
 			facts = append(facts, "failed ("+r.Failed+")")
 		}
+		if r.Stopped != "" {
+			facts = append(facts, "after a stop ("+r.Stopped+")")
+		}
 		if r.Note != "" {
 			facts = append(facts, r.Note)
 		} else if r.ReturnsTo != 0 {

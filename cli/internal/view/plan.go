@@ -101,6 +101,10 @@ func fieldChange(p *terminal.Printer, indent string, c v1.FieldChange) {
 	if c.Effect != "" {
 		effect = " (" + c.Effect + ")"
 	}
+	if c.Old == "" && c.New == "" {
+		p.Paragraph(indent, indent+"  ", terminal.Sprintf("%s%s", c.Path, p.Style(terminal.Caution, effect)))
+		return
+	}
 	old, next := cmp.Or(text.Line(c.Old, 200), "(none)"), cmp.Or(text.Line(c.New, 200), "(none)")
 	p.Paragraph(indent, indent+"  ", terminal.Sprintf("%s: %s → %s%s", c.Path, old, next, p.Style(terminal.Caution, effect)))
 }
@@ -148,7 +152,7 @@ func ownerPlan(p *terminal.Printer, o v1.OwnerPlan, shown []v1.FieldChange, wide
 	}
 	line(terminal.Plain, "cost", terminal.Sprintf("%s", cost))
 	if o.Resumed != nil {
-		line(terminal.Caution, "resumed", terminal.Sprintf("in all, %s", resumed(o.Resumed)))
+		line(terminal.Caution, "resumed", terminal.Sprintf("once you run %s", resumed(o.Resumed)))
 	}
 	if o.Autoscale != nil {
 		line(terminal.Plain, "autoscale", rangeLine(o.Autoscale))

@@ -18,6 +18,9 @@ func (r *request) wrote(outcome string, before, after v1.Object) string {
 		return outcome + " " + ref
 	}
 	changes := preview.Diff(before, after)
+	if len(changes) == 0 {
+		return outcome + " " + ref
+	}
 	fields := strings.Join(each.Map(changes, func(c v1.FieldChange) string {
 		if c.Path == "spec.replicas" {
 			return fmt.Sprintf("%s %s → %s", c.Path, c.Old, c.New)

@@ -73,10 +73,15 @@ func checkQuery(r *http.Request) error {
 	if query.Has("dryRun") && r.Method != http.MethodGet && !triesDryRuns(r.URL.Path) {
 		return refuse.BadRequest("this operation has no dry run, and nothing was done; leave out dryRun")
 	}
-	if query.Has("ifEffect") && (query.Get("ifEffect") == "" || !triesDryRuns(r.URL.Path) || strings.HasSuffix(r.URL.Path, "/exec") && r.Method == http.MethodPost) {
+	if query.Has("ifEffect") && (query.Get("ifEffect") == "" || !triesDryRuns(r.URL.Path) || actsAtOnce(r)) {
 		return refuse.BadRequest("ifEffect needs the effectID of this operation's dry run, and nothing was done")
 	}
 	return nil
+}
+
+// actsAtOnce reports whether a request does its work before any write, so that no check of the write could stop it.
+func actsAtOnce(r *http.Request) bool {
+	return r.Method == http.MethodPost && (strings.HasSuffix(r.URL.Path, "/exec") || strings.HasSuffix(r.URL.Path, "/test"))
 }
 
 func triesDryRuns(path string) bool {

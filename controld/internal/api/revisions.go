@@ -21,7 +21,7 @@ func revisions(r *request) error {
 	for _, rev := range revision.Entries(r.view, h) {
 		list.Items = append(list.Items, v1.Revision{
 			Number: rev.Number, CreatedAt: metav1.NewTime(rev.CreatedAt), Current: rev.Number == h.Current().Number, Completed: rev.Completed && !rev.Returning,
-			Failed: rev.Failed, User: rev.User, Message: rev.Message, ReturnsTo: rev.ReturnsTo, Note: rev.Note, Changes: redact.HeaderValues(rev.Changes),
+			Failed: rev.Failed, Stopped: rev.Stopped, User: rev.User, Message: rev.Message, ReturnsTo: rev.ReturnsTo, Note: rev.Note, Changes: redact.HeaderValues(rev.Changes),
 		})
 	}
 	return reply(r, http.StatusOK, list)

@@ -152,9 +152,10 @@ func (c *Core) ownerChanged(ref v1.Ref, old, updated v1.Owner) {
 
 func (c *Core) clusterChanged(old, updated *state.Cluster) {
 	if old.Frozen != updated.Frozen {
-		c.world.TermStart = c.world.Now
 		if old.Frozen == "" {
 			c.inheritWaits()
+		} else {
+			c.world.TermStart = c.world.Now
 		}
 	} else if old.Level == updated.Level {
 		return

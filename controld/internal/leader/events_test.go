@@ -255,7 +255,7 @@ func TestTimersStartOverAfterAStallOrAResume(t *testing.T) {
 	for _, c := range []struct {
 		cluster           state.Cluster
 		replans, restarts bool
-	}{{state.Cluster{Level: 2, Account: 7}, false, false}, {state.Cluster{Level: 3}, true, false}, {state.Cluster{Level: 3, Frozen: "x"}, true, true}, {state.Cluster{Level: 3}, true, true}} {
+	}{{state.Cluster{Level: 2, Account: 7}, false, false}, {state.Cluster{Level: 3}, true, false}, {state.Cluster{Level: 3, Frozen: "x"}, true, false}, {state.Cluster{Level: 3}, true, true}} {
 		w.step(time.Second)
 		w.write(func(d *state.Draft) { state.Clusters.Put(d, &c.cluster) })
 		if slices.Contains(w.planned, w.fleet) != c.replans || slices.Contains(w.planned, w.machine) != c.replans || w.world.TermStart.Equal(w.now) != c.restarts {

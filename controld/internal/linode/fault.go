@@ -112,5 +112,5 @@ func (x *exchange) explain(err error) *cloud.Error {
 }
 
 func newError(fault cloud.Fault, reason string) *cloud.Error {
-	return &cloud.Error{Fault: fault, Reason: text.Line(reason, maxReason)}
+	return &cloud.Error{Fault: fault, Reason: text.Line(strings.TrimSuffix(reason, "."), maxReason)} // It is quoted inside sentences.
 }

@@ -40,12 +40,19 @@ type CostChange struct {
 
 // Resumed is the whole course from now on, if an operator resumes whatever is paused, stopped or frozen.
 type Resumed struct {
+	// Orders are the commands that it assumes.
+	Orders []string `json:"orders,omitempty"`
 	// Create counts machines made beyond those that replace others.
 	Create  int      `json:"create"`
 	Replace []string `json:"replace,omitempty"`
 	InPlace []string `json:"inPlace,omitempty"`
 	Delete  []string `json:"delete,omitempty"`
-	Reboots []string `json:"reboots,omitempty"`
+	// These are as in an Effect.
+	Reboots   []string `json:"reboots,omitempty"`
+	Upgrades  []string `json:"upgrades,omitempty"`
+	Standby   []string `json:"standby,omitempty"`
+	Activates []string `json:"activates,omitempty"`
+	Releases  []string `json:"releases,omitempty"`
 	// MonthlyCostAfter is absent if Linode's prices are unknown.
 	MonthlyCostAfter *float64 `json:"monthlyCostAfter,omitempty"`
 }

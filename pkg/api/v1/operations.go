@@ -198,6 +198,8 @@ type Revision struct {
 	Completed bool `json:"completed,omitempty"`
 	// Failed says why its rollout stopped, if it never completed.
 	Failed string `json:"failed,omitempty"`
+	// Stopped says why its rollout stopped, if it then completed after all.
+	Stopped string `json:"stopped,omitempty" level:"3"`
 	// User made the entry, and is "skein" for an automatic rollback. Message is what they said of it.
 	User    string `json:"user,omitempty" level:"2"`
 	Message string `json:"message,omitempty" level:"2"`

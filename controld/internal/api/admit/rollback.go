@@ -15,7 +15,7 @@ func (a *application) warnOfFailures(before state.Reader) {
 		if was == nil || is == nil {
 			continue
 		}
-		if rev := revision.WithHash(was, is.Current().Hash); rev != nil && rev.Failed != "" {
+		if rev := revision.WithHash(was, is.Current().Hash); rev != nil && rev.Failed != "" && (a.mode == Declare || rev != was.Current()) {
 			a.warn(fmt.Sprintf("%s: this revision has failed before, as revision %d: %s", owner.Ref, rev.Number, rev.Failed))
 		}
 	}
@@ -34,6 +34,7 @@ func (a *application) endRollbacks(before state.Reader) {
 			owner := state.CopyOwner(state.OwnerOf(a.d, entry.Ref))
 			if revision.Save(a.d, owner, h, "", a.Now) == nil {
 				a.touch(a.Sources[j], owner)
+				a.changes(a.Sources[j], true) // So that a pipeline which applies only changes applies this.
 			}
 		}
 	}

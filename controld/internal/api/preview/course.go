@@ -30,18 +30,22 @@ type Course struct {
 	machines []*v1.Machine
 	// expired are those of Replace that go for their age.
 	expired []string
-	standIn bool
+	// completes is true if its revision has completed in the end, and approved if its canary was passed on the way.
+	standIn, completes, approved bool
 }
 
 // course compares the fleet in a later state with what it was. Machines that were
 // on their way out already are not the write's doing.
 func (p *projection) course(end state.Reader) Course {
 	c := Course{Before: len(p.before), Peak: p.peak, Waits: p.waits, end: end, machines: state.Machines.InFleet(end, p.ref), standIn: p.needStandIn}
-	c.After = len(c.machines)
+	c.After, c.approved = len(c.machines), p.approved
+	if h := state.HistoryOf(end, p.ref); h != nil {
+		c.completes = h.Current().Completed
+	}
 	for _, m := range c.machines {
 		old := p.before[m.Name]
 		if old == nil {
-			if !lifecycle.StandIn(m) {
+			if !lifecycle.StandIn(m) && !m.Status.Instance.Adopted {
 				c.Create++
 			}
 			continue
@@ -91,6 +95,15 @@ func (c *Course) size() int {
 		n += len(list)
 	}
 	return n
+}
+
+// makeup counts the machines that it ends with, by all that their price depends on.
+func (c *Course) makeup() map[string]int {
+	counts := map[string]int{}
+	for _, m := range c.machines {
+		counts[m.Type()+" in "+lifecycle.Provider(m).Region]++
+	}
+	return counts
 }
 
 // leaveOut drops the upkeep that no operator has ordered, and that comes with or without the write.

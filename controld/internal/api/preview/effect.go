@@ -6,7 +6,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/api/redact"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
-	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/each"
@@ -39,7 +39,12 @@ func (w Write) Effect(catalog *cloud.Catalog, named ...v1.Ref) v1.Effect {
 		whole.Create, whole.MonthlyCostAfter = whole.Create+r.Create, sum(whole.MonthlyCostAfter, r.MonthlyCostAfter)
 		whole.Replace, whole.Delete = append(whole.Replace, r.Replace...), append(whole.Delete, r.Delete...)
 		whole.InPlace, whole.Reboots = append(whole.InPlace, r.InPlace...), append(whole.Reboots, r.Reboots...)
-		held = held || o.held()
+		whole.Upgrades, whole.Standby = append(whole.Upgrades, r.Upgrades...), append(whole.Standby, r.Standby...)
+		whole.Activates, whole.Releases = append(whole.Activates, r.Activates...), append(whole.Releases, r.Releases...)
+		whole.Orders, held = union(whole.Orders, r.Orders), held || o.held()
+	}
+	if slices.Contains(e.WaitsFor, string(reason.Frozen)) {
+		e.Notes = slices.Insert(e.Notes, 0, frozenNote)
 	}
 	if held {
 		e.Resumed = &whole
@@ -53,11 +58,23 @@ func (w Write) Effect(catalog *cloud.Catalog, named ...v1.Ref) v1.Effect {
 }
 
 // held reports whether resuming would do more to the fleet's machines.
-func (o *Outlook) held() bool { return o.Whole.size() > o.size() }
+func (o *Outlook) held() bool {
+	return o.Whole.size() > o.size() || !maps.Equal(o.Whole.makeup(), o.makeup())
+}
 
 func (o *Outlook) resumed(catalog *cloud.Catalog) *v1.Resumed {
 	c := &o.Whole
-	return &v1.Resumed{Create: c.Create, Replace: c.Replace, InPlace: c.InPlace, Delete: c.Delete, Reboots: c.Reboot, MonthlyCostAfter: c.cost(o.Ref, catalog)}
+	r := &v1.Resumed{
+		Create: c.Create, Replace: c.Replace, InPlace: c.InPlace, Delete: c.Delete, Reboots: c.Reboot, Upgrades: c.Upgrade,
+		Standby: c.Standby, Activates: c.Activate, Releases: c.Release, MonthlyCostAfter: c.cost(o.Ref, catalog),
+	}
+	if reason.Has(o.Waits, reason.Frozen) {
+		r.Orders = []string{"skein cluster resume"}
+	}
+	if o.resumes {
+		r.Orders = append(r.Orders, "skein rollout resume "+o.Ref.String())
+	}
+	return r
 }
 
 // changes lists what the write changes in the template of a fleet that it did not create.
@@ -102,19 +119,16 @@ func (w Write) id(outlooks []*Outlook) string {
 		if !o.touched {
 			continue
 		}
-		a := &o.anyway
-		e := effect{Ends: map[string]int{}, Changes: w.changes(o.Ref), WaitsFor: w.waitsFor(o), Adds: [][]string{
-			without(o.deletes(), a.deletes()), without(o.Release, a.Release), without(o.InPlace, a.InPlace),
-			without(o.Reboot, a.Reboot), without(o.Upgrade, a.Upgrade), without(o.Standby, a.Standby),
+		c, a := &o.thawed, &o.anyway
+		e := effect{Ends: c.makeup(), Changes: w.changes(o.Ref), WaitsFor: w.waitsFor(o), Adds: [][]string{
+			without(c.deletes(), a.deletes()), without(c.Release, a.Release), without(c.InPlace, a.InPlace),
+			without(c.Reboot, a.Reboot), without(c.Upgrade, a.Upgrade), without(c.Standby, a.Standby),
 		}}
 		for i, names := range e.Adds {
 			e.Adds[i] = append([]string{}, names...) // Nil and empty are alike.
 		}
 		if owner := state.OwnerOf(w.Before, o.Ref); owner != nil {
 			e.UID = string(owner.GetUID())
-		}
-		for _, m := range o.machines {
-			e.Ends[m.Type()+" in "+lifecycle.Provider(m).Region]++
 		}
 		e.Slots = each.Map(w.slotsDeleted(o), func(s *v1.Slot) string { return string(s.UID) })
 		effects[o.Ref.String()] = e

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +16,9 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// notes says what an operator should know of a fleet's outlook, beside its numbers.
+const frozenNote = "the cluster is frozen, so nothing happens until `skein cluster resume`"
+
+// notes says what an operator should know of a fleet's outlook, beside its numbers. In a freeze they are about what follows it.
 func (w Write) notes(o *Outlook) []string {
 	was, is := state.OwnerOf(w.Before, o.Ref), state.OwnerOf(w.After, o.Ref)
 	if is == nil {
@@ -30,34 +33,38 @@ func (w Write) notes(o *Outlook) []string {
 
 // warnings name the safeguards that the write sets aside.
 func (w Write) warnings(o *Outlook, was, is v1.Owner) (notes []string) {
-	before, h, end := state.HistoryOf(w.Before, o.Ref), state.HistoryOf(w.After, o.Ref), state.HistoryOf(o.end, o.Ref)
+	before, h, end := state.HistoryOf(w.Before, o.Ref), state.HistoryOf(w.After, o.Ref), state.HistoryOf(o.thawed.end, o.Ref)
 	if h.Current().Number != before.Current().Number {
 		if same := revision.WithHash(before, h.Current().Hash); same != nil && same.Failed != "" {
 			notes = append(notes, fmt.Sprintf("this template failed before, as revision %d: %s", same.Number, same.Failed))
 		}
 		return notes
 	}
-	had, has := was.OwnerStatus().Rollout, is.OwnerStatus().Rollout
-	if had == nil || end == nil {
+	if end == nil {
 		return nil
 	}
-	approves := !had.CanaryPassed && has != nil && has.CanaryPassed
-	if stop := lifecycle.Condition(was.OwnerStatus().Conditions, v1.ConditionProgressing); stop.Status == "False" && !reason.Has(o.Waits, reason.Reason(stop.Reason)) && !reason.Has(o.Waits, reason.Frozen) {
-		if i := slices.IndexFunc(was.OwnerStatus().Waiting, func(wait v1.Wait) bool { return wait.Reason == stop.Reason }); i >= 0 && reason.AnalysisFailed.Is(stop.Reason) {
-			notes = append(notes, "the canary failed its analysis, and this overrules that: "+was.OwnerStatus().Waiting[i].Message)
-		} else if i >= 0 && !reason.OnDelete.Is(stop.Reason) {
-			notes = append(notes, "the rollout has stopped, and this lets it go on: "+was.OwnerStatus().Waiting[i].Message)
-		}
-	} else if approves && had.Analysis != nil {
+	if before.RolledBack != "" && h.RolledBack == "" {
+		notes = append(notes, "this is what the fleet was rolled back to, so it no longer shows RolledBack")
+	}
+	had, has := cmp.Or(was.OwnerStatus().Rollout, &v1.RolloutStatus{}), cmp.Or(is.OwnerStatus().Rollout, &v1.RolloutStatus{})
+	progress := lifecycle.Condition(was.OwnerStatus().Conditions, v1.ConditionProgressing)
+	stop, stopped := each.Find(was.OwnerStatus().Waiting, func(wait v1.Wait) bool { return wait.Reason == progress.Reason && wait.Trouble })
+	switch lifted := stopped && !reason.Has(o.thawed.Waits, reason.Reason(stop.Reason)); {
+	case lifted && reason.AnalysisFailed.Is(stop.Reason):
+		notes = append(notes, "the canary failed its analysis, and this overrules that: "+stop.Message)
+	case lifted:
+		notes = append(notes, "the rollout has stopped, and this lets it go on: "+stop.Message)
+	case had.Analysis != nil && has.CanaryPassed && !had.CanaryPassed:
 		notes = append(notes, "the canary's analysis has not finished, and this goes on without it")
 	}
-	spec := was.RolloutSpec()
-	onTrial := spec != nil && spec.Strategy.Canary > 0 && spec.Strategy.Canary < *spec.Replicas && !had.CanaryPassed && !before.Current().Completed && revision.LastGood(before) != nil
-	// An analysis that has yet to end would approve it, unless the write leaves no canary to analyse.
-	waited := reason.Has(o.anyway.Waits, reason.CanaryPaused) || reason.Has(o.anyway.Waits, reason.AnalysisFailed)
-	bypassed := onTrial && (waited || is.RolloutSpec().Strategy.Canary == 0 || is.RolloutSpec().Strategy.Canary >= *is.RolloutSpec().Replicas)
-	if bypassed && !approves && end.Current().Completed && end.Current().Number == h.Current().Number {
-		notes = append(notes, fmt.Sprintf("this completes revision %d, though nobody has approved its canary; every later machine then gets that revision, and a rollback would return to it", h.Current().Number))
+	current, spec := before.Current(), was.RolloutSpec()
+	onTrial := spec != nil && spec.Strategy.Canary > 0 && !current.Completed && revision.LastGood(before) != nil
+	bypasses := func(c *Course) bool { return c.completes && !c.approved }
+	if onTrial && bypasses(&o.thawed) && !bypasses(&o.anyway) && end.Current().Number == current.Number {
+		notes = append(notes, fmt.Sprintf("this completes revision %d, though nobody has approved its canary; every later machine then gets that revision, and a rollback would return to it", current.Number))
+		if current.Failed != "" && !stopped {
+			notes = append(notes, "that revision has failed: "+current.Failed)
+		}
 	}
 	return notes
 }
@@ -78,7 +85,7 @@ func (w Write) rolloutNotes(o *Outlook, is v1.Owner) (notes []string) {
 	if soak := rollout.SoakTime(is, w.Env.Settings); soak > 0 && untried && !soaked {
 		notes = append(notes, fmt.Sprintf("the first machine must stay healthy for %s (strategy.soak) before the rollout goes on", v1.Duration(soak)))
 	}
-	if spec == nil || spec.Strategy.Analysis == nil || sofar.CanaryPassed || reason.Has(o.Waits, reason.AnalysisFailed) {
+	if spec == nil || spec.Strategy.Analysis == nil || sofar.CanaryPassed || reason.Has(o.thawed.Waits, reason.AnalysisFailed) {
 		return notes
 	}
 	switch a, canary := spec.Strategy.Analysis, spec.Strategy.Canary; {
@@ -93,10 +100,8 @@ func (w Write) rolloutNotes(o *Outlook, is v1.Owner) (notes []string) {
 
 // waitNotes put into words the waits at which the fleet stops.
 func waitNotes(o *Outlook, is v1.Owner) []string {
-	return each.Map(o.Waits, func(wait v1.Wait) string {
+	return each.Map(o.thawed.Waits, func(wait v1.Wait) string {
 		switch reason.Reason(wait.Reason) {
-		case reason.Frozen:
-			return "the cluster is frozen, so nothing happens until `skein cluster resume`"
 		case reason.Paused:
 			return "the rollout is paused, so it goes no further until `skein rollout resume`"
 		case reason.CanaryPaused:
@@ -110,6 +115,11 @@ func waitNotes(o *Outlook, is v1.Owner) []string {
 func (w Write) machineNotes(o *Outlook, is v1.Owner) (notes []string) {
 	if n := len(o.deletes()) - len(without(o.deletes(), o.anyway.deletes())); n > 0 && o.touched {
 		notes = append(notes, "work that is already under way deletes "+reason.Count(n, "machine")+" of those, with or without this")
+	}
+	for _, m := range o.machines {
+		if m.Status.Instance.Adopted && state.Machines.Get(w.Before, m.Name) == nil {
+			notes = append(notes, fmt.Sprintf("this adopts instance %d as it is, and the fleet's cost then includes it", m.Status.Instance.ID))
+		}
 	}
 	if o.Whole.standIn {
 		notes = append(notes, "an extra machine stands in while others are drained, and is billed by the hour")

@@ -1,6 +1,8 @@
 package preview
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
@@ -57,6 +59,9 @@ func (w Write) ownerPlan(out admit.Outcome, o *Outlook, catalog *cloud.Catalog) 
 		Ref: o.Ref, Create: o.Create, Replace: o.Replace, InPlace: o.InPlace, Delete: o.Delete, Before: o.Before, Peak: o.Whole.Peak, After: o.After,
 		Causes: w.changes(o.Ref), WaitsFor: w.waitsFor(o), Paces: w.paces(out, o), Notes: w.notes(o),
 		MonthlyCostBefore: w.costBefore(o.Ref, catalog), MonthlyCostAfter: o.cost(o.Ref, catalog),
+	}
+	if reason.Has(o.Waits, reason.Frozen) {
+		p.Notes = slices.Insert(p.Notes, 0, frozenNote)
 	}
 	if o.held() {
 		p.Resumed = o.resumed(catalog)

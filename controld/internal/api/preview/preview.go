@@ -27,10 +27,12 @@ type Outlook struct {
 	Ref v1.Ref
 	// Course is how far it goes with no further order.
 	Course
-	// Whole is how far it goes if an operator resumes whatever holds it.
-	Whole Course
-	// anyway is how far it would go without the write.
+	// thawed is how far it goes once any freeze has ended, and Whole how far if its rollout is resumed too.
+	thawed, Whole Course
+	// anyway is what thawed would be without the write.
 	anyway Course
+	// resumes is true if Whole needs `skein rollout resume`.
+	resumes bool
 	// touched is false if the write changes nothing of it.
 	touched bool
 }
@@ -44,36 +46,47 @@ func (w Write) Project(named ...v1.Ref) []*Outlook {
 
 	total := len(state.Machines.List(w.Before))
 	projections := each.Map(order, func(o *Outlook) *projection { return newProjection(w.Before, w.Env, o.Ref) })
-	end, unchanged := w.After.Fork(), w.Before.Fork()
-	for i, p := range projections {
-		p.run(end, total-len(p.before))
-		order[i].Course = p.course(end)
+	stage := func(d *state.Draft, step func(o *Outlook, p *projection, others int)) *state.Draft {
+		for i, p := range projections {
+			step(order[i], p, total-len(p.before))
+		}
+		return d.Fork()
+	}
+	d, unchanged, frozen := w.After.Fork(), w.Before.Fork(), state.ClusterOf(w.After).Frozen != ""
+	d = stage(d, func(o *Outlook, p *projection, others int) {
+		p.run(d, others)
+		o.Course = p.course(d)
+		o.thawed = o.Course
+	})
+	if frozen {
+		thaw(d)
+		thaw(unchanged)
+		d = stage(d, func(o *Outlook, p *projection, others int) {
+			p.run(d, others)
+			o.thawed = p.course(d)
+		})
+	}
+	stage(d, func(o *Outlook, p *projection, others int) {
+		if o.Whole, o.resumes = o.thawed, p.held(d); o.resumes || len(w.successors(p.ref)) > 0 {
+			p.resume(d, others)
+			o.Whole = p.course(d)
+		}
 		if !atRest(w.Before, p.ref) {
 			anyway := newProjection(w.Before, w.Env, p.ref)
-			anyway.run(unchanged, total-len(p.before))
-			order[i].anyway = anyway.course(unchanged)
+			anyway.run(unchanged, others)
+			o.anyway = anyway.course(unchanged)
 		}
-	}
-
-	resumed := end.Fork()
-	if cluster := new(*state.ClusterOf(resumed)); cluster.Frozen != "" {
-		cluster.Frozen = ""
-		state.Clusters.Put(resumed, cluster)
-	}
-	for i, p := range projections {
-		o, version := order[i], resumed.Version()
-		if state.ClusterOf(end).Frozen != "" || len(w.successors(p.ref)) > 0 {
-			p.run(resumed, total-len(p.before))
+		for _, c := range []*Course{&o.Course, &o.thawed, &o.Whole} {
+			c.leaveOut(&o.anyway, w.After)
 		}
-		if p.resume(resumed, total-len(p.before)); resumed.Version() == version {
-			o.Whole = o.Course
-		} else {
-			o.Whole = p.course(resumed)
-		}
-		o.leaveOut(&o.anyway, w.After)
-		o.Whole.leaveOut(&o.anyway, w.After)
-	}
+	})
 	return outlooks
+}
+
+func thaw(d *state.Draft) {
+	cluster := new(*state.ClusterOf(d))
+	cluster.Frozen = ""
+	state.Clusters.Put(d, cluster)
 }
 
 func (w Write) outlooks(named []v1.Ref) (list []*Outlook) {
@@ -95,6 +108,9 @@ func (w Write) outlooks(named []v1.Ref) (list []*Outlook) {
 		case *state.Cluster:
 			for _, owner := range state.Fleets(w.After) {
 				add(v1.RefOf(owner)).touched = true
+			}
+			for _, s := range state.Slots.List(w.After) { // One that has outlived its fleet is in the cluster's cost too.
+				add(state.FleetOf(s))
 			}
 		}
 	}

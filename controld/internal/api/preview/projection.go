@@ -36,7 +36,9 @@ type projection struct {
 	// serving is how many machines had started before the write.
 	serving, peak      int
 	short, needStandIn bool
-	waits              []v1.Wait
+	// approved is true once an operator or an analysis has passed the canary.
+	approved bool
+	waits    []v1.Wait
 }
 
 type chore struct {
@@ -93,7 +95,8 @@ func (p *projection) run(d *state.Draft, others int) {
 	}
 	// The limit is far above any real course. It keeps a planner's bug from hanging the server.
 	for pass, version, limit := 0, uint64(0), 100+8*(len(machines)+ceiling); version != d.Version() && owner != nil && pass < limit; pass++ {
-		hurried := pass >= carefulPasses
+		hurried, status := pass >= carefulPasses, owner.OwnerStatus()
+		p.approved = p.approved || status.Rollout != nil && status.Rollout.CanaryPassed
 		if version = d.Version(); hurried {
 			w.MaxMachines = math.MaxInt
 		}
@@ -160,14 +163,12 @@ func (p *projection) held(r state.Reader) bool {
 	return lifecycle.IsTrue(conditions, v1.ConditionPaused) || !lifecycle.IsTrue(conditions, v1.ConditionProgressing)
 }
 
-// resume gives the order that lifts a hold. It may take one for a pause, and another for a canary.
+// resume lifts each hold, and runs on. It may take one order for a pause, and another for a canary.
 func (p *projection) resume(d *state.Draft, others int) {
-	for range 2 {
-		if !p.held(d) {
-			return
+	for try := 0; try == 0 || try == 1 && p.held(d); try++ {
+		if p.held(d) {
+			_, _ = admit.Act(d, p.env, state.OwnerOf(d, p.ref), v1.ActionResume, v1.ActionRequest{}) // If it is refused, the fleet stays as it is.
 		}
-		if _, err := admit.Act(d, p.env, state.OwnerOf(d, p.ref), v1.ActionResume, v1.ActionRequest{}); err == nil {
-			p.run(d, others)
-		}
+		p.run(d, others)
 	}
 }

@@ -80,6 +80,13 @@ func Save(d *state.Draft, owner v1.Owner, h *state.History, note string, now tim
 type origin struct {
 	note, user string
 	returnsTo  int64
+	// always makes an entry even if the template stays as it is.
+	always bool
+}
+
+// Repeat is Save for a rollback that leaves the template alone, which is an entry all the same.
+func Repeat(d *state.Draft, owner v1.Owner, h *state.History, note string, now time.Time) error {
+	return save(d, owner, h, origin{note: note, user: Itself, always: true}, now)
 }
 
 func save(d *state.Draft, owner v1.Owner, h *state.History, from origin, now time.Time) error {
@@ -89,7 +96,7 @@ func save(d *state.Draft, owner v1.Owner, h *state.History, from origin, now tim
 	}
 	h.Name = v1.RefOf(owner).String()
 	h.Revisions = slices.Clone(h.Revisions)
-	if len(h.Revisions) > 0 && h.Current().Hash == rev.Hash {
+	if len(h.Revisions) > 0 && h.Current().Hash == rev.Hash && !from.always {
 		h.Current().Template, h.Current().Class = rev.Template, rev.Class
 	} else {
 		rev.CreatedAt, rev.Note, rev.User, rev.ReturnsTo = now, from.note, from.user, from.returnsTo
@@ -158,7 +165,7 @@ func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, 
 			h.PinnedBundle = &state.Pin[v1.BundleSpec]{Name: old.Config.Bundle, Value: *old.Config.Resolved}
 		}
 	}
-	return save(d, owner, h, origin{fmt.Sprintf("return to revision %d", to.Number), user, to.Number}, now)
+	return save(d, owner, h, origin{note: fmt.Sprintf("return to revision %d", to.Number), user: user, returnsTo: to.Number}, now)
 }
 
 // KeepLive returns an earlier template's instance, with the settings that belong

@@ -41,7 +41,7 @@ func (p *pass) record() {
 		h.Converged = h.Converge
 	}
 	if p.course.Complete && (!current.Completed || current.Returning && !r.Members.Any(p.mending)) && r.Replicas > 0 {
-		current.Completed, current.Returning, current.Failed = true, false, ""
+		current.Completed, current.Returning, current.Stopped, current.Failed = true, false, current.Failed, ""
 		p.Note(r.Owner, reason.RolloutComplete, "revision %d has reached %s", current.Number, p.reach())
 	} else if p.course.Stopped != nil && !current.Completed && current.Failed == "" {
 		current.Failed = p.course.Stopped.Message
@@ -55,7 +55,7 @@ func (p *pass) record() {
 	}
 	h.Revisions = slices.Clone(h.Revisions)
 	*h.Current(), r.History = current, h
-	state.Histories.Put(p.d, h)
+	state.Histories.Put(p.d, state.Fit(p.d, h))
 }
 
 // mending reports whether a machine has yet to serve again, and will with no operator. A return is not complete until then.
@@ -89,7 +89,7 @@ func (p *pass) rollBack() bool {
 		return false
 	case good != nil && revision.Undo(p.d, owner, h, good, revision.Itself, r.Now) != nil:
 		return false
-	case good == nil && revision.Save(p.d, owner, h, "", r.Now) != nil:
+	case good == nil && revision.Repeat(p.d, owner, h, strings.Join(undone, ", and "), r.Now) != nil:
 		return false
 	}
 	why := strings.Join(undone, ", and ") + ": " + p.course.Stopped.Message

@@ -219,6 +219,8 @@ type Revision struct {
 	Completed bool      `json:"completed,omitempty"`
 	// Failed says why its rollout stopped, if it never completed.
 	Failed string `json:"failed,omitempty" level:"2"`
+	// Stopped is what Failed said, if it then completed after all.
+	Stopped string `json:"stopped,omitempty" level:"3"`
 	// Returning is set on a revision that completed before, until it has done so again.
 	Returning bool `json:"returning,omitempty" level:"2"`
 	// ReturnsTo is the earlier entry that has the same template.
