@@ -43,7 +43,7 @@ func (b *bench) tenfold() grown {
 		if run == 0 {
 			for _, args := range [][]string{{"get", "machines"}, {"status"}, {"plan", "-f", tenth.manifest(*large/10, "debian13", "")}, {"reboot", "--dry-run", "deployment/web"}} {
 				took := median(5, func() float64 { return seconds(func() { tenth.run("skein", args...) }) })
-				b.atMost(fmt.Sprintf("`skein %s` with %d machines", strings.Join(args[:min(2, len(args))], " "), *large/10), took*1000, 200, "%.0f ms")
+				b.atMost(fmt.Sprintf("`skein %s` with %d machines", strings.TrimSuffix(strings.Join(args[:min(2, len(args))], " "), " -f"), *large/10), took*1000, 200, "%.0f ms")
 			}
 		}
 		tenth.end()
