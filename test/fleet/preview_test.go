@@ -71,6 +71,7 @@ func TestAPreviewStopsAtTheCanaryAndAgreesWithThePlan(t *testing.T) {
 	c.awaitGone(named(other.Deletes[0]))
 	c.shows("status", "$60 a month")
 
+	c.skein("unprotect machine/" + victim.Deletes[0])
 	c.skein("scale deployment/web --replicas 0 --wait")
 	c.skein("scale deployment/web --replicas 3 --dry-run", "completes revision 2, though nobody has approved")
 }
