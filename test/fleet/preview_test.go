@@ -66,14 +66,16 @@ func TestAPreviewStopsAtTheCanaryAndAgreesWithThePlan(t *testing.T) {
 	c.refused("delete deployment/web --dry-run", "is protected")
 	other, err := c.Client.Preview(c.Context(), scale)
 	c.Must(err)
+	c.Must(mentions(strings.Join(other.Notes, " "), "completes revision 2")) // The only other old machine is protected.
 	c.Must(equal("the same victim", slices.Equal(other.Deletes, victim.Deletes), false))
 	c.Must(scale(client.IfEffect(c.Context(), other.ID)))
 	c.awaitGone(named(other.Deletes[0]))
 	c.shows("status", "$60 a month")
 
 	c.skein("unprotect machine/" + victim.Deletes[0])
-	c.skein("scale deployment/web --replicas 0 --wait")
-	c.skein("scale deployment/web --replicas 3 --dry-run", "completes revision 2, though nobody has approved")
+	web.Replicas = 0
+	c.Apply(sized(web, "2"), "--wait")
+	c.skein("scale deployment/web --replicas 3 --dry-run", "completes revision 3, though nobody has approved")
 }
 
 func TestAConfirmationInAFreezeHoldsWhatFollowsIt(t *testing.T) {
