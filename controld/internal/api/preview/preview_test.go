@@ -55,7 +55,8 @@ func apply(t testing.TB, d *state.Draft, env admit.Env, manifests ...string) adm
 	return out
 }
 
-func TestAPlanGivesThePacesTheCostAndWhatHoldsItBack(t *testing.T) {
+// serving gives a fleet of six machines that have served for two days.
+func serving(t *testing.T) (*state.Draft, admit.Env) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	env := admit.Env{Settings: plan.Settings{Heartbeat: time.Second, MaxMachines: 10}, Now: now, Rand: rand.New(rand.NewPCG(1, 2)), DryRun: true}
 	d := state.NewStore().Draft()
@@ -68,6 +69,37 @@ func TestAPlanGivesThePacesTheCostAndWhatHoldsItBack(t *testing.T) {
 		}
 	}
 	env.Now = now.Add(48 * time.Hour)
+	return d, env
+}
+
+func rehearse(t *testing.T, d *state.Draft, env admit.Env, manifest string) v1.Effect {
+	after := d.Fork()
+	apply(t, after, env, manifest)
+	return Write{Before: d, After: after, Changes: after.Changes(), Env: env}.Effect(nil)
+}
+
+func TestAnEffectNamesTheHookThatHoldsADelete(t *testing.T) {
+	d, env := serving(t)
+	m := new(*state.Machines.List(d)[0])
+	m.Annotations = map[string]string{v1.PreDrainHookPrefix + "a": "", v1.PreDrainHookPrefix + "b": ""}
+	state.Machines.Put(d, m)
+	e := rehearse(t, d, env, deployment("replicas: 0,", "small"))
+	if !slices.Equal(e.WaitsFor, []string{"PreDrainHook"}) || !slices.Contains(e.Notes, "a hook holds the delete of "+m.Name+" until its annotation is removed") {
+		t.Errorf("it waits for %q, and notes %q", e.WaitsFor, e.Notes)
+	}
+}
+
+func TestAnEffectLeavesOutMachinesThatExpireAnyway(t *testing.T) {
+	const expiring = "upkeep: {maxLifetime: 24h},"
+	d, env := serving(t)
+	apply(t, d, env, deployment(expiring, "small"))
+	if e := rehearse(t, d, env, deployment("replicas: 7,"+expiring, "small")); e.Creates != 1 || len(e.Deletes) > 0 {
+		t.Errorf("one more replica creates %d, and deletes %q", e.Creates, e.Deletes)
+	}
+}
+
+func TestAPlanGivesThePacesTheCostAndWhatHoldsItBack(t *testing.T) {
+	d, env := serving(t)
 	catalog := &cloud.Catalog{Types: map[string]cloud.Type{"small": {Instance: cloud.Price{Charge: cloud.Charge{Monthly: 5}}}, "large": {Instance: cloud.Price{Charge: cloud.Charge{Monthly: 10}}}}}
 
 	for _, c := range []struct {
