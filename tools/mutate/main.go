@@ -29,7 +29,7 @@ const (
 )
 
 var (
-	deciding = []string{root + "plan/...", root + "model/lifecycle", root + "agents/orders", root + "model/revision", root + "notify/backlog", root + "api/preview", root + "leader", "./internal/autoscale"}
+	deciding = []string{root + "plan/...", root + "model/lifecycle", root + "agents/orders", root + "model/revision", root + "notify/backlog", root + "notify/trouble", root + "api/preview", root + "leader", "./internal/autoscale"}
 	// edges do the I/O or put a preview into words, and only tests of the built programs reach them.
 	edges = []string{"leader/loop.go", "preview/plan.go", "preview/cost.go", "preview/paces.go", "preview/slots.go", "preview/notes.go"}
 
