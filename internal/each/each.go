@@ -32,3 +32,14 @@ func Find[T any](list []T, matches func(T) bool) (found T, ok bool) {
 	}
 	return found, false
 }
+
+// Union returns the list, followed by each item of more that it still lacks. It writes to neither.
+func Union[T comparable](list, more []T) []T {
+	list = slices.Clip(list)
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}

@@ -25,3 +25,13 @@ func TestOrderIsKeptAndNothingIsNil(t *testing.T) {
 		t.Error("an empty result is not nil")
 	}
 }
+
+func TestUnionAddsEachItemOnceToACopy(t *testing.T) {
+	stored := []int{2, 1, 9}
+	if got := Union(stored[:2], []int{1, 3, 3}); !slices.Equal(got, []int{2, 1, 3}) || stored[2] != 9 {
+		t.Errorf("got %v, and the stored list became %v", got, stored)
+	}
+	if Union([]int{}, nil) == nil {
+		t.Error("an empty list became nil")
+	}
+}

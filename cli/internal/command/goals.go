@@ -198,7 +198,7 @@ func note(w v1.Wait, now time.Time) terminal.Note {
 }
 
 func notes(o v1.Object, now time.Time) []terminal.Note {
-	return each.Map(view.Waits(o), func(w v1.Wait) terminal.Note { return note(w, now) })
+	return each.Map(v1.WaitsOf(o), func(w v1.Wait) terminal.Note { return note(w, now) })
 }
 
 // goneGoal is reached when deleted objects have left the API.

@@ -75,7 +75,7 @@ func (a *app) readFleet(ctx context.Context) (view.Fleet, error) {
 			costs, priced = list, err == nil
 		})
 	}
-	waiting := kinds.Where(func(k kinds.Kind) bool { return view.KindOf(k.Kind).Waits != nil })
+	waiting := kinds.Where(func(k kinds.Kind) bool { return view.KindOf(k.Kind).Waits })
 	objects, err := a.listAll(ctx, waiting, client.Selector{}, !cluster.Quorum)
 	if cluster.Quorum && apierrors.IsServiceUnavailable(err) {
 		cluster.Quorum = false

@@ -28,7 +28,7 @@ type Snapshot struct {
 func (s *Snapshot) summarize() {
 	var objects []v1.Object
 	for _, kind := range mirrored {
-		if view.KindOf(kind).Waits != nil {
+		if view.KindOf(kind).Waits {
 			objects = append(objects, s.lists[kind]...)
 		}
 	}

@@ -38,7 +38,7 @@ func Describe(p *terminal.Printer, d Description, now time.Time, wide bool) {
 		kind.sections(p, d, now, wide)
 	}
 	if _, isOwner := d.Object.(v1.Owner); !isOwner { // An owner has them in its own sections.
-		for _, w := range titled(p, "Waiting", Waits(d.Object)) {
+		for _, w := range titled(p, "Waiting", v1.WaitsOf(d.Object)) {
 			wait(p, "  ", w, now)
 		}
 		if kind.Conditions != nil {

@@ -6,14 +6,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
-	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Kind is all that the command does differently for one kind of object. Any field may be left out.
 type Kind struct {
 	// Waits puts the kind's trouble into `skein status` and the dashboard.
-	Waits func(v1.Object) []v1.Wait
+	Waits bool
 	// Conditions are what `skein wait` can ask for.
 	Conditions func(v1.Object) []metav1.Condition
 	// sections adds to `skein describe`, between the columns and the waits.
@@ -29,7 +28,7 @@ var descriptors map[string]Kind
 // The table is filled here, since its functions lead back to it.
 func init() {
 	owner := Kind{
-		Waits:      func(o v1.Object) []v1.Wait { return o.(v1.Owner).OwnerStatus().Waiting },
+		Waits:      true,
 		Conditions: func(o v1.Object) []metav1.Condition { return o.(v1.Owner).OwnerStatus().Conditions },
 		Loses: func(o v1.Object) string {
 			return " and its " + Count(int(o.(v1.Owner).OwnerStatus().Replicas), "machine")
@@ -41,12 +40,12 @@ func init() {
 		v1.KindMachineDeployment: owner,
 		v1.KindMachineSet:        owner,
 		v1.KindMachine: {
-			Waits:      func(o v1.Object) []v1.Wait { return o.(*v1.Machine).Status.Waiting },
+			Waits:      true,
 			Conditions: func(o v1.Object) []metav1.Condition { return o.(*v1.Machine).Status.Conditions },
 			sections:   describeMachine, Lingers: true,
 		},
-		v1.KindSlot:         {Waits: func(o v1.Object) []v1.Wait { return o.(*v1.Slot).Status.Waiting }, sections: describeSlot, Lingers: true, Loses: slotData},
-		v1.KindNotifier:     {Waits: func(o v1.Object) []v1.Wait { return o.(*v1.Notifier).Status.Waiting }, sections: describeNotifier},
+		v1.KindSlot:         {Waits: true, sections: describeSlot, Lingers: true, Loses: slotData},
+		v1.KindNotifier:     {Waits: true, sections: describeNotifier},
 		v1.KindConfigRun:    {sections: describeRun},
 		v1.KindMachineClass: {},
 		v1.KindConfigBundle: {},
@@ -59,12 +58,4 @@ func init() {
 func KindOf(kind string) Kind { return descriptors[kind] }
 
 // HasPage reports whether the dashboard follows a kind, and has a page for each of its objects.
-func (k Kind) HasPage() bool { return k.Waits != nil || k.sections != nil }
-
-// Waits returns what holds back an object, which may be nil.
-func Waits(o v1.Object) []v1.Wait {
-	if o == nil || KindOf(kinds.NameOf(o)).Waits == nil {
-		return nil
-	}
-	return KindOf(kinds.NameOf(o)).Waits(o)
-}
+func (k Kind) HasPage() bool { return k.Waits || k.sections != nil }

@@ -67,7 +67,7 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 		case *v1.Slot:
 			f.addSlot(o)
 		default:
-			for _, w := range troubles(Waits(o)) {
+			for _, w := range troubles(v1.WaitsOf(o)) {
 				f.troubles.add(o, w)
 			}
 		}

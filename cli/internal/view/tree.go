@@ -30,11 +30,11 @@ func (t tree) draw(o v1.Object, branch, indent string) {
 		t.p.Paragraph(branch, under, terminal.Sprintf("%s  %d/%d ready  %s", v1.RefOf(o), s.ReadyReplicas, Desired(o), state(t.p, table.OwnerState(o))))
 	case *v1.Machine:
 		t.p.Paragraph(branch, under, terminal.Sprintf("%s  %s  %s", v1.RefOf(o), state(t.p, MachineState(o)), cmp.Or(o.Status.Instance.PublicIPv4, table.None)))
-		if f := o.Status.Failure; f != nil && !slices.ContainsFunc(Waits(o), func(w v1.Wait) bool { return w.Message == f.Message }) {
+		if f := o.Status.Failure; f != nil && !slices.ContainsFunc(v1.WaitsOf(o), func(w v1.Wait) bool { return w.Message == f.Message }) {
 			t.p.Paragraph(under, under+"  ", terminal.Sprintf("%s: %s", t.p.Style(terminal.Bad, f.Reason), f.Message))
 		}
 	}
-	for _, w := range Waits(o) {
+	for _, w := range v1.WaitsOf(o) {
 		if !t.shownBelow(o, w) {
 			wait(t.p, under, w, t.now)
 		}

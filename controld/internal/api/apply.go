@@ -107,7 +107,7 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 		return r.scope() != nil && !r.scope().Reaches(s.Node.Store.View(), o.Ref)
 	})
 	if frozen := state.ClusterOf(r.view).Frozen; frozen != "" {
-		r.warn("the cluster is frozen, so nothing happens until `skein cluster resume`: " + frozen)
+		r.warn(preview.FrozenNote + ": " + frozen)
 	}
 	return out, err
 }

@@ -1,6 +1,10 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // MachineClass is a providerSpec that several owners share. Editing it rolls them.
 type MachineClass struct {
@@ -117,7 +121,8 @@ type Event struct {
 
 // Concerns reports whether it happened to an object or, if that is a fleet, to anything that the fleet owns or once owned.
 func (e *Event) Concerns(o Ref) bool {
-	return e.InvolvedObject.String() == o.String() || e.Fleet.String() == o.String()
+	is := func(r Ref) bool { return r.Name == o.Name && strings.EqualFold(r.Kind, o.Kind) }
+	return is(e.InvolvedObject) || is(e.Fleet)
 }
 
 // The types of Event.

@@ -1,6 +1,6 @@
 package v1
 
-// WaitsOf returns what holds an object back. It is nil for a kind that never waits.
+// WaitsOf returns what holds an object back. It is nil for no object, and for a kind that never waits.
 func WaitsOf(o Object) []Wait {
 	switch o := o.(type) {
 	case Owner:

@@ -108,8 +108,9 @@ func (c *Course) makeup() map[string]int {
 
 // leaveOut drops the upkeep that no operator has ordered, and that comes with or without the write.
 func (c *Course) leaveOut(anyway *Course, after state.Reader) {
-	c.Replace = without(c.Replace, without(c.expired, without(c.expired, anyway.expired)))
-	c.expired = without(c.expired, anyway.expired)
+	hastened := without(c.expired, anyway.expired)
+	dueAnyway := without(c.expired, hastened)
+	c.Replace, c.expired = without(c.Replace, dueAnyway), hastened
 	unordered := func(names []string, chore v1.Chore) []string {
 		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return state.Machines.Get(after, name).Status.Upkeep.Pending(chore) })
 	}

@@ -26,7 +26,7 @@ func (w Write) Effect(catalog *cloud.Catalog, named ...v1.Ref) v1.Effect {
 		e.InPlace, e.Reboots, e.Upgrades = append(e.InPlace, o.InPlace...), append(e.Reboots, o.Reboot...), append(e.Upgrades, o.Upgrade...)
 		e.Standby, e.Activates, e.Releases = append(e.Standby, o.Standby...), append(e.Activates, o.Activate...), append(e.Releases, o.Release...)
 		e.DeletesFirst = e.DeletesFirst || o.DeletesFirst
-		e.Changes, e.WaitsFor = union(e.Changes, w.changes(o.Ref)), union(e.WaitsFor, w.waitsFor(o))
+		e.Changes, e.WaitsFor = each.Union(e.Changes, w.changes(o.Ref)), each.Union(e.WaitsFor, w.waitsFor(o))
 		for _, note := range slices.Concat(w.notes(o), o.slotsKept()) {
 			if len(outlooks) > 1 {
 				note = o.Ref.String() + ": " + note
@@ -41,10 +41,10 @@ func (w Write) Effect(catalog *cloud.Catalog, named ...v1.Ref) v1.Effect {
 		whole.InPlace, whole.Reboots = append(whole.InPlace, r.InPlace...), append(whole.Reboots, r.Reboots...)
 		whole.Upgrades, whole.Standby = append(whole.Upgrades, r.Upgrades...), append(whole.Standby, r.Standby...)
 		whole.Activates, whole.Releases = append(whole.Activates, r.Activates...), append(whole.Releases, r.Releases...)
-		whole.Orders, held = union(whole.Orders, r.Orders), held || o.held()
+		whole.Orders, held = each.Union(whole.Orders, r.Orders), held || o.held()
 	}
 	if slices.Contains(e.WaitsFor, string(reason.Frozen)) {
-		e.Notes = slices.Insert(e.Notes, 0, frozenNote)
+		e.Notes = slices.Insert(e.Notes, 0, FrozenNote)
 	}
 	if held {
 		e.Resumed = &whole
@@ -84,15 +84,6 @@ func (w Write) changes(ref v1.Ref) []v1.FieldChange {
 		return nil
 	}
 	return redact.HeaderValues(revision.Changes(was.Current(), is.Current()))
-}
-
-func union[T comparable](list, more []T) []T {
-	for _, item := range more {
-		if !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	return list
 }
 
 // ID identifies the write's effect.
@@ -138,6 +129,6 @@ func (w Write) id(outlooks []*Outlook) string {
 
 // waitsFor gives the reason of each wait at which a fleet stops, and of each hook that it passes.
 func (w Write) waitsFor(o *Outlook) []string {
-	reasons := union(nil, each.Map(o.Waits, func(wait v1.Wait) string { return wait.Reason }))
-	return union(reasons, slices.Sorted(maps.Keys(w.hooks(o))))
+	reasons := each.Union(nil, each.Map(o.Waits, func(wait v1.Wait) string { return wait.Reason }))
+	return each.Union(reasons, slices.Sorted(maps.Keys(w.hooks(o))))
 }

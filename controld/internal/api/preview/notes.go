@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
@@ -16,7 +15,8 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-const frozenNote = "the cluster is frozen, so nothing happens until `skein cluster resume`"
+// FrozenNote is what a preview and a real write both say in a freeze.
+const FrozenNote = "the cluster is frozen, so nothing happens until `skein cluster resume`"
 
 // notes says what an operator should know of a fleet's outlook, beside its numbers. In a freeze they are about what follows it.
 func (w Write) notes(o *Outlook) []string {
@@ -113,7 +113,8 @@ func waitNotes(o *Outlook, is v1.Owner) []string {
 }
 
 func (w Write) machineNotes(o *Outlook, is v1.Owner) (notes []string) {
-	if n := len(o.deletes()) - len(without(o.deletes(), o.anyway.deletes())); n > 0 && o.touched {
+	deletes := o.deletes()
+	if n := len(deletes) - len(without(deletes, o.anyway.deletes())); n > 0 && o.touched {
 		notes = append(notes, "work that is already under way deletes "+reason.Count(n, "machine")+" of those, with or without this")
 	}
 	for _, m := range o.machines {
@@ -125,7 +126,7 @@ func (w Write) machineNotes(o *Outlook, is v1.Owner) (notes []string) {
 		notes = append(notes, "an extra machine stands in while others are drained, and is billed by the hour")
 	}
 	hooks := w.hooks(o)
-	if held := union(hooks[string(reason.PreDrainHook)], hooks[string(reason.PreTerminateHook)]); len(held) > 0 {
+	if held := each.Union(hooks[string(reason.PreDrainHook)], hooks[string(reason.PreTerminateHook)]); len(held) > 0 {
 		notes = append(notes, "a hook holds the delete of "+reason.Names(held)+" until its annotation is removed")
 	}
 	ill := each.Where(o.machines, func(m *v1.Machine) bool {
@@ -141,14 +142,13 @@ func (w Write) machineNotes(o *Outlook, is v1.Owner) (notes []string) {
 // hooks names, by the reason of their wait, the machines whose delete a hook holds.
 func (w Write) hooks(o *Outlook) map[string][]string {
 	held := map[string][]string{}
+	prefixes := map[reason.Reason]string{reason.PreDrainHook: v1.PreDrainHookPrefix, reason.PreTerminateHook: v1.PreTerminateHookPrefix}
 	for _, name := range o.deletes() {
 		m := state.Machines.Get(w.After, name)
-		for why, prefix := range map[reason.Reason]string{reason.PreDrainHook: v1.PreDrainHookPrefix, reason.PreTerminateHook: v1.PreTerminateHookPrefix} {
-			for key := range m.Annotations {
-				if strings.HasPrefix(key, prefix) && (m.Status.Removal == nil || !m.Status.Removal.Force) {
-					held[string(why)] = append(held[string(why)], name)
-					break
-				}
+		forced := m.Status.Removal != nil && m.Status.Removal.Force
+		for why, prefix := range prefixes {
+			if !forced && len(lifecycle.Hooks(m, prefix)) > 0 {
+				held[string(why)] = append(held[string(why)], name)
 			}
 		}
 	}

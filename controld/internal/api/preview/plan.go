@@ -61,7 +61,7 @@ func (w Write) ownerPlan(out admit.Outcome, o *Outlook, catalog *cloud.Catalog) 
 		MonthlyCostBefore: w.costBefore(o.Ref, catalog), MonthlyCostAfter: o.cost(o.Ref, catalog),
 	}
 	if reason.Has(o.Waits, reason.Frozen) {
-		p.Notes = slices.Insert(p.Notes, 0, frozenNote)
+		p.Notes = slices.Insert(p.Notes, 0, FrozenNote)
 	}
 	if o.held() {
 		p.Resumed = o.resumed(catalog)

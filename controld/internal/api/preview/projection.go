@@ -65,10 +65,11 @@ func inService(m *v1.Machine) bool {
 // world knows of no trouble, but for agents that are too old for a change.
 func (p *projection) world() *plan.World {
 	w := plan.NewWorld(p.env.Settings, p.env.Now, rand.New(rand.NewPCG(1, 1)))
+	if p.env.World == nil {
+		return w
+	}
 	for _, m := range p.before {
-		if p.env.World == nil {
-			break
-		} else if report := p.env.World.SeenOf(m).Report; report != nil && report.Level() < level.Newest {
+		if report := p.env.World.SeenOf(m).Report; report != nil && report.Level() < level.Newest {
 			w.Seen[string(m.UID)] = &plan.Seen{Report: report}
 		}
 	}
@@ -165,10 +166,12 @@ func (p *projection) held(r state.Reader) bool {
 
 // resume lifts each hold, and runs on. It may take one order for a pause, and another for a canary.
 func (p *projection) resume(d *state.Draft, others int) {
-	for try := 0; try == 0 || try == 1 && p.held(d); try++ {
+	for range 2 {
 		if p.held(d) {
 			_, _ = admit.Act(d, p.env, state.OwnerOf(d, p.ref), v1.ActionResume, v1.ActionRequest{}) // If it is refused, the fleet stays as it is.
 		}
-		p.run(d, others)
+		if p.run(d, others); !p.held(d) {
+			return
+		}
 	}
 }

@@ -4,6 +4,7 @@ package lifecycle
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -203,6 +204,17 @@ const AnnotationStandIn = "skein.dev/borrowed"
 
 // StandIn reports whether a machine is a stand-in.
 func StandIn(m *v1.Machine) bool { return m.Annotations[AnnotationStandIn] != "" }
+
+// Hooks returns the sorted keys of a machine's annotations that have a hook's prefix.
+func Hooks(m *v1.Machine, prefix string) (hooks []string) {
+	for key := range m.Annotations {
+		if strings.HasPrefix(key, prefix) {
+			hooks = append(hooks, key)
+		}
+	}
+	slices.Sort(hooks)
+	return hooks
+}
 
 // Standing is what a fleet's decisions depend on in a machine's record. Any
 // other change only alters the fleet's summary, which can wait.

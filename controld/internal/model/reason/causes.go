@@ -2,9 +2,6 @@ package reason
 
 import "github.com/skein-fleet/skein/controld/internal/linode/cloud"
 
-// Queued is the wait of an operator's order to one machine, until its turn.
-const Queued Reason = "Queued"
-
 // OutsideTemplate reports whether a wait is for Linode, the account or a limit, which a fix to the template would not end.
 func OutsideTemplate(stored string) bool {
 	fault := cloud.Fault(stored)

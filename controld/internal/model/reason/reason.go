@@ -92,6 +92,9 @@ const (
 	Releasing        Reason = "Releasing"
 )
 
+// Queued is the wait of an operator's order to one machine, until its turn.
+const Queued Reason = "Queued"
+
 // Why a machine is chosen for removal, beside FailedStart and InstanceGone.
 const (
 	ScaleDown Reason = "ScaleDown"

@@ -142,9 +142,9 @@ func LastGood(h *state.History) *state.Revision {
 // Itself is the author of an automatic rollback.
 const Itself = "skein"
 
-// Undo returns an owner to an earlier revision, as a new entry by a user, if that is known yet. Fields that belong to no
-// revision stay as they are. A class or bundle that has changed since is pinned
-// for this owner, not edited, since others may use it.
+// Undo returns an owner to an earlier revision, as a new entry by a user, if that is known
+// yet. Fields that belong to no revision stay as they are. A class or bundle that has changed
+// since is pinned for this owner, not edited, since others may use it.
 func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, user string, now time.Time) error {
 	spec, old := &owner.SetSpec().Template.Spec, to.Template.Spec
 	value := KeepLive(&old, &h.Current().Template.Spec)

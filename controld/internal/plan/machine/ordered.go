@@ -13,10 +13,6 @@ func explainOrders(p *plan.Step) {
 	if s.Removal != nil {
 		return
 	}
-	until := "its turn comes; `skein describe " + v1.RefOf(p.Owner).String() + "` says what the fleet waits for"
-	if p.Cluster.Frozen != "" {
-		until = "you run `skein cluster resume`, and its turn comes"
-	}
 	frozen, standby := p.Cluster.Frozen != "", lifecycle.InStandby(p.M)
 	for _, order := range []struct {
 		waits bool
@@ -30,7 +26,14 @@ func explainOrders(p *plan.Step) {
 		{frozen && !p.M.Spec.Standby && standby, "to return from standby"},
 	} {
 		if order.waits {
-			p.Wait(reason.Queued, "the machine is "+order.what, until)
+			p.Wait(reason.Queued, "the machine is "+order.what, untilTurn(p))
 		}
 	}
+}
+
+func untilTurn(p *plan.Step) string {
+	if p.Cluster.Frozen != "" {
+		return "you run `skein cluster resume`, and its turn comes"
+	}
+	return "its turn comes; `skein describe " + v1.RefOf(p.Owner).String() + "` says what the fleet waits for"
 }

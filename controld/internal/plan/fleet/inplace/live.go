@@ -7,6 +7,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -57,7 +58,7 @@ func NoteAccess(r *roster.Roster) (d roster.Decision) {
 		now := revision.Settings(r.History.Current(), had.Region)
 		keys, users := now.AuthorizedKeys, now.AuthorizedUsers
 		if seen.Busy || !seen.Writes.UnsettledAt.IsZero() || seen.Instance != nil {
-			keys, users = union(had.AuthorizedKeys, keys), union(had.AuthorizedUsers, users)
+			keys, users = each.Union(had.AuthorizedKeys, keys), each.Union(had.AuthorizedUsers, users)
 		}
 		if slices.Equal(keys, had.AuthorizedKeys) && slices.Equal(users, had.AuthorizedUsers) || !d.HasRoom(r) {
 			continue
@@ -67,8 +68,4 @@ func NoteAccess(r *roster.Roster) (d roster.Decision) {
 		d.Put(m, updated)
 	}
 	return d
-}
-
-func union(a, b []string) []string {
-	return slices.Concat(a, slices.DeleteFunc(slices.Clone(b), func(s string) bool { return slices.Contains(a, s) }))
 }

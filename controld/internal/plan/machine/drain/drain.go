@@ -6,7 +6,6 @@ package drain
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -128,16 +127,10 @@ func explainDrain(p *plan.Step) {
 
 // Hooked reports whether an annotation with the prefix holds the delete.
 func Hooked(p *plan.Step, prefix string, why reason.Reason) bool {
-	var hooks []string
-	for key := range p.M.Annotations {
-		if strings.HasPrefix(key, prefix) {
-			hooks = append(hooks, key)
-		}
-	}
+	hooks := lifecycle.Hooks(p.M, prefix)
 	if len(hooks) == 0 {
 		return false
 	}
-	slices.Sort(hooks)
 	p.Wait(why, "the delete is held by "+strings.Join(hooks, ", "),
 		fmt.Sprintf("the annotation is removed: `skein annotate %s %s-`", v1.RefOf(p.M), hooks[0]))
 	return true
