@@ -29,6 +29,8 @@ type UpkeepReport struct {
 	Package string `json:"package,omitempty"`
 	// RebootRequired is nil unless Orders.WatchReboot is set and the agent has looked.
 	RebootRequired *bool `json:"rebootRequired,omitempty"`
+	// RebootUnknown says why the host cannot tell. Its flag file is still heeded.
+	RebootUnknown string `json:"rebootUnknown,omitempty"`
 	// Upgraded is the ID of the last Upgrading that has ended, and Failure says why it failed.
 	Upgraded string `json:"upgraded,omitempty"`
 	Failure  string `json:"failure,omitempty"`

@@ -35,7 +35,7 @@ func machines(words string) (list []Machine) {
 		r := Reading{At: monday}
 		_, _ = fmt.Sscan(number, &r.Value)
 		m := Machine{Name: fmt.Sprint("m", i+1), Role: Serving}
-		if role, ok := map[string]Role{"idle": Idle, "silent": Silent, "standby": Standby, "draining": Draining}[kind]; ok {
+		if role, ok := map[string]Role{"idle": Idle, "silent": Silent, "standby": Standby, "draining": Draining, "unready": Unready, "broken": Unready}[kind]; ok {
 			m.Role = role
 		}
 		switch kind {
@@ -47,7 +47,7 @@ func machines(words string) (list []Machine) {
 			r.At = monday.Add(-3*beat - 1)
 		case "late":
 			r.At = monday.Add(-3 * beat)
-		case "failed":
+		case "failed", "broken":
 			r.Err = "it failed"
 		}
 		m.Samples = []Reading{r}
@@ -95,6 +95,16 @@ func TestWhatMachinesSay(t *testing.T) {
 		{"only large", busy, 2, "100 10", 11, ""},
 		{"absurd and alone", busy, 1, "1e100", 2, "no peer"},
 		{"borne out by peers", busy, 2, "150 150", 30, ""},
+		{"overload fails two checks", cpu, 3, "100 unready:100 unready:100", 6, ""},
+		{"or all of them", cpu, 3, "unready:100 unready:100 unready:100", 6, ""},
+		{"the unready have shed their load", cpu, 3, "100 unready:0 unready:0", 4, ""},
+		{"which the others can bear", cpu, 3, "50 50 unready:0", 3, ""},
+		{"an unready machine's rest shrinks nothing", cpu, 4, "40 40 unready:0 unready:0", 4, ""},
+		{"nor does that of all", cpu, 3, "unready:0 unready:0 unready:0", 3, ""},
+		{"one that spins keeps no quiet fleet large", cpu, 9, "5 5 5 5 5 5 5 5 unready:100", 1, ""},
+		{"its command may fail with its checks", busy, 2, "10 broken:0", 2, ""},
+		{"unless no other measures", busy, 1, "broken:0", 0, "m1: it is unready, and it failed"},
+		{"the last that serves is not absurd beside those at rest", busy, 3, "150 unready:0 unready:0", 3, "no peer"},
 	} {
 		l := measure(Fleet{Spec: spec(c.metric), Now: monday, Size: c.size, Machines: machines(c.machines)}, beat)
 		if l.Size != c.needs || !strings.Contains(l.unknown.Why, c.unknown) || (c.unknown == "") != (l.unknown.Reason == "") {

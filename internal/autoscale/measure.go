@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -32,9 +32,11 @@ type Role int
 
 // The roles.
 const (
-	// Idle machines carry none for now: they are starting, unready or being changed.
+	// Idle machines carry none for now: they are starting or being changed.
 	Idle Role = iota
 	Serving
+	// Unready machines have served, and now fail their checks. Too much load is a common cause of that.
+	Unready
 	// Silent machines may be carrying any amount.
 	Silent
 	// Standby machines are among the replicas, and will carry none until an operator says so.
@@ -99,7 +101,7 @@ func measure(f Fleet, heartbeat time.Duration) (l load) {
 		if a.Missing != "" && l.unknown.Reason != MetricMissing {
 			l.unknown = Claim{Reason: MetricMissing, Why: a.Name + ": " + a.Missing}
 		} else if a.warming && l.unknown.Reason == "" {
-			l.unknown = Claim{Reason: Warmup, Why: fmt.Sprintf("%s: no machine has served for warmup (%s)", a.Name, f.Spec.Warmup)}
+			l.unknown = Claim{Reason: Warmup, Why: fmt.Sprintf("%s: no machine has served for warmup (%s), or each that has is being changed", a.Name, f.Spec.Warmup)}
 		}
 		l.metrics = append(l.metrics, a.MetricStatus)
 	}
@@ -113,91 +115,69 @@ func (m *meter) total(a *answer, r Reading) {
 	}
 }
 
-// average reads a metric that machines measure. Nobody knows what the machines
-// without a sample carry, or whether a surge machine took load or only added
-// its own. So growth assumes the least, and a scale-in the most.
+// average reads a metric that machines measure. Unready machines can only add to
+// what it needs, since one that gets no traffic says nothing of the load.
 func (m *meter) average(a *answer, metric int) {
-	values, capacity := m.samples(a, metric), m.Size-m.roles[Standby]
-	if len(values) == 0 {
+	all, capacity := m.samples(a, metric), m.Size-m.roles[Standby]
+	if len(all) == 0 {
 		a.warming = a.Missing == "" && capacity > 0
 		return
 	}
-	mean := 0.0
-	for _, v := range values {
-		mean += v
+	ready := each.Where(all, func(s sample) bool { return !s.unready })
+	unready := len(all) - len(ready)
+	if len(ready) > 0 {
+		m.averageReady(a, metric, ready, capacity)
+	} else {
+		a.Value, a.Needs = new(meanOf(all)), int32(capacity)
+		a.why = fmt.Sprintf("%s averages %s against a target of %s, on machines that fail their checks", a.Name, Number(*a.Value), Number(a.Target))
 	}
-	mean /= float64(len(values))
-	a.Value = &mean
-	fewest, most := min(len(values), capacity), max(capacity, m.roles[Serving]+m.roles[Draining])
-	over := most
-	if int(needs(mean*float64(fewest), a.Target)) > capacity {
-		over = fewest
-	} else if int(needs(mean*float64(most), a.Target)) > capacity {
+	if unready == 0 {
+		return
+	}
+	// They may have shed their load on the others, and then they are no capacity.
+	if carried := a.least(ready, capacity); carried.Needs+int32(unready) > max(a.Needs, int32(capacity)) && *carried.Value > a.Target {
+		a.Needs, a.why = carried.Needs+int32(unready), fmt.Sprintf("%s, beside %d unready", carried.why, unready)
+	}
+	if whole := a.least(all, capacity); whole.Needs > max(a.Needs, int32(capacity)) || whole.Needs == a.Needs {
+		a.Value, a.Needs, a.why = whole.Value, whole.Needs, fmt.Sprintf("%s, counting %d unready", whole.why, unready)
+	}
+}
+
+// least is what some samples need if no other machine carries anything.
+func (a answer) least(samples []sample, capacity int) answer {
+	a.multiply(meanOf(samples), min(len(samples), capacity))
+	return a
+}
+
+func (a *answer) multiply(mean float64, machines int) {
+	total := mean * float64(machines)
+	a.Value, a.Needs = &mean, needs(total, a.Target)
+	a.why = fmt.Sprintf("%s is %s × %d = %s, which at %s a machine needs %d", a.Name, Number(mean), machines, Number(total), Number(a.Target), a.Needs)
+}
+
+func meanOf(samples []sample) (mean float64) {
+	for _, s := range samples {
+		mean += s.value
+	}
+	return mean / float64(max(1, len(samples)))
+}
+
+// averageReady cannot know what the machines without a sample carry, or whether a surge
+// machine took load or only added its own. So growth assumes the least, and a scale-in the most.
+func (m *meter) averageReady(a *answer, metric int, ready []sample, capacity int) {
+	mean := meanOf(ready)
+	if a.multiply(mean, min(len(ready), capacity)); int(a.Needs) > capacity {
+		return
+	}
+	if a.multiply(mean, max(capacity, m.roles[Serving]+m.roles[Draining])); int(a.Needs) > capacity {
 		a.Needs = int32(capacity)
 		a.why = fmt.Sprintf("%s averages %s against a target of %s, with machines on their way in or out", a.Name, Number(mean), Number(a.Target))
 		return
 	}
-	a.Needs = needs(mean*float64(over), a.Target)
-	a.why = fmt.Sprintf("%s is %s × %d = %s, which at %s a machine needs %d", a.Name, Number(mean), over, Number(mean*float64(over)), Number(a.Target), a.Needs)
 	// An idle machine still uses memory and a little time, which must not keep a fleet from going to nothing.
 	if kind := m.Spec.Metrics[metric]; *m.Spec.Min == 0 && a.Needs == 1 && (kind.Memory != nil || kind.CPU != nil && mean < a.Target/10) {
 		a.Needs, a.why = 0, fmt.Sprintf("%s is %s, which is idle", a.Name, Number(mean))
 	}
-}
-
-// samples returns the values that can be believed, and notes the first machine that lacks one.
-func (m *meter) samples(a *answer, metric int) []float64 {
-	limit, warmup := 100.0, max(m.Spec.Warmup.Std(), m.heartbeat) // The others' samples must have seen it join.
-	if m.Spec.Metrics[metric].Exec != nil {
-		limit = 1e200 // Their sum must be finite.
-	}
-	values, names := make([]float64, 0, len(m.Machines)), make([]string, 0, len(m.Machines))
-	lacks := func(name, why string) {
-		if a.Missing == "" {
-			a.Missing = name + ": " + why
-		}
-	}
-	for _, machine := range m.Machines {
-		warm := machine.StartedAt.Add(warmup)
-		if machine.Role == Silent {
-			lacks(machine.Name, "its agent is silent")
-		} else if machine.Role != Serving || m.Now.Before(warm) {
-			continue
-		} else if r := machine.Samples[metric]; m.fault(r, limit) != "" {
-			lacks(machine.Name, m.fault(r, limit))
-		} else if !r.At.Before(warm) {
-			values, names = append(values, r.Value), append(names, machine.Name)
-		}
-	}
-	if limit == 100 || len(values) == 0 || slices.Max(values) <= absurd*a.Target {
-		return values
-	}
-	if len(values) == 1 { // It earns a second machine, which will bear it out or not.
-		lacks(names[0], fmt.Sprintf("its number is over %d times the target with no peer to confirm it, so it counts as twice the target", absurd))
-		return []float64{2 * a.Target}
-	}
-	bound := absurd * max(a.Target, slices.Sorted(slices.Values(values))[(len(values)-1)/2])
-	if i := slices.IndexFunc(values, func(v float64) bool { return v > bound }); i >= 0 {
-		lacks(names[i], fmt.Sprintf("its number is over %d times both the target and its peers', so it is left out", absurd))
-	}
-	return slices.DeleteFunc(values, func(v float64) bool { return v > bound })
-}
-
-// fault says why a reading cannot be used, if it cannot.
-func (m *meter) fault(r Reading, limit float64) string {
-	switch {
-	case r.Err != "":
-		return r.Err
-	case r.At.IsZero():
-		return "there is no reading yet"
-	case m.Now.Sub(r.At) > staleAfter*m.heartbeat:
-		return "the last reading is stale"
-	case r.Value < 0:
-		return "the reading is negative"
-	case !(r.Value <= limit):
-		return "the reading is not a possible value"
-	}
-	return ""
 }
 
 // needs forgives the error of floating point, by which 2.1 ÷ 0.7 is a little over 3.

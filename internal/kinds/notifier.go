@@ -62,6 +62,7 @@ func notifierCells(o v1.Object, c table.Common) []table.Cell {
 	}
 	return []table.Cell{
 		c.Name, table.Plain("Format", string(n.Spec.Format)), table.Plain("Events", strings.Join(topics, ",")), table.Wide("Fleets", strings.Join(n.Spec.Fleets, ",")),
-		table.Plain("Delivered", delivered), table.Plain("Backlog", fmt.Sprint(n.Status.Backlog)), table.Wide("Dropped", fmt.Sprint(n.Status.Dropped)), c.Age, table.Waiting(n.Status.Waiting),
+		table.Plain("Delivered", delivered), table.Plain("Backlog", fmt.Sprint(n.Status.Backlog)), table.Wide("Dropped", fmt.Sprint(n.Status.Dropped)),
+		table.Wide("Refused", fmt.Sprint(n.Status.Refused)), c.Age, table.Waiting(n.Status.Waiting),
 	}
 }

@@ -32,8 +32,10 @@ type receiver struct {
 	c      cluster
 	url    string
 	status atomic.Int64
-	mu     sync.Mutex
-	got    []received
+	// refuses, if set, picks the messages that get a 400.
+	refuses atomic.Pointer[func(body string) bool]
+	mu      sync.Mutex
+	got     []received
 }
 
 type received struct {
@@ -54,6 +56,9 @@ func (c cluster) receiver() *receiver {
 			return // Its sender was killed.
 		}
 		status := int(r.status.Load())
+		if refuses := r.refuses.Load(); refuses != nil && (*refuses)(string(body)) {
+			status = http.StatusBadRequest
+		}
 		m := received{id: req.Header.Get("webhook-id"), at: time.Now(), accepted: status == http.StatusOK}
 		if err := verifier.Verify(body, req.Header); err != nil || json.Unmarshal(body, &m.Notification) != nil || req.RequestURI != hookPath {
 			c.t.Errorf("%s: %v: %s", req.RequestURI, err, body)

@@ -54,6 +54,8 @@ func TestHostUpkeepFailsNoRequest(t *testing.T) {
 	}
 	hosts[0].await("! grep -sx journalctl /proc/[0-9]*/comm | grep .")
 
+	// Nothing on these hosts would write the flag after a new kernel. It is still heeded.
+	server.await("skein status | grep RebootUnknown")
 	server.run("skein reboot deployment/web --wait")
 	server.run("skein exec machine/" + name + " -- touch /run/reboot-required")
 	server.await(`test $(skein events | grep -c 'is back from its reboot') = 3`)

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// Red Hat's tool takes seconds of CPU, so it is asked less often than Debian's file is looked at.
-	askDnfHeartbeats = 90
-	upgradePoll      = 500 * time.Millisecond
+	// The tools take seconds of CPU, so they are asked less often than Debian's file is looked at.
+	askToolHeartbeats = 90
+	upgradePoll       = 500 * time.Millisecond
 	// A new agent confirms itself once it has kept one link for so many heartbeats.
 	trialHeartbeats = 2
 )
@@ -53,7 +53,7 @@ func (l *loop) reconcileUpkeep(now time.Time) {
 		l.workers.Go(func() { l.watchReboot(ctx) })
 	case !watch && u.stopWatch != nil:
 		u.stopWatch()
-		u.stopWatch, u.report.RebootRequired = nil, nil
+		u.stopWatch, u.report.RebootRequired, u.report.RebootUnknown = nil, nil, ""
 	}
 	if l.server == "" {
 		u.linkedAt = time.Time{}
@@ -70,19 +70,24 @@ func (l *loop) reconcileUpkeep(now time.Time) {
 }
 
 func (l *loop) watchReboot(ctx context.Context) {
-	flag, redHat := system.RebootFlag, false
+	flag, toolAsks, unknown := system.RebootFlag, false, ""
 	if l.Confine != "" {
 		flag = filepath.Join(l.StateDir, filepath.Base(flag))
 	}
 	for beat := 0; ctx.Err() == nil; beat++ {
-		if beat%askDnfHeartbeats == 0 && l.Confine == "" {
+		if beat%askToolHeartbeats == 0 && l.Confine == "" {
 			asking, cancel := context.WithTimeout(ctx, 2*time.Minute)
-			redHat = system.NeedsRestarting(asking)
+			var err error
+			if toolAsks, err = system.NeedsReboot(asking); err != nil {
+				unknown = err.Error()
+			} else {
+				unknown = ""
+			}
 			cancel()
 		}
 		_, err := os.Stat(flag)
-		required := redHat || err == nil
-		l.post(ctx, func() { l.upkeep.report.RebootRequired = &required })
+		required, why := toolAsks || err == nil, unknown
+		l.post(ctx, func() { l.upkeep.report.RebootRequired, l.upkeep.report.RebootUnknown = &required, why })
 		backoff.Sleep(ctx, l.store.Get().Heartbeat())
 	}
 }

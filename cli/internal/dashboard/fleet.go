@@ -202,6 +202,8 @@ func chores(machines []*v1.Machine) map[string]int {
 			counts["To be rebooted"]++
 		} else if u.RebootRequired {
 			counts["Asking for a reboot"]++
+		} else if u.RebootUnknown != "" {
+			counts["Unsure about a reboot"]++
 		}
 		if m.Status.Upkeep.Pending(v1.ChoreUpgrade) {
 			counts["To get a new agent"]++

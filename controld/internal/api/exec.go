@@ -154,6 +154,8 @@ func (s *Server) streamLogs(r *request) error {
 		})
 		if errors.Is(err, exec.ErrTooOld) {
 			emit(v1.LogEvent{Done: true, Error: string(v1.ExecAgentTooOld) + ": " + err.Error()})
+		} else if rotation := state.Rotating(s.Node.Store.View()); errors.Is(err, exec.ErrLost) && rotation != nil && rotation.Status.Of == v1.RotatedCA {
+			emit(v1.LogEvent{Done: true, Error: err.Error() + " while the CA is being rotated, for which each agent reconnects; run the command again"})
 		} else if err != nil {
 			emit(v1.LogEvent{Done: true, Error: err.Error()})
 		}

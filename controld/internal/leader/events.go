@@ -150,9 +150,10 @@ func (c *Core) heard(e Heard) {
 	if !late && !returned && reflect.DeepEqual(seen.Report, e.Report) {
 		return
 	}
-	if returned || seen.Report.Ready || seen.Report.Revision != e.Report.Revision {
+	if returned || seen.Report.Ready || seen.HurtByChange && seen.Report.Revision != e.Report.Revision {
 		seen.NotReadySince = e.At
 	}
+	seen.HurtByChange = seen.HurtByChange && (seen.Report == nil || !seen.Report.Ready)
 	if returned || seen.Report.Revision != e.Report.Revision {
 		seen.RevisionAt = e.At
 	}

@@ -92,8 +92,8 @@ func TestAHeartbeatIsNewsOnlyIfItDiffersOrEndsASilence(t *testing.T) {
 		{time.Second, agentproto.Report{Revision: "1", Ready: true}, false, time.Second, time.Second},
 		{time.Second, agentproto.Report{Revision: "1"}, true, 0, 2 * time.Second},
 		{time.Second, agentproto.Report{Revision: "1", NotReady: "other words"}, true, time.Second, 3 * time.Second},
-		{time.Second, agentproto.Report{Revision: "2"}, true, 0, 0},
-		{time.Minute - 1, agentproto.Report{Revision: "2"}, false, time.Minute - 1, time.Minute - 1},
+		{time.Second, agentproto.Report{Revision: "2"}, true, 2 * time.Second, 0},
+		{time.Minute - 1, agentproto.Report{Revision: "2"}, false, time.Minute + 2*time.Second - 1, time.Minute - 1},
 		{time.Minute, agentproto.Report{Revision: "2"}, true, 0, 0},
 	} {
 		w.step(c.after / 2) // The leader itself is not paused.

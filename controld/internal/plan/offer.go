@@ -1,5 +1,12 @@
 package plan
 
+import (
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
 // Offer is the agent that the leader holds packages of.
 type Offer struct {
 	Version string
@@ -13,4 +20,20 @@ func (s Settings) Offer() Offer {
 		return Offer{}
 	}
 	return s.Agents()
+}
+
+// Older orders two versions of the agent. It is false if either is no version.
+func Older(have, offered string) bool {
+	a, errA := version.Parse(have)
+	b, errB := version.Parse(offered)
+	if errA != nil || errB != nil {
+		return false
+	}
+	// A build between releases is 1.2.0+3.gabc1234, three commits after 1.2.0.
+	commits := func(v *version.Version) int {
+		count, _, _ := strings.Cut(v.BuildMetadata(), ".")
+		n, _ := strconv.Atoi(count)
+		return n
+	}
+	return a.LessThan(b) || !b.LessThan(a) && commits(a) < commits(b)
 }

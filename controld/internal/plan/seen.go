@@ -18,6 +18,8 @@ type Seen struct {
 	RevisionAt time.Time
 	// NotReadySince is when its checks were first seen failing.
 	NotReadySince time.Time
+	// HurtByChange is true if they fail since a change. Only then does the next change start NotReadySince over.
+	HurtByChange bool
 	// Samples are its agent's last, as of SampledAt.
 	Samples   []agentproto.Sample
 	SampledAt time.Time

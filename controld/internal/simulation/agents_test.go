@@ -23,6 +23,8 @@ const (
 
 // agent is the model of one machine's agent and workload.
 type agent struct {
+	// overloaded machines fail their checks, and still carry their share.
+	overloaded bool
 	guest
 	credentials
 	enrolled bool
@@ -60,7 +62,7 @@ func (w *world) boot(in *instance) {
 		if in.deleting || in.off {
 			return
 		}
-		if in.Status = "running"; in.Image != fails {
+		if in.Status = "running"; in.Image != fails && !w.linode.barren[in.Region] {
 			in.agent = &agent{report: agentproto.Report{Version: "1.0.0"}}
 			if !w.oldAgents {
 				in.agent.report.Capabilities = agentproto.Capabilities()

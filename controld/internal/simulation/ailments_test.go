@@ -59,6 +59,7 @@ const (
 	dead          ailment = "dead"
 	seenByPeers   ailment = "seen only by its peers"
 	failingChecks ailment = "failing its checks"
+	overloaded    ailment = "overloaded"
 	cannotDrain   ailment = "unable to drain"
 	liar          ailment = "lying about its drain"
 	inMaintenance ailment = "in maintenance"
@@ -84,6 +85,8 @@ func (w *world) afflict(in *instance, how ailment, span time.Duration) {
 		w.setVouched(in, true)
 	case failingChecks:
 		a.sick = true
+	case overloaded:
+		a.sick, a.overloaded = true, true
 	case cannotDrain:
 		a.stuck = true
 	case liar:
@@ -108,6 +111,6 @@ func (w *world) mend(in *instance) {
 	if a.stuck || a.lying {
 		a.report.Drain = nil
 	}
-	a.cut, a.sick, a.stuck, a.lying, in.Status = false, false, false, false, "running"
+	a.cut, a.sick, a.overloaded, a.stuck, a.lying, in.Status = false, false, false, false, false, "running"
 	w.setVouched(in, false)
 }

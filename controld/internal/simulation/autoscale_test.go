@@ -100,7 +100,7 @@ func (w *world) measure() {
 		w.tell(leader.Measured{Query: plan.QuerySubject(loadQuery), Reading: r})
 	}
 	running := slices.DeleteFunc(w.linode.of(manifest{Name: "web"}), func(in *instance) bool { return in.agent == nil || in.deleting })
-	serving := slices.DeleteFunc(slices.Clone(running), func(in *instance) bool { return !in.agent.toldReady || in.agent.stopped })
+	serving := slices.DeleteFunc(slices.Clone(running), func(in *instance) bool { return !in.agent.toldReady && !in.agent.overloaded || in.agent.stopped })
 	for _, in := range running {
 		value := 0.0
 		if slices.Contains(serving, in) {

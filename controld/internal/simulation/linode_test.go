@@ -28,6 +28,7 @@ type linode struct {
 	lastID    int
 
 	full      map[string]bool // regions and types without capacity
+	barren    map[string]bool // regions whose instances never start their agents
 	downUntil time.Time
 	linger    time.Duration
 	latency   time.Duration
@@ -59,7 +60,7 @@ type instance struct {
 }
 
 func (l *linode) start() {
-	l.full, l.latency, l.account = map[string]bool{}, 100*time.Millisecond, 7
+	l.full, l.barren, l.latency, l.account = map[string]bool{}, map[string]bool{}, 100*time.Millisecond, 7
 	l.instances = []*instance{
 		{Instance: cloud.Instance{ID: 1, Label: "web-other-cluster", Status: "running", Tags: []string{clusterTag + "c"}}},
 		{Instance: cloud.Instance{ID: 2, Label: "web-cloned-by-hand", Status: "running", Tags: []string{clusterTag}}},

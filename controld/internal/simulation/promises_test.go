@@ -282,7 +282,7 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 	if from, ok := lifecycle.AvailableFrom(victim, owner.SetSpec()); !ok || from.After(w.now) {
 		return
 	}
-	serving, parked := 0, 0
+	serving, parked, inPlace := 0, 0, state.Machines.Get(w.view(), victim.Name).Status.Removal == nil || lifecycle.StandIn(victim)
 	for _, m := range w.fleet(v1.RefOf(owner)) {
 		s := &m.Status
 		leaving := s.Removal != nil || lifecycle.DrainedForUpkeep(m) && !s.Upkeep.Turn.Force || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
@@ -296,6 +296,8 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 			serving++
 		} else if m.Spec.Standby || s.ReadySince == nil && lifecycle.WhyNotReplaced(m, &owner.SetSpec().Health) != "" {
 			parked++
+		} else if was := state.Machines.Get(before, m.Name); inPlace && was != nil && (lifecycle.Unhealthy(m) || lifecycle.Unhealthy(was)) {
+			parked++ // Nor does a change in place wait for healing.
 		}
 	}
 	// A swap that leaves as many serving as before need not wait for machines that only an operator can bring back.

@@ -107,7 +107,7 @@ func (s *server) Follow(r state.Reader) (err error) {
 	return err
 }
 
-func (s *server) MoveAgents(limit int, _ bool) (moved, dropped []string) {
+func (s *server) MoveAgents(limit int, _ bool) (moved, dropped, busy []string) {
 	for _, in := range s.w.linode.instances {
 		switch a := in.agent; {
 		case a == nil || a.link != s || !a.enrolled:
@@ -117,7 +117,7 @@ func (s *server) MoveAgents(limit int, _ bool) (moved, dropped []string) {
 			a.link, dropped = nil, append(dropped, in.uid)
 		}
 	}
-	return moved, dropped
+	return moved, dropped, nil
 }
 
 // withToken puts the leader's join secret and CA into a create's user data.

@@ -118,8 +118,18 @@ func (s *scenario) command(verb string, args []string) {
 		s.loseLeader("is lost with the quorum", 5*time.Minute)
 	case "full", "free":
 		s.linode.full[args[0]] = verb == "full"
+	case "barren", "fertile":
+		s.linode.barren[args[0]] = verb == "barren"
 	case "afflict":
 		s.afflict(instance(), ailment(strings.Join(args[1:], " ")), 24*time.Hour)
+	case "relapse": // Each machine fails its checks soon after its start.
+		s.every(time.Minute, func() {
+			for _, in := range s.linode.ours() {
+				if in.agent != nil && in.agent.toldReady {
+					s.afflict(in, failingChecks, 24*time.Hour)
+				}
+			}
+		})
 	case "mend":
 		s.mend(instance())
 	case "protect":

@@ -18,6 +18,7 @@ func (w *world) settle(fleets ...*manifest) {
 	l := &w.linode
 	l.downUntil, w.downUntil = time.Time{}, time.Time{}
 	clear(l.full)
+	clear(l.barren)
 	w.elect()
 	clear(w.checks.acknowledged)
 	w.scopedShare = 0

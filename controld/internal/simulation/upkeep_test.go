@@ -34,6 +34,10 @@ type upkeepFaults struct {
 	badKernel, badAgent bool
 	// rebootsIgnored is how many calls Linode accepts with no effect.
 	rebootsIgnored int
+	// asksAgain is how long after a boot the request for a reboot returns, if it does.
+	asksAgain time.Duration
+	// mislabelled packages hold the agent that is already installed.
+	mislabelled bool
 }
 
 // guest is a machine's side of upkeep.
@@ -73,7 +77,7 @@ func (w *world) tendGuest(in *instance, report *agentproto.Report) {
 		w.after(takes, func() {
 			if a.away, a.told.Upgraded, a.told.Failure = false, o.ID, ""; bad {
 				a.told.Failure = "the new agent did not stay connected"
-			} else {
+			} else if !w.mislabelled {
 				a.report.Version = o.Version
 			}
 			w.speak(in)
@@ -109,6 +113,9 @@ func (w *world) reboot(call cloud.Call) cloud.Result {
 		if in.Status, a.down, a.stopped, a.failed = "running", bad, false, a.failed || bad; !bad {
 			w.mend(in)
 			w.speak(in)
+		}
+		if w.asksAgain > 0 {
+			w.after(w.asksAgain, func() { a.asksReboot = true })
 		}
 	})
 	return cloud.Result{}
@@ -196,6 +203,10 @@ func (s *scenario) tend(verb string, target v1.Ref, args []string) bool {
 		s.badAgent = args[0] == "bad"
 	case "ignore-reboot":
 		s.rebootsIgnored = 1
+	case "keep-asking":
+		s.asksAgain = duration(args[0])
+	case "mislabel-agent":
+		s.mislabelled = true
 	case "ask-reboot":
 		for _, in := range s.linode.ours() {
 			in.agent.asksReboot = true

@@ -61,6 +61,8 @@ type NotifierStatus struct {
 	Backlog int32 `json:"backlog"`
 	// Dropped counts the messages that were ever lost to a full backlog.
 	Dropped int64 `json:"dropped,omitempty"`
+	// Refused counts the messages that were ever set aside, because the receiver refused them and took later ones.
+	Refused int64 `json:"refused,omitempty" level:"3"`
 	// LastDelivery is the last message that the receiver accepted.
 	LastDelivery *Delivery `json:"lastDelivery,omitempty"`
 	// Waiting says why the backlog does not move.

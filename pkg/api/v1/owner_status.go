@@ -24,6 +24,8 @@ type OwnerStatus struct {
 	Rollout *RolloutStatus `json:"rollout,omitempty"`
 	// FailedStarts is set while new machines keep failing to become Ready.
 	FailedStarts *FailedStarts `json:"failedStarts,omitempty"`
+	// Relapses is set once a machine has been replaced for its health within an hour of its start.
+	Relapses *Relapses `json:"relapses,omitempty" level:"3"`
 	// UpgradeStop is set once a failure has stopped the upgrade of the agents.
 	UpgradeStop *UpgradeStop `json:"upgradeStop,omitempty" level:"2"`
 	// Domains gives each failure domain's share of a pool.
@@ -103,6 +105,14 @@ type FailedStarts struct {
 	Message string `json:"message,omitempty"`
 }
 
+// Relapses counts rounds of machines that started, and were soon replaced for their health.
+type Relapses struct {
+	// Rounds is how many there were, each within three hours of the last. Machines that fail together count once.
+	Rounds int32 `json:"rounds"`
+	// LastAt is when the last round was replaced.
+	LastAt metav1.MicroTime `json:"lastAt"`
+}
+
 // DomainStatus is one failure domain of a pool.
 type DomainStatus struct {
 	// Name is the region.
@@ -111,11 +121,11 @@ type DomainStatus struct {
 	Share int32 `json:"share"`
 	// Wanted is its share after spill-over.
 	Wanted int32 `json:"wanted"`
-	// Spill is set while the region is short of capacity.
+	// Spill is set while the region is short of capacity, or its new machines do not start.
 	Spill *Spill `json:"spill,omitempty"`
 }
 
-// Spill records that a region refused machines for lack of capacity.
+// Spill records that a region refused machines for lack of capacity, or that they failed to start there.
 type Spill struct {
 	// Since is when it first refused.
 	Since metav1.MicroTime `json:"since"`
@@ -123,8 +133,10 @@ type Spill struct {
 	Limit int32 `json:"limit"`
 	// RetryAt is when one more will be tried.
 	RetryAt metav1.MicroTime `json:"retryAt"`
-	// Message is Linode's reason.
+	// Message is Linode's reason, or says how the last machine failed.
 	Message string `json:"message,omitempty"`
+	// FailedStarts is true if the region takes creates, and its machines then do not start.
+	FailedStarts bool `json:"failedStarts,omitempty" level:"3"`
 }
 
 // Wait says why something is not happening yet.

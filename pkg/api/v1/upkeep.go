@@ -66,6 +66,10 @@ type MachineUpkeep struct {
 	RebootRequired bool `json:"rebootRequired,omitempty"`
 	// JustRebooted is true from a reboot until the distribution is seen to ask for none. It keeps one request from causing two.
 	JustRebooted bool `json:"justRebooted,omitempty"`
+	// RebootRepeats counts its requests in a row that each came within 12 hours of a reboot. Skein grants only the first.
+	RebootRepeats int32 `json:"rebootRepeats,omitempty" level:"3"`
+	// RebootUnknown says why its agent cannot tell whether it needs a reboot, under reboot: WhenRequired.
+	RebootUnknown string `json:"rebootUnknown,omitempty" level:"3"`
 	// RebootedAt is when it last came back from a reboot by Skein.
 	RebootedAt *metav1.MicroTime `json:"rebootedAt,omitempty"`
 	// Turn is set from the start of the chore until the machine has been available for minReadySeconds.

@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -50,6 +52,7 @@ func newShelf(installed, kept string) *shelf {
 		}
 	}
 	entries, _ := os.ReadDir(installed)
+	slices.SortStableFunc(entries, func(a, b os.DirEntry) int { return comparePackages(a.Name(), b.Name()) })
 	for _, kind := range packageSuffixes {
 		for _, entry := range slices.Backward(entries) {
 			if !strings.HasPrefix(entry.Name(), "skein-agent") || !strings.HasSuffix(entry.Name(), kind.suffix) {
@@ -77,6 +80,23 @@ func versionOf(file string) string {
 		return strings.ReplaceAll(match[1], "~", "-")
 	}
 	return version.String()
+}
+
+// comparePackages orders files by their versions, and then by the package's own release number.
+func comparePackages(a, b string) int {
+	release := func(file string) (n int) {
+		if match := packageName.FindStringSubmatch(file); match != nil {
+			n, _ = strconv.Atoi(strings.TrimPrefix(match[2], "-")) // None is zero.
+		}
+		return n
+	}
+	switch {
+	case plan.Older(versionOf(a), versionOf(b)):
+		return -1
+	case plan.Older(versionOf(b), versionOf(a)):
+		return 1
+	}
+	return cmp.Compare(release(a), release(b))
 }
 
 func (s *shelf) offer(p Package, path, kept string) {

@@ -27,6 +27,24 @@ func TestAPackagesVersionComesFromItsName(t *testing.T) {
 	}
 }
 
+func TestTheHighestVersionIsOffered(t *testing.T) {
+	installed := t.TempDir()
+	for _, version := range []string{"1.9.0-1", "1.10.0~rc1-1", "1.10.0-2", "1.10.0-10", "1.10.0+9.gfff-1", "1.10.0+10.gaaa-1", "1.11"} {
+		files := []string{"skein-agent_" + version + "_amd64.deb", "skein-agent-" + version + ".x86_64.rpm"}
+		for _, file := range files {
+			if err := os.WriteFile(filepath.Join(installed, file), []byte(file), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		s := newShelf(installed, t.TempDir())
+		for i, kind := range []string{"deb-amd64", "rpm-amd64"} {
+			if got, _ := os.ReadFile(s.paths[s.agent.Digests[kind]]); string(got) != files[i] || s.current[i].SHA256 != s.agent.Digests[kind] {
+				t.Errorf("offers %q, want %s", got, files[i])
+			}
+		}
+	}
+}
+
 func TestAPackageOutlastsItsUpgradeAndADamagedCopyIsNotServed(t *testing.T) {
 	installed, kept := t.TempDir(), t.TempDir()
 	write := func(path, content string) {

@@ -82,6 +82,8 @@ type task struct {
 	deliver func(outcome)
 	// owed is true while the agent may send a piece.
 	owed bool
+	// command is false for logs, which lose nothing with their link.
+	command bool
 	// sent is closed once its start is written, which nothing may overtake.
 	sent chan struct{}
 }
@@ -116,7 +118,7 @@ func (d *Dispatcher) pass(req addressed, deliver func(outcome)) {
 		if tasks.running == nil {
 			tasks.running = map[uint64]*task{}
 		}
-		t = &task{deliver, true, make(chan struct{})}
+		t = &task{deliver: deliver, owed: true, command: req.Task.Exec != nil, sent: make(chan struct{})}
 		tasks.running[id] = t
 		go func() {
 			defer close(t.sent)
@@ -159,9 +161,14 @@ func (tasks *Tasks) Lose() {
 	tasks.running, tasks.ended = nil, true
 }
 
-// Idle reports whether none is running.
-func (tasks *Tasks) Idle() bool {
+// RunsCommand reports whether the end of the link would leave a command's outcome unknown.
+func (tasks *Tasks) RunsCommand() bool {
 	tasks.mu.Lock()
 	defer tasks.mu.Unlock()
-	return len(tasks.running) == 0
+	for _, t := range tasks.running {
+		if t.command {
+			return true
+		}
+	}
+	return false
 }

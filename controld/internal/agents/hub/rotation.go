@@ -13,9 +13,9 @@ func newRenewals() *rate.Limiter { return rate.NewLimiter(300, 300) }
 
 // MoveAgents ends up to limit links that were made with an outdated certificate.
 // Their agents return at once, and are told to renew. With patience, a link
-// that carries a command is left for later. It also lists the machines whose
+// that carries a command is left for later, as busy. It also lists the machines whose
 // links show that they have the CA that they should.
-func (h *Hub) MoveAgents(limit int, patience bool) (moved, dropped []string) {
+func (h *Hub) MoveAgents(limit int, patience bool) (moved, dropped, busy []string) {
 	wanted := h.node.Dir.Trust().ForAgents(nil).Cert
 	type candidate struct {
 		*link
@@ -26,7 +26,9 @@ func (h *Hub) MoveAgents(limit int, patience bool) (moved, dropped []string) {
 		l.mu.Lock()
 		if wanted.Equal(l.issuer) {
 			moved = append(moved, l.uid)
-		} else if !patience || l.tasks.Idle() {
+		} else if patience && l.tasks.RunsCommand() {
+			busy = append(busy, l.uid)
+		} else {
 			outdated = append(outdated, candidate{l, l.heardAt})
 		}
 		l.mu.Unlock()
@@ -37,5 +39,5 @@ func (h *Hub) MoveAgents(limit int, patience bool) (moved, dropped []string) {
 		dropped = append(dropped, c.uid)
 		c.drop()
 	}
-	return moved, dropped
+	return moved, dropped, busy
 }

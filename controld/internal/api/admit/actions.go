@@ -105,11 +105,17 @@ func goOn(env Env, status *v1.OwnerStatus) {
 }
 
 // resume lifts whatever stops a fleet: a pause, a canary that has been reached,
-// a passed deadline, failed starts, or a machine that failed after a change.
+// a passed deadline, failed starts or relapses, or a machine that failed after a change.
 func resume(d *state.Draft, env Env, owner v1.Owner) {
 	status := owner.OwnerStatus()
 	goOn(env, status)
-	status.FailedStarts = nil
+	status.FailedStarts, status.Relapses, status.Domains = nil, nil, slices.Clone(status.Domains)
+	for i, domain := range status.Domains {
+		if domain.Spill != nil && domain.Spill.FailedStarts {
+			status.Domains[i].Spill = new(*domain.Spill)
+			status.Domains[i].Spill.RetryAt = metav1.NewMicroTime(env.Now)
+		}
+	}
 	passCanary(owner)
 	if spec := owner.RolloutSpec(); spec != nil {
 		spec.Paused = nil

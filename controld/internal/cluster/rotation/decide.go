@@ -42,6 +42,8 @@ type Confirmations struct {
 	Servers map[string]error
 	// Agents has the uids that were seen with the new CA.
 	Agents map[string]bool
+	// Busy has those that keep their links for a command.
+	Busy map[string]bool
 }
 
 // awaited says what keeps a rotation in its phase, and is empty if nothing does.
@@ -56,10 +58,12 @@ func awaited(r state.Reader, rotation *state.Rotation, c Confirmations) (what st
 	if rotation.Status.Phase != v1.RotationMove || rotation.Force {
 		return "", false
 	}
-	var enrolled, booting []string
+	var enrolled, busy, booting []string
 	for _, m := range state.Machines.List(r) {
 		switch s := &m.Status; {
 		case c.Agents[string(m.UID)], s.Instance.Gone:
+		case c.Busy[string(m.UID)]:
+			busy = append(busy, m.Name)
 		case s.Agent != nil:
 			enrolled = append(enrolled, m.Name)
 		case s.Instance.ID != 0 && s.Removal == nil: // Its user data pins the old CA.
@@ -72,6 +76,8 @@ func awaited(r state.Reader, rotation *state.Rotation, c Confirmations) (what st
 		return fmt.Sprintf("%s to connect and take the new CA (%s)%s", reason.Count(len(enrolled), "agent"), some(enrolled), otherwise), false
 	case len(booting) > 0:
 		return fmt.Sprintf("%s to enrol (%s)%s", reason.Count(len(booting), "machine"), some(booting), otherwise), false
+	case len(busy) > 0:
+		return fmt.Sprintf("`skein exec` to end on %s (%s)", reason.Count(len(busy), "machine"), some(busy)), false
 	case rotation.Status.Hold:
 		return "`skein cluster rotate-ca --finish`; until then both CAs work", true
 	}

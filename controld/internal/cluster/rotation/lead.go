@@ -69,9 +69,12 @@ func (p *pace) rest(failed, agentsAway bool) time.Duration {
 // round asks for a step, adds to the agents that have confirmed, and reports whether anything failed.
 func (r *Rotator) round(ctx context.Context, loop *leader.Loop, asked step, agents migration) (failed bool) {
 	room := agents.room(len(state.Servers.List(r.node.Store.View())), time.Now())
-	c := Confirmations{map[string]error{}, agents.moved}
+	c := Confirmations{map[string]error{}, agents.moved, map[string]bool{}}
 	for server, reply := range r.askStep(ctx, patience, request{asked, room}) {
 		agents.note(reply.Answer, time.Now())
+		for _, uid := range reply.Answer.Busy {
+			c.Busy[uid] = true
+		}
 		c.Servers[server.Name], failed = failureOf(reply.Err), failed || reply.Err != nil
 	}
 	view := r.node.Store.View()

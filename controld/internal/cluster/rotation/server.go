@@ -81,6 +81,8 @@ type Confirmation struct {
 	// Moved lists the agents that are linked to it with the new CA, and Moving those just sent to get it.
 	Moved  []string `json:"moved,omitempty"`
 	Moving []string `json:"moving,omitempty"`
+	// Busy lists those that will be sent once their commands have ended.
+	Busy []string `json:"busy,omitempty"`
 }
 
 func (r *Rotator) carryOut(ctx context.Context, asked request) (c Confirmation, err error) {
@@ -102,7 +104,7 @@ type Server interface {
 	Reseal() error
 	DropSpares() error
 	Follow(state.Reader) error
-	MoveAgents(limit int, patience bool) (moved, dropped []string)
+	MoveAgents(limit int, patience bool) (moved, dropped, busy []string)
 	Redial()
 }
 
@@ -129,7 +131,7 @@ func CarryOut(r state.Reader, s Server, room int) (c Confirmation, err error) {
 	}
 	switch status.Phase {
 	case v1.RotationMove:
-		c.Moved, c.Moving = s.MoveAgents(room, true)
+		c.Moved, c.Moving, c.Busy = s.MoveAgents(room, true)
 	case v1.RotationSwitch, v1.RotationRetire:
 		s.MoveAgents(math.MaxInt, false) // There are none, unless it was forced.
 		s.Redial()

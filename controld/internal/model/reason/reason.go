@@ -134,6 +134,7 @@ const (
 // A notifier's messages do not arrive.
 const (
 	DeliveryFailing      Reason = "DeliveryFailing"
+	NotificationRefused  Reason = "NotificationRefused"
 	NotificationsDropped Reason = "NotificationsDropped"
 )
 
@@ -167,6 +168,7 @@ const (
 const (
 	Rebooting      Reason = "Rebooting"
 	RebootOverdue  Reason = "RebootOverdue"
+	RebootUnknown  Reason = "RebootUnknown"
 	RebootFutile   Reason = "RebootFutile"
 	UpgradingAgent Reason = "UpgradingAgent"
 	UpgradeFailed  Reason = "UpgradeFailed"

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,11 +69,39 @@ func (b *backlog) save() {
 }
 
 // Head returns the message that a notifier is to deliver next, or nil.
-func Head(r state.Reader, notifier string) *state.Letter {
+func Head(r state.Reader, notifier string) *state.Letter { return Behind(r, notifier, 0) }
+
+// Behind returns the message that has so many others before it, or nil.
+func Behind(r state.Reader, notifier string, others int) *state.Letter {
 	if box := state.Outboxes.Get(r, notifier); box != nil {
-		return state.Letters.Get(r, state.LetterName(notifier, box.First))
+		return state.Letters.Get(r, state.LetterName(notifier, box.First+int64(others)))
 	}
 	return nil
+}
+
+// SetAside gives up a message that the receiver will not take, and says so to the receiver too.
+func SetAside(d *state.Draft, now time.Time, notifier string, l *state.Letter, why string) {
+	b, head := open(d, notifier), Head(d, notifier)
+	if b == nil || head == nil || head.ID != l.ID {
+		return
+	}
+	b.pop()
+	b.notifier.Status.Refused++
+	data, about := l.Body.Data, "the cluster"
+	if data.Fleet != "" {
+		about = v1.Ref{Kind: data.Kind, Name: data.Fleet}.String()
+	}
+	// Its text is left out, since that may be what the receiver refuses.
+	message := fmt.Sprintf("a %s message about %s is set aside, since later ones are accepted; %s", l.Body.Type, about, why)
+	var events reason.Events
+	events.Warn(b.notifier, reason.NotificationRefused, "%s. It was %s, with the reason %s; `skein events` has what happened", message, l.ID, data.Reason)
+	events.Emit(d, now)
+	if !reason.NotificationRefused.Is(data.Reason) && slices.Contains(b.notifier.Spec.Events, v1.TopicTrouble) {
+		b.push(l.ID+"_refused", now, v1.Notification{Type: v1.NotifyTrouble, Timestamp: now.UTC(), Data: v1.NotificationData{
+			Object: v1.RefOf(b.notifier).String(), Reason: string(reason.NotificationRefused), Message: message + "; see `skein events`",
+		}})
+	}
+	b.save()
 }
 
 // Delivered records that the receiver accepted a message.

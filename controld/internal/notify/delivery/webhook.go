@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -78,6 +79,13 @@ type Refusal struct {
 
 func (e *Refusal) Error() string {
 	return "the receiver did not take the message: " + outbound.ExplainStatus(e.Status)
+}
+
+// mayBeTheMessage reports whether an error may be about one message, and not about the receiver or its address.
+func mayBeTheMessage(err error) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotAcceptable, http.StatusConflict,
+		http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, refusal.Status)
 }
 
 var client = outbound.NewClient()

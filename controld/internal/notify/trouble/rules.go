@@ -86,6 +86,7 @@ var rules = map[reason.Reason]Rule{
 	reason.ServersTooOld:        {Pace: Once},
 	reason.Restored:             {Pace: Once},
 	reason.Recovered:            {Pace: Once},
+	reason.NotificationRefused:  {Pace: Once},
 	reason.NotificationsDropped: {Pace: Once},
 }
 

@@ -77,7 +77,7 @@ func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {
 	owner, ref := state.CopyOwner(stored), v1.RefOf(stored)
 	h, status := state.HistoryOf(d, ref), owner.OwnerStatus()
 	if status.Revision != h.Current().Number {
-		status.Revision, status.Rollout, status.FailedStarts = h.Current().Number, nil, nil
+		status.Revision, status.Rollout, status.FailedStarts, status.Relapses = h.Current().Number, nil, nil, nil
 	}
 	r := roster.New(w, owner, h, state.Machines.InFleet(d, ref))
 	r.Level = state.LevelOf(d)
@@ -132,11 +132,11 @@ func (p *pass) advance() bool {
 	// A blamed machine counts as unhealthy once its turn is over, which may tip the brake.
 	mayReplace := brake.MayReplace && (len(trial.Edits) == 0 || health.BrakeOf(r).Why == "")
 	healing := health.Heal(r, mayReplace, trial.Suspects)
-	r.Status.FailedStarts = healing.FailedStarts
+	r.Status.FailedStarts, r.Status.Relapses = healing.FailedStarts, healing.Relapses
 	p.apply(healing.Decision)
 	p.apply(health.ClearFailed(r))
 	windowShut := p.survey(braked)
-	p.layout.spill()
+	p.layout.spill(healing.Failed)
 	p.layout.divide()
 
 	p.course = rollout.Decide(r, trial, braked)

@@ -11,8 +11,8 @@ import (
 type layout interface {
 	// assign comes first, even in a fleet that is frozen or being deleted.
 	assign()
-	// spill limits the regions that are full, and divide says how many each should hold.
-	spill()
+	// spill limits the regions that are full or whose new machines have failed, and divide says how many each should hold.
+	spill(failed roster.Members)
 	divide()
 	outgoing() resize.Outgoing
 	// fill gives a new machine its place.
@@ -25,9 +25,9 @@ type byWeight struct{ *pass }
 func (byWeight) assign()                          {}
 func (byWeight) fill(*v1.Machine, *roster.Domain) {}
 
-func (p byWeight) spill() {
+func (p byWeight) spill(failed roster.Members) {
 	for _, d := range p.r.Listed() {
-		spilling := share.SpillOver(p.r, d)
+		spilling := share.SpillOver(p.r, d, failed)
 		d.Spill = spilling.Spill
 		p.apply(spilling.Decision)
 	}

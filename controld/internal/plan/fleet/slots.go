@@ -13,8 +13,8 @@ import (
 type bySlot struct{ *pass }
 
 // A slot keeps its region, so assign settles what these would.
-func (bySlot) spill()  {}
-func (bySlot) divide() {}
+func (bySlot) spill(roster.Members) {}
+func (bySlot) divide()              {}
 
 func (p bySlot) assign() {
 	r := p.r

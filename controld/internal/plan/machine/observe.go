@@ -97,6 +97,7 @@ func observeReady(p *plan.Step) {
 	case !known:
 	case why != "":
 		s.ReadySince = nil
+		p.Seen.HurtByChange = p.Seen.HurtByChange || s.BrokenAt != nil || s.Update != nil && !s.Update.CatchUp
 		p.Set(v1.ConditionReady, false, reason.Reason(why), message)
 	default:
 		if s.StartedAt == nil {

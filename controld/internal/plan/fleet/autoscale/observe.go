@@ -67,6 +67,8 @@ func roleOf(m *roster.Member) autoscale.Role {
 		return autoscale.Silent
 	case m.Ready() && s.Update == nil:
 		return autoscale.Serving
+	case !m.Ready() && s.Drain == nil && s.ResumeID == "" && !m.InUpkeep() && (s.Update == nil || s.Update.Applied || s.Update.Failed):
+		return autoscale.Unready
 	}
 	return autoscale.Idle
 }

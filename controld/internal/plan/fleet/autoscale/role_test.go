@@ -19,14 +19,16 @@ func TestALeavingMachineCarriesLoadUntilItIsDrained(t *testing.T) {
 	}
 }
 
-func TestOnlyAMachineThatServesAsItIsCarriesLoad(t *testing.T) {
+func TestAMachineCarriesLoadUnlessItIsBeingChanged(t *testing.T) {
 	at := new(metav1.MicroTime)
 	for name, c := range map[string]struct {
 		status v1.MachineStatus
 		want   autoscale.Role
 	}{
 		"ready":                  {v1.MachineStatus{StartedAt: at, ReadySince: at}, autoscale.Serving},
-		"unready":                {v1.MachineStatus{StartedAt: at}, autoscale.Idle},
+		"unready":                {v1.MachineStatus{StartedAt: at}, autoscale.Unready},
+		"unready since a change": {v1.MachineStatus{StartedAt: at, Update: &v1.UpdateStatus{Applied: true}}, autoscale.Unready},
+		"unready during a run":   {v1.MachineStatus{StartedAt: at, Update: &v1.UpdateStatus{}}, autoscale.Idle},
 		"in its turn":            {v1.MachineStatus{StartedAt: at, ReadySince: at, Update: &v1.UpdateStatus{}}, autoscale.Idle},
 		"draining for a turn":    {v1.MachineStatus{StartedAt: at, Drain: &v1.DrainStatus{}}, autoscale.Idle},
 		"leaving before a start": {v1.MachineStatus{Removal: &v1.Removal{}, Drain: &v1.DrainStatus{}}, autoscale.Idle},

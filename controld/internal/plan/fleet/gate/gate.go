@@ -43,6 +43,8 @@ type Change struct {
 	Removes, CreateFirst bool
 	// Swaps is a removal that makes way for the current revision, whose machines count only once it has soaked.
 	Swaps bool
+	// Outdated is the removal of a stand-in that lacks the change, which must not serve on for an ill machine.
+	Outdated bool
 	// Standby takes it out of service until an operator returns it. That needs no turn.
 	Standby bool
 	// Reruns applies again what the machine has already.
@@ -82,7 +84,8 @@ type Gate struct {
 	// serving can be relied on, unheard would be if this leader had heard them,
 	// and viable are serving, or are to go in their turn.
 	serving, unheard, viable int
-	needOperator             int
+	// needOperator stay out of service until an operator acts. Ill will be healed, and no unproven change is their cause.
+	needOperator, ill int
 	// soaking serve, with a change that has yet to show that it works.
 	soaking int
 	// needed is the floor that last refused a machine.
@@ -133,6 +136,9 @@ func (g *Gate) floor(c Change) int {
 		}
 		// Machines that need an operator will not return, so a swap that leaves as many serving as before may go ahead.
 		short = max(short, g.needOperator)
+		if c.Drains && c.Origin == Rollout || c.Outdated { // Nor does a change wait for healing, which a replacement does by itself.
+			short = max(short, g.needOperator+g.ill)
+		}
 	}
 	return g.r.Replicas - short
 }
@@ -239,6 +245,8 @@ func (g *Gate) count() {
 			g.unheard++
 		case m.Outgoing == "" && g.r.NeedsOperator(m) && (m.Spec.Standby || !m.Current() || g.r.Proven()):
 			g.needOperator++ // An unproven revision's own failures must not lower the floor.
+		case m.Outgoing == "" && (m.IllBeforeChange() || g.r.Proven() && m.Counted() && lifecycle.Unhealthy(m.Machine)):
+			g.ill++
 		}
 		if serves || m.Outgoing != "" || m.RolloutReplaces && m.Counted() {
 			g.viable++
@@ -280,7 +288,9 @@ func catchesUp(m *roster.Member) bool {
 
 // NeedsStandIn reports whether drains wait for a machine that only a stand-in can supply.
 func (g *Gate) NeedsStandIn() bool {
-	returning := g.r.Members.Any(func(m *roster.Member) bool { return m.Active() && !g.serves(m) && !g.r.NeedsOperator(m) })
+	returning := g.r.Members.Any(func(m *roster.Member) bool {
+		return m.Active() && !g.serves(m) && !g.r.NeedsOperator(m) && (m.Outgoing != "" || !m.IllBeforeChange())
+	})
 	return !returning && g.r.Members.Count((*roster.Member).Counted) >= g.r.Replicas
 }
 

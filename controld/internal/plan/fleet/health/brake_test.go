@@ -73,7 +73,7 @@ func TestAVerdictSaysWhatItStillNeeds(t *testing.T) {
 		w := &plan.World{Now: now, MaintenanceAt: now, Seen: map[string]*plan.Seen{"": seen}}
 		m.Status.Instance.State = "running"
 		edit(w, seen, m)
-		if v := Judge(w, m, v1.Ref{}, &v1.Health{ReplaceAfter: v1.Duration(time.Minute)}); v.Replace != (want == "") || !strings.Contains(v.Until(), want) {
+		if v := Judge(w, m, &v1.MachineSet{Spec: v1.MachineSetSpec{Health: v1.Health{ReplaceAfter: v1.Duration(time.Minute)}}}); v.Replace != (want == "") || !strings.Contains(v.Until(), want) {
 			t.Errorf("want %q, got %+v", want, v)
 		}
 	}

@@ -22,12 +22,15 @@ const MaxFailedRounds = 4
 type Healing struct {
 	roster.Decision
 	FailedStarts *v1.FailedStarts
+	Relapses     *v1.Relapses
+	// Failed are the machines that this pass found will never start.
+	Failed roster.Members
 }
 
 // Heal removes machines that are gone or never started, and, if it may
 // replace, those that stay unhealthy. It leaves the suspects alone.
 func Heal(r *roster.Roster, mayReplace bool, suspects roster.Members) Healing {
-	h, spec := Healing{FailedStarts: r.Status.FailedStarts}, &r.Spec.Health
+	h, spec := Healing{FailedStarts: r.Status.FailedStarts, Relapses: r.Status.Relapses}, &r.Spec.Health
 	for _, m := range r.Members {
 		s := &m.Status
 		if h.FailedStarts != nil && m.Started() && s.StartedAt.After(h.FailedStarts.LastAt.Time) {
@@ -45,7 +48,8 @@ func Heal(r *roster.Roster, mayReplace bool, suspects roster.Members) Healing {
 			h.timeStart(r, m)
 		case lifecycle.AwaitsMending(m.Machine):
 		case mayReplace && lifecycle.Unhealthy(m.Machine) && lifecycle.WhyNotReplaced(m.Machine, spec) == "" && !slices.Contains(suspects, m):
-			if v := Judge(r.World, m.Machine, r.Ref, spec); h.Passed(r.Now, v.Due) && v.Replace {
+			if v := Judge(r.World, m.Machine, r.Owner); h.Passed(r.Now, v.Due) && v.Replace {
+				h.countRelapse(m.Machine, r.Now)
 				h.Remove(r, m, reason.Unhealthy, fmt.Sprintf("it has been unhealthy for replaceAfter (%s): %s", spec.ReplaceAfter, lifecycle.Condition(s.Conditions, v1.ConditionReady).Message))
 			}
 		}
@@ -81,6 +85,9 @@ func (h *Healing) timeStart(r *roster.Roster, m *roster.Member) {
 // countFailure counts machines that started together once, so that one bad
 // minute at a package mirror does not stop a large fleet for good.
 func (h *Healing) countFailure(r *roster.Roster, m *roster.Member, why string) {
+	if h.Failed = append(h.Failed, m); m.Domain.Spill != nil && r.StartsElsewhere(m.Domain) {
+		return // A try of a region that has failed before says nothing of the fleet.
+	}
 	last := h.FailedStarts
 	if last != nil && m.Status.Instance.FoundAt.Time.Before(last.LastAt.Time) {
 		return

@@ -28,6 +28,8 @@ type Verdict struct {
 	excuse string
 	// stalled is true if a stall of the leader's may have moved Due.
 	stalled bool
+	// relapses is how many have put Due off.
+	relapses int32
 }
 
 // Until says what the machine is waiting for.
@@ -38,6 +40,9 @@ func (v Verdict) Until() string {
 	if v.excuse != "" {
 		return "it is replaced; that waits while " + v.excuse
 	}
+	if v.relapses > 0 {
+		return fmt.Sprintf("you replace it; Skein waits until %s, because %d rounds of machines before it also failed soon after their start", reason.Clock(v.Due), v.relapses)
+	}
 	if v.stalled {
 		return "replaceAfter ends at " + reason.Clock(v.Due) + ", or later if the leader is paused again"
 	}
@@ -45,10 +50,10 @@ func (v Verdict) Until() string {
 }
 
 // Judge decides about a machine that is silent or failing its checks.
-func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdict {
+func Judge(w *plan.World, m *v1.Machine, fleet v1.Owner) Verdict {
 	seen, silent := w.SeenOf(m), lifecycle.Silent(m)
 	life := signsOfLife(w, m)
-	since := plan.Latest(w.WatchedSince(m), w.BrakeLifted[fleet], seen.LinodeWorkAt, life.lastAt)
+	since := plan.Latest(w.WatchedSince(m), w.BrakeLifted[v1.RefOf(fleet)], seen.LinodeWorkAt, life.lastAt)
 	if silent {
 		since = plan.Latest(since, seen.HeardAt)
 	} else {
@@ -56,7 +61,14 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 	}
 	// Agents that fall silent together are noticed up to a heartbeat apart. The
 	// floor lets the brake count them all before the first is replaced.
-	v := Verdict{Due: since.Add(max(health.ReplaceAfter.Std(), w.Silence()+2*w.Heartbeat))}
+	floor := w.Silence() + 2*w.Heartbeat
+	v := Verdict{Due: since.Add(max(fleet.SetSpec().Health.ReplaceAfter.Std(), floor))}
+	if !silent { // A change may be the cure, so its checks get a moment to pass.
+		v.Due = plan.Latest(v.Due, seen.RevisionAt.Add(floor))
+	}
+	if at, rounds := slowedUntil(m, fleet); at.After(v.Due) {
+		v.Due, v.relapses = at, rounds
+	}
 	v.stalled = !w.Stall.To.Before(since) && !w.Stall.To.IsZero()
 	fresh := plan.Latest(v.Due, w.Now.Add(-max(w.Silence(), time.Minute)))
 	switch {
@@ -82,7 +94,7 @@ func Judge(w *plan.World, m *v1.Machine, fleet v1.Ref, health *v1.Health) Verdic
 
 // Examine judges a machine, and asks for whatever the verdict still needs.
 func Examine(p *plan.Step) Verdict {
-	v := Judge(p.World, p.M, v1.RefOf(p.Owner), &p.Owner.SetSpec().Health)
+	v := Judge(p.World, p.M, p.Owner)
 	p.Due(v.Due)
 	p.Awaits = append(p.Awaits, v.askPorts...)
 	if v.askMaintenance {

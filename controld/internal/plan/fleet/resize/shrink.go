@@ -176,6 +176,8 @@ func Shrink(r *roster.Roster, g *gate.Gate) (d roster.Decision) {
 			change = gate.Change{Origin: gate.Rollout, Removes: true, Swaps: true}
 		case reason.Rebalance:
 			change.Swaps = true
+		case reason.Returned:
+			change.Outdated = m.NeedsUpdate || m.NeedsNewInstance
 		case reason.Expired:
 			change.Origin = gate.Upkeep
 		default:

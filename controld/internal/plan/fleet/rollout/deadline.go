@@ -66,8 +66,11 @@ func scaledIn(r *roster.Roster, m *roster.Member) bool {
 // HasWork is false if all that is left is not the rollout's to do: machines that
 // an operator holds or will delete, or that fell ill with no change to blame.
 func HasWork(r *roster.Roster) bool {
-	// Without surge, machines that need an operator can use up the whole budget.
-	starved := r.Budget.Surge == 0 && r.Members.Count(r.NeedsOperator) >= r.Budget.Unavailable
+	// Without surge, machines that need an operator or healing can use up the whole budget.
+	out := func(m *roster.Member) bool {
+		return r.NeedsOperator(m) || !m.Ready() && m.Active() && lifecycle.Unhealthy(m.Machine)
+	}
+	starved := r.Budget.Surge == 0 && r.Members.Count(out) >= r.Budget.Unavailable
 	config := r.History.Current().Template.Spec.Config
 	fresh := len(r.History.Revisions) == 1 && !r.History.Current().Completed
 	return r.Members.Count((*roster.Member).Counted) < r.Replicas || r.Members.Any(func(m *roster.Member) bool {

@@ -1,5 +1,7 @@
 package roster
 
+import "github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+
 // These say how far the fleet's current change has come on one machine. A change
 // is a new revision, a Secret's new value or an order to converge.
 
@@ -9,6 +11,11 @@ func (m *Member) LacksChange() bool { return m.Counted() && (m.NeedsNewInstance 
 // AwaitsRollout machines lack the change, and the rollout can give it to them.
 func (m *Member) AwaitsRollout() bool {
 	return m.Counted() && (m.RolloutReplaces || m.NeedsUpdate && !m.Spec.Standby && !m.TooOld && (!m.Silent() || m.Returning()))
+}
+
+// IllBeforeChange machines are unhealthy, and the change has not reached them.
+func (m *Member) IllBeforeChange() bool {
+	return !m.Ready() && m.LacksChange() && m.Status.BrokenAt == nil && lifecycle.Unhealthy(m.Machine)
 }
 
 // HasTemplate machines are ordered to run the current template, whatever values their Secrets have.

@@ -193,6 +193,14 @@ func (r *Roster) ChangeWorks() bool {
 	return *r.works
 }
 
+// StartsElsewhere reports whether another open region shows that what a region's new machines run can start.
+func (r *Roster) StartsElsewhere(d *Domain) bool {
+	return r.Members.Any(func(m *Member) bool {
+		other := m.Domain
+		return other != d && other.Listed && other.Spill == nil && m.Started() && m.HasTemplate() && (other.Changed || !d.Changed)
+	})
+}
+
 // Settled reports whether the fleet is all that its owner asks for.
 func (r *Roster) Settled() bool {
 	return len(r.Members) == r.Replicas && !r.Members.Any(func(m *Member) bool { return !m.Settled() }) &&

@@ -34,8 +34,8 @@ func Divide(r *roster.Roster) (shares map[*roster.Domain]Shares, notes plan.Note
 	for _, d := range listed {
 		shares[d] = Shares{byWeight[d], want[d] + extra[d]}
 		if elsewhere := byWeight[d] - want[d]; elsewhere > 0 {
-			notes.Trouble(reason.SpilledOver, fmt.Sprintf("%s has no capacity, so %s of its %d run elsewhere: %s", d.Name, reason.Count(elsewhere, "machine"), byWeight[d], d.Spill.Message),
-				"the region has capacity again; machines then move back one at a time")
+			why, until := cause(d.Name, d.Spill)
+			notes.Trouble(reason.SpilledOver, fmt.Sprintf("%s, so %s of its %d run elsewhere: %s", why, reason.Count(elsewhere, "machine"), byWeight[d], d.Spill.Message), until)
 		}
 	}
 	keepSpare(r, shares, open)

@@ -18,7 +18,7 @@ func TestOnlyACreateThatCertainlyFailedIsWithdrawn(t *testing.T) {
 		w := &plan.World{Now: now, Seen: map[string]*plan.Seen{"01234567": seen}, Refusals: map[string]plan.Trouble{"": {Err: &cloud.Error{Fault: cloud.NoCapacity}}}}
 		full := &roster.Domain{Listed: true, Members: roster.Members{{Machine: &v1.Machine{ObjectMeta: metav1.ObjectMeta{UID: "01234567"}}}}}
 		r := &roster.Roster{World: w, Owner: &v1.MachinePool{}, Spec: &v1.MachineSetSpec{}, Room: 10, Domains: []*roster.Domain{full, {Listed: true}}}
-		if s := SpillOver(r, full); len(s.Edits) != want || int(s.Spill.Limit) != 1-want {
+		if s := SpillOver(r, full, nil); len(s.Edits) != want || int(s.Spill.Limit) != 1-want {
 			t.Errorf("%+v: withdrew %d, and the limit is %d", *seen, len(s.Edits), s.Spill.Limit)
 		}
 	}

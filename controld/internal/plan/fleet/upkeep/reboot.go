@@ -2,6 +2,7 @@ package upkeep
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -12,6 +13,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
 	"github.com/skein-fleet/skein/controld/internal/plan/machine/instance"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -19,13 +21,7 @@ import (
 var Reboot = chore{
 	name: v1.ChoreReboot, wait: reason.Rebooting, what: "due a reboot", advance: advanceReboot,
 	parallel: func(r *roster.Roster) int { return max(1, r.Budget.Unavailable) },
-	wanted: func(r *roster.Roster, m *roster.Member, ordered bool) (bool, turn.Obstacle) {
-		asks := v1.UpkeepOf(r.Owner).Reboot == v1.RebootWhenRequired && m.Status.Upkeep.RebootRequired
-		if !ordered && asks && m.Status.Upkeep.JustRebooted {
-			return false, turn.Obstacle{Reason: reason.RebootFutile, Message: "these machines still ask for a reboot just after one, so Skein does not reboot them again", Until: "they stop asking, or you run `skein reboot`"}
-		}
-		return ordered || asks, turn.Obstacle{}
-	},
+	wanted:   wantsReboot,
 	begin: func(q *turn.Queue, m *roster.Member, _ *v1.UpkeepTurn) {
 		if m.Status.Upkeep.RebootOrdered {
 			q.Note(m, reason.Rebooting, "it is drained for the reboot that an operator ordered")
@@ -34,6 +30,44 @@ var Reboot = chore{
 		}
 	},
 }.kind()
+
+// quiet is how soon after a reboot a request counts as a repeat. Updates come daily at most, so a second repeat is a loop.
+const quiet = 12 * time.Hour
+
+func wantsReboot(r *roster.Roster, m *roster.Member, ordered bool) (bool, turn.Obstacle) {
+	const byHand = "they stop asking, or you run `skein reboot`"
+	switch u := &m.Status.Upkeep; {
+	case ordered || v1.UpkeepOf(r.Owner).Reboot != v1.RebootWhenRequired:
+		return ordered, turn.Obstacle{}
+	case u.RebootRequired && u.JustRebooted:
+		return false, turn.Obstacle{Reason: reason.RebootFutile, Message: "these machines still ask for a reboot just after one, so Skein does not reboot them again", Until: byHand}
+	case u.RebootRequired && u.RebootRepeats > 1:
+		return false, turn.Obstacle{Reason: reason.RebootFutile, Message: "these machines asked again within 12 hours of each of their last two reboots, so Skein does not reboot them again", Until: byHand}
+	case !u.RebootRequired && u.RebootUnknown != "":
+		return false, turn.Obstacle{Reason: reason.RebootUnknown, Message: "these machines cannot tell whether they need a reboot (" + u.RebootUnknown + ")", Until: "they can tell, or you set spec.upkeep.reboot to Never"}
+	}
+	return m.Status.Upkeep.RebootRequired, turn.Obstacle{}
+}
+
+// observeRequest records whether the distribution asks for a reboot, and whether that repeats.
+func observeRequest(p *plan.Step, r agentproto.UpkeepReport) {
+	u := &p.M.Status.Upkeep
+	if v1.UpkeepOf(p.Owner).Reboot != v1.RebootWhenRequired {
+		u.RebootRequired, u.JustRebooted, u.RebootRepeats, u.RebootUnknown = false, false, 0, ""
+		return
+	}
+	if r.RebootRequired == nil {
+		return
+	}
+	switch asks := *r.RebootRequired; {
+	case !asks || u.RebootRequired || u.JustRebooted:
+	case u.RebootedAt != nil && p.Now.Sub(u.RebootedAt.Time) < quiet:
+		u.RebootRepeats++
+	default:
+		u.RebootRepeats = 0
+	}
+	u.RebootRequired, u.JustRebooted, u.RebootUnknown = *r.RebootRequired, u.JustRebooted && *r.RebootRequired, r.RebootUnknown
+}
 
 // repeatHeartbeats is how long an agent must go on in the same boot before a
 // call that may have reached Linode is taken to have had no effect.

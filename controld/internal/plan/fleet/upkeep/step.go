@@ -21,7 +21,8 @@ func Observe(p *plan.Step) {
 	s, r := &p.M.Status, reportOf(p)
 	u := &s.Upkeep
 	if !lifecycle.Active(p.M) {
-		*u = v1.MachineUpkeep{RebootRequired: u.RebootRequired, JustRebooted: u.JustRebooted, RebootedAt: u.RebootedAt} // Its orders and its turn are void.
+		*u = v1.MachineUpkeep{RebootRequired: u.RebootRequired, JustRebooted: u.JustRebooted, RebootedAt: u.RebootedAt,
+			RebootRepeats: u.RebootRepeats, RebootUnknown: u.RebootUnknown} // Its orders and its turn are void.
 	}
 	if p.Seen.Report == nil || s.Agent == nil {
 		return
@@ -33,11 +34,7 @@ func Observe(p *plan.Step) {
 	if lifecycle.DrainedForUpkeep(p.M) && u.Turn.Chore == v1.ChoreReboot && u.Turn.AskedAt != nil {
 		observeBoot(p, r.Boot)
 	}
-	if v1.UpkeepOf(p.Owner).Reboot != v1.RebootWhenRequired {
-		u.RebootRequired, u.JustRebooted = false, false
-	} else if r.RebootRequired != nil {
-		u.RebootRequired, u.JustRebooted = *r.RebootRequired, u.JustRebooted && *r.RebootRequired
-	}
+	observeRequest(p, r)
 }
 
 func serves(p *plan.Step) bool { return p.M.Status.ReadySince != nil && lifecycle.InBalancers(p.M) }

@@ -3,11 +3,7 @@ package upkeep
 import (
 	"cmp"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -27,7 +23,8 @@ var Upgrade = chore{
 	},
 	wanted: func(r *roster.Roster, m *roster.Member, ordered bool) (bool, turn.Obstacle) {
 		agent := m.Status.Agent
-		if r.Status.UpgradeStop != nil || !ordered && (v1.UpkeepOf(r.Owner).Agent != v1.AgentAuto || !older(agent.Version, r.Offer().Version)) {
+		// Auto only goes up, or it would go back and forth while servers of two versions take turns to lead.
+		if r.Status.UpgradeStop != nil || !ordered && (v1.UpkeepOf(r.Owner).Agent != v1.AgentAuto || !plan.Older(agent.Version, r.Offer().Version)) {
 			return false, turn.Obstacle{}
 		}
 		why := Obstacle(agent, r.Offer())
@@ -63,22 +60,6 @@ func Obstacle(agent *v1.AgentStatus, offer plan.Offer) string {
 	return ""
 }
 
-// older keeps agent: Auto from going back and forth while servers of two versions take turns to lead.
-func older(have, offered string) bool {
-	a, errA := version.ParseSemantic(have)
-	b, errB := version.ParseSemantic(offered)
-	if errA != nil || errB != nil {
-		return false
-	}
-	// A build between releases is 1.2.0+3.gabc1234, three commits after 1.2.0.
-	commits := func(v *version.Version) int {
-		count, _, _ := strings.Cut(v.BuildMetadata(), ".")
-		n, _ := strconv.Atoi(count)
-		return n
-	}
-	return a.LessThan(b) || !b.LessThan(a) && commits(a) < commits(b)
-}
-
 // Stop is what failed upgrades mean for a fleet.
 type Stop struct {
 	roster.Decision
@@ -88,7 +69,7 @@ type Stop struct {
 // JudgeUpgrades stops a fleet's upgrade at its first failure, and drops the orders that can no longer be carried out.
 func JudgeUpgrades(r *roster.Roster) Stop {
 	s := Stop{Stop: r.Status.UpgradeStop}
-	if s.Stop != nil && (s.Stop.Version != r.Offer().Version && !older(r.Offer().Version, s.Stop.Version) || !r.Members.Any(func(m *roster.Member) bool {
+	if s.Stop != nil && (s.Stop.Version != r.Offer().Version && !plan.Older(r.Offer().Version, s.Stop.Version) || !r.Members.Any(func(m *roster.Member) bool {
 		return !m.Available || m.Status.Agent == nil || m.Status.Agent.Version != s.Stop.Version
 	})) {
 		s.Stop = nil
@@ -126,6 +107,8 @@ func advanceUpgrade(p *plan.Step, t *v1.UpkeepTurn) bool {
 	case t.Failure != "" || t.BackAt != nil:
 	case r.Upgraded == orders.UpgradeID(t) && r.Failure != "":
 		fail(r.Failure)
+	case r.Upgraded == orders.UpgradeID(t) && plan.Older(p.Seen.Report.Version, t.Version): // Auto would install it again and again.
+		fail("the package holds agent " + p.Seen.Report.Version + ", which is older than its file's name says")
 	case r.Upgraded == orders.UpgradeID(t):
 		t.BackAt = plan.Stamp(p.Now)
 	case p.Due(plan.Latest(t.Since.Time, p.HearingSince()).Add(patience)):

@@ -123,11 +123,11 @@ func TestOlder(t *testing.T) {
 	rising := []string{"0.0.0-dev", "0.0.0+9.gfff", "0.0.0+10.gaaa", "1.2.0-rc1", "1.2.0", "1.2.0+3.gabc", "1.10.0"}
 	for i, a := range rising {
 		for j, b := range rising {
-			if older(a, b) != (i < j) {
+			if plan.Older(a, b) != (i < j) {
 				t.Errorf("older(%s, %s) is %t", a, b, i >= j)
 			}
 		}
-		if older(a, "unknown") || older("", a) {
+		if plan.Older(a, "unknown") || plan.Older("", a) {
 			t.Errorf("%s is ordered against what is no version", a)
 		}
 	}
