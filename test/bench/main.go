@@ -39,7 +39,7 @@ var groups = []group{
 	{"small", smallFleet}, {"creates", unlimitedCreates}, {"limited", limitedCreates}, {"bundle", largeBundle},
 	{"refused", refusedInput}, {"large", largeFleet}, {"failover", failover}, {"large-failover", largeFailover}, {"go", goBenchmarks},
 	{"slots", slots}, {"discovery", discovery}, {"autoscale", autoscaling}, {"load-steps", loadSteps}, {"exec", execEverywhere},
-	{"keys", keysAndScopes}, {"idle", idleServers},
+	{"keys", keysAndScopes}, {"applies", largeApplies}, {"idle", idleServers},
 	{"sandbox", fullSandbox}, {"starved", starved}, {"nanode", nanode},
 }
 

@@ -17,6 +17,8 @@ import (
 
 var keyServers = flag.Int("key-servers", 1, "how many servers the keys group starts")
 
+const probeClass = "{apiVersion: skein.dev/v1, kind: MachineClass, metadata: {name: probe}, spec: {providerSpec: {value: {region: us-ord, type: g6-nanode-1, image: linode/debian12}}}}"
+
 // writesDuring annotates an unused class every 20 ms while work runs. It returns the slowest write in milliseconds, and how many failed.
 func (c *cluster) writesDuring(work func()) (slowest, failed float64) {
 	ctx, stop := context.WithCancel(c.ctx)
@@ -79,7 +81,7 @@ func keysAndScopes(b *bench) {
 	b.cleanups = append(b.cleanups, func() { os.RemoveAll(dir) })
 	c := b.startWith(rig.Options{Servers: *keyServers, Linode: linodesim.Options{Backend: agents}, Heartbeat: 10 * time.Second, Config: "backups: {every: 15s, keep: 1000, dir: " + dir + "}"})
 	b.cleanups = append(b.cleanups, agents.close)
-	c.run("skein", "apply", "-f", c.write("probe.yaml", []byte("{apiVersion: skein.dev/v1, kind: MachineClass, metadata: {name: probe}, spec: {providerSpec: {value: {region: us-ord, type: g6-nanode-1, image: linode/debian12}}}}")))
+	c.run("skein", "apply", "-f", c.write("probe.yaml", []byte(probeClass)))
 	c.apply(*large, "")
 	c.awaitReady()
 	b.pause(15 * time.Second)

@@ -40,7 +40,7 @@ func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
 	t.Changes = t.After.Changes()
 	r.warn(t.Outcome.Warnings...)
 	if r.scope() != nil { // What only the whole state can refuse is part of a plan too.
-		if err := r.scope().Confine(s.Node.Store.Draft(), func(d *state.Draft) error { _, err := c(d, env); return err }); err != nil {
+		if err := r.scope().ConfineTried(s.Node.Store.Draft(), func(d *state.Draft) error { _, err := c(d, env); return err }); err != nil {
 			return t, err
 		}
 	}
@@ -80,26 +80,39 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 	if r.dryRun() {
 		return s.rehearse(r, c)
 	}
-	t, err := s.try(r, c, s.env())
-	r.warn(s.Token.Warning())
+	t, err := s.prepare(r, c)
 	out := t.Outcome
 	if err != nil {
 		return out, err
 	}
+	said := make([]string, len(out.Items))
+	for i := range said {
+		said[i] = r.audited(out, i)
+	}
 	err = r.update(func(d *state.Draft) (err error) {
-		if out, err = c(d, r.env()); err != nil {
+		w, from := preview.Write{Before: d.Fork(), After: d, Env: r.env(), Earlier: r.foresight}, len(d.Changes())
+		if out, err = c(d, w.Env); err != nil {
 			return err
 		}
+		w.Changes = d.Changes()[from:]
+		if err := r.checkDeletes(w, out); err != nil {
+			return err
+		}
+		var entries []v1.Event
 		for i, item := range out.Items {
-			if item.Action != v1.Unchanged {
-				audit(d, r.user.Name, item.Ref, r.wrote(item.Action, out.Before[i], out.After[i])+remark(r.message))
+			if out.Before[i] != t.Outcome.Before[i] || item.Action != t.Outcome.Items[i].Action { // It has changed since the trial.
+				said[i] = r.audited(out, i)
+			}
+			if said[i] != "" {
+				entries = append(entries, auditEntry(r.user.Name, item.Ref, said[i]))
 			}
 		}
 		for _, pruned := range out.Pruned {
 			if pruned.UsedBy == "" {
-				audit(d, r.user.Name, pruned.Ref, "pruned "+pruned.String()+remark(r.message))
+				entries = append(entries, auditEntry(r.user.Name, pruned.Ref, "pruned "+pruned.String()+remark(r.message)))
 			}
 		}
+		auditAll(d, entries)
 		return nil
 	})
 	// An unchanged class or bundle lists every fleet that uses it.
@@ -112,6 +125,38 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 	return out, err
 }
 
+// prepare does all of a write that need not hold up the leader's loop.
+func (s *Server) prepare(r *request, c change) (t trial, err error) {
+	env, projects := s.env(), r.maxDeletes != nil || r.URL.Query().Has("ifEffect")
+	if projects {
+		if env, err = s.trialEnv(r); err != nil {
+			return t, err
+		}
+	}
+	t, err = s.try(r, c, env)
+	if r.warn(s.Token.Warning()); err != nil || !projects {
+		return t, err
+	}
+	r.foresight = t.Foresee(t.Fleets(t.Outcome)...)
+	t.Earlier = r.foresight
+	return t, r.checkDeletes(t.Write, t.Outcome)
+}
+
+func (r *request) checkDeletes(w preview.Write, out admit.Outcome) error {
+	if r.maxDeletes == nil {
+		return nil
+	}
+	return w.CheckDeletes(out, *r.maxDeletes)
+}
+
+// audited is the audit trail's entry for one item, or is empty if nothing changed.
+func (r *request) audited(out admit.Outcome, i int) string {
+	if out.Items[i].Action == v1.Unchanged {
+		return ""
+	}
+	return r.wrote(out.Items[i].Action, out.Before[i], out.After[i]) + remark(r.message)
+}
+
 func (s *Server) rehearse(r *request, c change) (admit.Outcome, error) {
 	env, err := s.trialEnv(r)
 	if err != nil {
@@ -119,6 +164,12 @@ func (s *Server) rehearse(r *request, c change) (admit.Outcome, error) {
 	}
 	t, err := s.try(r, c, env)
 	if r.warn(s.Token.Warning()); err != nil {
+		return t.Outcome, err
+	}
+	if r.maxDeletes != nil {
+		t.Earlier = t.Foresee(t.Fleets(t.Outcome)...)
+	}
+	if err := r.checkDeletes(t.Write, t.Outcome); err != nil {
 		return t.Outcome, err
 	}
 	return t.Outcome, s.tell(r, t.Write, t.Fleets(t.Outcome)...)
@@ -132,6 +183,7 @@ func remark(message string) string {
 }
 
 func (s *Server) apply(r *request, c change) error {
+	r.tried = true // Write tries it first. A patch may not rely on that, since what it names can depend on the live object.
 	out, err := s.write(r, c)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,6 +15,25 @@ import (
 
 func audit(d *state.Draft, user string, object v1.Ref, what string) {
 	d.Audit(time.Now(), auditEntry(user, object, what), "")
+}
+
+// mostAnnounced is how many of one request's audit entries are Events too.
+const mostAnnounced = 200
+
+func auditAll(d *state.Draft, entries []v1.Event) {
+	now := time.Now()
+	for i, e := range entries {
+		if i < mostAnnounced {
+			d.Audit(now, e, "")
+		} else {
+			d.AuditQuietly(now, e)
+		}
+	}
+	if more := len(entries) - mostAnnounced; more > 0 {
+		first := entries[mostAnnounced]
+		d.Emit(now, v1.Event{Type: v1.EventNormal, Reason: reason.Audit, InvolvedObject: first.InvolvedObject,
+			Message: fmt.Sprintf("the same request by %s changed %s, beginning with this one; `skein audit` lists them", first.User, reason.Count(more, "more object"))})
+	}
 }
 
 func auditEntry(user string, object v1.Ref, what string) v1.Event {

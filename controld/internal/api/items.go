@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
-	"github.com/skein-fleet/skein/controld/internal/api/preview"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/level"
@@ -85,7 +84,7 @@ func readApply(r *request) (change, error) {
 	if err := r.tooEarly(level.Beyond(body.ApplyRequest, state.LevelOf(r.view))...); err != nil {
 		return nil, err
 	}
-	r.message = text.Line(body.Message, maxMessageBytes)
+	r.message, r.maxDeletes = text.Line(body.Message, maxMessageBytes), body.MaxDeletes
 	var objects []v1.Object
 	var mistakes refuse.Mistakes
 	for i, item := range body.Items {
@@ -102,13 +101,9 @@ func readApply(r *request) (change, error) {
 	}
 	return func(d *state.Draft, env admit.Env) (admit.Outcome, error) {
 		r.forgetSecrets(d, objects)
-		before, from := d.Fork(), len(d.Changes())
 		out, err := admit.Apply(d, env, objects, admit.Declare)
 		if err == nil && body.Prune != "" {
 			err = admit.Prune(d, env, &out, selector, r.scope().Filter())
-		}
-		if err == nil && body.MaxDeletes != nil && !env.DryRun {
-			err = preview.Write{Before: before, After: d, Changes: d.Changes()[from:], Env: env}.CheckDeletes(out, *body.MaxDeletes)
 		}
 		return out, err
 	}, nil

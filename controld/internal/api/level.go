@@ -61,7 +61,11 @@ func (r *request) tooEarly(things ...string) error {
 // whole makes an edit within the user's scope, and fails if the cluster's level cannot store
 // all of it. An edit that can do without a newer field passes its record through state.Fit first.
 func (r *request) whole(d *state.Draft, edit func(*state.Draft) error) error {
-	if err := r.scope().Confine(d, edit); err != nil {
+	confine := r.scope().Confine
+	if r.tried {
+		confine = r.scope().ConfineTried
+	}
+	if err := confine(d, edit); err != nil {
 		return err
 	}
 	return r.tooEarly(d.Dropped()...)

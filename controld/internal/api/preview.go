@@ -78,7 +78,7 @@ func (r *request) confirmed(d *state.Draft, edit func(*state.Draft) error) error
 	if err := r.whole(d, edit); err != nil {
 		return err
 	}
-	if w := (preview.Write{Before: before, After: d.Within(r.scope().Filter()), Changes: d.Changes()[from:], Env: r.env()}); w.ID() != id {
+	if w := (preview.Write{Before: before, After: d.Within(r.scope().Filter()), Changes: d.Changes()[from:], Env: r.env(), Earlier: r.foresight}); w.ID() != id {
 		return refuse.With(http.StatusConflict, v1.EffectChanged, "something has changed since the preview, and this would now have another effect, so nothing was done; preview it again")
 	}
 	return nil

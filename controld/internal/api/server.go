@@ -17,6 +17,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/agents/exec"
 	"github.com/skein-fleet/skein/controld/internal/agents/hub"
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
+	"github.com/skein-fleet/skein/controld/internal/api/preview"
 	"github.com/skein-fleet/skein/controld/internal/cluster"
 	"github.com/skein-fleet/skein/controld/internal/cluster/rotation"
 	"github.com/skein-fleet/skein/controld/internal/guard/ratelimit"
@@ -107,6 +108,11 @@ type request struct {
 	effect *v1.Effect
 	// env gives what a write is judged in. Only a function that runs in the leader's loop may call it.
 	env func() admit.Env
+	// maxDeletes is an apply's limit, if it has one.
+	maxDeletes *int
+	// tried is true for an apply, which has passed on a private draft before it is made. Foresight is what it was found to lead to, if that was asked.
+	tried     bool
+	foresight *preview.Foresight
 	// message is what the user said of their change.
 	message string
 	// uncompared names the Secrets whose values a planner's plan counts as changed.

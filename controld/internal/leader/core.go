@@ -25,7 +25,10 @@ import (
 // Bounds on one step, which keep the loop responsive and its log entry small.
 const (
 	machinesPerRound = 500
+	othersPerRound   = 25
 	roundsPerStep    = 4
+	// A step whose operators have written this much leaves the planning to the next.
+	largeWrite = 2000
 )
 
 // A pass over a fleet costs about a microsecond a machine. A large fleet rests
@@ -101,6 +104,10 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 	} else if now.Sub(last) > 2*c.world.Heartbeat { // Steps come at least once a heartbeat, so this process was paused.
 		c.stalled(last)
 	}
+	rounds := roundsPerStep
+	if len(d.Changes()) >= largeWrite {
+		rounds = 0
+	}
 	c.absorb()
 	for _, e := range events {
 		c.handle(e)
@@ -110,12 +117,12 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 	}
 	doubt := c.endDoubt()
 	c.warnOfOldServers()
-	for range roundsPerStep {
+	for range rounds {
 		c.absorb()
 		for range min(machinesPerRound, c.machines.len()) {
 			c.plan(c.machines.pop())
 		}
-		for range c.others.len() {
+		for range min(othersPerRound, c.others.len()) {
 			c.plan(c.others.pop())
 		}
 	}

@@ -161,7 +161,7 @@ func (l *Loop) panicked(p Panic) {
 
 func (l *Loop) logEvents(ctx context.Context, changes []state.Change) {
 	for _, c := range changes {
-		if e, ok := c.New.(*v1.Event); ok {
+		if e := state.NewsIn(c); e != nil {
 			level, attrs := slog.LevelInfo, []slog.Attr{slog.String("object", e.InvolvedObject.String()), slog.String("reason", e.Reason)}
 			if e.Type == v1.EventWarning {
 				level = slog.LevelWarn

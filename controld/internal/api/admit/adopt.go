@@ -40,7 +40,7 @@ func Adopt(d *state.Draft, env Env, into v1.Object, instance cloud.Instance) (*v
 		return nil, refuse.Conflict("%s is being deleted", ref)
 	case v1.SlotsOf(owner) != nil:
 		return nil, refuse.Conflict("%s has slots, and a running instance cannot be given a slot's name, address and volumes; let Skein create the machine, and copy the data to it", ref)
-	case replicasWanted(d) >= env.MaxMachines:
+	case replicasWanted(state.Fleets(d)...) >= env.MaxMachines:
 		return nil, refuse.Conflict("the cluster is at its limit of %d machines; raise maxMachines in each server's config", env.MaxMachines)
 	}
 	if err := adoptable(d, ref, instance); err != nil {

@@ -80,20 +80,21 @@ type application struct {
 	d    *state.Draft
 	mode Mode
 	errs refuse.Mistakes
+	// itemAt and ownerAt have the positions in Items and in Owners.
+	itemAt, ownerAt map[v1.Ref]int
 }
 
 // Apply writes objects that Read accepted, all or none. It does not change them.
 func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, error) {
-	a := &application{Env: env, d: d, mode: mode}
+	a := &application{Env: env, d: d, mode: mode, itemAt: make(map[v1.Ref]int, len(objects)), ownerAt: map[v1.Ref]int{}}
 	a.Items, a.Before, a.After = make([]v1.Applied, len(objects)), make([]v1.Object, len(objects)), make([]v1.Object, len(objects))
-	wanted, before := replicasWanted(d), d.Fork()
-	seen := map[v1.Ref]bool{}
+	before := d.Fork()
 	for i, o := range objects {
 		ref := v1.RefOf(o)
-		if seen[ref] {
+		if _, seen := a.itemAt[ref]; seen {
 			a.errs.Add(i, field.Invalid(namePath, ref.Name, ref.String()+" appears twice; keep one"))
 		}
-		seen[ref], a.Items[i].Ref, a.Before[i] = true, ref, state.Objects(ref.Kind).Get(d, ref.Name)
+		a.itemAt[ref], a.Items[i].Ref, a.Before[i] = i, ref, state.Objects(ref.Kind).Get(d, ref.Name)
 	}
 	// What templates refer to goes first, so that the order of documents does not matter.
 	for _, owners := range []bool{false, true} {
@@ -112,10 +113,7 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 		}
 	}
 	a.users()
-	if now := replicasWanted(d); now > wanted && now > env.MaxMachines && len(a.Sources) > 0 {
-		full := fmt.Sprintf("the cluster would hold %d machines, and maxMachines allows %d; if that is meant, raise it in each server's config", now, env.MaxMachines)
-		a.errs.AddShared(a.largestGrowth(), field.Forbidden(specPath.Child("replicas"), full), full)
-	}
+	a.checkRoom(before)
 	if len(a.errs) > 0 {
 		return a.Outcome, a.errs
 	}
@@ -125,6 +123,21 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 	}
 	a.warnOfFailures(before)
 	return a.Outcome, nil
+}
+
+// checkRoom refuses a request that takes the cluster past maxMachines, or further past it.
+func (a *application) checkRoom(before state.Reader) {
+	growth := 0
+	for _, owner := range a.Owners {
+		growth += replicasWanted(state.OwnerOf(a.d, owner.Ref)) - replicasWanted(state.OwnerOf(before, owner.Ref))
+	}
+	if growth <= 0 {
+		return
+	}
+	if total := replicasWanted(state.Fleets(a.d)...); total > a.MaxMachines {
+		full := fmt.Sprintf("the cluster would hold %d machines, and maxMachines allows %d; if that is meant, raise it in each server's config", total, a.MaxMachines)
+		a.errs.AddShared(a.largestGrowth(), field.Forbidden(specPath.Child("replicas"), full), full)
+	}
 }
 
 // largestGrowth returns the item that adds the most machines, which is the likeliest typo.
@@ -141,9 +154,9 @@ func (a *application) largestGrowth() int {
 	return slices.MaxFunc(a.Sources, func(i, j int) int { return cmp.Compare(growth(i), growth(j)) })
 }
 
-func replicasWanted(r state.Reader) (total int) {
-	for _, owner := range state.Fleets(r) {
-		if owner.GetDeletionTimestamp() == nil {
+func replicasWanted(fleets ...v1.Owner) (total int) {
+	for _, owner := range fleets {
+		if owner != nil && owner.GetDeletionTimestamp() == nil {
 			total += int(*owner.SetSpec().Replicas)
 		}
 	}

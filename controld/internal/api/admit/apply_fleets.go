@@ -27,7 +27,10 @@ func historyCopy(r state.Reader, ref v1.Ref) *state.History {
 
 // item returns the position of an object in the request, or -1.
 func (a *application) item(kind, name string) int {
-	return slices.IndexFunc(a.Items, func(item v1.Applied) bool { return item.Kind == kind && item.Name == name })
+	if i, found := a.itemAt[v1.Ref{Kind: kind, Name: name}]; found {
+		return i
+	}
+	return -1
 }
 
 // renews reports whether the request changes what a class or bundle means to a fleet.
@@ -78,10 +81,11 @@ func (a *application) touch(i int, o v1.Owner) {
 	if h := state.HistoryOf(a.d, entry.Ref); h != nil {
 		entry.Revision = h.Current().Number
 	}
-	if j := slices.IndexFunc(a.Owners, func(e v1.OwnerGeneration) bool { return e.Ref == entry.Ref }); j >= 0 {
+	if j, found := a.ownerAt[entry.Ref]; found {
 		a.Owners[j] = entry
 		return
 	}
+	a.ownerAt[entry.Ref] = len(a.Owners)
 	a.Owners, a.Sources = append(a.Owners, entry), append(a.Sources, i)
 }
 

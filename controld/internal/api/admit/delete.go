@@ -2,7 +2,6 @@ package admit
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -10,7 +9,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/each"
-	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -29,20 +27,19 @@ func deleteFleet(d *state.Draft, env Env, o v1.Object, force bool) error {
 
 func deleteUnused(d *state.Draft, _ Env, o v1.Object, _ bool) error {
 	ref := v1.RefOf(o)
-	if user := UserOf(d, ref); user != "" {
+	if user := UsersIn(d).Of(ref); user != "" {
 		const inUse = "%s is in use by %s; change or delete that first"
 		return refuse.Shared{Err: refuse.Conflict(inUse, ref, user), Anonymous: fmt.Sprintf(inUse, ref, refuse.Unnamed)}
 	}
-	state.Objects(ref.Kind).Delete(d, ref.Name)
+	forget(d, ref)
 	return nil
 }
 
-func deleteSecret(d *state.Draft, env Env, o v1.Object, force bool) error {
-	err := deleteUnused(d, env, o, force)
-	if err == nil {
-		state.EarlierSecrets.Delete(d, o.GetName())
+// forget deletes an object that nothing uses.
+func forget(d *state.Draft, ref v1.Ref) {
+	if state.Objects(ref.Kind).Delete(d, ref.Name); ref.Kind == v1.KindSecret {
+		state.EarlierSecrets.Delete(d, ref.Name)
 	}
-	return err
 }
 
 func deleteRun(d *state.Draft, _ Env, o v1.Object, _ bool) error {
@@ -55,23 +52,6 @@ func deleteRun(d *state.Draft, _ Env, o v1.Object, _ bool) error {
 
 func keepEvent(*state.Draft, Env, v1.Object, bool) error {
 	return refuse.Conflict("events record what happened, and cannot be deleted; the newest %d are kept", state.MaxEvents)
-}
-
-// UserOf names an object that refers to this one, or is empty.
-func UserOf(r state.Reader, ref v1.Ref) string {
-	return userOf(r, func(use kinds.Use) bool { return use.Ref == ref })
-}
-
-func userOf(r state.Reader, matches func(kinds.Use) bool) string {
-	for _, kind := range kinds.Where(func(k kinds.Kind) bool { return k.Uses != nil }) {
-		uses := kinds.Of(kind).Uses
-		for o := range state.Objects(kind).All(r) {
-			if slices.ContainsFunc(uses(o), matches) {
-				return v1.RefOf(o).String()
-			}
-		}
-	}
-	return ""
 }
 
 func refuseProtected(m *v1.Machine) error {

@@ -50,7 +50,7 @@ func init() {
 		v1.KindMachineSet:        owner,
 		v1.KindMachineClass:      {write: (*application).plain, remove: deleteUnused, Show: redact.Class},
 		v1.KindConfigBundle:      {write: (*application).bundle, remove: deleteUnused, Show: redact.Nothing},
-		v1.KindSecret:            {write: (*application).secret, remove: deleteSecret, act: undoSecret, Show: redact.Secret},
+		v1.KindSecret:            {write: (*application).secret, remove: deleteUnused, act: undoSecret, Show: redact.Secret},
 		v1.KindConfigRun:         {write: readOnly("a ConfigRun is a record of what happened and cannot be edited"), remove: deleteRun, Show: redact.Nothing},
 		v1.KindNotifier:          {write: (*application).plain, recheck: (*application).checkNotifiers, remove: deleteUnused, Show: redact.Nothing, Fleets: notifiedFleets},
 		v1.KindMachine: {

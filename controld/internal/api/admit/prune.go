@@ -34,13 +34,14 @@ func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only
 	prunable := slices.DeleteFunc(v1.Resources(), func(r v1.Resource) bool { return !r.Declared })
 	slices.SortStableFunc(prunable, func(a, b v1.Resource) int { return kinds.Of(a.Kind).DeleteOrder - kinds.Of(b.Kind).DeleteOrder })
 	for _, resource := range prunable {
+		shown, all := UsersIn(d.Within(only)), UsersIn(d.Within(nil)) // No object uses one of its own kind.
 		for _, o := range state.Objects(resource.Kind).List(d.Within(only)) {
 			p := v1.Pruned{Ref: v1.RefOf(o)}
 			if applied[p.Ref] || len(o.GetOwnerReferences()) > 0 || !selector.Matches(labels.Set(o.GetLabels())) {
 				continue
 			}
 			if !resource.Owner {
-				if p.UsedBy = UserOf(d.Within(only), p.Ref); p.UsedBy == "" && only != nil && UserOf(d.Within(nil), p.Ref) != "" {
+				if p.UsedBy = shown.Of(p.Ref); p.UsedBy == "" && only != nil && all.Of(p.Ref) != "" {
 					p.UsedBy = refuse.Unnamed
 				}
 			}
@@ -58,10 +59,15 @@ func Prune(d *state.Draft, env Env, out *Outcome, selector labels.Selector, only
 				if err := pruneLater(d, env, o.(v1.Owner), p.After); err != nil {
 					return err
 				}
-			} else if p.UsedBy == "" {
+			} else if resource.Owner {
 				if err := Delete(d, env, o, false); err != nil {
 					return err
 				}
+			} else {
+				if p.UsedBy == "" {
+					forget(d, p.Ref)
+				}
+				continue
 			}
 			// A changed class or Secret may have touched it, but nobody should wait for it to be ready.
 			if i := slices.IndexFunc(out.Owners, func(e v1.OwnerGeneration) bool { return e.Ref == p.Ref }); i >= 0 {

@@ -13,7 +13,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/each"
-	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
 	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -52,14 +51,14 @@ type appliedSecret struct {
 
 // secrets carries the applied Secrets to the fleets that use them, and keeps the values that they replace.
 func (a *application) secrets() {
-	applied := map[string]*appliedSecret{}
+	applied, users := map[string]*appliedSecret{}, UsersIn(a.d)
 	for i, item := range a.Items {
 		if old, ok := a.Before[i].(*v1.Secret); ok {
 			s := &appliedSecret{item: i, old: old, updated: state.Secrets.Get(a.d, item.Name)}
 			if s.changed = s.updated.Generation != old.Generation; s.changed || a.mode == Declare {
 				applied[item.Name] = s
 			}
-			a.checkDroppedKeys(i, old, s.updated)
+			a.checkDroppedKeys(i, old, s.updated, users)
 		}
 	}
 	if len(applied) == 0 || len(a.errs) > 0 {
@@ -81,12 +80,12 @@ func (a *application) secrets() {
 	}
 }
 
-func (a *application) checkDroppedKeys(i int, old, updated *v1.Secret) {
+func (a *application) checkDroppedKeys(i int, old, updated *v1.Secret, users *Users) {
 	dropped := func(key string) bool { return !slices.Contains(updated.Status.Keys, key) }
 	if !slices.ContainsFunc(old.Status.Keys, dropped) {
 		return
 	}
-	if user := userOf(a.d, func(u kinds.Use) bool { return u.Ref == v1.RefOf(old) && u.Key != "" && dropped(u.Key) }); user != "" {
+	if user := users.ofKey(v1.RefOf(old), func(key string) bool { return key != "" && dropped(key) }); user != "" {
 		const inUse = "the new data drops a key that %s still uses; remove the key from that object's spec first"
 		a.errs.AddShared(i, field.Forbidden(field.NewPath("data"), fmt.Sprintf(inUse, user)), fmt.Sprintf(inUse, refuse.Unnamed))
 	}

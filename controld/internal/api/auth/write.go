@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -56,14 +57,23 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 	if err := edit(d.Within(s.Shows)); err != nil {
 		return err
 	}
+	return s.ConfineTried(d, edit)
+}
+
+// ConfineTried is Confine for an edit that has been tried where nothing else exists, and whose references depend on no state.
+func (s Scope) ConfineTried(d *state.Draft, edit func(*state.Draft) error) error {
+	if s == nil {
+		return edit(d)
+	}
 	before, from := d.Fork(), len(d.Changes())
 	if err := edit(d); err != nil {
-		return refuse.Anonymize(err) // It passed without the others' objects, so they are the cause.
+		// If it passes without the others' objects, they are the cause.
+		return cmp.Or(edit(before.Within(s.Shows)), refuse.Anonymize(err))
 	}
-	others := before.Within(func(whole state.Reader, r state.Record) bool {
+	others := admit.UsersIn(before.Within(func(whole state.Reader, r state.Record) bool {
 		_, isObject := r.(v1.Object)
 		return !isObject || !s.Shows(whole, r)
-	})
+	}))
 	for _, c := range d.Changes()[from:] {
 		o, isObject := c.Record().(v1.Object)
 		if !isObject || c.Table == v1.KindEvent {
@@ -72,7 +82,7 @@ func (s Scope) Confine(d *state.Draft, edit func(*state.Draft) error) error {
 		if c.Old != nil && !s.Shows(before, c.Old) || c.New != nil && !s.Shows(d, c.New) {
 			return refuse.Forbidden("this would change an object outside your scope, %s; ask an admin to make the change", s)
 		}
-		if kinds.Of(c.Table).Shared() && admit.UserOf(others, v1.RefOf(o)) != "" {
+		if kinds.Of(c.Table).Shared() && others.Of(v1.RefOf(o)) != "" {
 			return refuse.Forbidden("%s is also used outside your scope, %s; ask an admin to make the change", v1.RefOf(o), s)
 		}
 		if errs := s.references(o); len(errs) > 0 && o.GetDeletionTimestamp() == nil && c.New != nil { // An undo can bring one back.

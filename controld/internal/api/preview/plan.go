@@ -83,9 +83,12 @@ func (w Write) ownerPlan(out admit.Outcome, o *Outlook, catalog *cloud.Catalog) 
 
 // CheckDeletes refuses an apply that would remove more machines than the limit, now or once it is resumed.
 func (w Write) CheckDeletes(out admit.Outcome, limit int) error {
-	total := 0
-	for _, o := range w.Project(w.Fleets(out)...) {
-		total += len(o.Whole.Delete) + len(o.Whole.Replace)
+	total, fleets := 0, w.Fleets(out)
+	if most, known := w.mostDeletes(fleets); known && most <= limit {
+		return nil
+	}
+	for _, o := range w.Project(fleets...) {
+		total += o.Whole.losses()
 	}
 	if total > limit {
 		return refuse.Conflict("this would delete or replace %s, and --max-deletes allows %d; nothing was applied; see `skein plan`", reason.Count(total, "machine"), limit)

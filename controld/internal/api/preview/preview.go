@@ -20,6 +20,8 @@ type Write struct {
 	// Changes lead from the one to the other.
 	Changes []state.Change
 	Env     admit.Env
+	// Earlier, if set, is of the same write on an earlier state. Only the fleets that have changed since are projected again.
+	Earlier *Foresight
 }
 
 // Outlook is where a fleet is headed after a write.
@@ -41,7 +43,10 @@ type Outlook struct {
 func (w Write) Project(named ...v1.Ref) []*Outlook {
 	outlooks := w.outlooks(named)
 	// A fleet that is to be pruned waits for the others.
-	order := slices.Clone(outlooks)
+	order := w.recall(outlooks)
+	if len(order) == 0 {
+		return outlooks
+	}
 	slices.SortStableFunc(order, func(a, b *Outlook) int { return cmp.Compare(len(w.successors(a.Ref)), len(w.successors(b.Ref))) })
 
 	total := len(state.Machines.List(w.Before))

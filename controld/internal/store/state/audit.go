@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -16,7 +17,7 @@ const MaxAudit = 25000
 // auditEntry records one thing that a user did. Entries are numbered from 1, and named like Events.
 type auditEntry struct {
 	Key
-	// Event names the Event that announced it, which expires much sooner.
+	// Event names the Event that announced it, which expires much sooner. It is empty if none did.
 	Event   string    `json:"event"`
 	At      time.Time `json:"at"`
 	Type    string    `json:"type"`
@@ -57,6 +58,32 @@ func (d *Draft) Audit(now time.Time, entry v1.Event, public string) {
 	}
 }
 
+// AuditQuietly is Audit with no Event, for the bulk of a request that would push other Events out.
+func (d *Draft) AuditQuietly(now time.Time, e v1.Event) {
+	if !hasAuditTable(d) {
+		d.Audit(now, e, "")
+		return
+	}
+	e.CreationTimestamp, e.Message, e.Fleet = metav1.NewTime(now), text.Line(e.Message, maxMessage), d.fleetOfEvent(e.InvolvedObject)
+	d.appendAudit(&e)
+}
+
+// NewsIn returns what a change adds to the server's log: an Event, or an audit entry that has none.
+func NewsIn(c Change) *v1.Event {
+	if e, ok := c.New.(*auditEntry); ok && e.Event == "" {
+		return e.asEvent()
+	}
+	e, _ := c.New.(*v1.Event)
+	return e
+}
+
+func (e *auditEntry) asEvent() *v1.Event {
+	return &v1.Event{
+		TypeMeta: v1.TypeOf(v1.KindEvent), ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(e.Event, "audit-"+e.Name), CreationTimestamp: metav1.NewTime(e.At)},
+		Type: e.Type, Reason: AuditReason, User: e.User, InvolvedObject: e.Object, Fleet: e.Fleet, Message: e.Message, Command: e.Command,
+	}
+}
+
 func (d *Draft) appendAudit(e *v1.Event) {
 	number := auditEntries.lastNumber(d) + 1
 	auditEntries.Put(d, &auditEntry{
@@ -75,10 +102,7 @@ func AuditTrail(r Reader) (trail []*v1.Event) {
 		return auditEvents(r)
 	}
 	for e := range auditEntries.All(r) {
-		trail = append(trail, &v1.Event{
-			TypeMeta: v1.TypeOf(v1.KindEvent), ObjectMeta: metav1.ObjectMeta{Name: e.Event, CreationTimestamp: metav1.NewTime(e.At)},
-			Type: e.Type, Reason: AuditReason, User: e.User, InvolvedObject: e.Object, Fleet: e.Fleet, Message: e.Message, Command: e.Command,
-		})
+		trail = append(trail, e.asEvent())
 	}
 	return trail
 }

@@ -10,6 +10,8 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/skein-fleet/skein/internal/level"
 )
 
@@ -65,17 +67,52 @@ func decodeWrites(dec *json.Decoder, each func(Write)) error {
 
 // Encode returns the entry as it is stored.
 func (e *Entry) Encode(key *ClusterKey) ([]byte, error) {
-	var plain bytes.Buffer
-	enc := json.NewEncoder(&plain)
-	if err := enc.Encode(e.Base); err != nil {
+	parts := slices.Collect(slices.Chunk(e.Writes, writesPerPart))
+	encoded, err := inParallel(parts, func(writes []Write) ([]byte, error) {
+		var part bytes.Buffer
+		enc := json.NewEncoder(&part)
+		for _, w := range writes {
+			if err := encodeWrite(enc, w); err != nil {
+				return nil, err
+			}
+		}
+		return part.Bytes(), nil
+	})
+	if err != nil {
 		return nil, err
 	}
-	for _, w := range e.Writes {
-		if err := encodeWrite(enc, w); err != nil {
-			return nil, err
-		}
+	return Wrap(key, e.Level, slices.Concat(slices.Insert(encoded, 0, fmt.Appendln(nil, e.Base))...)), nil
+}
+
+// A large entry is encoded and decoded in parts, on every core, since all other writes wait for it.
+const writesPerPart, bytesPerPart = 500, 256 << 10
+
+func inParallel[In, Out any](parts []In, convert func(In) (Out, error)) ([]Out, error) {
+	results := make([]Out, len(parts))
+	if len(parts) == 1 { // Nearly every entry is small, and is spared the hand-over.
+		result, err := convert(parts[0])
+		return []Out{result}, err
 	}
-	return Wrap(key, e.Level, plain.Bytes()), nil
+	var work errgroup.Group
+	for i, part := range parts {
+		work.Go(func() (err error) {
+			results[i], err = convert(part)
+			return err
+		})
+	}
+	return results, work.Wait()
+}
+
+// split cuts encoded writes between two of them. Each value has a line, and no record begins as a storedWrite does.
+func split(data []byte) (parts [][]byte) {
+	for len(data) > bytesPerPart {
+		end := bytes.Index(data[bytesPerPart:], []byte("\n"+`{"t":"`))
+		if end < 0 {
+			break
+		}
+		parts, data = append(parts, data[:bytesPerPart+end]), data[bytesPerPart+end:]
+	}
+	return append(parts, data)
 }
 
 // Wrap returns a format byte followed by the sealed data.
@@ -105,7 +142,12 @@ func DecodeEntry(data []byte, key *ClusterKey) (*Entry, error) {
 	if err := dec.Decode(&e.Base); err != nil {
 		return nil, err
 	}
-	return e, decodeWrites(dec, func(w Write) { e.Writes = append(e.Writes, w) })
+	parts, err := inParallel(split(plain[dec.InputOffset():]), func(part []byte) (writes []Write, err error) {
+		err = decodeWrites(json.NewDecoder(bytes.NewReader(part)), func(w Write) { writes = append(writes, w) })
+		return writes, err
+	})
+	e.Writes = slices.Concat(parts...)
+	return e, err
 }
 
 // Save writes every record, unencrypted.
