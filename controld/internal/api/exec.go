@@ -54,9 +54,9 @@ func (s *Server) execOn(r *request) error {
 
 // execSelected runs a command on the machines that a label selector matches.
 func (s *Server) execSelected(r *request) error {
-	selector, err := labels.Parse(r.URL.Query().Get("labelSelector"))
+	selector, err := labelSelector("the selector cannot be read", r.URL.Query().Get("labelSelector"))
 	if err != nil {
-		return refuse.BadRequest("the selector cannot be read: %.300v", err)
+		return err
 	} else if selector.Empty() {
 		return refuse.BadRequest("give a selector, or name a machine or a fleet")
 	}

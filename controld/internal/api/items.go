@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
@@ -74,9 +73,9 @@ func readApply(r *request) (change, error) {
 	if err != nil {
 		return nil, err
 	}
-	selector, err := labels.Parse(body.Prune)
+	selector, err := labelSelector("prune", body.Prune)
 	if err != nil {
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("prune: %v; write a selector such as app=shop", err))
+		return nil, err
 	}
 	if len(body.Message) > maxMessageBytes {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the message has %d bytes, and the most is %d; shorten it", len(body.Message), maxMessageBytes))

@@ -4,14 +4,9 @@ import (
 	"net/http"
 	"strconv"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -55,45 +50,13 @@ func get(r *request) error {
 	return reply(r, http.StatusOK, r.present(o, true))
 }
 
-// maxRequirements bounds a selector, which is tried on every object.
-const maxRequirements = 100
-
-func fieldsOf(o v1.Object) fields.Set {
-	set := fields.Set{}
-	if own := admit.KindOf(v1.RefOf(o).Kind).Fields; own != nil {
-		set = own(o)
-	}
-	set["metadata.name"] = o.GetName()
-	return set
-}
-
 // redact takes out what this user may not read.
 func (r *request) redact(o v1.Object) v1.Object {
-	return admit.KindOf(v1.RefOf(o).Kind).Show(o, r.user.Role)
-}
-
-func (r *request) selector(kind string) (func(v1.Object) bool, error) {
-	query := r.URL.Query()
-	byLabel, err := labels.Parse(query.Get("labelSelector"))
-	if err != nil {
-		return nil, apierrors.NewBadRequest("labelSelector: " + err.Error())
+	shown := admit.KindOf(v1.RefOf(o).Kind).Show(o, r.user.Role)
+	if e, ok := shown.(*v1.Event); ok {
+		return r.asKubectlKnowsIt(e)
 	}
-	byField, err := fields.ParseSelector(query.Get("fieldSelector"))
-	if err != nil {
-		return nil, apierrors.NewBadRequest("fieldSelector: " + err.Error())
-	}
-	if byLabels, _ := byLabel.Requirements(); len(byLabels)+len(byField.Requirements()) > maxRequirements {
-		return nil, refuse.BadRequest("the selectors may have at most %d requirements", maxRequirements)
-	}
-	resource := kinds.Of(kind)
-	for _, requirement := range byField.Requirements() {
-		if !fieldsOf(resource.New()).Has(requirement.Field) {
-			return nil, apierrors.NewBadRequest("fieldSelector: " + resource.Plural + " cannot be selected by " + strconv.Quote(requirement.Field))
-		}
-	}
-	return func(o v1.Object) bool {
-		return byLabel.Matches(labels.Set(o.GetLabels())) && (byField.Empty() || byField.Matches(fieldsOf(o)))
-	}, nil
+	return shown
 }
 
 func (s *Server) list(r *request) error {
@@ -112,6 +75,9 @@ func (s *Server) list(r *request) error {
 		return err
 	}
 	list := v1.List[v1.Object]{TypeMeta: v1.TypeOf(ref.Kind + "List"), Items: []v1.Object{}}
+	if r.core {
+		list.APIVersion = coreVersion
+	}
 	list.ResourceVersion = strconv.FormatUint(r.view.Version(), 10)
 	for _, o := range state.Objects(ref.Kind).List(r.view) {
 		if matches(o) {

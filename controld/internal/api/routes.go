@@ -1,6 +1,8 @@
 package api
 
 import (
+	"strings"
+
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -57,6 +59,8 @@ func (s *Server) routes() []route {
 
 		open("GET /version", viewer, anyServer, 1, serverVersion),
 		open("GET /api", viewer, anyServer, 1, coreGroup),
+		open("GET /api/v1/events", viewer, anyServer, 1, s.coreEvents),
+		open("GET /api/v1/namespaces/{namespace}/events", viewer, anyServer, 1, s.coreEvents),
 		open("GET /apis", viewer, anyServer, 1, groups),
 		open("GET /apis/"+v1.Group, viewer, anyServer, 1, group),
 		open("GET "+apis, viewer, anyServer, 1, resources),
@@ -105,8 +109,15 @@ func (s *Server) routes() []route {
 		at("POST "+ops+"/users/{name}/renew", admin, onLeader, 2, s.renewUser),
 		at("GET "+ops+"/audit", admin, anyServer, 1, listAudit),
 
-		open("/", viewer, evenAlone, 1, func(*request) error { return errNoRoute }),
+		open("/", viewer, evenAlone, 1, noRoute),
 	}
+}
+
+func noRoute(r *request) error {
+	if strings.HasPrefix(r.URL.Path, "/api/") || strings.Contains(r.URL.Path, ".k8s.io/") {
+		return errNotKubernetes
+	}
+	return errNoRoute
 }
 
 var errNoRoute = refuse.NotFound("the server has no such route")

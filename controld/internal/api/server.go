@@ -102,6 +102,8 @@ type request struct {
 	loop *leader.Loop
 	// behind names the servers that keep the cluster's level down.
 	behind func() []string
+	// core is set if Events are asked for as Kubernetes' own.
+	core bool
 	// dryRunInBody is set for a delete whose options ask for a dry run.
 	dryRunInBody bool
 	// effect is set once a dry run has been made.
@@ -151,7 +153,7 @@ func (s *Server) front(r *request, rt route) (err error) {
 	}
 	addresses := each.Map(state.Servers.List(r.view), func(s *state.Server) string { return s.Address(s.Ports.API) })
 	r.w.Header().Set(v1.HeaderServers, strings.Join(addresses, ","))
-	if err := checkQuery(r.Request); err != nil {
+	if err := cmp.Or(refuseImpersonation(r.Request), checkQuery(r.Request)); err != nil {
 		return err
 	}
 	if rt.place != onLeader {

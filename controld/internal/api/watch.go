@@ -125,6 +125,9 @@ func (w *watcher) change(c state.Change) {
 
 func (w *watcher) bookmark(annotations map[string]string) {
 	mark := kinds.Of(w.kind).New()
+	if e, ok := mark.(*v1.Event); ok && w.core {
+		e.APIVersion = coreVersion
+	}
 	mark.SetResourceVersion(strconv.FormatUint(w.version, 10))
 	mark.SetAnnotations(annotations)
 	w.send("BOOKMARK", mark)

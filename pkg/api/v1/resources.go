@@ -117,6 +117,10 @@ type Event struct {
 	Ends string `json:"ends,omitempty" level:"3"`
 	// Command is what an exec ran. Only an admin's audit shows it.
 	Command string `json:"command,omitempty" level:"3"`
+	// FirstTimestamp is when it happened, as Kubernetes names that. It is served, and not stored.
+	FirstTimestamp *metav1.Time `json:"firstTimestamp,omitempty" level:"3"`
+	// LastTimestamp is the same, since each occurrence is an Event of its own.
+	LastTimestamp *metav1.Time `json:"lastTimestamp,omitempty" level:"3"`
 }
 
 // Concerns reports whether it happened to an object or, if that is a fleet, to anything that the fleet owns or once owned.

@@ -64,8 +64,11 @@ func init() {
 		v1.KindEvent: {
 			write: readOnly("an Event is a record of what happened and cannot be edited"), remove: keepEvent, Show: redact.Event,
 			Fields: func(o v1.Object) fields.Set {
-				about := o.(*v1.Event).InvolvedObject
-				return fields.Set{"involvedObject.kind": about.Kind, "involvedObject.name": about.Name}
+				e := o.(*v1.Event)
+				return fields.Set{
+					"type": e.Type, "reason": e.Reason, "involvedObject.kind": e.InvolvedObject.Kind, "involvedObject.name": e.InvolvedObject.Name,
+					"involvedObject.apiVersion": v1.APIVersion, "involvedObject.namespace": "",
+				}
 			},
 		},
 	}
