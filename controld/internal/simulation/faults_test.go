@@ -207,9 +207,13 @@ func (w *world) strike() {
 		l.downUntil = w.now.Add(span)
 	case 6:
 		region := pick(w, regions...)
-		w.logf("%s is full for %s", region, span)
-		l.full[region] = true
-		w.after(span, func() { l.full[region] = false })
+		fault, how := l.full, "is full"
+		if w.chance(0.4) {
+			fault, how = l.barren, "starts no instance"
+		}
+		w.logf("%s %s for %s", region, how, span)
+		fault[region] = true
+		w.after(span, func() { fault[region] = false })
 	case 7:
 		w.starveAtRandom(span)
 	case 8:
