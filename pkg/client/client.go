@@ -53,9 +53,21 @@ const suspect = 2 * time.Second
 
 // New returns a client that remembers the servers for its own lifetime.
 func New(config Config) (*Client, error) {
-	server, err := url.Parse(config.Server)
-	if err != nil || server.Scheme != "https" || server.Hostname() == "" {
-		return nil, fmt.Errorf("server %q must be a URL like https://203.0.113.10:7440", config.Server)
+	var addresses []string
+	for _, written := range append([]string{config.Server}, config.OtherServers...) {
+		server, err := url.Parse(written)
+		if err != nil || server.Scheme != "https" || server.Hostname() == "" {
+			return nil, fmt.Errorf("server %q must be a URL like https://203.0.113.10:7440", written)
+		}
+		addresses = append(addresses, net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")))
+	}
+	proxy := http.ProxyFromEnvironment
+	if config.Proxy != "" {
+		through, err := url.Parse(config.Proxy)
+		if err != nil || through.Host == "" { // It is not quoted, since it may hold a password.
+			return nil, errors.New("proxy-url must be a URL like socks5://localhost:1080")
+		}
+		proxy = http.ProxyURL(through)
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(config.CA) {
@@ -64,13 +76,12 @@ func New(config Config) (*Client, error) {
 	if config.Token == "" {
 		return nil, errors.New("the user has no token")
 	}
-	address := net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
 	c := &Client{
 		token:   config.Token,
-		servers: &serverList{configured: address, known: []string{address}},
+		servers: &serverList{configured: addresses[0], known: distinctAddresses(addresses)},
 		limits:  limits{retry: 8 * time.Second, retryUnanswered: 3 * time.Second, answer: 14 * time.Second, slowAnswer: 30 * time.Minute},
 		transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
+			Proxy:               proxy,
 			DialContext:         (&net.Dialer{Timeout: suspect}).DialContext,
 			TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS13, RootCAs: roots, ServerName: cmp.Or(config.ServerName, certs.ServerName)},
 			TLSHandshakeTimeout: suspect,
@@ -85,7 +96,8 @@ func New(config Config) (*Client, error) {
 
 // Load returns a client for the kubeconfig file at path, or at DefaultPath if
 // path is empty. It remembers the servers in a file of its own beside that one,
-// or else in the user's cache folder.
+// or else in the user's cache folder. While the kubeconfig is as Skein wrote it,
+// its own list of servers is kept up to date too.
 func Load(path string) (*Client, error) {
 	if path == "" {
 		var err error

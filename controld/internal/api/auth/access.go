@@ -82,8 +82,11 @@ func UserOf(r state.Reader, token string, now time.Time) *state.User {
 
 // Kubeconfig returns the config file for a token.
 func Kubeconfig(r state.Reader, server *state.Server, user, token string) []byte {
+	url := func(s *state.Server) string { return "https://" + s.Address(s.Ports.API) }
+	others := slices.DeleteFunc(each.Map(state.Servers.List(r), url), func(other string) bool { return other == url(server) })
+	slices.Sort(others)
 	return client.Config{
-		Server: "https://" + server.Address(server.Ports.API), Token: token, User: user, Cluster: state.ClusterOf(r).Tag(),
+		Server: url(server), OtherServers: others, Token: token, User: user, Cluster: state.ClusterOf(r).Tag(),
 		CA: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: state.CAToTrust(r)}),
 	}.Marshal()
 }
