@@ -6,10 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
+	k8s "k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
 	"github.com/skein-fleet/skein/controld/internal/linode"
@@ -31,7 +33,7 @@ type firstConfig struct {
 
 func firstConfigFlags(cmd *cobra.Command, path *string) *firstConfig {
 	f, flags := &firstConfig{path: path}, cmd.Flags()
-	flags.StringVar(&f.file.Name, "name", "", "for a new config file: this server's `name` (default: the host's)")
+	flags.StringVar(&f.file.Name, "name", "", "for a new config file: this server's `name` (default: the host's, or one made from --advertise)")
 	flags.StringVar(&f.file.Advertise, "advertise", "", "for a new config file: the `address` that others reach this server on")
 	flags.StringVar(&f.file.Linode.TokenFile, "linode-token-file", "", "for a new config file: the `file` that holds the Linode token")
 	flags.StringVar(&f.file.Linode.URL, "linode-url", "", "for a new config file: the `URL` of a Linode simulator")
@@ -86,13 +88,11 @@ func (f *firstConfig) load() (*config.Config, []byte, error) {
 	if file.Advertise == "" || file.Linode.TokenFile == "" {
 		return nil, nil, fmt.Errorf("%s does not exist; give --advertise and --linode-token-file to write it", *f.path)
 	}
-	var err error
 	if file.Name == "" {
-		if file.Name, err = os.Hostname(); err != nil {
-			return nil, nil, fmt.Errorf("%w; give --name", err)
-		}
-		file.Name = strings.ToLower(file.Name)
+		host, _ := os.Hostname() // The address serves without it.
+		file.Name = defaultName(host, file.Advertise)
 	}
+	var err error
 	if file.Linode.TokenFile, err = filepath.Abs(file.Linode.TokenFile); err != nil {
 		return nil, nil, err
 	}
@@ -109,4 +109,15 @@ func (f *firstConfig) load() (*config.Config, []byte, error) {
 		cfg.Linode.TokenFile = source // The unit's copy does not exist yet.
 	}
 	return cfg, content, err
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// defaultName is the host's name, if that can tell it from other hosts. Linode calls every new one localhost.
+func defaultName(host, advertise string) string {
+	host = strings.ToLower(host)
+	if first, _, _ := strings.Cut(host, "."); first != "localhost" && len(k8s.IsDNS1123Subdomain(host)) == 0 {
+		return host
+	}
+	return strings.TrimSuffix(notInName.ReplaceAllString("server-"+strings.ToLower(advertise), "-"), "-")
 }

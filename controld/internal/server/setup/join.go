@@ -143,7 +143,7 @@ func admitServer(d *state.Draft, req joinRequest, now time.Time) error {
 	case token.UsedBy != "":
 		return refuse("the join token has already been used; make a new one with `skein cluster token`")
 	case slices.ContainsFunc(state.Servers.List(d), func(s *state.Server) bool { return s.Title == server.Title }):
-		return refuse("a server named %s is already a member; choose another name, or if this replaces it, run `skein cluster remove %[1]s` first", server.Title)
+		return refuse("a server named %s is already a member; choose another name with --name or in the config, or if this replaces it, run `skein cluster remove %[1]s` first", server.Title)
 	}
 	token = new(*token)
 	token.UsedBy = server.Name
