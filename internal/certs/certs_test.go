@@ -66,7 +66,7 @@ func TestTokensAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%q: %+v, %v", file, got, err)
 		}
 	}
-	for file, want := range map[string]string{"": "found 0", word + "\n" + word: "found 2", word[:40]: "cut short", "x": "not a join token", word: "role"} {
+	for file, want := range map[string]string{"": "is empty", word + "\n" + word: "several lines", word[:40]: "cut short", "x": "not a join token", word: "role"} {
 		if _, err := ParseToken([]byte(file), RoleServer); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v", file, err)
 		}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/internal/credential"
 )
 
 const tokenPrefix = "skein1."
@@ -36,14 +36,11 @@ func (t Token) Encode() string {
 // ParseToken reads a file that holds a token for role, bare or as a
 // SKEIN_JOIN= line. Blank lines and comments are skipped.
 func ParseToken(file []byte, role Role) (Token, error) {
-	found, err := text.Entries(file)
+	word, err := credential.Word(file)
 	if err != nil {
-		return Token{}, err
+		return Token{}, fmt.Errorf("expected one line with a join token, but the file %w", err)
 	}
-	if len(found) != 1 {
-		return Token{}, fmt.Errorf("expected one line with a join token, found %d", len(found))
-	}
-	body, ok := strings.CutPrefix(strings.TrimPrefix(found[0], JoinVariable+"="), tokenPrefix)
+	body, ok := strings.CutPrefix(strings.TrimPrefix(word, JoinVariable+"="), tokenPrefix)
 	if !ok {
 		return Token{}, fmt.Errorf("not a join token: one starts with %q", tokenPrefix)
 	}

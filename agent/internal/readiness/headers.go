@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/skein-fleet/skein/internal/credential"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 
@@ -32,10 +32,12 @@ func (c Checker) readHeader(secret host.HeaderSecret) (string, error) {
 	data, err := os.ReadFile(filepath.Join(c.Commands.StateDir, secret.Path()))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", errors.New("the value has not reached this machine")
+	} else if err != nil {
+		return "", err
 	}
-	value := strings.TrimRight(string(data), "\r\n")
-	if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
-		return "", errors.New("the value has a line break or a control character, which no header may; correct the Secret")
+	value, err := credential.Line(data)
+	if err != nil && !errors.Is(err, credential.ErrEmpty) { // A header may be empty.
+		return "", fmt.Errorf("the value %w", err)
 	}
-	return value, err
+	return value, nil
 }

@@ -3,6 +3,7 @@ package linode
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,7 +14,7 @@ import (
 	"github.com/linode/linodego/v2"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
-	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/internal/credential"
 )
 
 const maxTokenFile = 4096
@@ -50,14 +51,14 @@ func readToken(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot read the Linode token: %w; check linode.tokenFile", err)
 	}
-	lines, err := text.Entries(raw)
-	token := strings.Join(lines, "\n")
-	unprintable := func(r rune) bool { return r <= ' ' || r > '~' }
+	token, err := credential.Token(raw)
 	switch {
-	case err != nil || len(raw) > maxTokenFile || strings.ContainsFunc(token, unprintable):
+	case len(raw) > maxTokenFile:
 		return "", fmt.Errorf("the Linode token file %s holds more than a token: leave only the token, on one line", path)
-	case token == "":
+	case errors.Is(err, credential.ErrEmpty):
 		return "", fmt.Errorf("the Linode token file %s is empty: put a personal access token in it", path)
+	case err != nil:
+		return "", fmt.Errorf("the Linode token file %s holds more than a token: it %w", path, err)
 	}
 	return token, nil
 }

@@ -9,14 +9,13 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/skein-fleet/skein/controld/internal/guard/outbound"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
-	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/internal/credential"
 	"github.com/skein-fleet/skein/internal/version"
 	"github.com/skein-fleet/skein/internal/weburl"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -46,27 +45,33 @@ func (e *SecretError) Error() string {
 
 // Resolve reads a notifier's Secrets. Its error is a SecretError.
 func Resolve(r state.Reader, spec *v1.NotifierSpec) (Receiver, error) {
-	to := Receiver{url: line(r, spec.URL.Secret), format: spec.Format}
-	if _, err := weburl.Parse(to.url); err != nil {
+	to := Receiver{format: spec.Format}
+	var err error
+	if to.url, err = word(r, spec.URL.Secret); err == nil {
+		_, err = weburl.Parse(to.url)
+	}
+	if err != nil {
 		return to, &SecretError{"url", spec.URL.Secret, err.Error()}
 	}
 	if key := spec.SigningKey; key != nil {
-		var err error
-		if to.signer, err = standardwebhooks.NewWebhook(line(r, key.Secret)); err != nil {
+		value, err := word(r, key.Secret)
+		if err != nil {
+			return to, &SecretError{"signingKey", key.Secret, err.Error()}
+		}
+		if to.signer, err = standardwebhooks.NewWebhook(value); err != nil {
 			return to, &SecretError{"signingKey", key.Secret, "must be whsec_ and then base64; make one with: echo whsec_$(openssl rand -base64 32)"}
 		}
 	}
 	return to, nil
 }
 
-// line is a value without what an editor puts around it, or empty.
-func line(r state.Reader, key v1.SecretKey) string {
+// word is a value without what an editor puts around it. A missing one is empty, so that the caller says what belongs there.
+func word(r state.Reader, key v1.SecretKey) (string, error) {
 	secret := state.Secrets.Get(r, key.Name)
-	if secret == nil {
-		return ""
+	if secret == nil || len(secret.Data[key.Key]) == 0 {
+		return "", nil
 	}
-	value, _ := text.Decode(secret.Data[key.Key])
-	return strings.TrimSpace(string(value))
+	return credential.Word(secret.Data[key.Key])
 }
 
 // Refusal is an answer that is not a success.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"path"
 	"regexp"
@@ -50,6 +51,24 @@ func (s S3) URL() (string, error) {
 		return "", errors.New("the S3 endpoint must be a host or its URL, without the bucket, such as us-ord-1.linodeobjects.com")
 	}
 	return u.Scheme + "://" + u.Host, nil
+}
+
+// bucketHost is how Cloud Manager shows a bucket: its name, before the host of its region.
+var bucketHost = regexp.MustCompile(`^(https?://)(.+)\.([^.]+\.linodeobjects\.com\.?(?::\d+)?)$`)
+
+// ServiceURL is URL without the bucket's name. Requests name the bucket in their
+// paths, which the bucket's own host would take for a folder.
+func (s S3) ServiceURL() (string, error) {
+	endpoint, err := s.URL()
+	parts := bucketHost.FindStringSubmatch(strings.ToLower(endpoint))
+	if parts == nil {
+		return endpoint, err
+	}
+	scheme, bucket, service := parts[1], parts[2], parts[3]
+	if bucket != s.Bucket {
+		return "", fmt.Errorf("the S3 endpoint is the host of bucket %s, but the bucket is given as %s; correct the bucket, or give the endpoint %s", bucket, s.Bucket, service)
+	}
+	return scheme + service, nil
 }
 
 var bucketName = regexp.MustCompile(`^[a-z0-9][-a-z0-9.]{1,61}[a-z0-9]$`)

@@ -31,8 +31,10 @@ func readBackup(ctx context.Context, file backup.File, key *state.ClusterKey, pu
 	}
 	defer content.Close()
 	store, err := snapshot.Read(content, key, putBlob)
-	if errors.Is(err, state.ErrUnsealed) {
-		return nil, fmt.Errorf("%s: %w; a backup opens only with the cluster key that was in use when it was taken, and you gave key %s", file, err, key.ID())
+	if _, named := errors.AsType[*snapshot.WrongKeyError](err); named {
+		return nil, fmt.Errorf("%s: %w, and you gave key %s; give the cluster.key that was in use when it was taken", file, err, key.ID())
+	} else if errors.Is(err, state.ErrUnsealed) {
+		return nil, fmt.Errorf("%s: %w; you gave key %s, and this backup is too old to name its own, which is the one that was in use when it was taken", file, err, key.ID())
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}

@@ -212,3 +212,38 @@ func TestABackupThatWasSavedIsNotTakenAgainBecausePruningFailed(t *testing.T) {
 		t.Error("it is not due after a leader that took none")
 	}
 }
+
+func TestAllOfACredentialIsUsedOrRefused(t *testing.T) {
+	const key = "aws_access_key_id = id\naws_secret_access_key = hunter2\n"
+	c, err := readCredentials(file(t, "aws_access_key_id = \"id\" # prod\naws_secret_access_key = hunter2 ; since May\naws_session_token = t\naccess_token =\n"))
+	if err != nil || c.AccessKeyID != "id" || c.SecretAccessKey != "hunter2" || c.SessionToken != "t" {
+		t.Errorf("%+v, %v", c, err)
+	}
+	for text, want := range map[string]string{
+		key + "secret_key = other": "given twice", key + "aws_access_key_id = new": "given twice", key + "role_arn = a": "role_arn",
+		key + "hunter2": "not NAME = VALUE", "access_key = id\nsecret_key = hunter2 (prod)": "secret_key has several words",
+	} {
+		if _, err := readCredentials(file(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q gives %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestABucketsOwnHostLeadsToTheSameFiles(t *testing.T) {
+	settings := config.S3{Bucket: "backups", CredentialsFile: file(t, "access_key=a\nsecret_key=b")}
+	for endpoint, want := range map[string]string{
+		"us-ord-1.linodeobjects.com":                  "https://us-ord-1.linodeobjects.com",
+		"backups.us-ord-1.linodeobjects.com":          "https://us-ord-1.linodeobjects.com",
+		"https://Backups.us-ord-1.linodeobjects.com/": "https://us-ord-1.linodeobjects.com",
+		"backups.example.com":                         "https://backups.example.com",
+	} {
+		settings.Endpoint = endpoint
+		if got := must(NewBucket(settings, time.Second)).endpoint.url; got != want {
+			t.Errorf("%s is called at %s, want %s", endpoint, got, want)
+		}
+	}
+	settings.Endpoint = "other.us-ord-1.linodeobjects.com"
+	if _, err := NewBucket(settings, time.Second); err == nil || !strings.Contains(err.Error(), "host of bucket other") {
+		t.Errorf("another bucket's host gives %v", err)
+	}
+}

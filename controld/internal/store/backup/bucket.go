@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,6 +19,12 @@ type Bucket struct {
 	endpoint       endpoint
 	bucket, prefix string
 }
+
+var (
+	// errNoSuchKey answers a listing when the endpoint has taken the bucket's name for a file's.
+	errNoSuchKey  = refusal{http.StatusNotFound, "NoSuchKey"}
+	errBucketHost = errors.New("the S3 endpoint is one bucket's own host; take the bucket's name off its start")
+)
 
 // NewBucket reads the credentials, and calls nothing yet. A call fails once the
 // endpoint has been silent for the patience.
@@ -38,6 +45,15 @@ func (b *Bucket) path(name string) string { return b.bucket + "/" + b.prefix + n
 // Save implements Target. It is one request, so S3 has all of the file or none. The
 // file is made once just for its size, since a copy on disk could crowd out Raft's log.
 func (b *Bucket) Save(ctx context.Context, name string, write func(io.Writer) error) (int64, error) {
+	// At a bucket's own host the upload would succeed, but under another name.
+	probe, err := b.endpoint.call(ctx, http.MethodGet, b.bucket, url.Values{"list-type": {"2"}, "prefix": {b.prefix}, "max-keys": {"1"}}, nil, 0)
+	if err == nil {
+		probe.Close()
+	} else if errors.Is(err, errNoSuchKey) {
+		return 0, errBucketHost
+	} else if _, answered := errors.AsType[refusal](err); !answered { // A key that may not list can still save.
+		return 0, err
+	}
 	var size counter
 	if err := write(&size); err != nil {
 		return 0, err
@@ -72,7 +88,9 @@ func (b *Bucket) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 func (b *Bucket) List(ctx context.Context) (names []string, err error) {
 	for query := (url.Values{"list-type": {"2"}, "prefix": {b.prefix}, "delimiter": {"/"}}); ; {
 		answer, err := b.endpoint.call(ctx, http.MethodGet, b.bucket, query, nil, 0)
-		if err != nil {
+		if errors.Is(err, errNoSuchKey) {
+			return nil, errBucketHost
+		} else if err != nil {
 			return nil, err
 		}
 		var page struct {

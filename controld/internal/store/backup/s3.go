@@ -11,13 +11,11 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/smithy-go/encoding/httpbinding"
-	"gopkg.in/ini.v1"
 
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/internal/text"
@@ -35,7 +33,7 @@ type endpoint struct {
 }
 
 func newEndpoint(settings config.S3, patience time.Duration) (e endpoint, err error) {
-	if e.url, err = settings.URL(); err != nil {
+	if e.url, err = settings.ServiceURL(); err != nil {
 		return e, err
 	}
 	e.region = cmp.Or(settings.Region, "auto")
@@ -76,11 +74,18 @@ func (e endpoint) call(ctx context.Context, method, path string, query url.Value
 		return resp.Body, nil
 	}
 	defer resp.Body.Close()
-	// Only the code is kept, since the message can repeat the request.
-	refusal := struct{ Code string }{http.StatusText(resp.StatusCode)}
-	_ = xml.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(&refusal) // The status will do without it.
-	return nil, fmt.Errorf("the endpoint answered %d %s", resp.StatusCode, text.Line(refusal.Code, 100))
+	answer := struct{ Code string }{http.StatusText(resp.StatusCode)}
+	_ = xml.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(&answer) // The status will do without it.
+	return nil, refusal{resp.StatusCode, text.Line(answer.Code, 100)}
 }
+
+// refusal keeps only an answer's code, since its message can repeat the request.
+type refusal struct {
+	status int
+	code   string
+}
+
+func (r refusal) Error() string { return fmt.Sprintf("the endpoint answered %d %s", r.status, r.code) }
 
 // impatient fails once nothing has moved, in either direction, for too long.
 type impatient struct {
@@ -96,30 +101,4 @@ func (c impatient) Read(p []byte) (int, error) {
 func (c impatient) Write(p []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(c.patience))
 	return c.Conn.Write(p)
-}
-
-// readCredentials takes the files of the AWS tools and of s3cmd, and an environment file.
-func readCredentials(path string) (c aws.Credentials, err error) {
-	data, err := os.ReadFile(path)
-	if err == nil {
-		data, err = text.Decode(data)
-	}
-	if err != nil {
-		return c, fmt.Errorf("read the S3 credentials: %w", err)
-	}
-	// The parser's message is dropped because it can quote the secret.
-	if file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, IgnoreInlineComment: true}, data); err == nil {
-		for _, key := range file.Section("default").Keys() {
-			switch strings.TrimPrefix(key.Name(), "export ") {
-			case "aws_access_key_id", "access_key":
-				c.AccessKeyID = key.Value()
-			case "aws_secret_access_key", "secret_key":
-				c.SecretAccessKey = key.Value()
-			}
-		}
-	}
-	if !c.HasKeys() {
-		return c, fmt.Errorf("%s must have the lines aws_access_key_id = KEY and aws_secret_access_key = SECRET, at its top or under [default]", path)
-	}
-	return c, nil
 }
