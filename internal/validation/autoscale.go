@@ -2,12 +2,10 @@ package validation
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/skein-fleet/skein/internal/weburl"
 	"github.com/skein-fleet/skein/internal/window"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -111,29 +109,11 @@ func (r *Report) utilisation(at *field.Path, u *v1.Utilisation) {
 	}
 }
 
-func (r *Report) prometheus(at *field.Path, q v1.PrometheusQuery) {
-	switch u, err := weburl.Parse(q.URL); {
-	case err != nil:
-		r.Invalid(at.Child("url"), "%s", err)
-	case u.User != nil:
-		r.Invalid(at.Child("url"), "holds a password, which every viewer could read; put a bearer token in a Secret, and name it in secret")
-	case u.RawQuery != "" || u.Fragment != "" || strings.Contains(u.Path, "/api/v1") || len(q.URL) > maxURL:
-		r.Invalid(at.Child("url"), "must be the server's address alone, such as http://10.0.0.5:9090; Skein adds /api/v1/query")
-	}
-	if strings.TrimSpace(q.Query) == "" {
-		r.Required(at.Child("query"), "give PromQL that has one series as its result, such as sum(jobs_waiting)")
-	} else if len(q.Query) > maxQuery {
-		r.Invalid(at.Child("query"), "has %d bytes, and the most is %d; use a recording rule", len(q.Query), maxQuery)
-	}
-	if q.Secret != nil {
-		r.Name(at.Child("secret", "name"), q.Secret.Name, MaxName)
-		r.SecretKey(at.Child("secret", "key"), q.Secret.Key)
-	}
-}
-
 func (r *Report) window(at *field.Path, w v1.Window) {
 	if err := window.CheckCron(w.Cron); err != nil {
+		before := len(r.errs)
 		r.Invalid(at.Child("cron"), "%s %s", quote(w.Cron), err)
+		r.errs[before:].WithOrigin(cronOrigin + w.Cron)
 	}
 	if _, err := window.Zone(w.TimeZone); err != nil {
 		r.Invalid(at.Child("timeZone"), "%s %s", quote(w.TimeZone), err)

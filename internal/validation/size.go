@@ -24,9 +24,9 @@ func withSizes(errs field.ErrorList, o v1.Object) field.ErrorList {
 	return errs
 }
 
-// ExcuseStoredSizes drops the errors about parts of o that are no larger than in
+// excuseSizes drops the errors about parts of o that are no larger than in
 // the stored object, so that one from before a limit can still be edited.
-func ExcuseStoredSizes(errs field.ErrorList, o, stored v1.Object) field.ErrorList {
+func excuseSizes(errs field.ErrorList, o, stored v1.Object) field.ErrorList {
 	before, after := limits.Exceeded(stored), limits.Exceeded(o)
 	size := func(in []limits.Excess, path string) int {
 		excess, _ := each.Find(in, func(e limits.Excess) bool { return e.Path == path })

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +22,17 @@ func TestEachTimeOpensOnce(t *testing.T) {
 		{"midnight is skipped", "@daily", "America/Santiago", "2026-09-05 00:00", "09-05 04:00, 09-06 04:00, 09-07 03:00"},
 		{"half an hour", "15 2 * * *", "Australia/Lord_Howe", "2026-10-03 00:00", "10-03 15:30, 10-04 15:15"},
 		{"hourly has no gap", "0 * * * *", "Europe/Berlin", "2026-10-24 23:30", "10-25 00:00, 10-25 01:00, 10-25 02:00"},
+		{"a starred hour is skipped", "0 */2 * * *", "Europe/Berlin", "2026-03-28 22:00", "03-28 23:00, 03-29 02:00"},
+		{"a starred minute is repeated", "*/30 2 * * *", "Europe/Berlin", "2026-10-24 23:00", "10-25 00:00, 10-25 00:30, 10-25 01:00, 10-25 01:30, 10-26 01:00"},
+		{"7 is Sunday", "0 2 * * 7", "", "2026-01-01 00:00", "01-04 02:00, 01-11 02:00"},
+		{"a range to 7", "0 2 * * 6-7", "", "2026-01-01 00:00", "01-03 02:00, 01-04 02:00, 01-10 02:00"},
+		{"a range to Sunday", "0 2 * * Fri-SUN", "", "2026-01-01 00:00", "01-02 02:00, 01-03 02:00, 01-04 02:00, 01-09 02:00"},
+		{"a step that lands on 7", "0 2 * * 3-7/4", "", "2026-01-01 00:00", "01-04 02:00, 01-07 02:00, 01-11 02:00"},
+		{"a starred day needs both", "0 0 */2 * 1", "", "2026-01-01 00:00", "01-05 00:00, 01-19 00:00, 02-09 00:00"},
+		{"a starred weekday needs both", "0 0 1 * */7", "", "2026-01-01 00:00", "02-01 00:00, 03-01 00:00, 11-01 00:00"},
+		{"a later star needs either", "0 0 1,* * 1", "", "2026-01-01 00:00", "01-02 00:00, 01-03 00:00"},
+		{"two days need either", "0 0 2 * mon", "", "2026-01-01 00:00", "01-02 00:00, 01-05 00:00"},
+		{"as an earlier release stored it", "5/30 8 ? * 1/2", "", "2026-01-02 08:10", "01-02 08:35, 01-05 08:05"},
 		{"weekdays", "0 8 * * 1-5", "", "2026-01-02 07:00", "01-02 08:00, 01-05 08:00"},
 	} {
 		w, err := New(c.line, c.zone, time.Hour)
@@ -59,9 +71,12 @@ func TestAWindowThatOpenedEarlierIsInForce(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	for _, c := range [][3]string{
 		{"0 8 * *", "", "exactly 5 fields"}, {"0 25 * * *", "", "above maximum"}, {"", "", "not a cron line"}, {"TZ=UTC", "", "timeZone"},
+		{"0 8 ? * 1", "", `"?", which a crontab`}, {"5/10 * * * *", "", `"5/10", which a crontab`}, {"1,,2 * * * *", "", "which a crontab"}, {"@reboot", "", "not a cron line"},
+		{"0 8 * * 8", "", "its weekday"}, {"0 8 * * sat-mon", "", "its weekday"}, {"0 8 * * monday", "", "its weekday"}, {"@every 1h 2 3 4", "", "not a cron line"},
 		{"@every 1h", "", "no time of day"}, {"0 0 30 2 *", "", "never comes"}, {"@daily", "Berlin", "not a time zone"}, {"@daily", "Local", "not a time zone"},
 	} {
-		if _, err := New(c[0], c[1], time.Hour); err == nil || !strings.Contains(err.Error(), c[2]) {
+		_, err := Zone(c[1])
+		if err = cmp.Or(err, CheckCron(c[0])); err == nil || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("%q in %q: %v, want %q", c[0], c[1], err, c[2])
 		}
 	}

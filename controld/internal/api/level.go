@@ -19,7 +19,7 @@ func (r *request) read(data []byte) (v1.Object, field.ErrorList) {
 	r.warn(warnings...)
 	if o != nil && len(errs) > 0 {
 		if stored := state.Objects(v1.RefOf(o).Kind).Get(r.view, o.GetName()); stored != nil {
-			errs = validation.ExcuseStoredSizes(errs, o, stored)
+			errs = validation.ExcuseStored(errs, o, stored)
 		}
 	}
 	if len(errs) == 0 {

@@ -71,6 +71,18 @@ type PrometheusQuery struct {
 	Query string `json:"query"`
 	// Secret holds a bearer token.
 	Secret *SecretKey `json:"secret,omitempty"`
+	// Auth gives basic authentication or further headers, as Grafana Cloud and Mimir need.
+	Auth *PrometheusAuth `json:"auth,omitempty" level:"3"`
+}
+
+// PrometheusAuth says who asks a Prometheus server.
+type PrometheusAuth struct {
+	// Username is the user for basic authentication. At Grafana Cloud it is the instance's id, in quotes.
+	Username string `json:"username,omitempty"`
+	// Password is that user's password or token.
+	Password *SecretValue `json:"password,omitempty"`
+	// HeadersFrom gives further headers, such as X-Scope-OrgID, whose values are kept in Secrets.
+	HeadersFrom map[string]SecretValue `json:"headersFrom,omitempty"`
 }
 
 // SecretKey names one value of a Secret.
