@@ -2,6 +2,7 @@
 package secretkeys
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -50,11 +51,17 @@ func Files(spec *v1.TemplateSpec) (files []v1.SecretFile) {
 	return files
 }
 
-// OfQueries yields the token of each of an owner's Prometheus queries, after the field that names it.
+// OfQueries yields the credentials of each of an owner's Prometheus queries, after the field that names it.
 func OfQueries(o v1.Owner) iter.Seq2[*field.Path, v1.SecretKey] {
 	return func(yield func(*field.Path, v1.SecretKey) bool) {
 		offer := func(list *field.Path, i int, q v1.PrometheusQuery) bool {
-			return q.Secret == nil || yield(list.Index(i).Child("prometheus", "secret"), *q.Secret)
+			at, auth := list.Index(i).Child("prometheus"), cmp.Or(q.Auth, &v1.PrometheusAuth{})
+			more := q.Secret == nil || yield(at.Child("secret"), *q.Secret)
+			more = more && (auth.Password == nil || yield(at.Child("auth", "password", "secret"), auth.Password.Secret))
+			for _, name := range slices.Sorted(maps.Keys(auth.HeadersFrom)) {
+				more = more && yield(at.Child("auth", "headersFrom").Key(name).Child("secret"), auth.HeadersFrom[name].Secret)
+			}
+			return more
 		}
 		if a := v1.AutoscaleOf(o); a != nil {
 			for i, m := range a.Metrics {

@@ -1,20 +1,22 @@
 // Package query asks a Prometheus server for one number. Its errors are fit
-// for a status: they hold nothing of the answer's body, and no token.
+// for a status: they hold nothing of the answer's body, and no credential.
 package query
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/skein-fleet/skein/controld/internal/guard/outbound"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -26,18 +28,13 @@ const staleAfter = time.Minute
 
 var client = outbound.NewClient()
 
-// Ask returns the query's present value, which is finite. Its Secret is read from r.
+// Ask returns the query's present value, which is finite. Its Secrets are read from r.
 func Ask(ctx context.Context, r state.Reader, q v1.PrometheusQuery) (float64, error) {
-	call := &exchange{}
-	if ref := q.Secret; ref != nil {
-		if secret := state.Secrets.Get(r, ref.Name); secret != nil {
-			call.token = strings.TrimSpace(string(secret.Data[ref.Key]))
-		}
-		if call.token == "" || !httpguts.ValidHeaderFieldValue(call.token) {
-			return 0, fmt.Errorf("key %s of secret/%s does not hold a token on one line", ref.Key, ref.Name)
-		}
+	headers, err := headersOf(r, q)
+	if err != nil {
+		return 0, err
 	}
-	var err error
+	call := &exchange{headers: headers}
 	if call.Client, err = api.NewClient(api.Config{Address: q.URL, Client: client}); err != nil {
 		return 0, errors.New("the URL cannot be used")
 	}
@@ -52,11 +49,16 @@ func Ask(ctx context.Context, r state.Reader, q v1.PrometheusQuery) (float64, er
 		return 0, errors.New("the server cannot be asked: " + outbound.ExplainStatus(call.status))
 	case err != nil:
 		return 0, errors.New("the answer is not a result from Prometheus's API; check the URL")
-	case len(warnings) > 0:
+	case call.marks.IsPartial:
+		return 0, errors.New("the server says that the result is partial, since some of its storage did not answer")
+	case slices.ContainsFunc(warnings, castsDoubt):
 		return 0, errors.New("the server warns that the result may be partial; try the query in Prometheus's own page")
 	}
 	return single(value, now)
 }
+
+// castsDoubt is false for the advice on style that Prometheus 2.48 to 2.53 lists among its warnings.
+func castsDoubt(warning string) bool { return !strings.HasPrefix(warning, "PromQL info:") }
 
 func single(value model.Value, now time.Time) (float64, error) {
 	var sample model.Scalar
@@ -87,21 +89,24 @@ func single(value model.Value, now time.Time) (float64, error) {
 	return number, nil
 }
 
-// exchange adds the token, and keeps how the request ended, since the library's errors quote the body.
+// exchange adds the credentials, and keeps how the request ended, since the library's errors quote the body.
 type exchange struct {
 	api.Client
-	token  string
-	status int
-	err    error
+	headers http.Header
+	status  int
+	err     error
+	// marks are what VictoriaMetrics adds to an answer, and the library drops.
+	marks struct {
+		IsPartial bool `json:"isPartial"`
+	}
 }
 
 func (e *exchange) Do(ctx context.Context, r *http.Request) (*http.Response, []byte, error) {
-	if e.token != "" {
-		r.Header.Set("Authorization", "Bearer "+e.token)
-	}
+	maps.Copy(r.Header, e.headers)
 	answer, body, err := e.Client.Do(ctx, r)
 	if e.err = err; answer != nil {
 		e.status = answer.StatusCode
 	}
+	_ = json.Unmarshal(body, &e.marks) // The library refuses what is not JSON.
 	return answer, body, err
 }

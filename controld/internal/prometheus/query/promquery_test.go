@@ -19,7 +19,7 @@ func TestAsk(t *testing.T) {
 	}
 	series := func(value string) string { return `{"metric":{"a":"PRIVATE"},"value":[NOW,"` + value + `"]}` }
 	d := state.NewStore().Draft()
-	state.Secrets.Put(d, &v1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "prom"}, Data: map[string][]byte{"token": []byte("PRIVATE\r\n")}})
+	state.Secrets.Put(d, &v1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "prom"}, Data: map[string][]byte{"token": []byte("\ufeffPRIVATE\r\n")}})
 	for _, c := range []struct {
 		status     int
 		body, want string
@@ -34,6 +34,10 @@ func TestAsk(t *testing.T) {
 		{200, result("scalar", `[1700000000,"3"]`), "stale"},
 		{200, result("matrix", "[]"), "a range"},
 		{200, `{"warnings":["PRIVATE"],` + result("scalar", `[NOW,"3"]`)[1:], "partial"},
+		{200, `{"warnings":["PromQL info: metric might not be a counter"],` + result("scalar", `[NOW,"3"]`)[1:], "3 <nil>"},
+		{200, `{"warnings":["PromQL info: a","PromQL warning: PRIVATE"],` + result("scalar", `[NOW,"3"]`)[1:], "partial"},
+		{200, `{"isPartial":true,` + result("scalar", `[NOW,"3"]`)[1:], "is partial"},
+		{200, `{"isPartial":false,` + result("scalar", `[NOW,"3"]`)[1:], "3 <nil>"},
 		{200, "PRIVATE", "not a result"},
 		{200, strings.Repeat("PRIVATE ", 1<<18), "over 1 MiB"},
 		{400, `{"status":"error","errorType":"PRIVATE","error":"PRIVATE"}`, "refused the query"},
