@@ -4,24 +4,36 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
+const dateStart = `\d{1,4}[-/]\d\d?[-/]\d|\d\d?\.\d\d?\.\d{2,4}([^.\d]|$)|\d\d?[ -][A-Za-z]{3,9}[ -]\d|[A-Za-z]{3,9} \d\d?,? \d{4}`
+
 var (
-	// timeLike matches the start of anything meant as a time, even in a form that is refused.
-	timeLike = regexp.MustCompile(`^(\d+([-/.,;:|\t"]|\s*$)|\d{1,2}[ -][A-Za-z]{3}|[A-Za-z]{3,9} \d{1,2},? \d{4})`)
-	// wholeTime tells a first row that has no value from a title.
-	wholeTime = regexp.MustCompile(`^(\d{9,}|[-\d./]+[T ]\d+:[-+\d:.Z]+)$`)
-	lineEnd   = regexp.MustCompile(`\r\n?`)
-	unixTime  = regexp.MustCompile(`^\d+(\.\d+)?$`)
+	// These match what is meant as a time or a number, even in a form that is then refused.
+	dateLike   = regexp.MustCompile(`^(` + dateStart + `)`)
+	epochLike  = regexp.MustCompile(`^\d{9,}(\.\d+)?$`)
+	numberLike = regexp.MustCompile(`^[-+($€£]*[.,]?\d+([.,' \x{a0}\x{202f}]\d{2,3})*([.,]\d*)? ?([eE][-+]?\d+)?[\pL%/)]{0,5}$`)
+	// timedLine finds the first line that has a time in a cell, or starts with a number.
+	timedLine = regexp.MustCompile(`(?m)^(.*[,;|\t][" ]*(` + dateStart + `|\d{9})|[",;|\t ]*(` + dateStart + `|\d[\d.]*[",;|\t])).*`)
+	quoted    = regexp.MustCompile(`"[^"]*"`)
+
+	lineEnd  = regexp.MustCompile(`\r\n?`)
+	unixTime = regexp.MustCompile(`^\d+(\.\d+)?$`)
 	// A spreadsheet's own count of days is about 46,000.
 	dayCount = regexp.MustCompile(`^[2-6]\d{4}\.\d*[1-9]\d*$`)
 
 	dates  = []string{"2006-1-2", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006", "2 January 2006"}
 	clocks = []string{" 15:04:05", "T15:04:05Z07:00", "T15:04:05", " 15:04", "T15:04", " 15:04:05Z07:00", "T15:04Z07:00", "T15:04:05Z0700", " 15:04:05Z07", " 15:04:05 Z07:00", " 15:04:05 Z0700", " 3:04:05 PM", " 3:04 PM", ""}
 )
+
+// isGap is true of the ways to write that there was no reading.
+func isGap(cell string) bool {
+	return slices.Contains([]string{"", "nan", "null", "undefined", "n/a", "#n/a", "na"}, strings.ToLower(cell))
+}
 
 func parseTime(s string, zone *time.Location) (time.Time, error) {
 	if unixTime.MatchString(s) && !dayCount.MatchString(s) {
@@ -70,18 +82,20 @@ func (n notation) parse(s string) (float64, error) {
 	return v, nil
 }
 
-// numbersOf finds the file's notation from the first value that fits only one.
-func numbersOf(records []record) (func(string) (float64, error), error) {
+// notationOf finds a column's notation from the first value that fits only one.
+// Between semicolons, a point may set off thousands.
+func notationOf(rows []record, column int, semicolons bool) (notation, error) {
 	var unclear error
-	for _, r := range records {
-		switch point, comma := decimalPoint.pattern.MatchString(r.value), decimalComma.pattern.MatchString(r.value); {
+	for _, r := range rows {
+		value := r.cell(column)
+		switch point, comma := decimalPoint.pattern.MatchString(value), decimalComma.pattern.MatchString(value); {
 		case point && !comma:
-			return decimalPoint.parse, nil
+			return decimalPoint, nil
 		case comma && !point:
-			return decimalComma.parse, nil
-		case point && unclear == nil && (strings.Contains(r.value, ",") || r.semicolons && strings.Contains(r.value, ".")):
-			unclear = fmt.Errorf("line %d: in %q the mark may set off thousands or decimals; save the values without grouping, and with a point and fewer or more than three decimals", r.line, r.value)
+			return decimalComma, nil
+		case point && unclear == nil && (strings.Contains(value, ",") || semicolons && strings.Contains(value, ".")):
+			unclear = fmt.Errorf("line %d: in %q the mark may set off thousands or decimals; save the values without grouping, and with a point and fewer or more than three decimals", r.line, value)
 		}
 	}
-	return decimalPoint.parse, unclear
+	return decimalPoint, unclear
 }

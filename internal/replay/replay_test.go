@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -26,7 +27,7 @@ func fleet(a v1.Autoscale) Setup {
 
 func read(t *testing.T, csv string) Trace {
 	t.Helper()
-	trace, err := Read(strings.NewReader(csv), time.UTC)
+	trace, err := Read(strings.NewReader(csv), time.UTC, "")
 	if err != nil {
 		t.Fatalf("%q: %v", csv, err)
 	}
@@ -85,6 +86,10 @@ func TestATraceReadsTheSameHoweverItIsSaved(t *testing.T) {
 		"\ufeffLoad of 2026\r\n\r\nZeit;Wert\r\n02.01.2026 03:04;1.234,5\r\n;\r\n02.01.2026 03:05;7\r\n",
 		"2026 report,\n1767323040,\"1,234.5\"\n1767323100000,7.0,\n",
 		"# newest first\n2026-01-02T04:05:00+01:00\t7\n2026-01-02T03:04:00.000Z\t1.2345e3",
+		"sep=,\r\n\"Time\",\"sum(rate(a{b=\"\"c;d\"\"}[5m]))\"\r\n2026-01-02 03:04:00,1234.5\r\n2026-01-02 03:05:00,7",
+		"Time,200\n1767323040000,1234.5\n1767323100000,7",
+		"job;time;value\nweb;2026-01-02 03:04;1234,5\nweb;2026-01-02 03:05;7",
+		"Exported,2026-01-09\n\ntime,value\n2026-01-02 03:04,1234.5\n2026-01-02 03:05,7",
 		"value,time,note\r1234.5,2026-01-02 03:04,busy\r7,2026-01-02 03:05,\r",
 		",time,value\n,2026/01/02 3:04 AM, 1234.5\n,2026/01/02 3:05 AM, 7",
 	} {
@@ -115,8 +120,36 @@ func TestABadTraceGetsItsLineAndCause(t *testing.T) {
 		"0,1\n60,1\nTotal,2":         "line 3: \"Total\" is not a time",
 		"2020-01-01,1\n2026-01-01,1": "line 2: the trace must last",
 	} {
-		if _, err := Read(strings.NewReader(csv), time.UTC); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Read(strings.NewReader(csv), time.UTC, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v, want %s", csv, err, want)
+		}
+	}
+}
+
+func TestSeveralSeriesAreReadOnlyWhenOneIsChosen(t *testing.T) {
+	for _, c := range []struct{ csv, cause, series, want string }{
+		{"t,web,db\n0,1,\n30,,50\n60,2,\n90,,60", `"web", "db" with --column`, "db", "[50 60]"},
+		{"t,web,db\n0,1,50\n30,undefined,55\n60,2,60", "--column", "web", "[1 NaN 2]"},
+		{"0,1,50\n60,2,60", "columns 2, 3 with --column", "3", "[50 60]"},
+		{"t,job,v\n0,web,1\n30,db,50\n60,web,2\n90,db,60", `line 4: the rows alternate between several series, which column "job" calls "web", "db"`, "web", "[1 2]"},
+		{"t,host,v\n0,10.0.0.1:9100,1\n30,10.0.0.2:9100,50\n60,10.0.0.1:9100,2", "alternate", "10.0.0.1:9100", "[1 2]"},
+		{"t,host,v\n0,10.0.0.1,1\n30,10.0.0.2,50\n60,10.0.0.1,2", "alternate", "10.0.0.1", "[1 2]"},
+		{",t,v\n0,2026-01-02,1\n1,2026-01-03,2", `columns 1, "v"`, "v", "[1 2]"},
+	} {
+		if _, err := Read(strings.NewReader(c.csv), time.UTC, ""); err == nil || !strings.Contains(err.Error(), c.cause) {
+			t.Errorf("%q: %v, want %s", c.csv, err, c.cause)
+		}
+		trace, err := Read(strings.NewReader(c.csv), time.UTC, c.series)
+		if got := fmt.Sprint(each.Map(trace, func(r Row) float64 { return r.Value })); got != c.want || err != nil {
+			t.Errorf("%q with %s: %s, %v", c.csv, c.series, got, err)
+		}
+	}
+	for _, c := range [][3]string{
+		{"t,job,v\n0,web,1\n30,db,50\n60,web,2", "v", "alternate"}, {"t,v\n0,1\n60,2", "w", `are: "v"`}, {"t,v\n0,1\n60,2", "t", "no column of values"},
+		{"t,v\n0,1\n60,2,5", "v", "line 3: has more cells"},
+	} {
+		if _, err := Read(strings.NewReader(c[0]), time.UTC, c[1]); err == nil || !strings.Contains(err.Error(), c[2]) {
+			t.Errorf("%q with %s: %v, want %s", c[0], c[1], err, c[2])
 		}
 	}
 }

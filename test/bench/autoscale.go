@@ -52,7 +52,7 @@ func autoscaling(b *bench) {
 		check(json.Unmarshal(must(cmd.Output()), &out))
 		slowest = max(slowest, time.Since(began).Seconds())
 
-		trace := must(replay.Read(strings.NewReader(string(must(os.ReadFile(path)))), time.UTC))
+		trace := must(replay.Read(strings.NewReader(string(must(os.ReadFile(path)))), time.UTC, ""))
 		ours, theirs := replay.Judge(trace, c.perMachine, out.Machines), replay.Judge(trace, c.perMachine, hpa(trace, c.perMachine))
 		b.atMost(c.name+": cost against the HPA", float64(ours.BilledHours)/float64(theirs.BilledHours), c.cost, "%.3f×")
 		b.atMost(c.name+": shortfall against the HPA", ours.ShortfallHours/theirs.ShortfallHours, c.shortfall, "%.3f×")

@@ -22,6 +22,7 @@ import (
 type replayOptions struct {
 	files             []string
 	trace, zone, name string
+	column            string
 	boot              duration
 	price             float64
 }
@@ -45,6 +46,7 @@ prints the cost, the time spent short of machines, and a chart.`, `
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&o.files, "filename", "f", nil, "a manifest `file`, a folder of them, or - for standard input")
 	flags.StringVar(&o.trace, "trace", "", "the CSV `file` of timestamp,value")
+	flags.StringVar(&o.column, "column", "", "if the trace has several series: the `name` of one, or its column's number")
 	flags.StringVar(&o.name, "fleet", "", "the `name` of the fleet, if several are autoscaled")
 	flags.StringVar(&o.zone, "time-zone", "UTC", "the `zone` of the trace's times that name none")
 	flags.Var(&o.boot, "boot", "how long a new machine takes to become ready")
@@ -114,7 +116,7 @@ func readTrace(o replayOptions) (replay.Trace, error) {
 		return nil, err
 	}
 	defer file.Close()
-	trace, err := replay.Read(file, zone)
+	trace, err := replay.Read(file, zone, o.column)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.trace, err)
 	}
