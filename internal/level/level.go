@@ -1,6 +1,7 @@
 // Package level owns the struct tag that says from which cluster level a field
 // exists: `level:"2"`. A server of an earlier level would drop such a field, so
 // it is neither stored nor sent until the cluster has reached that level.
+// `empty:"3"` says the same of a list that is given and empty.
 package level
 
 import (
@@ -29,6 +30,12 @@ func Of(field reflect.StructField) int {
 	return max(n, First)
 }
 
+// ofEmpty returns the level from which an empty list differs from a missing one.
+func ofEmpty(field reflect.StructField) int {
+	n, _ := strconv.Atoi(field.Tag.Get("empty")) // Without the tag, it never does.
+	return n
+}
+
 var highestByType sync.Map // of reflect.Type to int
 
 // highest returns the latest level of any field that a type can hold.
@@ -54,7 +61,7 @@ func search(t reflect.Type, seen map[reflect.Type]bool) int {
 	case reflect.Struct:
 		for field := range t.Fields() {
 			if field.IsExported() {
-				n = max(n, Of(field), search(field.Type, seen))
+				n = max(n, Of(field), ofEmpty(field), search(field.Type, seen))
 			}
 		}
 	}
@@ -124,10 +131,14 @@ func (f *fitter) fit(v reflect.Value, path string) (fitted reflect.Value, change
 		}
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if !field.IsExported() || isEmpty(value) {
+			if !field.IsExported() || value.IsZero() {
 				continue
 			}
-			if Of(field) > f.level {
+			needed := Of(field)
+			if isEmpty(value) {
+				needed = ofEmpty(field)
+			}
+			if needed > f.level {
 				f.dropped = append(f.dropped, child(path, field))
 				edit().FieldByIndex(field.Index).SetZero()
 			} else if elem, ok := f.fit(value, child(path, field)); ok {
@@ -138,9 +149,8 @@ func (f *fitter) fit(v reflect.Value, path string) (fitted reflect.Value, change
 	return fitted, changed
 }
 
-// isEmpty is true of what the JSON of an optional field leaves out.
 func isEmpty(v reflect.Value) bool {
-	return v.IsZero() || (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0
+	return (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0
 }
 
 func shallowCopy(v reflect.Value) reflect.Value {

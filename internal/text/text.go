@@ -17,10 +17,15 @@ func Decode(data []byte) ([]byte, error) {
 	return out, err
 }
 
-// Clean drops the characters that could steer a terminal. It keeps newlines and tabs.
+// Steers reports whether a character could steer a terminal. Newlines and tabs do not.
+func Steers(r rune) bool {
+	return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
+}
+
+// Clean drops the characters that could steer a terminal.
 func Clean(s string) string {
 	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+		if Steers(r) {
 			return -1
 		}
 		return r

@@ -2,6 +2,7 @@ package validation
 
 import (
 	"fmt"
+	"reflect"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -86,12 +87,22 @@ func DefaultProvider(o v1.Object, at string, spec *v1.ProviderSpec, former **v1.
 		warnings = []string{fmt.Sprintf("%s: %s.providerConfig is the former name of providerSpec and is stored as that; rename it", v1.RefOf(o), at)}
 	}
 	if spec.Value != nil {
+		dropEmptyLists(&spec.Value.LinodeSettings)
 		defaultBalancers(spec.Value.NodeBalancers)
 		for _, override := range spec.Value.Regions {
 			defaultBalancers(override.NodeBalancers)
 		}
 	}
 	return warnings
+}
+
+// dropEmptyLists is for the general settings, where an empty list overrides nothing and must change no hash.
+func dropEmptyLists(s *v1.LinodeSettings) {
+	for _, value := range reflect.ValueOf(s).Elem().Fields() {
+		if value.Kind() == reflect.Slice && value.Len() == 0 {
+			value.SetZero()
+		}
+	}
 }
 
 func defaultBalancers(balancers []v1.NodeBalancer) {

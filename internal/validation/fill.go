@@ -40,6 +40,7 @@ func (d *decoder) value(path *field.Path, raw []byte, v reflect.Value) {
 		switch {
 		case v.Kind() == reflect.Struct && raw[0] == '{':
 			d.fields(path, raw, v)
+			d.emptyValues(path, raw, v)
 		case v.Kind() == reflect.Map && raw[0] == '{':
 			d.entries(path, raw, v)
 		case v.Kind() == reflect.Slice && raw[0] == '[':

@@ -59,7 +59,7 @@ func checkLink(name, target string) error {
 		parts = parts[1:]
 	}
 	reached := path.Join(path.Dir(name), target)
-	if target == "" || path.IsAbs(target) || strings.ContainsAny(target, `\:`) || slices.Contains(parts, "..") ||
+	if target == "" || path.IsAbs(target) || slices.Contains(parts, "..") ||
 		reached == ".." || strings.HasPrefix(reached, "../") {
 		return fmt.Errorf("link %q points to %q, which may be outside the folder; use a plain relative target inside it, or copy the file in", name, target)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"strings"
 )
 
 // rules decides, entry by entry, what a bundle may hold. Pack and Check share
@@ -23,7 +22,7 @@ func (r *rules) admit(header *tar.Header) error {
 	if len(header.Name) > maxPathBytes || len(header.Linkname) > maxPathBytes {
 		return fmt.Errorf("path %.60q… or its target is over %d bytes; shorten it", name, maxPathBytes)
 	}
-	if !fs.ValidPath(name) || strings.Contains(name, `\`) {
+	if !fs.ValidPath(name) {
 		return fmt.Errorf("path %q is not a plain UTF-8 path inside the folder", header.Name)
 	}
 	switch header.Typeflag {

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"runtime"
+	"strings"
 )
 
 // maxArchiveBytes allows for the contents, and for a header with long names
@@ -79,6 +81,10 @@ func unreadable(err error) error {
 
 func extract(root *os.Root, header *tar.Header, content io.Reader) error {
 	name := path.Clean(header.Name)
+	// A backslash or a colon is text on Linux, as in systemd's names. Windows would follow it elsewhere.
+	if runtime.GOOS == "windows" && strings.ContainsAny(name+header.Linkname, `\:`) {
+		return fmt.Errorf("%q or its target is no name on Windows; unpack the bundle on Linux", name)
+	}
 	if header.Typeflag == tar.TypeDir {
 		return root.MkdirAll(name, 0o755)
 	}

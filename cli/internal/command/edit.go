@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	"sigs.k8s.io/yaml"
 
 	"github.com/skein-fleet/skein/cli/internal/manifest"
+	"github.com/skein-fleet/skein/cli/internal/terminal"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -43,7 +43,7 @@ func (a *app) editObject(ctx context.Context, ref v1.Ref) error {
 	if before, err = jsonpatch.MergePatch(before, []byte(serversOwn)); err != nil {
 		return err
 	}
-	shown, err := yaml.JSONToYAML(before)
+	shown, err := terminal.YAML(json.RawMessage(before))
 	if err != nil {
 		return err
 	}

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
+	"github.com/skein-fleet/skein/cli/internal/terminal"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -121,7 +121,7 @@ func (a *app) encode(value any) error {
 	var err error
 	switch a.output.value {
 	case "yaml":
-		data, err = yaml.Marshal(value)
+		data, err = terminal.YAML(value)
 	case "name":
 		data = names(value)
 	case "jsonpath":

@@ -119,13 +119,9 @@ func Sprintf(format string, args ...any) Styled {
 // Printf prints with every argument cleaned.
 func (p *Printer) Printf(format string, args ...any) { p.write(string(Sprintf(format, args...))) }
 
-// Data prints encoded output. A pipe gets the exact bytes.
+// Data prints encoded output, with escapes for the characters that could steer a terminal.
 func (p *Printer) Data(data []byte) {
-	if IsTerminal(p.w) {
-		p.write(text.Clean(string(data)))
-	} else {
-		p.write(string(data))
-	}
+	p.write(string(escape(data)))
 }
 
 // Paragraph prints s after first, and its further lines after rest. On a terminal it wraps at words.

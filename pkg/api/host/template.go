@@ -43,7 +43,7 @@ type Linode struct {
 	// Region is the Linode region, such as us-ord. A failure domain takes its place.
 	Region         string `json:"region,omitempty"`
 	LinodeSettings `json:",inline"`
-	// Regions overrides settings for machines in one region. A field that is set there replaces the general one.
+	// Regions overrides settings for machines in one region. A field that is set there replaces the general one, and an empty list means none.
 	Regions map[string]LinodeSettings `json:"regions,omitempty"`
 }
 
@@ -52,15 +52,15 @@ type LinodeSettings struct {
 	// Type is the plan, such as g6-standard-1.
 	Type string `json:"type,omitempty"`
 	// FallbackTypes are tried in order when type is sold out. A machine of such a type is up to date.
-	FallbackTypes []string `json:"fallbackTypes,omitempty" level:"2"`
+	FallbackTypes []string `json:"fallbackTypes,omitzero" level:"2" empty:"3"`
 	// Image is an image with cloud-init, such as linode/debian12.
 	Image string `json:"image,omitempty"`
 	// Tags are added to every instance, beside the cluster's own tag.
-	Tags []string `json:"tags,omitempty"`
+	Tags []string `json:"tags,omitzero" empty:"3"`
 	// AuthorizedKeys are SSH public keys for root. The agent adds and removes them on running machines, and touches no others.
-	AuthorizedKeys []string `json:"authorizedKeys,omitempty"`
+	AuthorizedKeys []string `json:"authorizedKeys,omitzero" empty:"3"`
 	// AuthorizedUsers are Linode users whose SSH keys new machines accept.
-	AuthorizedUsers []string `json:"authorizedUsers,omitempty"`
+	AuthorizedUsers []string `json:"authorizedUsers,omitzero" empty:"3"`
 	// PrivateIP adds a private IPv4 address.
 	PrivateIP *bool `json:"privateIP,omitempty"`
 	// FirewallID attaches a Cloud Firewall.
@@ -76,7 +76,7 @@ type LinodeSettings struct {
 	// UserData is your own cloud-init user data. With Skein's part it must fit in 16,384 bytes.
 	UserData string `json:"userData,omitempty"`
 	// NodeBalancers lists the NodeBalancer ports that a Ready machine serves.
-	NodeBalancers []NodeBalancer `json:"nodeBalancers,omitempty"`
+	NodeBalancers []NodeBalancer `json:"nodeBalancers,omitzero" empty:"3"`
 }
 
 // VPC places an instance in a subnet.

@@ -25,7 +25,7 @@ func HistoryMatters(old, updated *state.History) bool {
 	differs := !slices.Equal(was.AuthorizedKeys, is.AuthorizedKeys)
 	for _, regions := range []map[string]v1.LinodeSettings{was.Regions, is.Regions} {
 		for region := range regions {
-			differs = differs || !slices.Equal(was.Regions[region].AuthorizedKeys, is.Regions[region].AuthorizedKeys)
+			differs = differs || !slices.Equal(revision.Settings(old.Current(), region).AuthorizedKeys, revision.Settings(updated.Current(), region).AuthorizedKeys)
 		}
 	}
 	return differs || old.Rewritten != updated.Rewritten

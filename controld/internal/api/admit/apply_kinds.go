@@ -50,7 +50,7 @@ func (a *application) plain(i int, written v1.Object) {
 	} else if status.IsValid() {
 		status.SetZero()
 	}
-	a.store(i, o, old != nil && same(Declared(old), Declared(written)))
+	a.store(i, o, old != nil && revision.Hash(Declared(old)) == revision.Hash(Declared(written)))
 }
 
 func readOnly(why string) func(*application, int, v1.Object) {

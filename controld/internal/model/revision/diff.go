@@ -65,7 +65,7 @@ func flatten[T any](prefix string, value T) map[string]string {
 			for name, field := range fields {
 				walk(strings.TrimPrefix(path+"."+name, "."), field)
 			}
-		case json.Unmarshal(data, &items) == nil:
+		case json.Unmarshal(data, &items) == nil && len(items) > 0:
 			for i, item := range items {
 				for name, field := range item {
 					walk(fmt.Sprintf("%s[%d].%s", path, i, name), field)

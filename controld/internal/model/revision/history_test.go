@@ -2,7 +2,7 @@ package revision
 
 import (
 	"fmt"
-	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -120,9 +120,9 @@ func TestOnlyARegionsOwnInstanceMakesARevision(t *testing.T) {
 		own       v1.LinodeSettings
 		revisions int
 		tag       string
-	}{{v1.LinodeSettings{Tags: []string{}}, 1, "general"}, {v1.LinodeSettings{Image: "a", Tags: []string{"own"}}, 1, "own"}, {v1.LinodeSettings{Image: "b"}, 2, "general"}} {
+	}{{v1.LinodeSettings{Tags: []string{}}, 1, ""}, {v1.LinodeSettings{Image: "a", Tags: []string{"own"}}, 1, "own"}, {v1.LinodeSettings{Image: "b"}, 2, "general"}} {
 		f.must(f.save(inline(v1.Linode{LinodeSettings: general, Regions: map[string]v1.LinodeSettings{fmt.Sprint(i): c.own}})))
-		if tags := In(f.h.Current(), fmt.Sprint(i)).Value().Tags; len(f.h.Revisions) != c.revisions || !slices.Equal(tags, []string{c.tag}) {
+		if tags := In(f.h.Current(), fmt.Sprint(i)).Value().Tags; len(f.h.Revisions) != c.revisions || strings.Join(tags, ",") != c.tag {
 			t.Errorf("%+v: %d revisions, and the tags %v", c.own, len(f.h.Revisions), tags)
 		}
 	}

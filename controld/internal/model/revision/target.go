@@ -77,7 +77,9 @@ func Settings(rev *state.Revision, name string) v1.LinodeSettings {
 	general := written.LinodeSettings
 	into := reflect.ValueOf(&general).Elem()
 	for field, value := range reflect.ValueOf(region).Fields() {
-		if !value.IsZero() && (value.Kind() != reflect.Slice || value.Len() > 0) {
+		if value.Kind() == reflect.Slice && !value.IsNil() && value.Len() == 0 {
+			into.FieldByIndex(field.Index).SetZero() // None has one spelling, and so one hash.
+		} else if !value.IsZero() {
 			into.FieldByIndex(field.Index).Set(value)
 		}
 	}
