@@ -52,3 +52,12 @@ func TestLeastIsTheLevelOfTheLatestFieldThatIsSet(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyListNeedsTheLevelThatKeepsIt(t *testing.T) {
+	type region struct {
+		Tags []string `json:"tags,omitzero" empty:"3"`
+	}
+	if got := []int{Least(region{}), Least(region{[]string{"a"}}), Least(region{[]string{}})}; !slices.Equal(got, []int{First, First, Third}) {
+		t.Errorf("a missing, a filled and an empty list need the levels %v", got)
+	}
+}

@@ -17,7 +17,7 @@ var (
 	dateLike   = regexp.MustCompile(`^(` + dateStart + `)`)
 	epochLike  = regexp.MustCompile(`^\d{9,}(\.\d+)?$`)
 	numberLike = regexp.MustCompile(`^[-+($€£]*[.,]?\d+([.,' \x{a0}\x{202f}]\d{2,3})*([.,]\d*)? ?([eE][-+]?\d+)?[\pL%/)]{0,5}$`)
-	// timedLine finds the first line that has a time in a cell, or starts with a number.
+	// timedLine finds a line that has a time in a cell, or starts with a number.
 	timedLine = regexp.MustCompile(`(?m)^(.*[,;|\t][" ]*(` + dateStart + `|\d{9})|[",;|\t ]*(` + dateStart + `|\d[\d.]*[",;|\t])).*`)
 	quoted    = regexp.MustCompile(`"[^"]*"`)
 

@@ -90,6 +90,7 @@ func TestATraceReadsTheSameHoweverItIsSaved(t *testing.T) {
 		"Time,200\n1767323040000,1234.5\n1767323100000,7",
 		"job;time;value\nweb;2026-01-02 03:04;1234,5\nweb;2026-01-02 03:05;7",
 		"Exported,2026-01-09\n\ntime,value\n2026-01-02 03:04,1234.5\n2026-01-02 03:05,7",
+		"January 9, 2026\ntime;value\n2026-01-02 03:04;1234,5\n2026-01-02 03:05;7",
 		"value,time,note\r1234.5,2026-01-02 03:04,busy\r7,2026-01-02 03:05,\r",
 		",time,value\n,2026/01/02 3:04 AM, 1234.5\n,2026/01/02 3:05 AM, 7",
 	} {

@@ -43,10 +43,11 @@ const separators = "\t;|,"
 // maxColumns bounds the search for the column of values.
 const maxColumns = 1000
 
-// readTable takes the separator that follows or precedes the first time in the file.
+// readTable takes the separator from one of the first lines that hold a time.
 func readTable(data []byte) (t table, err error) {
 	reader := csv.NewReader(bytes.NewReader(data))
-	if line := timedLine.Find(data); line != nil {
+	if lines := timedLine.FindAll(data, 3); lines != nil {
+		line := lines[len(lines)-1] // The first may be a title with a date in it.
 		for _, separator := range separators {
 			if bytes.ContainsRune(quoted.ReplaceAll(bytes.TrimSpace(line), nil), separator) {
 				reader.Comma = separator
@@ -70,7 +71,7 @@ func readTable(data []byte) (t table, err error) {
 		case len(cells) > maxColumns:
 			return t, fmt.Errorf("line %d: has over %d columns; keep the time and one series", r.line, maxColumns)
 		case first < 0:
-		case len(t.rows) == 1 && t.timeColumn > 0 && !t.rows[0].hasNumber() && r.timeColumn(first) < 0:
+		case len(t.rows) == 1 && !t.rows[0].hasNumber() && !r.hasNumber() && r.timeColumn(first) < 0:
 			t.header, t.rows = r, nil // That was a title with a date in it.
 		case t.rows != nil:
 			t.rows = append(t.rows, r)

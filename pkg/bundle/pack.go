@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"archive/tar"
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
@@ -12,9 +13,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 
 	"github.com/git-pkgs/gitignore"
 
+	"github.com/skein-fleet/skein/internal/syntax"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -92,6 +95,8 @@ func (l *listing) leavesOut(name string, entry fs.DirEntry) bool {
 	return entry.Name() == ".git" || entry.Name() == IgnoreFile || l.ignored.MatchPath(name, entry.IsDir())
 }
 
+var ignoreComment = regexp.MustCompile(`(?m)^#[^\n\x00]*`)
+
 func (l *listing) readIgnoreFile(dir string) error {
 	name := path.Join(dir, IgnoreFile)
 	data, err := fs.ReadFile(l.folder, name)
@@ -103,6 +108,12 @@ func (l *listing) readIgnoreFile(dir string) error {
 	}
 	if data, err = text.Decode(data); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
+	}
+	if !bytes.ContainsRune(data, '\n') { // Beside newlines, a carriage return may be text, as in macOS's "Icon\r".
+		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	}
+	if line := syntax.NotText(ignoreComment.ReplaceAll(data, nil)); line > 0 {
+		return fmt.Errorf("%s:%d: this rule is not UTF-8 text, so it would match nothing; save the file as UTF-8", name, line)
 	}
 	if dir == "." {
 		dir = ""

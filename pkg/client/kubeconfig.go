@@ -3,6 +3,7 @@ package client
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/skein-fleet/skein/internal/credential"
 	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/syntax"
 	"github.com/skein-fleet/skein/internal/text"
 )
 
@@ -71,9 +73,16 @@ type namedUser struct {
 	User map[string]any `json:"user"`
 }
 
-// parseKubeconfig drops the parser's messages, because they can quote the token.
+// parseKubeconfig drops the parser's messages about values, because they can quote the token.
 func parseKubeconfig(data []byte) (file kubeconfig, err error) {
-	if yaml.Unmarshal(data, &file) != nil || len(file.Contexts) == 0 {
+	if err := yamlnode.Unmarshal(data, new(yamlnode.Node)); err != nil {
+		line, cause := syntax.Explain(err, data)
+		return file, fmt.Errorf("is not a kubeconfig file: line %d: %s", line, cause)
+	}
+	err = yaml.Unmarshal(data, &file)
+	if _, damaged := errors.AsType[base64.CorruptInputError](err); damaged {
+		return file, errors.New("has a damaged certificate-authority-data; copy the file again")
+	} else if err != nil || len(file.Contexts) == 0 {
 		return file, errors.New("is not a kubeconfig file; use one from `skein-controld init` or `skein user add`")
 	}
 	var first, rest map[string]any

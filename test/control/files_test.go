@@ -65,6 +65,8 @@ func TestAServersFilesWorkHoweverTheyWereSaved(t *testing.T) {
 
 	c.expect(c.as(c.WriteFile("both", strings.Repeat(string(admin.Marshal()), 2)), "whoami"), 1, "several configs")
 	c.expect(c.as(c.WriteFile("other", strings.Replace(split, "tokenFile:", "as: ann, tokenFile:", 1)), "whoami"), 1, `has "as"`)
+	c.expect(c.as(c.WriteFile("pasted", "```\n"+split), "whoami"), 1, "line 1", "code fence")
+	c.expect(c.as(c.WriteFile("cut", strings.Replace(string(admin.Marshal()), "-data: ", "-data: …", 1)), "whoami"), 1, "damaged certificate-authority-data")
 	c.WriteFile("token", admin.Token+" # mine\n")
 	c.expect(c.as("split", "whoami"), 1, "token has several words")
 	c.Must(os.WriteFile(c.TokenFile, []byte(`"`+strings.TrimSpace(clean[c.TokenFile])+`"`), 0o600))

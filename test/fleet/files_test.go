@@ -123,3 +123,23 @@ func TestAChecksHeaderIsSentWithoutWhatWindowsSavedAroundIt(t *testing.T) {
 	c.Apply(edit(web, readiness, fmt.Sprintf("readiness: [{name: page, period: 300ms, http: {port: %d, headersFrom: {X-Pin: {secret: {name: app, key: pin}}}}}]", port)), "--wait")
 	c.Must(equal("the header", sent.Load(), any("open sesame")))
 }
+
+func TestAnIgnoreFileKeepsTheSameFilesBackHoweverItWasSaved(t *testing.T) {
+	c := start(t, harness.Options{})
+	site := c.site("one")
+	c.Apply(site)
+	c.WriteFile("site/clé.pem", "private")
+	c.WriteFile("site/keys/a", "private")
+	const rules = "keys/\nclé.pem\n"
+	ways := fixture.Saved(rules)
+	ways["a spreadsheet on a Mac"], ways["a Latin-1 remark"] = strings.ReplaceAll(rules, "\n", "\r"), "# cl\xe9s\n"+rules
+	for way, saved := range ways {
+		t.Log(way)
+		c.WriteFile("site/.skeinignore", saved)
+		c.expect(c.Apply(site), 0, "unchanged")
+	}
+	for _, unclear := range []string{"keys/\ncl\xe9.pem\n", "#\x00\n\x00k\x00e\x00y\x00s\x00"} {
+		c.WriteFile("site/.skeinignore", unclear)
+		c.expect(c.TryApply(site), 1, ".skeinignore:", "save the file as UTF-8")
+	}
+}

@@ -49,7 +49,7 @@ func readCredentials(path string) (c aws.Credentials, err error) {
 			continue
 		}
 		for _, value := range key.ValueWithShadows() {
-			word, err := credential.Word([]byte(value))
+			word, err := credential.Token([]byte(value))
 			if err != nil {
 				return c, fmt.Errorf("%s: %s %w", path, written, err)
 			}
