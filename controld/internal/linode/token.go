@@ -58,7 +58,7 @@ func readToken(path string) (string, error) {
 	case errors.Is(err, credential.ErrEmpty):
 		return "", fmt.Errorf("the Linode token file %s is empty: put a personal access token in it", path)
 	case err != nil:
-		return "", fmt.Errorf("the Linode token file %s holds more than a token: it %w", path, err)
+		return "", fmt.Errorf("the Linode token file %s must hold only the token, but it %w", path, err)
 	}
 	return token, nil
 }
