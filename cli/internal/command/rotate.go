@@ -159,9 +159,9 @@ func (a *app) clusterCA() *cobra.Command {
 }
 
 func (a *app) userRefresh() *cobra.Command {
-	return newCommand("refresh", `Put the cluster's current CA into this config file
+	return newCommand("refresh", `Put the cluster's current CA and servers into this config file
 
-Any user can run it, after skein cluster rotate-ca. The credential stays.`, "  skein user refresh", between(0, 0), func(ctx context.Context, _ []string) (err error) {
+Any user can run it, after skein cluster rotate-ca or a change of servers. The credential stays.`, "  skein user refresh", between(0, 0), func(ctx context.Context, _ []string) (err error) {
 		path := a.configPath
 		if path == "" {
 			if path, err = client.DefaultPath(); err != nil {
@@ -172,7 +172,7 @@ Any user can run it, after skein cluster rotate-ca. The credential stays.`, "  s
 		if changed {
 			a.out.Printf("%s now has the cluster's new CA\n", path)
 		} else if err == nil {
-			a.out.Printf("%s already has the cluster's CA\n", path)
+			a.out.Printf("%s has the cluster's CA and servers\n", path)
 		}
 		return err
 	})

@@ -289,7 +289,8 @@ func catchesUp(m *roster.Member) bool {
 // NeedsStandIn reports whether drains wait for a machine that only a stand-in can supply.
 func (g *Gate) NeedsStandIn() bool {
 	returning := g.r.Members.Any(func(m *roster.Member) bool {
-		return m.Active() && !g.serves(m) && !g.r.NeedsOperator(m) && (m.Outgoing != "" || !m.IllBeforeChange())
+		awaitsChange := m.Outgoing == "" && (m.IllBeforeChange() || m.NeedsUpdate && m.Ready() && m.Updating() && m.Status.Update.Failed)
+		return m.Active() && !g.serves(m) && !g.r.NeedsOperator(m) && !awaitsChange
 	})
 	return !returning && g.r.Members.Count((*roster.Member).Counted) >= g.r.Replicas
 }

@@ -85,12 +85,14 @@ func choose(turns *turn.Queue, due roster.Members) {
 	case len(ranks[serving]) == 0 || q.Braked || r.Proven():
 		// A change may be the cure for a fleet that is ill, and a proven one can do no harm.
 		q.offer(ranks[unwell])
-	case q.StandIn != nil && r.Budget.Surge > 0: // A stand-in makes up for them.
 	case idle && (q.Answers[gate.TooFewServe] > 0 || q.Gate.Short() && q.Answers[gate.Queued] == q.elsewhere):
 		// The others, or a removal that their regions wait for, need these to return, which may take this very change.
 		// One that needs an operator is risked only if the change works elsewhere, and no surge can make up for it.
 		if r.Budget.Surge > 0 || !r.ChangeWorks() {
 			ranks[unwell] = slices.DeleteFunc(ranks[unwell], r.NeedsOperator)
+		}
+		if r.Budget.Surge > 0 && q.StandIn != nil { // A stand-in makes up for those too.
+			ranks[unwell] = slices.DeleteFunc(ranks[unwell], (*roster.Member).IllBeforeChange)
 		}
 		q.offer(ranks[unwell])
 	case idle && q.Answers[gate.Queued] > 0: // Or they wait for one that has not served since its reboot.
