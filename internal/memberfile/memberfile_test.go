@@ -16,12 +16,12 @@ func TestRender(t *testing.T) {
 		"{{range .}}{{.addresses.inner}}{{end}}":                   `no entry for key "inner"`,
 		"{{range 100000}}" + strings.Repeat("x", 1000) + "{{end}}": "larger than 16 MiB",
 	} {
-		got, err := Render(text, members)
+		got, err := Render(t.Context(), text, members)
 		if err == nil && string(got) != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s: got %.60q and %v, want %q", text, got, err, want)
 		}
 	}
-	if got, _ := Render("", nil); string(got) != "[]\n" {
+	if got, _ := Render(t.Context(), "", nil); string(got) != "[]\n" {
 		t.Errorf("no members give %q", got)
 	}
 }

@@ -139,7 +139,7 @@ func Machine(o v1.Object, c Common) []Cell {
 		Plain("Region", Region(m)), Plain("Address", m.Status.Instance.PublicIPv4), c.Age, Waiting(m.Status.Waiting),
 		Wide("Instance", m.Status.ProviderID), Wide("Type", m.Type()), Wide("Image", l.Image), Wide("Private-IP", m.Status.Instance.PrivateIP),
 		Wide("In-sync", condition(v1.ConditionConfigInSync)), Wide("Protected", strconv.FormatBool(m.Spec.Protected)), Wide("Agent", agent),
-		Wide("Slot", m.Labels[v1.LabelSlot]),
+		Wide("Slot", m.Labels[v1.LabelSlot]), Wide("VPC-IP", m.Status.Instance.VPCAddress),
 	}
 }
 

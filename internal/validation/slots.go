@@ -13,8 +13,12 @@ import (
 )
 
 const (
-	maxSlots                 = 1000
-	minVolumeGB, maxVolumeGB = 10, 16384
+	// MaxVolumeGB is the most that Linode documents.
+	MaxVolumeGB = 10240
+	// maxStoredGB is what a stored fleet may have. The server alone can tell, and refuses any other above MaxVolumeGB.
+	maxStoredGB = 16384
+	minVolumeGB = 10
+	maxSlots    = 1000
 	// maxVolumes is what the smallest plans take, beside their own two disks.
 	maxVolumes    = 6
 	maxVolumeName = 32
@@ -103,7 +107,9 @@ func (r *Report) outsideVolumes(at *field.Path, spec *v1.TemplateSpec, volumes [
 }
 
 func (r *Report) volume(at *field.Path, v v1.Volume, earlier []v1.Volume) {
-	r.Between(at.Child("sizeGB"), v.SizeGB, minVolumeGB, maxVolumeGB)
+	if v.SizeGB < minVolumeGB || v.SizeGB > maxStoredGB {
+		r.Between(at.Child("sizeGB"), v.SizeGB, minVolumeGB, MaxVolumeGB)
+	}
 	if v.MountPath == "" {
 		if v.Filesystem != "" {
 			r.Forbidden(at.Child("filesystem"), "a volume without mountPath is only attached; add mountPath, or remove this")

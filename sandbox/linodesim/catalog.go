@@ -1,6 +1,7 @@
 package linodesim
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -131,6 +132,12 @@ type image struct {
 	vendor    string
 }
 
+// The statuses of an image.
+const (
+	ImageAvailable = "available"
+	ImageCreating  = "creating"
+)
+
 func publicImages() []image {
 	return []image{
 		{ImageWithoutCloudInit, false, "Slackware"},
@@ -148,6 +155,15 @@ func (s *Sim) AddImage(id string, cloudInit bool) {
 	s.images = append(s.images, image{id: id, cloudInit: cloudInit})
 }
 
+// SetImageStatus gives an image any status. Only an available one can be deployed.
+func (s *Sim) SetImageStatus(id, status string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.imageStatuses[id] = status
+}
+
+func (s *Sim) imageStatus(id string) string { return cmp.Or(s.imageStatuses[id], ImageAvailable) }
+
 func (s *Sim) findImage(id string) (image, bool) {
 	return each.Find(s.images, func(i image) bool { return i.id == id })
 }
@@ -163,7 +179,7 @@ func (s *Sim) listImages(r *request) reply {
 			vendor = &i.vendor
 		}
 		return object{
-			"id": i.id, "label": i.id, "status": "available", "type": "manual",
+			"id": i.id, "label": i.id, "status": s.imageStatus(i.id), "type": "manual",
 			"is_public": strings.HasPrefix(i.id, "linode/"), "capabilities": capabilities, "vendor": vendor,
 		}
 	})

@@ -111,6 +111,8 @@ func (s *Sim) checkCatalog(spec Instance) reply {
 		return invalid("type", "This plan is not offered in this region")
 	case spec.Image != "" && !knownImage:
 		return invalid("image", "No image exists with that ID")
+	case s.imageStatus(spec.Image) != ImageAvailable:
+		return invalid("image", "This image is not available yet")
 	case !slices.Contains([]string{"", "enabled", "disabled"}, spec.DiskEncryption):
 		return invalid("disk_encryption", "Must be one of enabled, disabled")
 	case len(spec.UserData) > maxUserData:

@@ -13,6 +13,15 @@ type KeptOptions struct {
 	VolumesLinger       bool // a deleted instance's volumes stay attached for Options.Lag
 	AttachWhileStarting bool // an instance that is starting takes a volume, and is not busy
 	ReservedNeedsLegacy bool // Linode interfaces refuse a reserved address
+	AddressReadsApart   bool // reading one reserved address does not count against Limits.Addresses
+	NewVolumesHoldNoise bool // a new volume, being encrypted, reads as random bytes and not as zeros
+	NoIOReady           bool // answers about volumes lack io_ready
+}
+
+// Flip gives the less likely answer to each open question.
+func (o *KeptOptions) Flip() {
+	o.VolumeLabelsRepeat, o.VolumesLinger, o.AttachWhileStarting, o.ReservedNeedsLegacy = true, true, true, true
+	o.AddressReadsApart, o.NewVolumesHoldNoise, o.NoIOReady = true, true, true
 }
 
 // kept is what outlives instances: volumes, reserved addresses and DNS records.
@@ -52,16 +61,16 @@ func keptEndpoints() []endpoint {
 	)
 	return []endpoint{
 		{"GET", "/volumes", OpListVolumes, classList, readVolumes, (*Sim).listVolumes},
-		{"POST", "/volumes", OpCreateVolume, classOther, writeVolumes, (*Sim).createVolume},
+		{"POST", "/volumes", OpCreateVolume, classCreateVolume, writeVolumes, (*Sim).createVolume},
 		{"GET", volume, OpGetVolume, classOther, readVolumes, onVolume((*Sim).getVolume)},
 		{"POST", volume + "/attach", OpAttachVolume, classOther, writeVolumes, onVolume((*Sim).attachVolume)},
 		{"POST", volume + "/detach", OpDetachVolume, classOther, writeVolumes, onVolume((*Sim).detachVolume)},
 		{"POST", volume + "/resize", OpResizeVolume, classOther, writeVolumes, onVolume((*Sim).resizeVolume)},
 		{"DELETE", volume, OpDeleteVolume, classOther, writeVolumes, onVolume((*Sim).deleteVolume)},
-		{"GET", ips, OpListIPs, classList, readIPs, mayReserve((*Sim).listReserved)},
+		{"GET", ips, OpListIPs, classAddresses, readIPs, mayReserve((*Sim).listReserved)},
 		{"POST", ips, OpReserveIP, classOther, writeIPs, mayReserve((*Sim).reserve)},
-		{"GET", ips + "/{address}", OpGetIP, classOther, readIPs, onReserved((*Sim).getReserved)},
-		{"DELETE", ips + "/{address}", OpDeleteIP, classOther, writeIPs, onReserved((*Sim).deleteReserved)},
+		{"GET", ips + "/{address}", OpGetIP, classAddresses, readIPs, onReserved((*Sim).getReserved)},
+		{"DELETE", ips + "/{address}", OpDeleteIP, classDeleteAddress, writeIPs, onReserved((*Sim).deleteReserved)},
 		{"GET", records, OpListRecords, classList, readDomains, onDomain((*Sim).listRecords)},
 		{"POST", records, OpCreateRecord, classOther, writeDomains, onDomain((*Sim).createRecord)},
 		{"PUT", records + "/{record}", OpUpdateRecord, classOther, writeDomains, onRecord((*Sim).updateRecord)},

@@ -18,18 +18,26 @@ type Limit struct {
 // Limits has a budget for each class of call.
 type Limits struct {
 	Create Limit
-	List   Limit // every paged listing but images
+	List   Limit // every paged listing but images and reserved addresses
 	Images Limit
 	Other  Limit
+
+	CreateVolume  Limit
+	Addresses     Limit // listing, reading and deleting reserved addresses
+	DeleteAddress Limit // which counts against Addresses too
 }
 
-// LinodeLimits returns the limits that Linode documents.
+// LinodeLimits returns the limits that Linode documents, or that its answers have shown.
 func LinodeLimits() Limits {
 	return Limits{
 		Create: Limit{20, 15 * time.Second},
 		List:   Limit{200, time.Minute},
 		Images: Limit{20, time.Minute},
 		Other:  Limit{1600, time.Minute},
+
+		CreateVolume:  Limit{100, time.Minute},
+		Addresses:     Limit{10, 30 * time.Second},
+		DeleteAddress: Limit{5, 15 * time.Second},
 	}
 }
 
@@ -40,9 +48,14 @@ const (
 	classList
 	classImages
 	classOther
+	classCreateVolume
+	classAddresses
+	classDeleteAddress
 )
 
-func (l Limits) of(c class) Limit { return [...]Limit{l.Create, l.List, l.Images, l.Other}[c] }
+func (l Limits) of(c class) Limit {
+	return [...]Limit{l.Create, l.List, l.Images, l.Other, l.CreateVolume, l.Addresses, l.DeleteAddress}[c]
+}
 
 type budget struct {
 	class class
@@ -55,13 +68,23 @@ type window struct {
 	end  time.Time
 }
 
-// spend takes one call from the caller's budget and writes the rate headers.
+// spend takes one call from each of the caller's budgets that it counts against. The rate headers tell of the last.
 func (s *Sim) spend(r *request, header http.Header) bool {
-	limit := s.opts.Limits.of(r.endpoint.class)
+	switch {
+	case r.endpoint.class == classDeleteAddress && !s.spendOf(classAddresses, r, header):
+		return false
+	case r.endpoint.op == OpGetIP && s.opts.Kept.AddressReadsApart:
+		return s.spendOf(classOther, r, header)
+	}
+	return s.spendOf(r.endpoint.class, r, header)
+}
+
+func (s *Sim) spendOf(c class, r *request, header http.Header) bool {
+	limit := s.opts.Limits.of(c)
 	if limit.Calls == 0 {
 		return true
 	}
-	key := budget{r.endpoint.class, r.who.UserID, r.who.Token}
+	key := budget{c, r.who.UserID, r.who.Token}
 	if s.opts.Switches.SharedRateBudget {
 		key.token = ""
 	}

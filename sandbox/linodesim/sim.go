@@ -82,6 +82,7 @@ type Sim struct {
 	kept      kept
 	names     map[int]string // the labels of NodeBalancers, VPCs and firewalls that the API made
 
+	imageStatuses map[string]string
 	newNodeStatus string // of nodes with an id above newNodesAfter
 	newNodesAfter int
 }
@@ -109,6 +110,8 @@ func New(opts Options) *Sim {
 		names:     map[int]string{},
 		subnets:   map[int]*subnet{},
 		balancers: map[BalancerPort]*balancer{},
+
+		imageStatuses: map[string]string{},
 	}
 	var scopes []string
 	if opts.TokenScopes != "" {

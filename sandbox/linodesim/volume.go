@@ -14,6 +14,12 @@ const (
 	VolumeCreating = "creating"
 	VolumeActive   = "active"
 	VolumeResizing = "resizing"
+
+	// Only SetVolumeStatus gives these.
+	VolumeKeyRotating    = "key_rotating"
+	VolumeMigrating      = "migrating"
+	VolumeOffline        = "offline"
+	VolumeContactSupport = "contact_support"
 )
 
 // Volume is a Block Storage volume.
@@ -27,9 +33,11 @@ type Volume struct {
 	InstanceID int
 	// IOReady is true while that instance can use it.
 	IOReady bool
+	// Noisy is true if what has never been written reads as random bytes.
+	Noisy bool
 }
 
-// Device is where an instance finds the volume.
+// Device is where an instance finds the volume, from its next attach or boot.
 func (v Volume) Device() string { return "/dev/disk/by-id/scsi-0Linode_Volume_" + v.Label }
 
 type volume struct {
@@ -42,7 +50,7 @@ type volume struct {
 // order with those about the instance.
 type VolumeBackend interface {
 	// Plug gives an instance a volume, at the size that it has now. The instance
-	// sees no later size until the volume is plugged again.
+	// sees no later size or label until the volume is plugged again.
 	Plug(Instance, Volume)
 	Unplug(Instance, Volume)
 }
@@ -65,14 +73,26 @@ func (s *Sim) AddVolume(spec Volume) Volume {
 }
 
 // DeleteVolume removes a volume at once, attached or not, with no call in the ledger.
-func (s *Sim) DeleteVolume(id int) error {
+func (s *Sim) DeleteVolume(id int) error { return s.meddleWithVolume(id, s.removeVolume) }
+
+// SetVolumeStatus gives a volume any status, with no call in the ledger.
+func (s *Sim) SetVolumeStatus(id int, status string) error {
+	return s.meddleWithVolume(id, func(v *volume) { v.Status = status })
+}
+
+// SetVolumeLabel renames a volume, with no call in the ledger.
+func (s *Sim) SetVolumeLabel(id int, label string) error {
+	return s.meddleWithVolume(id, func(v *volume) { v.Label = label })
+}
+
+func (s *Sim) meddleWithVolume(id int, change func(*volume)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	v := s.findVolume(id)
 	if v == nil {
 		return fmt.Errorf("there is no volume %d", id)
 	}
-	s.removeVolume(v)
+	change(v)
 	return nil
 }
 

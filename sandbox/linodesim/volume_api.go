@@ -33,6 +33,9 @@ func (s *Sim) renderVolume(v *volume) object {
 		"created": timestamp(v.created), "updated": timestamp(v.created), "filesystem_path": v.Device(),
 		"linode_id": nil, "linode_label": nil, "io_ready": v.IOReady, "hardware_type": "nvme", "encryption": "enabled", "locks": []string{},
 	}
+	if s.opts.Kept.NoIOReady {
+		delete(out, "io_ready")
+	}
 	if v.InstanceID != 0 {
 		out["linode_id"] = v.InstanceID
 	}
@@ -86,6 +89,7 @@ func (s *Sim) createVolume(r *request) reply {
 		Volume:  Volume{ID: s.nextID(), Account: r.who.Account, Label: body.Label, Region: body.Region, Status: VolumeCreating, SizeGB: size, Tags: body.Tags},
 		created: time.Now(), listedFrom: time.Now().Add(s.lagIf(s.opts.Switches.ListingLags)),
 	}
+	v.Noisy = s.opts.Kept.NewVolumesHoldNoise && body.Encryption != "disabled"
 	s.kept.volumes = append(s.kept.volumes, v)
 	answer := ok(s.renderVolume(v))
 	s.after(s.opts.Kept.VolumeTime, func() { v.Status = VolumeActive })
@@ -164,6 +168,9 @@ func (s *Sim) resizeVolume(r *request, v *volume) reply {
 func (s *Sim) deleteVolume(_ *request, v *volume) reply {
 	if v.InstanceID != 0 {
 		return invalid("", "This Volume must be detached before it can be deleted")
+	}
+	if v.Status == VolumeKeyRotating || v.Status == VolumeMigrating {
+		return invalid("", "This Volume cannot be deleted while it is "+v.Status)
 	}
 	s.removeVolume(v)
 	return ok(object{})

@@ -3,6 +3,7 @@ package daemon
 import (
 	"path/filepath"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/sshkeys"
@@ -39,11 +40,14 @@ func (l *loop) reconcileKeys(now time.Time) {
 		*k = keys{}
 		return
 	}
-	if reflect.DeepEqual(order, k.tried) && (k.problem == "" || !l.due(k.triedAt.Add(heartbeat), now)) {
+	if reflect.DeepEqual(order, k.tried) && (l.runs.active == applying || !l.due(k.triedAt.Add(heartbeat), now)) {
 		return
 	}
+	l.wakeBy(now.Add(heartbeat))
 	err := sshkeys.Keep(l.keysFile(), *order, l.store.Get().Placed.Keys, func(known []string) {
-		l.update(func(s *state.State) { s.Placed.Keys = known })
+		if !slices.Equal(known, l.store.Get().Placed.Keys) {
+			l.update(func(s *state.State) { s.Placed.Keys = known })
+		}
 	})
 	before := k.problem
 	if *k = (keys{tried: order, triedAt: now}); err == nil {
@@ -52,5 +56,4 @@ func (l *loop) reconcileKeys(now time.Time) {
 	if k.problem = text.Line(err.Error(), maxProblem); k.problem != before {
 		l.Log.Warn("cannot update root's SSH keys yet", "error", err)
 	}
-	l.wakeBy(now.Add(heartbeat))
 }

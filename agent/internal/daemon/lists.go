@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"maps"
 	"reflect"
 	"slices"
@@ -9,17 +10,23 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/discovery"
 	"github.com/skein-fleet/skein/agent/internal/secret"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 
 // lists is the state of the discovery files.
 type lists struct {
 	members map[string]*agentproto.Members
-	// ordered is what the last round was for, and stale is set by any list since.
-	ordered        []host.Discovery
-	stale, writing bool
-	writtenAt      time.Time
-	outcome        discovery.Outcome
+	writer  discovery.Writer
+	// ordered is what the last round was for, and stale is set by any list or apply since.
+	ordered []host.Discovery
+	stale   bool
+	// stop is set while a round is under way.
+	stop    context.CancelFunc
+	outcome discovery.Outcome
+	// checkAt is when to look at the files again, and restores counts the rounds in a row that had to put one back.
+	checkAt  time.Time
+	restores int
 }
 
 func (l *loop) learnMembers(m *agentproto.Members) {
@@ -52,12 +59,14 @@ func (l *loop) reconcileLists(now time.Time) {
 		return
 	}
 	if !reflect.DeepEqual(orders, s.ordered) {
-		s.ordered, s.stale = orders, true
+		if s.ordered, s.stale = orders, true; s.stop != nil {
+			s.stop() // The new orders may correct a template that it is stuck in.
+		}
 		maps.DeleteFunc(s.members, func(fleet string, _ *agentproto.Members) bool {
 			return !slices.ContainsFunc(orders, func(d host.Discovery) bool { return d.Fleet == fleet })
 		})
 	}
-	if !s.writing && (s.stale || s.outcome.Problem != "" && l.due(s.writtenAt.Add(l.store.Get().Heartbeat()), now)) {
+	if s.stop == nil && (s.stale || len(orders) > 0 && l.runs.active != applying && l.due(s.checkAt, now)) {
 		l.writeLists(orders)
 	}
 	l.reconcileReloads(now)
@@ -65,25 +74,44 @@ func (l *loop) reconcileLists(now time.Time) {
 
 func (l *loop) writeLists(orders []host.Discovery) {
 	s, members := &l.lists, maps.Clone(l.lists.members)
-	s.stale, s.writing = false, true
-	// Nothing can stop a template that never ends, so the agent does not wait for this one.
-	go func() {
-		outcome := discovery.Write(orders, members, func(path string, data []byte) (bool, error) {
-			return secret.Publish(l.StateDir, l.Confine, path, data)
-		})
+	ctx, stop := context.WithCancel(l.ctx)
+	s.stale, s.stop = false, stop
+	s.writer.Put = func(path string, data []byte) (bool, error) { return secret.Publish(l.StateDir, l.Confine, path, data) }
+	l.workers.Go(func() {
+		outcome := s.writer.Write(ctx, orders, members)
 		l.post(l.ctx, func() {
-			if outcome.Problem != "" && outcome.Problem != s.outcome.Problem {
-				l.Log.Warn("a discovery file is not up to date", "error", outcome.Problem)
+			if ctx.Err() != nil { // Being stopped is no problem of a file's.
+				outcome.Problem, outcome.Absent = s.outcome.Problem, s.outcome.Absent
 			}
-			s.writing, s.writtenAt, s.outcome = false, time.Now(), outcome
-			unread := l.orders().Config != nil && l.work.Apply.ID == "" && !l.work.WasReady
-			var changed bool
-			if l.work.Lists, changed = l.work.Lists.After(orders, outcome.Files, unread); changed {
-				l.reloads.noteChange(s.writtenAt)
-				l.work.ListsAt = s.writtenAt.Truncate(time.Second)
-			}
+			stop()
+			s.stop = nil
+			l.noteLists(orders, outcome, time.Now())
 		})
-	}()
+	})
+}
+
+func (l *loop) noteLists(orders []host.Discovery, outcome discovery.Outcome, now time.Time) {
+	s, heartbeat := &l.lists, l.store.Get().Heartbeat()
+	if outcome.Problem != "" && outcome.Problem != s.outcome.Problem {
+		l.Log.Warn("a discovery file is not up to date", "error", outcome.Problem)
+	}
+	s.outcome, s.checkAt = outcome, now.Add(heartbeat)
+	if restored := l.work.Lists.Restored(outcome.Files); len(restored) > 0 {
+		l.Log.Warn("put back discovery files that something else had changed or removed", "paths", restored)
+		// Their own onChange may be what does that.
+		s.restores++
+		s.checkAt = now.Add(backoff.Delay(s.restores, heartbeat, maxRetryHeartbeats*heartbeat))
+	} else {
+		s.restores = 0
+	}
+	unread := l.orders().Config != nil && l.work.Apply.ID == "" && !l.work.WasReady
+	var changed bool
+	if l.work.Lists, changed = l.work.Lists.After(orders, outcome.Files, unread); changed {
+		l.reloads.noteChange(now)
+		if l.server != "" { // Without one, it is an old list that was written.
+			l.work.ListsAt = now.Truncate(time.Second)
+		}
+	}
 }
 
 func (l *loop) listsReport() *agentproto.DiscoveryReport {

@@ -98,6 +98,8 @@ func (l *loop) startApply(order agentproto.Config, now time.Time) {
 			result = *amended
 			l.logResult("with its Secrets, the apply", result)
 		}
+		// It may have changed the files that the agent keeps.
+		l.lists.stale, l.secrets.triedAt, l.keys.triedAt = true, time.Time{}, time.Time{}
 		// A Result lists what would change. What did change is in the log.
 		result.Changes, result.Omitted = nil, 0
 		ownerMissing := result.Outcome == host.OutcomeFailed && l.secrets.trouble.Unowned != nil

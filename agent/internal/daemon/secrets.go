@@ -94,13 +94,14 @@ func (l *loop) reconcileWipe() {
 	}
 }
 
-// reconcileSecrets tries again for files that are not as ordered.
+// reconcileSecrets tries again for files that are not as ordered, and looks for any that something else has changed.
 func (l *loop) reconcileSecrets(now time.Time) {
 	s := &l.secrets
 	if s.checks != l.work.Checks {
 		l.keepSecrets()
 	}
-	if s.trouble == (secret.Trouble{}) || !l.instructed {
+	leftAlone := len(s.files) == 0 || l.work.Wiped || l.runs.active == applying
+	if s.trouble == (secret.Trouble{}) && leftAlone || !l.instructed {
 		return
 	}
 	wait := l.store.Get().Heartbeat()

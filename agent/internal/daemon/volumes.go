@@ -54,7 +54,8 @@ func slotVariables(slot *agentproto.Slot) map[string]string {
 		return nil
 	}
 	variables := map[string]string{"skein_slot": slot.Name, "skein_ordinal": strconv.Itoa(slot.Ordinal)}
-	for _, v := range slot.Volumes {
+	located, _ := volume.Locate(slot.Volumes)
+	for _, v := range located {
 		variables["skein_volume_"+strings.ReplaceAll(v.Name, "-", "_")] = v.Device
 	}
 	return variables
@@ -64,7 +65,8 @@ func slotVariables(slot *agentproto.Slot) map[string]string {
 func (l *loop) volumeOrder() (o volume.Order) {
 	if orders := l.orders(); orders.Slot != nil {
 		drained := orders.Drain != nil && finished(orders.Drain, l.work.Drain) && !l.wipeOutstanding()
-		o.Volumes, o.Unmount, o.Detach = orders.Slot.Volumes, drained && orders.Slot.Unmount, drained && orders.Slot.Detach
+		o.Volumes, _ = volume.Locate(orders.Slot.Volumes)
+		o.Unmount, o.Detach = drained && orders.Slot.Unmount, drained && orders.Slot.Detach
 		// Orders from disk may be out of date.
 		o.MayFormat = l.instructed && slices.ContainsFunc(o.Volumes, func(v agentproto.Volume) bool { return v.New })
 	}
@@ -130,6 +132,8 @@ func (l *loop) slotReport() *agentproto.SlotReport {
 	report := l.volumes.report
 	report.Mounted = report.Mounted || !mounts(order)
 	report.Free = report.Free && reflect.DeepEqual(order, l.volumes.done)
+	_, report.Moved = volume.Locate(l.orders().Slot.Volumes)
+	report.Unseen = l.Confine == "" && system.IsService() && volume.Unseen(order.Volumes) // A sandbox has no devices.
 	return &report
 }
 

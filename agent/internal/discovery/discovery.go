@@ -3,10 +3,13 @@
 package discovery
 
 import (
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/memberfile"
@@ -65,9 +68,47 @@ type Outcome struct {
 	Absent  bool
 }
 
+// slowRest is how long a template that ran out of time is not tried again, since each try holds up the other files.
+const slowRest = time.Minute
+
+// Writer writes one round at a time. It remembers what each file should hold, so a round that only checks them is cheap.
+type Writer struct {
+	// Put writes a file unless it has that content.
+	Put func(path string, data []byte) (changed bool, err error)
+
+	rendered map[string]rendering
+}
+
+type rendering struct {
+	template string
+	list     *agentproto.Members
+	at       time.Time
+	data     []byte
+	err      error
+}
+
+func (w *Writer) render(ctx context.Context, d host.Discovery, list *agentproto.Members) ([]byte, error) {
+	r := w.rendered[d.Path]
+	holds := r.list == list
+	if errors.Is(r.err, memberfile.ErrTooSlow) {
+		holds = time.Since(r.at) < slowRest
+	}
+	if !holds || r.template != d.Template {
+		r = rendering{template: d.Template, list: list, at: time.Now()}
+		if r.data, r.err = memberfile.Render(ctx, d.Template, list.List); ctx.Err() == nil {
+			w.rendered[d.Path] = r
+		}
+	}
+	return r.data, r.err
+}
+
 // Write brings each file up to its list. One whose list has yet to come is left as it is.
-func Write(orders []host.Discovery, lists map[string]*agentproto.Members, put func(path string, data []byte) (changed bool, err error)) Outcome {
-	out := Outcome{Files: Files{}}
+func (w *Writer) Write(ctx context.Context, orders []host.Discovery, lists map[string]*agentproto.Members) Outcome {
+	out, before := Outcome{Files: Files{}}, w.rendered
+	w.rendered = map[string]rendering{}
+	for _, d := range orders {
+		w.rendered[d.Path] = before[d.Path]
+	}
 	for _, d := range orders {
 		list := lists[d.Fleet]
 		if list == nil {
@@ -75,10 +116,10 @@ func Write(orders []host.Discovery, lists map[string]*agentproto.Members, put fu
 		}
 		problem := list.Absent
 		if problem == "" {
-			data, err := memberfile.Render(d.Template, list.List)
+			data, err := w.render(ctx, d, list)
 			changed := false
 			if err == nil {
-				changed, err = put(d.Path, data)
+				changed, err = w.Put(d.Path, data)
 			}
 			if err == nil {
 				out.Files[d.Path] = File{Order: orderOf(d), Content: hash(data), Owed: changed}
@@ -91,6 +132,16 @@ func Write(orders []host.Discovery, lists map[string]*agentproto.Members, put fu
 		}
 	}
 	return out
+}
+
+// Restored returns the files that a round had to write although their content is as in f, because something else changed them.
+func (f Files) Restored(round Files) (paths []string) {
+	for _, path := range slices.Sorted(maps.Keys(round)) {
+		if round[path].Owed && round[path].Content == f[path].Content {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // After returns the files after a round, and whether any changed. A file owes

@@ -40,6 +40,12 @@ func inPlace(path string, data []byte, want access) bool {
 	return err == nil && bytes.Equal(present, data)
 }
 
+// overwritten reports whether a file is known to hold something else.
+func overwritten(path string, data []byte) bool {
+	present, err := readRegular(path)
+	return err == nil && !bytes.Equal(present, data)
+}
+
 // readRegular follows no link, and does not wait on a named pipe.
 func readRegular(path string) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)

@@ -42,13 +42,13 @@ type Trouble struct {
 // Err joins the kinds that keep a run from using a Secret.
 func (t Trouble) Err() error { return errors.Join(t.Unwritten, t.Unowned) }
 
-// Keep writes each file that is new, changed or gone. With beforeTurn, it
+// Keep writes each file that is new, changed, overwritten or gone. With beforeTurn, it
 // leaves a rolled file that exists as it is.
 func (k *Keeper) Keep(files []agentproto.SecretFile, beforeTurn bool) (trouble Trouble) {
 	placed := map[string]agentproto.SecretFile{}
 	for _, file := range files {
 		_, err := os.Lstat(k.path(file))
-		if last, known := k.placed[file.Path]; err == nil && (beforeTurn && file.Roll || reflect.DeepEqual(last, file)) {
+		if last, known := k.placed[file.Path]; err == nil && (beforeTurn && file.Roll || reflect.DeepEqual(last, file) && !overwritten(k.path(file), file.Data)) {
 			if known {
 				placed[file.Path] = last
 			}

@@ -53,9 +53,26 @@ func (j job) probe(ctx context.Context) (holds string, err error) {
 	return found["TYPE"], nil
 }
 
-// blank reports whether a device reads as zeros at both ends, where formats keep
+// block is the unit in which a device is judged.
+const block = 4 << 10
+
+func zeros(b []byte) bool { return !slices.ContainsFunc(b, func(c byte) bool { return c != 0 }) }
+
+// featureless reports whether a block is all one value or random, as unwritten
+// space is after decryption. Text, headers and tables repeat some byte far more often than chance does.
+func featureless(b []byte) bool {
+	const chance = 4 * block / 256
+	var counts [256]int
+	for _, c := range b {
+		counts[c]++
+	}
+	most := slices.Max(counts[:])
+	return most <= chance || most == len(b)
+}
+
+// blank reports whether a device's blocks are empty at both ends, where formats keep
 // their headers, and at a thousand places between. Reading all of it could take hours.
-func blank(device string) (bool, error) {
+func blank(device string, empty func([]byte) bool) (bool, error) {
 	const piece, ends, samples = 64 << 10, 16 << 20, 1024
 	size, err := sizeOf(device)
 	if err != nil {
@@ -72,8 +89,10 @@ func blank(device string) (bool, error) {
 		if _, err := file.ReadAt(part, at); err != nil {
 			return false, err
 		}
-		if slices.ContainsFunc(part, func(b byte) bool { return b != 0 }) {
-			return false, nil
+		for b := range slices.Chunk(part, block) {
+			if !empty(b) {
+				return false, nil
+			}
 		}
 		if at += piece; at >= ends && at < size-ends {
 			at = min((at+stride-1)/stride*stride, size-ends)

@@ -122,6 +122,12 @@ func TestHostVolumeIsFormattedOnceAndGrows(t *testing.T) {
 func TestHostVolumeThatHoldsAnythingIsLeftAlone(t *testing.T) {
 	for message, prepare := range map[string]func(*rig){
 		"no known filesystem": func(r *rig) { r.run("sh", "-c", fmt.Sprintf("echo rows | dd of=%s bs=1M seek=3 conv=notrunc", r.file)) },
+		"cannot vouch":        func(r *rig) { r.run("dd", "if=/dev/urandom", "of="+r.file, "bs=1M", "count=4", "conv=notrunc") },
+		"holds data": func(r *rig) { // Even if the cluster is wrong, and the filesystem has lost its superblock.
+			r.Untouched = true
+			r.run("mkfs.ext4", "-q", r.file)
+			r.run("dd", "if=/dev/urandom", "of="+r.file, "bs=4k", "count=1", "conv=notrunc")
+		},
 		"holds xfs, not ext4": func(r *rig) { r.run("mkfs.xfs", "-q", r.file) },
 		"holds swap":          func(r *rig) { r.run("mkswap", r.file) },
 		"may have been used":  func(r *rig) { r.New = false },

@@ -2,6 +2,7 @@ package volume
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ func (j job) wantedLink() string {
 // persist has systemd mount the volume at boot, before any service and without
 // a server. It is only wanted, so a volume that is gone does not stop the boot.
 func (j job) persist() error {
-	content := fmt.Appendf(nil, "# Written by skein-agent.\n[Unit]\nDescription=Skein volume %s\n\n[Mount]\nWhat=%s\nWhere=%s\nType=%s\n", j.Name, j.Device, j.MountPath, j.Filesystem)
+	content := fmt.Appendf(nil, "# Written by skein-agent.\n[Unit]\nDescription=Skein volume %s\n\n[Mount]\nWhat=%s\nWhere=%s\nType=%s\n", j.Name, cmp.Or(j.NextDevice, j.Device), j.MountPath, j.Filesystem)
 	if err := os.MkdirAll(filepath.Dir(j.wantedLink()), 0o755); err != nil {
 		return err
 	}

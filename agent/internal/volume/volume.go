@@ -1,6 +1,7 @@
 // Package volume formats, mounts, grows and unmounts a slot's volumes.
 //
-// It formats only a device that its order calls new and that reads as blank, and
+// It formats only a device that its order calls new and that reads as blank: as
+// zeros, or as noise if the cluster has watched it since its create. It
 // unmounts only when ordered to. Whatever it does not recognise, it leaves alone
 // and reports. It believes the kernel, not its own memory, so a restart releases nothing.
 package volume
@@ -131,10 +132,14 @@ func (j job) prepare(ctx context.Context, mayFormat bool) error {
 }
 
 func (j job) format(ctx context.Context) error {
-	if zeros, err := blank(j.Device); err != nil {
+	empty, holds := zeros, "no known filesystem and does not read as zeros, and the cluster cannot vouch that it was never written to"
+	if j.Untouched {
+		empty, holds = featureless, "data that is no known filesystem"
+	}
+	if is, err := blank(j.Device, empty); err != nil {
 		return err
-	} else if !zeros {
-		return fmt.Errorf("%s holds data that is no known filesystem, so it is not formatted; if that can go, run mkfs.%s on it", j.Device, j.Filesystem)
+	} else if !is {
+		return fmt.Errorf("%s holds %s, so it is not formatted; if what is on it can go, run mkfs.%s on it", j.Device, holds, j.Filesystem)
 	}
 	// Half a filesystem would be unknown data to the next try.
 	return j.run(context.WithoutCancel(ctx), "mkfs."+j.Filesystem, "-q", j.Device)

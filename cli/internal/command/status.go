@@ -118,7 +118,7 @@ target file for file_sd_configs. Machines without an address are left out.`, `
 	}))
 	format.addTo(cmd, "format", "who will read the output")
 	cmd.Flags().Var(&port, "port", "the port that Prometheus scrapes")
-	cmd.Flags().BoolVar(&private, "private", false, "use private addresses")
+	cmd.Flags().BoolVar(&private, "private", false, "use private addresses, or VPC addresses where there is none")
 	cmd.Flags().StringVarP(&selector.Labels, "selector", "l", "", "select machines by `labels`, such as role=web")
 	return a.reading(cmd)
 }

@@ -50,6 +50,7 @@ func (d *Dashboard) overview(r *request) (page, error) {
 
 // byUrgency puts the machines that need a look first.
 func byUrgency(machines []*v1.Machine) {
+	slices.SortFunc(machines, v1.ListOrder)
 	ranks := map[string][]*v1.Machine{}
 	for _, m := range machines {
 		t := tone(view.MachineState(m))

@@ -120,6 +120,11 @@ func describeOwner(p *terminal.Printer, d Description, now time.Time, wide bool)
 		parent, _ := Parent(child)
 		t.children[parent] = append(t.children[parent], child)
 	}
+	for _, children := range t.children {
+		if _, are := children[0].(*v1.Machine); are {
+			slices.SortFunc(children, v1.ListOrder)
+		}
+	}
 	t.draw(o, "  ", "  ")
 }
 

@@ -1,8 +1,13 @@
 package view
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -20,14 +25,15 @@ type Host struct {
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_]`)
 
-// Hosts returns the machines that have an address and are not on their way out.
+// Hosts returns the machines that have an address and are not on their way out, in the order of
+// v1.ListOrder. A machine without a private address has its VPC address in place of one.
 func Hosts(machines []*v1.Machine, private bool) []Host {
 	var hosts []Host
-	for _, m := range machines {
+	for _, m := range slices.SortedFunc(slices.Values(machines), v1.ListOrder) {
 		instance := m.Status.Instance
 		address := instance.PublicIPv4
 		if private {
-			address = instance.PrivateIP
+			address = cmp.Or(instance.PrivateIP, instance.VPCAddress)
 		}
 		if address == "" || instance.Gone || m.Status.Phase == v1.PhaseDeleting {
 			continue
@@ -44,42 +50,69 @@ func Hosts(machines []*v1.Machine, private bool) []Host {
 		if m.Spec.FailureDomain != "" {
 			facts["region"] = m.Spec.FailureDomain
 		}
-		for key, value := range m.Labels {
-			switch key {
-			case v1.LabelPool, v1.LabelDeployment, v1.LabelSet:
-				facts[key[len(v1.Group)+1:]] = value
-			default:
-				facts["label_"+notInName.ReplaceAllString(key, "_")] = value
-			}
-		}
+		maps.DeleteFunc(facts, func(_, value string) bool { return value == "" })
+		addLabels(facts, m.Labels)
 		hosts = append(hosts, Host{Name: m.Name, Address: address, Facts: facts})
 	}
 	return hosts
 }
 
+// addLabels numbers the labels whose names become the same, such as app-tier and app.tier.
+// One that needs no change keeps its name, and the rest go by the alphabet.
+func addLabels(facts, labels map[string]string) {
+	changes := func(key string) int { return min(len(notInName.FindString(key)), 1) }
+	for _, key := range slices.SortedFunc(maps.Keys(labels), func(a, b string) int { return cmp.Or(changes(a)-changes(b), cmp.Compare(a, b)) }) {
+		plain := "label_" + notInName.ReplaceAllString(key, "_")
+		if key == v1.LabelPool || key == v1.LabelDeployment || key == v1.LabelSet {
+			plain = key[len(v1.Group)+1:]
+		}
+		for n, name := 2, plain; ; n, name = n+1, fmt.Sprint(plain, "_", n) {
+			if _, taken := facts[name]; !taken {
+				facts[name] = labels[key]
+				break
+			}
+		}
+	}
+}
+
 // AnsibleGroup is a group in the form that Ansible's YAML inventory reads, from JSON too.
 type AnsibleGroup struct {
-	Hosts    map[string]map[string]string `json:"hosts"`
-	Children map[string]AnsibleGroup      `json:"children,omitempty"`
+	Hosts    ansibleHosts            `json:"hosts"`
+	Children map[string]AnsibleGroup `json:"children,omitempty"`
+}
+
+// ansibleHosts is an object that keeps its order, since Ansible numbers a group's hosts as they are written.
+type ansibleHosts []map[string]map[string]string
+
+func (hosts ansibleHosts) MarshalJSON() ([]byte, error) {
+	out := []byte("{")
+	for i, host := range hosts {
+		object, err := json.Marshal(host)
+		if err != nil {
+			return nil, err
+		}
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(out, object[1:len(object)-1]...)
+	}
+	return append(out, '}'), nil
 }
 
 // Ansible returns an inventory with a group for each owner, region, type and label.
 func Ansible(hosts []Host) map[string]AnsibleGroup {
-	all := AnsibleGroup{Hosts: map[string]map[string]string{}, Children: map[string]AnsibleGroup{}}
+	all := AnsibleGroup{Children: map[string]AnsibleGroup{}}
 	for _, h := range hosts {
-		vars := map[string]string{"ansible_host": h.Address}
+		vars, groups := map[string]string{"ansible_host": h.Address}, map[string]bool{}
 		for name, value := range h.Facts {
-			vars["skein_"+name] = value
-			if name == "machine" || name == "instance_id" || value == "" {
-				continue
+			if vars["skein_"+name] = value; name != "machine" && name != "instance_id" && value != "" {
+				groups[notInName.ReplaceAllString(name+"_"+value, "_")] = true
 			}
-			group := notInName.ReplaceAllString(name+"_"+value, "_")
-			if all.Children[group].Hosts == nil {
-				all.Children[group] = AnsibleGroup{Hosts: map[string]map[string]string{}}
-			}
-			all.Children[group].Hosts[h.Name] = map[string]string{}
 		}
-		all.Hosts[h.Name] = vars
+		for group := range groups {
+			all.Children[group] = AnsibleGroup{Hosts: append(all.Children[group].Hosts, map[string]map[string]string{h.Name: {}})}
+		}
+		all.Hosts = append(all.Hosts, map[string]map[string]string{h.Name: vars})
 	}
 	return map[string]AnsibleGroup{"all": all}
 }

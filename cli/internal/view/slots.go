@@ -30,9 +30,8 @@ func slots(p *terminal.Printer, list []*v1.Slot, now time.Time, wide bool) {
 	}
 	heading(p, "Slots")
 	empty := func(s *v1.Slot) int { return min(len(s.Status.Machine), 1) }
-	fleet := func(s *v1.Slot) string { return s.Name[:strings.LastIndex(s.Name, "-")+1] }
 	list = slices.SortedFunc(slices.Values(list), func(a, b *v1.Slot) int {
-		return cmp.Or(empty(a)-empty(b), cmp.Compare(fleet(a), fleet(b)), a.Spec.Ordinal-b.Spec.Ordinal)
+		return cmp.Or(empty(a)-empty(b), v1.ListOrder(a, b))
 	})
 	shown := min(len(list), limit(wide, 10))
 	t := p.Table("  ", "Name", "Machine", "Volumes", "Address", "Monthly")
@@ -60,6 +59,9 @@ func describeSlot(p *terminal.Printer, d Description, _ time.Time, _ bool) {
 			facts = []string{fmt.Sprintf("id %d, %d GB, %s, attached to instance %d as %s", v.ID, v.SizeGB, v.State, v.InstanceID, v.Device)}
 		case v.ID != 0:
 			facts = []string{fmt.Sprintf("id %d, %d GB, %s, not attached", v.ID, v.SizeGB, v.State)}
+		}
+		if v.NextDevice != "" {
+			facts = append(facts, "after a boot as "+v.NextDevice)
 		}
 		if want := s.Spec.Volume(v.Name); want != nil && want.MountPath != "" {
 			facts = append(facts, want.Filesystem+" on "+want.MountPath)

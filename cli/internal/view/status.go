@@ -72,6 +72,7 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 			}
 		}
 	}
+	slices.SortFunc(f.Slots, v1.ListOrder)
 	f.Trouble = f.troubles.sorted()
 	slices.SortStableFunc(f.Owners, func(a, b OwnerSummary) int { return cmp.Compare(urgency(b.State), urgency(a.State)) })
 	return f

@@ -149,7 +149,7 @@ func (s *Server) operate(r *request) error {
 	case "rotate-ca":
 		result, err = s.rotate(r, v1.RotatedCA, options, commit)
 	case "delete-strays":
-		result.Message, err = deleteStrays(r, options.InstanceIDs)
+		result.Message, err = s.deleteStrays(r, options.InstanceIDs)
 	case "remove":
 		result.Message = "server " + options.Server + " is removed"
 		err = refusal(s.Node.Remove(r.Context(), options.Server, func(edit func(*state.Draft) error) error { return commit("removed server "+options.Server, edit) }))

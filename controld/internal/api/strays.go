@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -58,7 +59,7 @@ func (s *Server) strays(r *request) error {
 }
 
 // deleteStrays deletes none unless every one named is a stray of this cluster.
-func deleteStrays(r *request, ids []int) (string, error) {
+func (s *Server) deleteStrays(r *request, ids []int) (string, error) {
 	if len(ids) == 0 {
 		return "", refuse.Conflict("name the instances to delete; see `skein cluster strays`")
 	}
@@ -79,21 +80,51 @@ func deleteStrays(r *request, ids []int) (string, error) {
 				return refuse.Conflict("instance %d lacks the tag %s, so it is not this cluster's to delete", instance.ID, cluster.Tag())
 			}
 		}
-		audit(d, r.user.Name, cluster.Ref(), fmt.Sprintf("deleted the stray instances %v, without a drain", ids))
+		audit(d, r.user.Name, cluster.Ref(), fmt.Sprintf("asked to delete the stray instances %v", ids))
 		return nil
 	})
 	if err != nil {
 		return "", err
 	}
+	var deleted []int
 	for _, id := range ids {
-		answer, err := r.askLinode(cloud.Call{Op: cloud.OpDelete, InstanceID: id})
-		if err != nil { // The next leader would refuse the ids that are already gone.
-			return "", refuse.Conflict("the leader changed while instance %d was being deleted (those before it are deleted); see what is left with `skein cluster strays`", id)
-		} else if answer.Err != nil && !answer.Is(cloud.NotFound) {
-			return "", linodeFailed(fmt.Sprintf("delete instance %d (those before it are deleted)", id), answer.Err)
+		if err = s.deleteStray(r, id); err != nil {
+			break
 		}
+		deleted = append(deleted, id)
 	}
-	return fmt.Sprintf("deleted %s: %v", reason.Count(len(ids), "stray instance"), ids), nil
+	if len(deleted) > 0 {
+		_ = r.update(func(d *state.Draft) error { // The request is on record already, and must not be tried again.
+			audit(d, r.user.Name, state.ClusterOf(d).Ref(), fmt.Sprintf("deleted the stray instances %v, without a drain", deleted))
+			return nil
+		})
+	}
+	return fmt.Sprintf("deleted %s: %v", reason.Count(len(deleted), "stray instance"), deleted), err
+}
+
+// deleteStray works in a frozen cluster, since that is where strays are settled. A freeze that comes after the request stops it.
+func (s *Server) deleteStray(r *request, id int) error {
+	const left = "those before it are deleted, and Skein will not try again; see what is left with `skein cluster strays`"
+	ctx, cancel := context.WithTimeout(r.Context(), linodeTimeout)
+	defer cancel()
+	frozenSince := func() bool {
+		return state.ClusterOf(r.view).Frozen == "" && state.ClusterOf(s.Node.Store.View()).Frozen != ""
+	}
+	answer, err := ask(ctx, r.loop, cloud.Call{Op: cloud.OpDelete, InstanceID: id, Wanted: func() bool {
+		if frozenSince() {
+			cancel()
+		}
+		return ctx.Err() == nil
+	}})
+	switch {
+	case err != nil: // The next leader would refuse the ids that are already gone.
+		return refuse.Conflict("the leader changed while instance %d was being deleted; %s", id, left)
+	case answer.Err == nil || answer.Is(cloud.NotFound):
+		return nil
+	case frozenSince():
+		return refuse.Conflict("the cluster was frozen while instance %d waited to be deleted; %s", id, left)
+	}
+	return linodeFailed(fmt.Sprintf("delete instance %d (%s)", id, left), answer.Err)
 }
 
 // slotStrays lists the volumes and addresses that differ from the slots. It asks

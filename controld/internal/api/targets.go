@@ -12,7 +12,6 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/members"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/pkg/api/host"
-	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // nodeExporterPort is where most hosts serve their metrics.
@@ -43,7 +42,7 @@ func prometheusTargets(r *request) error {
 		if only != "" && only != owner.GetName() {
 			continue
 		}
-		for _, m := range state.Machines.InFleet(r.view, v1.RefOf(owner)) {
+		for _, m := range members.Machines(r.view, owner) {
 			member, listed := members.Of(m, lifecycle.ReplacementStopped(owner))
 			addresses := addressesByKind(member.Addresses)
 			if !listed || addresses[kind] == "" {

@@ -46,7 +46,8 @@ func (c *Core) dispatch() ([]Job, plan.Next) {
 
 // done returns a call's result to the planner that asked.
 func (c *Core) done(e Done) {
-	job, r := c.scheduler.finish(e.ID, e.Result, c.world.Now), e.Result
+	r := e.Result
+	job, outdated := c.scheduler.finish(e.ID, r, c.world.Now)
 	if job == nil {
 		return
 	}
@@ -60,6 +61,9 @@ func (c *Core) done(e Done) {
 	}
 	switch {
 	case job.UID != "" && seen == nil: // Its machine is gone.
+	case r.Is(cloud.RateLimited) && job.UID == "" && outdated && job.Call.Op.Writes(): // It may no longer be wanted.
+		c.wake(asker)
+		return
 	case r.Is(cloud.RateLimited) && job.UID == "" && job.Ticket == 0:
 		c.scheduler.want(job)
 		return

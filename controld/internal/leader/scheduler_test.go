@@ -103,10 +103,11 @@ func TestWhatAnAnswerSaysOfTheLimit(t *testing.T) {
 		"a spent window that is far away": {[]cloud.Result{window(0, longPause)}, 0, longPause},
 	} {
 		var s scheduler
-		s.lanes[cloud.Creates].unlimited = true
+		creates := s.lanes[cloud.Creates].route(cloud.OpCreate)
+		creates.meter.unlimited = true
 		s.wantMany(cloud.OpCreate, "first", len(c.answers))
 		out, _ := s.dispatch(start, always)
-		s.lanes[cloud.Creates].unlimited = false
+		creates.meter.unlimited = false
 		for i, answer := range c.answers {
 			s.finish(out[i].ID, answer, start)
 		}
@@ -144,7 +145,48 @@ func TestOnlyASubjectsLastWishGoesOut(t *testing.T) {
 		t.Errorf("a second call went while the first was out: %+v", jobs)
 	}
 	s.finish(jobs[0].ID, cloud.Result{}, start)
-	if s.finish(jobs[0].ID, cloud.Result{}, start) != nil {
+	if job, _ := s.finish(jobs[0].ID, cloud.Result{}, start); job != nil {
 		t.Error("one call had two answers")
+	}
+}
+
+func TestALimitPacesOnlyTheCallsThatStateIt(t *testing.T) {
+	reset, refusal := start.Add(time.Minute), &cloud.Error{Fault: cloud.RateLimited}
+	for name, c := range map[string]struct {
+		ofVolumes cloud.Result
+		listings  int
+	}{
+		"a limit of its own":        {cloud.Result{Rate: cloud.Rate{Limit: 10, Reset: reset}}, 3},
+		"a 429 under that limit":    {cloud.Result{Err: refusal, Rate: cloud.Rate{Limit: 10, Reset: reset}}, 3},
+		"a 429 that states none":    {cloud.Result{Err: refusal, Rate: cloud.Rate{Reset: reset}}, 3},
+		"a 429 with calls to come":  {cloud.Result{Err: refusal, Rate: cloud.Rate{Limit: 200, Remaining: 50, Reset: reset}}, 3},
+		"the limit that they share": {cloud.Result{Rate: cloud.Rate{Limit: 200, Reset: reset}}, 0},
+	} {
+		var s scheduler
+		answer := func(op cloud.Op, result cloud.Result) {
+			s.wantMany(op, "web", 1)
+			jobs, _ := s.dispatch(start, always)
+			s.finish(jobs[0].ID, result, start)
+		}
+		answer(cloud.OpList, cloud.Result{Rate: cloud.Rate{Limit: 200, Remaining: 100, Reset: reset}})
+		answer(cloud.OpListVolumes, c.ofVolumes)
+		s.want(newJob(plan.Request{Call: cloud.Call{Op: cloud.OpListVolumes}, For: plan.Subject{Kind: "slot"}, Queue: "web"}))
+		s.wantMany(cloud.OpList, "web", 3)
+		jobs, _ := s.dispatch(start, always)
+		if len(jobs) != c.listings || len(jobs) > 0 && (jobs[0].Call.Op != cloud.OpList || !s.throttle(start).OfSlots) {
+			t.Errorf("%s: %d calls went, and the pause is %+v", name, len(jobs), s.throttle(start))
+		}
+	}
+}
+
+func TestAWriteThatMeetsTheLimitIsNotRepeatedOnceItsPlanHasMovedOn(t *testing.T) {
+	w := newWatched(t)
+	out := w.asks(w.fleet, plan.Next{Requests: []plan.Request{{Call: cloud.Call{Op: cloud.OpCreateVolume}}}})
+	w.asks(w.fleet, plan.Next{})
+	if !w.plans(w.fleet, 0, Done{out[0].ID, cloud.Result{Err: &cloud.Error{Fault: cloud.RateLimited}}}) {
+		t.Error("its planner was not asked again")
+	}
+	if jobs := w.step(time.Second); len(jobs) > 0 {
+		t.Errorf("got %+v", jobs)
 	}
 }

@@ -130,7 +130,7 @@ func (c *Client) subnetAddress(ctx context.Context, instanceID, subnetID int) (s
 		return "", err
 	}
 	for _, ip := range orZero(addresses.IPv4).VPC {
-		if ip.SubnetID == subnetID && ip.Address != nil {
+		if (ip.SubnetID == subnetID || subnetID == 0) && orZero(ip.Address) != "" {
 			return *ip.Address, nil
 		}
 	}

@@ -47,7 +47,11 @@ func (c *Client) catalog(ctx context.Context, s *session) (*cloud.Catalog, error
 		catalog.Types[t.ID] = plan
 	}
 	for _, i := range images {
-		catalog.Images[i.ID] = cloud.Image{CloudInit: slices.Contains(i.Capabilities, "cloud-init"), Public: i.IsPublic, Vendor: i.Vendor}
+		image := cloud.Image{CloudInit: slices.Contains(i.Capabilities, "cloud-init"), Public: i.IsPublic, Vendor: i.Vendor}
+		if i.Status != linodego.ImageStatusAvailable {
+			image.Unready = string(i.Status)
+		}
+		catalog.Images[i.ID] = image
 	}
 	return catalog, nil
 }

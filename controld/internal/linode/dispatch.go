@@ -53,9 +53,9 @@ func (c *Client) dispatch(ctx context.Context, s *session, call cloud.Call) (r c
 	case cloud.OpSurvey:
 		r.Survey, err = c.survey(ctx, s, orZero(call.Question))
 	case cloud.OpListVolumes:
-		r.Volumes, err = c.listVolumes(ctx, call.Tag, call.Label)
+		r.Volumes, err = withReadiness(ctx, func() ([]cloud.Volume, error) { return c.listVolumes(ctx, call.Tag, call.Label) })
 	case cloud.OpGetVolume:
-		r.Volumes, err = oneVolume(c.api.GetVolume(ctx, volume.ID))
+		r.Volumes, err = withReadiness(ctx, func() ([]cloud.Volume, error) { return oneVolume(c.api.GetVolume(ctx, volume.ID)) })
 	case cloud.OpCreateVolume:
 		r.Volumes, err = c.createVolume(ctx, volume)
 	case cloud.OpAttachVolume:

@@ -19,7 +19,7 @@ import (
 func TestLiveAccount(t *testing.T) {
 	tokenFile, narrowFile := os.Getenv("SKEIN_LIVE_TOKEN_FILE"), os.Getenv("SKEIN_LIVE_NARROW_TOKEN_FILE")
 	if os.Getenv("SKEIN_LIVE") != "spend-money" || tokenFile == "" {
-		t.Fatalf("this test pays for an hour of one NodeBalancer and of at most %d Nanodes, about $0.10: "+
+		t.Fatalf("this test pays for an hour of one NodeBalancer, two small volumes, a reserved address and at most %d Nanodes, about $0.12: "+
 			"set SKEIN_LIVE=spend-money and SKEIN_LIVE_TOKEN_FILE to run it", mostInstances+1)
 	}
 	url := cmp.Or(os.Getenv("SKEIN_LIVE_URL"), "https://api.linode.com")
@@ -31,6 +31,7 @@ func TestLiveAccount(t *testing.T) {
 	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	run := &trial{ctx: ctx, web: &http.Client{Timeout: time.Minute}, url: strings.TrimSuffix(strings.TrimRight(url, "/"), "/v4"), token: tokenIn(t, tokenFile)}
+	run.domain = os.Getenv("SKEIN_LIVE_DOMAIN_ID")
 	if narrowFile != "" {
 		run.narrowToken = tokenIn(t, narrowFile)
 	}

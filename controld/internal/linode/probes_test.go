@@ -28,7 +28,7 @@ type finding struct {
 	detail  string
 }
 
-// inquiry settles assumptions. Each is named as its field in linodesim.Switches.
+// inquiry settles assumptions. Each is named as its field in linodesim.Switches or linodesim.KeptOptions.
 type inquiry struct {
 	*trial
 	found map[string]finding
@@ -39,6 +39,8 @@ type inquiry struct {
 	network body
 	// first runs sshd, for the NodeBalancer's check.
 	first said
+	// volume is the path of the one that first has, if any.
+	volume string
 }
 
 // inquire returns an error if it could not begin, or may have left something behind.
@@ -49,7 +51,7 @@ func inquire(t *trial) (found map[string]finding, err error) {
 	if err := q.open(); err != nil {
 		return q.found, err
 	}
-	for _, probe := range []func(){q.listings, q.tags, q.rateBudget, q.refusals, q.interfaces, q.nodesThenDelete} {
+	for _, probe := range []func(){q.volumes, q.listings, q.tags, q.rateBudget, q.refusals, q.interfaces, q.addresses, q.records, q.nodesThenDelete} {
 		if t.ctx.Err() == nil {
 			probe()
 		}
@@ -305,6 +307,7 @@ func (q *inquiry) nodesThenDelete() {
 		q.leave("the deleted instance did not go", "DeletedLabelLingers", "NodesFollowInstance")
 		return
 	}
+	q.volumeAfterDelete()
 	q.accepted("DeletedLabelLingers", q.create("-a", q.network), "unique")
 	if nodes == "" {
 		return

@@ -26,7 +26,6 @@ func readRate(resp *http.Response, sent, received time.Time) cloud.Rate {
 		rate = cloud.Rate{Limit: limit, Remaining: remaining, Reset: local}
 	}
 	if resp.StatusCode == http.StatusTooManyRequests {
-		rate.Remaining = 0
 		if seconds, given := number("Retry-After"); given {
 			if retry := received.Add(time.Duration(seconds) * time.Second); retry.After(rate.Reset) {
 				rate.Reset = retry

@@ -25,6 +25,8 @@ const (
 type exchange struct {
 	session *session
 	secrets []string // kept out of error text
+	// copy, if set, gets the body of each good answer as it is read.
+	copy io.Writer
 
 	rate      cloud.Rate
 	date      time.Time   // of the last answer, by Linode's clock
@@ -79,6 +81,12 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	x.session.noteScopes(resp.Header.Get("X-OAuth-Scopes"))
 	if resp.StatusCode >= 200 && resp.StatusCode < 300 {
 		resp.Body = drainingBody{resp.Body}
+		if x.copy != nil {
+			resp.Body = struct {
+				io.Reader
+				io.Closer
+			}{io.TeeReader(resp.Body, x.copy), resp.Body}
+		}
 		return resp, nil
 	}
 	defer func() { _ = drainingBody{resp.Body}.Close() }()

@@ -20,9 +20,11 @@ const (
 	balancersPath = "/v4/nodebalancers"
 	vpcsPath      = "/v4/vpcs"
 	firewallsPath = "/v4/networking/firewalls"
+	volumesPath   = "/v4/volumes"
+	addressesPath = "/v4/networking/reserved/ips"
 
 	// mostInstances is what the live test's price allows a trial.
-	mostInstances = 9
+	mostInstances = 10
 	trialPoll     = 3 * time.Second
 	// trialPatience bounds each wait, and is how long a create of unknown outcome may take to show.
 	trialPatience = 4 * time.Minute
@@ -31,17 +33,21 @@ const (
 type body = map[string]any
 
 // trial puts questions to an account. It goes around the adapter, whose job is
-// to hide the answers. All that it makes has a label that starts with its name.
+// to hide the answers. All that it makes has its name as a tag, or at the start of its label.
 type trial struct {
 	ctx        context.Context
 	web        *http.Client
 	url, token string
 	// narrowToken is the same user's, with only linodes:read_write. It may be empty.
 	narrowToken string
+	// domain is the id of one in which it may make a record. It may be empty.
+	domain string
 
 	name string
 	// made holds the path of each thing that is known to exist.
-	made      map[string]bool
+	made map[string]bool
+	// bought holds the path of each collection in which something may have been made.
+	bought    []string
 	instances int
 	unclearAt time.Time // of the last create that may have made something unseen
 }
@@ -51,16 +57,28 @@ type said struct {
 	code   int
 	header http.Header
 
-	ID                  int
-	Label, Status, IPv6 string
-	IPv4                []string
-	Connectivity        string             `json:"backend_connectivity"`
-	Interfaces          string             `json:"interfaces_for_new_linodes"`
-	Defaults            map[string]int     `json:"default_firewall_ids"`
-	Subnets             []struct{ ID int } `json:"subnets"`
-	Errors              []struct{ Field, Reason string }
-	Data                []said
-	Pages               int
+	ID                    int
+	Label, Status, IPv6   string
+	IPv4                  []string
+	Connectivity          string             `json:"backend_connectivity"`
+	Interfaces            string             `json:"interfaces_for_new_linodes"`
+	Defaults              map[string]int     `json:"default_firewall_ids"`
+	Subnets               []struct{ ID int } `json:"subnets"`
+	Errors                []struct{ Field, Reason string }
+	Data                  []said
+	Pages                 int
+	Address, Name, Target string
+	Tags                  []string
+	InstanceID            int   `json:"linode_id"`
+	IOReady               *bool `json:"io_ready"`
+}
+
+// key is what follows a collection's path to name the thing.
+func (s said) key() string {
+	if s.ID == 0 {
+		return s.Address
+	}
+	return fmt.Sprint(s.ID)
 }
 
 func (s said) ok() bool { return s.code == http.StatusOK }
@@ -156,14 +174,17 @@ func (t *trial) buy(token, path string, content body) said {
 		return noAnswer(errors.New("another instance would exceed the stated price"))
 	}
 	s := t.send(token, http.MethodPost, path, content)
+	if !s.refused() && !slices.Contains(t.bought, path) {
+		t.bought = append(t.bought, path)
+	}
 	if path == instancesPath && !s.refused() {
 		t.instances++
 	}
-	if s.ok() && s.ID == 0 {
+	if s.ok() && s.key() == "" {
 		s = noAnswer(errors.New("the answer has no id"))
 	}
 	if s.ok() {
-		t.made[fmt.Sprint(path, "/", s.ID)] = true
+		t.made[path+"/"+s.key()] = true
 	} else if !s.refused() {
 		t.unclearAt = time.Now()
 	}
@@ -189,13 +210,13 @@ func (t *trial) sweep() error {
 	t.ctx = context.WithoutCancel(t.ctx)
 	clean := func() bool {
 		sure := time.Since(t.unclearAt) > trialPatience
-		for _, path := range []string{instancesPath, balancersPath, vpcsPath, firewallsPath} {
+		for _, path := range t.bought {
 			for page, pages := 1, 1; page <= pages; page++ {
 				listing := t.get(fmt.Sprintf("%s?page_size=500&page=%d", path, page))
 				pages, sure = listing.Pages, sure && (listing.ok() || t.unclearAt.IsZero())
 				for _, item := range listing.Data {
-					if strings.HasPrefix(strings.ToLower(item.Label), t.name) {
-						t.made[fmt.Sprint(path, "/", item.ID)] = true
+					if strings.HasPrefix(strings.ToLower(item.Label+item.Name), t.name) || slices.Contains(item.Tags, t.name) {
+						t.made[path+"/"+item.key()] = true
 					}
 				}
 			}
@@ -211,6 +232,6 @@ func (t *trial) sweep() error {
 			return nil
 		}
 	}
-	return fmt.Errorf("check by hand that no instance, NodeBalancer, VPC or firewall named %s… is left; these would not go: %v",
+	return fmt.Errorf("check by hand that no instance, NodeBalancer, VPC, firewall, volume, address or record named or tagged %s… is left; these would not go: %v",
 		t.name, slices.Sorted(maps.Keys(t.made)))
 }

@@ -1,10 +1,13 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 // Request is a call to Linode, with the planner's own reading of its answer.
@@ -53,6 +56,19 @@ func (w *World) Settle(a Answer, doing string) {
 		seen.Trouble, seen.FailedOp, seen.Doing = w.Failed(seen.Trouble, a.Err), a.Call.Op, doing
 	} else {
 		seen.Trouble = Trouble{}
+	}
+}
+
+// slowLinode is how long a machine waits for Linode to carry a change out before that is trouble.
+const slowLinode = 10 * time.Minute
+
+// AwaitLinode adds a wait that Linode should end by itself, and which is trouble once it has lasted.
+func (s *Step) AwaitLinode(why reason.Reason, message, until string) {
+	overdue := func(w v1.Wait) bool { return w.Message == message && s.Now.Sub(w.Since.Time) >= slowLinode }
+	if slices.ContainsFunc(s.M.Status.Waiting, overdue) {
+		s.Trouble(why, message, until+reason.TooLong)
+	} else {
+		s.Wait(why, message, until)
 	}
 }
 

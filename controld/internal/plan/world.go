@@ -144,6 +144,8 @@ type SoldOut struct {
 type Throttle struct {
 	Calls string
 	Until time.Time
+	// OfSlots is true if only slots make such calls.
+	OfSlots bool
 }
 
 // Port is what is known of one NodeBalancer port.

@@ -224,6 +224,9 @@ func (w *world) tendSlot(in *instance, report *agentproto.Report) {
 			if fooled := w.fault(0.5) && !w.forgotten[in.slot]; v.rows > 0 && fooled {
 				w.broken(10, "volume %d is formatted, and held %d rows", v.ID, v.rows)
 			}
+			if order.Untouched && v.rows > 0 {
+				w.broken(10, "the cluster vouches for volume %d, which holds %d rows", v.ID, v.rows)
+			}
 			v.formatted, report.Slot.Formatted = true, []int{v.ID}
 		case !v.formatted:
 			report.Slot.Failing, report.Slot.Message = true, "no filesystem"

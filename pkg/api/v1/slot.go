@@ -1,6 +1,7 @@
 package v1
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +31,7 @@ func (s *Slots) Volume(name string) *Volume {
 type Volume struct {
 	// Name tells it from the slot's other volumes. Commands get its device as SKEIN_VOLUME_ and this name in capitals.
 	Name string `json:"name"`
-	// SizeGB is from 10 to 16384. Raising it drains each machine in turn; it cannot be lowered.
+	// SizeGB is from 10 to 10240. Raising it drains each machine in turn; it cannot be lowered.
 	SizeGB int `json:"sizeGB"`
 	// MountPath is an empty or absent folder to mount it on. Left out, the volume is only attached.
 	MountPath string `json:"mountPath,omitempty"`
@@ -96,7 +97,7 @@ func (s *SlotStatus) Volume(name string) VolumeStatus {
 type VolumeStatus struct {
 	// Name is its name in the fleet's spec.
 	Name string `json:"name"`
-	// Label is recorded before the create, so that the volume can always be found.
+	// Label is its label at Linode. It is recorded before the create, so that the volume can always be found.
 	Label string `json:"label,omitempty"`
 	// Asked is true while a create may have taken effect unseen.
 	Asked bool `json:"asked,omitempty"`
@@ -108,6 +109,8 @@ type VolumeStatus struct {
 	State string `json:"state,omitempty"`
 	// Device is its path on the machine.
 	Device string `json:"device,omitempty"`
+	// NextDevice is the path that it has from the machine's next boot, if it has been renamed.
+	NextDevice string `json:"nextDevice,omitempty" level:"3"`
 	// InstanceID is the instance that it is attached to.
 	InstanceID int `json:"instanceID,omitempty"`
 	// Usable is true once Linode says that the instance can read and write it.
@@ -116,6 +119,8 @@ type VolumeStatus struct {
 	Detaching bool `json:"detaching,omitempty"`
 	// Used is set before any workload can write to it. From then on it is never formatted.
 	Used bool `json:"used,omitempty"`
+	// MadeInEpoch is the cluster's epoch in which Skein created it, for as long as nothing else can have written to it. A restore begins another epoch.
+	MadeInEpoch int64 `json:"madeInEpoch,omitempty" level:"3"`
 	// Missing is true while Linode answers 404 for it.
 	Missing bool `json:"missing,omitempty"`
 }
@@ -153,6 +158,24 @@ func (m *Machine) Ordinal() int {
 	}
 	n, _ := strconv.Atoi(name[strings.LastIndex(name, "-")+1:]) // SlotName made it.
 	return n
+}
+
+// ListOrder compares two objects of one kind by name, except that slots and their machines go by the slot's number.
+func ListOrder[T metav1.Object](a, b T) int {
+	place := func(o metav1.Object) (string, int) {
+		switch o := o.(type) {
+		case *Slot:
+			return o.Name[:strings.LastIndex(o.Name, "-")+1], o.Spec.Ordinal
+		case *Machine:
+			if slot := o.Labels[LabelSlot]; slot != "" {
+				return slot[:strings.LastIndex(slot, "-")+1], o.Ordinal()
+			}
+		}
+		return o.GetName(), 0
+	}
+	fleetA, numberA := place(a)
+	fleetB, numberB := place(b)
+	return cmp.Or(cmp.Compare(fleetA, fleetB), numberA-numberB, cmp.Compare(a.GetName(), b.GetName()))
 }
 
 // SlotsOf returns what an owner's slots own, or nil if it has none.

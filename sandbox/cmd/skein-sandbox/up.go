@@ -36,6 +36,7 @@ func upCommand() *cobra.Command {
 			}
 			if unlikely {
 				opts.Linode.Switches = linodesim.Flipped()
+				opts.Linode.Kept.Flip()
 			}
 			furnish, err := account.parse(&opts.Linode)
 			if err != nil {

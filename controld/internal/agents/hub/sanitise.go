@@ -6,6 +6,7 @@ import (
 
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/limits"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
@@ -46,6 +47,7 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 	}
 	if s := r.Slot; s != nil {
 		s.Formatted = slices.Clone(s.Formatted[:min(len(s.Formatted), maxVolumes)])
+		s.Moved = each.Map(s.Moved[:min(len(s.Moved), maxVolumes)], func(device string) string { return text.Line(device, maxWord) })
 	}
 	if u := r.Upkeep; u != nil {
 		u.Boot, u.Package, u.Upgraded = text.Line(u.Boot, maxWord), text.Line(u.Package, maxWord), text.Line(u.Upgraded, maxWord)

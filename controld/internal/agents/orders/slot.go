@@ -19,6 +19,7 @@ func slotOf(view state.View, m *v1.Machine) *agentproto.Slot {
 		o.Volumes = append(o.Volumes, agentproto.Volume{
 			Name: v.Name, ID: v.ID, Device: v.Device, SizeGB: v.SizeGB, MountPath: want.MountPath, Filesystem: want.Filesystem,
 			Attached: v.Usable && !v.Detaching && v.InstanceID == s.Instance.ID, New: !v.Used,
+			NextDevice: v.NextDevice, Untouched: !v.Used && v.MadeInEpoch != 0 && uint64(v.MadeInEpoch) == state.ClusterOf(view).Epoch,
 		})
 	}
 	return o

@@ -14,6 +14,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -103,6 +104,10 @@ func (c *slotChange) checkVolume(at *field.Path, want v1.Volume) {
 	var was v1.Volume
 	if c.was != nil && c.was.Volume(want.Name) != nil {
 		was = *c.was.Volume(want.Name)
+	}
+	granted := slices.ContainsFunc(c.slots, func(s *v1.Slot) bool { return s.Status.Volume(want.Name).SizeGB >= want.SizeGB })
+	if want.SizeGB > validation.MaxVolumeGB && want.SizeGB != was.SizeGB && !granted {
+		c.refuse(at.Child("sizeGB"), "Linode's volumes have at most %d GB, not %d; give less, and add another volume", validation.MaxVolumeGB, want.SizeGB)
 	}
 	// A size that Linode refuses may be taken back.
 	troubled := slices.ContainsFunc(c.slots, func(s *v1.Slot) bool {

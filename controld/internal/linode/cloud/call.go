@@ -15,6 +15,8 @@ type Call struct {
 	// Account is the Linode user that the token must belong to. With any other
 	// token the call is not sent and fails with WrongAccount. Zero accepts any.
 	Account int
+	// Wanted, if set, is asked when the call's turn comes. If it reports false, the call is never sent.
+	Wanted func() bool
 
 	Tag        string
 	Page       int

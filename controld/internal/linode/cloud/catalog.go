@@ -31,6 +31,8 @@ type Image struct {
 	CloudInit bool
 	Public    bool
 	Vendor    string
+	// Unready is its status if it cannot be deployed, such as creating.
+	Unready string
 }
 
 // Type is a plan, with the price of an instance and of its backups.

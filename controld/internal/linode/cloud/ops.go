@@ -1,5 +1,7 @@
 package cloud
 
+import "slices"
+
 // Op names a kind of call.
 type Op string
 
@@ -47,11 +49,11 @@ var (
 	OpUpdateRecord = op("update-record", Others, changes) // Record
 	OpDeleteRecord = op("delete-record", Others, changes) // Record.DomainID, Record.ID
 
-	OpPrices     = op("prices", Catalogs, reads)    // nothing: Prices
-	OpVPCAddress = op("vpc-address", Others, reads) // InstanceID, Backend.SubnetID: VPCAddress
+	OpPrices     = op("prices", Lists, reads)       // nothing: Prices
+	OpVPCAddress = op("vpc-address", Others, reads) // InstanceID, Backend.SubnetID or zero for any: VPCAddress. Invalid if it has none.
 )
 
-// Budget is a set of calls that Linode limits together. The leader learns each limit from Linode's headers.
+// Budget is a set of calls that Linode may limit together. The leader learns from Linode's headers which of them it does.
 type Budget int
 
 // The budgets, with the limits that Linode has published or shown.
@@ -60,7 +62,7 @@ const (
 	Lists                       // 200 a minute
 	Catalogs                    // 20 a minute, for images
 	VolumeCreates               // 100 a minute
-	AddressCalls                // 10 in about 30 s
+	AddressCalls                // 10 in about 30 s, and 5 deletes in 15 s
 	Others                      // 1,600 a minute
 	BudgetCount
 )
@@ -97,6 +99,14 @@ func op(name Op, budget Budget, effect effect) Op {
 
 // Budget returns the rate limit that the call counts against.
 func (o Op) Budget() Budget { return table[o].budget }
+
+// ForSlots reports whether only slots make the call.
+func (o Op) ForSlots() bool {
+	return slices.Contains([]Op{
+		OpListVolumes, OpGetVolume, OpCreateVolume, OpAttachVolume, OpDetachVolume, OpResizeVolume, OpDeleteVolume,
+		OpListAddresses, OpGetAddress, OpReserveAddress, OpReleaseAddress, OpListRecords, OpCreateRecord, OpUpdateRecord, OpDeleteRecord, OpPrices,
+	}, o)
+}
 
 // Writes reports whether the call can change anything at Linode.
 func (o Op) Writes() bool { return table[o].effect >= changes }

@@ -9,8 +9,21 @@ const (
 	ScopeDomains   = "domains:read_write"
 )
 
-// VolumeActive is the status of a volume that Linode is doing nothing to.
-const VolumeActive = "active"
+// The statuses that Skein's own calls give a volume. It is active while Linode is doing nothing to it.
+const (
+	VolumeActive   = "active"
+	VolumeCreating = "creating"
+	VolumeResizing = "resizing"
+)
+
+// VolumeHeld reports whether a volume's status is Linode's own doing, such as migrating.
+// It may then not be attached or resized for a long time.
+func VolumeHeld(status string) bool {
+	return status != "" && status != VolumeActive && status != VolumeCreating && status != VolumeResizing
+}
+
+// VolumeBroken reports whether a volume's status is one that waiting may not end.
+func VolumeBroken(status string) bool { return status == "offline" || status == "contact_support" }
 
 // Volume is a Block Storage volume.
 type Volume struct {

@@ -42,6 +42,8 @@ func offers(r *Report, v *v1.Linode, facts Facts) {
 	}
 	switch at := r.On(check, "image"); {
 	case !knownImage:
+	case image.Unready != "":
+		at.Fail(fmt.Sprintf("image %s has the status %s, so no instance can be made from it", v.Image, image.Unready), "try again once Cloud Manager shows it as ready")
 	case !image.CloudInit && !image.Public:
 		at.Fail("image "+v.Image+" is not marked as having cloud-init, so the agent could not enrol", "capture it again with cloud_init: true, which Cloud Manager leaves unticked")
 	case !image.CloudInit:

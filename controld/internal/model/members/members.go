@@ -22,7 +22,7 @@ func Named(r state.Reader, name string) (owners []v1.Owner) {
 	return owners
 }
 
-// List returns a fleet's members, sorted by name, or why there is no list.
+// List returns a fleet's members, sorted by slot or else by name, or why there is no list.
 func List(r state.Reader, fleet string) (list []host.Member, absent string) {
 	owners := Named(r, fleet)
 	switch {
@@ -32,12 +32,24 @@ func List(r state.Reader, fleet string) (list []host.Member, absent string) {
 		return nil, fmt.Sprintf("both %s and %s have that name", v1.RefOf(owners[0]), v1.RefOf(owners[1]))
 	}
 	stopped := lifecycle.ReplacementStopped(owners[0])
-	for _, m := range state.Machines.InFleet(r, v1.RefOf(owners[0])) {
+	for _, m := range Machines(r, owners[0]) {
 		if member, listed := Of(m, stopped); listed {
 			list = append(list, member)
 		}
 	}
 	return list, ""
+}
+
+// Machines returns a fleet's machines in the order of its list.
+func Machines(r state.Reader, fleet v1.Owner) []*v1.Machine {
+	return slices.SortedFunc(slices.Values(state.Machines.InFleet(r, v1.RefOf(fleet))), v1.ListOrder)
+}
+
+// AwaitsVPCAddress reports whether a machine should have a VPC address that is not known yet.
+// One that was adopted may have none.
+func AwaitsVPCAddress(m *v1.Machine) bool {
+	s, value := &m.Status, m.Spec.ProviderSpec.Value
+	return value != nil && value.VPC != nil && s.Instance.VPCAddress == "" && (!s.Instance.Adopted || s.StartedAt == nil)
 }
 
 // Of describes a machine, and reports whether it is listed. While replacement
@@ -46,7 +58,7 @@ func List(r state.Reader, fleet string) (list []host.Member, absent string) {
 func Of(m *v1.Machine, stopped bool) (member host.Member, listed bool) {
 	s := &m.Status
 	addresses := host.Addresses{Public: s.Instance.PublicIPv4, Private: s.Instance.PrivateIP, VPC: s.Instance.VPCAddress, IPv6: s.Instance.IPv6}
-	if s.Instance.Gone || addresses == (host.Addresses{}) {
+	if s.Instance.Gone || addresses == (host.Addresses{}) || AwaitsVPCAddress(m) {
 		return member, false
 	}
 	ready := s.ReadySince != nil

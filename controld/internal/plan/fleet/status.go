@@ -79,7 +79,7 @@ func (p *pass) explainLinode(deleting bool) {
 	if r.LinodeErr != nil {
 		p.CallFailed("listing the instances", r.LinodeErr)
 	}
-	if t := r.Throttle; !t.Until.IsZero() && (r.Status.Rollout != nil || deleting || t.Calls != "create") {
+	if t := r.Throttle; !t.Until.IsZero() && (!t.OfSlots || v1.SlotsOf(r.Owner) != nil) && (r.Status.Rollout != nil || deleting || t.Calls != "create") {
 		p.Trouble(reason.Reason(cloud.RateLimited), "Linode's rate limit holds back "+t.Calls+" calls", "the limit resets at "+reason.Clock(t.Until))
 	}
 }

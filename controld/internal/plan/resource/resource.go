@@ -16,11 +16,14 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
 const (
 	minPoll = 250 * time.Millisecond
 	maxPoll = time.Second
+	// overdueAfter is how many inventories Linode is given for any one thing.
+	overdueAfter = 5
 )
 
 // Pass is one pass over a record that owns things at Linode. It makes one call at a
@@ -52,6 +55,9 @@ type Memory[T any] struct {
 	waitingSince     time.Time
 	// waits are from the last decision, and stand until there is another.
 	waits reason.Waits
+	// stuckOn is what the decisions have waited for since stuckSince.
+	stuckOn    string
+	stuckSince time.Time
 }
 
 // NewMemory takes stored intent to be unsettled: an earlier leader may have acted on it.
@@ -101,6 +107,7 @@ func (t *Thing[T]) Keep(decide func()) {
 	} else {
 		from := len(t.In.Waits)
 		decide()
+		t.escalate(from)
 		if t.waits = slices.Clone(t.In.Waits[from:]); !t.busy {
 			t.waitingSince, t.writing, t.Reading = time.Time{}, plan.Trouble{}, plan.Trouble{}
 			t.Writes.Done()
@@ -110,6 +117,29 @@ func (t *Thing[T]) Keep(decide func()) {
 		t.failed("asking about "+t.What, t.Reading.Err)
 	} else if t.writing.Err != nil {
 		t.failed(t.doing+" "+t.What, t.writing.Err)
+	}
+}
+
+// escalate turns the waits of a decision into trouble once they have stayed the same for too long.
+func (t *Thing[T]) escalate(from int) {
+	waits := t.In.Waits[from:]
+	told := t.Reading.Err != nil || t.writing.Err != nil || t.In.Cluster.Frozen != "" || slices.ContainsFunc(waits, func(w v1.Wait) bool { return w.Trouble })
+	if !t.busy || told {
+		t.stuckOn = ""
+		return
+	}
+	if on := fmt.Sprint(waits); on != t.stuckOn {
+		t.stuckOn, t.stuckSince = on, t.In.Now
+	}
+	if t.In.Now.Sub(t.stuckSince) < overdueAfter*t.In.Inventory {
+		return
+	}
+	if len(waits) == 0 {
+		t.In.Wait(t.In.Unsettled, fmt.Sprintf("%s: a change to %s has had no effect", t.In.Owner, t.What), "Linode has carried it out")
+	}
+	for i := from; i < len(t.In.Waits); i++ {
+		w := &t.In.Waits[i]
+		w.Trouble, w.Until = true, w.Until+reason.TooLong
 	}
 }
 

@@ -3,6 +3,7 @@
 package discovery
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -23,17 +24,27 @@ const notice = 3 * time.Second
 // Membership keeps a machine's place in its fleet's list right.
 var Membership = plan.Attachment{Attach: attach, Detach: detach}
 
-// attach learns the VPC address, which no listing of instances gives.
+// none is what the leader remembers of an instance that has shown no VPC address.
+const none = "none"
+
+// attach learns the VPC address, which no listing of instances gives. It asks while
+// the instance boots, so that the lists have the machine by the time that it joins.
 func attach(p *plan.Step) {
 	s, vpc := &p.M.Status.Instance, lifecycle.Provider(p.M).VPC
-	if vpc == nil || s.VPCAddress != "" || s.ID == 0 || s.Gone || s.Adopted || s.State != "running" {
+	// An adopted instance may be in a VPC that its fleet does not name, or in none.
+	mayLack := s.Adopted || s.State != "running"
+	switch known := p.Seen.VPCAddress; {
+	case vpc == nil && !s.Adopted || s.VPCAddress != "" || s.ID == 0 || s.Gone, known == none && mayLack:
+		return
+	case known != "" && known != none:
+		s.VPCAddress = known
 		return
 	}
-	if s.VPCAddress = p.Seen.VPCAddress; s.VPCAddress != "" {
-		return
-	}
-	call := cloud.Call{Op: cloud.OpVPCAddress, Backend: cloud.Backend{SubnetID: vpc.SubnetID}}
+	call := cloud.Call{Op: cloud.OpVPCAddress, Backend: cloud.Backend{SubnetID: cmp.Or(vpc, &v1.VPC{}).SubnetID}}
 	p.Ask(plan.Request{Call: call, Answered: func(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
+		if mayLack && (a.Is(cloud.Invalid) || a.Is(cloud.NotFound)) {
+			a.VPCAddress, a.Err = none, nil
+		}
 		w.Settle(a, "asking for the instance's VPC address")
 		w.Seen[a.For.Name].VPCAddress = a.VPCAddress
 		return plan.Next{}
@@ -73,6 +84,8 @@ func Observe(p *plan.Step) {
 	case report.Discovery.Message != "":
 		p.Set(v1.ConditionDiscovery, report.Discovery.OnChange && report.Discovery.Written, reason.DiscoveryFailing, report.Discovery.Message)
 		p.Trouble(reason.DiscoveryFailing, report.Discovery.Message, "you correct that; the agent keeps trying")
+	case members.AwaitsVPCAddress(p.M) && !s.Instance.Adopted && s.StartedAt == nil: // Its first run may look for it in a list.
+		p.Set(v1.ConditionDiscovery, false, reason.Starting, "its VPC address is not known yet")
 	default:
 		p.Set(v1.ConditionDiscovery, true, "InSync", "")
 	}

@@ -60,7 +60,7 @@ func Release(p *plan.Step) {
 		p.Removed = true
 		p.Note(p.M, reason.Released, "instance %d is no longer managed, and is still billed", s.ID)
 	default:
-		p.Wait(reason.Releasing, fmt.Sprintf("instance %d still has the tag %s", s.ID, p.Cluster.Tag()), "Linode has removed the tag")
+		p.AwaitLinode(reason.Releasing, fmt.Sprintf("instance %d still has the tag %s", s.ID, p.Cluster.Tag()), "Linode has removed the tag")
 		ConfirmAbsence(p)
 		if retagUnconfirmed(p) {
 			Look(p)
@@ -81,7 +81,7 @@ func Delete(p *plan.Step) {
 	if !shutDown(p) {
 		return
 	}
-	p.Wait(reason.Deleting, fmt.Sprintf("instance %d is being deleted", s.ID), "Linode no longer has it")
+	p.AwaitLinode(reason.Deleting, fmt.Sprintf("instance %d is being deleted", s.ID), "Linode no longer has it")
 	// Linode can accept a delete and do nothing.
 	patience := min(max(p.Inventory, 10*time.Second), time.Minute)
 	if s.State == "deleting" {

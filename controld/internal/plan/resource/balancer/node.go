@@ -156,7 +156,7 @@ func (n node) join() {
 		n.poll(plan.Latest(n.port.Writes[n.label].At, n.p.M.Status.ReadySince.Time))
 		return
 	}
-	n.p.Wait(reason.JoiningBalancer, fmt.Sprintf("NodeBalancer %d does not send it traffic yet", n.ID), "Linode has its node in accept mode, and UP")
+	n.p.AwaitLinode(reason.JoiningBalancer, fmt.Sprintf("NodeBalancer %d does not send it traffic yet", n.ID), "Linode has its node in accept mode, and UP")
 	switch {
 	case !known:
 	case len(n.live) > 0:
@@ -183,7 +183,7 @@ func (n node) explainHealth() {
 	if n.live[0].Status == cloud.NodeDown {
 		n.p.Trouble(reason.JoiningBalancer, message, "the NodeBalancer's check passes; see that the service listens on the node's address, and that no firewall blocks it")
 	} else {
-		n.p.Wait(reason.JoiningBalancer, message, "the NodeBalancer's check passes")
+		n.p.AwaitLinode(reason.JoiningBalancer, message, "the NodeBalancer's check passes")
 	}
 }
 
@@ -212,7 +212,7 @@ func (n node) quieten() bool {
 	default:
 		n.switchTo(cloud.ModeDrain)
 	}
-	n.p.Wait(reason.BalancerDrain, fmt.Sprintf("NodeBalancer %d may still send it traffic", n.ID), "Linode has its node in drain mode, or has removed it")
+	n.p.AwaitLinode(reason.BalancerDrain, fmt.Sprintf("NodeBalancer %d may still send it traffic", n.ID), "Linode has its node in drain mode, or has removed it")
 	return false
 }
 
@@ -223,7 +223,7 @@ func (n node) remove() bool {
 	} else if known {
 		n.write(cloud.OpRemoveNode, n.live[0])
 	}
-	n.p.Wait(reason.LeavingBalancer, fmt.Sprintf("it is still a node of NodeBalancer %d", n.ID), "Linode has removed the node")
+	n.p.AwaitLinode(reason.LeavingBalancer, fmt.Sprintf("it is still a node of NodeBalancer %d", n.ID), "Linode has removed the node")
 	return false
 }
 

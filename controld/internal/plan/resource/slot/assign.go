@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
@@ -100,6 +101,8 @@ func (a *Assignment) keep(r *roster.Roster, stored *v1.Slot, m *roster.Member, w
 	stranded := d == nil || slices.ContainsFunc(slot.Status.Volumes, func(v v1.VolumeStatus) bool { return v.Missing && spec.Volume(v.Name) != nil })
 	switch {
 	case m != nil:
+		// Its successor, or its volume once detached, would only wait.
+		stranded = stranded || slices.ContainsFunc(slot.Status.Volumes, func(v v1.VolumeStatus) bool { return cloud.VolumeHeld(v.State) && spec.Volume(v.Name) != nil })
 		if m.Status.Stranded != stranded {
 			marked := new(*m.Machine)
 			marked.Status.Stranded = stranded

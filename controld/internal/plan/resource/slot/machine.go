@@ -49,6 +49,15 @@ func formatted(w *plan.World, m *v1.Machine, v *v1.VolumeStatus) bool {
 	return report != nil && report.Slot != nil && slices.Contains(report.Slot.Formatted, v.ID)
 }
 
+// moved reports whether a machine has booted since its volume was renamed.
+func moved(w *plan.World, m *v1.Machine, v *v1.VolumeStatus) bool {
+	if m == nil || v.NextDevice == "" {
+		return false
+	}
+	report := w.SeenOf(m).Report
+	return report != nil && report.Slot != nil && slices.Contains(report.Slot.Moved, v.NextDevice)
+}
+
 // freed reports whether a machine's volumes may be detached. The record alone is
 // not enough: after a restore it can be older than the mounts.
 func freed(w *plan.World, m *v1.Machine) bool {
@@ -68,7 +77,7 @@ func Observe(p *plan.Step) {
 			p.Repeat(slot, w)
 		}
 	}
-	if freed(p.World, p.M) || slices.ContainsFunc(slot.Status.Volumes, func(v v1.VolumeStatus) bool { return formatted(p.World, p.M, &v) }) {
+	if freed(p.World, p.M) || slices.ContainsFunc(slot.Status.Volumes, func(v v1.VolumeStatus) bool { return formatted(p.World, p.M, &v) || moved(p.World, p.M, &v) }) {
 		p.Wake = append(p.Wake, subject(slot.Name))
 	}
 	attached := everyVolume(slot, func(v v1.VolumeStatus) bool { return v.Usable && v.InstanceID == s.Instance.ID })
@@ -98,6 +107,8 @@ func observeMounts(p *plan.Step, attached bool) {
 		p.Set(v1.ConditionSlotReady, false, reason.VolumeFailing, mounts.Message)
 	case !attached:
 		p.Set(v1.ConditionSlotReady, false, reason.AwaitingVolume, "its volumes are not attached")
+	case mounts.Unseen:
+		p.Set(v1.ConditionSlotReady, false, reason.AwaitingVolume, "its agent has yet to see the devices of its volumes")
 	case !mounts.Mounted:
 		p.Set(v1.ConditionSlotReady, false, reason.AwaitingVolume, cmp.Or(mounts.Message, "its agent has yet to mount the volumes"))
 	default:

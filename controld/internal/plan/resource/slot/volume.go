@@ -1,13 +1,16 @@
 package slot
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/resource"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -38,6 +41,9 @@ func (p *pass) keepVolume(s *v1.VolumeStatus) bool {
 	if formatted(p.World, p.machine, s) {
 		s.Used = true
 	}
+	if moved(p.World, p.machine, s) {
+		s.Device, s.NextDevice = s.NextDevice, ""
+	}
 	switch listed := &p.term.volumes; {
 	case s.ID == 0 && !s.Asked && (v.want == nil || p.idle()):
 		v.gone = v.want == nil
@@ -50,6 +56,15 @@ func (p *pass) keepVolume(s *v1.VolumeStatus) bool {
 	if s.Missing && !p.deleting {
 		p.Trouble(reason.VolumeMissing, fmt.Sprintf("slot %s: volume %s (id %d) no longer exists at Linode, so no new machine can start in the slot", p.slot.Name, s.Name, s.ID),
 			"it returns, or you accept an empty one: delete the slot's machine, then run `skein replace "+v1.RefOf(p.slot).String()+"`")
+	}
+	if other, taken := each.Find(p.slot.Status.Volumes, func(other v1.VolumeStatus) bool {
+		return other.NextDevice != "" && other.NextDevice == s.Device || s.NextDevice != "" && s.NextDevice == other.Device
+	}); taken {
+		p.Trouble(reason.VolumeAmbiguous, fmt.Sprintf("slot %s: one of the volumes %s and %s has been given the label that the other had, so a boot would mix up their devices", p.slot.Name, other.Name, s.Name),
+			"you give it another label")
+	}
+	if s.Used {
+		s.MadeInEpoch = 0
 	}
 	if v.gone {
 		delete(p.volumes, s.Name)
@@ -78,17 +93,34 @@ func (v *volume) obtain() {
 		v.gone = true
 		v.Warn(v.slot, reason.VolumeAmbiguous, "the volumes labelled %s are left alone, and are billed", s.Label)
 	case len(found) > 0:
+		s.MadeInEpoch = 0 // The one that the operator leaves may be any of them.
 		v.AwaitOperator()
 		v.Trouble(reason.VolumeAmbiguous, fmt.Sprintf("slot %s: the label %s is on more than one volume, or on one that lacks the tag %s or is not in %s", v.slot.Name, s.Label, v.Cluster.Tag(), v.slot.Spec.Region),
 			"you rename or delete those that are not the slot's")
 	case v.want == nil || v.idle():
 		if v.Settled() {
-			s.Asked, v.gone = false, v.want == nil
+			s.Asked, s.MadeInEpoch, v.gone = false, 0, v.want == nil
 		}
 	case v.Quiet():
 		v.await("is being created", "Linode has made it")
 		spec := cloud.Volume{Label: s.Label, Region: v.slot.Spec.Region, SizeGB: v.want.SizeGB, Tags: []string{v.Cluster.Tag()}}
-		s.Asked = v.Write("creating", cloud.Call{Op: cloud.OpCreateVolume, Volume: spec}, nil) || s.Asked
+		if v.Write("creating", cloud.Call{Op: cloud.OpCreateVolume, Volume: spec}, disownIfRefused) {
+			s.Asked, s.MadeInEpoch = true, int64(v.Cluster.Epoch)
+		}
+	}
+}
+
+// disownIfRefused keeps a volume that an operator then makes by hand from passing for a new one.
+func disownIfRefused(d *state.Draft, a plan.Answer) {
+	slot := state.Slots.Get(d, a.For.Name)
+	if slot == nil || a.Err == nil || a.Is(cloud.Outage) {
+		return
+	}
+	if i := slices.IndexFunc(slot.Status.Volumes, func(v v1.VolumeStatus) bool { return v.Label == a.Call.Volume.Label && v.MadeInEpoch != 0 }); i >= 0 {
+		slot = new(*slot)
+		slot.Status.Volumes = slices.Clone(slot.Status.Volumes)
+		slot.Status.Volumes[i].MadeInEpoch = 0
+		state.Slots.Put(d, slot)
 	}
 }
 
@@ -104,10 +136,7 @@ func (v *volume) maintain() {
 		s.Missing, s.Usable = true, false
 		return
 	}
-	if s.Device == "" || found.InstanceID == 0 { // A new label shows in the guest only after an attach.
-		s.Device = found.Device
-	}
-	s.Missing, s.SizeGB, s.State, s.InstanceID, s.Usable = false, found.SizeGB, found.Status, found.InstanceID, found.IOReady && found.InstanceID != 0
+	v.observe(found)
 	switch {
 	case !v.deleting && (v.want == nil || v.idle()):
 	case s.InstanceID == 0:
@@ -127,6 +156,41 @@ func (v *volume) maintain() {
 	}
 }
 
+// observe brings the record up to what Linode says.
+func (v *volume) observe(found cloud.Volume) {
+	s := v.status
+	if found.InstanceID != 0 && found.InstanceID != s.InstanceID && (v.machine == nil || found.InstanceID != v.machine.Status.Instance.ID) {
+		s.MadeInEpoch = 0 // No agent guards it there.
+	}
+	if found.InstanceID != 0 && v.want != nil && v.want.MountPath == "" {
+		s.Used = true // Whoever attached it, and even if the record is older than that.
+	}
+	if s.Device == "" || found.InstanceID == 0 { // A new label shows in the guest only after an attach or a boot.
+		s.Device = found.Device
+	}
+	if s.NextDevice = ""; found.Device != s.Device {
+		s.NextDevice = found.Device
+	}
+	if found.Label != s.Label && found.Label != "" {
+		v.Warn(v.slot, reason.VolumeRenamed, "%s was renamed from %s to %s; its device is %s from its next attach or boot", v.What, s.Label, found.Label, found.Device)
+	}
+	s.Label, s.SizeGB, s.State, s.InstanceID = cmp.Or(found.Label, s.Label), found.SizeGB, found.Status, found.InstanceID
+	s.Missing, s.Usable = false, found.IOReady && found.InstanceID != 0
+}
+
+// awaitActive waits for a status that allows changes.
+func (v *volume) awaitActive() {
+	s := v.status
+	if !cloud.VolumeBroken(s.State) {
+		v.Poll()
+		v.await("is "+s.State, "Linode reports it active")
+		return
+	}
+	v.AwaitOperator()
+	v.Trouble(reason.VolumeUnavailable, fmt.Sprintf("slot %s: Linode gives %s (id %d) the status %s, so the slot's machine is neither changed nor replaced", v.slot.Name, v.What, s.ID, s.State),
+		"Linode reports it active; ask Linode support")
+}
+
 func (v *volume) whileFree() {
 	s, instance := v.status, v.instance()
 	call := func(op cloud.Op, args cloud.Volume) cloud.Call {
@@ -135,8 +199,7 @@ func (v *volume) whileFree() {
 	}
 	switch {
 	case s.State != cloud.VolumeActive:
-		v.Poll()
-		v.await("is "+s.State, "Linode reports it active")
+		v.awaitActive()
 	case v.deleting:
 		v.Write("deleting", call(cloud.OpDeleteVolume, cloud.Volume{}), nil)
 	case s.SizeGB < v.want.SizeGB:
@@ -154,6 +217,8 @@ func (v *volume) whileFree() {
 func (v *volume) whileAttached() {
 	switch s := v.status; {
 	case !lifecycle.Active(v.machine):
+	case cloud.VolumeHeld(s.State):
+		v.awaitActive()
 	case s.SizeGB >= v.want.SizeGB && !s.Detaching:
 		if !s.Usable {
 			v.Poll()
