@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -166,7 +167,8 @@ func TestSlotsAreListedByTheirNumbers(t *testing.T) {
 	}
 	_, listed["the tree"], _ = strings.Cut(c.skein("describe deployment/db -o wide"), "\nMachines")
 	for where, text := range listed {
-		got := regexp.MustCompile(strings.Join(want, "|")).FindAllString(text, len(want))
+		got := regexp.MustCompile(strings.Join(want, "|")).FindAllString(text, -1)
+		got = slices.Compact(got)[:len(want)] // A host can be named twice, and again in each group.
 		c.Must(equal(where, strings.Join(got, " "), strings.Join(want, " ")))
 	}
 }

@@ -62,6 +62,8 @@ func (l *limits) open(r *route, now time.Time) (bool, time.Time) {
 		return false, r.retryAt
 	case m.unlimited:
 		return true, time.Time{}
+	case m.rate.Limit == 0 && l.rate.Remaining <= 0 && now.Before(l.rate.Reset): // It most likely has the budget's main limit.
+		return false, l.rate.Reset
 	case now.Before(m.rate.Reset):
 		return m.rate.Remaining > out, m.rate.Reset
 	default:
@@ -106,7 +108,7 @@ func (l *limits) note(rate cloud.Rate, now time.Time) *meter {
 	} else {
 		m.rate = rate
 	}
-	if rate.Limit >= l.rate.Limit || !now.Before(l.rate.Reset) {
+	if rate.Limit >= l.rate.Limit || now.Sub(l.rate.Reset) > time.Hour { // Linode may have lowered it.
 		l.rate = m.rate
 	}
 	return m
