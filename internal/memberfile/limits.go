@@ -122,7 +122,8 @@ func (r *run) descend(by int) (string, error) {
 	return "", nil
 }
 
-func isLacking(value any) bool { return value == lacking("") }
+// isLacking is also true of what index gives for a misspelt name.
+func isLacking(value any) bool { return value == nil || value == lacking("") }
 
 func output(value any) (any, error) {
 	if isLacking(value) {

@@ -66,6 +66,7 @@ func TestOrdinaryTemplatesFitTheLargestFleet(t *testing.T) {
 		`{{$all := ""}}{{range .}}{{$all = printf "%s%-20s=%s:%d," $all .name .addresses.public 8080}}{{end}}{{$all}}`,
 		`{{define "a"}}{{if .}}{{(index . 0).name}} {{template "a" slice . 1}}{{end}}{{end}}{{template "a" .}}`,
 		`{{range $i, $m := .}}{{if $i}},{{end}}{{$m.Name | html}}{{end}}`,
+		`{{define "unused"}}{{end}}{{block "all" .}}{{range .}}{{if not .name}}{{break}}{{else if .ready}}{{else}}{{.name}}{{end}}{{end}}{{end}}`,
 	} {
 		if data, err := Render(t.Context(), text, largestFleet()); err != nil || strings.Count(string(data), "web-") != 1000 {
 			t.Errorf("%s: %v", text, err)
@@ -76,6 +77,7 @@ func TestOrdinaryTemplatesFitTheLargestFleet(t *testing.T) {
 func TestAnAddressThatAMemberLacksCanBeTestedAndNotPrinted(t *testing.T) {
 	for text, want := range map[string]string{
 		`{{.addresses.vpc}}:80`:                           "",
+		`{{index .addresses "vcp"}}`:                      "",
 		`{{.Addresses.Private}}`:                          "",
 		`{{printf "%s:80" .addresses.vpc}}`:               "",
 		`{{$a := .addresses.ipv6}}{{$a}}`:                 "",

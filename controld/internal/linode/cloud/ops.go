@@ -53,7 +53,7 @@ var (
 	OpVPCAddress = op("vpc-address", Others, reads) // InstanceID, Backend.SubnetID or zero for any: VPCAddress. Invalid if it has none.
 )
 
-// Budget is a set of calls that Linode may limit together. The leader learns from Linode's headers which of them it does.
+// Budget is a set of calls that Linode may limit together. The leader learns from Linode's headers which of them share a limit.
 type Budget int
 
 // The budgets, with the limits that Linode has published or shown.

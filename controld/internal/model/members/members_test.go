@@ -37,3 +37,16 @@ func TestAnOutageLeavesReadyMembersReady(t *testing.T) {
 		}
 	}
 }
+
+func TestAMachineIsNotListedWithoutTheVPCAddressThatItShouldHave(t *testing.T) {
+	m := &v1.Machine{}
+	m.Spec.ProviderSpec.Value, m.Status.Instance.PublicIPv4 = &v1.Linode{}, "192.0.2.1"
+	m.Spec.ProviderSpec.Value.VPC = &v1.VPC{SubnetID: 5}
+	if _, listed := Of(m, false); listed {
+		t.Error("it is listed without one")
+	}
+	m.Status.Instance.Adopted, m.Status.StartedAt = true, new(metav1.NowMicro())
+	if _, listed := Of(m, false); !listed {
+		t.Error("an adopted machine that serves without one is not listed")
+	}
+}

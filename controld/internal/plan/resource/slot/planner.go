@@ -86,7 +86,8 @@ func (t *term) plan(d *state.Draft, w *plan.World, name string) plan.Next {
 		d.Emit(w.Now, v1.Event{Type: v1.EventNormal, InvolvedObject: v1.RefOf(stored), Reason: string(reason.Deleted), Message: "everything that the slot owned is deleted"})
 		return plan.Next{}
 	}
-	if s.Waiting = w.Date(stored, p.Waits, stored.Status.Waiting, p.Cluster.Frozen != ""); !reflect.DeepEqual(state.Fit(d, p.slot).Status, stored.Status) {
+	s.Waiting = w.Date(stored, p.Waits, stored.Status.Waiting, p.Cluster.Frozen != "")
+	if p.slot = state.Fit(d, p.slot); !reflect.DeepEqual(p.slot.Status, stored.Status) {
 		state.Slots.Put(d, p.slot)
 	}
 	if p.told != p.slot.ResourceVersion && p.machine != nil {
