@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/internal/agentproto"
-	"github.com/skein-fleet/skein/internal/limits"
 	"github.com/skein-fleet/skein/internal/each"
+	"github.com/skein-fleet/skein/internal/limits"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
