@@ -1,6 +1,7 @@
 package validation
 
 import (
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -13,9 +14,9 @@ import (
 )
 
 const (
-	// MaxVolumeGB is the most that Linode documents.
-	MaxVolumeGB = 10240
-	// maxStoredGB is what a stored fleet may have. The server alone can tell, and refuses any other above MaxVolumeGB.
+	// maxVolumeGB is the most that Linode documents.
+	maxVolumeGB = 10240
+	// maxStoredGB is what a stored fleet may have. NewVolume holds any other to maxVolumeGB.
 	maxStoredGB = 16384
 	minVolumeGB = 10
 	maxSlots    = 1000
@@ -106,9 +107,17 @@ func (r *Report) outsideVolumes(at *field.Path, spec *v1.TemplateSpec, volumes [
 	}
 }
 
+// NewVolume refuses a size that no new volume may have. At is the volume's place in its fleet.
+func NewVolume(at *field.Path, v v1.Volume) *field.Error {
+	if v.SizeGB <= maxVolumeGB {
+		return nil
+	}
+	return field.Forbidden(at.Child("sizeGB"), fmt.Sprintf("Linode's volumes have at most %d GB, not %d; give less, and add another volume", maxVolumeGB, v.SizeGB))
+}
+
 func (r *Report) volume(at *field.Path, v v1.Volume, earlier []v1.Volume) {
 	if v.SizeGB < minVolumeGB || v.SizeGB > maxStoredGB {
-		r.Between(at.Child("sizeGB"), v.SizeGB, minVolumeGB, MaxVolumeGB)
+		r.Between(at.Child("sizeGB"), v.SizeGB, minVolumeGB, maxVolumeGB)
 	}
 	if v.MountPath == "" {
 		if v.Filesystem != "" {

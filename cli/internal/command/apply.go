@@ -2,6 +2,13 @@ package command
 
 import (
 	"context"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/cli/internal/manifest"
+	"github.com/skein-fleet/skein/internal/validation"
 
 	"github.com/spf13/cobra"
 
@@ -17,12 +24,31 @@ It reports every mistake with its file, line and field. What depends on the
 cluster or on Linode, such as whether a region exists, is left to plan.`, `
   skein validate -f web.yaml
   skein validate -f fleet/`, func(_ context.Context, c *change) error {
+		if problems := newVolumes(c.Documents); problems != nil {
+			return problems
+		}
 		return a.show(items(c.Refs()), func() {
 			for _, ref := range c.Refs() {
 				a.out.Printf("%s is valid\n", ref)
 			}
 		})
 	}))
+}
+
+// newVolumes takes every volume for a new one. Only a server can tell that a larger one exists already.
+func newVolumes(documents []*manifest.Document) (problems manifest.Problems) {
+	for _, d := range documents {
+		owner, ok := d.Object.(v1.Owner)
+		if !ok || v1.SlotsOf(owner) == nil {
+			continue
+		}
+		for i, v := range v1.SlotsOf(owner).Volumes {
+			if err := validation.NewVolume(field.NewPath("spec", "slots", "volumes").Index(i), v); err != nil {
+				problems = append(problems, d.Problem(err.Field, err.Detail))
+			}
+		}
+	}
+	return problems
 }
 
 func (a *app) apply() *cobra.Command {
@@ -62,7 +88,7 @@ func (a *app) applyChange(ctx context.Context, c *change, flags requestFlags) er
 	if err != nil {
 		return err
 	}
-	for _, digest := range c.bundles {
+	for _, digest := range slices.Sorted(maps.Values(c.bundles)) {
 		if err := c.packs.upload(ctx, a.client, digest); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -138,14 +139,14 @@ func (c *change) name(i int, digest string) (err error) {
 
 // reuseBundles has each bundle keep the digest under which the cluster knows its files.
 func (c *change) reuseBundles(ctx context.Context, api *client.Client) error {
-	for i, own := range c.bundles {
+	for _, i := range slices.Sorted(maps.Keys(c.bundles)) {
 		var current string
 		if live, err := client.For[*v1.ConfigBundle](api).Get(ctx, c.Documents[i].Object.GetName()); err == nil {
 			current = live.Spec.Digest
 		} else if !apierrors.IsNotFound(err) {
 			return err
 		}
-		digest, err := c.packs.knownAs(ctx, api, own, current)
+		digest, err := c.packs.knownAs(ctx, api, c.bundles[i], current)
 		if err != nil {
 			return err
 		}

@@ -83,9 +83,6 @@ func (a *app) list(ctx context.Context, kind string, selector client.Selector, k
 		return err
 	}
 	list.Items = slices.DeleteFunc(list.Items, func(o v1.Object) bool { return !keep(o) })
-	if kind == v1.KindMachine || kind == v1.KindSlot {
-		slices.SortFunc(list.Items, v1.ListOrder)
-	}
 	return a.show(list, func() {
 		if len(list.Items) == 0 {
 			a.log.Printf("No %s found.\n", kinds.Of(kind).Plural)

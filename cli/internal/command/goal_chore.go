@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -45,7 +46,7 @@ func (g *choreGoal) mark(m *v1.Machine) string {
 func (g *choreGoal) reached(seen mirror) (bool, error) {
 	othersLeft, standIn := false, false
 	g.left, g.dropped = 0, nil
-	for _, o := range seen {
+	for _, o := range slices.SortedFunc(maps.Values(seen), v1.ListOrder) {
 		m, ok := o.(*v1.Machine)
 		if !ok {
 			continue

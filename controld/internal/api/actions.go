@@ -68,7 +68,7 @@ func (s *Server) convergeMachine(r *request) error {
 func (r *request) askLinode(call cloud.Call) (cloud.Result, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), linodeTimeout)
 	defer cancel()
-	return ask(ctx, r.loop, call)
+	return r.loop.Ask(ctx, call)
 }
 
 func linodeFailed(doing string, err *cloud.Error) error {

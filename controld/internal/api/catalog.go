@@ -90,7 +90,7 @@ func (s *Server) askLinode(r *request, question *cloud.Question) (*preflight.Fac
 	var catalogErr error
 	var fetching sync.WaitGroup
 	fetching.Go(func() { facts.Catalog, catalogErr = s.catalog.seen(r, catalogLife) })
-	answer, err := ask(ctx, r.loop, cloud.Call{Op: cloud.OpSurvey, Question: question})
+	answer, err := r.loop.Ask(ctx, cloud.Call{Op: cloud.OpSurvey, Question: question})
 	fetching.Wait()
 	facts.Survey = cloud.Seen[*cloud.Survey]{Value: answer.Survey, Err: answer.Err}
 	if survey := answer.Survey; survey != nil && survey.Settings.Known() {
@@ -103,7 +103,7 @@ func (s *Server) askLinode(r *request, question *cloud.Question) (*preflight.Fac
 func (c *catalog) fetch(loop *leader.Loop) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	answer, err := ask(ctx, loop, cloud.Call{Op: cloud.OpCatalog})
+	answer, err := loop.Ask(ctx, cloud.Call{Op: cloud.OpCatalog})
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.at, c.err = time.Now(), err; answer.Err != nil {

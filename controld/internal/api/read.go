@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
@@ -83,6 +84,9 @@ func (s *Server) list(r *request) error {
 		if matches(o) {
 			list.Items = append(list.Items, r.redact(o))
 		}
+	}
+	if ref.Kind == v1.KindMachine || ref.Kind == v1.KindSlot {
+		slices.SortFunc(list.Items, v1.ListOrder)
 	}
 	if r.wantsTable() {
 		return reply(r, http.StatusOK, r.table(ref.Kind, list.ResourceVersion, list.Items...))

@@ -110,7 +110,7 @@ func (s *Server) deleteStray(r *request, id int) error {
 	frozenSince := func() bool {
 		return state.ClusterOf(r.view).Frozen == "" && state.ClusterOf(s.Node.Store.View()).Frozen != ""
 	}
-	answer, err := ask(ctx, r.loop, cloud.Call{Op: cloud.OpDelete, InstanceID: id, Wanted: func() bool {
+	answer, err := r.loop.Ask(ctx, cloud.Call{Op: cloud.OpDelete, InstanceID: id, Wanted: func() bool {
 		if frozenSince() {
 			cancel()
 		}

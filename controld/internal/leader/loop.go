@@ -230,14 +230,15 @@ func (l *Loop) Update(ctx context.Context, fn func(*state.Draft) error) error {
 	return w.err
 }
 
-// Ask makes a call for an operator, paced with all the others. Its only error is
-// ErrNotLeading; the result says how the call itself went.
+// Ask makes a call for an operator, paced with all the others, unless ctx has
+// ended by its turn. Its only error is ErrNotLeading; the result says how the call itself went.
 func (l *Loop) Ask(ctx context.Context, call cloud.Call) (cloud.Result, error) {
-	answer, ticket := make(chan cloud.Result, 1), uint64(0)
+	answer, ticket, queued := make(chan cloud.Result, 1), uint64(0), call
+	queued.Wanted = func() bool { return ctx.Err() == nil && (call.Wanted == nil || call.Wanted()) }
 	l.enqueue(func() {
 		l.tickets++
 		ticket = l.tickets
-		l.askers[ticket], l.events = answer, append(l.events, Ask{Ticket: ticket, Call: call})
+		l.askers[ticket], l.events = answer, append(l.events, Ask{Ticket: ticket, Call: queued})
 	})
 	defer func() {
 		l.mu.Lock()

@@ -106,8 +106,8 @@ func (c *slotChange) checkVolume(at *field.Path, want v1.Volume) {
 		was = *c.was.Volume(want.Name)
 	}
 	granted := slices.ContainsFunc(c.slots, func(s *v1.Slot) bool { return s.Status.Volume(want.Name).SizeGB >= want.SizeGB })
-	if want.SizeGB > validation.MaxVolumeGB && want.SizeGB != was.SizeGB && !granted {
-		c.refuse(at.Child("sizeGB"), "Linode's volumes have at most %d GB, not %d; give less, and add another volume", validation.MaxVolumeGB, want.SizeGB)
+	if err := validation.NewVolume(at, want); err != nil && want.SizeGB != was.SizeGB && !granted {
+		c.refuse(at.Child("sizeGB"), "%s", err.Detail)
 	}
 	// A size that Linode refuses may be taken back.
 	troubled := slices.ContainsFunc(c.slots, func(s *v1.Slot) bool {
