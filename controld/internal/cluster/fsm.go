@@ -1,10 +1,12 @@
 package cluster
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -22,6 +24,34 @@ type fsm struct {
 	// broken is set by an entry that cannot be read. Skipping one would leave
 	// this server with a state that no other has.
 	broken atomic.Pointer[error]
+	// ahead is the large entry that this server has last proposed.
+	ahead atomic.Pointer[proposed]
+}
+
+type proposed struct {
+	data    []byte
+	decoded func() (*state.Entry, error)
+}
+
+// largeEntry is the number of writes from which decoding is worth beginning early.
+const largeEntry = 200
+
+// expect decodes a large entry while Raft stores and replicates it, since every write waits for both.
+// The leader's own records will not do: it must hold exactly what the others read.
+func (f *fsm) expect(e *state.Entry, data []byte) (forget func()) {
+	if len(e.Writes) >= largeEntry {
+		p := &proposed{data, sync.OnceValues(func() (*state.Entry, error) { return state.DecodeEntry(data, f.key) })}
+		f.ahead.Store(p)
+		go p.decoded() //nolint:errcheck // Apply gets the same result.
+	}
+	return func() { f.ahead.Store(nil) }
+}
+
+func (f *fsm) decode(data []byte) (*state.Entry, error) {
+	if p := f.ahead.Load(); p != nil && bytes.Equal(p.data, data) {
+		return p.decoded()
+	}
+	return state.DecodeEntry(data, f.key)
 }
 
 func (f *fsm) Apply(l *raft.Log) any {
@@ -31,7 +61,7 @@ func (f *fsm) Apply(l *raft.Log) any {
 	if l.Index <= f.store.View().Index() { // It was replayed at the start.
 		return nil
 	}
-	entry, err := state.DecodeEntry(l.Data, f.key)
+	entry, err := f.decode(l.Data)
 	if err != nil {
 		return f.breakWith(fmt.Errorf("log entry %d: %w", l.Index, err))
 	}

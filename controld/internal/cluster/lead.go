@@ -105,6 +105,7 @@ func (n *Node) commit(term uint64, e *state.Entry) error {
 	if n.raft.CurrentTerm() != term {
 		return leader.ErrNotLeading
 	}
+	defer n.fsm.expect(e, data)()
 	var future raft.ApplyFuture
 	switch err := n.progress.await(func() raft.Future { future = n.raft.Apply(data, 0); return future }); {
 	case errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress):

@@ -42,6 +42,7 @@ type Options struct {
 type Node struct {
 	Options
 	raft   *raft.Raft
+	fsm    *fsm
 	files  *storage
 	logs   raft.LogStore
 	failed chan error
@@ -95,7 +96,7 @@ func Start(opts Options) (*Node, error) {
 		return nil, err
 	}
 	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{Stream: silenceable{opts.Network.Stream(), &n.silent}, MaxPool: 3, Timeout: 5 * time.Second, Logger: log})
-	machine := &fsm{store: opts.Store, key: opts.Dir.Key, fail: n.fail, log: opts.Log}
+	n.fsm = &fsm{store: opts.Store, key: opts.Dir.Key, fail: n.fail, log: opts.Log}
 
 	started := make(chan error, 1)
 	go func() {
@@ -103,9 +104,9 @@ func Start(opts Options) (*Node, error) {
 		// quorum, that state could be too old to find the others or to know its users.
 		config := raftConfig(n.Self.Name, log)
 		config.NoSnapshotRestoreOnStart = true
-		err := n.files.replay(machine, n.files.surelyCommitted())
+		err := n.files.replay(n.fsm, n.files.surelyCommitted())
 		if err == nil {
-			n.raft, err = raft.NewRaft(config, machine, n.logs, n.files, n.files.snapshots, transport)
+			n.raft, err = raft.NewRaft(config, n.fsm, n.logs, n.files, n.files.snapshots, transport)
 		}
 		started <- err
 	}()

@@ -27,7 +27,7 @@ const (
 	machinesPerRound = 500
 	othersPerRound   = 25
 	roundsPerStep    = 4
-	// A step whose operators have written this much leaves the planning to the next.
+	// A step that has written this much already leaves the planning to the next.
 	largeWrite = 2000
 )
 
@@ -104,10 +104,6 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 	} else if now.Sub(last) > 2*c.world.Heartbeat { // Steps come at least once a heartbeat, so this process was paused.
 		c.stalled(last)
 	}
-	rounds := roundsPerStep
-	if len(d.Changes()) >= largeWrite {
-		rounds = 0
-	}
 	c.absorb()
 	for _, e := range events {
 		c.handle(e)
@@ -117,7 +113,7 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 	}
 	doubt := c.endDoubt()
 	c.warnOfOldServers()
-	for range rounds {
+	for range c.rounds() {
 		c.absorb()
 		for range min(machinesPerRound, c.machines.len()) {
 			c.plan(c.machines.pop())
@@ -134,6 +130,17 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 		wake.WakeBy(now)
 	}
 	return jobs, wake.WakeAt
+}
+
+// rounds is how much a step plans. While much is left to plan, short steps let other writes in.
+func (c *Core) rounds() int {
+	switch {
+	case len(c.d.Changes()) >= largeWrite:
+		return 0
+	case c.others.len() > othersPerRound*roundsPerStep:
+		return 1
+	}
+	return roundsPerStep
 }
 
 func (c *Core) start() {

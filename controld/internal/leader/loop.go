@@ -38,8 +38,9 @@ type Edge struct {
 // writes that arrive together share one log entry, and none is planned from a
 // state that another has moved.
 type Loop struct {
-	edge Edge
-	core *Core
+	edge    Edge
+	core    *Core
+	logging sync.WaitGroup
 
 	mu      sync.Mutex
 	writes  []*write
@@ -81,6 +82,7 @@ func NewLoop(settings plan.Settings, edge Edge) *Loop {
 func (l *Loop) Run(ctx context.Context) error {
 	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
+	defer l.logging.Wait()
 	defer l.stop()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -137,7 +139,11 @@ func (l *Loop) step(calls context.Context) (time.Time, error) {
 	if len(jobs) > 0 || len(events) > 0 {
 		l.rates.Store(new(l.core.rates()))
 	}
-	l.logEvents(calls, d.Changes())
+	if changes := d.Changes(); len(changes) < largeWrite {
+		l.logEvents(calls, changes)
+	} else { // Other writes have waited long enough.
+		l.logging.Go(func() { l.logEvents(calls, changes) })
+	}
 	return wake, nil
 }
 

@@ -10,6 +10,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/golang/snappy"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/skein-fleet/skein/internal/level"
@@ -81,8 +83,16 @@ func (e *Entry) Encode(key *ClusterKey) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Wrap(key, e.Level, slices.Concat(slices.Insert(encoded, 0, fmt.Appendln(nil, e.Base))...)), nil
+	plain := slices.Concat(slices.Insert(encoded, 0, fmt.Appendln(nil, e.Base))...)
+	if len(parts) > 1 && e.Level >= level.Third {
+		plain = append([]byte(compressed), snappy.Encode(nil, plain)...)
+	}
+	return Wrap(key, e.Level, plain), nil
 }
+
+// compressed starts an entry of many writes, from format 3. The log's file writes
+// a large entry again with each of the next few, which would all be slow.
+const compressed = "snappy\n"
 
 // A large entry is encoded and decoded in parts, on every core, since all other writes wait for it.
 const writesPerPart, bytesPerPart = 500, 256 << 10
@@ -137,6 +147,11 @@ func DecodeEntry(data []byte, key *ClusterKey) (*Entry, error) {
 	plain, err := Unwrap(key, "a log entry", data)
 	if err != nil {
 		return nil, err
+	}
+	if packed, is := bytes.CutPrefix(plain, []byte(compressed)); is {
+		if plain, err = snappy.Decode(nil, packed); err != nil {
+			return nil, err
+		}
 	}
 	e, dec := &Entry{Level: int(data[0])}, json.NewDecoder(bytes.NewReader(plain))
 	if err := dec.Decode(&e.Base); err != nil {

@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"reflect"
 	"testing"
 	"time"
@@ -94,6 +95,31 @@ func TestEveryFieldOfEveryTableSurvivesTheLogAndASnapshot(t *testing.T) {
 	}
 	if view.Index() != 5 || view.Version() != 9 {
 		t.Errorf("the state is at index %d and version %d", view.Index(), view.Version())
+	}
+}
+
+func TestALargeEntryComesBackInOrderAndIsCompressedOnlyFromFormat3(t *testing.T) {
+	key, entry := NewClusterKey(), &Entry{Base: 7}
+	for i := range 5000 {
+		// Text that looks like the start of a write is no place to cut.
+		w := Write{Table: Letters.name, Name: fmt.Sprint(i), Version: uint64(8 + i)}
+		if i%3 > 0 {
+			w.Record = &Letter{Key: Key{Name: w.Name}, ID: "\n" + `{"t":"letter"}`}
+		}
+		entry.Writes = append(entry.Writes, w)
+	}
+	for _, entry.Level = range []int{level.Third - 1, level.Third} {
+		stored, err := entry.Encode(key)
+		if err != nil {
+			t.Fatal(err)
+		}
+		plain, _ := Unwrap(key, "it", stored)
+		if asBefore := bytes.HasPrefix(plain, []byte("7\n")); asBefore != (entry.Level < level.Third) || asBefore && len(split(plain)) < 2 {
+			t.Errorf("format %d starts with %.10q, and has %d bytes", entry.Level, plain, len(plain))
+		}
+		if decoded, err := DecodeEntry(stored, key); err != nil || !reflect.DeepEqual(decoded, entry) {
+			t.Errorf("format %d does not come back: %v", entry.Level, err)
+		}
 	}
 }
 
