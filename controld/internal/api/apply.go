@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"runtime"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -9,6 +10,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/preview"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
+	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/linode/preflight"
 	"github.com/skein-fleet/skein/controld/internal/model/names"
@@ -88,6 +90,9 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 	said := make([]string, len(out.Items))
 	for i := range said {
 		said[i] = r.audited(out, i)
+	}
+	if len(t.Changes) >= leader.LargeWrite {
+		runtime.GC() // Or the trial's garbage would be collected while every other write waits.
 	}
 	err = r.update(func(d *state.Draft) (err error) {
 		w, from := preview.Write{Before: d.Fork(), After: d, Env: r.env(), Earlier: r.foresight}, len(d.Changes())

@@ -22,14 +22,11 @@ const mostAnnounced = 200
 
 func auditAll(d *state.Draft, entries []v1.Event) {
 	now := time.Now()
-	for i, e := range entries {
-		if i < mostAnnounced {
-			d.Audit(now, e, "")
-		} else {
-			d.AuditQuietly(now, e)
-		}
+	for _, e := range entries[:min(len(entries), mostAnnounced)] {
+		d.Audit(now, e, "")
 	}
 	if more := len(entries) - mostAnnounced; more > 0 {
+		d.AuditQuietly(now, entries[mostAnnounced:])
 		first := entries[mostAnnounced]
 		d.Emit(now, v1.Event{Type: v1.EventNormal, Reason: reason.Audit, InvolvedObject: first.InvolvedObject,
 			Message: fmt.Sprintf("the same request by %s changed %s, beginning with this one; `skein audit` lists them", first.User, reason.Count(more, "more object"))})

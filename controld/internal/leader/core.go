@@ -27,8 +27,8 @@ const (
 	machinesPerRound = 500
 	othersPerRound   = 25
 	roundsPerStep    = 4
-	// A step that has written this much already leaves the planning to the next.
-	largeWrite = 2000
+	// LargeWrite is how many changes make a step, and the next, put the planning off.
+	LargeWrite = 2000
 )
 
 // A pass over a fleet costs about a microsecond a machine. A large fleet rests
@@ -51,6 +51,8 @@ type Core struct {
 	d        *state.Draft // the draft of the step in progress
 	cursor   int          // how many of its changes have been absorbed
 	started  bool
+	// wroteMuch is true if the last step had a large write.
+	wroteMuch bool
 
 	machines, others worklist
 	timers           timers
@@ -134,8 +136,9 @@ func (c *Core) Step(d *state.Draft, now time.Time, events []Event) ([]Job, time.
 
 // rounds is how much a step plans. While much is left to plan, short steps let other writes in.
 func (c *Core) rounds() int {
-	switch {
-	case len(c.d.Changes()) >= largeWrite:
+	follows := c.wroteMuch
+	switch c.wroteMuch = len(c.d.Changes()) >= LargeWrite; {
+	case c.wroteMuch, follows: // The second has the writes that waited for the first.
 		return 0
 	case c.others.len() > othersPerRound*roundsPerStep:
 		return 1

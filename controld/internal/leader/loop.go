@@ -139,10 +139,13 @@ func (l *Loop) step(calls context.Context) (time.Time, error) {
 	if len(jobs) > 0 || len(events) > 0 {
 		l.rates.Store(new(l.core.rates()))
 	}
-	if changes := d.Changes(); len(changes) < largeWrite {
+	if changes := d.Changes(); len(changes) < LargeWrite {
 		l.logEvents(calls, changes)
 	} else { // Other writes have waited long enough.
 		l.logging.Go(func() { l.logEvents(calls, changes) })
+		if l.core.wroteMuch { // They first read what it has written, and would just miss the next step.
+			time.Sleep(5 * time.Millisecond)
+		}
 	}
 	return wake, nil
 }
@@ -167,7 +170,7 @@ func (l *Loop) panicked(p Panic) {
 
 func (l *Loop) logEvents(ctx context.Context, changes []state.Change) {
 	for _, c := range changes {
-		if e := state.NewsIn(c); e != nil {
+		for _, e := range state.NewsIn(c) {
 			level, attrs := slog.LevelInfo, []slog.Attr{slog.String("object", e.InvolvedObject.String()), slog.String("reason", e.Reason)}
 			if e.Type == v1.EventWarning {
 				level = slog.LevelWarn

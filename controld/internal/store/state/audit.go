@@ -1,12 +1,13 @@
 package state
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -26,6 +27,15 @@ type auditEntry struct {
 	Fleet   v1.Ref    `json:"fleet,omitzero"`
 	Message string    `json:"message"`
 	Command string    `json:"command,omitempty"`
+	// Before has the entries of the same request that took the numbers just below its own.
+	Before []auditItem `json:"before,omitempty"`
+}
+
+// auditItem is what differs among the entries of one request.
+type auditItem struct {
+	Object  v1.Ref `json:"object"`
+	Fleet   v1.Ref `json:"fleet,omitzero"`
+	Message string `json:"message"`
 }
 
 // auditTrail is how 2de752d counted the audit entries that it kept among the Events.
@@ -58,39 +68,64 @@ func (d *Draft) Audit(now time.Time, entry v1.Event, public string) {
 	}
 }
 
-// AuditQuietly is Audit with no Event, for the bulk of a request that would push other Events out.
-func (d *Draft) AuditQuietly(now time.Time, e v1.Event) {
+// itemsPerRecord keeps the audit of a large request to a few writes.
+const itemsPerRecord = 100
+
+// AuditQuietly adds entries of one user and type with no Events, which would push other Events out.
+func (d *Draft) AuditQuietly(now time.Time, entries []v1.Event) {
 	if !hasAuditTable(d) {
-		d.Audit(now, e, "")
+		for _, e := range entries {
+			d.Audit(now, e, "")
+		}
 		return
 	}
-	e.CreationTimestamp, e.Message, e.Fleet = metav1.NewTime(now), text.Line(e.Message, maxMessage), d.fleetOfEvent(e.InvolvedObject)
-	d.appendAudit(&e)
-}
-
-// NewsIn returns what a change adds to the server's log: an Event, or an audit entry that has none.
-func NewsIn(c Change) *v1.Event {
-	if e, ok := c.New.(*auditEntry); ok && e.Event == "" {
-		return e.asEvent()
-	}
-	e, _ := c.New.(*v1.Event)
-	return e
-}
-
-func (e *auditEntry) asEvent() *v1.Event {
-	return &v1.Event{
-		TypeMeta: v1.TypeOf(v1.KindEvent), ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(e.Event, "audit-"+e.Name), CreationTimestamp: metav1.NewTime(e.At)},
-		Type: e.Type, Reason: AuditReason, User: e.User, InvolvedObject: e.Object, Fleet: e.Fleet, Message: e.Message, Command: e.Command,
+	for part := range slices.Chunk(entries, itemsPerRecord) {
+		items := each.Map(part, func(e v1.Event) auditItem {
+			return auditItem{e.InvolvedObject, d.fleetOfEvent(e.InvolvedObject), text.Line(e.Message, maxMessage)}
+		})
+		e, last := part[0], items[len(items)-1]
+		e.CreationTimestamp, e.InvolvedObject, e.Fleet, e.Message = metav1.NewTime(now), last.Object, last.Fleet, last.Message
+		d.appendAudit(&e, items[:len(items)-1]...)
 	}
 }
 
-func (d *Draft) appendAudit(e *v1.Event) {
-	number := auditEntries.lastNumber(d) + 1
+func (d *Draft) appendAudit(e *v1.Event, before ...auditItem) {
+	first := auditEntries.lastNumber(d) + 1
+	number := first + len(before)
 	auditEntries.Put(d, &auditEntry{
 		Key: Key{EventName(number)}, Event: e.Name, At: e.CreationTimestamp.Time.UTC().Truncate(time.Second),
-		Type: e.Type, User: e.User, Object: e.InvolvedObject, Fleet: e.Fleet, Message: e.Message, Command: e.Command,
+		Type: e.Type, User: e.User, Object: e.InvolvedObject, Fleet: e.Fleet, Message: e.Message, Command: e.Command, Before: before,
 	})
-	auditEntries.Delete(d, EventName(number-MaxAudit))
+	for ; first <= number; first++ {
+		auditEntries.Delete(d, EventName(first-MaxAudit))
+	}
+}
+
+// NewsIn returns what a change adds to the server's log: an Event, or audit entries that have none.
+func NewsIn(c Change) []*v1.Event {
+	switch record := c.New.(type) {
+	case *v1.Event:
+		return []*v1.Event{record}
+	case *auditEntry:
+		if record.Event == "" {
+			return record.asEvents()
+		}
+	}
+	return nil
+}
+
+func (e *auditEntry) asEvents() (events []*v1.Event) {
+	for i, item := range append(slices.Clip(e.Before), auditItem{e.Object, e.Fleet, e.Message}) {
+		name := e.Event
+		if name == "" {
+			name = fmt.Sprintf("audit-%s-%d", e.Name, i)
+		}
+		events = append(events, &v1.Event{
+			TypeMeta: v1.TypeOf(v1.KindEvent), ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(e.At)},
+			Type: e.Type, Reason: AuditReason, User: e.User, InvolvedObject: item.Object, Fleet: item.Fleet, Message: item.Message, Command: e.Command,
+		})
+	}
+	return events
 }
 
 // AuditReason is the reason of every entry. It is here because package reason builds on this one.
@@ -102,7 +137,7 @@ func AuditTrail(r Reader) (trail []*v1.Event) {
 		return auditEvents(r)
 	}
 	for e := range auditEntries.All(r) {
-		trail = append(trail, e.asEvent())
+		trail = append(trail, e.asEvents()...)
 	}
 	return trail
 }

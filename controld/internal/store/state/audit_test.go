@@ -1,6 +1,7 @@
 package state
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -45,6 +46,26 @@ func TestTheAuditTrailOutlastsTheEventsAndSurvivesItsMove(t *testing.T) {
 	event, entry := Events.Get(d, EventName(LastEvent(d))), AuditTrail(d)[MaxAudit-1]
 	if event.Message != "ran" || event.Command != "" || entry.Message != "ran private" || entry.Command != "private" {
 		t.Errorf("the Event is %+v, and the entry %+v", event, entry)
+	}
+}
+
+func TestQuietEntriesKeepTheirOrderAndCountTowardTheLimit(t *testing.T) {
+	d := NewStore().Draft()
+	Clusters.Put(d, &Cluster{Level: level.Newest})
+	entries := make([]v1.Event, MaxAudit+250)
+	for i := range entries {
+		entries[i] = v1.Event{User: "deploy", Message: strconv.Itoa(i)}
+	}
+	d.Audit(time.Unix(1000, 0), v1.Event{User: "early"}, "")
+	d.AuditQuietly(time.Unix(1000, 0), entries)
+	trail := AuditTrail(d)
+	if len(trail) < MaxAudit || len(trail) >= MaxAudit+itemsPerRecord || len(Events.List(d)) != 1 {
+		t.Fatalf("%d entries, and %d Events", len(trail), len(Events.List(d)))
+	}
+	for i, e := range trail {
+		if want := entries[len(entries)-len(trail)+i]; e.Message != want.Message || e.User != want.User {
+			t.Fatalf("entry %d is %s by %s, want %s", i, e.Message, e.User, want.Message)
+		}
 	}
 }
 
