@@ -38,6 +38,7 @@ var leastRank = map[string]int{
 	"GET /healthz": nobody, "GET /readyz": nobody,
 
 	"/": viewer, "GET /metrics": viewer, "GET /version": viewer, "GET /api": viewer, "GET /apis": viewer, "GET /apis/skein.dev": viewer,
+	"GET /api/v1/events": viewer, "GET /api/v1/namespaces/{namespace}/events": viewer,
 	"GET " + objects: viewer, "GET /openapi/v3": viewer, "GET /openapi/v3" + objects: viewer,
 	"GET " + objects + "/{plural}":                  viewer,
 	"GET " + objects + "/{plural}/{name}":           viewer,

@@ -98,7 +98,7 @@ func TestWhatLinodeWouldRefuseFailsThePlan(t *testing.T) {
 		c.WriteFile("fleet.yaml", o.String())
 		c.refused("plan -f fleet.yaml", want)
 	}
-	c.refused("validate -f "+c.WriteFile("fleet.yaml", database(1, "volumes: [{name: data, sizeGB: 16384}]").String()), "fleet.yaml:5", "at most 10240 GB")
+	c.refused("validate -f "+c.WriteFile("fleet.yaml", database(1, "volumes: [{name: data, sizeGB: 16384}]").String()), "spec.slots.volumes[0].sizeGB", "at most 10240 GB")
 	c.apply(database(0, "volumes: [{name: data, sizeGB: 10240}]"))
 }
 

@@ -40,7 +40,7 @@ func TestACheckSendsAHeaderFromASecretAndShowsNoValue(t *testing.T) {
 	}
 	fails("has not reached this machine")
 	give("4711\nX-Other: 1")
-	fails("line break")
+	fails("several lines")
 	give("4711\r\n")
 	r.awaitReady()
 
