@@ -27,6 +27,6 @@ type DiscoveryReport struct {
 	Message string `json:"message,omitempty"`
 	// Absent is true if that is because its fleet has no list.
 	Absent bool `json:"absent,omitempty"`
-	// OnChange is true if it is about onChange, and the files are up to date.
+	// OnChange is true if it is about onChange or a member that is left out, and the files are up to date.
 	OnChange bool `json:"onChange,omitempty"`
 }

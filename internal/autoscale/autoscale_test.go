@@ -101,7 +101,7 @@ func TestWhatMachinesSay(t *testing.T) {
 		{"which the others can bear", cpu, 3, "50 50 unready:0", 3, ""},
 		{"an unready machine's rest shrinks nothing", cpu, 4, "40 40 unready:0 unready:0", 4, ""},
 		{"nor does that of all", cpu, 3, "unready:0 unready:0 unready:0", 3, ""},
-		{"one that spins keeps no quiet fleet large", cpu, 9, "5 5 5 5 5 5 5 5 unready:100", 1, ""},
+		{"what an unready machine carries holds a scale-in back", cpu, 9, "5 5 5 5 5 5 5 5 unready:100", 3, ""},
 		{"its command may fail with its checks", busy, 2, "10 broken:0", 2, ""},
 		{"unless no other measures", busy, 1, "broken:0", 0, "m1: it is unready, and it failed"},
 		{"the last that serves is not absurd beside those at rest", busy, 3, "150 unready:0 unready:0", 3, "no peer"},

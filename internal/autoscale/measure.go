@@ -138,7 +138,7 @@ func (m *meter) average(a *answer, metric int) {
 	if carried := a.least(ready, capacity); carried.Needs+int32(unready) > max(a.Needs, int32(capacity)) && *carried.Value > a.Target {
 		a.Needs, a.why = carried.Needs+int32(unready), fmt.Sprintf("%s, beside %d unready", carried.why, unready)
 	}
-	if whole := a.least(all, capacity); whole.Needs > max(a.Needs, int32(capacity)) || whole.Needs == a.Needs {
+	if whole := a.least(all, capacity); whole.Needs >= a.Needs {
 		a.Value, a.Needs, a.why = whole.Value, whole.Needs, fmt.Sprintf("%s, counting %d unready", whole.why, unready)
 	}
 }

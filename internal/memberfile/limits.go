@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"text/template"
@@ -29,7 +28,7 @@ var (
 	errTooLarge = errors.New("the file would be larger than 16 MiB")
 	errTooMuch  = errors.New("the template builds too much text, over 4 MiB in one value or 64 MiB in all; print each piece instead of collecting it in a variable")
 	errTooDeep  = errors.New("the template calls itself too deeply")
-	errLacking  = errors.New("a member lacks the address that this prints; give its fleet that kind of address, or test for it with if")
+	errNothing  = errors.New("it prints nothing here; check the name that index is given")
 )
 
 // run is one execution of a template. text/template has no limits of its own, so
@@ -122,22 +121,25 @@ func (r *run) descend(by int) (string, error) {
 	return "", nil
 }
 
-// isLacking is also true of what index gives for a misspelt name.
-func isLacking(value any) bool { return value == nil || value == lacking("") }
-
-func output(value any) (any, error) {
-	if isLacking(value) {
-		return nil, errLacking
+// printable refuses what a member lacks, and what index gives for a misspelt name.
+func printable(values ...any) error {
+	for _, value := range values {
+		if none, is := value.(lacking); is {
+			return lackError{none}
+		} else if value == nil {
+			return errNothing
+		}
 	}
-	return value, nil
+	return nil
 }
+
+func output(value any) (any, error) { return value, printable(value) }
 
 // build makes a text from args, unless its likely size is too much. Escaping can make it six times that.
 func (r *run) build(size int, args []any, text func() string) (string, error) {
-	switch {
-	case slices.ContainsFunc(args, isLacking):
-		return "", errLacking
-	case size > maxValue || r.built > maxBuilt:
+	if err := printable(args...); err != nil {
+		return "", err
+	} else if size > maxValue || r.built > maxBuilt {
 		return "", errTooMuch
 	}
 	made := text()

@@ -68,7 +68,7 @@ func TestOrdinaryTemplatesFitTheLargestFleet(t *testing.T) {
 		`{{range $i, $m := .}}{{if $i}},{{end}}{{$m.Name | html}}{{end}}`,
 		`{{define "unused"}}{{end}}{{block "all" .}}{{range .}}{{if not .name}}{{break}}{{else if .ready}}{{else}}{{.name}}{{end}}{{end}}{{end}}`,
 	} {
-		if data, err := Render(t.Context(), text, largestFleet()); err != nil || strings.Count(string(data), "web-") != 1000 {
+		if data, err := Render(t.Context(), text, largestFleet()); err != nil || strings.Count(string(data.Data), "web-") != 1000 {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
@@ -87,8 +87,27 @@ func TestAnAddressThatAMemberLacksCanBeTestedAndNotPrinted(t *testing.T) {
 		`[{{or .addresses.vpc ""}}]`:                      "[]",
 	} {
 		data, err := Render(t.Context(), "{{range .}}"+text+"{{end}}", largestFleet()[:1])
-		if want == "" && !errors.Is(err, errLacking) || want != "" && (err != nil || string(data) != want) {
+		if (want == "") != (err != nil) || err == nil && string(data.Data) != want {
 			t.Errorf("%s: %q, %v", text, data, err)
 		}
+	}
+}
+
+func TestAFewMembersThatLackAnAddressAreLeftOut(t *testing.T) {
+	with := host.Member{Name: "with", Ready: true, Addresses: host.Addresses{VPC: "10.0.0.2"}}
+	without, starting := host.Member{Name: "without", Ready: true}, with
+	starting.Ready = false
+	const peers = "{{range .}}{{.addresses.vpc}} {{end}}"
+	file, err := Render(t.Context(), peers, []host.Member{without, with})
+	if err != nil || string(file.Data) != "10.0.0.2 " || file.LeftOut != "the template prints a VPC address, which without does not have" {
+		t.Errorf("got %q, %v", file, err)
+	}
+	for _, members := range [][]host.Member{{without}, {without, starting}, {with, without, without}} {
+		if _, err := Render(t.Context(), peers, members); err == nil || !strings.Contains(err.Error(), "a VPC address, which without") {
+			t.Errorf("%v: %v", members, err)
+		}
+	}
+	if _, err := Render(t.Context(), "{{range .}}{{.slot}}{{end}}", []host.Member{with}); err == nil || !strings.Contains(err.Error(), "prints a slot") {
+		t.Errorf("a fleet without slots: %v", err)
 	}
 }

@@ -17,11 +17,11 @@ func TestRender(t *testing.T) {
 		"{{range 100000}}" + strings.Repeat("x", 1000) + "{{end}}": "larger than 16 MiB",
 	} {
 		got, err := Render(t.Context(), text, members)
-		if err == nil && string(got) != want || err != nil && !strings.Contains(err.Error(), want) {
-			t.Errorf("%.60s: got %.60q and %v, want %q", text, got, err, want)
+		if err == nil && string(got.Data) != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60s: got %.60q and %v, want %q", text, got.Data, err, want)
 		}
 	}
-	if got, _ := Render(t.Context(), "", nil); string(got) != "[]\n" {
+	if got, _ := Render(t.Context(), "", nil); string(got.Data) != "[]\n" {
 		t.Errorf("no members give %q", got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,8 +36,12 @@ func RefreshConfig(ctx context.Context, path string) (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	others := c.servers.others()
-	newCA, newServers := !bytes.Equal(ca, config.CA), !slices.Equal(others, config.OtherServers)
+	server, others := config.Server, c.servers.others()
+	// kubectl calls no other. An address that answers is kept, since it may be a tunnel.
+	if l := c.servers; len(others) > 0 && !slices.Contains(l.members, l.configured) && !c.answers(ctx) {
+		server, others = others[0], others[1:]
+	}
+	newCA, newServers := !bytes.Equal(ca, config.CA), server != config.Server || !slices.Equal(others, config.OtherServers)
 	if !newCA && !newServers {
 		return false, nil
 	}
@@ -46,7 +51,7 @@ func RefreshConfig(ctx context.Context, path string) (changed bool, err error) {
 	}
 	file = bytes.ReplaceAll(file, old, base64.StdEncoding.AppendEncode(nil, ca))
 	if newServers {
-		if file, err = withServers(file, config.Cluster, others); err != nil {
+		if file, err = withServers(file, config.Cluster, server, others); err != nil {
 			return false, fmt.Errorf("%s: %w", path, err)
 		}
 	}
@@ -55,6 +60,18 @@ func RefreshConfig(ctx context.Context, path string) (changed bool, err error) {
 	}
 	c.servers.save() // The list is filed under the CA.
 	return newCA, nil
+}
+
+// answers reports whether the config's own address leads to a server.
+func (c *Client) answers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*suspect)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+c.servers.configured+"/healthz", nil)
+	if err != nil {
+		return false
+	}
+	answer, err := c.transport.RoundTrip(request)
+	return err == nil && answer.Body.Close() == nil
 }
 
 // keepServers lists the servers in a config that is still as Skein wrote it. The
@@ -83,7 +100,7 @@ func replaceFile(path string, content []byte) error {
 }
 
 // withServers edits a kubeconfig as a tree, which keeps its comments and its other clusters.
-func withServers(file []byte, cluster string, others []string) ([]byte, error) {
+func withServers(file []byte, cluster, server string, others []string) ([]byte, error) {
 	var document, entry yamlnode.Node
 	if yamlnode.Unmarshal(file, &document) != nil {
 		return nil, errors.New("it is not YAML")
@@ -100,6 +117,7 @@ func withServers(file []byte, cluster string, others []string) ([]byte, error) {
 	if i < 0 || child(clusters[i], "cluster").Kind != yamlnode.MappingNode {
 		return nil, fmt.Errorf("cluster %q is given by a YAML alias; write it out", cluster)
 	}
+	child(child(clusters[i], "cluster"), "server").Value = server
 	extensions := child(child(clusters[i], "cluster"), "extensions")
 	extensions.Kind, extensions.Tag = yamlnode.SequenceNode, ""
 	extensions.Content = append(slices.DeleteFunc(extensions.Content, named(serversExtension)), entry.Content[0])

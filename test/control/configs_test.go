@@ -48,6 +48,14 @@ func TestEveryConfigOutlivesTheServerThatItNames(t *testing.T) {
 		c.Must(mentions(string(config), "server: https://"+first.APIAddress()))
 		c.expect(c.alone(config, "whoami"), 0, user)
 	}
+
+	// A server that is only down keeps its place. One that has left gives it up, for kubectl's sake.
+	c.expect(c.as(edited, "user refresh"), 0)
+	c.Must(mentions(string(c.read(edited)), "server: https://"+first.APIAddress()))
+	c.skein("cluster remove " + first.Name)
+	c.expect(c.as(edited, "user refresh"), 0)
+	c.Must(equal("the config names the former server", strings.Contains(string(c.read(edited)), first.APIAddress()), false))
+	c.expect(c.alone(c.read(edited), "whoami"), 0, "early")
 }
 
 func TestAClientThatOutlastsARotationKeepsTheSavedServers(t *testing.T) {

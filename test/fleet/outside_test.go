@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -66,6 +67,13 @@ func TestADeleteThatWasGivenUpIsNeverSent(t *testing.T) {
 	}
 }
 
+func TestACallThatRunsOutOfTimeAfterA429NamesTheLimit(t *testing.T) {
+	c := start(t, harness.Options{})
+	stray := c.Linode.AddInstance(linodesim.Instance{Tags: []string{c.tag()}})
+	c.Linode.Inject(linodesim.Fault{Kind: linodesim.Throttled, Op: linodesim.OpDelete, Delay: time.Minute, Count: 1})
+	c.refused(fmt.Sprint("cluster strays --delete ", stray.ID), "RateLimited", "will not try again")
+}
+
 func TestAVolumeThatLinodeHoldsIsToldOfAndCostsNoMachine(t *testing.T) {
 	c := start(t, harness.Options{Inventory: 500 * time.Millisecond, Linode: linodesim.Options{Kept: linodesim.KeptOptions{NoIOReady: true}}})
 	db := database(1, "volumes: [{name: data, sizeGB: 10}]")
@@ -73,6 +81,7 @@ func TestAVolumeThatLinodeHoldsIsToldOfAndCostsNoMachine(t *testing.T) {
 	id := c.Linode.Volumes()[0].ID
 	c.Must(c.Linode.SetVolumeStatus(id, linodesim.VolumeContactSupport))
 	c.shows("status", "VolumeUnavailable", "contact_support")
+	c.refused("replace "+ref(c.holder("db-0")), "no successor could start")
 	db.Image = newImage
 	c.apply(db)
 	c.Must(c.Linode.SetVolumeStatus(id, linodesim.VolumeKeyRotating))
@@ -85,6 +94,30 @@ func TestAVolumeThatLinodeHoldsIsToldOfAndCostsNoMachine(t *testing.T) {
 	c.Must(c.Linode.SetVolumeLabel(id, "by-hand"))
 	c.awaitEvent("VolumeRenamed", "by-hand")
 	c.says("slot/db-0", "after a boot as /dev/disk/by-id/scsi-0Linode_Volume_by-hand")
+}
+
+func TestTheClusterVouchesOnlyForAVolumeThatItMade(t *testing.T) {
+	c := start(t, harness.Options{Inventory: 500 * time.Millisecond})
+	old := c.Linode.AddVolume(linodesim.Volume{Label: "last-year", SizeGB: 500, Tags: []string{c.tag()}})
+	c.Linode.Inject(linodesim.Fault{Kind: linodesim.Outage, Op: linodesim.OpCreateVolume})
+	c.apply(database(1, "volumes: [{name: data, sizeGB: 10, mountPath: /srv/data}]"))
+	c.shows("get slots -o yaml", "madeInEpoch")
+	c.Must(c.Linode.SetVolumeLabel(old.ID, c.slot("db-0").Status.Volumes[0].Label))
+	c.eventually(func() error { return equal("its volume", c.slot("db-0").Status.Volumes[0].ID, old.ID) })
+	c.Must(equal("the epoch that vouches for it", c.slot("db-0").Status.Volumes[0].MadeInEpoch, 0))
+}
+
+func TestAMachineWhoseVolumesHaveSwappedLabelsIsNotRebooted(t *testing.T) {
+	c := start(t, harness.Options{Inventory: 500 * time.Millisecond})
+	m := c.settle(database(1, "volumes: [{name: a, sizeGB: 10}, {name: b, sizeGB: 10}]"))[0]
+	v := c.slot("db-0").Status.Volumes
+	c.Must(errors.Join(c.Linode.SetVolumeLabel(v[0].ID, "other"), c.Linode.SetVolumeLabel(v[1].ID, v[0].Label)))
+	c.says(ref(m), "VolumeAmbiguous")
+	c.skein("reboot " + ref(m))
+	c.shows("status", "are not rebooted while")
+	c.reboots(0)
+	c.Must(c.Linode.SetVolumeLabel(v[1].ID, v[1].Label))
+	c.awaitEvent("Rebooted", "back from its reboot")
 }
 
 func TestWhatLinodeWouldRefuseFailsThePlan(t *testing.T) {
@@ -143,13 +176,21 @@ func TestTheAgentsFilesArePutBack(t *testing.T) {
 func TestVPCAddressesAreKnownAndShown(t *testing.T) {
 	c := start(t, harness.Options{})
 	c.Linode.AddSubnet(5, "us-ord")
+	c.Linode.AddSubnet(6, "us-ord")
 	web := owner{Replicas: 1, Value: "vpc: {subnetID: 5}"}
 	m := c.settle(web)[0]
-	made, adopted := c.instance(m).VPCAddress, c.Linode.AddInstance(linodesim.Instance{SubnetID: 5})
+	made, adopted := c.instance(m).VPCAddress, c.Linode.AddInstance(linodesim.Instance{SubnetID: 6})
 	c.skein(fmt.Sprintf("adopt linode://%d --into deployment/web", adopted.ID))
 	c.shows("get machines -o wide", "VPC-IP", made, adopted.VPCAddress)
 	c.skein("describe "+ref(m), made)
 	c.skein("inventory --format ansible --private", `"ansible_host": "`+made+`"`, `"ansible_host": "`+adopted.VPCAddress+`"`)
+}
+
+func TestAFileThatItsOwnOnChangeRewritesIsToldOfAndLeft(t *testing.T) {
+	c := start(t, harness.Options{Heartbeat: 500 * time.Millisecond})
+	m := c.settle(owner{Replicas: 1, Template: `discovery: [{fleet: web, path: peers, onChange: [sh, -c, "echo mine >peers; printf x >>count"]}]`})[0]
+	c.says(ref(m), "DiscoveryFailing", "is changed by something else each time")
+	harness.Consistently(t, 3*time.Second, func() error { return atMost("runs of onChange", len(c.read(m, "count")), 5) })
 }
 
 func TestSlotsAreListedByTheirNumbers(t *testing.T) {

@@ -40,7 +40,8 @@ func (l *loop) reconcileKeys(now time.Time) {
 		*k = keys{}
 		return
 	}
-	if reflect.DeepEqual(order, k.tried) && (l.runs.active == applying || !l.due(k.triedAt.Add(heartbeat), now)) {
+	nothingToPutBack := k.problem == "" && len(order.Declared) == 0
+	if reflect.DeepEqual(order, k.tried) && (nothingToPutBack || l.runs.active == applying || !l.due(k.triedAt.Add(heartbeat), now)) {
 		return
 	}
 	l.wakeBy(now.Add(heartbeat))

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
@@ -10,7 +11,6 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/discovery"
 	"github.com/skein-fleet/skein/agent/internal/secret"
 	"github.com/skein-fleet/skein/internal/agentproto"
-	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/pkg/api/host"
 )
 
@@ -28,6 +28,9 @@ type lists struct {
 	checkAt  time.Time
 	restores int
 }
+
+// mostRestores is how often in a row a file is put back. Its own onChange may be what changes it, and would run for ever.
+const mostRestores = 3
 
 func (l *loop) learnMembers(m *agentproto.Members) {
 	if have := l.lists.members[m.Fleet]; have != nil && m.OlderThan(have) {
@@ -66,7 +69,10 @@ func (l *loop) reconcileLists(now time.Time) {
 			return !slices.ContainsFunc(orders, func(d host.Discovery) bool { return d.Fleet == fleet })
 		})
 	}
-	if s.stop == nil && (s.stale || len(orders) > 0 && l.runs.active != applying && l.due(s.checkAt, now)) {
+	if s.stale {
+		s.restores = 0
+	}
+	if s.stop == nil && (s.stale || len(orders) > 0 && s.restores < mostRestores && l.runs.active != applying && l.due(s.checkAt, now)) {
 		l.writeLists(orders)
 	}
 	l.reconcileReloads(now)
@@ -98,10 +104,11 @@ func (l *loop) noteLists(orders []host.Discovery, outcome discovery.Outcome, now
 	s.outcome, s.checkAt = outcome, now.Add(heartbeat)
 	if restored := l.work.Lists.Restored(outcome.Files); len(restored) > 0 {
 		l.Log.Warn("put back discovery files that something else had changed or removed", "paths", restored)
-		// Their own onChange may be what does that.
-		s.restores++
-		s.checkAt = now.Add(backoff.Delay(s.restores, heartbeat, maxRetryHeartbeats*heartbeat))
-	} else {
+		if s.restores++; s.restores >= mostRestores && outcome.Problem == "" {
+			s.outcome.Problem = restored[0] + " is changed by something else each time that it is put back, perhaps by its onChange; it is next written at a config run, or when its list changes"
+		}
+		s.checkAt = now.Add(time.Duration(s.restores) * heartbeat)
+	} else if len(l.work.Lists.Owed(orders)) == 0 {
 		s.restores = 0
 	}
 	unread := l.orders().Config != nil && l.work.Apply.ID == "" && !l.work.WasReady
@@ -120,7 +127,7 @@ func (l *loop) listsReport() *agentproto.DiscoveryReport {
 		return nil
 	}
 	report := &agentproto.DiscoveryReport{Written: l.work.Lists.Written(orders), Message: s.outcome.Problem, Absent: s.outcome.Absent}
-	if failure := l.reloads.failure(); report.Message == "" && failure != "" {
+	if failure := cmp.Or(l.reloads.failure(), s.outcome.LeftOut); report.Message == "" && failure != "" {
 		report.Message, report.OnChange = failure, true
 	}
 	return report

@@ -66,6 +66,8 @@ type Outcome struct {
 	// Problem is the first thing that kept a file back.
 	Problem string
 	Absent  bool
+	// LeftOut names members that a file was written without.
+	LeftOut string
 }
 
 // slowRest is how long a template that ran out of time is not tried again, since each try holds up the other files.
@@ -83,11 +85,11 @@ type rendering struct {
 	template string
 	list     *agentproto.Members
 	at       time.Time
-	data     []byte
+	file     memberfile.File
 	err      error
 }
 
-func (w *Writer) render(ctx context.Context, d host.Discovery, list *agentproto.Members) ([]byte, error) {
+func (w *Writer) render(ctx context.Context, d host.Discovery, list *agentproto.Members) (memberfile.File, error) {
 	r := w.rendered[d.Path]
 	holds := r.list == list
 	if errors.Is(r.err, memberfile.ErrTooSlow) {
@@ -95,11 +97,11 @@ func (w *Writer) render(ctx context.Context, d host.Discovery, list *agentproto.
 	}
 	if !holds || r.template != d.Template {
 		r = rendering{template: d.Template, list: list, at: time.Now()}
-		if r.data, r.err = memberfile.Render(ctx, d.Template, list.List); ctx.Err() == nil {
+		if r.file, r.err = memberfile.Render(ctx, d.Template, list.List); ctx.Err() == nil {
 			w.rendered[d.Path] = r
 		}
 	}
-	return r.data, r.err
+	return r.file, r.err
 }
 
 // Write brings each file up to its list. One whose list has yet to come is left as it is.
@@ -116,13 +118,16 @@ func (w *Writer) Write(ctx context.Context, orders []host.Discovery, lists map[s
 		}
 		problem := list.Absent
 		if problem == "" {
-			data, err := w.render(ctx, d, list)
+			file, err := w.render(ctx, d, list)
 			changed := false
 			if err == nil {
-				changed, err = w.Put(d.Path, data)
+				changed, err = w.Put(d.Path, file.Data)
 			}
 			if err == nil {
-				out.Files[d.Path] = File{Order: orderOf(d), Content: hash(data), Owed: changed}
+				out.Files[d.Path] = File{Order: orderOf(d), Content: hash(file.Data), Owed: changed}
+				if out.LeftOut == "" && file.LeftOut != "" {
+					out.LeftOut = fmt.Sprintf("%s leaves machines out: %s", d.Path, file.LeftOut)
+				}
 				continue
 			}
 			problem = err.Error()

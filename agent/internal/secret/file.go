@@ -43,7 +43,7 @@ func inPlace(path string, data []byte, want access) bool {
 // overwritten reports whether a file is known to hold something else.
 func overwritten(path string, data []byte) bool {
 	present, err := readRegular(path)
-	return err == nil && !bytes.Equal(present, data)
+	return err == nil && !bytes.Equal(present, data) || errors.Is(err, syscall.ELOOP) // A link has taken its place.
 }
 
 // readRegular follows no link, and does not wait on a named pipe.

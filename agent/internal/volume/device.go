@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -58,16 +59,17 @@ const block = 4 << 10
 
 func zeros(b []byte) bool { return !slices.ContainsFunc(b, func(c byte) bool { return c != 0 }) }
 
-// featureless reports whether a block is all one value or random, as unwritten
-// space is after decryption. Text, headers and tables repeat some byte far more often than chance does.
-func featureless(b []byte) bool {
+func uniform(b []byte) bool { return bytes.Count(b, b[:1]) == len(b) }
+
+// noise reports whether a block is random, as unwritten space is after decryption.
+// Text, headers and tables repeat some byte far more often than chance does.
+func noise(b []byte) bool {
 	const chance = 4 * block / 256
 	var counts [256]int
 	for _, c := range b {
 		counts[c]++
 	}
-	most := slices.Max(counts[:])
-	return most <= chance || most == len(b)
+	return slices.Max(counts[:]) <= chance
 }
 
 // blank reports whether a device's blocks are empty at both ends, where formats keep

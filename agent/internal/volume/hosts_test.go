@@ -128,6 +128,10 @@ func TestHostVolumeThatHoldsAnythingIsLeftAlone(t *testing.T) {
 			r.run("mkfs.ext4", "-q", r.file)
 			r.run("dd", "if=/dev/urandom", "of="+r.file, "bs=4k", "count=1", "conv=notrunc")
 		},
+		"data that is no": func(r *rig) {
+			r.Untouched = true
+			r.run("dd", "if=/dev/urandom", "of="+r.file, "bs=1M", "count=8", "conv=notrunc")
+		},
 		"holds xfs, not ext4": func(r *rig) { r.run("mkfs.xfs", "-q", r.file) },
 		"holds swap":          func(r *rig) { r.run("mkswap", r.file) },
 		"may have been used":  func(r *rig) { r.New = false },

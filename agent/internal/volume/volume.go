@@ -132,17 +132,20 @@ func (j job) prepare(ctx context.Context, mayFormat bool) error {
 }
 
 func (j job) format(ctx context.Context) error {
-	empty, holds := zeros, "no known filesystem and does not read as zeros, and the cluster cannot vouch that it was never written to"
+	// Unwritten space is the same throughout. Noise beside zeros is ciphertext or an archive.
+	kinds, holds := []func([]byte) bool{zeros}, "no known filesystem and does not read as zeros, and the cluster cannot vouch that it was never written to"
 	if j.Untouched {
-		empty, holds = featureless, "data that is no known filesystem"
+		kinds, holds = []func([]byte) bool{uniform, noise}, "data that is no known filesystem"
 	}
-	if is, err := blank(j.Device, empty); err != nil {
-		return err
-	} else if !is {
-		return fmt.Errorf("%s holds %s, so it is not formatted; if what is on it can go, run mkfs.%s on it", j.Device, holds, j.Filesystem)
+	for _, empty := range kinds {
+		if is, err := blank(j.Device, empty); err != nil {
+			return err
+		} else if is {
+			// Half a filesystem would be unknown data to the next try.
+			return j.run(context.WithoutCancel(ctx), "mkfs."+j.Filesystem, "-q", j.Device)
+		}
 	}
-	// Half a filesystem would be unknown data to the next try.
-	return j.run(context.WithoutCancel(ctx), "mkfs."+j.Filesystem, "-q", j.Device)
+	return fmt.Errorf("%s holds %s, so it is not formatted; if what is on it can go, run mkfs.%s on it", j.Device, holds, j.Filesystem)
 }
 
 func (j job) unmount(ctx context.Context, detach bool) error {

@@ -41,7 +41,7 @@ func TestOneByteMakesADeviceNotBlank(t *testing.T) {
 
 func TestADeviceThatCannotBeReadIsNotBlank(t *testing.T) {
 	for _, device := range []string{sparse(t, 0).Name(), filepath.Join(t.TempDir(), "absent"), t.TempDir()} {
-		if is, err := blank(device, featureless); is || err == nil {
+		if is, err := blank(device, noise); is || err == nil {
 			t.Errorf("%s: %t, %v", device, is, err)
 		}
 	}
@@ -53,12 +53,12 @@ func fillWithNoise(file *os.File, size int) {
 	_, _ = file.WriteAt(noise, 0)
 }
 
-func TestNoiseIsFeaturelessAndDataInItIsNot(t *testing.T) {
+func TestNoiseIsBlankAndDataInItIsNot(t *testing.T) {
 	for name, data := range map[string][]byte{"nothing": nil, "a sector of zeros": make([]byte, 512), "text": bytes.Repeat([]byte("a row of text\n"), 40)} {
 		file := sparse(t, 40<<20)
-		fillWithNoise(file, 20<<20)
+		fillWithNoise(file, 40<<20)
 		_, _ = file.WriteAt(data, 3<<20)
-		if is, err := blank(file.Name(), featureless); is != (data == nil) || err != nil {
+		if is, err := blank(file.Name(), noise); is != (data == nil) || err != nil {
 			t.Errorf("%s: %t, %v", name, is, err)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -33,6 +35,7 @@ func (r *request) coreField(field, value string) (string, string, error) {
 
 // asKubectlKnowsIt completes a copy of an Event. A sort by a field that it lacked would print nothing.
 func (r *request) asKubectlKnowsIt(e *v1.Event) *v1.Event {
+	e.EventTime, e.Count = new(metav1.NewMicroTime(e.CreationTimestamp.Time)), 1
 	if e.FirstTimestamp, e.LastTimestamp = &e.CreationTimestamp, &e.CreationTimestamp; r.core {
 		e.APIVersion = coreVersion
 	}

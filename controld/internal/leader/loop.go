@@ -239,6 +239,8 @@ func (l *Loop) Update(ctx context.Context, fn func(*state.Draft) error) error {
 	return w.err
 }
 
+var errUnanswered = &cloud.Error{Fault: cloud.Outage, Reason: "Linode did not answer in time, or its rate limit held the call back"}
+
 // Ask makes a call for an operator, paced with all the others, unless ctx has
 // ended by its turn. Its only error is ErrNotLeading; the result says how the call itself went.
 func (l *Loop) Ask(ctx context.Context, call cloud.Call) (cloud.Result, error) {
@@ -257,11 +259,13 @@ func (l *Loop) Ask(ctx context.Context, call cloud.Call) (cloud.Result, error) {
 	select {
 	case result := <-answer:
 		if result.Is(cloud.RateLimited) {
-			return l.Ask(ctx, call)
+			if again, err := l.Ask(ctx, call); err != nil || again.Err != errUnanswered {
+				return again, err
+			}
 		}
 		return result, nil
 	case <-ctx.Done():
-		return cloud.Result{Err: &cloud.Error{Fault: cloud.Outage, Reason: "Linode did not answer in time"}}, nil
+		return cloud.Result{Err: errUnanswered}, nil
 	case <-l.stopped:
 		return cloud.Result{}, ErrNotLeading
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -24,8 +25,8 @@ func (s Settings) Offer() Offer {
 
 // Older orders two versions of the agent. It is false if either is no version.
 func Older(have, offered string) bool {
-	a, errA := version.Parse(have)
-	b, errB := version.Parse(offered)
+	a, errA := parse(have)
+	b, errB := parse(offered)
 	if errA != nil || errB != nil {
 		return false
 	}
@@ -36,4 +37,11 @@ func Older(have, offered string) bool {
 		return n
 	}
 	return a.LessThan(b) || !b.LessThan(a) && commits(a) < commits(b)
+}
+
+var candidate = regexp.MustCompile(`^([^-+]+-[a-zA-Z]+)0*([0-9])`)
+
+// parse puts rc10 after rc9, as dpkg and rpm do.
+func parse(text string) (*version.Version, error) {
+	return version.Parse(candidate.ReplaceAllString(text, "$1.$2"))
 }

@@ -40,6 +40,9 @@ func (ws *Writes) Record(a Answer, now time.Time) {
 	ws.At = now
 }
 
+// Accepted reports whether Linode has taken a write whose effect has yet to be seen.
+func (ws Writes) Accepted() bool { return ws.accepted != 0 }
+
 // Done forgets the last write, once its effect has been seen.
 func (ws *Writes) Done() { ws.accepted = 0 }
 

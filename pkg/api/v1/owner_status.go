@@ -111,6 +111,8 @@ type Relapses struct {
 	Rounds int32 `json:"rounds"`
 	// LastAt is when the last round was replaced.
 	LastAt metav1.MicroTime `json:"lastAt"`
+	// Vanished counts the machines of the last round whose instances were deleted outside Skein.
+	Vanished int32 `json:"vanished,omitempty"`
 }
 
 // DomainStatus is one failure domain of a pool.

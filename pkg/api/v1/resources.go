@@ -121,6 +121,10 @@ type Event struct {
 	FirstTimestamp *metav1.Time `json:"firstTimestamp,omitempty" level:"3"`
 	// LastTimestamp is the same, since each occurrence is an Event of its own.
 	LastTimestamp *metav1.Time `json:"lastTimestamp,omitempty" level:"3"`
+	// EventTime is the same again.
+	EventTime *metav1.MicroTime `json:"eventTime,omitempty" level:"3"`
+	// Count is always 1 as it is served.
+	Count int32 `json:"count,omitempty" level:"3"`
 }
 
 // Concerns reports whether it happened to an object or, if that is a fleet, to anything that the fleet owns or once owned.

@@ -121,6 +121,8 @@ type VolumeStatus struct {
 	Used bool `json:"used,omitempty"`
 	// MadeInEpoch is the cluster's epoch in which Skein created it, for as long as nothing else can have written to it. A restore begins another epoch.
 	MadeInEpoch int64 `json:"madeInEpoch,omitempty" level:"3"`
+	// AskedAt is when its create was first asked for, until it is found. An older volume is not the one that Skein made.
+	AskedAt *metav1.MicroTime `json:"askedAt,omitempty" level:"3"`
 	// Missing is true while Linode answers 404 for it.
 	Missing bool `json:"missing,omitempty"`
 }

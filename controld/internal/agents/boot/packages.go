@@ -33,7 +33,7 @@ type shelf struct {
 	paths map[string]string
 	// retired lists the files that only older user data names.
 	retired []string
-	// agent is the version of the first current package, with all of that version.
+	// agent is the highest version among the current packages, with all of that version.
 	agent plan.Offer
 }
 
@@ -61,8 +61,12 @@ func newShelf(installed, kept string) *shelf {
 			path := filepath.Join(installed, entry.Name())
 			if sum, err := hashFile(path); err == nil {
 				s.offer(Package{Format: kind.format, Arch: kind.arch, SHA256: sum}, path, kept)
-				if v := versionOf(entry.Name()); len(s.current) == 1 || v == s.agent.Version {
-					s.agent.Version, s.agent.Digests[kind.format+"-"+kind.arch] = v, sum
+				v := versionOf(entry.Name())
+				if len(s.current) == 1 || plan.Older(s.agent.Version, v) {
+					s.agent = plan.Offer{Version: v, Digests: map[string]string{}}
+				}
+				if v == s.agent.Version {
+					s.agent.Digests[kind.format+"-"+kind.arch] = sum
 				}
 				break
 			}
@@ -72,7 +76,7 @@ func newShelf(installed, kept string) *shelf {
 }
 
 // packageName matches skein-agent_1.2.0~rc1-1_amd64.deb and skein-agent-1.2.0~rc1-1.x86_64.rpm.
-var packageName = regexp.MustCompile(`^skein-agent[-_]([0-9][^-_]*)(-[0-9]+)?(_a|\.x86|\.aarch)`)
+var packageName = regexp.MustCompile(`^skein-agent[-_]([0-9][^-_]*)(?:-([0-9]+)[^-_]*?)?(_a|\.x86|\.aarch)`)
 
 // versionOf takes a package with no version in its name for this server's own.
 func versionOf(file string) string {
@@ -86,7 +90,7 @@ func versionOf(file string) string {
 func comparePackages(a, b string) int {
 	release := func(file string) (n int) {
 		if match := packageName.FindStringSubmatch(file); match != nil {
-			n, _ = strconv.Atoi(strings.TrimPrefix(match[2], "-")) // None is zero.
+			n, _ = strconv.Atoi(match[2]) // None is zero.
 		}
 		return n
 	}

@@ -29,7 +29,7 @@ func TestAPackagesVersionComesFromItsName(t *testing.T) {
 
 func TestTheHighestVersionIsOffered(t *testing.T) {
 	installed := t.TempDir()
-	for _, version := range []string{"1.9.0-1", "1.10.0~rc1-1", "1.10.0-2", "1.10.0-10", "1.10.0+9.gfff-1", "1.10.0+10.gaaa-1", "1.11"} {
+	for _, version := range []string{"1.9.0-1", "1.10.0~rc9-1", "1.10.0~rc10-1", "1.10.0-1.el9", "1.10.0-2ubuntu1", "1.10.0-10", "1.10.0+9.gfff-1", "1.10.0+10.gaaa-1", "1.11"} {
 		files := []string{"skein-agent_" + version + "_amd64.deb", "skein-agent-" + version + ".x86_64.rpm"}
 		for _, file := range files {
 			if err := os.WriteFile(filepath.Join(installed, file), []byte(file), 0o600); err != nil {
@@ -42,6 +42,12 @@ func TestTheHighestVersionIsOffered(t *testing.T) {
 				t.Errorf("offers %q, want %s", got, files[i])
 			}
 		}
+	}
+	if err := os.WriteFile(filepath.Join(installed, "skein-agent_1.12.0_arm64.deb"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if offer := newShelf(installed, t.TempDir()).agent; offer.Version != "1.12.0" || len(offer.Digests) != 1 {
+		t.Errorf("beside older kinds, it offers %v", offer)
 	}
 }
 

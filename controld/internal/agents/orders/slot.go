@@ -16,9 +16,10 @@ func slotOf(view state.View, m *v1.Machine) *agentproto.Slot {
 	o := &agentproto.Slot{Name: slot.Name, Ordinal: slot.Spec.Ordinal, Unmount: remount || s.Removal != nil, Detach: remount}
 	for _, want := range slot.Spec.Volumes {
 		v := slot.Status.Volume(want.Name)
+		_, mixed := lifecycle.MixedUp(slot, v)
 		o.Volumes = append(o.Volumes, agentproto.Volume{
 			Name: v.Name, ID: v.ID, Device: v.Device, SizeGB: v.SizeGB, MountPath: want.MountPath, Filesystem: want.Filesystem,
-			Attached: v.Usable && !v.Detaching && v.InstanceID == s.Instance.ID, New: !v.Used,
+			Attached: v.Usable && !v.Detaching && v.InstanceID == s.Instance.ID && !mixed, New: !v.Used,
 			NextDevice: v.NextDevice, Untouched: !v.Used && v.MadeInEpoch != 0 && uint64(v.MadeInEpoch) == state.ClusterOf(view).Epoch,
 		})
 	}

@@ -5,12 +5,14 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
+	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -26,6 +28,11 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 	case v1.ActionReplace:
 		if m.Spec.Protected && !force {
 			return "", refuseProtected(m)
+		}
+		if slot := state.SlotOf(d, m); slot != nil && !force {
+			if v, held := each.Find(slot.Status.Volumes, func(v v1.VolumeStatus) bool { return cloud.VolumeHeld(v.State) }); held {
+				return "", refuse.Conflict("Linode gives the volume %s of %s the status %s, so no successor could start; try again once it is active, or add --force", v.Name, v1.RefOf(slot), v.State)
+			}
 		}
 		m.Status.Replace, message = true, "will be drained and deleted once the budget allows, after its replacement is created"
 		if m.Ordinal() >= 0 {

@@ -1,6 +1,9 @@
 package cloud
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // The scopes that slots need.
 const (
@@ -35,6 +38,8 @@ type Volume struct {
 	// InstanceID is set before the instance can use the volume; IOReady, once it can.
 	InstanceID int
 	IOReady    bool
+	// Created is by this server's clock. It is zero in the answer to a write.
+	Created time.Time
 }
 
 // Address is a reserved public IPv4 address.

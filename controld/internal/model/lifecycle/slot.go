@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -29,4 +30,11 @@ func AwaitsSetup(m *v1.Machine) (lacking metav1.Condition, lacks bool) {
 		}
 	}
 	return lacking, false
+}
+
+// MixedUp returns another volume of the slot with which this one would trade devices at a boot, because of a new label.
+func MixedUp(slot *v1.Slot, v v1.VolumeStatus) (other v1.VolumeStatus, mixed bool) {
+	return each.Find(slot.Status.Volumes, func(other v1.VolumeStatus) bool {
+		return other.NextDevice != "" && other.NextDevice == v.Device || v.NextDevice != "" && v.NextDevice == other.Device
+	})
 }

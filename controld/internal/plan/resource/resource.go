@@ -124,7 +124,7 @@ func (t *Thing[T]) Keep(decide func()) {
 func (t *Thing[T]) escalate(from int) {
 	waits := t.In.Waits[from:]
 	told := t.Reading.Err != nil || t.writing.Err != nil || t.In.Cluster.Frozen != "" || slices.ContainsFunc(waits, func(w v1.Wait) bool { return w.Trouble })
-	if !t.busy || told {
+	if queued := t.asking && !t.Writes.Accepted(); !t.busy || told || queued { // A call that waits for its turn is not Linode's delay.
 		t.stuckOn = ""
 		return
 	}

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
@@ -32,7 +33,7 @@ func fleet(replicas, surge, unavailable int, machines string) *roster.Roster {
 		m := &roster.Member{Machine: &v1.Machine{}, Domain: &roster.Domain{Listed: true}, Available: is("autp")}
 		m.UID, m.Spec.ProviderSpec.Value, m.Spec.Standby, m.Spec.Protected = types.UID(strconv.Itoa(i)), &v1.Linode{}, is("s"), is("p")
 		if !is("b") {
-			m.Status.StartedAt = plan.Stamp(now)
+			m.Status.StartedAt, m.Status.ReadyRevision = plan.Stamp(now), orders.Revision(m.Machine)
 		}
 		if m.Available {
 			m.Status.ReadySince = plan.Stamp(now)

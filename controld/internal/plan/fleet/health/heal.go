@@ -42,6 +42,8 @@ func Heal(r *roster.Roster, mayReplace bool, suspects roster.Members) Healing {
 		case s.Instance.Gone:
 			if !m.Started() {
 				h.countFailure(r, m, "the instance vanished before it was Ready")
+			} else {
+				h.countRelapse(m.Machine, r.Now)
 			}
 			h.Remove(r, m, reason.InstanceGone, "its instance no longer exists")
 		case !m.Started():
@@ -85,7 +87,7 @@ func (h *Healing) timeStart(r *roster.Roster, m *roster.Member) {
 // countFailure counts machines that started together once, so that one bad
 // minute at a package mirror does not stop a large fleet for good.
 func (h *Healing) countFailure(r *roster.Roster, m *roster.Member, why string) {
-	if h.Failed = append(h.Failed, m); m.Domain.Spill != nil && r.StartsElsewhere(m.Domain) {
+	if h.Failed = append(h.Failed, m); m.Domain.Spill != nil && r.StartsElsewhere(m) {
 		return // A try of a region that has failed before says nothing of the fleet.
 	}
 	last := h.FailedStarts
@@ -119,7 +121,7 @@ func ClearFailed(r *roster.Roster) (d roster.Decision) {
 func StartAllowance(r *roster.Roster, wanted int) (allowed int, notes plan.Notes) {
 	failed := r.Status.FailedStarts
 	if failed == nil {
-		return wanted, notes
+		return afterVanishing(r, wanted)
 	}
 	if failed.Rounds >= MaxFailedRounds {
 		return 0, notes // The rollout's stop explains this one.

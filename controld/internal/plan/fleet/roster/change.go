@@ -1,6 +1,9 @@
 package roster
 
-import "github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+import (
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
+)
 
 // These say how far the fleet's current change has come on one machine. A change
 // is a new revision, a Secret's new value or an order to converge.
@@ -13,9 +16,12 @@ func (m *Member) AwaitsRollout() bool {
 	return m.Counted() && (m.RolloutReplaces || m.NeedsUpdate && !m.Spec.Standby && !m.TooOld && (!m.Silent() || m.Returning()))
 }
 
-// IllBeforeChange machines are unhealthy, and the change has not reached them.
+// IllBeforeChange machines are unhealthy, and the change has not reached them or has found them so.
 func (m *Member) IllBeforeChange() bool {
-	return !m.Ready() && m.LacksChange() && m.Status.BrokenAt == nil && lifecycle.Unhealthy(m.Machine)
+	if m.Ready() || !m.Counted() || m.Status.BrokenAt != nil || !lifecycle.Unhealthy(m.Machine) {
+		return false
+	}
+	return m.LacksChange() || !m.Updating() && m.Status.ReadyRevision != orders.Revision(m.Machine)
 }
 
 // HasTemplate machines are ordered to run the current template, whatever values their Secrets have.

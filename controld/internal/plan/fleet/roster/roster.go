@@ -3,6 +3,7 @@
 package roster
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
@@ -193,12 +194,23 @@ func (r *Roster) ChangeWorks() bool {
 	return *r.works
 }
 
-// StartsElsewhere reports whether another open region shows that what a region's new machines run can start.
-func (r *Roster) StartsElsewhere(d *Domain) bool {
+// StartsElsewhere reports whether another open region shows that what a new machine runs can start.
+func (r *Roster) StartsElsewhere(failed *Member) bool {
+	d := failed.Domain
+	untried := d.Changed && !failed.NeedsNewInstance && failed.Status.Revision.InPlace == d.Target.Hashes.InPlace
 	return r.Members.Any(func(m *Member) bool {
 		other := m.Domain
-		return other != d && other.Listed && other.Spill == nil && m.Started() && m.HasTemplate() && (other.Changed || !d.Changed)
+		return other != d && other.Listed && other.Spill == nil && m.Counted() && m.Started() && (!untried || m.HasTemplate() && other.Changed)
 	})
+}
+
+// StandInDomain returns where a stand-in for a domain's machines can start.
+func (r *Roster) StandInDomain(d *Domain) *Domain {
+	if d.Spill == nil || !d.Spill.FailedStarts {
+		return d
+	}
+	open, _ := each.Find(r.Listed(), func(other *Domain) bool { return other.Spill == nil })
+	return cmp.Or(open, d)
 }
 
 // Settled reports whether the fleet is all that its owner asks for.

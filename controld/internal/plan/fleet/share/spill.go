@@ -29,9 +29,11 @@ func SpillOver(r *roster.Roster, d *roster.Domain, failed roster.Members) (s Spi
 	s.Spill = d.Spill
 	elsewhere := slices.ContainsFunc(listed, func(other *roster.Domain) bool { return other != d && other.Spill == nil })
 	if refusal := s.withdrawRefused(r, d, elsewhere); refusal != nil {
-		s.limit(r, d, v1.Spill{Message: refusal.Reason})
+		s.limit(r, d, refusal)
 	} else if m, found := each.Find(failed, func(m *roster.Member) bool { return m.Domain == d }); found && regionAtFault(r, m) {
-		s.limit(r, d, v1.Spill{Message: m.Name + ": " + howItFailed(m), FailedStarts: true})
+		s.close(r, m)
+	} else if d.Spill != nil && d.Spill.FailedStarts {
+		s.watchStarts(r, d)
 	} else if d.Spill != nil {
 		s.relax(r, d)
 	}
@@ -61,55 +63,20 @@ func (s *Spilling) withdrawRefused(r *roster.Roster, d *roster.Domain, elsewhere
 	return refusal
 }
 
-// regionAtFault reports whether a machine that failed to start would have fared better in another region.
-func regionAtFault(r *roster.Roster, failed *roster.Member) bool {
-	d := failed.Domain
-	if failed.StandIn || d.Members.Any(func(m *roster.Member) bool {
-		return m.Started() && m.Status.StartedAt.After(failed.Status.Instance.FoundAt.Time) && d.Spill == nil
-	}) {
-		return false
-	}
-	// A fleet too small to have tried another region, and with nothing to lose, finds out by trying one.
-	untried := func(other *roster.Domain) bool { return other != d && other.Spill == nil && len(other.Members) == 0 }
-	return r.StartsElsewhere(d) || !r.Members.Any((*roster.Member).Started) && slices.ContainsFunc(r.Listed(), untried)
-}
-
-func howItFailed(m *roster.Member) string {
-	if f := m.Status.Failure; f != nil {
-		return f.Message
-	}
-	return "its instance vanished before it was Ready"
-}
-
-// cause says why a region is limited, and what it must do again.
-func cause(region string, s *v1.Spill) (why, until string) {
-	if s.FailedStarts {
-		return "new machines do not start in " + region, "one starts there; the next try is no sooner than " + reason.Clock(s.RetryAt.Time) + ", or when you run `skein rollout resume`"
-	}
-	return region + " has no capacity", "the region has capacity again; machines then move back one at a time"
-}
-
-func (s *Spilling) limit(r *roster.Roster, d *roster.Domain, spill v1.Spill) {
-	s.Spill, spill.Since = &spill, metav1.NewMicroTime(r.Now)
+func (s *Spilling) limit(r *roster.Roster, d *roster.Domain, refusal *cloud.Error) {
+	s.Spill = &v1.Spill{Since: metav1.NewMicroTime(r.Now), Message: refusal.Reason}
 	if d.Spill == nil {
-		why, _ := cause(d.Name, s.Spill)
-		s.Warn(r.Owner, reason.SpillOver, "%s: %s", why, spill.Message)
+		s.Warn(r.Owner, reason.SpillOver, "%s has no capacity: %s", d.Name, refusal.Reason)
 	} else {
 		s.Spill.Since, s.Spill.RetryAt = d.Spill.Since, d.Spill.RetryAt
 	}
 	s.Spill.Limit = int32(d.Members.Count(func(m *roster.Member) bool {
 		withdrawn := slices.ContainsFunc(s.Edits, func(e roster.Edit) bool { return e.Member == m })
-		// The place of one that is to be replaced would be filled here, and refused again.
-		leaving := m.NeedsNewInstance && r.Rolls() || m.Status.Replace || m.Chore == v1.ChoreExpiry
-		return m.Counted() && !withdrawn && !leaving
+		return m.Counted() && !withdrawn && !leaving(m, r.Rolls())
 	}))
 	if !s.Spill.RetryAt.After(r.Now) {
 		pause := r.Inventory
-		if spill.FailedStarts {
-			pause = r.Spec.Health.StartupTimeout.Std()
-		}
-		// A try that costs a billed instance, or without surge a working machine, grows rare.
-		if spill.FailedStarts || r.Budget.Surge == 0 {
+		if r.Budget.Surge == 0 { // Without surge each try costs a working machine, so tries grow rare.
 			pause = min(30*pause, max(pause, r.Now.Sub(s.Spill.Since.Time)))
 		}
 		s.Spill.RetryAt = metav1.NewMicroTime(r.Now.Add(pause))
@@ -127,12 +94,15 @@ func (s *Spilling) relax(r *roster.Roster, d *roster.Domain) {
 	case limit >= due:
 		s.Spill = nil
 		s.Note(r.Owner, reason.SpillEnded, "%s has its share of the machines again", d.Name)
-	case d.Spill.FailedStarts && r.Members.Any(func(m *roster.Member) bool { return m.AwaitsRollout() || m.Active() && !m.Started() && !m.Pinned() }):
-		// A try would hold the surge, and the rollout's end, for a whole startupTimeout.
 	case r.Members.Count((*roster.Member).Counted) <= r.Replicas && s.Passed(r.Now, d.Spill.RetryAt.Time):
 		s.Spill = new(*d.Spill)
 		s.Spill.Limit++
 	}
+}
+
+// leaving machines are to be replaced. Their places would be filled in their region, and fail again.
+func leaving(m *roster.Member, rolls bool) bool {
+	return m.NeedsNewInstance && rolls || m.Status.Replace || m.Chore == v1.ChoreExpiry
 }
 
 func holds(d *roster.Domain) int {

@@ -121,7 +121,7 @@ func (q *Queue) Refuse(m *roster.Member, answer gate.Answer) {
 	q.Answers[answer]++
 	q.waiting = append(q.waiting, m)
 	if answer == gate.TooFewServe {
-		q.StandIn = m.Domain
+		q.StandIn = q.R.StandInDomain(m.Domain)
 	}
 }
 

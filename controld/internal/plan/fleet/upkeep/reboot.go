@@ -37,6 +37,8 @@ const quiet = 12 * time.Hour
 func wantsReboot(r *roster.Roster, m *roster.Member, ordered bool) (bool, turn.Obstacle) {
 	const byHand = "they stop asking, or you run `skein reboot`"
 	switch u := &m.Status.Upkeep; {
+	case (ordered || u.RebootRequired) && reason.Has(m.Status.Waiting, reason.VolumeAmbiguous):
+		return false, turn.Obstacle{Reason: reason.VolumeAmbiguous, Message: "these machines are not rebooted while the labels of their volumes are in doubt", Until: "you correct the labels"}
 	case ordered || v1.UpkeepOf(r.Owner).Reboot != v1.RebootWhenRequired:
 		return ordered, turn.Obstacle{}
 	case u.RebootRequired && u.JustRebooted:

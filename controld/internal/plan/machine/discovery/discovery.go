@@ -3,7 +3,6 @@
 package discovery
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -40,7 +39,10 @@ func attach(p *plan.Step) {
 		s.VPCAddress = known
 		return
 	}
-	call := cloud.Call{Op: cloud.OpVPCAddress, Backend: cloud.Backend{SubnetID: cmp.Or(vpc, &v1.VPC{}).SubnetID}}
+	call := cloud.Call{Op: cloud.OpVPCAddress}
+	if !s.Adopted {
+		call.Backend.SubnetID = vpc.SubnetID
+	}
 	p.Ask(plan.Request{Call: call, Answered: func(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
 		if mayLack && (a.Is(cloud.Invalid) || a.Is(cloud.NotFound)) {
 			a.VPCAddress, a.Err = none, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -57,10 +58,8 @@ func (p *pass) keepVolume(s *v1.VolumeStatus) bool {
 		p.Trouble(reason.VolumeMissing, fmt.Sprintf("slot %s: volume %s (id %d) no longer exists at Linode, so no new machine can start in the slot", p.slot.Name, s.Name, s.ID),
 			"it returns, or you accept an empty one: delete the slot's machine, then run `skein replace "+v1.RefOf(p.slot).String()+"`")
 	}
-	if other, taken := each.Find(p.slot.Status.Volumes, func(other v1.VolumeStatus) bool {
-		return other.NextDevice != "" && other.NextDevice == s.Device || s.NextDevice != "" && s.NextDevice == other.Device
-	}); taken {
-		p.Trouble(reason.VolumeAmbiguous, fmt.Sprintf("slot %s: one of the volumes %s and %s has been given the label that the other had, so a boot would mix up their devices", p.slot.Name, other.Name, s.Name),
+	if other, mixed := lifecycle.MixedUp(p.slot, *s); mixed {
+		p.Trouble(reason.VolumeAmbiguous, fmt.Sprintf("slot %s: one of the volumes %s and %s has been given the label that the other had, so a boot would mix up their devices; Skein neither reboots the machine nor mounts them", p.slot.Name, other.Name, s.Name),
 			"you give it another label")
 	}
 	if s.Used {
@@ -85,7 +84,10 @@ func (v *volume) obtain() {
 	switch {
 	case len(found) == 1 && cloud.HasTag(found[0].Tags, v.Cluster.Tag()) && found[0].Region == v.slot.Spec.Region:
 		// One that this record never asked for was made after a backup, and may hold anything.
-		s.ID, s.Used, s.Asked = found[0].ID, !s.Asked, false
+		if !v.mayBeOwnWork(found[0]) {
+			s.MadeInEpoch = 0
+		}
+		s.ID, s.Used, s.Asked, s.AskedAt = found[0].ID, !s.Asked, false, nil
 		v.Landed()
 		v.Note(v.slot, reason.VolumeCreated, "%s exists as %s (id %d)", v.What, s.Label, s.ID)
 		v.maintain()
@@ -99,15 +101,24 @@ func (v *volume) obtain() {
 			"you rename or delete those that are not the slot's")
 	case v.want == nil || v.idle():
 		if v.Settled() {
-			s.Asked, s.MadeInEpoch, v.gone = false, 0, v.want == nil
+			s.Asked, s.AskedAt, s.MadeInEpoch, v.gone = false, nil, 0, v.want == nil
 		}
 	case v.Quiet():
 		v.await("is being created", "Linode has made it")
 		spec := cloud.Volume{Label: s.Label, Region: v.slot.Spec.Region, SizeGB: v.want.SizeGB, Tags: []string{v.Cluster.Tag()}}
 		if v.Write("creating", cloud.Call{Op: cloud.OpCreateVolume, Volume: spec}, disownIfRefused) {
-			s.Asked, s.MadeInEpoch = true, int64(v.Cluster.Epoch)
+			s.Asked, s.AskedAt, s.MadeInEpoch = true, cmp.Or(s.AskedAt, plan.Stamp(v.Now)), int64(v.Cluster.Epoch)
 		}
 	}
+}
+
+// clockSlack allows for Linode's times, which are in whole seconds.
+const clockSlack = 5 * time.Second
+
+// mayBeOwnWork is false of a volume that an operator gave the label while the creates failed.
+func (v *volume) mayBeOwnWork(found cloud.Volume) bool {
+	asked := v.status.AskedAt
+	return asked != nil && v.want != nil && found.SizeGB == v.want.SizeGB && (found.Created.IsZero() || found.Created.After(asked.Add(-clockSlack)))
 }
 
 // disownIfRefused keeps a volume that an operator then makes by hand from passing for a new one.
@@ -138,6 +149,8 @@ func (v *volume) maintain() {
 	}
 	v.observe(found)
 	switch {
+	case v.idle() && cloud.VolumeBroken(s.State):
+		v.awaitActive()
 	case !v.deleting && (v.want == nil || v.idle()):
 	case s.InstanceID == 0:
 		v.whileFree()
@@ -187,7 +200,7 @@ func (v *volume) awaitActive() {
 		return
 	}
 	v.AwaitOperator()
-	v.Trouble(reason.VolumeUnavailable, fmt.Sprintf("slot %s: Linode gives %s (id %d) the status %s, so the slot's machine is neither changed nor replaced", v.slot.Name, v.What, s.ID, s.State),
+	v.Trouble(reason.VolumeUnavailable, fmt.Sprintf("slot %s: Linode gives %s (id %d) the status %s, so no machine is changed or started in the slot", v.slot.Name, v.What, s.ID, s.State),
 		"Linode reports it active; ask Linode support")
 }
 
