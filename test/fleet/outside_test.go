@@ -144,7 +144,7 @@ func TestARunawayTemplateFailsAndCanBeCorrected(t *testing.T) {
 	for template, want := range map[string]string{
 		`{{range 9999999999999}}{{end}}`:                       "did not end within 5 s",
 		`{{$s := "x"}}{{range 31}}{{$s = print $s $s}}{{end}}`: "too much text",
-		`{{range .}}{{.addresses.private}}:8080{{end}}`:        "lacks the address",
+		`{{range .}}{{.addresses.private}}:8080{{end}}`:        "prints a private address",
 	} {
 		c.apply(listing(template))
 		c.says(ref(m), "DiscoveryFailing", want)

@@ -28,8 +28,8 @@ type node struct {
 	backend *instance
 	// since is when it was added, or last changed its mode.
 	addedAt, since time.Time
-	// listedUp is true if it passed a real check in the last listing.
-	listedUp bool
+	// listedUpAt is the first of the listings, up to the last, in which it passed a real check.
+	listedUpAt time.Time
 }
 
 func (w *world) nodeStatus(n *node) string {
@@ -46,9 +46,11 @@ func (w *world) nodesOf(in *instance) []*node {
 	return slices.DeleteFunc(slices.Clone(w.linode.nodes), func(n *node) bool { return n.backend != in })
 }
 
-// longUp reports whether an instance serves, as Linode's last answer said too.
+// longUp reports whether an instance serves, as an answer that has had time to arrive said too.
 func (w *world) longUp(in *instance) bool {
-	return !w.forgotten[in.uid] && !in.wasOffline && slices.ContainsFunc(w.nodesOf(in), func(n *node) bool { return n.listedUp && w.nodeStatus(n) == cloud.NodeUp })
+	return !w.forgotten[in.uid] && !in.wasOffline && slices.ContainsFunc(w.nodesOf(in), func(n *node) bool {
+		return !n.listedUpAt.IsZero() && w.now.Sub(n.listedUpAt) > time.Second && w.nodeStatus(n) == cloud.NodeUp
+	})
 }
 
 func (w *world) getsTraffic(in *instance) bool {
@@ -72,7 +74,11 @@ func (w *world) node(job leader.Job) (r cloud.Result) {
 		}
 		for _, n := range l.nodes {
 			if n.Status = w.nodeStatus(n); n.balancer == balancer {
-				r.Nodes, n.listedUp = append(r.Nodes, n.Node), n.Status == cloud.NodeUp
+				if r.Nodes = append(r.Nodes, n.Node); n.Status != cloud.NodeUp {
+					n.listedUpAt = time.Time{}
+				} else if n.listedUpAt.IsZero() {
+					n.listedUpAt = w.now
+				}
 			}
 		}
 	case call.Op == cloud.OpAddNode:
