@@ -221,10 +221,41 @@ func TestAllOfACredentialIsUsedOrRefused(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		key + "secret_key = other": "given twice", key + "aws_access_key_id = new": "given twice", key + "role_arn = a": "role_arn",
-		key + "hunter2": "not NAME = VALUE", "access_key = id\nsecret_key = hunter2 (prod)": "secret_key has several words",
+		key + "hunter2": "not NAME = VALUE", "access_key = id\nsecret_key = hunter2 (prod)": "secret_key has curly quotes or a remark",
+		"access_key = id\nsecret_key = “hunter2”":   "curly quotes",
+		"access_key = hunter2#prod\nsecret_key = s": "access_key has # or ;",
+		"access_key = hunter2;prod\nsecret_key = s": "access_key has # or ;",
+		"access_key = $hunter2\nsecret_key = s":     "access_key is a variable",
+		key + "[DEFAULT]\naws_access_key_id = new":  "given twice",
+		key + "export AWS_PROFILE=other":            "has aws_profile",
+		key + "aws_sesion_token = hunter2":          "correct it to aws_session_token",
 	} {
 		if _, err := readCredentials(file(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gives %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestASecretMayHoldAnyMark(t *testing.T) {
+	for written, want := range map[string]string{
+		"$a#b;": "$a#b;", "#a": "#a", "key=a": "key=a", "a b": "a b", "'a": "'a", "pä,": "pä,",
+		`"a #b" # prod`: "a #b", `'a (b)'`: "a (b)", "a\t# prod": "a",
+	} {
+		if c, err := readCredentials(file(t, "access_key = tenant$id\nsecret_key = "+written)); err != nil || c.SecretAccessKey != want {
+			t.Errorf("%s gives %q, %v", written, c.SecretAccessKey, err)
+		}
+	}
+}
+
+func TestOtherToolsSettingsAreLeftToThem(t *testing.T) {
+	const key = "access_key = id\nsecret_key = s\n"
+	for _, text := range []string{
+		"[default]\n" + key + "access_token =\ngpg_passphrase = p\nkms_key =\nssl_client_key_file =\nhost_bucket = %(bucket)s.example.com\nuse_https = True\n",
+		"[other]\naws_access_key_id = $no\nrole_arn = a\n[default]\n" + key + "aws_account_id = 1\nregion = auto\n",
+		"[DEFAULT]\n" + key, key + "AWS_PROFILE=\"default\"\nSECRET_KEY_BASE=b\nAWS_SESSION_TOKEN=\"\"\n",
+	} {
+		if c, err := readCredentials(file(t, text)); err != nil || c.AccessKeyID != "id" || c.SecretAccessKey != "s" {
+			t.Errorf("%q gives %+v, %v", text, c, err)
 		}
 	}
 }
