@@ -10,21 +10,19 @@ import (
 	"time"
 )
 
-const dateStart = `\d{1,4}[-/]\d\d?[-/]\d|\d\d?\.\d\d?\.\d{2,4}([^.\d]|$)|\d\d?[ -][A-Za-z]{3,9}[ -]\d|[A-Za-z]{3,9} \d\d?,? \d{4}`
-
 var (
-	// These match what is meant as a time or a number, even in a form that is then refused.
-	dateLike   = regexp.MustCompile(`^(` + dateStart + `)`)
-	epochLike  = regexp.MustCompile(`^\d{9,}(\.\d+)?$`)
-	numberLike = regexp.MustCompile(`^[-+($€£]*[.,]?\d+([.,' \x{a0}\x{202f}]\d{2,3})*([.,]\d*)? ?([eE][-+]?\d+)?[\pL%/)]{0,5}$`)
-	// timedLine finds a line that has a time in a cell, or starts with a number.
-	timedLine = regexp.MustCompile(`(?m)^(.*[,;|\t][" ]*(` + dateStart + `|\d{9})|[",;|\t ]*(` + dateStart + `|\d[\d.]*[",;|\t])).*`)
-	quoted    = regexp.MustCompile(`"[^"]*"`)
+	// These match what is meant as a time or an amount, even in a form that is then refused.
+	dateLike  = regexp.MustCompile(`^(\d{1,4}[-/]\d\d?[-/]\d|\d\d?\.\d\d?\.\d{2,4}([^.\d]|$)|\d\d?[ -][A-Za-z]{3,9}[ -]\d|[A-Za-z]{3,9} \d\d?,? \d{4})`)
+	epochLike = regexp.MustCompile(`^\d{9,}(\.\d+)?$`)
+	// A unit may follow, but 2xx and 10.0.0.1 are names.
+	amount = regexp.MustCompile(`^[-+(\p{Sc}]*[.,]?\d+(,\d\d)*([.,'\pZ]\d{3})*([.,]\d*)?([eE][-+]?\d+)?(([^\PLx]|[\pZ\p{Sc}\p{So}%/)]).*)?$`)
+	clock  = regexp.MustCompile(`^\d\d?:\d\d`)
 
-	lineEnd  = regexp.MustCompile(`\r\n?`)
-	unixTime = regexp.MustCompile(`^\d+(\.\d+)?$`)
-	// A spreadsheet's own count of days is about 46,000.
-	dayCount = regexp.MustCompile(`^[2-6]\d{4}\.\d*[1-9]\d*$`)
+	timeHeading = regexp.MustCompile(`(?i)time|date`)
+	lineEnd     = regexp.MustCompile(`\r\n?`)
+	unixTime    = regexp.MustCompile(`^\d+(\.\d+)?$`)
+	// notUnix only passes for a Unix time, as a spreadsheet's 46024 and 202601021000 do.
+	notUnix = regexp.MustCompile(`^([1-9]\d{0,7}(\.\d+)?|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-5]\d){1,3})$`)
 
 	dates  = []string{"2006-1-2", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006", "2 January 2006"}
 	clocks = []string{" 15:04:05", "T15:04:05Z07:00", "T15:04:05", " 15:04", "T15:04", " 15:04:05Z07:00", "T15:04Z07:00", "T15:04:05Z0700", " 15:04:05Z07", " 15:04:05 Z07:00", " 15:04:05 Z0700", " 3:04:05 PM", " 3:04 PM", ""}
@@ -36,7 +34,7 @@ func isGap(cell string) bool {
 }
 
 func parseTime(s string, zone *time.Location) (time.Time, error) {
-	if unixTime.MatchString(s) && !dayCount.MatchString(s) {
+	if unixTime.MatchString(s) {
 		seconds, _ := strconv.ParseFloat(s, 64)
 		for seconds > 1e11 && seconds < 1e20 { // Milliseconds, or finer.
 			seconds /= 1000
@@ -55,8 +53,10 @@ func parseTime(s string, zone *time.Location) (time.Time, error) {
 			}
 		}
 	}
-	return time.Time{}, fmt.Errorf("%.40q is not a time that can be read in only one way; write 2026-01-02 15:04:05, ISO 8601 or Unix time", s)
+	return time.Time{}, fmt.Errorf(unclearTime, s)
 }
+
+const unclearTime = "%.40q is not a time that can be read in only one way; write 2026-01-02 15:04:05, ISO 8601, Unix time, or seconds that start at 0"
 
 // A notation is a way to write numbers.
 type notation struct {
@@ -83,8 +83,8 @@ func (n notation) parse(s string) (float64, error) {
 }
 
 // notationOf finds a column's notation from the first value that fits only one.
-// Between semicolons, a point may set off thousands.
-func notationOf(rows []record, column int, semicolons bool) (notation, error) {
+// Where the comma is not the separator, a point may set off thousands.
+func notationOf(rows []record, column int, separator rune) (notation, error) {
 	var unclear error
 	for _, r := range rows {
 		value := r.cell(column)
@@ -93,8 +93,8 @@ func notationOf(rows []record, column int, semicolons bool) (notation, error) {
 			return decimalPoint, nil
 		case comma && !point:
 			return decimalComma, nil
-		case point && unclear == nil && (strings.Contains(value, ",") || semicolons && strings.Contains(value, ".")):
-			unclear = fmt.Errorf("line %d: in %q the mark may set off thousands or decimals; save the values without grouping, and with a point and fewer or more than three decimals", r.line, value)
+		case point && unclear == nil && (strings.Contains(value, ",") || separator != ',' && strings.Contains(value, ".")):
+			unclear = fmt.Errorf("line %d: in %q the mark may set off thousands or decimals; save the values without grouping, and with fewer or more than three decimals", r.line, value)
 		}
 	}
 	return decimalPoint, unclear

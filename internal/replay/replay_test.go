@@ -106,20 +106,31 @@ func TestATraceReadsTheSameHoweverItIsSaved(t *testing.T) {
 
 func TestABadTraceGetsItsLineAndCause(t *testing.T) {
 	for csv, want := range map[string]string{
-		"":                           "at least two rows",
-		"0,1\n60,-2":                 "line 2: the value \"-2\" is negative",
-		"0,1\n60,3 rps":              "line 2: the value \"3 rps\" is not a number",
-		"1767323040\n1767323100":     "line 1: no row has a value",
-		"0,1\n60,Inf":                "line 2: the value",
-		"0,1\n60,1,5":                "line 2: has more than",
-		"0;1,234\n60;5":              "line 1: in \"1,234\" the mark may",
-		"0,1\n120,1\n60,1":           "line 3: its time is before that of line 2",
-		"0,1\n0,2\n60,1":             "line 2: line 1 has the same time",
-		"t,v\n01/02/2026 03:04,1":    "line 2: \"01/02/2026 03:04\" is not a time",
-		"46024.125,1\n46024.25,1":    "line 1: \"46024.125\" is not a time",
-		"0,1\n,5\n60,1":              "line 2: \"\" is not a time",
-		"0,1\n60,1\nTotal,2":         "line 3: \"Total\" is not a time",
-		"2020-01-01,1\n2026-01-01,1": "line 2: the trace must last",
+		"":                        "at least two rows",
+		"0,1\n60,-2":              "line 2: the value \"-2\" is negative",
+		"0,1\n60,3 rps":           "line 2: the value \"3 rps\" is not a number",
+		"1767323040\n1767323100":  "that have a time and a number",
+		"0,1\n60,Inf":             "line 2: the value",
+		"0,1\n60,1,5":             "line 2: has more than",
+		"0;1,234\n60;5":           "line 1: in \"1,234\" the mark may",
+		"0,1\n120,1\n60,1":        "line 3: its time is before that of line 2",
+		"0,1\n0,2\n60,1":          "line 2: line 1 has the same time",
+		"t,v\n01/02/2026 03:04,1": "line 2: \"01/02/2026 03:04\" is not a time",
+		"46024.125,1\n46024.25,1": "line 1: \"46024.125\" is not a time",
+		"t,v\n2O26-01-02,9\n2026-01-03,1\n2026-01-04,1": "line 2: \"2O26-01-02\" is not a time",
+		"46024,1\n46025,2":                              "line 1: \"46024\" is not a time",
+		"20260102,1\n20260103,2":                        "line 1: \"20260102\" is not a time",
+		"2026010210,1\n2026010211,2":                    "line 1: \"2026010210\" is not a time",
+		"202601021000,1\n202601021100,2":                "line 1: \"202601021000\" is not a time",
+		"20260102100000,1\n20260102100100,2":            "line 1: \"20260102100000\" is not a time",
+		"0\t1.200\n60\t900":                             "line 1: in \"1.200\" the mark may",
+		"t,v\nZ026-01-02,9\n2026-01-03,1\n2026-01-04,1": "line 2: has a number, but \"Z026-01-02\" is not a time",
+		"t,v\n,9\n2026-01-03,1\n2026-01-04,1":           "line 2: has a number, but \"\" is not a time",
+		"d,t,v\n2026-01-02,10:00,1\n2026-01-03,11:00,2": "line 2: column \"t\" has the time of day",
+		"d,v,t\n2026-01-02,1,10:00\n2026-01-02,2,11:00": "line 2: column \"t\" has the time of day",
+		"0,1\n,5\n60,1":                                 "line 2: \"\" is not a time",
+		"0,1\n60,1\nTotal,2":                            "line 3: \"Total\" is not a time",
+		"2020-01-01,1\n2026-01-01,1":                    "line 2: the trace must last",
 	} {
 		if _, err := Read(strings.NewReader(csv), time.UTC, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v, want %s", csv, err, want)
@@ -131,11 +142,22 @@ func TestSeveralSeriesAreReadOnlyWhenOneIsChosen(t *testing.T) {
 	for _, c := range []struct{ csv, cause, series, want string }{
 		{"t,web,db\n0,1,\n30,,50\n60,2,\n90,,60", `"web", "db" with --column`, "db", "[50 60]"},
 		{"t,web,db\n0,1,50\n30,undefined,55\n60,2,60", "--column", "web", "[1 NaN 2]"},
-		{"0,1,50\n60,2,60", "columns 2, 3 with --column", "3", "[50 60]"},
-		{"t,job,v\n0,web,1\n30,db,50\n60,web,2\n90,db,60", `line 4: the rows alternate between several series, which column "job" calls "web", "db"`, "web", "[1 2]"},
-		{"t,host,v\n0,10.0.0.1:9100,1\n30,10.0.0.2:9100,50\n60,10.0.0.1:9100,2", "alternate", "10.0.0.1:9100", "[1 2]"},
-		{"t,host,v\n0,10.0.0.1,1\n30,10.0.0.2,50\n60,10.0.0.1,2", "alternate", "10.0.0.1", "[1 2]"},
-		{",t,v\n0,2026-01-02,1\n1,2026-01-03,2", `columns 1, "v"`, "v", "[1 2]"},
+		{"0,1,50\n60,2,60", `columns "2", "3" with --column`, "3", "[50 60]"},
+		{"t,job,v\n0,web,1\n30,db,50\n60,web,2\n90,db,60", `line 3: the rows belong to several series, which column "job" calls "db", "web"`, "web", "[1 2]"},
+		{"t,host,v\n0,10.0.0.1:9100,1\n30,10.0.0.2:9100,50\n60,10.0.0.1:9100,2", "several series", "10.0.0.1:9100", "[1 2]"},
+		{"t,host,v\n0,10.0.0.1,1\n30,10.0.0.2,50\n60,10.0.0.1,2", "several series", "10.0.0.1", "[1 2]"},
+		{"t,status,n\n0,2xx,1\n1,5xx,50\n60,2xx,2\n61,5xx,60", `calls "2xx", "5xx"`, "2xx", "[1 2]"},
+		{"t,ip,n\n0,10.20.30.41,1\n1,10.20.30.42,50\n60,10.20.30.41,2\n61,10.20.30.42,60", "several series", "10.20.30.42", "[50 60]"},
+		{"t,status,n\n0,2xx,1\n60,2xx,2\n120,5xx,50\n180,5xx,60", "several series", "5xx", "[50 60]"},
+		{"t,n,status\n0,1,200\n1,50,500\n60,2,200\n61,60,500", `calls "200", "500"`, "500", "[50 60]"},
+		{"t,shard,value\n0,1,5\n60,1,6\n120,2,50\n180,2,60", `calls "1", "2"`, "2", "[50 60]"},
+		{"t,job,v\n0,,1\n1,api,50\n60,,2", `calls "(blank)", "api"`, "(blank)", "[1 2]"},
+		{"t,v,job\n0,1,\n1,50,api\n60,2,\n61,60,api", "several series", "api", "[50 60]"},
+		{"job,t,v\nweb,2026-01-02,1\nweb,2026-01-03,2\napi,2026-01-04,50\napi,2026-01-05,60", "line 4: the rows belong", "api", "[50 60]"},
+		{"Series;Time;Value\nweb;2026-01-02;1\nweb;2026-01-03;2\napi;2026-01-02;50\napi;2026-01-03;60", "those with --column", "web", "[1 2]"},
+		{"Time,web,api\n0,5,1.2K req/s\n60,6,1.2K req/s", `"web", "api" with --column`, "web", "[5 6]"},
+		{"Time,200,500\n0,5,0\n60,6,1\n120,7,0\n180,8,0", `"200", "500" with --column`, "200", "[5 6 7 8]"},
+		{",t,v\n0,2026-01-02,1\n1,2026-01-03,2", `columns "1", "v"`, "v", "[1 2]"},
 	} {
 		if _, err := Read(strings.NewReader(c.csv), time.UTC, ""); err == nil || !strings.Contains(err.Error(), c.cause) {
 			t.Errorf("%q: %v, want %s", c.csv, err, c.cause)
@@ -146,7 +168,8 @@ func TestSeveralSeriesAreReadOnlyWhenOneIsChosen(t *testing.T) {
 		}
 	}
 	for _, c := range [][3]string{
-		{"t,job,v\n0,web,1\n30,db,50\n60,web,2", "v", "alternate"}, {"t,v\n0,1\n60,2", "w", `are: "v"`}, {"t,v\n0,1\n60,2", "t", "no column of values"},
+		{"t,job,v\n0,web,1\n30,db,50\n60,web,2", "v", "several series"}, {"t,v\n0,1\n60,2", "w", `are: "v"`}, {"t,v\n0,1\n60,2", "t", "no column of values"},
+		{"t,status,n\n0,2xx,1\n1,5xx,50\n60,2xx,2\n61,5xx,60", "n", "several series"},
 		{"t,v\n0,1\n60,2,5", "v", "line 3: has more cells"},
 	} {
 		if _, err := Read(strings.NewReader(c[0]), time.UTC, c[1]); err == nil || !strings.Contains(err.Error(), c[2]) {

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/skein-fleet/skein/internal/each"
-	"github.com/skein-fleet/skein/internal/text"
 )
 
 // record is a row of the file that is not empty.
@@ -26,80 +25,67 @@ func (r record) cell(column int) string {
 	return r.cells[column]
 }
 
-func (r record) hasNumber() bool { return slices.ContainsFunc(r.cells, numberLike.MatchString) }
-
-// table is a file's rows, from the first that has a time.
-type table struct {
-	// header is the row before those, if there is one. Any above it are titles.
-	header     record
-	rows       []record
-	timeColumn int
-	semicolons bool
-}
-
-// separators end with the comma, since it may also be a decimal one.
-const separators = "\t;|,"
-
-// maxColumns bounds the search for the column of values.
-const maxColumns = 1000
-
-// readTable takes the separator from one of the first lines that hold a time.
-func readTable(data []byte) (t table, err error) {
-	reader := csv.NewReader(bytes.NewReader(data))
-	if lines := timedLine.FindAll(data, 3); lines != nil {
-		line := lines[len(lines)-1] // The first may be a title with a date in it.
-		for _, separator := range separators {
-			if bytes.ContainsRune(quoted.ReplaceAll(bytes.TrimSpace(line), nil), separator) {
-				reader.Comma = separator
-				break
-			}
+// timeColumn is negative unless the row has a time and an amount. A date is surely the time, and a large number may be the load.
+func (r record) timeColumn() int {
+	first := slices.IndexFunc(r.cells, func(cell string) bool { return cell != "" })
+	for _, c := range []int{slices.IndexFunc(r.cells, dateLike.MatchString), slices.IndexFunc(r.cells, epochLike.MatchString), slices.IndexFunc(r.cells[:first+1], amount.MatchString)} {
+		if c >= 0 && slices.ContainsFunc(slices.Concat(r.cells[:c], r.cells[c+1:]), amount.MatchString) {
+			return c
 		}
-	}
-	reader.Comment, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = '#', -1, true, reader.Comma != '\t'
-	t.semicolons = reader.Comma == ';'
-	for {
-		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return t, nil
-		} else if err != nil {
-			return t, err
-		}
-		r := record{cells: each.Map(cells, strings.TrimSpace)}
-		r.line, _ = reader.FieldPos(0)
-		first := slices.IndexFunc(r.cells, func(cell string) bool { return cell != "" })
-		switch {
-		case len(cells) > maxColumns:
-			return t, fmt.Errorf("line %d: has over %d columns; keep the time and one series", r.line, maxColumns)
-		case first < 0:
-		case len(t.rows) == 1 && !t.rows[0].hasNumber() && !r.hasNumber() && r.timeColumn(first) < 0:
-			t.header, t.rows = r, nil // That was a title with a date in it.
-		case t.rows != nil:
-			t.rows = append(t.rows, r)
-		case r.timeColumn(first) >= 0:
-			t.rows, t.timeColumn = []record{r}, r.timeColumn(first)
-		default:
-			t.header = r
-		}
-	}
-}
-
-// timeColumn is negative for a title or a header. A date is surely the time, and a large number may be the load.
-func (r record) timeColumn(first int) int {
-	for _, isTime := range []func(string) bool{dateLike.MatchString, epochLike.MatchString} {
-		if column := slices.IndexFunc(r.cells, isTime); column >= 0 {
-			return column
-		}
-	}
-	if numberLike.MatchString(r.cells[first]) && slices.ContainsFunc(r.cells[first+1:], numberLike.MatchString) {
-		return first
 	}
 	return -1
 }
 
-// name is what --column takes for a column: its heading, or else its number.
-func (t table) name(column int) string {
-	if heading := t.header.cell(column); heading != "" && slices.Index(t.header.cells, heading) == column {
-		return text.Line(fmt.Sprintf("%q", heading), 80)
+// table is a file's rows, without its titles.
+type table struct {
+	header     record
+	rows       []record
+	timeColumn int
+	separator  rune
+}
+
+// readTable takes the separator that sets a time apart from an amount. The comma is last, since it may be a decimal one.
+func readTable(data []byte) (table, error) {
+	for _, separator := range each.Where([]rune("\t;|,"), func(r rune) bool { return bytes.ContainsRune(data, r) }) {
+		rows, err := split(data, separator)
+		if err != nil {
+			return table{}, err
+		}
+		first := slices.IndexFunc(rows, func(r record) bool { return r.timeColumn() >= 0 })
+		if first < 0 {
+			continue
+		}
+		t := table{rows: rows, timeColumn: rows[first].timeColumn(), separator: separator}
+		for ; first > 0; first-- { // A trace may start with missing readings.
+			if above := rows[first-1].cell(t.timeColumn); !dateLike.MatchString(above) && !unixTime.MatchString(above) {
+				t.header, t.rows = rows[first-1], rows[first:]
+				break
+			}
+		}
+		if heading := t.header.cell(t.timeColumn); !timeHeading.MatchString(heading) &&
+			slices.ContainsFunc(t.header.cells, func(cell string) bool { return cell != heading && amount.MatchString(cell) }) {
+			return t, fmt.Errorf("line %d: has a number, but %.40q is not a time; correct it, or write Time there if the line is the header", t.header.line, heading)
+		}
+		return t, nil
 	}
-	return fmt.Sprint(column + 1)
+	return table{}, errTooShort
+}
+
+func split(data []byte, separator rune) (rows []record, err error) {
+	reader := csv.NewReader(bytes.NewReader(data))
+	reader.Comma, reader.Comment, reader.FieldsPerRecord, reader.LazyQuotes, reader.TrimLeadingSpace = separator, '#', -1, true, separator != '\t'
+	for {
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return rows, nil
+		} else if err != nil {
+			return nil, err
+		}
+		line, _ := reader.FieldPos(0)
+		if cells = each.Map(cells, strings.TrimSpace); len(cells) > maxColumns {
+			return nil, fmt.Errorf("line %d: has over %d columns; keep the time and one series", line, maxColumns)
+		} else if slices.Max(cells) != "" {
+			rows = append(rows, record{line, cells})
+		}
+	}
 }

@@ -15,8 +15,9 @@ import (
 
 // Limits on a trace.
 const (
-	MaxBytes = 64 << 20
-	maxSpan  = 400 * 24 * time.Hour
+	MaxBytes   = 64 << 20
+	maxSpan    = 400 * 24 * time.Hour
+	maxColumns = 1000
 )
 
 // Row is the load from one time until the next row's.
@@ -53,14 +54,18 @@ func Read(in io.Reader, zone *time.Location, series string) (Trace, error) {
 		return nil, err
 	}
 	t, err := readTable(lineEnd.ReplaceAll(data, []byte("\n")))
-	if err != nil || t.rows == nil {
-		return nil, cmp.Or(err, errTooShort)
+	if err != nil {
+		return nil, err
+	}
+	// Both ends must look so, since seconds from 0 pass through such numbers.
+	if first, last := t.rows[0], t.rows[len(t.rows)-1]; notUnix.MatchString(first.cell(t.timeColumn)) && notUnix.MatchString(last.cell(t.timeColumn)) {
+		return nil, fmt.Errorf("line %d: "+unclearTime, first.line, first.cell(t.timeColumn))
 	}
 	rows, column, err := t.series(series)
 	if err != nil {
 		return nil, err
 	}
-	numbers, err := notationOf(rows, column, t.semicolons)
+	numbers, err := notationOf(rows, column, t.separator)
 	if err != nil {
 		return nil, err
 	}
@@ -75,13 +80,10 @@ func Read(in io.Reader, zone *time.Location, series string) (Trace, error) {
 		}
 		trace[i] = row
 	}
-	if len(trace.Gaps()) == len(trace) {
-		return nil, fmt.Errorf("line %d: no row has a value; put the load in the column after the time", trace[0].line)
-	}
 	return trace, trace.order()
 }
 
-var errTooShort = errors.New("needs at least two rows of timestamp,value, such as 2026-01-02T15:04:05Z,120")
+var errTooShort = errors.New("needs at least two rows that have a time and a number, such as 2026-01-02T15:04:05Z,120")
 
 // order accepts rows that run newest first, but no other disorder, which would be a misread time.
 func (t Trace) order() error {
