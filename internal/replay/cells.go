@@ -22,7 +22,7 @@ var (
 	lineEnd     = regexp.MustCompile(`\r\n?`)
 	unixTime    = regexp.MustCompile(`^\d+(\.\d+)?$`)
 	// notUnix only passes for a Unix time, as a spreadsheet's 46024 and 202601021000 do.
-	notUnix = regexp.MustCompile(`^([1-9]\d{0,7}(\.\d+)?|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-5]\d){1,3})$`)
+	notUnix = regexp.MustCompile(`^([2-6]\d{4}(\.\d+)?|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-5]\d){0,3})$`)
 
 	dates  = []string{"2006-1-2", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006", "2 January 2006"}
 	clocks = []string{" 15:04:05", "T15:04:05Z07:00", "T15:04:05", " 15:04", "T15:04", " 15:04:05Z07:00", "T15:04Z07:00", "T15:04:05Z0700", " 15:04:05Z07", " 15:04:05 Z07:00", " 15:04:05 Z0700", " 3:04:05 PM", " 3:04 PM", ""}

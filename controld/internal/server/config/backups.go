@@ -80,7 +80,7 @@ func (b Backups) check(need func(ok bool, format string, args ...any)) {
 	if b.S3 == (S3{}) {
 		return
 	}
-	_, err := b.S3.ServiceURL()
+	_, err := b.S3.URL()
 	need(b.Dir == "", "backups: give dir or s3, not both")
 	need(err == nil, "backups.s3.endpoint: %v", err)
 	need(bucketName.MatchString(b.S3.Bucket), "backups.s3.bucket: %q must be 3 to 63 lower-case letters, digits, hyphens and dots", b.S3.Bucket)

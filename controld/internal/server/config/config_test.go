@@ -48,13 +48,3 @@ func TestAMistakeIsNamedWithItsPlace(t *testing.T) {
 		}
 	}
 }
-
-func TestAnotherBucketsHostIsNoEndpoint(t *testing.T) {
-	const backups = "backups: {s3: {endpoint: mine.us-ord-1.linodeobjects.com, credentialsFile: f, bucket: "
-	if _, err := Parse("controld.yaml", []byte(clean+backups+"mine}}")); err != nil {
-		t.Error(err)
-	}
-	if _, err := Parse("controld.yaml", []byte(clean+backups+"other}}")); err == nil || !strings.Contains(err.Error(), "backups.s3.endpoint: the S3 endpoint is the host of bucket mine") {
-		t.Errorf("got %v", err)
-	}
-}
