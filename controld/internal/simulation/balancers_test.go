@@ -86,7 +86,7 @@ func (w *world) node(job leader.Job) (r cloud.Result) {
 		r.Node = call.Node
 		r.Node.ID, r.Node.Mode, r.Node.Host = l.lastID, cmp.Or(r.Node.Mode, "none"), call.Backend.PrivateIP
 		w.logf("NodeBalancer %d adds %d", balancer, call.InstanceID)
-		l.nodes = append(l.nodes, &node{r.Node, balancer, job.UID, l.find(call.InstanceID), w.now, w.now, false})
+		l.nodes = append(l.nodes, &node{r.Node, balancer, job.UID, l.find(call.InstanceID), w.now, w.now, time.Time{}})
 	case i < 0:
 		return failure(cloud.NotFound)
 	case i == 0:
