@@ -30,8 +30,11 @@ func (c *cloud) onDisk(in linodesim.Instance, v linodesim.Volume, script string)
 // Plug gives a host a loop device over a sparse file, which outlives it.
 func (c *cloud) Plug(in linodesim.Instance, v linodesim.Volume) {
 	time.Sleep(deviceLag)
-	if v.Noisy { // Filling all of it would take too long. The agent reads the start, among other places.
-		c.onDisk(in, v, `test -e "$file" || head -c 64M /dev/urandom >"$file"`)
+	if v.Noisy { // Filling all of it would take too long, so this fills the pieces of 64 KiB that the agent reads.
+		c.onDisk(in, v, `test ! -e "$file" || exit 0
+			fill() { dd if=/dev/urandom of="$file" bs=64K seek=$1 count=$2 conv=notrunc iflag=fullblock status=none; }
+			pieces=$((${size%G} << 14)); fill 0 256; fill $((pieces - 256)) 256
+			for at in $(seq 0 $((pieces / 1024)) $((pieces - 1))); do fill $at 1; done`)
 	}
 	c.onDisk(in, v, `truncate -s "$size" "$file"; mknod "$node" b $(stat -c '%Hr %Lr' "$(losetup --find --show "$file")")`)
 	c.t.Cleanup(func() { c.Unplug(in, v) })
