@@ -40,13 +40,14 @@ typecheck:
 	find agent examples packaging -name '*.py' -exec mypy {} +
 	tsc --allowJs --checkJs --noEmit --strict --target es2020 --lib es2020,dom,dom.iterable cli/internal/dashboard/assets/*.js
 
+# test/fleet mostly waits, and takes the longest, so it starts first.
 test:
 ifneq ($(shell command -v $(firstword $(shell go env CC))),)
-	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v -e /simulation$$ -e /shapes$$)
+	CGO_ENABLED=1 go test -race ./test/fleet $$(go list ./... | grep -v -e /simulation$$ -e /shapes$$)
 	go test ./controld/internal/simulation ./test/shapes # They share nothing between goroutines.
 else
 	@echo "There is no C compiler, so the race detector is off."
-	go test ./...
+	go test ./test/fleet ./...
 endif
 
 # Needs root, and the programs that .ci/run installs.
