@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -51,25 +52,38 @@ func (l *limits) route(op cloud.Op) *route {
 // open reports whether a call may go now, and otherwise when to look again.
 // Outside a known window one call goes first, to learn what the limit is.
 func (l *limits) open(r *route, now time.Time) (bool, time.Time) {
-	m, out := r.meter, 0
-	for _, other := range l.routes {
-		if other.meter == m {
-			out += other.out
-		}
-	}
+	m := r.meter
 	switch {
 	case now.Before(r.retryAt):
 		return false, r.retryAt
 	case m.unlimited:
 		return true, time.Time{}
-	case m.rate.Limit == 0 && l.rate.Remaining <= 0 && now.Before(l.rate.Reset): // It most likely has the budget's main limit.
+	case m.rate.Limit == 0 && now.Before(l.rate.Reset) && l.rate.Remaining <= l.outOn(l.likely(m)):
 		return false, l.rate.Reset
 	case now.Before(m.rate.Reset):
-		return m.rate.Remaining > out, m.rate.Reset
+		return m.rate.Remaining > l.outOn(m), m.rate.Reset
 	default:
 		retry := m.probedAt.Add(probePatience)
-		return out == 0 || !now.Before(retry), retry
+		return l.outOn(m) == 0 || !now.Before(retry), retry
 	}
+}
+
+// likely returns the budget's main meter in place of one whose limit is not known yet.
+func (l *limits) likely(m *meter) *meter {
+	if m.unlimited || m.rate.Limit > 0 {
+		return m
+	}
+	return cmp.Or(l.meters[l.rate.Limit], m)
+}
+
+// outOn counts the unanswered calls that use up a meter's limit, or most likely do.
+func (l *limits) outOn(m *meter) (out int) {
+	for _, r := range l.routes {
+		if r.meter == m || l.likely(r.meter) == m {
+			out += r.out
+		}
+	}
+	return out
 }
 
 func (l *limits) learn(r *route, result cloud.Result, now time.Time) {

@@ -179,6 +179,21 @@ func TestALimitPacesOnlyTheCallsThatStateIt(t *testing.T) {
 	}
 }
 
+func TestACallOfAnUnknownLimitCountsAgainstTheMainOne(t *testing.T) {
+	for _, order := range [][]cloud.Op{{cloud.OpListAddresses, cloud.OpGetAddress}, {cloud.OpGetAddress, cloud.OpListAddresses}} {
+		var s scheduler
+		s.wantMany(cloud.OpListAddresses, "first", 1)
+		probe, _ := s.dispatch(start, always)
+		s.finish(probe[0].ID, cloud.Result{Rate: cloud.Rate{Limit: 2, Remaining: 1, Reset: start.Add(time.Minute)}}, start)
+		for i, op := range order {
+			s.wantMany(op, strconv.Itoa(i), 1)
+			if jobs, _ := s.dispatch(start, always); len(jobs) != 1-i {
+				t.Errorf("%v: %d calls went with %d left in the window", order, len(jobs), 1-i)
+			}
+		}
+	}
+}
+
 func TestAWriteThatMeetsTheLimitIsNotRepeatedOnceItsPlanHasMovedOn(t *testing.T) {
 	w := newWatched(t)
 	out := w.asks(w.fleet, plan.Next{Requests: []plan.Request{{Call: cloud.Call{Op: cloud.OpCreateVolume}}}})
