@@ -36,7 +36,7 @@ type Options struct {
 	BootTime   time.Duration // from create to running
 	DeleteTime time.Duration // how long a deleted instance shows as deleting
 	Lag        time.Duration // used by the switches that delay something; 300ms if zero
-	ClockSkew  time.Duration // how far the clock in response headers runs ahead
+	ClockSkew  time.Duration // how far the clock in response headers, and in volumes' dates, runs ahead
 
 	Interfaces       InterfaceSetting
 	OlderAccount     bool             // New takes a zero Interfaces as LegacyByDefault, not as LinodeByDefault

@@ -28,9 +28,10 @@ func onVolume(handle func(*Sim, *request, *volume) reply) func(*Sim, *request) r
 }
 
 func (s *Sim) renderVolume(v *volume) object {
+	created := timestamp(v.created.Add(s.opts.ClockSkew))
 	out := object{
 		"id": v.ID, "label": v.Label, "status": v.Status, "region": v.Region, "size": v.SizeGB, "tags": append([]string{}, v.Tags...),
-		"created": timestamp(v.created), "updated": timestamp(v.created), "filesystem_path": v.Device(),
+		"created": created, "updated": created, "filesystem_path": v.Device(),
 		"linode_id": nil, "linode_label": nil, "io_ready": v.IOReady, "hardware_type": "nvme", "encryption": "enabled", "locks": []string{},
 	}
 	if s.opts.Kept.NoIOReady {

@@ -103,6 +103,17 @@ func TestConcurrentCallsKeepTheirConnections(t *testing.T) {
 	}
 }
 
+func TestAVolumeIsDatedByTheLocalClock(t *testing.T) {
+	for _, skew := range []time.Duration{0, time.Hour, -time.Hour} {
+		f, earliest := newFixture(t, linodesim.Options{ClockSkew: skew}), time.Now().Add(-2*time.Second)
+		f.succeeds(cloud.Call{Op: cloud.OpCreateVolume, Volume: cloud.Volume{Label: "data", Region: "us-ord", SizeGB: 10}})
+		created := f.succeeds(cloud.Call{Op: cloud.OpListVolumes, Label: "data"}).Volumes[0].Created
+		if created.Before(earliest) || time.Until(created) > 2*time.Second {
+			t.Errorf("skew %v: a new volume is dated %v from now", skew, time.Until(created))
+		}
+	}
+}
+
 func TestRateResetIsOnTheLocalClock(t *testing.T) {
 	for _, skew := range []time.Duration{0, time.Hour, -time.Hour} {
 		limits := linodesim.Limits{Create: linodesim.Limit{Calls: 1, Window: time.Minute}}

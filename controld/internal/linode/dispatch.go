@@ -89,5 +89,10 @@ func (c *Client) dispatch(ctx context.Context, s *session, call cloud.Call) (r c
 	default:
 		err = newError(cloud.Invalid, fmt.Sprintf("unknown operation %q", call.Op))
 	}
+	for i, v := range r.Volumes {
+		if !v.Created.IsZero() { // It is compared with this server's times.
+			r.Volumes[i].Created = v.Created.Add(-exchangeOf(ctx).skew)
+		}
+	}
 	return r, err
 }

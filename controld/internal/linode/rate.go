@@ -11,9 +11,8 @@ import (
 // longestWait keeps one absurd header from stopping all calls for good.
 const longestWait = 15 * time.Minute
 
-// readRate reads the rate headers of a response to a request that was under way
-// from sent to received.
-func readRate(resp *http.Response, sent, received time.Time) cloud.Rate {
+// readRate reads the rate headers of a response, whose clock is ahead by so much.
+func readRate(resp *http.Response, ahead time.Duration, received time.Time) cloud.Rate {
 	number := func(name string) (int, bool) {
 		n, err := strconv.Atoi(resp.Header.Get(name))
 		return n, err == nil && n >= 0
@@ -22,7 +21,7 @@ func readRate(resp *http.Response, sent, received time.Time) cloud.Rate {
 	limit, hasLimit := number("X-RateLimit-Limit")
 	remaining, hasRemaining := number("X-RateLimit-Remaining")
 	if reset, hasReset := number("X-RateLimit-Reset"); hasLimit && hasRemaining && hasReset {
-		local := time.Unix(int64(reset), 0).Add(-skew(resp.Header, sent, received))
+		local := time.Unix(int64(reset), 0).Add(-ahead)
 		rate = cloud.Rate{Limit: limit, Remaining: remaining, Reset: local}
 	}
 	if resp.StatusCode == http.StatusTooManyRequests {

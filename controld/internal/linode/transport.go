@@ -29,8 +29,9 @@ type exchange struct {
 	copy io.Writer
 
 	rate      cloud.Rate
-	date      time.Time   // of the last answer, by Linode's clock
-	connected atomic.Bool // the last request got as far as a connection
+	date      time.Time     // of the last answer, by Linode's clock
+	skew      time.Duration // how far that clock then ran ahead
+	connected atomic.Bool   // the last request got as far as a connection
 }
 
 type exchangeKey struct{}
@@ -76,7 +77,9 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	x.rate = readRate(resp, sent, time.Now())
+	received := time.Now()
+	x.skew = skew(resp.Header, sent, received)
+	x.rate = readRate(resp, x.skew, received)
 	x.date, _ = http.ParseTime(resp.Header.Get("Date")) // Zero is unknown.
 	x.session.noteScopes(resp.Header.Get("X-OAuth-Scopes"))
 	if resp.StatusCode >= 200 && resp.StatusCode < 300 {

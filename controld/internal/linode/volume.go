@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
-	"time"
 
 	"github.com/linode/linodego/v2"
 
@@ -27,7 +26,7 @@ func (c *Client) createVolume(ctx context.Context, v cloud.Volume) ([]cloud.Volu
 }
 
 // withReadiness takes an attached volume to be ready if Linode leaves io_ready out.
-// linodego shows that as false, which would be a wait without end. It also dates each volume by this server's clock.
+// linodego shows that as false, which would be a wait without end.
 func withReadiness(ctx context.Context, read func() ([]cloud.Volume, error)) ([]cloud.Volume, error) {
 	var answers bytes.Buffer
 	exchangeOf(ctx).copy = &answers
@@ -35,23 +34,19 @@ func withReadiness(ctx context.Context, read func() ([]cloud.Volume, error)) ([]
 	type stated struct {
 		ID      int
 		IOReady *bool `json:"io_ready"`
-		Created string
 		Data    []stated
 	}
-	silent, created := map[int]bool{}, map[int]string{}
+	silent := map[int]bool{}
 	for decoder := json.NewDecoder(&answers); ; {
 		var answer stated
 		if decoder.Decode(&answer) != nil {
 			break
 		}
 		for _, v := range append(answer.Data, answer) {
-			silent[v.ID], created[v.ID] = v.IOReady == nil, v.Created
+			silent[v.ID] = v.IOReady == nil
 		}
 	}
 	for i, v := range volumes {
-		if at, err := time.Parse("2006-01-02T15:04:05", created[v.ID]); err == nil {
-			volumes[i].Created = at.Add(clockAhead(exchangeOf(ctx).date).Value)
-		}
 		if silent[v.ID] {
 			volumes[i].IOReady = v.InstanceID != 0 && v.Status != cloud.VolumeCreating && !cloud.VolumeBroken(v.Status)
 		}
@@ -68,7 +63,7 @@ func oneVolume(v *linodego.Volume, err error) ([]cloud.Volume, error) {
 
 func toVolume(v *linodego.Volume) cloud.Volume {
 	return cloud.Volume{
-		ID: v.ID, Label: v.Label, Region: v.Region, Status: string(v.Status), SizeGB: v.Size, Tags: v.Tags,
+		ID: v.ID, Label: v.Label, Region: v.Region, Status: string(v.Status), SizeGB: v.Size, Tags: v.Tags, Created: orZero(v.Created),
 		Device: cmp.Or(v.FilesystemPath, "/dev/disk/by-id/scsi-0Linode_Volume_"+v.Label), InstanceID: orZero(v.LinodeID), IOReady: v.IOReady,
 	}
 }

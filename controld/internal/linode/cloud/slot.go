@@ -38,7 +38,7 @@ type Volume struct {
 	// InstanceID is set before the instance can use the volume; IOReady, once it can.
 	InstanceID int
 	IOReady    bool
-	// Created is by this server's clock. It is zero in the answer to a write.
+	// Created is by this server's clock, or is zero if Linode does not say.
 	Created time.Time
 }
 
