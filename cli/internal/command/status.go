@@ -111,8 +111,10 @@ target file for file_sd_configs. Machines without an address are left out.`, `
 			return err
 		}
 		hosts := view.Hosts(list.Items, private)
-		if without := len(view.Hosts(list.Items, false)) - len(hosts); private && without > 0 {
-			a.warn(fmt.Sprintf("%d of the machines have no private or VPC address, and are left out; set privateIP or vpc in their template", without))
+		if private {
+			if without := len(view.Hosts(list.Items, false)) - len(hosts); without > 0 {
+				a.warn(fmt.Sprintf("%d of the machines have no private or VPC address, and are left out; set privateIP or vpc in their template", without))
+			}
 		}
 		if format.value == "prometheus" {
 			return a.encode(view.Prometheus(hosts, int(port.value)))

@@ -123,8 +123,7 @@ func (s *Server) deleteStray(r *request, id int) error {
 		return nil
 	case frozenSince():
 		return refuse.Conflict("the cluster was frozen while instance %d waited to be deleted; %s", id, left)
-	}
-	if !answer.Err.Refused() {
+	case !answer.Err.Refused():
 		return linodeFailed(fmt.Sprintf("confirm the delete of instance %d, which may have happened (%s)", id, left), answer.Err)
 	}
 	return linodeFailed(fmt.Sprintf("delete instance %d (%s)", id, left), answer.Err)
