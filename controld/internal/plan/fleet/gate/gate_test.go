@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
@@ -99,5 +100,15 @@ func TestOnlyAFullFleetWithNobodyOnTheWayIsStarved(t *testing.T) {
 		if got := New(fleet(2, 1, 0, machines), Rules{}).NeedsStandIn(); got != want {
 			t.Errorf("%s: got %t", machines, got)
 		}
+	}
+}
+
+func TestAMachineThatFallsSilentInItsTurnFreesNoOther(t *testing.T) {
+	r := fleet(3, 1, 0, "taaa")
+	hurt := r.Members[0]
+	hurt.Available, hurt.Status.ReadySince, hurt.Status.ReadyRevision = false, nil, "the one before"
+	hurt.Status.Agent, hurt.Status.Conditions = &v1.AgentStatus{}, []metav1.Condition{{Type: v1.ConditionAgentConnected, Status: metav1.ConditionFalse, Reason: string(reason.Silent)}}
+	if got := New(r, Rules{}).Admit(r.Members[1], Change{Origin: Rollout, Parallel: 2, Drains: true}); got != TooFewServe {
+		t.Errorf("got %v", got)
 	}
 }
