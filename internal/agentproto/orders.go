@@ -47,6 +47,17 @@ type Orders struct {
 	// Slot's volumes, and the discovery files, are in place before any apply or resume.
 	Slot *Slot `json:"slot,omitempty" level:"2"`
 
+	// The application in TemplateSpec runs while the machine is not drained. It starts anew with each
+	// Revision, once that one's apply has succeeded. A drain stops it after the steps, and a resume starts it before them.
+	//
+	// HoldApp leaves whatever runs as it is: nothing is started, replaced or removed. A drain still stops it.
+	HoldApp   bool      `json:"holdApp,omitempty" level:"3"`
+	Variables Variables `json:"variables,omitempty" level:"3"`
+	// Fetch lists what the machine keeps on its disk, the most urgent first. All else that the agent fetched goes, once nothing runs from it.
+	Fetch []Artifact `json:"fetch,omitempty" level:"3"`
+	// Runs hold a drain and an upgrade until they have ended.
+	Runs []Run `json:"runs,omitempty" level:"3"`
+
 	// Gauges are set only in an autoscaled fleet.
 	Gauges []Gauge `json:"gauges,omitempty" level:"2"`
 }
@@ -150,6 +161,10 @@ type Report struct {
 	GossipKeys string `json:"gossipKeys,omitempty"`
 	// GossipPort is set if the agent could not have the port that it was given.
 	GossipPort int `json:"gossipPort,omitempty" level:"2"`
+
+	AppFailure *AppFailure `json:"appFailure,omitempty" level:"3"`
+	Fetched    []Fetched   `json:"fetched,omitempty" level:"3"`
+	Runs       []RunReport `json:"runs,omitempty" level:"3"`
 
 	Upkeep *UpkeepReport `json:"upkeep,omitempty" level:"2"`
 

@@ -34,6 +34,10 @@ type Exec struct {
 type Logs struct {
 	Unit   string `json:"unit,omitempty"`
 	Follow bool   `json:"follow,omitempty"`
+	// App reads the application's output instead.
+	App bool `json:"app,omitempty" level:"3"`
+	// Run reads what is kept of that Run's output, from its start. Following ends with the run, and first waits a while for its order.
+	Run string `json:"run,omitempty" level:"3"`
 }
 
 // Piece is output of a Task, with Secrets masked.

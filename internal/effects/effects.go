@@ -26,6 +26,7 @@ var table = map[string]map[string]string{
 		"failureDomain":  v1.EffectReplace,
 		"readiness":      v1.EffectInPlace,
 		"config":         v1.EffectInPlace,
+		"app":            v1.EffectInPlace,
 		"discovery":      v1.EffectInPlace,
 		"drain":          v1.EffectLive,
 	},

@@ -14,6 +14,8 @@ type TemplateSpec struct {
 	Drain Drain `json:"drain,omitzero"`
 	// Config names the configuration code that each machine applies.
 	Config *Config `json:"config,omitempty"`
+	// App is the application that each machine runs, after any config.
+	App *App `json:"app,omitempty" level:"3"`
 	// Discovery keeps files on each machine that list the members of fleets.
 	Discovery []Discovery `json:"discovery,omitempty" level:"2"`
 }

@@ -90,6 +90,10 @@ type MachineDeploymentSpec struct {
 	ProgressDeadline Duration `json:"progressDeadline,omitempty"`
 	// Strategy says how machines move to a new revision.
 	Strategy Strategy `json:"strategy,omitzero"`
+	// After names fleets. A change waits until they have no rollout under way or stopped. An undo does not wait.
+	After []string `json:"after,omitempty" level:"3"`
+	// Release is a command that runs once before each new revision, such as a migration.
+	Release *Release `json:"release,omitempty" level:"3"`
 	// Paused holds rollouts; scaling and healing go on. Left out, it keeps the live value.
 	Paused *bool `json:"paused,omitempty"`
 	// Slots, even empty, has the machines fill numbered slots that outlive them. maxSurge is then 0, maxUnavailable defaults to 1, and the highest number goes first.
@@ -127,7 +131,7 @@ const (
 type RollingUpdate struct {
 	// MaxSurge is how many instances may exist above replicas: a number, or a percentage rounded up. Default 1.
 	MaxSurge *intstr.IntOrString `json:"maxSurge,omitempty"`
-	// MaxUnavailable is how far available machines may fall below replicas: a number, or a percentage rounded down. Default 0.
+	// MaxUnavailable is how far available machines may fall below replicas: a number, or a percentage rounded down. Default 0, or 1 with app.
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 }
 

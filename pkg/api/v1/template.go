@@ -33,6 +33,7 @@ type (
 	Drain          = host.Drain
 	OnTimeout      = host.OnTimeout
 	Config         = host.Config
+	App            = host.App
 	SecretFile     = host.SecretFile
 	OnChange       = host.OnChange
 )
