@@ -50,6 +50,7 @@ var all = map[string]Kind{
 	v1.KindMachine:           {cells: table.Machine, Uses: func(o v1.Object) []Use { return files(&o.(*v1.Machine).Spec.TemplateSpec) }},
 	v1.KindSlot:              {cells: table.Slot, DeleteOrder: 1},
 	v1.KindNotifier:          {defaults: defaultNotifier, check: checkNotifier, cells: notifierCells, Uses: notifierUses},
+	v1.KindJob:               job,
 	v1.KindMachineClass: {
 		defaults: func(o v1.Object) []string {
 			spec := &o.(*v1.MachineClass).Spec

@@ -5,6 +5,7 @@ import (
 
 	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/secretkeys"
+	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -47,6 +48,11 @@ func ownerUses(o v1.Object) []Use {
 	}
 	if spec.Config != nil {
 		uses = append(uses, Use{Ref: v1.Ref{Kind: v1.KindConfigBundle, Name: spec.Config.Bundle}})
+	}
+	if app := spec.App; app != nil && app.Bundle != "" {
+		uses = append(uses, Use{Ref: v1.Ref{Kind: v1.KindConfigBundle, Name: app.Bundle}})
+	} else if app != nil && app.PullSecret != "" {
+		uses = append(uses, secretAt(nil, v1.SecretKey{Name: app.PullSecret, Key: host.PullUsername}), secretAt(nil, v1.SecretKey{Name: app.PullSecret, Key: host.PullPassword}))
 	}
 	return uses
 }

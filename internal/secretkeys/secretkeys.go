@@ -3,6 +3,7 @@ package secretkeys
 
 import (
 	"cmp"
+	"encoding/json"
 	"iter"
 	"maps"
 	"slices"
@@ -13,12 +14,19 @@ import (
 )
 
 // OfTemplate yields each file that a template's machines are given, after the field that names it.
-// The value of a check's header travels as a file too.
+// The value of a check's header travels as a file too, and a Secret under envFrom as a Whole one.
 func OfTemplate(at *field.Path, spec *v1.TemplateSpec) iter.Seq2[*field.Path, v1.SecretFile] {
 	return func(yield func(*field.Path, v1.SecretFile) bool) {
 		if c := spec.Config; c != nil {
 			for i, file := range c.Secrets {
 				if !yield(at.Child("config", "secrets").Index(i), file) {
+					return
+				}
+			}
+		}
+		if spec.App != nil {
+			for i, name := range spec.App.EnvFrom {
+				if !yield(at.Child("app", "envFrom").Index(i), Whole(name)) {
 					return
 				}
 			}
@@ -37,7 +45,7 @@ func OfTemplate(at *field.Path, spec *v1.TemplateSpec) iter.Seq2[*field.Path, v1
 
 // Files lists those of OfTemplate, each once. The caller must not change the list.
 func Files(spec *v1.TemplateSpec) (files []v1.SecretFile) {
-	if !slices.ContainsFunc(spec.Readiness, func(c v1.Check) bool { return len(c.SecretHeaders()) > 0 }) {
+	if spec.App == nil && !slices.ContainsFunc(spec.Readiness, func(c v1.Check) bool { return len(c.SecretHeaders()) > 0 }) {
 		if spec.Config == nil {
 			return nil
 		}
@@ -49,6 +57,28 @@ func Files(spec *v1.TemplateSpec) (files []v1.SecretFile) {
 		}
 	}
 	return files
+}
+
+// Whole stands for all of a Secret's keys, which then roll as one value, even when one is added or dropped.
+func Whole(secret string) v1.SecretFile { return v1.SecretFile{Name: secret} }
+
+// IsWhole reports whether a file is a Whole one.
+func IsWhole(file v1.SecretFile) bool { return file.Key == "" }
+
+// Value returns what a file holds, or false if the Secret lacks its key.
+func Value(secret *v1.Secret, file v1.SecretFile) ([]byte, bool) {
+	if IsWhole(file) {
+		packed, _ := json.Marshal(secret.Data) // Bytes always marshal, and keys come sorted.
+		return packed, true
+	}
+	data, has := secret.Data[file.Key]
+	return data, has
+}
+
+// Unpack returns the keys in the Value of a Whole file.
+func Unpack(packed []byte) (data map[string][]byte) {
+	_ = json.Unmarshal(packed, &data) // Value wrote it.
+	return data
 }
 
 // OfQueries yields the credentials of each of an owner's Prometheus queries, after the field that names it.

@@ -109,15 +109,19 @@ func (r *Report) utilisation(at *field.Path, u *v1.Utilisation) {
 	}
 }
 
-func (r *Report) window(at *field.Path, w v1.Window) {
-	if err := window.CheckCron(w.Cron); err != nil {
+func (r *Report) cron(at *field.Path, line, zone string) {
+	if err := window.CheckCron(line); err != nil {
 		before := len(r.errs)
-		r.Invalid(at.Child("cron"), "%s %s", quote(w.Cron), err)
-		r.errs[before:].WithOrigin(cronOrigin + w.Cron)
+		r.Invalid(at.Child("cron"), "%s %s", quote(line), err)
+		r.errs[before:].WithOrigin(cronOrigin + line)
 	}
-	if _, err := window.Zone(w.TimeZone); err != nil {
-		r.Invalid(at.Child("timeZone"), "%s %s", quote(w.TimeZone), err)
+	if _, err := window.Zone(zone); err != nil {
+		r.Invalid(at.Child("timeZone"), "%s %s", quote(zone), err)
 	}
+}
+
+func (r *Report) window(at *field.Path, w v1.Window) {
+	r.cron(at, w.Cron, w.TimeZone)
 	if w.For <= 0 || w.For > maxWindow {
 		r.Invalid(at.Child("for"), "must say how long it stays open, such as 10h, and be at most a year")
 	}

@@ -32,9 +32,7 @@ func (r *Report) checks(at *field.Path, checks []v1.Check) {
 		r.unit(at.Child("systemdUnit"), c.SystemdUnit)
 		if c.HTTP != nil {
 			r.Port(at.Child("http", "port"), c.HTTP.Port)
-			if _, err := url.ParseRequestURI(c.HTTP.Path); err != nil || !strings.HasPrefix(c.HTTP.Path, "/") {
-				r.Invalid(at.Child("http", "path"), "%s must be a URL path that starts with /", quote(c.HTTP.Path))
-			}
+			r.urlPath(at.Child("http", "path"), c.HTTP.Path)
 			seen := map[string]bool{}
 			r.headers(at.Child("http", "headers"), c.HTTP.Headers, seen)
 			r.secretHeaders(at.Child("http", "headersFrom"), c.SecretHeaders(), seen)
@@ -102,3 +100,9 @@ func (r *Report) steps(at *field.Path, steps []v1.Step) {
 
 // Port checks a TCP port.
 func (r *Report) Port(at *field.Path, port int) { r.Between(at, port, 1, 65535) }
+
+func (r *Report) urlPath(at *field.Path, path string) {
+	if _, err := url.ParseRequestURI(path); err != nil || !strings.HasPrefix(path, "/") {
+		r.Invalid(at, "%s must be a URL path that starts with /", quote(path))
+	}
+}

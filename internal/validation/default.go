@@ -33,6 +33,7 @@ func DefaultOwner(o v1.Owner) (warnings []string) {
 	OrElse(&spec.Health.MaxUnhealthy, new(intstr.FromString("40%")))
 	OrElse(&spec.Health.KeepFailed.For, v1.Duration(4*time.Hour))
 	defaultTemplate(&spec.Template.Spec)
+	defaultApp(o)
 	if rollout := o.RolloutSpec(); rollout != nil {
 		defaultSlots(rollout)
 		defaultAutoscale(rollout.Autoscale)

@@ -36,6 +36,7 @@ func (r *Report) Owner(at *field.Path, o v1.Owner) {
 		r.slots(at, rollout)
 		r.autoscale(at, rollout)
 		r.rollout(at, rollout)
+		r.preparation(at, o.GetName(), rollout)
 	}
 
 	var regions []string

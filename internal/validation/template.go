@@ -37,6 +37,9 @@ func (r *Report) template(at *field.Path, t *v1.Template) {
 	OneOf(r, at.Child("drain", "onTimeout"), drain.OnTimeout, v1.OnTimeoutDeleteIfLost, v1.OnTimeoutHold, v1.OnTimeoutDelete)
 	r.steps(at.Child("drain", "steps"), drain.Steps)
 	r.steps(at.Child("drain", "resumeSteps"), drain.ResumeSteps)
+	if t.Spec.App != nil {
+		r.app(at, &t.Spec)
+	}
 	if t.Spec.Config != nil {
 		r.config(at.Child("config"), t.Spec.Config)
 	}

@@ -20,7 +20,7 @@ import (
 
 var actions = []v1.Action{
 	v1.ActionPause, v1.ActionResume, v1.ActionRestart, v1.ActionUndo, v1.ActionConverge,
-	v1.ActionRelease, v1.ActionReplace, v1.ActionStandby, v1.ActionActivate, v1.ActionReboot, v1.ActionUpgradeAgents,
+	v1.ActionRelease, v1.ActionReplace, v1.ActionStandby, v1.ActionActivate, v1.ActionReboot, v1.ActionUpgradeAgents, v1.ActionRun,
 }
 
 func (s *Server) act(r *request) error {

@@ -10,10 +10,12 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/cluster/tidy"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/autoscale"
+	"github.com/skein-fleet/skein/controld/internal/plan/job"
 	"github.com/skein-fleet/skein/controld/internal/plan/machine"
 	"github.com/skein-fleet/skein/controld/internal/plan/resource/balancer"
 	"github.com/skein-fleet/skein/controld/internal/plan/resource/placement"
 	"github.com/skein-fleet/skein/controld/internal/plan/resource/slot"
+	"github.com/skein-fleet/skein/controld/internal/plan/runs"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -29,6 +31,8 @@ func planners(board *autoscale.Board, ledger *trouble.Ledger) []plan.Planner {
 		fleet.Planner(v1.KindMachineSet),
 		autoscale.Planner(board),
 		dryrun.Planner(),
+		runs.Planner(),
+		job.Planner(),
 		placement.Planner(),
 		balancer.Planner(),
 		tidy.Planner(),

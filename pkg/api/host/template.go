@@ -20,6 +20,11 @@ type TemplateSpec struct {
 	Discovery []Discovery `json:"discovery,omitempty" level:"2"`
 }
 
+// DrainsFirst reports whether a machine is drained before it moves in place.
+func (s *TemplateSpec) DrainsFirst() bool {
+	return s.App != nil || s.Config != nil && s.Config.DrainFirst
+}
+
 // ProviderSpec holds exactly one of value and valueFrom.
 type ProviderSpec struct {
 	// Value describes the instance in place.

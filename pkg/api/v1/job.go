@@ -61,8 +61,10 @@ type JobStatus struct {
 	Last *JobRound `json:"last,omitempty"`
 	// LastSuccess is when a run last succeeded on all its machines.
 	LastSuccess *metav1.Time `json:"lastSuccess,omitempty"`
-	// Missed says which scheduled moment got no run. A later run that succeeds clears it.
-	Missed string `json:"missed,omitempty"`
+	// Missed is the latest scheduled moment that got no run. A run that is due later clears it, if it succeeds.
+	Missed *JobMiss `json:"missed,omitempty"`
+	// Fleet is what spec.fleet names, while that exists.
+	Fleet Ref `json:"fleet,omitzero"`
 	// Epoch is the cluster's when next was worked out. A restore changes it.
 	Epoch int64 `json:"epoch,omitempty"`
 	// Waiting says what holds the job back, and what went wrong.
@@ -74,7 +76,9 @@ type JobRound struct {
 	// ID names it. A scheduled moment's is its time in UTC.
 	ID string `json:"id"`
 	// Due is when it was to start.
-	Due metav1.Time `json:"due"`
+	Due metav1.MicroTime `json:"due"`
+	// Epoch is the cluster's when it got its id. After a restore it starts nothing further.
+	Epoch int64 `json:"epoch,omitempty"`
 	// Ordered is true if an operator asked for it.
 	Ordered bool `json:"ordered,omitempty"`
 	// Outcome is empty until it starts, and then Running, Succeeded, Failed or Unknown.
@@ -82,6 +86,17 @@ type JobRound struct {
 	// Message says how it failed.
 	Message string `json:"message,omitempty"`
 }
+
+// JobMiss is a scheduled moment that got no run.
+type JobMiss struct {
+	// At is when Skein gave it up.
+	At metav1.MicroTime `json:"at"`
+	// Message names the moment, and says why.
+	Message string `json:"message"`
+}
+
+// ActionRun starts a run of a job.
+const ActionRun Action = "run"
 
 // RunOutcome is [host.RunOutcome].
 type RunOutcome = host.RunOutcome
@@ -104,11 +119,6 @@ type Run struct {
 	Outcome RunOutcome `json:"outcome"`
 	// Message says why there is no exit code.
 	Message string `json:"message,omitempty"`
-}
-
-// RunList is the history of a job, or of a fleet's release command, oldest first.
-type RunList struct {
-	Items []Run `json:"items"`
 }
 
 // Release is a command that runs once for each new revision, on one machine, before any machine serves that revision.

@@ -33,6 +33,7 @@ const (
 	KindEvent             = "Event"
 	KindSlot              = "Slot"
 	KindNotifier          = "Notifier"
+	KindJob               = "Job"
 )
 
 // Labels and annotations that have a meaning to Skein.
@@ -151,6 +152,7 @@ var resources = []Resource{
 	{Kind: KindEvent, Plural: "events", ShortNames: []string{"ev"}, empty: empty[Event]},
 	{Kind: KindSlot, Plural: "slots", Writes: []string{"delete"}, Owned: true, Level: 2, empty: empty[Slot]},
 	{Kind: KindNotifier, Plural: "notifiers", Declared: true, Writes: everyWrite, Level: 2, empty: empty[Notifier]},
+	{Kind: KindJob, Plural: "jobs", Declared: true, Writes: everyWrite, Level: 3, empty: empty[Job]},
 }
 
 // Resources lists every kind.

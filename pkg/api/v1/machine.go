@@ -73,6 +73,10 @@ type MachineStatus struct {
 	Agent *AgentStatus `json:"agent,omitempty"`
 	// Revision identifies the template that the machine runs.
 	Revision MachineRevision `json:"revision,omitzero"`
+	// Withheld is true while a new machine may not serve its revision, which waits for another fleet or for its release command.
+	Withheld bool `json:"withheld,omitempty" level:"3"`
+	// WithheldUntil is when that ended. startupTimeout counts from then.
+	WithheldUntil *metav1.MicroTime `json:"withheldUntil,omitempty" level:"3"`
 	// StartedAt is when the machine was first Ready.
 	StartedAt *metav1.MicroTime `json:"startedAt,omitempty"`
 	// ReadySince is set while the machine is Ready.

@@ -179,6 +179,8 @@ type ActionResult struct {
 	Owners []OwnerGeneration `json:"owners,omitempty" level:"3"`
 	// Skipped names the machines that a reboot or an agent upgrade cannot reach, with the reasons.
 	Skipped []string `json:"skipped,omitempty" level:"2"`
+	// Run is the id of the run that a job was given.
+	Run string `json:"run,omitempty" level:"3"`
 	// Machine and EnrolCommand are set by adopt. The command holds a secret.
 	Machine      string `json:"machine,omitempty"`
 	EnrolCommand string `json:"enrolCommand,omitempty"`

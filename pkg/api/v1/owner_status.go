@@ -69,6 +69,8 @@ type RolloutStatus struct {
 	Domain string `json:"domain,omitempty"`
 	// Rebalancing is true once machines have had to move between failure domains.
 	Rebalancing bool `json:"rebalancing,omitempty"`
+	// Preparation is how far the change has come with what precedes its first machine.
+	Preparation *Preparation `json:"preparation,omitempty" level:"3"`
 	// Soak is the progress of the first machine to take the change.
 	Soak *SoakStatus `json:"soak,omitempty" level:"3"`
 	// CanaryPassed is true once an operator or an analysis has let the rollout go on after the canary.
@@ -83,6 +85,14 @@ type RolloutStatus struct {
 	ResumedAt metav1.MicroTime `json:"resumedAt,omitzero" level:"2"`
 	// HeldSurge is the number of machines above replicas that a paused or stalled rollout keeps.
 	HeldSurge *int32 `json:"heldSurge,omitempty"`
+}
+
+// Preparation is set once a change no longer waits for the fleets under after.
+type Preparation struct {
+	// Converge tells the changes within one revision apart, such as a Secret's new values.
+	Converge int64 `json:"converge,omitempty"`
+	// Fetched is true once every machine has had the new application on its disk.
+	Fetched bool `json:"fetched,omitempty"`
 }
 
 // SoakStatus is the trial of a change on one machine.

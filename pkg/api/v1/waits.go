@@ -9,6 +9,8 @@ func WaitsOf(o Object) []Wait {
 		return o.Status.Waiting
 	case *Slot:
 		return o.Status.Waiting
+	case *Job:
+		return o.Status.Waiting
 	case *Notifier:
 		return o.Status.Waiting
 	}

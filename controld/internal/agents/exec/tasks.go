@@ -124,7 +124,7 @@ func (d *Dispatcher) pass(req addressed, deliver func(outcome)) {
 			defer close(t.sent)
 			view := d.node.Store.View()
 			if m := state.MachineByUID(view, req.UID); m != nil && state.ClusterOf(view).Frozen != "" {
-				req.Task.Hide = orders.Secrets(view, m)
+				req.Task.Hide = orders.Masked(view, m)
 			}
 			l.Send(agentproto.FromServer{Task: &req.Task})
 		}()

@@ -23,6 +23,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/cluster/peer"
 	"github.com/skein-fleet/skein/controld/internal/guard/overload"
 	"github.com/skein-fleet/skein/controld/internal/guard/ratelimit"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/store/bundles"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -118,11 +119,11 @@ func ordered(view state.View, m *v1.Machine, digest string) bool {
 	if m == nil {
 		return false
 	}
-	if c := m.Spec.Config; c != nil && c.Resolved.Digest == digest {
+	if slices.Contains(revision.BundlesIn(&m.Spec.TemplateSpec), digest) {
 		return true
 	}
 	told := orders.For(view, m)
-	return told != nil && slices.ContainsFunc(told.DryRuns, func(run agentproto.DryRun) bool { return run.Bundle.Digest == digest })
+	return told != nil && slices.Contains(orders.Bundles(told), digest)
 }
 
 // Count is the number of agents linked to this server.
@@ -161,6 +162,10 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 			if m := state.Machines.Get(view, record.Status.Machine); m != nil {
 				h.nudge(m)
 			}
+		case *state.Run:
+			if m := state.MachineByUID(view, record.MachineUID); m != nil {
+				h.nudge(m)
+			}
 		case *state.History:
 			if old, _ := c.Old.(*state.History); old != nil && c.New != nil && orders.HistoryMatters(old, record) {
 				fleets[record.Name] = true
@@ -185,7 +190,7 @@ func (h *Hub) stateChanged(view state.View, changes []state.Change) {
 		}
 	} else if len(secrets)+len(fleets) > 0 {
 		for m := range state.Machines.All(view) {
-			if orders.Uses(m, secrets) || fleets[state.FleetOf(m).String()] {
+			if len(secrets) > 0 && orders.Uses(view, m, secrets) || fleets[state.FleetOf(m).String()] {
 				h.nudge(m)
 			}
 		}

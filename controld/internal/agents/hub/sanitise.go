@@ -3,6 +3,7 @@ package hub
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/each"
@@ -20,6 +21,7 @@ const (
 	maxSamples = 16
 	maxVolumes = 64
 	maxChecks  = 100
+	maxRuns    = 64
 	// maxCapabilities leaves room for those of later releases.
 	maxCapabilities = 64
 )
@@ -64,8 +66,21 @@ func sanitise(r *agentproto.Report) *agentproto.Report {
 			delete(r.DryRuns, id)
 		}
 	}
+	r.Runs = slices.Clone(r.Runs[:min(len(r.Runs), maxRuns)])
+	tails := each.Map(r.Runs, tailOf)
 	limits.Clip(r, maxMessage, host.MaxChanges) // For every message, and whatever else has no rule of its own.
+	for i, tail := range tails {
+		r.Runs[i].Tail = tail
+		if !slices.Contains([]host.RunOutcome{host.RunRunning, host.RunSucceeded, host.RunFailed}, r.Runs[i].Outcome) {
+			r.Runs[i].Outcome = host.RunUnknown
+		}
+	}
 	return r
+}
+
+func tailOf(run agentproto.RunReport) string {
+	tail := text.Clean(run.Tail)
+	return strings.Clone(strings.ToValidUTF8(tail[max(0, len(tail)-agentproto.MaxRunTail):], ""))
 }
 
 func sanitiseSamples(samples []agentproto.Sample) []agentproto.Sample {

@@ -118,6 +118,9 @@ func readinessPorts(m, peer *v1.Machine) (addresses []string) {
 			ports = append(ports, c.TCP.Port)
 		}
 	}
+	if app := m.Spec.App; app != nil && app.Port != 0 {
+		ports = append(ports, app.Port)
+	}
 	slices.Sort(ports)
 	ports = slices.Compact(ports)
 	in := &m.Status.Instance

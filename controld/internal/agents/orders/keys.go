@@ -1,6 +1,7 @@
 package orders
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -28,5 +29,5 @@ func HistoryMatters(old, updated *state.History) bool {
 			differs = differs || !slices.Equal(revision.Settings(old.Current(), region).AuthorizedKeys, revision.Settings(updated.Current(), region).AuthorizedKeys)
 		}
 	}
-	return differs || old.Rewritten != updated.Rewritten
+	return differs || old.Rewritten != updated.Rewritten || !reflect.DeepEqual(revision.Apps(old), revision.Apps(updated))
 }

@@ -56,13 +56,14 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 	o.TemplateSpec.Config = nil
 	if h := state.HistoryOf(view, state.FleetOf(m)); h != nil {
 		o.SecretsID, o.Keys = SecretsID(h), Keys(h, m)
+		o.Variables, o.Fetch, o.Runs = Variables(view, h, m.Spec.App, s.Revision.Converge), fetch(view, h, m), commandRuns(view, h, m)
 	}
+	awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
+	hold := s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m) || lifecycle.DrainedForUpkeep(m)
+	o.HoldApp = hold || s.Withheld
 	if c := m.Spec.Config; c != nil {
-		awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
-		o.Config = &agentproto.Config{
-			ID: ConfigID(m), Code: CodeOf(c), DriftCheck: c.DriftCheck,
-			Hold: s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m) || lifecycle.DrainedForUpkeep(m),
-		}
+		// Without an application, it is the bundle that starts the service.
+		o.Config = &agentproto.Config{ID: ConfigID(m), Code: CodeOf(c), DriftCheck: c.DriftCheck, Hold: hold || s.Withheld && m.Spec.App == nil}
 	}
 	if s.Drain != nil && s.Drain.OrderedAt != nil && (s.Removal == nil || !s.Removal.Release) {
 		o.Drain = &agentproto.Steps{ID: s.Drain.ID, Steps: m.Spec.Drain.Steps}

@@ -15,7 +15,7 @@ import (
 func Secrets(r state.Reader, m *v1.Machine) (files []agentproto.SecretFile) {
 	for _, file := range secretkeys.Files(&m.Spec.TemplateSpec) {
 		secret := state.Secrets.Get(r, file.Name)
-		if secret == nil {
+		if secret == nil || secretkeys.IsWhole(file) {
 			continue
 		}
 		data := secret.Data[file.Key]
@@ -35,7 +35,21 @@ func SecretsID(h *state.History) string {
 	return strconv.FormatInt(h.Rewritten, 10)
 }
 
-// Uses reports whether a machine is given a file from any of these Secrets.
-func Uses(m *v1.Machine, secrets []string) bool {
-	return slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(file v1.SecretFile) bool { return slices.Contains(secrets, file.Name) })
+// Uses reports whether a machine is given a value from any of these Secrets.
+func Uses(r state.Reader, m *v1.Machine, secrets []string) bool {
+	pulls := func(app *v1.App) bool { return app != nil && slices.Contains(secrets, app.PullSecret) }
+	h := state.HistoryOf(r, state.FleetOf(m))
+	return pulls(m.Spec.App) || h != nil && slices.ContainsFunc(revision.Apps(h), pulls) ||
+		slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(file v1.SecretFile) bool { return slices.Contains(secrets, file.Name) })
+}
+
+// Masked returns all the values of Secrets that a machine's output must not show.
+func Masked(r state.Reader, m *v1.Machine) []agentproto.SecretFile {
+	files := Secrets(r, m)
+	if h := state.HistoryOf(r, state.FleetOf(m)); h != nil {
+		for _, value := range Variables(r, h, m.Spec.App, m.Status.Revision.Converge) {
+			files = append(files, agentproto.SecretFile{Data: value})
+		}
+	}
+	return files
 }

@@ -70,7 +70,9 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 		owner.RolloutSpec().Paused, message = new(true), "paused"
 	case v1.ActionResume:
 		resume(d, env, owner)
-		message = "resumed"
+		if message = "resumed"; revision.RetryRelease(d, ref, h) {
+			message += "; its release command runs again"
+		}
 		if rollout := owner.OwnerStatus().Rollout; rollout != nil && rollout.Analysis != nil {
 			message += "; its canary's analysis: " + strings.ToLower(string(rollout.Analysis.Verdict))
 		}
@@ -148,6 +150,9 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 	if err := missingSecret(d, &to.Template.Spec); err != nil {
 		return "", refuse.Conflict("revision %d cannot run: %s", to.Number, err.Detail)
 	}
+	if revision.WithHash(h, to.Hash).Release != nil && v1.ReleaseOf(owner) != nil {
+		return "", refuse.Conflict("the release command of revision %d has never succeeded, and an undo does not run it; apply that revision's manifest instead", to.Number)
+	}
 	from := h.Current().Number
 	if err := revision.Undo(d, owner, h, &to, "", env.Now); err != nil {
 		return "", err
@@ -158,7 +163,7 @@ func undo(d *state.Draft, env Env, owner v1.Owner, h *state.History, number int6
 	if to.Failed != "" {
 		message += "; that revision failed before: " + to.Failed
 	}
-	if h.PinnedClass != nil || h.PinnedBundle != nil {
+	if h.PinnedClass != nil || h.PinnedBundle != nil || h.PinnedProgram != nil {
 		message += "; it keeps that revision's class and bundle until you apply them again"
 	}
 	return message + whilePaused(owner), nil

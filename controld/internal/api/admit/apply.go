@@ -29,6 +29,8 @@ type Env struct {
 	DryRun bool
 	// World is what the leader has observed. It is nil for a trial, which goes by the stored records alone.
 	World *plan.World
+	// Digests are the registries' answers. An apply that lacks one ends with Unresolved.
+	Digests map[FleetImage]string
 }
 
 // Mode says how written objects combine with live ones.
@@ -49,7 +51,7 @@ func Read(data []byte) (v1.Object, []string, field.ErrorList) {
 		// Skein wrote its spec, and Apply makes sure that it stays as it is.
 		errs = errs.Filter(func(err error) bool {
 			e := err.(*field.Error) //nolint:errorlint // The list holds nothing else.
-			return strings.HasSuffix(e.Field, ".config.resolved")
+			return strings.HasSuffix(e.Field, ".config.resolved") || strings.HasSuffix(e.Field, ".app.digest")
 		})
 	}
 	return o, warnings, errs
@@ -82,11 +84,14 @@ type application struct {
 	errs refuse.Mistakes
 	// itemAt and ownerAt have the positions in Items and in Owners.
 	itemAt, ownerAt map[v1.Ref]int
+	// images has the digests that fleets are to be saved with.
+	images     map[v1.Ref]*state.Pin[string]
+	unresolved Unresolved
 }
 
 // Apply writes objects that Read accepted, all or none. It does not change them.
 func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, error) {
-	a := &application{Env: env, d: d, mode: mode, itemAt: make(map[v1.Ref]int, len(objects)), ownerAt: map[v1.Ref]int{}}
+	a := &application{Env: env, d: d, mode: mode, itemAt: make(map[v1.Ref]int, len(objects)), ownerAt: map[v1.Ref]int{}, images: map[v1.Ref]*state.Pin[string]{}}
 	a.Items, a.Before, a.After = make([]v1.Applied, len(objects)), make([]v1.Object, len(objects)), make([]v1.Object, len(objects))
 	before := d.Fork()
 	for i, o := range objects {
@@ -106,6 +111,9 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 	}
 	for i, o := range objects {
 		a.checkUses(i, o)
+		if check := KindOf(a.Items[i].Kind).check; check != nil {
+			check(a, i, o)
+		}
 	}
 	for _, resource := range v1.Resources() {
 		if recheck := KindOf(resource.Kind).recheck; recheck != nil {
@@ -116,6 +124,8 @@ func Apply(d *state.Draft, env Env, objects []v1.Object, mode Mode) (Outcome, er
 	a.checkRoom(before)
 	if len(a.errs) > 0 {
 		return a.Outcome, a.errs
+	} else if len(a.unresolved) > 0 {
+		return a.Outcome, a.unresolved
 	}
 	a.endRollbacks(before)
 	for i, item := range a.Items {

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,10 +50,19 @@ func (a *application) save(i int, o v1.Owner) {
 	if a.renews(v1.KindConfigBundle, revision.BundleOf(template), true) {
 		h.PinnedBundle = nil
 	}
+	if a.renews(v1.KindConfigBundle, revision.ProgramOf(template), true) {
+		h.PinnedProgram = nil
+	}
+	h.Image = cmp.Or(a.images[v1.RefOf(o)], h.Image)
+	if old != nil && !same(v1.ReleaseOf(old), v1.ReleaseOf(o)) { // That may be the fix.
+		revision.RetryRelease(a.d, v1.RefOf(o), h)
+	}
 	if missing, ok := errors.AsType[*revision.MissingError](revision.Save(a.d, o, h, "", a.Now)); ok {
 		path := templatePath.Child("config", "bundle")
 		if missing.Kind == v1.KindMachineClass {
 			path = templatePath.Child("providerSpec", "valueFrom", "machineClass", "name")
+		} else if missing.Program {
+			path = appPath.Child("bundle")
 		}
 		a.errs.Add(i, field.Invalid(path, missing.Name, missing.Error()+suggestion(a.d, missing.Ref)+"; apply it first, or in the same apply"))
 		return
@@ -73,6 +83,7 @@ func (a *application) save(i int, o v1.Owner) {
 	a.errs.Add(i, missingToken(a.d, o))
 	a.errs.Add(i, checkSlots(a.d, old, o)...)
 	a.checkWatched(i, o)
+	a.checkApp(i, resolved)
 }
 
 // touch lists an owner among those that the request concerns.
@@ -96,18 +107,29 @@ func (a *application) users() {
 	}
 	for _, owner := range state.Fleets(a.d) {
 		ref, template := v1.RefOf(owner), &owner.SetSpec().Template
-		class, bundle, h := revision.ClassOf(template), revision.BundleOf(template), state.HistoryOf(a.d, ref)
+		h := state.HistoryOf(a.d, ref)
 		own := a.item(ref.Kind, ref.Name)
 		saved := own >= 0 && (a.Before[own] == nil || a.Before[own].GetGeneration() != owner.GetGeneration())
-		i := a.item(v1.KindMachineClass, class)
-		switch {
-		case saved || owner.GetDeletionTimestamp() != nil:
-		case a.renews(v1.KindMachineClass, class, h.PinnedClass != nil):
-			a.save(i, state.CopyOwner(owner))
-		case a.renews(v1.KindConfigBundle, bundle, h.PinnedBundle != nil):
-			a.save(a.item(v1.KindConfigBundle, bundle), state.CopyOwner(owner))
-		case max(i, a.item(v1.KindConfigBundle, bundle)) >= 0:
-			a.touch(max(i, a.item(v1.KindConfigBundle, bundle)), owner)
+		if saved || owner.GetDeletionTimestamp() != nil {
+			continue
+		}
+		named, renewed := -1, -1
+		for _, part := range []struct {
+			kind, name string
+			pinned     bool
+		}{
+			{v1.KindMachineClass, revision.ClassOf(template), h.PinnedClass != nil},
+			{v1.KindConfigBundle, revision.BundleOf(template), h.PinnedBundle != nil},
+			{v1.KindConfigBundle, revision.ProgramOf(template), h.PinnedProgram != nil},
+		} {
+			if named = max(named, a.item(part.kind, part.name)); renewed < 0 && a.renews(part.kind, part.name, part.pinned) {
+				renewed = a.item(part.kind, part.name)
+			}
+		}
+		if renewed >= 0 {
+			a.save(renewed, state.CopyOwner(owner))
+		} else if named >= 0 {
+			a.touch(named, owner)
 		}
 	}
 	a.secrets()

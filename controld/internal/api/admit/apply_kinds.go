@@ -145,7 +145,7 @@ func (a *application) owner(i int, object v1.Object) {
 	if spec := o.RolloutSpec(); spec != nil && !revision.IsSet(spec.Paused) {
 		spec.Paused = nil
 	}
-	edited := old == nil || revision.Hash(Declared(old)) != revision.Hash(Declared(o))
+	edited := a.pinImage(i, o) || old == nil || revision.Hash(Declared(old)) != revision.Hash(Declared(o))
 	a.changes(i, edited)
 	switch {
 	case old == nil && len(written.GetOwnerReferences()) > 0:
@@ -171,6 +171,9 @@ func ownedMessage(o v1.Object) string {
 func watchedFleets(o v1.Object) (watched []NamedFleet) {
 	for i, d := range o.(v1.Owner).SetSpec().Template.Spec.Discovery {
 		watched = append(watched, NamedFleet{templatePath.Child("discovery").Index(i).Child("fleet"), d.Fleet})
+	}
+	for i, name := range v1.AfterOf(o.(v1.Owner)) {
+		watched = append(watched, NamedFleet{specPath.Child("after").Index(i), name})
 	}
 	return watched
 }

@@ -40,6 +40,7 @@ func forget(d *state.Draft, ref v1.Ref) {
 	if state.Objects(ref.Kind).Delete(d, ref.Name); ref.Kind == v1.KindSecret {
 		state.EarlierSecrets.Delete(d, ref.Name)
 	}
+	state.ForgetRuns(d, ref)
 }
 
 func deleteRun(d *state.Draft, _ Env, o v1.Object, _ bool) error {

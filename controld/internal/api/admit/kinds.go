@@ -13,6 +13,8 @@ import (
 type Kind struct {
 	// write stores item i of an apply, or records why it cannot be.
 	write func(a *application, i int, written v1.Object)
+	// check, if set, judges item i once all are stored.
+	check func(a *application, i int, written v1.Object)
 	// recheck, if set, runs after each apply, which may have changed what such objects use.
 	recheck func(*application)
 	// remove deletes an object, or starts to.
@@ -43,7 +45,7 @@ func KindOf(kind string) Kind { return descriptors[kind] }
 
 // The table is filled here, since its functions lead back to it.
 func init() {
-	owner := Kind{write: (*application).owner, remove: deleteFleet, Show: redact.Owner, Fleets: watchedFleets, Cascades: true}
+	owner := Kind{write: (*application).owner, check: (*application).checkAfter, remove: deleteFleet, Show: redact.Owner, Fleets: watchedFleets, Cascades: true}
 	descriptors = map[string]Kind{
 		v1.KindMachinePool:       owner,
 		v1.KindMachineDeployment: owner,
@@ -53,6 +55,7 @@ func init() {
 		v1.KindSecret:            {write: (*application).secret, remove: deleteUnused, act: undoSecret, Show: redact.Secret},
 		v1.KindConfigRun:         {write: readOnly("a ConfigRun is a record of what happened and cannot be edited"), remove: deleteRun, Show: redact.Nothing},
 		v1.KindNotifier:          {write: (*application).plain, recheck: (*application).checkNotifiers, remove: deleteUnused, Show: redact.Nothing, Fleets: notifiedFleets},
+		v1.KindJob:               {write: (*application).job, check: (*application).checkJob, remove: deleteUnused, act: runJob, Show: redact.Nothing, Fleets: jobFleet},
 		v1.KindMachine: {
 			write: (*application).machine, remove: deleteMachine, Show: redact.Machine, Cascades: true,
 			Fields: func(o v1.Object) fields.Set { return fields.Set{"status.phase": string(o.(*v1.Machine).Status.Phase)} },

@@ -20,7 +20,13 @@ import (
 
 func missingSecret(r state.Reader, spec *v1.TemplateSpec) *field.Error {
 	for path, file := range secretkeys.OfTemplate(templatePath, spec) {
-		if err := missingKey(r, path, file.Name, file.Key); err != nil {
+		var err *field.Error
+		if secretkeys.IsWhole(file) {
+			err = missingVariables(r, path, file.Name)
+		} else {
+			err = missingKey(r, path, file.Name, file.Key)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -59,6 +65,9 @@ func (a *application) secrets() {
 				applied[item.Name] = s
 			}
 			a.checkDroppedKeys(i, old, s.updated, users)
+			if len(a.errs) == 0 {
+				a.checkVariables(i, s.updated, users)
+			}
 		}
 	}
 	if len(applied) == 0 || len(a.errs) > 0 {
@@ -113,12 +122,13 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 			s.untried = true
 		}
 		revision.Unpin(h, file.Name)
-		_, had := s.old.Data[file.Key]
-		value := revision.NewValue{File: file, From: revision.ValueAt(was, s.old, file, was.Converge), To: s.updated.Data[file.Key]}
+		before, had := secretkeys.Value(s.old, file)
+		after, _ := secretkeys.Value(s.updated, file)
+		value := revision.NewValue{File: file, From: revision.ValueAt(was, s.old, file, was.Converge), To: after}
 		if !had || bytes.Equal(value.From, value.To) {
 			continue
 		}
-		if item = s.item; bytes.Equal(value.To, s.old.Data[file.Key]) {
+		if item = s.item; bytes.Equal(after, before) {
 			a.warn(fmt.Sprintf("this value of %s has failed before in %s, which rolled it back", v1.RefOf(s.old), ref))
 		}
 		if rolls(a.d, file) && len(machines) > 0 {
@@ -133,7 +143,9 @@ func (a *application) carrySecrets(stored v1.Owner, applied map[string]*appliedS
 	}
 	owner := state.CopyOwner(stored)
 	if len(rolled) > 0 {
-		if current := was.Current(); current.Failed != "" {
+		if current := was.Current(); revision.RetryRelease(a.d, ref, new(*was)) {
+			a.warn(fmt.Sprintf("the release command of %s has not succeeded; if the new value is the fix, run it again with `skein rollout resume %[1]s`", ref))
+		} else if current.Failed != "" {
 			a.warn(fmt.Sprintf("the rollout of %s has failed before, and the new value may be the fix, so Skein tries revision %d again with it, once any pause or freeze has ended", ref, current.Number))
 		}
 		revision.Roll(h, rolled, count)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/kinds"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -71,6 +72,10 @@ func (s Scope) Shows(whole state.Reader, record state.Record) bool {
 		return s.Matches(state.FleetBehind(whole, r.Spec.Target).Name)
 	case *v1.Event:
 		return r.Fleet.Name != "" && s.Matches(r.Fleet.Name) || r.Fleet.Name == "" && s.Reaches(whole, r.InvolvedObject)
+	case *v1.Job:
+		return s.Matches(r.Name) && s.Matches(r.Spec.Fleet)
+	case *state.Run:
+		return s.Matches(r.Fleet.Name)
 	case v1.Object:
 		if state.Ownable(kinds.NameOf(r)) {
 			return s.Matches(state.FleetOf(r).Name)
@@ -99,8 +104,7 @@ func (s Scope) uses(whole state.Reader, digest string) bool {
 	return slices.ContainsFunc(state.Fleets(whole), func(o v1.Owner) bool {
 		h := state.HistoryOf(whole, v1.RefOf(o))
 		return h != nil && s.Matches(o.GetName()) && slices.ContainsFunc(h.Revisions, func(rev state.Revision) bool {
-			c := rev.Template.Spec.Config
-			return c != nil && c.Resolved.Digest == digest
+			return slices.Contains(revision.BundlesIn(&rev.Template.Spec), digest)
 		})
 	})
 }

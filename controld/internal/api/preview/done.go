@@ -33,7 +33,7 @@ func staysIll(m *v1.Machine, spec *v1.MachineSetSpec) bool {
 func asIfDone(m *v1.Machine, spec *v1.MachineSetSpec, now time.Time) *v1.Machine {
 	from, serves := lifecycle.AvailableFrom(m, spec)
 	switch s := &m.Status; {
-	case !lifecycle.Active(m), s.Instance.Adopted && s.StartedAt == nil, s.Update != nil && s.Update.Failed:
+	case !lifecycle.Active(m), s.Withheld, s.Instance.Adopted && s.StartedAt == nil, s.Update != nil && s.Update.Failed:
 		return m
 	case s.Update != nil, s.Upkeep.Turn != nil:
 	case serves && from.Before(now) && lifecycle.InBalancers(m) && !lifecycle.InOldBalancer(m), m.Spec.Standby && lifecycle.InStandby(m), staysIll(m, spec):

@@ -22,8 +22,8 @@ func (w Write) paces(out admit.Outcome, o *Outlook) (paces []v1.Pace) {
 		}
 	}
 	template, budget := &state.HistoryOf(after, o.Ref).Current().Template, roster.BudgetOf(state.OwnerOf(after, o.Ref))
-	parallel := roster.Parallel(template)
-	if c := template.Spec.Config; c != nil && c.DrainFirst {
+	parallel := budget.Parallel(template)
+	if template.Spec.DrainsFirst() {
 		parallel = min(parallel, max(1, budget.Unavailable))
 	}
 	leaving := each.Count(future.machines, func(m *v1.Machine) bool {

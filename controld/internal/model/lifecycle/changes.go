@@ -59,7 +59,7 @@ func BeginUpdate(m *v1.Machine, converge int64, catchUp bool, now time.Time) *v1
 	s.Revision.Converge, s.BrokenAt = converge, nil
 	if s.StartedAt != nil {
 		remount := s.Update != nil && s.Update.Remount // A volume may be on its way off the machine.
-		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: remount || m.Spec.Config != nil && m.Spec.Config.DrainFirst, Remount: remount, CatchUp: catchUp}
+		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: remount || m.Spec.DrainsFirst(), Remount: remount, CatchUp: catchUp}
 	} else if s.Agent != nil {
 		s.Agent = new(*s.Agent)
 		s.Agent.Converged = false

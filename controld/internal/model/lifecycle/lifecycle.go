@@ -62,6 +62,15 @@ func MendAt(m *v1.Machine, health *v1.Health) time.Time {
 	return m.Status.BrokenAt.Add(health.ReplaceAfter.Std())
 }
 
+// StartDeadline returns when a machine that has an instance must have become Ready.
+func StartDeadline(m *v1.Machine, health *v1.Health) time.Time {
+	from := m.Status.Instance.FoundAt
+	if until := m.Status.WithheldUntil; until != nil && until.After(from.Time) {
+		from = until
+	}
+	return from.Add(health.StartupTimeout.Std())
+}
+
 // ReplacementStopped reports whether so many of a fleet's machines look unhealthy that the servers may be the ones at fault.
 func ReplacementStopped(owner v1.Owner) bool {
 	return IsTrue(owner.OwnerStatus().Conditions, v1.ConditionReplacementStopped)

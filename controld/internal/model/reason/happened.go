@@ -35,6 +35,8 @@ const (
 // A fleet changes.
 const (
 	RolloutStarted     Reason = "RolloutStarted"
+	ReleaseStarted     Reason = "ReleaseStarted"
+	ReleaseSucceeded   Reason = "ReleaseSucceeded"
 	Soaked             Reason = "Soaked"
 	AnalysisPassed     Reason = "AnalysisPassed"
 	RolloutComplete    Reason = "RolloutComplete"
@@ -46,6 +48,9 @@ const (
 	Pruned             Reason = "Pruned"
 	PruneCancelled     Reason = "PruneCancelled"
 )
+
+// JobSucceeded is the end of a job's run.
+const JobSucceeded Reason = "JobSucceeded"
 
 // What Skein keeps at Linode.
 const (

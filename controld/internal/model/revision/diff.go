@@ -23,6 +23,8 @@ func Changes(from, to *state.Revision) []v1.FieldChange {
 	for i := range changes { // An operator knows the bundle's fields by its own manifest.
 		if _, field, ok := strings.Cut(changes[i].Path, ".config.resolved."); ok {
 			changes[i].Path = "bundle " + field
+		} else if changes[i].Path == templatePath+".spec.app.digest" {
+			changes[i].Path = "app digest"
 		}
 	}
 	if from.Restart != to.Restart {

@@ -49,5 +49,5 @@ func WithHash(h *state.History, hash string) *state.Revision {
 
 // Pinned reports whether an undo or a rollback keeps a fleet from a class, a bundle or a Secret as it is now.
 func Pinned(h *state.History) bool {
-	return h.PinnedClass != nil || h.PinnedBundle != nil || len(Pins(h)) > 0
+	return h.PinnedClass != nil || h.PinnedBundle != nil || h.PinnedProgram != nil || len(Pins(h)) > 0
 }

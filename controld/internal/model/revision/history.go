@@ -15,7 +15,11 @@ import (
 const Kept = 10
 
 // MissingError names a class or bundle that a template needs.
-type MissingError struct{ v1.Ref }
+type MissingError struct {
+	v1.Ref
+	// Program is true if it is the application's bundle.
+	Program bool
+}
 
 func (e *MissingError) Error() string { return e.String() + " does not exist" }
 
@@ -35,7 +39,7 @@ func BundleOf(t *v1.Template) string {
 	return ""
 }
 
-// resolve fills in the class and the bundle, and drops pins that the template
+// resolve fills in the class, the bundle and the application, and drops pins that the template
 // no longer has a use for.
 func resolve(r state.Reader, written *v1.Template, h *state.History) (state.Revision, error) {
 	rev := state.Revision{Template: *written, Class: ClassOf(written), Restart: h.Restart}
@@ -51,7 +55,7 @@ func resolve(r state.Reader, written *v1.Template, h *state.History) (state.Revi
 	} else if rev.Class != "" {
 		class := state.Classes.Get(r, rev.Class)
 		if class == nil {
-			return rev, &MissingError{v1.Ref{Kind: v1.KindMachineClass, Name: rev.Class}}
+			return rev, &MissingError{Ref: v1.Ref{Kind: v1.KindMachineClass, Name: rev.Class}}
 		}
 		spec.ProviderSpec = class.Spec.ProviderSpec
 	}
@@ -62,8 +66,11 @@ func resolve(r state.Reader, written *v1.Template, h *state.History) (state.Revi
 		} else if bundle := state.Bundles.Get(r, spec.Config.Bundle); bundle != nil {
 			spec.Config.Resolved = &bundle.Spec
 		} else {
-			return rev, &MissingError{v1.Ref{Kind: v1.KindConfigBundle, Name: spec.Config.Bundle}}
+			return rev, &MissingError{Ref: v1.Ref{Kind: v1.KindConfigBundle, Name: spec.Config.Bundle}}
 		}
+	}
+	if err := resolveApp(r, spec, h); err != nil {
+		return rev, err
 	}
 	rev.Hash = identity(&rev)
 	return rev, nil
@@ -98,7 +105,11 @@ func save(d *state.Draft, owner v1.Owner, h *state.History, from origin, now tim
 	h.Revisions = slices.Clone(h.Revisions)
 	if len(h.Revisions) > 0 && h.Current().Hash == rev.Hash && !from.always {
 		h.Current().Template, h.Current().Class = rev.Template, rev.Class
+		if v1.ReleaseOf(owner) == nil {
+			h.Current().Release = nil
+		}
 	} else {
+		rev.Release = pendingRelease(d, owner, h, rev.Hash)
 		rev.CreatedAt, rev.Note, rev.User, rev.ReturnsTo = now, from.note, from.user, from.returnsTo
 		push(d, h, rev)
 	}
@@ -158,6 +169,7 @@ func Undo(d *state.Draft, owner v1.Owner, h *state.History, to *state.Revision, 
 			h.PinnedClass = &state.Pin[v1.Linode]{Name: to.Class, Value: *value}
 		}
 	}
+	spec.App = pinApp(d, h, old.App)
 	if old.Config != nil {
 		spec.Config = new(*old.Config)
 		spec.Config.Resolved = nil

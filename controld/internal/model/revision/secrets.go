@@ -34,7 +34,12 @@ func ValueAt(h *state.History, secret *v1.Secret, file v1.SecretFile, count int6
 	if i := former(h, file, count); i >= 0 {
 		return h.FormerSecrets[i].Data
 	}
-	return secret.Data[file.Key]
+	return ownValue(secret, file)
+}
+
+func ownValue(secret *v1.Secret, file v1.SecretFile) []byte {
+	data, _ := secretkeys.Value(secret, file)
+	return data
 }
 
 // Pins returns the values that a rollback has left a fleet with.
@@ -117,7 +122,7 @@ func RollBackSecrets(r state.Reader, h *state.History, count int64) []string {
 	var returned []state.FormerSecret
 	for _, f := range Outdated(h, h.Converged) {
 		if secret, file := state.Secrets.Get(r, f.Secret), fileOf(f); secret != nil {
-			values = append(values, NewValue{File: file, From: ValueAt(h, secret, file, h.Converge), To: f.Data, Pin: !bytes.Equal(f.Data, secret.Data[f.Key])})
+			values = append(values, NewValue{File: file, From: ValueAt(h, secret, file, h.Converge), To: f.Data, Pin: !bytes.Equal(f.Data, ownValue(secret, file))})
 			returned = append(returned, f)
 		}
 	}

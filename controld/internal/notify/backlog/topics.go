@@ -9,7 +9,7 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-var milestones = []reason.Reason{reason.RolloutStarted, reason.CanaryPaused, reason.AnalysisPassed, reason.RolloutComplete}
+var milestones = []reason.Reason{reason.RolloutStarted, reason.ReleaseSucceeded, reason.CanaryPaused, reason.AnalysisPassed, reason.RolloutComplete}
 
 var resizes = []reason.Reason{reason.ScaledOut, reason.ScaledIn, reason.SpillOver, reason.SpillEnded, reason.FellBack}
 

@@ -138,6 +138,9 @@ func (l *Ledger) episode(object v1.Ref, why string) *episode {
 // out. It reports whether that trouble has begun or ended.
 func (l *Ledger) index(e *episode) bool {
 	t := state.Trouble{About: cmp.Or(e.Fleet, e.Object), Reason: e.Reason}
+	if e.Object.Kind == v1.KindJob {
+		t.Job = e.Object.Name
+	}
 	was := l.told[t] != nil
 	if !e.Told {
 		if delete(l.told[t], e.Name); was && len(l.told[t]) == 0 {
@@ -156,7 +159,7 @@ func (l *Ledger) index(e *episode) bool {
 // Standing lists what notifiers should know of: once for each fleet and reason, however many machines share it.
 func (l *Ledger) Standing() []state.Trouble {
 	return slices.SortedFunc(maps.Keys(l.told), func(a, b state.Trouble) int {
-		return cmp.Or(cmp.Compare(a.About.Name, b.About.Name), cmp.Compare(a.About.Kind, b.About.Kind), cmp.Compare(a.Reason, b.Reason))
+		return cmp.Or(cmp.Compare(a.About.Name, b.About.Name), cmp.Compare(a.About.Kind, b.About.Kind), cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Job, b.Job))
 	})
 }
 

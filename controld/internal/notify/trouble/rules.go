@@ -48,6 +48,11 @@ type Rule struct {
 var rules = map[reason.Reason]Rule{
 	reason.CheckFailing:       {Pace: Noted, watched: true},
 	reason.Silent:             {Pace: Prompt, watched: true, began: reason.AgentSilent},
+	reason.AppCrashing:        {Pace: Prompt, watched: true},
+	reason.AppFailed:          {Pace: Prompt, watched: true},
+	reason.JobFailed:          {Pace: Prompt, watched: true},
+	reason.JobUnknown:         {Pace: Prompt, watched: true},
+	reason.JobMissed:          {Pace: Prompt, watched: true},
 	reason.InstanceGone:       {Pace: Prompt},
 	reason.UpgradeFailed:      {Pace: Prompt},
 	reason.PlannerFailed:      {Pace: Prompt},
@@ -58,6 +63,9 @@ var rules = map[reason.Reason]Rule{
 	reason.CreatesStopped:           {Pace: Prompt, Stops: true},
 	reason.ProgressDeadlineExceeded: {Pace: Prompt, Stops: true},
 	reason.AnalysisFailed:           {Pace: Prompt, Stops: true},
+	reason.FetchFailed:              {Pace: Prompt, Stops: true},
+	reason.ReleaseFailed:            {Pace: Prompt, Stops: true},
+	reason.ReleaseUnknown:           {Pace: Prompt, Stops: true},
 	reason.RolledBack:               {Pace: Decided, Stops: true},
 
 	reason.Frozen:                     {Pace: Decided, Shared: true},

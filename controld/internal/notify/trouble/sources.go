@@ -44,6 +44,8 @@ func ofObject(o v1.Object) (found []Finding) {
 		f := Finding{Object: v1.RefOf(o), Wait: w}
 		if _, isOwner := o.(v1.Owner); isOwner || state.Ownable(f.Object.Kind) {
 			f.Fleet = state.FleetOf(o)
+		} else if job, ok := o.(*v1.Job); ok {
+			f.Fleet = job.Status.Fleet
 		}
 		found = append(found, f)
 	}

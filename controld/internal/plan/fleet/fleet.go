@@ -19,6 +19,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/health"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/inplace"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/owned"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/prepare"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/resize"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/rollout"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
@@ -139,7 +140,8 @@ func (p *pass) advance() bool {
 	p.layout.spill(healing.Failed)
 	p.layout.divide()
 
-	p.course = rollout.Decide(r, trial, braked)
+	prep := prepare.Decide(p.d, r)
+	p.course = rollout.Decide(r, trial, prep, braked)
 	r.Status.Rollout = p.course.Status
 	p.Add(p.course.Notes)
 	p.set(v1.ConditionPaused, p.course.Paused != "", cmp.Or(p.course.Paused, "NotPaused"), p.course.Pause)
@@ -148,6 +150,7 @@ func (p *pass) advance() bool {
 		return true
 	}
 	if p.course.Status != nil {
+		p.apply(prepare.Settle(r, prep, prep.Waiting && p.course.Held && rollout.Safe(r) != r.History.Current()))
 		p.disturb(braked, windowShut)
 	}
 	p.seat()
@@ -180,6 +183,7 @@ func (p *pass) disturb(braked, windowShut bool) {
 	p.apply(growth.Decision)
 	for _, create := range growth.Creates {
 		m := p.owned.NewMachine(create.Domain, create.Target, create.Converge)
+		m.Status.Withheld = create.Withheld
 		if create.StandIn {
 			m.Annotations = maps.Clone(m.Annotations)
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.AnnotationStandIn, "true")
@@ -228,6 +232,7 @@ func (p *pass) seat() int {
 func (p *pass) forget() {
 	p.owned.Prune()
 	revision.Forget(p.d, p.r.History)
+	state.ForgetRuns(p.d, p.r.Ref)
 	state.Objects(p.r.Ref.Kind).Delete(p.d, p.r.Ref.Name)
 	p.Note(p.r.Owner, reason.Deleted, "it has no machines left")
 }

@@ -30,7 +30,7 @@ func (p *pass) report() {
 	deleting := r.Owner.GetDeletionTimestamp() != nil
 	status.ObservedGeneration = r.Owner.GetGeneration()
 	writing := !deleting && !r.Assumed && p.awaitRewrite()
-	settled := r.Settled() && !r.Soaking() && !writing
+	settled := r.Settled() && !r.Soaking() && !writing && !p.course.Preparing
 	owned.Tally(status, r.Members, r.Replicas, r.Replicas-r.Budget.Unavailable, r.Now, !deleting && settled)
 	if r.Ref.Kind == v1.KindMachinePool && !deleting {
 		status.Domains = nil
@@ -63,7 +63,7 @@ func (p *pass) report() {
 	slices.SortStableFunc(p.Waits, troubleFirst)
 	status.Waiting = r.Date(r.Owner, p.Waits, p.stored.OwnerStatus().Waiting, state.ClusterOf(p.d).Frozen != "")
 
-	p.reportProgress(cmp.Or(p.course.Stopped, left.Stopped), status.Rollout == nil && (deleting || settled) || left.Final && !writing)
+	p.reportProgress(cmp.Or(p.course.Stopped, left.Stopped), status.Rollout == nil && (deleting || settled) || left.Final && !writing && !p.course.Preparing)
 	if why := r.History.RolledBack; why != "" {
 		p.set(v1.ConditionRolledBack, true, reason.RolledBack, why)
 	} else {

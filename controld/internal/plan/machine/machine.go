@@ -141,6 +141,7 @@ func serve(p *plan.Step) {
 		}
 	}
 	explainOldAgent(p)
+	explainFetch(p)
 	explainStart(p)
 	health.Explain(p)
 }

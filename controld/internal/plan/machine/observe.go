@@ -121,6 +121,7 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 	starting := s.StartedAt == nil
 	lacking, unprepared := lifecycle.AwaitsSetup(p.M)
 	ignored := orders.Ignored(&p.M.Spec.TemplateSpec, report)
+	configured := lifecycle.IsTrue(s.Conditions, v1.ConditionConfigInSync) || s.Agent != nil && s.Agent.Converged
 	switch {
 	case s.Removal != nil:
 		return "Deleting", "the machine is being removed", true
@@ -144,9 +145,13 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 		return string(reason.AgentTooOld), reason.TooOld(report.Version, ignored), true
 	case starting && unprepared:
 		return lacking.Reason, lacking.Message, true
-	case starting && !lifecycle.IsTrue(s.Conditions, v1.ConditionConfigInSync) && !s.Agent.Converged:
+	case s.Withheld && (p.M.Spec.App == nil || configured):
+		return string(reason.Withheld), "the machine waits until its revision may serve", true
+	case starting && !configured:
 		config := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync)
 		return config.Reason, config.Message, true
+	case report.AppFailure != nil && report.AppFailure.Revision == orders.Revision(p.M):
+		return string(whyAppFails(report.AppFailure)), report.AppFailure.Message, true
 	case starting && report.Revision != orders.Revision(p.M):
 		return "Starting", "the readiness checks have yet to run", true
 	case !report.Ready:

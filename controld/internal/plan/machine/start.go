@@ -26,7 +26,7 @@ func explainStart(p *plan.Step) {
 		p.Trouble(reason.AwaitingAgent, "the adopted instance's agent has not enrolled", "you run the command that `skein adopt` printed on the instance")
 	default:
 		timeout := p.Owner.SetSpec().Health.StartupTimeout.Std()
-		until := "it is Ready, or startupTimeout ends at " + reason.Clock(s.Instance.FoundAt.Add(timeout))
+		until := "it is Ready, or startupTimeout ends at " + reason.Clock(lifecycle.StartDeadline(p.M, &p.Owner.SetSpec().Health))
 		ready := lifecycle.Condition(s.Conditions, v1.ConditionReady)
 		switch {
 		case s.Agent == nil && p.Due(s.Instance.FoundAt.Add(timeout/4)):
@@ -34,7 +34,9 @@ func explainStart(p *plan.Step) {
 		case s.Agent == nil:
 			p.Wait(reason.AwaitingAgent, "the instance is booting and its agent has not enrolled yet", until)
 		case reason.AgentTooOld.Is(ready.Reason): // explainOldAgent says so.
-		case reason.ConfigFailed.Is(ready.Reason), reason.SecretOwnerMissing.Is(ready.Reason), reason.UserDataFailed.Is(ready.Reason):
+		case reason.Withheld.Is(ready.Reason):
+			p.Wait(reason.Withheld, ready.Message, "the fleet's wait has ended")
+		case reason.ConfigFailed.Is(ready.Reason), reason.SecretOwnerMissing.Is(ready.Reason), reason.UserDataFailed.Is(ready.Reason), reason.OfApp(ready.Reason):
 			p.Trouble(reason.Reason(ready.Reason), ready.Message, until)
 		default:
 			p.Wait(reason.Starting, ready.Message, until)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -39,14 +40,16 @@ func ContentsOf(view state.View, lost []string) Contents {
 	}
 	for _, h := range state.Histories.List(view) {
 		for _, rev := range h.Revisions {
-			if config := rev.Template.Spec.Config; config != nil {
-				need(config.Resolved.Digest, fmt.Sprintf("revision %d of %s", rev.Number, h.Name))
+			for _, digest := range revision.BundlesIn(&rev.Template.Spec) {
+				need(digest, fmt.Sprintf("revision %d of %s", rev.Number, h.Name))
 			}
 		}
 	}
 	for _, m := range state.Machines.List(view) {
-		if config := m.Spec.Config; config != nil && c.Lacking[config.Resolved.Digest] == nil {
-			need(config.Resolved.Digest, v1.RefOf(m).String())
+		for _, digest := range revision.BundlesIn(&m.Spec.TemplateSpec) {
+			if c.Lacking[digest] == nil {
+				need(digest, v1.RefOf(m).String())
+			}
 		}
 	}
 	return c

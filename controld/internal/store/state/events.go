@@ -48,7 +48,9 @@ func (d *Draft) Emit(now time.Time, e v1.Event) {
 
 // fleetOfEvent also knows an object that this draft has deleted.
 func (d *Draft) fleetOfEvent(about v1.Ref) v1.Ref {
-	if !Ownable(about.Kind) {
+	if job := Jobs.Get(d, about.Name); job != nil && about.Kind == v1.KindJob {
+		return job.Status.Fleet
+	} else if !Ownable(about.Kind) {
 		return v1.Ref{}
 	}
 	if fleet := FleetBehind(d, about); fleet.Name != "" || about.Kind == v1.KindConfigRun {

@@ -31,6 +31,8 @@ type Trouble struct {
 	// About is a fleet, or something that belongs to none. It is empty for the cluster itself.
 	About  v1.Ref `json:"fleet,omitzero"`
 	Reason string `json:"reason"`
+	// Job names the job that has it, since each of a fleet's jobs is news of its own.
+	Job string `json:"job,omitempty" level:"3"`
 }
 
 // Burst is a span in which news of one type and reason is merged.

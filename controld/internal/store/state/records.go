@@ -166,6 +166,10 @@ type History struct {
 	// until the class or bundle is applied again.
 	PinnedClass  *Pin[v1.Linode]     `json:"pinnedClass,omitempty"`
 	PinnedBundle *Pin[v1.BundleSpec] `json:"pinnedBundle,omitempty"`
+	// PinnedProgram does the same for the digest of the application's bundle.
+	PinnedProgram *Pin[string] `json:"pinnedProgram,omitempty" level:"3"`
+	// Image is the digest that the application's image had when it was last applied, or that an undo returned to.
+	Image *Pin[string] `json:"image,omitempty" level:"3"`
 	// RolledBack says why the current revision was returned to automatically.
 	RolledBack string `json:"rolledBack,omitempty"`
 	// Teardown says how the machines of an owner that is being deleted go.
@@ -223,6 +227,8 @@ type Revision struct {
 	Stopped string `json:"stopped,omitempty" level:"3"`
 	// Returning is set on a revision that completed before, until it has done so again.
 	Returning bool `json:"returning,omitempty" level:"2"`
+	// Release is set until its release command has succeeded.
+	Release *PendingRelease `json:"release,omitempty" level:"3"`
 	// ReturnsTo is the earlier entry that has the same template.
 	ReturnsTo int64 `json:"returnsTo,omitempty" level:"3"`
 	// User made the entry. Message is what they said of it.
@@ -231,7 +237,7 @@ type Revision struct {
 	// Changes is how it differed from the revision that it followed.
 	Changes []v1.FieldChange `json:"changes,omitempty"`
 
-	// Template has providerSpec.value and config.resolved filled in. Class names
+	// Template has providerSpec.value, config.resolved and app.digest filled in. Class names
 	// the class that the value came from.
 	Template v1.Template `json:"template"`
 	Class    string      `json:"class,omitempty"`

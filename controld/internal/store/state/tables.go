@@ -34,6 +34,7 @@ var (
 	Events      = Of[*v1.Event]()
 	Slots       = Of[*v1.Slot]()
 	Notifiers   = Of[*v1.Notifier]()
+	Jobs        = Of[*v1.Job]()
 
 	Clusters   = table[Cluster]("cluster")
 	Servers    = table[Server]("server")
@@ -162,7 +163,11 @@ func (t Table[T]) All(r Reader) iter.Seq[T] {
 
 // InFleet returns the records of one fleet, sorted by name.
 func (t Table[T]) InFleet(r Reader, fleet v1.Ref) []T {
-	return slices.Collect(t.each(r, must(r.reader().Get(t.name, byFleet.Name, fleetKey(fleet)))))
+	return t.by(r, byFleet, fleetKey(fleet))
+}
+
+func (t Table[T]) by(r Reader, index *memdb.IndexSchema, key string) []T {
+	return slices.Collect(t.each(r, must(r.reader().Get(t.name, index.Name, key))))
 }
 
 func (Table[T]) each(r Reader, it memdb.ResultIterator) iter.Seq[T] {

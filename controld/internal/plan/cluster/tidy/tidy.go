@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -72,9 +73,9 @@ func Tidy(d *state.Draft, now time.Time) {
 
 func neededBundles(r state.Reader) map[string]bool {
 	needed := map[string]bool{}
-	add := func(c *v1.Config) {
-		if c != nil {
-			needed[c.Resolved.Digest] = true
+	add := func(spec *v1.TemplateSpec) {
+		for _, digest := range revision.BundlesIn(spec) {
+			needed[digest] = true
 		}
 	}
 	for _, bundle := range state.Bundles.List(r) {
@@ -85,11 +86,11 @@ func neededBundles(r state.Reader) map[string]bool {
 	}
 	for _, h := range state.Histories.List(r) {
 		for _, rev := range h.Revisions {
-			add(rev.Template.Spec.Config)
+			add(&rev.Template.Spec)
 		}
 	}
 	for _, m := range state.Machines.List(r) {
-		add(m.Spec.Config)
+		add(&m.Spec.TemplateSpec)
 	}
 	return needed
 }

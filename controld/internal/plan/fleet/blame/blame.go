@@ -102,7 +102,7 @@ func examine(r *roster.Roster, m *roster.Member) (f failure, failed bool) {
 		f.at = lifecycle.Condition(s.Conditions, v1.ConditionAgentConnected).LastTransitionTime.Time
 		// Agents that fall silent together are noticed up to a heartbeat apart.
 		f.due = plan.Latest(f.at.Add(2*r.Heartbeat), r.WatchedSince(m.Machine).Add(r.Silence()))
-	case worked && !m.Ready() && reported && !seen.Report.Ready:
+	case worked && !m.Ready() && reported && !seen.Report.Ready, reported && reason.OfApp(ready.Reason):
 		f.due = f.at
 	case worked && !m.Ready():
 		f.due = plan.Latest(f.at, r.WatchedSince(m.Machine)).Add(patience)

@@ -68,8 +68,10 @@ func (h *Healing) timeStart(r *roster.Roster, m *roster.Member) {
 	switch {
 	case found == nil || m.Pinned() || reason.AgentTooOld.Is(ready.Reason): // Its successor would have the same agent.
 		return
+	case reason.Withheld.Is(ready.Reason): // What it waits for has its own timeout.
+		return
 	case reason.UserDataFailed.Is(ready.Reason):
-	case h.Passed(r.Now, plan.Latest(found.Add(timeout.Std()), r.WatchedSince(m.Machine).Add(r.Silence()))):
+	case h.Passed(r.Now, plan.Latest(lifecycle.StartDeadline(m.Machine, &r.Spec.Health), r.WatchedSince(m.Machine).Add(r.Silence()))):
 		why = fmt.Sprintf("not Ready within startupTimeout (%s): %s", timeout, why)
 	default:
 		return

@@ -15,7 +15,7 @@ import (
 
 // LeaveParallel is how many machines may leave a NodeBalancer at once.
 func LeaveParallel(t *v1.Template, b roster.Budget) int {
-	return max(roster.Parallel(t), b.Unavailable)
+	return max(b.Parallel(t), b.Unavailable)
 }
 
 // Leave takes a machine out of a NodeBalancer that its spec has dropped, once it gets traffic from all the others.

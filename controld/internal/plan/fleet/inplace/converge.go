@@ -16,7 +16,7 @@ var Converge = &turn.Kind{
 	Change: func(q *turn.Queue, m *roster.Member) (gate.Change, bool) {
 		u := m.Status.Update
 		return gate.Change{
-			Origin: gate.Order, Reruns: true, Parallel: roster.Parallel(&q.R.History.Current().Template), Drains: drainsToConverge(m),
+			Origin: gate.Order, Reruns: true, Parallel: q.R.Budget.Parallel(&q.R.History.Current().Template), Drains: drainsToConverge(m),
 			CatchUp: lifecycle.Unhealthy(m.Machine) || u != nil && u.CatchUp,
 		}, mayConverge(m)
 	},
@@ -37,5 +37,5 @@ func mayConverge(m *roster.Member) bool {
 }
 
 func drainsToConverge(m *roster.Member) bool {
-	return m.Spec.Config.DrainFirst && !m.Status.Converge.Force
+	return m.Spec.DrainsFirst() && !m.Status.Converge.Force
 }

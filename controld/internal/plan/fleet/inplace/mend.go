@@ -19,7 +19,7 @@ var Mend = &turn.Kind{
 		return broken && q.Passed(q.R.Now, lifecycle.MendAt(m.Machine, &q.R.Spec.Health))
 	},
 	Change: func(q *turn.Queue, _ *roster.Member) (gate.Change, bool) {
-		return gate.Change{Origin: gate.Order, CatchUp: true, Parallel: roster.Parallel(&rollout.Safe(q.R).Template)}, true
+		return gate.Change{Origin: gate.Order, CatchUp: true, Parallel: q.R.Budget.Parallel(&rollout.Safe(q.R).Template)}, true
 	},
 	Begin: func(q *turn.Queue, m *roster.Member, catchUp bool) *v1.Machine {
 		q.Note(m, reason.Mending, "the change broke it, so it returns in place to what last worked")

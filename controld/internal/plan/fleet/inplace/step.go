@@ -46,6 +46,8 @@ func advance(p *plan.Step) {
 	case s.ReadySince == nil && reason.CheckFailing.Is(ready.Reason):
 		p.Trouble(reason.CheckFailing, "it has taken a change, and fails its checks: "+ready.Message,
 			"they pass, or you apply a fix or undo the change")
+	case s.ReadySince == nil && reason.OfApp(ready.Reason):
+		p.Trouble(reason.Reason(ready.Reason), ready.Message, "it keeps running, or you apply a fix or undo the change")
 	case s.ReadySince == nil:
 		p.Wait(reason.Updating, ready.Message, "the machine is Ready")
 	case !lifecycle.InBalancers(p.M) || lifecycle.InOldBalancer(p.M):

@@ -10,10 +10,13 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/blame"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/gate"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/prepare"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -22,7 +25,7 @@ import (
 var Update = &turn.Kind{
 	Due: func(_ *turn.Queue, m *roster.Member) bool { return due(m) },
 	Change: func(q *turn.Queue, m *roster.Member) (gate.Change, bool) {
-		return gate.Change{Origin: gate.Rollout, Parallel: roster.Parallel(&q.R.History.Current().Template), Drains: drainsFirst(m), CatchUp: catchesUp(q.R, m)}, true
+		return gate.Change{Origin: gate.Rollout, Parallel: q.R.Budget.Parallel(&q.R.History.Current().Template), Drains: drainsFirst(m), CatchUp: catchesUp(q.R, m)}, hasApp(q, m)
 	},
 	Begin: func(q *turn.Queue, m *roster.Member, catchUp bool) *v1.Machine {
 		return begin(q, m, &m.Domain.Target, max(q.R.History.Converge, m.Status.Revision.Converge), catchUp)
@@ -41,12 +44,21 @@ func due(m *roster.Member) bool {
 	return m.NeedsUpdate && m.Kept() && !m.RolloutReplaces && m.AwaitsRollout()
 }
 
+// drainsFirst is true of a machine that loses its application, too.
 func drainsFirst(m *roster.Member) bool {
-	config := m.Domain.Target.Template.Spec.Config
 	if m.NeedsNewInstance {
-		config = m.Spec.Config
+		return m.Spec.DrainsFirst()
 	}
-	return config != nil && config.DrainFirst
+	return m.Domain.Target.Template.Spec.DrainsFirst() || m.Spec.App != nil
+}
+
+// hasApp reports whether a machine could start the new application at once. No machine is drained to wait for a registry.
+func hasApp(q *turn.Queue, m *roster.Member) bool {
+	if !m.Started() || m.NeedsNewInstance || !prepare.Lacks(q.R, m, m.Domain.Target.Template.Spec.App) {
+		return true
+	}
+	q.Awaits = append(q.Awaits, plan.Subject{Kind: plan.OfAgent, Name: string(m.UID)})
+	return false
 }
 
 // The order in which machines get their turns.
@@ -75,6 +87,10 @@ func choose(turns *turn.Queue, due roster.Members) {
 		ranks[rank(m)] = append(ranks[rank(m)], m)
 	}
 	r := turns.R
+	if !r.Slotted { // A running job would hold the drain, so its machine goes after the others.
+		idle := func(m *roster.Member) bool { return len(state.RunningOn(turns.Draft, m.Machine)) == 0 }
+		ranks[serving] = append(ranks[serving].Filter(idle), slices.DeleteFunc(ranks[serving], idle)...)
+	}
 	q := &queue{Queue: turns, reached: r.Members.Count((*roster.Member).HasTemplate), canaries: r.Members.Count(canary)}
 	if q.Course.Soaking {
 		q.tried, q.risked = tried(r), q.recentlyChanged()
@@ -184,7 +200,12 @@ func begin(q *turn.Queue, m *roster.Member, target *revision.Target, converge in
 	if to.Status.Revision.Instance == target.Hashes.Instance {
 		to.Spec.TemplateSpec = effects.Take(to.Spec.TemplateSpec, target.Template.Spec, v1.EffectInPlace)
 		to.Status.Revision.InPlace = target.Hashes.InPlace
+		to.Status.Withheld = to.Status.Withheld || q.Course.Withholds && !m.Started()
 		q.Owned.Rehome(to, m.Domain, *target)
 	}
-	return lifecycle.BeginUpdate(to, converge, catchUp, q.R.Now)
+	to = lifecycle.BeginUpdate(to, converge, catchUp, q.R.Now)
+	if u := to.Status.Update; u != nil && m.Spec.App != nil {
+		u.DrainFirst = true
+	}
+	return to
 }

@@ -23,6 +23,8 @@ type Create struct {
 	Target   revision.Target
 	Converge int64
 	StandIn  bool
+	// Withheld machines wait with a revision that may not serve yet.
+	Withheld bool
 }
 
 // Grow creates the machines that domains lack, as far as the limits allow, and
@@ -73,6 +75,8 @@ func Grow(r *roster.Roster, c rollout.Course, standIn *roster.Domain) (g Growth)
 				create.Target, create.Converge = safe[d], r.History.Converged
 			}
 		}
+		have, want := create.Target.Hashes, d.Target.Hashes
+		create.Withheld = c.Preparing && d.Changed && !r.History.Current().Completed && have.Instance == want.Instance && have.InPlace == want.InPlace
 		current++
 		g.Creates = append(g.Creates, create)
 	}

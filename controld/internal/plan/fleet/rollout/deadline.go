@@ -71,14 +71,14 @@ func HasWork(r *roster.Roster) bool {
 		return r.NeedsOperator(m) || !m.Ready() && m.Active() && lifecycle.Unhealthy(m.Machine)
 	}
 	starved := r.Budget.Surge == 0 && r.Members.Count(out) >= r.Budget.Unavailable
-	config := r.History.Current().Template.Spec.Config
+	drains := r.History.Current().Template.Spec.DrainsFirst()
 	fresh := len(r.History.Revisions) == 1 && !r.History.Current().Completed
 	return r.Members.Count((*roster.Member).Counted) < r.Replicas || r.Members.Any(func(m *roster.Member) bool {
 		switch {
 		case !m.Active():
 			return false
 		case m.AwaitsRollout() && (m.RolloutReplaces || m.Available):
-			return !starved || !m.RolloutReplaces && (config == nil || !config.DrainFirst)
+			return !starved || !m.RolloutReplaces && !drains
 		case m.Updating():
 			return true
 		case m.Pinned():

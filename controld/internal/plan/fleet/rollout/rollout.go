@@ -15,6 +15,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/blame"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/health"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/prepare"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/effects"
@@ -32,8 +33,10 @@ type Course struct {
 	Pause  string
 	// Stopped is why the fleet will not get further without an operator.
 	Stopped *v1.Wait
-	// Held is a stop or an operator's pause. Doubt is a failure that may yet become a stop.
+	// Held is a stop, an operator's pause, or a preparation. Doubt is a failure that may yet become a stop.
 	Held, Doubt bool
+	// Preparing is true while no machine may serve the change yet. With Withholds, new ones wait with it.
+	Preparing, Withholds bool
 	// Canary, above zero, is how many machines may run the current revision.
 	Canary int
 	// Soaking is true while only one machine may have the change.
@@ -49,14 +52,15 @@ type Course struct {
 }
 
 // Decide applies the guard rails. Braked says whether replacement is stopped.
-func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
+func Decide(r *roster.Roster, trial blame.Verdict, prep prepare.Verdict, braked bool) (c Course) {
 	spec := r.Owner.RolloutSpec()
 	paused := spec != nil && revision.IsSet(spec.Paused)
 	if paused {
 		c.Paused, c.Pause = reason.Paused, "an operator paused the rollout"
 	}
 	soak := c.soak(r)
-	if !c.Soaking && r.Settled() {
+	c.Add(prep.Notes)
+	if c.Preparing, c.Withholds = prep.Waiting, prep.Withholds; !c.Soaking && !c.Preparing && r.Settled() {
 		c.Complete, c.Converged = true, true
 		return c
 	}
@@ -64,33 +68,33 @@ func Decide(r *roster.Roster, trial blame.Verdict, braked bool) (c Course) {
 	if c.Status.Soak = soak; r.Soaking() && !c.Soaking {
 		c.Status.ProgressAt = metav1.NewMicroTime(r.Now)
 	}
-	c.Status.Blame = cmp.Or(c.Status.Blame, trial.Blame)
+	c.Status.Blame, c.Status.Preparation = cmp.Or(c.Status.Blame, trial.Blame), prep.Status
 	c.holdCanary(r)
 	if paused {
 		c.Wait(reason.Paused, "an operator paused the rollout", "you run "+resume(r))
 	}
 	if spec != nil {
 		// The clock runs only while the rollout is free to move.
-		c.timeProgress(r, c.Paused != "" || failedAnalysis(c.Status) || c.Doubt || trial.LinodeAtWork || r.LinodeErr != nil, spec.ProgressDeadline.Std())
+		c.timeProgress(r, c.Paused != "" || prep.Resting || prep.Stop != nil || failedAnalysis(c.Status) || c.Doubt || trial.LinodeAtWork || r.LinodeErr != nil, spec.ProgressDeadline.Std())
 	}
-	c.findStop(r)
+	c.findStop(r, prep.Stop)
 	if good := revision.LastGood(r.History); c.Stopped != nil && r.Strategy.AutoRollback && !paused && good != nil {
 		if good != r.History.Current() {
 			c.RollBack = good
 		}
 		c.RollBackSecrets = r.Level >= level.Third && len(revision.Outdated(r.History, r.History.Converged)) > 0
 	}
-	if c.Stopped != nil {
+	if c.Stopped != nil || c.Preparing {
 		c.Waits = slices.DeleteFunc(c.Waits, func(w v1.Wait) bool { return reason.Soaking.Is(w.Reason) })
 	}
-	c.Held = paused || c.Stopped != nil
+	c.Held = paused || c.Stopped != nil || c.Preparing && !c.Withholds
 	if surge := int32(max(0, r.Members.Count((*roster.Member).Counted)-r.Replicas)); !c.Held {
 		c.Status.HeldSurge = nil
 	} else if c.Status.HeldSurge == nil || *c.Status.HeldSurge > surge {
 		c.Status.HeldSurge = new(min(surge, int32(r.Budget.Surge)))
 	}
 	c.Status.Domain = domain(r, c.Status.Domain)
-	if c.Stopped == nil && !c.Doubt && !c.Soaking && c.Canary == 0 && reachedAll(r, braked) {
+	if c.Stopped == nil && !c.Doubt && !c.Preparing && !c.Soaking && c.Canary == 0 && reachedAll(r, braked) {
 		c.Complete = r.ChangeWorks()
 		c.Converged = c.Complete || r.Members.Any(func(m *roster.Member) bool { return m.HasChange() && m.Available && m.Status.Update == nil })
 	}
@@ -128,7 +132,7 @@ func stuck(m *roster.Member) bool {
 	})
 }
 
-func (c *Course) findStop(r *roster.Roster) {
+func (c *Course) findStop(r *roster.Roster, unprepared *v1.Wait) {
 	stop := func(why reason.Reason, message, until string) {
 		c.Trouble(why, message, until)
 		c.Stopped = new(c.Waits[len(c.Waits)-1])
@@ -138,6 +142,8 @@ func (c *Course) findStop(r *roster.Roster) {
 		return m.UpdateFailed() && (!m.Status.Update.CatchUp || !r.ChangeWorks())
 	})
 	switch starts := r.Status.FailedStarts; {
+	case unprepared != nil:
+		stop(reason.Reason(unprepared.Reason), unprepared.Message, unprepared.Until)
 	case len(failed) > 0:
 		stop(reason.UpdateFailed, failed[0].Name+": "+lifecycle.Condition(failed[0].Status.Conditions, v1.ConditionConfigInSync).Message,
 			"you apply a fix, undo the rollout, or try again with "+resume(r))

@@ -23,6 +23,9 @@ func BudgetOf(owner v1.Owner) Budget {
 		b.Unavailable = 1
 	}
 	b.Unavailable = min(b.Unavailable, replicas)
+	if rollout.Template.Spec.App != nil && b.Surge > 0 { // The last machine of an application waits for a stand-in.
+		b.Unavailable = min(b.Unavailable, max(0, replicas-1))
+	}
 	return b
 }
 
@@ -42,9 +45,13 @@ func Scaled(limit *intstr.IntOrString, of int, roundUp bool) int {
 }
 
 // Parallel is how many machines may move in place at once.
-func Parallel(t *v1.Template) int {
+func (b Budget) Parallel(t *v1.Template) int {
+	n := 1
 	if c := t.Spec.Config; c != nil {
-		return int(c.MaxParallel)
+		n = int(c.MaxParallel)
 	}
-	return 1
+	if t.Spec.App != nil {
+		n = max(n, b.Unavailable)
+	}
+	return n
 }

@@ -137,6 +137,8 @@ func (q *Queue) explain() {
 	switch {
 	case q.Answers[gate.TooFewServe] > 0:
 		q.Add(q.Gate.ExplainFloor(what, "another machine is available, or you raise maxUnavailable"))
+	case q.Course.Preparing && q.Answers[gate.Held] > 0:
+		q.Wait(k.Reason, what+": "+q.waiting.Names(), "the fleet's change is ready for its first machine")
 	case q.Answers[gate.Held] == 0:
 		change, _ := k.Change(q, q.waiting[0])
 		q.Wait(k.Reason, fmt.Sprintf("%s, %d at a time: %s", what, change.Parallel, q.waiting.Names()), k.Until)

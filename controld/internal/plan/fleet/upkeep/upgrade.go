@@ -19,7 +19,7 @@ import (
 var Upgrade = chore{
 	name: v1.ChoreUpgrade, wait: reason.UpgradingAgent, what: "due a new agent", advance: advanceUpgrade,
 	parallel: func(r *roster.Roster) int {
-		return max(roster.Parallel(&r.History.Current().Template), r.Budget.Unavailable)
+		return max(r.Budget.Parallel(&r.History.Current().Template), r.Budget.Unavailable)
 	},
 	wanted: func(r *roster.Roster, m *roster.Member, ordered bool) (bool, turn.Obstacle) {
 		agent := m.Status.Agent

@@ -12,6 +12,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/health"
+	"github.com/skein-fleet/skein/controld/internal/plan/runs"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -27,6 +28,9 @@ func Advance(p *plan.Step, attachments []plan.Attachment) bool {
 	}
 	p.Set(v1.ConditionDrained, false, "Draining", "")
 	if s.Drain.OrderedAt == nil {
+		if runs.HoldsDrain(p) {
+			return false
+		}
 		quiet := true
 		for _, a := range attachments {
 			quiet = (a.Detach == nil || a.Detach(p)) && quiet

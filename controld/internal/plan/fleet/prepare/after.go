@@ -1,0 +1,61 @@
+package prepare
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/skein-fleet/skein/controld/internal/model/members"
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// awaitFleets reports whether a fleet under after has a change under way or stopped.
+// A projection takes one that needs no operator as done.
+func (v *Verdict) awaitFleets(in state.Reader, r *roster.Roster) bool {
+	for _, name := range v1.AfterOf(r.Owner) {
+		for _, other := range members.Named(in, name) {
+			ref := v1.RefOf(other)
+			h := state.HistoryOf(in, ref)
+			stuck := needsOperator(other, h)
+			if !changing(other, h) || r.Assumed && stuck == "" {
+				continue
+			}
+			v.WakeBy(r.Now.Add(r.Heartbeat / 10)) // Another fleet's progress changes no record of this one.
+			if stuck == "" {
+				v.Wait(reason.AfterFleet, "the change waits for the rollout of "+ref.String(), "that is complete")
+			} else {
+				v.Wait(reason.AfterFleet, "the change waits for "+ref.String()+", "+stuck, "a rollout of that fleet is complete, or you take it out of after")
+			}
+			return true
+		}
+	}
+	return false
+}
+
+// changing is true after a rollback too, since the change that others may rely on is not there.
+func changing(fleet v1.Owner, h *state.History) bool {
+	done := h.Current().Completed && !h.Current().Returning && h.Converged == h.Converge
+	return fleet.GetDeletionTimestamp() == nil && (!done && *fleet.SetSpec().Replicas > 0 || h.RolledBack != "")
+}
+
+// needsOperator says why a fleet's change will not complete by itself, or is empty.
+func needsOperator(fleet v1.Owner, h *state.History) string {
+	status, spec := fleet.OwnerStatus(), cmp.Or(fleet.RolloutSpec(), &v1.MachineDeploymentSpec{})
+	canaryPassed := status.Revision == h.Current().Number && status.Rollout != nil && status.Rollout.CanaryPassed
+	pauses := spec.Strategy.Canary > 0 && spec.Strategy.Canary < *spec.Replicas && spec.Strategy.Analysis == nil
+	switch {
+	case h.RolledBack != "":
+		return "which was rolled back"
+	case revision.IsSet(spec.Paused):
+		return "whose rollout is paused"
+	case status.ObservedGeneration == fleet.GetGeneration() && meta.IsStatusConditionFalse(status.Conditions, v1.ConditionProgressing):
+		return "whose rollout has stopped"
+	case pauses && !canaryPassed && !h.Current().Completed && revision.LastGood(h) != nil:
+		return "whose rollout pauses at its canary"
+	}
+	return ""
+}

@@ -1,0 +1,112 @@
+// Package prepare decides what must happen before a change reaches its first
+// machine. In order, the fleets under after finish their own changes, every
+// machine fetches the new application, and one runs the release command.
+//
+// A return to what has worked waits for none of these.
+package prepare
+
+import (
+	"fmt"
+
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+// Verdict says whether a change may reach machines.
+type Verdict struct {
+	plan.Notes
+	// Status is what to store of the progress.
+	Status *v1.Preparation
+	// Waiting is true while no machine may serve the change.
+	Waiting bool
+	// Withholds is true if new machines get it even so, and wait with it. That is for a fleet in which nothing serves.
+	Withholds bool
+	// Resting is true while the wait has a clock of its own, or is another fleet's doing.
+	Resting bool
+	// Stop is why it gets no further without an operator.
+	Stop *v1.Wait
+}
+
+// Decide takes the preparation a step on. It writes the release command's runs, and their success, to d.
+func Decide(d *state.Draft, r *roster.Roster) (v Verdict) {
+	history := state.RunsOf(d, r.Ref)
+	v.noteReleases(d, r, history)
+	if r.Proven() || r.Replicas == 0 {
+		return v
+	}
+	if rollout := r.Status.Rollout; rollout != nil && rollout.Preparation != nil && rollout.Preparation.Converge == r.History.Converge {
+		v.Status = rollout.Preparation
+	}
+	empty := !r.Members.Any(func(m *roster.Member) bool { return m.Counted() && m.Started() }) && !r.History.Current().Completed
+	if v.Status == nil && v.awaitFleets(d, r) {
+		// Another fleet can be stopped for days, so one that has ever served does so meanwhile.
+		v.Waiting, v.Resting, v.Withholds = true, true, empty && revision.LastGood(r.History) == nil
+		return v
+	}
+	fetched := v.Status != nil && v.Status.Fetched || !v.awaitFetch(r)
+	if len(v1.AfterOf(r.Owner)) > 0 || r.History.Current().Template.Spec.App != nil {
+		v.Status = &v1.Preparation{Converge: r.History.Converge, Fetched: fetched}
+	}
+	v.Waiting = !fetched || v.awaitRelease(d, r, history, empty)
+	v.Withholds = v.Waiting && empty
+	return v
+}
+
+func (v *Verdict) stop(why reason.Reason, message, until string) {
+	v.Stop = &v1.Wait{Reason: string(why), Message: message, Until: until, Trouble: true}
+}
+
+func (v *Verdict) awaitAgent(m *roster.Member) {
+	v.Awaits = append(v.Awaits, plan.Subject{Kind: plan.OfAgent, Name: string(m.UID)})
+}
+
+// Lacks reports whether a machine has yet to say that it has an application on its disk.
+func Lacks(r *roster.Roster, m *roster.Member, app *v1.App) bool {
+	if app == nil || r.Assumed {
+		return false
+	}
+	fetched, said := r.SeenOf(m.Machine).Report.Fetch(app.Digest)
+	return !said || fetched.Failure != ""
+}
+
+// awaitFetch reports whether a machine that is to move in place lacks the new application.
+func (v *Verdict) awaitFetch(r *roster.Roster) bool {
+	app := r.History.Current().Template.Spec.App
+	lacking := r.Members.Filter(func(m *roster.Member) bool {
+		return m.AwaitsRollout() && m.Started() && !m.NeedsNewInstance && !m.Silent() && Lacks(r, m, app)
+	})
+	if len(lacking) == 0 {
+		return false
+	}
+	for _, m := range lacking {
+		if fetched, _ := r.SeenOf(m.Machine).Report.Fetch(app.Digest); fetched.Failure != "" {
+			v.awaitAgent(m)
+			v.stop(reason.FetchFailed, fmt.Sprintf("%s cannot fetch the new application, so no machine is drained: %s", m.Name, fetched.Failure),
+				"it can, since its agent keeps trying; or you replace that machine, apply a fix or undo the rollout")
+			return true
+		}
+	}
+	v.awaitAgent(lacking[0])
+	v.Wait(reason.Fetching, reason.Count(len(lacking), "machine")+" still to fetch the new application: "+lacking.Names(), "every machine has it")
+	return true
+}
+
+// Settle lets withheld machines go on once they may. It removes those that would wait for an operator while an earlier revision could serve.
+func Settle(r *roster.Roster, v Verdict, earlierServes bool) (d roster.Decision) {
+	for _, m := range r.Members {
+		switch stale := m.NeedsNewInstance && !m.RolloutReplaces; {
+		case !m.Status.Withheld || !m.Active() || !d.HasRoom(r):
+		case !v.Waiting && m.HasTemplate():
+			free := new(*m.Machine)
+			free.Status.Withheld, free.Status.WithheldUntil = false, plan.Stamp(r.Now)
+			d.Put(m, free)
+		case (earlierServes || stale) && !m.Pinned():
+			d.Remove(r, m, reason.Rollout, "it has never served, and the revision that it waited with may not")
+		}
+	}
+	return d
+}

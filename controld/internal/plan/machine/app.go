@@ -1,0 +1,32 @@
+package machine
+
+import (
+	"github.com/skein-fleet/skein/controld/internal/model/reason"
+	"github.com/skein-fleet/skein/controld/internal/plan"
+	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/agentproto"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+func whyAppFails(failure *agentproto.AppFailure) reason.Reason {
+	if failure.Crashing {
+		return reason.AppCrashing
+	}
+	return reason.AppFailed
+}
+
+// explainFetch names a failure to fetch the application that a machine is to run, now or next.
+func explainFetch(p *plan.Step) {
+	if p.Seen.Report == nil || len(p.Seen.Report.Fetched) == 0 {
+		return
+	}
+	for _, app := range []*v1.App{p.M.Spec.App, state.HistoryOf(p.State, v1.RefOf(p.Owner)).Current().Template.Spec.App} {
+		if app == nil {
+			continue
+		}
+		if fetched, _ := p.Seen.Report.Fetch(app.Digest); fetched.Failure != "" {
+			p.Trouble(reason.FetchFailed, fetched.Failure, "the agent, which keeps trying, has fetched it")
+			return
+		}
+	}
+}

@@ -1,0 +1,35 @@
+package kinds
+
+import (
+	"cmp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/skein-fleet/skein/internal/table"
+	"github.com/skein-fleet/skein/internal/validation"
+	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+)
+
+var job = Kind{
+	defaults: func(o v1.Object) []string { validation.DefaultJob(&o.(*v1.Job).Spec); return nil },
+	check:    func(r *validation.Report, spec *field.Path, o v1.Object) { r.Job(spec, &o.(*v1.Job).Spec) },
+	cells:    jobCells,
+}
+
+func jobCells(o v1.Object, c table.Common) []table.Cell {
+	spec, status := &o.(*v1.Job).Spec, &o.(*v1.Job).Status
+	schedule := cmp.Or(spec.Schedule, &v1.JobSchedule{})
+	var outcome, last, next string
+	if round := cmp.Or(status.Current, status.Last); round != nil {
+		outcome, last = cmp.Or(string(round.Outcome), "Waiting"), table.Age(round.Due.Time, c.Now)
+	}
+	if status.Next != nil {
+		next = table.Age(c.Now, status.Next.Time)
+	}
+	return []table.Cell{
+		c.Name, table.Plain("Fleet", spec.Fleet), table.Plain("Schedule", schedule.Cron), table.Wide("Time-zone", schedule.TimeZone),
+		table.Plain("Last-run", last), table.Plain("Outcome", outcome), table.Plain("Next-in", next), c.Age, table.Waiting(status.Waiting),
+		table.Wide("Machines", string(spec.Machines)), table.Wide("Command", strings.Join(spec.Command, " ")),
+	}
+}
