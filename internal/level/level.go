@@ -1,7 +1,8 @@
 // Package level owns the struct tag that says from which cluster level a field
 // exists: `level:"2"`. A server of an earlier level would drop such a field, so
 // it is neither stored nor sent until the cluster has reached that level.
-// `empty:"3"` says the same of a list that is given and empty.
+// `empty:"3"` says the same of a list that is given and empty, and a Level
+// method says it of a value.
 package level
 
 import (
@@ -36,6 +37,13 @@ func ofEmpty(field reflect.StructField) int {
 	return n
 }
 
+// leveled is a type of field to which a later level added values.
+type leveled interface{ Level() int }
+
+func isLeveled(t reflect.Type) bool {
+	return t.Kind() == reflect.String && t.Implements(reflect.TypeFor[leveled]())
+}
+
 var highestByType sync.Map // of reflect.Type to int
 
 // highest returns the latest level of any field that a type can hold.
@@ -51,6 +59,9 @@ func search(t reflect.Type, seen map[reflect.Type]bool) int {
 	n := First
 	if seen[t] {
 		return n
+	}
+	if isLeveled(t) {
+		return Newest
 	}
 	seen[t] = true
 	switch t.Kind() {
@@ -137,6 +148,8 @@ func (f *fitter) fit(v reflect.Value, path string) (fitted reflect.Value, change
 			needed := Of(field)
 			if isEmpty(value) {
 				needed = ofEmpty(field)
+			} else if isLeveled(field.Type) {
+				needed = max(needed, value.Interface().(leveled).Level())
 			}
 			if needed > f.level {
 				f.dropped = append(f.dropped, child(path, field))

@@ -148,6 +148,9 @@ func (r *Report) fallbackTypes(at *field.Path, s v1.LinodeSettings) {
 }
 
 func (r *Report) word(at *field.Path, s string) {
+	if r.Unreplaced(at, s) {
+		return
+	}
 	if hasControl(s) || strings.Contains(s, " ") || len(s) > 128 {
 		r.Invalid(at, "%s must be one word of at most 128 characters", quote(s))
 	}

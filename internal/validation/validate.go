@@ -2,7 +2,6 @@ package validation
 
 import (
 	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
-	"github.com/skein-fleet/skein/pkg/bundle"
 )
 
 const (
@@ -51,6 +49,7 @@ func (r *Report) Name(at *field.Path, name string, limit int) {
 	switch {
 	case name == "":
 		r.Required(at, "give a name")
+	case r.Unreplaced(at, name):
 	case !namePattern.MatchString(name):
 		r.Invalid(at, "%s must be lower-case letters, digits and '-', and start and end with a letter or digit", quote(name))
 	case len(name) > limit:
@@ -119,55 +118,6 @@ func (r *Report) SecretKey(at *field.Path, key string) {
 	}
 }
 
-// Bundle checks a bundle's spec.
-func (r *Report) Bundle(at *field.Path, b *v1.BundleSpec) {
-	if b.Engine == "" {
-		r.Required(at.Child("engine"), "write puppet, ansible or exec")
-	} else {
-		OneOf(r, at.Child("engine"), b.Engine, host.EnginePuppet, host.EngineAnsible, host.EngineExec)
-	}
-	if b.Path == "" && b.Digest == "" {
-		r.Required(at.Child("path"), "give the folder to pack, or the digest of an uploaded bundle")
-	}
-	r.digest(at.Child("digest"), b.Digest)
-	if len(b.Setup) > 0 {
-		r.Command(at.Child("setup"), b.Setup)
-	}
-	if p := b.Puppet; p != nil {
-		if b.Engine != host.EnginePuppet {
-			r.Forbidden(at.Child("puppet"), "needs engine: puppet")
-		}
-		r.inside(at.Child("puppet", "manifest"), p.Manifest)
-		r.inside(at.Child("puppet", "hieraConfig"), p.HieraConfig)
-		for dir := range strings.SplitSeq(p.ModulePath, ":") {
-			r.inside(at.Child("puppet", "modulePath"), dir)
-		}
-	}
-	if a := b.Ansible; a != nil {
-		if b.Engine != host.EngineAnsible {
-			r.Forbidden(at.Child("ansible"), "needs engine: ansible")
-		}
-		r.inside(at.Child("ansible", "playbook"), a.Playbook)
-	}
-}
-
-func (r *Report) digest(at *field.Path, digest string) {
-	if digest != "" && !bundle.ValidDigest(digest) {
-		r.Invalid(at, `must be "sha256:" and 64 lower-case hex digits`)
-	}
-}
-
-func (r *Report) inside(at *field.Path, name string) {
-	if path.IsAbs(name) || climbs(name) || hasControl(name) {
-		r.Invalid(at, "%s must be a relative path that stays inside the bundle", quote(name))
-	}
-}
-
-func climbs(name string) bool {
-	clean := path.Clean(name)
-	return clean == ".." || strings.HasPrefix(clean, "../")
-}
-
 // Run checks a dry run's spec.
 func (r *Report) Run(at *field.Path, spec *v1.ConfigRunSpec) {
 	OneOf(r, at.Child("target", "kind"), spec.Target.Kind, v1.KindMachinePool, v1.KindMachineDeployment, v1.KindMachineSet, v1.KindMachine)
@@ -177,9 +127,11 @@ func (r *Report) Run(at *field.Path, spec *v1.ConfigRunSpec) {
 	if b := spec.Bundle; b != nil {
 		at := at.Child("bundle")
 		switch {
+		case b.Engine == host.EngineFiles:
+			r.Invalid(at.Child("engine"), "a bundle of files has nothing to dry-run; write puppet, ansible or exec")
 		case b.Digest == "":
 			r.Required(at.Child("digest"), "upload the code first, as `skein dry-run --path` does")
-		case b.Engine == "" && b.Setup == nil && b.Puppet == nil && b.Ansible == nil:
+		case b.Engine == "" && b.Include == nil && b.Setup == nil && b.Puppet == nil && b.Ansible == nil:
 			r.digest(at.Child("digest"), b.Digest)
 		default:
 			r.Bundle(at, b)

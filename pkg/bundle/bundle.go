@@ -1,4 +1,4 @@
-// Package bundle owns the packed form of a folder of configuration code.
+// Package bundle owns the packed form of a folder of configuration code, or of a program.
 //
 // A bundle is a tar.gz named by its SHA-256. Equal folders have equal Content,
 // whatever their owners and times and however they were compressed. Nothing in
@@ -7,7 +7,6 @@ package bundle
 
 import (
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"hash"
 	"path"
@@ -16,30 +15,8 @@ import (
 	"strings"
 )
 
-// The limits of one bundle.
-const (
-	MaxPackedBytes   = 64 << 20
-	MaxUnpackedBytes = 512 << 20
-	MaxFiles         = 50_000
-
-	maxPathBytes = 1024
-)
-
 // IgnoreFile lists, in gitignore's syntax, what Pack leaves out.
 const IgnoreFile = ".skeinignore"
-
-// ErrTooLarge is returned for a bundle past one of its limits.
-var ErrTooLarge = errors.New("the bundle is too large")
-
-var (
-	errPackedSize   = overLimit(fmt.Sprintf("%d MiB packed", MaxPackedBytes>>20))
-	errUnpackedSize = overLimit(fmt.Sprintf("%d MiB unpacked", MaxUnpackedBytes>>20))
-	errFileCount    = overLimit(fmt.Sprintf("%d files", MaxFiles))
-)
-
-func overLimit(limit string) error {
-	return fmt.Errorf("%w: the limit is %s; list what machines do not need in %s", ErrTooLarge, limit, IgnoreFile)
-}
 
 var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 

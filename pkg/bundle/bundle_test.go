@@ -107,7 +107,7 @@ func TestCheckAndUnpackRefuse(t *testing.T) {
 		"a hard link":         archive(t, tar.Header{Typeflag: tar.TypeLink, Name: "a", Linkname: "b"}),
 		"a pipe":              archive(t, tar.Header{Typeflag: tar.TypeFifo, Name: "a"}),
 		"one name twice":      archive(t, tar.Header{Name: "a"}, tar.Header{Name: "./a"}),
-		"too many bytes":      archive(t, tar.Header{Name: "a", Size: MaxUnpackedBytes + 1}),
+		"too many bytes":      archive(t, tar.Header{Name: "a", Size: MaxProgramUnpackedBytes + 1}),
 		"a file cut short":    whole[:len(whole)-4],
 		"plain text":          []byte("hello"),
 	} {
@@ -127,7 +127,7 @@ func TestTheFileLimitIsExact(t *testing.T) {
 	}
 }
 
-func TestCheckStopsAtThePackedLimit(t *testing.T) {
+func TestReadingStopsAtThePackedLimit(t *testing.T) {
 	upload, w := io.Pipe()
 	defer upload.Close()
 	go func() {
@@ -139,7 +139,7 @@ func TestCheckStopsAtThePackedLimit(t *testing.T) {
 		}
 		w.CloseWithError(err)
 	}()
-	if err := Check(upload); !errors.Is(err, ErrTooLarge) {
+	if _, err := Code.Content(upload); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -14,10 +14,20 @@ import (
 // neither on the compressor nor on the archive's format and order.
 //
 // Programs of different releases compare these, so the method must never change.
-func Content(packed io.Reader) (string, error) {
+func Content(packed io.Reader) (string, error) { return Program.Content(packed) }
+
+// Content is the function Content, within this kind's limits.
+func (k Kind) Content(packed io.Reader) (string, error) {
+	return contentOf(k, func(each visitor) error { return k.read(packed, each) })
+}
+
+// visitor is given each entry of a bundle, with a file's bytes.
+type visitor func(*tar.Header, io.Reader) error
+
+func contentOf(kind Kind, walk func(visitor) error) (string, error) {
 	var entries []string
-	var seen rules
-	err := read(packed, func(header *tar.Header, content io.Reader) error {
+	seen := rules{kind: kind}
+	err := walk(func(header *tar.Header, content io.Reader) error {
 		sum := sha256.New()
 		switch name := path.Clean(header.Name); header.Typeflag {
 		case tar.TypeSymlink:
@@ -25,7 +35,7 @@ func Content(packed io.Reader) (string, error) {
 		case tar.TypeReg:
 			fmt.Fprintf(sum, "%o\x00%s\x00", uint32(fileMode(fs.FileMode(header.Mode))), name)
 			if _, err := io.Copy(sum, content); err != nil {
-				return unreadable(err)
+				return err
 			}
 		default:
 			return seen.admit(header)

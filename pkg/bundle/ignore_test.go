@@ -13,7 +13,7 @@ func packedNames(t *testing.T, dir string) (names []string) {
 	var packed bytes.Buffer
 	_, err := Pack(dir, &packed)
 	must(t, err)
-	must(t, read(&packed, func(header *tar.Header, _ io.Reader) error {
+	must(t, Code.read(&packed, func(header *tar.Header, _ io.Reader) error {
 		names = append(names, header.Name)
 		return nil
 	}))

@@ -2,176 +2,135 @@ package bundle
 
 import (
 	"archive/tar"
-	"bytes"
+	"bufio"
 	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
-	"regexp"
-
-	"github.com/git-pkgs/gitignore"
-
-	"github.com/skein-fleet/skein/internal/syntax"
-	"github.com/skein-fleet/skein/internal/text"
 )
 
-// Pack writes the folder dir to w and returns the digest of what it wrote.
+// Pack writes the folder dir to w as Code, and returns the digest of what it wrote.
 //
 // It keeps what Git keeps: names, contents, run bits and links, but no empty
 // folders. So every checkout of one commit has one Content, and one digest
 // for as long as Go's compressor stays the same.
 func Pack(dir string, w io.Writer) (digest string, err error) {
-	if digest, err = pack(dir, w); err != nil {
-		return "", fmt.Errorf("pack %s: %w", dir, err)
-	}
-	return digest, nil
-}
-
-func pack(dir string, w io.Writer) (string, error) {
-	root, err := os.OpenRoot(dir)
+	files, err := List(dir, Code)
 	if err != nil {
 		return "", err
 	}
-	defer root.Close()
-	list := listing{folder: root.FS(), ignored: gitignore.New("")}
-	if err := fs.WalkDir(list.folder, ".", list.visit); err != nil {
-		return "", err
-	}
-	if len(list.headers) == 0 {
-		return "", fmt.Errorf("the folder has no files; check the path and %s", IgnoreFile)
-	}
+	return files.Pack(w)
+}
 
-	sum := sha256.New()
-	zipped := gzip.NewWriter(io.MultiWriter(&packedCounter{}, w, sum))
-	archive := tar.NewWriter(zipped)
-	for _, header := range list.headers {
-		if err := writeEntry(archive, list.folder, header); err != nil {
-			return "", err
-		}
+// Files is what a bundle will hold. It is found before any file is read, so
+// that a folder past the limits is refused quickly.
+type Files struct {
+	rules   rules
+	folders []*listing
+}
+
+// List finds the files of a bundle whose own folder is dir.
+func List(dir string, kind Kind) (*Files, error) {
+	f := &Files{rules: rules{kind: kind}}
+	if err := f.add(".", dir); err != nil {
+		return nil, err
 	}
-	if err := cmp.Or(archive.Close(), zipped.Close()); err != nil {
+	return f, nil
+}
+
+// Include adds the folder dir under a name, which nothing in the bundle may have
+// yet. After an error, f is of no further use.
+func (f *Files) Include(name, dir string) error {
+	if !ValidFolder(name) {
+		return fmt.Errorf("%q is not a plain relative path inside the bundle", name)
+	}
+	if f.rules.has(name) {
+		return fmt.Errorf("the bundle already has %q; include the folder under another name, or remove that one", name)
+	}
+	return f.add(name, dir)
+}
+
+// ValidFolder reports whether a folder can be included under this name.
+func ValidFolder(name string) bool { return fs.ValidPath(name) && name != "." }
+
+func (f *Files) add(name, dir string) error {
+	l, err := list(dir, name, &f.rules)
+	if err != nil {
+		return fmt.Errorf("pack %s: %w", dir, err)
+	}
+	f.folders = append(f.folders, l)
+	return nil
+}
+
+// Content returns the Content that the packed bundle would have, in a fraction of the time of packing it.
+func (f *Files) Content() (string, error) { return contentOf(f.rules.kind, f.walk) }
+
+// Pack writes the bundle to w and returns the digest of what it wrote.
+func (f *Files) Pack(w io.Writer) (digest string, err error) {
+	level := gzip.DefaultCompression
+	if f.rules.kind == Program {
+		level = gzip.BestSpeed // Several times faster, for about a tenth more bytes.
+	}
+	sum, buffered := sha256.New(), bufio.NewWriterSize(w, 64<<10)
+	zipped, _ := gzip.NewWriterLevel(io.MultiWriter(&packedCounter{kind: f.rules.kind}, buffered, sum), level) // The level is valid.
+	archive := tar.NewWriter(zipped)
+	err = f.walk(func(header *tar.Header, content io.Reader) error {
+		if err := archive.WriteHeader(header); err != nil || content == nil {
+			return err
+		}
+		_, err := io.Copy(archive, content)
+		return err
+	})
+	if err != nil {
 		return "", err
+	}
+	if err := cmp.Or(archive.Close(), zipped.Close(), buffered.Flush()); err != nil {
+		return "", fmt.Errorf("pack %s: %w", f.folders[0].dir, err)
 	}
 	return Digest(sum), nil
 }
 
-// listing finds what to pack before anything is read, so that a folder past
-// the limits is refused quickly.
-type listing struct {
-	folder  fs.FS
-	ignored *gitignore.Matcher
-	rules   rules
-	headers []*tar.Header
-}
-
-func (l *listing) visit(name string, entry fs.DirEntry, err error) error {
-	if err != nil {
-		return err
-	}
-	if name != "." && l.leavesOut(name, entry) {
-		if entry.IsDir() {
-			return fs.SkipDir
+func (f *Files) walk(each visitor) error {
+	for _, l := range f.folders {
+		if err := l.walk(each); err != nil {
+			return fmt.Errorf("pack %s: %w", l.dir, err)
 		}
-		return nil
-	}
-	if entry.IsDir() {
-		return l.readIgnoreFile(name)
-	}
-	header, err := l.header(name, entry)
-	if err != nil {
-		return err
-	}
-	l.headers = append(l.headers, header)
-	return l.rules.admit(header)
-}
-
-func (l *listing) leavesOut(name string, entry fs.DirEntry) bool {
-	return entry.Name() == ".git" || entry.Name() == IgnoreFile || l.ignored.MatchPath(name, entry.IsDir())
-}
-
-var ignoreComment = regexp.MustCompile(`(?m)^#[^\n\x00]*`)
-
-func (l *listing) readIgnoreFile(dir string) error {
-	name := path.Join(dir, IgnoreFile)
-	data, err := fs.ReadFile(l.folder, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	if data, err = text.Decode(data); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	if !bytes.ContainsRune(data, '\n') { // Beside newlines, a carriage return may be text, as in macOS's "Icon\r".
-		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
-	}
-	if line := syntax.NotText(ignoreComment.ReplaceAll(data, nil)); line > 0 {
-		return fmt.Errorf("%s:%d: this rule is not UTF-8 text, so it would match nothing; save the file as UTF-8", name, line)
-	}
-	if dir == "." {
-		dir = ""
-	}
-	l.ignored.AddPatternsWithSource(data, dir, name)
-	// Git lets such a rule match nothing, which would ship what it was meant to keep back.
-	if broken := l.ignored.Errors(); len(broken) > 0 {
-		return fmt.Errorf("%s:%d: %q is not a rule (%s); correct or remove it", name, broken[0].Line, broken[0].Pattern, broken[0].Message)
 	}
 	return nil
 }
 
-func (l *listing) header(name string, entry fs.DirEntry) (*tar.Header, error) {
-	info, err := entry.Info()
+func (l *listing) walk(each visitor) error {
+	root, err := os.OpenRoot(l.dir)
 	if err != nil {
-		return nil, err
-	}
-	switch info.Mode().Type() {
-	case 0:
-		return &tar.Header{Typeflag: tar.TypeReg, Name: name, Size: info.Size(), Mode: int64(fileMode(info.Mode()))}, nil
-	case fs.ModeSymlink:
-		target, err := fs.ReadLink(l.folder, name)
-		return &tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: filepath.ToSlash(target), Mode: 0o777}, err
-	default:
-		return nil, fmt.Errorf("%q is not a file, folder or link; remove it or list it in %s", name, IgnoreFile)
-	}
-}
-
-// fileMode keeps only whether the owner may run a file.
-func fileMode(mode fs.FileMode) fs.FileMode {
-	if mode&0o100 != 0 {
-		return 0o755
-	}
-	return 0o644
-}
-
-func writeEntry(archive *tar.Writer, folder fs.FS, header *tar.Header) error {
-	if err := archive.WriteHeader(header); err != nil || header.Typeflag != tar.TypeReg {
 		return err
+	}
+	defer root.Close()
+	for _, header := range l.headers {
+		if err := l.give(root.FS(), header, each); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *listing) give(folder fs.FS, header *tar.Header, each visitor) error {
+	if header.Typeflag != tar.TypeReg {
+		return each(l.inBundle(header), nil)
 	}
 	file, err := folder.Open(header.Name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	n, err := io.Copy(archive, file)
-	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && n != header.Size {
+	content := &io.LimitedReader{R: file, N: header.Size}
+	if err := each(l.inBundle(header), content); err != nil {
+		return err
+	}
+	if more, _ := file.Read(make([]byte, 1)); more > 0 || content.N > 0 {
 		return fmt.Errorf("%q changed while it was being packed; try again", header.Name)
 	}
-	return err
-}
-
-// packedCounter fails once more than MaxPackedBytes have been written to it.
-type packedCounter struct{ total int64 }
-
-func (c *packedCounter) Write(p []byte) (int, error) {
-	if c.total += int64(len(p)); c.total > MaxPackedBytes {
-		return 0, errPackedSize
-	}
-	return len(p), nil
+	return nil
 }

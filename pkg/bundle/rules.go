@@ -11,6 +11,7 @@ import (
 // rules decides, entry by entry, what a bundle may hold. Pack and Check share
 // it, so that a server accepts whatever Pack wrote.
 type rules struct {
+	kind Kind
 	// isFolder is keyed by a hash of the path, which bounds its memory.
 	isFolder       map[[16]byte]bool
 	files, folders int
@@ -33,8 +34,8 @@ func (r *rules) admit(header *tar.Header) error {
 			return err
 		}
 	case tar.TypeReg:
-		if header.Size > MaxUnpackedBytes-r.bytes {
-			return errUnpackedSize
+		if header.Size > r.kind.maxUnpacked()-r.bytes {
+			return r.kind.errUnpackedSize()
 		}
 		r.bytes += header.Size
 	default:
@@ -74,9 +75,18 @@ func (r *rules) claim(name string, folder bool) (wasFolder, taken bool) {
 	if r.isFolder == nil {
 		r.isFolder = map[[16]byte]bool{}
 	}
-	sum := sha256.Sum256([]byte(name))
-	key := [16]byte(sum[:16])
+	key := keyOf(name)
 	wasFolder, taken = r.isFolder[key]
 	r.isFolder[key] = folder
 	return wasFolder, taken
+}
+
+func (r *rules) has(name string) bool {
+	_, taken := r.isFolder[keyOf(name)]
+	return taken
+}
+
+func keyOf(name string) [16]byte {
+	sum := sha256.Sum256([]byte(name))
+	return [16]byte(sum[:16])
 }

@@ -13,18 +13,17 @@ import (
 	"strings"
 )
 
-// maxArchiveBytes allows for the contents, and for a header with long names
-// and padding around each file and folder.
-const maxArchiveBytes = MaxUnpackedBytes + 2*MaxFiles*(4<<10)
+// maxHeaderBytes allows for a header with long names, and padding, around each file and folder.
+const maxHeaderBytes = 2 * MaxFiles * (4 << 10)
 
 // Check reads a packed bundle to its end, in a few MiB of memory at most, and
 // returns an error if Unpack would refuse it.
 func Check(r io.Reader) error {
-	return read(r, func(*tar.Header, io.Reader) error { return nil })
+	return Program.read(r, func(*tar.Header, io.Reader) error { return nil })
 }
 
 // Unpack writes a packed bundle into dir, which it makes if need be. After an
-// error, dir may hold a part of the bundle.
+// error, dir may hold a part of the bundle. It has a Program's limits.
 func Unpack(r io.Reader, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -34,19 +33,19 @@ func Unpack(r io.Reader, dir string) error {
 		return err
 	}
 	defer root.Close()
-	return read(r, func(header *tar.Header, content io.Reader) error {
+	return Program.read(r, func(header *tar.Header, content io.Reader) error {
 		return extract(root, header, content)
 	})
 }
 
-func read(r io.Reader, each func(*tar.Header, io.Reader) error) error {
-	unzipped, err := gzip.NewReader(io.TeeReader(r, &packedCounter{}))
+func (k Kind) read(r io.Reader, each visitor) error {
+	unzipped, err := gzip.NewReader(io.TeeReader(r, &packedCounter{kind: k}))
 	if err != nil {
 		return unreadable(err)
 	}
-	stream := &io.LimitedReader{R: unzipped, N: maxArchiveBytes}
+	stream := &io.LimitedReader{R: unzipped, N: k.maxUnpacked() + maxHeaderBytes}
 	archive := tar.NewReader(stream)
-	var rules rules
+	rules := rules{kind: k}
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -58,7 +57,7 @@ func read(r io.Reader, each func(*tar.Header, io.Reader) error) error {
 		if err := rules.admit(header); err != nil {
 			return err
 		}
-		if err := each(header, archive); err != nil {
+		if err := each(header, entryReader{archive}); err != nil {
 			return err
 		}
 	}
@@ -67,9 +66,20 @@ func read(r io.Reader, each func(*tar.Header, io.Reader) error) error {
 		return unreadable(err)
 	}
 	if stream.N == 0 {
-		return errUnpackedSize
+		return k.errUnpackedSize()
 	}
 	return nil
+}
+
+// entryReader blames the bundle for what goes wrong in the middle of a file.
+type entryReader struct{ archive *tar.Reader }
+
+func (r entryReader) Read(p []byte) (int, error) {
+	n, err := r.archive.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = unreadable(err)
+	}
+	return n, err
 }
 
 func unreadable(err error) error {

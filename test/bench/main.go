@@ -36,7 +36,7 @@ type group struct {
 }
 
 var groups = []group{
-	{"small", smallFleet}, {"creates", unlimitedCreates}, {"limited", limitedCreates}, {"bundle", largeBundle},
+	{"small", smallFleet}, {"creates", unlimitedCreates}, {"limited", limitedCreates}, {"bundle", largeBundle}, {"program", largeProgram},
 	{"refused", refusedInput}, {"large", largeFleet}, {"failover", failover}, {"large-failover", largeFailover}, {"go", goBenchmarks},
 	{"slots", slots}, {"discovery", discovery}, {"autoscale", autoscaling}, {"load-steps", loadSteps}, {"exec", execEverywhere},
 	{"keys", keysAndScopes}, {"applies", largeApplies}, {"idle", idleServers},

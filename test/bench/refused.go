@@ -39,8 +39,8 @@ func refusedInput(b *bench) {
 		"deep nesting":        apply(800, object(strings.Repeat("[", 9000)+strings.Repeat("]", 9000))),
 		"a repeated name": apply(v1.MaxApplyObjects, object(`{"template":{"spec":{"providerSpec":{"value":{"region":"us-ord","type":"g6-nanode-1",
 			"image":"linode/debian12","userData":"#!/bin/sh\n`+strings.Repeat("x", 3000)+`"}}}}}`)),
-		"a bundle that unpacks to 600 MiB": func(c *cluster) error {
-			packed := packedZeros(600)
+		"a bundle that unpacks to 1,100 MiB": func(c *cluster) error {
+			packed := packedZeros(1100)
 			return c.api.UploadBundle(b.ctx, fmt.Sprintf("sha256:%x", sha256.Sum256(packed)), bytes.NewReader(packed), int64(len(packed)))
 		},
 	} {

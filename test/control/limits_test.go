@@ -37,7 +37,7 @@ func TestRequestsPastALimitAreRefusedAndWriteNothing(t *testing.T) {
 	for request, size := range map[string]int{
 		"POST " + objects + "/secrets":                              v1.MaxObjectBytes + 1,
 		"POST " + ops + "/apply":                                    v1.MaxApplyBytes + 1,
-		"PUT " + ops + "/bundles/sha256:" + strings.Repeat("0", 64): 64<<20 + 1,
+		"PUT " + ops + "/bundles/sha256:" + strings.Repeat("0", 64): 256<<20 + 1,
 	} {
 		c.Must(equal(request, who.begin(address, request, fmt.Sprint("Content-Length: ", size)).status(), http.StatusRequestEntityTooLarge))
 	}

@@ -63,3 +63,21 @@ func TestWhatGitWouldIgnoreReachesNoMachine(t *testing.T) {
 	m := c.settle(configured(1, "", ""))[0]
 	c.Must(equal("shipped", strings.Join(strings.Fields(c.read(m, "shipped")), " "), "a.key apply check m/x/a.pp page vault/README"))
 }
+
+func TestAMachineGetsIncludedFoldersAndASecretFromAnEnvFile(t *testing.T) {
+	c := start(t, harness.Options{})
+	c.WriteFile("shop.env", "export KEY=\"one $HOME\r\ntwo\"\r\n")
+	c.skein("create secret shop --from-env-file shop.env", "created")
+	c.WriteFile("site/apply", "#!/bin/sh\ncat lib/page >\"$SKEIN_STATE_DIR/page\"\n")
+	c.WriteFile("site/check", "#!/bin/sh\n")
+	c.WriteFile("site.yaml", document("ConfigBundle", "site", "{engine: exec, path: site, include: {lib: shared}}")+
+		document("ConfigBundle", "program", "{engine: files, path: shared}")+
+		owner{Replicas: 1, Template: "config: {bundle: site, secrets: [{name: shop, key: KEY, path: key}]}"}.String())
+	for _, page := range []string{"one", "two"} {
+		c.WriteFile("shared/page", page)
+		c.skein("apply -f site.yaml --wait")
+		m := c.machines(owner{})[0]
+		c.Must(equal("the files", c.read(m, "page")+c.read(m, "key"), page+"one $HOME\ntwo"))
+	}
+	c.skein("plan -f site.yaml --detailed-exitcode")
+}

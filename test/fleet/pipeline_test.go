@@ -127,20 +127,20 @@ func TestTheExampleWorkflowPlansAppliesAndPrunes(t *testing.T) {
 	}
 	web, old := c.shop(owner{Replicas: 1}), c.shop(owner{Name: "old", Replicas: 1, Spec: "slots: {}"})
 	c.Apply(web+old+owner{Name: "other", Replicas: 1}.String(), "--wait")
-	c.WriteFile("fleet/web.yaml", web)
+	c.WriteFile("fleet/web.yaml", strings.Replace(web, "{bundle: web}", "{bundle: web, facts: {version: ${{ version }}}}", 1))
 	c.WriteFile("VERSION", "1.10\n")
 
-	c.refused("apply -f fleet --prune", "--prune needs -l")
-	c.refused("apply -f fleet --prune -l app=shop --max-deletes 0", "would delete or replace 1 machine")
+	c.refused("apply -f fleet --var version=1 --prune", "--prune needs -l")
+	c.refused("apply -f fleet --var version=1 --prune -l app=shop --max-deletes 0", "would delete or replace 1 machine")
 	c.expect(c.TryApply("", "--prune", "-l", "app=shop"), 1, "no objects found")
 	leaving := ref(c.machines(owner{Name: "old"})[0])
 	c.skein("protect " + leaving)
-	c.refused("apply -f fleet --prune -l app=shop", "is protected; nothing was applied")
+	c.refused("apply -f fleet --var version=1 --prune -l app=shop", "is protected; nothing was applied")
 	c.skein("unprotect " + leaving)
 
 	c.Must(mentions(c.runJob("plan", context), "comment on 7", "### Skein plan: 0 to create, 0 to replace, 1 to change in place, 1 to delete",
 		"| `machinedeployment/old` | 0 | 0 | 0 | 1 |", "configbundle/old will be pruned once", "retains 1 slot", "the dry run was left out"))
-	c.skein("plan -f fleet -o markdown --set spec.template.spec.config.facts.version=1.10", "#### Dry runs")
+	c.skein("plan -f fleet -o markdown --var version=1.10", "#### Dry runs")
 	c.ledger(3, 0)
 	c.Must(mentions(c.runJob("apply", context), "web is ready", "machinedeployment/old pruned", "configbundle/old pruned"))
 	c.Must(equal("what is left", c.MustSkein("get", "deployments", "-o", "name")+c.MustSkein("get", "bundles", "-o", "name")+c.MustSkein("get", "slots", "-o", "name"),

@@ -20,6 +20,7 @@ type novelty struct {
 var novelties = []novelty{
 	{names: "strategy.soak", manifest: deployment("strategy: {soak: 1m}", "")},
 	{names: "--may-run-code", command: "user add ci --role planner --may-run-code"},
+	{names: "engine", manifest: "{apiVersion: skein.dev/v1, kind: ConfigBundle, metadata: {name: program}, spec: {engine: files, path: program}}"},
 	{names: "--copied", command: "cluster rotate-key --copied"},
 	{names: "http.headersFrom", manifest: template(`config: {bundle: site}
       readiness: [{name: up, http: {port: 80, headersFrom: {Authorization: {secret: {name: database, key: password}}}}}]`)},
@@ -45,6 +46,7 @@ func template(line string) string { return deployment("", line) }
 
 func (c *cluster) try(n novelty) harness.Result {
 	c.t.Helper()
+	c.WriteFile("program/run", "")
 	return c.Run(harness.Invocation{Args: strings.Fields(cmp.Or(n.command, "apply -f -")), Stdin: n.manifest})
 }
 

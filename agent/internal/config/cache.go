@@ -79,7 +79,7 @@ func (c cache) refresh(ctx context.Context, digest string) error {
 
 func download(to *os.File, body io.Reader, digest string) error {
 	sum := sha256.New()
-	size, err := io.Copy(io.MultiWriter(io.NewOffsetWriter(to, 0), sum), io.LimitReader(body, bundle.MaxPackedBytes+1))
+	size, err := io.Copy(io.MultiWriter(io.NewOffsetWriter(to, 0), sum), io.LimitReader(body, bundle.MaxProgramPackedBytes+1))
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,9 @@ It reports every mistake with its file, line and field. What depends on the
 cluster or on Linode, such as whether a region exists, is left to plan.`, `
   skein validate -f web.yaml
   skein validate -f fleet/`, func(_ context.Context, c *change) error {
+		if err := c.packBundles(); err != nil {
+			return err
+		}
 		if problems := newVolumes(c.Documents); problems != nil {
 			return problems
 		}
@@ -68,7 +71,7 @@ exits 1 if a rollout stalls or rolls back, and keeps waiting through a pause
 or an analysis. With --until canary it returns once each canary is in place.`, `
   skein apply -f web.yaml --wait
   skein apply -f fleet/ --max-deletes 3 --wait --timeout 30m
-  skein apply -f fleet/ --set spec.template.spec.config.facts.version=1.4.2 --message "Fix the cart" --prune -l app=shop`, func(ctx context.Context, c *change) error {
+  skein apply -f fleet/ --var-file production.env --var version=1.4.2 --message "Fix the cart" --prune -l app=shop`, func(ctx context.Context, c *change) error {
 		if maxDeletes.set {
 			c.request.MaxDeletes = new(int(maxDeletes.value))
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/skein-fleet/skein/cli/internal/manifest"
 	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/autoscale"
 	"github.com/skein-fleet/skein/internal/replay"
@@ -20,7 +19,7 @@ import (
 )
 
 type replayOptions struct {
-	files             []string
+	manifestFlags
 	trace, zone, name string
 	column            string
 	boot              duration
@@ -37,14 +36,14 @@ and holds until the next row. The fleet starts with min machines ready. It
 prints the cost, the time spent short of machines, and a chart.`, `
   skein autoscale replay -f web.yaml --trace requests.csv
   skein autoscale replay -f web.yaml --trace requests.csv --boot 5m --price 12 -o json`, between(0, 0), func(ctx context.Context, _ []string) error {
-		result, err := interruptible(ctx, func() (view.Replay, error) { return a.replay(o) })
+		result, err := interruptible(ctx, func() (view.Replay, error) { return a.replay(ctx, o) })
 		if err != nil {
 			return err
 		}
 		return a.show(result, func() { result.Draw(a.out) })
 	})
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&o.files, "filename", "f", nil, "a manifest `file`, a folder of them, or - for standard input")
+	o.addTo(cmd)
 	flags.StringVar(&o.trace, "trace", "", "the CSV `file` of timestamp,value")
 	flags.StringVar(&o.column, "column", "", "if the trace has several series: the `name` of one, or its column's number")
 	flags.StringVar(&o.name, "fleet", "", "the `name` of the fleet, if several are autoscaled")
@@ -55,14 +54,14 @@ prints the cost, the time spent short of machines, and a chart.`, `
   skein autoscale replay -f web.yaml --trace requests.csv`, a.reading(cmd))
 }
 
-func (a *app) replay(o replayOptions) (result view.Replay, err error) {
+func (a *app) replay(ctx context.Context, o replayOptions) (result view.Replay, err error) {
 	if len(o.files) == 0 || o.trace == "" {
 		return result, errors.New("give a manifest with -f, and a CSV of timestamp,value with --trace")
 	}
 	if !(o.price >= 0 && o.price < 1e9) {
 		return result, errors.New("--price must be a machine's monthly price in dollars, such as 12")
 	}
-	owner, err := a.autoscaledFleet(o)
+	owner, err := a.autoscaledFleet(ctx, o)
 	if err != nil {
 		return result, err
 	}
@@ -84,8 +83,8 @@ func (a *app) replay(o replayOptions) (result view.Replay, err error) {
 	return view.NewReplay(v1.RefOf(owner), trace, autoscale.Target(spec.Metrics[0]), lives, o.price), nil
 }
 
-func (a *app) autoscaledFleet(o replayOptions) (v1.Owner, error) {
-	set, err := manifest.Read(o.files, a.stdin)
+func (a *app) autoscaledFleet(ctx context.Context, o replayOptions) (v1.Owner, error) {
+	set, err := a.readManifests(ctx, o.manifestFlags)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,9 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/manifest"
 	"github.com/skein-fleet/skein/internal/kinds"
 	"github.com/skein-fleet/skein/internal/level"
+	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/bundle"
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
@@ -24,46 +26,21 @@ type change struct {
 	*manifest.Set
 	request v1.ApplyRequest
 	packs   packs
-	// bundles holds the digest of each item whose folder was packed.
+	// folders holds the files of each item that names a folder, and bundles their digest once it is known.
+	folders map[int]*bundle.Files
 	bundles map[int]string
-}
-
-func filesFlag(cmd *cobra.Command, files *[]string) {
-	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "a manifest, a folder of them, or - for stdin; this `path` may be repeated")
-	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
-}
-
-func (a *app) readManifests(ctx context.Context, paths []string, sets ...string) (*manifest.Set, error) {
-	if len(paths) == 0 {
-		return nil, errors.New("no manifest given; add -f FILE, -f DIR, or -f - for stdin")
-	}
-	var overrides []manifest.Override
-	for _, arg := range sets {
-		o, err := manifest.ParseOverride(arg)
-		if err != nil {
-			return nil, err
-		}
-		overrides = append(overrides, o)
-	}
-	set, err := interruptible(ctx, func() (*manifest.Set, error) { return manifest.Read(paths, a.stdin, overrides...) })
-	if err != nil {
-		return nil, err
-	}
-	for _, warning := range set.Warnings {
-		a.warn(warning)
-	}
-	return set, nil
 }
 
 // onChange makes a command that takes manifests. Arguments count as files, so that -f *.yaml works.
 func (a *app) onChange(use, help, example string, run func(ctx context.Context, c *change) error) *cobra.Command {
-	var files, sets []string
+	var flags manifestFlags
 	cmd := newCommand(use, help, example, between(0, many), func(ctx context.Context, args []string) error {
-		set, err := a.readManifests(ctx, slices.Concat(files, args), sets...)
+		flags.files = append(flags.files, args...)
+		set, err := a.readManifests(ctx, flags)
 		if err != nil {
 			return err
 		}
-		c := &change{Set: set, packs: packs{}, bundles: map[int]string{}}
+		c := &change{Set: set, packs: packs{}, folders: map[int]*bundle.Files{}, bundles: map[int]string{}}
 		defer c.packs.close()
 		if err := c.prepare(); err != nil {
 			return err
@@ -75,8 +52,8 @@ func (a *app) onChange(use, help, example string, run func(ctx context.Context, 
 		return set.Locate(err)
 	})
 	cmd.ValidArgsFunction = nil
-	filesFlag(cmd, &files)
-	cmd.Flags().StringArrayVar(&sets, "set", nil, "set a field, in one object or in all whose kind has it; this `[KIND/NAME:]PATH=VALUE` may be repeated")
+	flags.addTo(cmd)
+	cmd.Flags().StringArrayVar(&flags.sets, "set", nil, "set a field, in one object or in all whose kind has it; this `[KIND/NAME:]PATH=VALUE` may be repeated")
 	return cmd
 }
 
@@ -93,7 +70,7 @@ func (a *app) tooNew(ctx context.Context, set *manifest.Set) error {
 			continue
 		}
 		for _, path := range level.Beyond(d.Object, level.Newest-1) {
-			if !strings.HasPrefix(path, "status.") { // No write takes it from the manifest.
+			if !strings.HasPrefix(path, "status.") && path != "spec.include" { // No write takes these from the manifest.
 				problems = append(problems, d.Problem(path, old.Error()))
 			}
 		}
@@ -104,22 +81,22 @@ func (a *app) tooNew(ctx context.Context, set *manifest.Set) error {
 	return problems
 }
 
-// prepare packs each bundle and puts its digest in place of its path.
+// prepare lists each bundle's files. The request is whole only after packBundles or reuseBundles.
 func (c *change) prepare() error {
 	var problems manifest.Problems
 	for i, d := range c.Documents {
 		c.request.Items = append(c.request.Items, d.JSON)
-		dir := d.BundleDir()
-		if dir == "" {
-			continue
-		}
-		digest, err := c.packs.add(dir)
-		if err != nil {
-			problems = append(problems, d.Problem("spec.path", err.Error()))
-			continue
-		}
-		if err := c.name(i, digest); err != nil {
-			return err
+		for _, folder := range d.Folders() {
+			var err error
+			if folder.Name == "" {
+				c.folders[i], err = bundle.List(folder.Dir, bundleKind(d))
+			} else {
+				err = c.folders[i].Include(folder.Name, folder.Dir)
+			}
+			if err != nil {
+				problems = append(problems, d.Problem(folder.Field, err.Error()))
+				break
+			}
 		}
 	}
 	if problems != nil {
@@ -128,31 +105,56 @@ func (c *change) prepare() error {
 	return nil
 }
 
-// name makes item i of the request, a ConfigBundle, name a digest.
-func (c *change) name(i int, digest string) (err error) {
-	c.bundles[i] = digest
-	packed := *c.Documents[i].Object.(*v1.ConfigBundle)
-	packed.Spec.Path, packed.Spec.Digest = "", digest
-	c.request.Items[i], err = json.Marshal(&packed)
-	return err
+func bundleKind(d *manifest.Document) bundle.Kind {
+	if d.Object.(*v1.ConfigBundle).Spec.Engine == host.EngineFiles {
+		return bundle.Program
+	}
+	return bundle.Code
 }
 
-// reuseBundles has each bundle keep the digest under which the cluster knows its files.
+// packBundles packs every bundle, and asks no server.
+func (c *change) packBundles() error {
+	return c.nameBundles(func(i int) (string, error) { return c.packs.add(c.folders[i]) })
+}
+
+// reuseBundles has each bundle keep the digest under which the cluster knows its files, and packs only the others.
 func (c *change) reuseBundles(ctx context.Context, api *client.Client) error {
-	for _, i := range slices.Sorted(maps.Keys(c.bundles)) {
+	return c.nameBundles(func(i int) (string, error) {
 		var current string
 		if live, err := client.For[*v1.ConfigBundle](api).Get(ctx, c.Documents[i].Object.GetName()); err == nil {
 			current = live.Spec.Digest
 		} else if !apierrors.IsNotFound(err) {
+			return "", err
+		}
+		if bundleKind(c.Documents[i]) == bundle.Program { // Older servers would call it too large, or unknown.
+			if err := api.Require(ctx, level.Third, "engine: files"); err != nil {
+				return "", err
+			}
+		}
+		return c.packs.findOrAdd(ctx, api, c.folders[i], current)
+	})
+}
+
+// nameBundles puts a digest in place of each bundle's folders in the request.
+func (c *change) nameBundles(digestOf func(item int) (string, error)) error {
+	var problems manifest.Problems
+	for _, i := range slices.Sorted(maps.Keys(c.folders)) {
+		digest, err := digestOf(i)
+		if _, local := errors.AsType[packError](err); local {
+			problems = append(problems, c.Documents[i].Problem("spec.path", err.Error()))
+			continue
+		} else if err != nil {
 			return err
 		}
-		digest, err := c.packs.knownAs(ctx, api, c.bundles[i], current)
-		if err != nil {
+		c.bundles[i] = digest
+		packed := *c.Documents[i].Object.(*v1.ConfigBundle)
+		packed.Spec.Path, packed.Spec.Include, packed.Spec.Digest = "", nil, digest
+		if c.request.Items[i], err = json.Marshal(&packed); err != nil {
 			return err
 		}
-		if err := c.name(i, digest); err != nil {
-			return err
-		}
+	}
+	if problems != nil {
+		return problems
 	}
 	return nil
 }

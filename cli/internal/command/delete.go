@@ -17,7 +17,7 @@ import (
 
 func (a *app) delete() *cobra.Command {
 	var (
-		files   []string
+		from    manifestFlags
 		options client.DeleteOptions
 	)
 	cmd := newCommand("delete KIND/NAME... | -f FILE|DIR|-", `Delete objects, draining their machines first
@@ -29,7 +29,7 @@ outlive it; deleting an empty slot deletes its volumes, address and DNS record.`
   skein delete deployment/web --wait
   skein delete machine/web-x7k2p --force
   skein delete -f fleet/ --wait`, between(0, many), func(ctx context.Context, args []string) error {
-		refs, err := a.deleteTargets(ctx, args, files)
+		refs, err := a.deleteTargets(ctx, args, from)
 		if err != nil {
 			return err
 		}
@@ -59,21 +59,21 @@ outlive it; deleting an empty slot deletes its volumes, address and DNS record.`
 		return nil
 	})
 	cmd.ValidArgsFunction = a.completeObjects(allKinds)
-	filesFlag(cmd, &files)
+	from.addTo(cmd)
 	cmd.Flags().BoolVar(&options.Force, "force", false, "skip drains, hooks and protection")
 	return a.previewing(a.asking(a.waiting(cmd)))
 }
 
-func (a *app) deleteTargets(ctx context.Context, args, files []string) ([]v1.Ref, error) {
+func (a *app) deleteTargets(ctx context.Context, args []string, from manifestFlags) ([]v1.Ref, error) {
 	switch {
-	case len(files) > 0 && len(args) > 0:
+	case len(from.files) > 0 && len(args) > 0:
 		return nil, errors.New("give KIND/NAME or -f, not both; to skip the drain, write --force in full")
 	case len(args) > 0:
 		return allKinds.parse(args)
-	case len(files) == 0:
+	case len(from.files) == 0:
 		return nil, errors.New("say what to delete: KIND/NAME, or -f FILE")
 	}
-	set, err := a.readManifests(ctx, files)
+	set, err := a.readManifests(ctx, from)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,12 @@ Nothing is changed.
 
 What could not be checked is listed as unknown. It exits 1 if a check failed.`, `
   skein doctor
-  skein doctor -f web.yaml -o json`, func(ctx context.Context, c *change) error { return a.examine(ctx, c.request) })
+  skein doctor -f web.yaml -o json`, func(ctx context.Context, c *change) error {
+		if err := c.packBundles(); err != nil {
+			return err
+		}
+		return a.examine(ctx, c.request)
+	})
 	withFiles := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 && !cmd.Flags().Changed("filename") {

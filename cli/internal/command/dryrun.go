@@ -15,6 +15,7 @@ import (
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/bundle"
 	"github.com/skein-fleet/skein/pkg/client"
 )
 
@@ -45,12 +46,13 @@ Unreachable. The code really runs on each machine, in its engine's check mode.
 		local := packs{}
 		defer local.close()
 		if dir != "" {
-			digest, err := local.add(dir)
+			files, err := bundle.List(dir, bundle.Code)
 			if err != nil {
 				return fmt.Errorf("--path %s: %w", dir, err)
 			}
 			// Under a digest that machines know, the run finds what the bundle's setup added.
-			if digest, err = local.knownAs(ctx, a.client, digest, ""); err != nil {
+			digest, err := local.findOrAdd(ctx, a.client, files, "")
+			if err != nil {
 				return err
 			}
 			spec.Bundle = &v1.BundleSpec{Digest: digest}

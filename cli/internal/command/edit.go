@@ -84,7 +84,7 @@ func (a *app) runEditor(file string) error {
 }
 
 func (a *app) sendEdit(ctx context.Context, ref v1.Ref, before []byte, file string) error {
-	set, err := manifest.Read([]string{file}, nil)
+	set, err := manifest.Read([]string{file}, nil, manifest.Options{})
 	if err != nil {
 		return err
 	}

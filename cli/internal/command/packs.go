@@ -14,32 +14,35 @@ import (
 // packs holds packed bundles in temporary files, by digest.
 type packs map[string]*os.File
 
-func (p packs) add(dir string) (digest string, err error) {
+// packError is a fault of the files or of this computer, and not of a server.
+type packError struct{ error }
+
+func (p packs) add(files *bundle.Files) (digest string, err error) {
 	f, err := os.CreateTemp("", "skein-bundle-")
 	if err != nil {
-		return "", err
+		return "", packError{err}
 	}
 	// Where an open file can be removed, nothing is left behind even by a kill.
 	_ = os.Remove(f.Name())
-	digest, err = bundle.Pack(dir, f)
-	if err != nil || p[digest] != nil {
+	if digest, err = files.Pack(f); err != nil {
 		discard(f)
-		return digest, err
+		return "", packError{err}
 	}
-	p[digest] = f
+	if p[digest] != nil {
+		discard(f)
+	} else {
+		p[digest] = f
+	}
 	return digest, nil
 }
 
-// knownAs returns the digest to use for the pack own. Another Go may compress
-// the same files to other bytes, so a stored bundle with those files wins, and
-// current before any other.
-func (p packs) knownAs(ctx context.Context, c *client.Client, own, current string) (string, error) {
-	if own == current {
-		return own, nil
-	}
-	content, err := bundle.Content(io.NewSectionReader(p[own], 0, bundle.MaxPackedBytes))
+// findOrAdd returns the digest to use for some files. Packing is slow, and another
+// Go may compress them to other bytes, so a stored bundle with those files wins,
+// and current before any other.
+func (p packs) findOrAdd(ctx context.Context, c *client.Client, files *bundle.Files, current string) (string, error) {
+	content, err := files.Content()
 	if err != nil {
-		return "", err
+		return "", packError{err}
 	}
 	same, err := c.FindBundles(ctx, content)
 	switch {
@@ -50,7 +53,7 @@ func (p packs) knownAs(ctx context.Context, c *client.Client, own, current strin
 	case len(same) > 0:
 		return same[0], nil
 	}
-	return own, nil
+	return p.add(files)
 }
 
 // upload sends the bundle with this digest, if it was packed here.

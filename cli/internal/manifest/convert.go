@@ -8,6 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/skein-fleet/skein/internal/schema"
 	"github.com/skein-fleet/skein/internal/syntax"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -23,6 +24,11 @@ type converter struct {
 	// steps counts the work of merges, which can be vast while writing nothing.
 	steps   int
 	aliased bool
+	vars    *Variables
+	// unfilled has a problem for each value whose variables could not be replaced.
+	unfilled []Problem
+	// unreplaced has the paths whose values look like variables, if none were given.
+	unreplaced map[string]bool
 }
 
 func (c *converter) withinLimits(n *yaml.Node, depth int) error {
@@ -46,7 +52,8 @@ func (c *converter) resolve(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-func (c *converter) value(n *yaml.Node, path string, depth int) error {
+// value writes n, whose place in the schema is f. That may be nil.
+func (c *converter) value(n *yaml.Node, f *schema.Field, path string, depth int) error {
 	n = c.resolve(n)
 	if err := c.withinLimits(n, depth); err != nil {
 		return err
@@ -59,9 +66,12 @@ func (c *converter) value(n *yaml.Node, path string, depth int) error {
 		}
 		c.out = append(c.out, '{')
 		for _, p := range pairs {
+			if c.vars != nil && strings.Contains(p.key.Value, opening) {
+				return Problem{Line: p.key.Line, Field: path, Message: "a variable can stand only in a value; write the key out"}
+			}
 			c.text(p.key.Value)
 			c.out = append(c.out, ':')
-			if err := c.child(p.value, path, p.key.Value, p.key.Line, depth); err != nil {
+			if err := c.child(p.value, below(f, p.key.Value), path, p.key.Value, p.key.Line, depth); err != nil {
 				return err
 			}
 		}
@@ -69,18 +79,18 @@ func (c *converter) value(n *yaml.Node, path string, depth int) error {
 	case yaml.SequenceNode:
 		c.out = append(c.out, '[')
 		for i, item := range n.Content {
-			if err := c.child(item, path, strconv.Itoa(i), item.Line, depth); err != nil {
+			if err := c.child(item, below(f, ""), path, strconv.Itoa(i), item.Line, depth); err != nil {
 				return err
 			}
 		}
 		c.out = append(bytes.TrimSuffix(c.out, []byte(",")), ']')
 	default:
-		return c.scalar(n, path)
+		return c.scalar(c.fill(n, f, path), path)
 	}
 	return nil
 }
 
-func (c *converter) child(n *yaml.Node, parent, key string, line, depth int) error {
+func (c *converter) child(n *yaml.Node, f *schema.Field, parent, key string, line, depth int) error {
 	path := parent
 	if len(parent)+len(key) < 400 {
 		path = strings.TrimPrefix(parent+"."+key, ".")
@@ -88,7 +98,7 @@ func (c *converter) child(n *yaml.Node, parent, key string, line, depth int) err
 			c.lines[path] = line
 		}
 	}
-	err := c.value(n, path, depth+1)
+	err := c.value(n, f, path, depth+1)
 	c.out = append(c.out, ',')
 	return err
 }

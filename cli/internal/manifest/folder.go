@@ -14,7 +14,7 @@ import (
 )
 
 // expand returns path if it is a file, or the manifests anywhere under it.
-func expand(path string) ([]string, error) {
+func (r *reader) expand(path string) ([]string, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -32,32 +32,30 @@ func expand(path string) ([]string, error) {
 			return err
 		case hidden && entry.IsDir():
 			return fs.SkipDir
-		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+		case !hidden && !entry.IsDir() && hasManifestExtension(name):
 			files = append(files, name)
 		}
 		return nil
 	})
-	return withoutBundles(files), err
+	return r.withoutBundles(slices.DeleteFunc(files, r.vars.cameFrom)), err
 }
 
 // withoutBundles drops the files that are configuration code, such as playbooks.
-func withoutBundles(files []string) []string {
-	scout := newReader()
+func (r *reader) withoutBundles(files []string) []string {
+	scout := newReader(r.vars)
 	for _, file := range files {
 		if mentions(file, v1.KindConfigBundle) {
 			scout.file(file)
 		}
 	}
 	for _, d := range scout.set.Documents {
-		dir := d.BundleDir()
-		if dir == "" {
-			continue
+		for _, folder := range d.Folders() {
+			// With "path: ." manifests and code share a folder, and only content tells them apart.
+			shared := inside(d.File, folder.Dir)
+			files = slices.DeleteFunc(files, func(file string) bool {
+				return inside(file, folder.Dir) && (!shared || !mentions(file, "apiVersion"))
+			})
 		}
-		// With "path: ." manifests and code share a folder, and only content tells them apart.
-		shared := inside(d.File, dir)
-		files = slices.DeleteFunc(files, func(file string) bool {
-			return inside(file, dir) && (!shared || !mentions(file, "apiVersion"))
-		})
 	}
 	return files
 }

@@ -20,6 +20,9 @@ func (r *reader) override(n *yaml.Node) (_ *yaml.Node, origins map[string]string
 		return n, nil
 	}
 	ref, origins := v1.Ref{Kind: textAt(n, "kind"), Name: textAt(n, "metadata", "name")}, map[string]string{}
+	if r.vars != nil {
+		ref.Name, _ = r.vars.replace(ref.Name) // Converting the object reports it.
+	}
 	if !kinds.Of(ref.Kind).Declared {
 		return n, nil // Validation says so.
 	}

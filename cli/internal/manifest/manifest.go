@@ -5,6 +5,7 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -85,16 +86,33 @@ func (d *Document) Problem(field, message string) Problem {
 	return Problem{File: d.File, Line: d.lines[key], Field: field, Message: message}
 }
 
-// BundleDir returns the folder that a ConfigBundle packs, or "" if d has none.
-func (d *Document) BundleDir() string {
+// Folder is one folder that a ConfigBundle packs.
+type Folder struct {
+	// Name is its name in the bundle, and is empty for the bundle's own folder.
+	Name string
+	Dir  string
+	// Field is where the manifest names it.
+	Field string
+}
+
+// Folders returns what a ConfigBundle packs: its own folder, then those that it includes. It is empty if d packs nothing.
+func (d *Document) Folders() []Folder {
 	b, ok := d.Object.(*v1.ConfigBundle)
-	switch {
-	case !ok || b.Spec.Path == "":
-		return ""
-	case filepath.IsAbs(b.Spec.Path):
-		return b.Spec.Path
+	if !ok || b.Spec.Path == "" {
+		return nil
 	}
-	return filepath.Join(filepath.Dir(d.File), filepath.FromSlash(b.Spec.Path))
+	folders := []Folder{{Dir: d.beside(b.Spec.Path), Field: "spec.path"}}
+	for _, name := range slices.Sorted(maps.Keys(b.Spec.Include)) {
+		folders = append(folders, Folder{name, d.beside(b.Spec.Include[name]), "spec.include[" + name + "]"})
+	}
+	return folders
+}
+
+func (d *Document) beside(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(d.File), filepath.FromSlash(path))
 }
 
 var itemField = regexp.MustCompile(`^items\[(\d+)\]\.?(.*)$`)

@@ -42,7 +42,9 @@ spec:
             echo é
 `
 
-func read(source string) (*Set, error) { return Read([]string{"-"}, strings.NewReader(source)) }
+func read(source string) (*Set, error) {
+	return Read([]string{"-"}, strings.NewReader(source), Options{})
+}
 
 func edit(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 
@@ -146,7 +148,7 @@ func TestAFolderLeavesOutBundlesAndHiddenFiles(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if set, err := Read([]string{dir}, nil); err != nil || len(set.Documents) != 3 {
+	if set, err := Read([]string{dir}, nil, Options{}); err != nil || len(set.Documents) != 3 {
 		t.Errorf("got %v, %v", set, err)
 	}
 }
@@ -156,7 +158,7 @@ func TestTheExamplesAreValid(t *testing.T) {
 		if !r.Declared {
 			continue
 		}
-		set, err := Read([]string{"../../../examples/" + strings.ToLower(r.Kind) + ".yaml"}, nil)
+		set, err := Read([]string{"../../../examples/" + strings.ToLower(r.Kind) + ".yaml"}, nil, Options{})
 		if err != nil || v1.RefOf(set.Documents[0].Object).Kind != r.Kind {
 			t.Errorf("%s: %v", r.Kind, err)
 		}

@@ -29,7 +29,7 @@ func withOverrides(args ...string) (string, error) {
 		}
 		overrides = append(overrides, o)
 	}
-	set, err := Read([]string{"-"}, strings.NewReader(overridden), overrides...)
+	set, err := Read([]string{"-"}, strings.NewReader(overridden), Options{Overrides: overrides})
 	if err != nil {
 		return "", err
 	}

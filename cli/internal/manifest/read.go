@@ -14,7 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/skein-fleet/skein/internal/kinds"
+	"github.com/skein-fleet/skein/internal/schema"
 	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/internal/validation"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -30,20 +32,28 @@ type reader struct {
 	overrides              []Override
 	// reached says of each override whether some object has its path.
 	reached []bool
+	vars    *Variables
 }
 
-func newReader() *reader { return &reader{seen: map[v1.Ref]*Document{}} }
+func newReader(vars *Variables) *reader { return &reader{seen: map[v1.Ref]*Document{}, vars: vars} }
+
+// Options changes what the files say.
+type Options struct {
+	Overrides []Override
+	// Variables is nil if none were given, and then no text is replaced.
+	Variables *Variables
+}
 
 // Read reads files, folders, and "-" for stdin. Its error is of type Problems.
-func Read(paths []string, stdin io.Reader, overrides ...Override) (*Set, error) {
-	r := newReader()
-	r.overrides, r.reached = overrides, make([]bool, len(overrides))
+func Read(paths []string, stdin io.Reader, options Options) (*Set, error) {
+	r := newReader(options.Variables)
+	r.overrides, r.reached = options.Overrides, make([]bool, len(options.Overrides))
 	for _, path := range paths {
 		if path == "-" {
 			r.stream(stdinName, stdin)
 			continue
 		}
-		files, err := expand(path)
+		files, err := r.expand(path)
 		if err != nil {
 			r.fail(path, err)
 		}
@@ -52,16 +62,16 @@ func Read(paths []string, stdin io.Reader, overrides ...Override) (*Set, error) 
 		}
 	}
 	for _, d := range r.set.Documents {
-		if dir := d.BundleDir(); dir != "" {
-			if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-				r.problems = append(r.problems, d.Problem("spec.path", dir+" is not a folder; the path is relative to the manifest"))
+		for _, folder := range d.Folders() {
+			if info, err := os.Stat(folder.Dir); err != nil || !info.IsDir() {
+				r.problems = append(r.problems, d.Problem(folder.Field, folder.Dir+" is not a folder; the path is relative to the manifest"))
 			}
 		}
 	}
 	if len(r.problems) == 0 && len(r.set.Documents) == 0 {
 		r.fail(strings.Join(paths, ", "), errors.New("no objects found; in a folder, manifests end in .yaml, .yml or .json"))
 	}
-	for i, o := range overrides {
+	for i, o := range r.overrides {
 		if !r.reached[i] && len(r.set.Documents) == r.objects && r.objects > 0 {
 			r.problems = append(r.problems, o.problem(o.unmatched(r.set.Documents)))
 		}
@@ -70,10 +80,13 @@ func Read(paths []string, stdin io.Reader, overrides ...Override) (*Set, error) 
 		slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
 		return nil, r.problems
 	}
+	r.set.Warnings = append(r.set.Warnings, r.vars.unused()...)
 	return &r.set, nil
 }
 
-func (r *reader) fail(file string, err error) {
+func (r *reader) fail(file string, err error) { r.problems = append(r.problems, problemIn(file, err)) }
+
+func problemIn(file string, err error) Problem {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		file, err = pathErr.Path, pathErr.Err
 	}
@@ -82,7 +95,7 @@ func (r *reader) fail(file string, err error) {
 		problem.Message = err.Error()
 	}
 	problem.File = file
-	r.problems = append(r.problems, problem)
+	return problem
 }
 
 func (r *reader) exceed(file, limit string) {
@@ -117,7 +130,7 @@ func (r *reader) stream(name string, in io.Reader) {
 		return
 	}
 	for start, source := range split(data) {
-		roots, problem := parse(source)
+		roots, problem := r.vars.parse(source)
 		for _, root := range roots {
 			shift(root, start)
 			if r.document(name, root); r.overLimit {
@@ -172,17 +185,30 @@ func member(n *yaml.Node, key string) *yaml.Node {
 
 func (r *reader) object(file string, n *yaml.Node) {
 	n, origins := r.override(n)
-	c := &converter{lines: map[string]int{"": n.Line}}
-	err := c.value(n, "", 1)
+	c := &converter{lines: map[string]int{"": n.Line}, unreplaced: map[string]bool{}, vars: r.vars}
+	var root *schema.Field
+	if r.vars != nil { // Only variables need the schema, which is slow to load.
+		root = schema.Of(textAt(n, "kind"))
+	}
+	err := c.value(n, root, "", 1)
 	r.output += max(len(c.out), c.steps)
 	if err != nil {
 		r.fail(file, err)
 		return
 	}
+	for _, problem := range c.unfilled {
+		r.fail(file, problem)
+	}
 	d := &Document{File: file, JSON: c.out, lines: c.lines, origins: origins}
 	object, warnings, errs := kinds.Read(d.JSON)
+	if len(c.unfilled) > 0 {
+		errs = nil // They would be about the gaps.
+	}
 	for _, err := range errs {
 		message := err.Detail
+		if c.unreplaced[dotted.Replace(err.Field)] && !strings.HasSuffix(message, validation.VariableHint) {
+			message += "; or " + validation.VariableHint
+		}
 		if err.Type == field.ErrorTypeRequired {
 			message = "missing; " + message
 		}

@@ -13,11 +13,13 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/bundles"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/level"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 	"github.com/skein-fleet/skein/pkg/bundle"
 )
 
-const uploadTimeout = 15 * time.Minute
+// uploadTimeout allows the largest bundle about 1.2 Mbit/s. The client waits as long.
+const uploadTimeout = 30 * time.Minute
 
 type upload struct {
 	Digest, User string
@@ -81,12 +83,19 @@ func (s *Server) keepBundle(r *request, digest string) error {
 }
 
 func (s *Server) putBundle(r *request) error {
-	if r.ContentLength > bundle.MaxPackedBytes {
-		return apierrors.NewRequestEntityTooLargeError("a packed bundle may have at most 64 MiB; leave files out with " + bundle.IgnoreFile)
+	kind := bundle.Program
+	if state.LevelOf(r.view) < level.Third { // An older server would refuse its copy.
+		kind = bundle.Code
+	}
+	switch {
+	case r.ContentLength > bundle.MaxProgramPackedBytes:
+		return apierrors.NewRequestEntityTooLargeError("a packed bundle may have at most 64 MiB, or 256 MiB with engine: files; leave files out with " + bundle.IgnoreFile)
+	case r.ContentLength > kind.MaxPacked():
+		return r.tooEarly("a bundle of over 64 MiB")
 	}
 	_ = http.NewResponseController(r.w).SetReadDeadline(time.Now().Add(uploadTimeout))
 	digest := r.PathValue("digest")
-	size, err := s.Blobs.Upload(r.Context(), digest, r.Body)
+	size, err := s.Blobs.Upload(r.Context(), digest, r.Body, kind)
 	if errors.Is(err, bundles.ErrRefused) {
 		return apierrors.NewBadRequest(err.Error())
 	} else if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/store/backup"
+	"github.com/skein-fleet/skein/controld/internal/store/bundles"
 	"github.com/skein-fleet/skein/controld/internal/store/snapshot"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -43,9 +44,8 @@ func (s *Server) snapshot(r *request) error {
 	header.Set(v1.HeaderKeyID, key.ID())
 	header.Set("Content-Type", "application/octet-stream")
 	header.Set("Trailer", trailer)
-	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(uploadTimeout))
 	hash := sha256.New()
-	err = snapshot.Write(io.MultiWriter(r.w, hash), key, contents.View, func(digest string) (io.ReadCloser, error) {
+	err = snapshot.Write(io.MultiWriter(bundles.WhileMoving(r.w), hash), key, contents.View, func(digest string) (io.ReadCloser, error) {
 		return s.Blobs.Open(r.Context(), digest)
 	})
 	if err != nil {

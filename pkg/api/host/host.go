@@ -5,6 +5,8 @@
 // without linking Kubernetes' libraries.
 package host
 
+import "github.com/skein-fleet/skein/internal/level"
+
 // Check is one readiness check. Exactly one of systemdUnit, http, tcp and exec is set.
 type Check struct {
 	// Name identifies the check in status messages.
@@ -96,14 +98,26 @@ const (
 	EnginePuppet  Engine = "puppet"
 	EngineAnsible Engine = "ansible"
 	EngineExec    Engine = "exec"
+	// EngineFiles runs nothing: the bundle is the folder of an application's program.
+	EngineFiles Engine = "files"
 )
 
-// BundleSpec is a packed folder of configuration code, and how to run it.
+// Level is the cluster level from which the engine exists.
+func (e Engine) Level() int {
+	if e == EngineFiles {
+		return level.Third
+	}
+	return level.First
+}
+
+// BundleSpec is a packed folder of configuration code and how to run it, or the folder of a program.
 type BundleSpec struct {
-	// Engine is puppet, ansible or exec.
+	// Engine is puppet, ansible or exec; or files, for the folder of an application's program.
 	Engine Engine `json:"engine"`
 	// Path is the folder to pack, relative to the manifest. The skein command replaces it with digest.
 	Path string `json:"path,omitempty"`
+	// Include packs further folders. A key is a folder's name in the bundle, and its value is where it is, relative to the manifest.
+	Include map[string]string `json:"include,omitempty" level:"3"`
 	// Digest is "sha256:" and the hash of the packed folder.
 	Digest string `json:"digest,omitempty"`
 	// Setup is a program, with its arguments, run in the bundle's folder once before the bundle is first applied.

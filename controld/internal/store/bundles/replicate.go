@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -15,9 +16,11 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/chans"
+	"github.com/skein-fleet/skein/pkg/bundle"
 )
 
-const copyTimeout = 10 * time.Minute
+// copyTimeout allows the largest bundle about 1.2 Mbit/s.
+const copyTimeout = 30 * time.Minute
 
 // Replicator keeps this server's bundles in step with the cluster's.
 type Replicator struct {
@@ -26,7 +29,8 @@ type Replicator struct {
 	log     *slog.Logger
 	fetches singleflight.Group
 	added   <-chan struct{}
-	known   contents
+	// reading keeps requests from unpacking bundles side by side.
+	reading sync.Mutex
 }
 
 type pull struct{ Digest, From string }
@@ -49,17 +53,9 @@ func NewReplicator(dir *Dir, node *cluster.Node) *Replicator {
 	return r
 }
 
-// Send answers a request with a bundle.
-func Send(w http.ResponseWriter, packed io.Reader) {
-	w.Header().Set("Content-Type", "application/octet-stream")
-	if _, err := io.Copy(w, packed); err != nil {
-		panic(http.ErrAbortHandler) // The status may have gone out; a broken stream is how to say so.
-	}
-}
-
 // Upload returns once a majority of the voters has the bundle on disk.
-func (r *Replicator) Upload(ctx context.Context, digest string, body io.Reader) (int64, error) {
-	size, err := r.dir.Put(digest, body)
+func (r *Replicator) Upload(ctx context.Context, digest string, body io.Reader, kind bundle.Kind) (int64, error) {
+	size, err := r.dir.put(digest, body, kind)
 	if err != nil {
 		return 0, err
 	}

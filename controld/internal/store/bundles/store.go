@@ -33,6 +33,8 @@ type Dir struct {
 	key    *state.ClusterKey
 	// naming is held while a file gets its name, so that none sealed with an old key appears behind Reseal.
 	naming sync.Mutex
+	// contents remembers the bundle.Content of each digest, which is slow to work out.
+	contents sync.Map
 }
 
 // NewDir seals what it stores. It also opens bundles that were stored unsealed.
@@ -98,6 +100,10 @@ func (d *Dir) dropIfDamaged(digest string) (dropped bool) {
 
 // Put stores a bundle durably if it has that digest and would unpack safely.
 func (d *Dir) Put(digest string, r io.Reader) (size int64, err error) {
+	return d.put(digest, r, bundle.Program)
+}
+
+func (d *Dir) put(digest string, r io.Reader, kind bundle.Kind) (size int64, err error) {
 	path, err := d.path(digest)
 	if err != nil {
 		return 0, err
@@ -110,20 +116,22 @@ func (d *Dir) Put(digest string, r io.Reader) (size int64, err error) {
 		return 0, err
 	}
 	defer file.Cleanup() //nolint:errcheck // Sweep removes what this cannot.
-	key, hash, limited := d.key.Now(), sha256.New(), &io.LimitedReader{R: r, N: bundle.MaxPackedBytes + 1}
+	key, hash, limited := d.key.Now(), sha256.New(), &io.LimitedReader{R: r, N: kind.MaxPacked() + 1}
 	if err := snapshot.SealBundle(file, key, io.TeeReader(limited, hash)); err != nil {
 		return 0, err
 	}
-	if size = bundle.MaxPackedBytes + 1 - limited.N; size > bundle.MaxPackedBytes {
-		return 0, fmt.Errorf("%w: it is over %d MiB packed", ErrRefused, bundle.MaxPackedBytes>>20)
+	if size = kind.MaxPacked() + 1 - limited.N; size > kind.MaxPacked() {
+		return 0, fmt.Errorf("%w: it is over %d MiB packed", ErrRefused, kind.MaxPacked()>>20)
 	}
 	if got := bundle.Digest(hash); got != digest {
 		return 0, fmt.Errorf("%w: its digest is %s, not %s", ErrRefused, got, digest)
 	}
 	packed, _ := snapshot.OpenBundle(io.NewSectionReader(file, 0, math.MaxInt64), key)
-	if err := bundle.Check(packed); err != nil {
+	content, err := kind.Content(packed)
+	if err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrRefused, err)
 	}
+	d.contents.Store(digest, content)
 	return size, d.name(file, key)
 }
 
@@ -182,6 +190,7 @@ func (d *Dir) sweep(before time.Time, keep func(digest string) bool) error {
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && info.ModTime().Before(before) && !keep("sha256:"+entry.Name()) {
 			errs = append(errs, os.Remove(filepath.Join(d.folder, entry.Name())))
+			d.contents.Delete("sha256:" + entry.Name())
 		}
 	}
 	return errors.Join(errs...)

@@ -1,4 +1,5 @@
-# Copy to .github/workflows/, with your manifests in fleet/. It needs two secrets:
+# Copy to .github/workflows/, with your manifests in fleet/. Use the variable "version" in
+# them wherever the release belongs: only those fleets roll. It needs two secrets:
 #   SKEIN_PLANNER, in the repository:              skein user add ci-plan --role planner
 #   SKEIN_OPERATOR, in the environment production: skein user add ci-deploy --role operator
 # This planner runs none of a pull request's code on machines, so its plan has no dry run of
@@ -35,7 +36,7 @@ jobs:
         run: |
           (umask 077; printf '%s\n' "$CONFIG" > "$SKEIN_CONFIG")
           skein plan -f fleet/ --prune -l app=shop -o markdown \
-            --set "spec.template.spec.config.facts.version=$(cat VERSION)" > plan.md
+            --var "version=$(cat VERSION)" > plan.md
       - name: Comment
         if: ${{ !cancelled() && hashFiles('plan.md') != '' }}
         env:
@@ -60,5 +61,5 @@ jobs:
         run: |
           (umask 077; printf '%s\n' "$CONFIG" > "$SKEIN_CONFIG")
           skein apply -f fleet/ --prune -l app=shop --max-deletes 10 --wait --timeout 1h \
-            --set "spec.template.spec.config.facts.version=$(cat VERSION)" \
+            --var "version=$(cat VERSION)" \
             --message "${MESSAGE%%$'\n'*}"
