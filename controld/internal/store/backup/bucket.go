@@ -18,6 +18,8 @@ import (
 type Bucket struct {
 	endpoint       endpoint
 	bucket, prefix string
+	// partBytes is the most that one request carries.
+	partBytes int64
 }
 
 var (
@@ -29,7 +31,7 @@ var (
 // NewBucket reads the credentials, and calls nothing yet. A call fails once the
 // endpoint has been silent for the patience.
 func NewBucket(settings config.S3, patience time.Duration) (b *Bucket, err error) {
-	b = &Bucket{bucket: settings.Bucket}
+	b = &Bucket{bucket: settings.Bucket, partBytes: maxPartBytes}
 	if prefix := strings.Trim(settings.Prefix, "/"); prefix != "" {
 		b.prefix = prefix + "/"
 	}
@@ -42,7 +44,7 @@ func NewBucket(settings config.S3, patience time.Duration) (b *Bucket, err error
 func (b *Bucket) String() string          { return "s3://" + b.path("") }
 func (b *Bucket) path(name string) string { return b.bucket + "/" + b.prefix + name }
 
-// Save implements Target. It is one request, so S3 has all of the file or none. The
+// Save implements Target. S3 has all of the file or none. The
 // file is made once just for its size, since a copy on disk could crowd out Raft's log.
 func (b *Bucket) Save(ctx context.Context, name string, write func(io.Writer) error) (int64, error) {
 	// At a bucket's own host the upload would succeed, but under another name.
@@ -65,13 +67,12 @@ func (b *Bucket) Save(ctx context.Context, name string, write func(io.Writer) er
 		feed.CloseWithError(err)
 		written <- m
 	}()
-	answer, err := b.endpoint.call(ctx, http.MethodPut, b.path(name), nil, body, int64(size))
+	err = b.upload(ctx, name, body, int64(size))
 	body.Close()
 	m := <-written
 	if err != nil {
 		return 0, err
 	}
-	answer.Close()
 	if err := m.verify(ctx, b, name); err != nil {
 		_ = b.Delete(context.WithoutCancel(ctx), name) // The first failure is the one worth reporting.
 		return 0, err

@@ -56,6 +56,15 @@ const maxAnswer = 8 << 20
 
 // call returns the body of a successful answer, for the caller to close.
 func (e endpoint) call(ctx context.Context, method, path string, query url.Values, body io.Reader, size int64) (io.ReadCloser, error) {
+	resp, err := e.send(ctx, method, path, query, body, size)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+// send is call, with the answer's headers.
+func (e endpoint) send(ctx context.Context, method, path string, query url.Values, body io.Reader, size int64) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, e.url+"/"+httpbinding.EscapePath(path, false), body)
 	if err != nil {
 		return nil, err
@@ -71,7 +80,7 @@ func (e endpoint) call(ctx context.Context, method, path string, query url.Value
 	} else if err != nil {
 		return nil, err
 	} else if resp.StatusCode/100 == 2 {
-		return resp.Body, nil
+		return resp, nil
 	}
 	defer resp.Body.Close()
 	answer := struct{ Code string }{http.StatusText(resp.StatusCode)}
