@@ -25,6 +25,20 @@ func (r *Replicator) Holding(ctx context.Context, view state.View, content strin
 	return digests, ctx.Err()
 }
 
+// slowBytes is the packed size from which working out a Content would hold up a plan.
+const slowBytes = 8 << 20
+
+// learnContents reads the large bundles after a start, so that the first plan need not wait for them.
+func (r *Replicator) learnContents(ctx context.Context, view state.View) {
+	for _, b := range state.Blobs.List(view) {
+		if b.Size >= slowBytes && ctx.Err() == nil {
+			r.reading.Lock()
+			_, _ = r.contentOf(ctx, b.Name) // Holding reports a failure.
+			r.reading.Unlock()
+		}
+	}
+}
+
 // contentOf works from the file, so it covers the bundles of every release.
 func (r *Replicator) contentOf(ctx context.Context, digest string) (string, error) {
 	if known, ok := r.dir.contents.Load(digest); ok {

@@ -145,6 +145,7 @@ func (r *Replicator) Run(ctx context.Context) {
 		if view, err := r.node.Sync(ctx); err == nil {
 			wait = time.Minute
 			r.catchUp(ctx, view)
+			r.learnContents(ctx, view)
 		}
 		chans.WaitAtMost(ctx, r.added, wait)
 	}
