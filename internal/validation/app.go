@@ -57,7 +57,7 @@ func Variable(name string, value []byte) string {
 func (r *Report) app(template *field.Path, spec *v1.TemplateSpec) {
 	app, at := spec.App, template.Child("app")
 	r.exactlyOne(at, "image and bundle", app.Image != "", app.Bundle != "")
-	if _, err := imageref.Parse(app.Image); app.Image != "" && err != nil {
+	if _, err := imageref.Parse(app.Image); app.Image != "" && !r.Unreplaced(at.Child("image"), app.Image) && err != nil {
 		r.Invalid(at.Child("image"), "%s is not an image's name, such as ghcr.io/acme/shop:1.4.2; the part before the tag is in lower case", quote(app.Image))
 	}
 	if app.Bundle != "" {

@@ -15,6 +15,7 @@ import (
 	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	"github.com/skein-fleet/skein/internal/validation"
+	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
