@@ -78,6 +78,8 @@ type LogOptions struct {
 	// Unit names a systemd unit whose journal is wanted, in place of the agent's own output.
 	Unit   string
 	Follow bool
+	// App asks for the application's output instead.
+	App bool
 }
 
 // StreamLogs gives take whole lines as they come, until the logs end, ctx does, or take returns false.
@@ -86,10 +88,17 @@ func (c *Client) StreamLogs(ctx context.Context, machine string, o LogOptions, t
 		method: http.MethodGet, path: objectsRoot + "machines/" + url.PathEscape(machine) + "/logs/stream", stream: true,
 		query: url.Values{"unit": {o.Unit}, "follow": {strconv.FormatBool(o.Follow)}},
 	}
+	if o.App {
+		r.query.Set("app", "true")
+	}
+	return readLogs(ctx, c, r, machine, func(e v1.LogEvent) bool { return take(e.Text) })
+}
+
+func readLogs(ctx context.Context, c *Client, r request, machine string, take func(v1.LogEvent) bool) error {
 	var failure string
 	err := readStream(ctx, c, r, func(e v1.LogEvent) bool {
 		failure = e.Error
-		return (e.Text == "" || take(e.Text)) && !e.Done
+		return (e.Text == "" && !e.Tail || take(e)) && !e.Done
 	})
 	if failure != "" {
 		return fmt.Errorf("%s: %s", v1.Ref{Kind: v1.KindMachine, Name: machine}, failure)

@@ -35,7 +35,10 @@ type update struct {
 }
 
 // follow shows progress until g is reached, fails, or the operator stops looking.
-func (a *app) follow(ctx context.Context, g goal) error {
+func (a *app) follow(ctx context.Context, g goal) error { return a.followBeside(ctx, g, nil) }
+
+// followBeside is follow, with lines of output to print above the progress.
+func (a *app) followBeside(ctx context.Context, g goal, lines <-chan string) error {
 	var deadline <-chan time.Time
 	if a.timeout.Duration > 0 {
 		a.deadline = cmp.Or(a.deadline, time.Now().Add(a.timeout.Std()))
@@ -56,6 +59,10 @@ func (a *app) follow(ctx context.Context, g goal) error {
 			return fmt.Errorf("stopped watching; the work goes on. Follow it with: %s", g.hint())
 		case <-deadline:
 			return fmt.Errorf("timed out after %s; the work goes on. Follow it with: %s%s", a.timeout.Duration, g.hint(), pendingText(g, seen, unsynced))
+		case line, open := <-lines:
+			if progress.Clear(); open {
+				a.out.Printf("%s\n", line)
+			}
 		case now := <-redraw.C:
 			if unsynced > 0 {
 				continue

@@ -77,7 +77,13 @@ func (a *app) awaitReady(ctx context.Context, past rollbacks, owners ...v1.Owner
 	if a.until.value == "canary" {
 		g.atCanary = map[v1.Ref]bool{}
 	}
-	if err := a.follow(ctx, g); err != nil {
+	lines, stop := a.releaseOutput(ctx, owners)
+	err := a.followBeside(ctx, g, lines)
+	stop()
+	for line := range lines {
+		a.out.Printf("%s\n", line)
+	}
+	if err != nil {
 		return err
 	}
 	for _, o := range owners {

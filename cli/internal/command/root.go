@@ -88,7 +88,7 @@ func (a *app) root() *cobra.Command {
 
 The config file is $SKEIN_CONFIG, or else ~/.config/skein/config. Name an
 object as KIND/NAME or KIND NAME, with the kind's singular, plural or short
-name: pool, deployment (md), set (ms), machine (m), class, bundle, secret, run.
+name: pool, deployment (md), set (ms), machine (m), class, bundle, secret, job, run.
 
 Exit code 0 is success and 1 is failure. With changes pending, dry-run and
 plan --detailed-exitcode exit 2.`
@@ -107,7 +107,7 @@ plan --detailed-exitcode exit 2.`
 	}
 	section("Declare", a.validate(), a.plan(), a.apply(), a.scale(), a.autoscale(), a.delete(), a.create(), a.edit(), a.label(), a.annotate())
 	section("Inspect", a.status(), a.ui(), a.get(), a.describe(), a.explain(), a.waitFor(), a.events(), a.logs(), a.inventory(), a.doctor())
-	section("Roll out", a.rollout(), a.dryRun(), a.action(convergeAction))
+	section("Roll out", a.rollout(), a.job(), a.dryRun(), a.action(convergeAction))
 	section("Maintain machines", a.exec(), a.ssh(), a.reboot(), a.agents(), a.action(replaceAction), a.action(standbyAction), a.action(activateAction), a.protect(true), a.protect(false), a.adopt(), a.action(releaseAction))
 	section("Administer", a.cluster(), a.user(), a.whoAmI(), a.audit(), a.notifier())
 	root.InitDefaultCompletionCmd()

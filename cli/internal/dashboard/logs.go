@@ -8,6 +8,7 @@ import (
 	"github.com/skein-fleet/skein/cli/internal/live"
 	"github.com/skein-fleet/skein/cli/internal/terminal"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
 )
 
 type logLine struct{ Key, Text string }
@@ -26,7 +27,7 @@ func (d *Dashboard) logs(r *request) (page, error) {
 		return page{}, err
 	}
 	var out v1.Output
-	out, data.Err = live.Logs(r.Context(), d.client, data.Name, data.Unit)
+	out, data.Err = live.Logs(r.Context(), d.client, data.Name, client.LogOptions{Unit: data.Unit})
 	data.Lines = keyedLines(printed(func(p *terminal.Printer) { p.Printf("%s", out.Text) }))
 	p := page{Title: "Logs of " + data.Name, Section: "machines", template: "logs", Data: data}
 	if data.Unit == "" { // Each read of a journal starts a process on the machine.

@@ -206,12 +206,12 @@ func (m *Mirror) Snapshot() *Snapshot {
 func byName(a, b v1.Object) int { return cmp.Compare(a.GetName(), b.GetName()) }
 
 // Logs reads a unit's journal, or with no unit the agent's own output. Logs are not mirrored.
-func Logs(ctx context.Context, c *client.Client, machine, unit string) (v1.Output, error) {
-	if unit == "" {
+func Logs(ctx context.Context, c *client.Client, machine string, options client.LogOptions) (v1.Output, error) {
+	if options == (client.LogOptions{}) {
 		return c.Logs(ctx, machine)
 	}
 	out := v1.Output{Machine: machine}
-	err := c.StreamLogs(ctx, machine, client.LogOptions{Unit: unit}, func(lines string) bool {
+	err := c.StreamLogs(ctx, machine, options, func(lines string) bool {
 		out.Text += lines
 		return true
 	})

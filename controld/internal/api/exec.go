@@ -132,13 +132,18 @@ func auditExec(ctx context.Context, loop *leader.Loop, record execAudit) (struct
 // unitName is systemd's alphabet, with the * of a pattern.
 var unitName = regexp.MustCompile(`^[a-zA-Z0-9:_.@\\*][-a-zA-Z0-9:_.@\\*]{0,254}$`)
 
-// streamLogs follows an agent's output, or reads a unit's journal.
+// streamLogs reads the output of an agent or its application, or a unit's journal.
 func (s *Server) streamLogs(r *request) error {
 	m, err := admit.Find(r.view, v1.Ref{Kind: v1.KindMachine, Name: r.PathValue("name")})
 	if err != nil {
 		return err
 	}
-	logs := agentproto.Logs{Unit: r.URL.Query().Get("unit"), Follow: r.flag("follow")}
+	logs := agentproto.Logs{Unit: r.URL.Query().Get("unit"), Follow: r.flag("follow"), App: r.flag("app")}
+	if logs.App && !auth.Includes(r.user.Role, v1.RoleOperator) {
+		return refuse.Forbidden("user %s has the role %s, and an application's output needs operator; add --agent, or ask an admin", r.user.Name, r.user.Role)
+	} else if logs.App && (logs.Unit != "" || m.(*v1.Machine).Spec.App == nil) {
+		return refuse.BadRequest("%s has no application, or a unit is named too; leave out app", v1.RefOf(m))
+	}
 	if logs.Unit != "" && !auth.Includes(r.user.Role, v1.RoleOperator) { // A service can log anything.
 		return refuse.Forbidden("user %s has the role %s, and a unit's journal needs operator; leave out --unit, or ask an admin", r.user.Name, r.user.Role)
 	}

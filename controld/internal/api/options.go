@@ -43,7 +43,7 @@ var (
 
 var spellings = map[string]spelling{
 	"labelSelector": free, "fieldSelector": free, "uid": free, "ifEffect": free,
-	"watch": boolean, "follow": boolean, "allowWatchBookmarks": boolean, "sendInitialEvents": boolean, "force": boolean, "orphanDependents": boolean,
+	"watch": boolean, "follow": boolean, "app": boolean, "attempt": number, "allowWatchBookmarks": boolean, "sendInitialEvents": boolean, "force": boolean, "orphanDependents": boolean,
 	"limit": number, "gracePeriodSeconds": number, "timeoutSeconds": seconds, "resourceVersion": given,
 	"resourceVersionMatch": oneOf(string(metav1.ResourceVersionMatchExact), string(metav1.ResourceVersionMatchNotOlderThan)),
 	"includeObject":        oneOf(string(metav1.IncludeNone), string(metav1.IncludeMetadata), string(metav1.IncludeObject)),

@@ -71,6 +71,7 @@ func (s *Server) routes() []route {
 		open("GET "+object, viewer, anyServer, 1, get),
 		open("GET "+object+"/scale", viewer, anyServer, 1, getScale),
 		open("GET "+object+"/revisions", viewer, anyServer, 1, revisions),
+		open("GET "+object+"/runs", viewer, anyServer, 3, listRuns),
 		open("GET "+ops+"/costs", viewer, onLeader, 1, s.costs),
 		open("GET "+ops+"/autoscale", viewer, onLeader, 1, autoscaled),
 		open("GET "+ops+"/discovery/prometheus", viewer, anyServer, 1, prometheusTargets),
@@ -98,6 +99,7 @@ func (s *Server) routes() []route {
 		open("PATCH "+object+"/scale", operator, onLeader, 1, s.scale),
 		open("POST "+object+"/{action}", operator, onLeader, 1, s.act),
 		open("POST "+apis+"/machines/{name}/converge", operator, onLeader, 3, s.convergeMachine),
+		open("GET "+object+"/runs/{id}/output", operator, anyServer, 3, s.runOutput),
 		open("POST "+object+"/exec", operator, anyServer, 2, s.execOn),
 		open("POST "+ops+"/exec", operator, anyServer, 2, s.execSelected),
 

@@ -92,6 +92,11 @@ func reach(v reflect.Value, path []string, visit func(reflect.Value)) {
 
 // nearest returns the way to the least deep field of a name.
 func nearest(root reflect.Type, name string) []string {
+	if name == "Image" && root.Kind() == reflect.Struct && root.Name() != "App" && root.Name() != "Linode" { // An application's is less deep than the instance's.
+		if _, own := root.FieldByName(name); !own {
+			return append(nearest(root, "ProviderSpec"), "Value", name)
+		}
+	}
 	type step struct {
 		t     reflect.Type
 		route []string

@@ -3,12 +3,14 @@ package simulation
 import (
 	"cmp"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/agents/hub"
 	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/leader"
+	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
@@ -27,6 +29,7 @@ type agent struct {
 	overloaded bool
 	guest
 	credentials
+	hosted
 	enrolled bool
 	orders   agentproto.Orders
 	report   agentproto.Report
@@ -120,6 +123,7 @@ func (w *world) speak(in *instance) {
 		a.healthyAt = w.now
 	}
 	w.tendGuest(in, &report)
+	w.runCommands(in, &report)
 	if w.leader.paused(w.now) {
 		return
 	}
@@ -130,12 +134,23 @@ func (w *world) speak(in *instance) {
 func (w *world) pushOrders(changes []state.Change) {
 	for _, c := range changes {
 		w.pushSlot(c)
-		m, ok := c.New.(*v1.Machine)
-		if !ok {
-			continue
+		var told []*v1.Machine
+		switch record := c.New.(type) {
+		case *v1.Machine:
+			if differ(c, record) {
+				told = append(told, record)
+			}
+		case *state.Run:
+			told = append(told, state.MachineByUID(w.view(), record.MachineUID))
+		case *state.History:
+			if old, _ := c.Old.(*state.History); old != nil && !reflect.DeepEqual(revision.Apps(old), revision.Apps(record)) {
+				told = w.machines()
+			}
 		}
-		if in := w.linode.find(m.Status.Instance.ID); in != nil && in.agent != nil && in.agent.enrolled && differ(c, m) {
-			w.after(time.Millisecond, func() { w.speak(in) })
+		for _, m := range slices.DeleteFunc(told, func(m *v1.Machine) bool { return m == nil }) {
+			if in := w.linode.find(m.Status.Instance.ID); in != nil && in.agent != nil && in.agent.enrolled {
+				w.after(time.Millisecond, func() { w.speak(in) })
+			}
 		}
 	}
 }
@@ -143,7 +158,7 @@ func (w *world) pushOrders(changes []state.Change) {
 // differ spares the run a visit to the agent for writes that change no order.
 func differ(c state.Change, m *v1.Machine) bool {
 	old, _ := c.Old.(*v1.Machine)
-	return old == nil || old.Generation != m.Generation || old.Status.Instance.ID == 0 || old.Status.Upkeep.Turn != m.Status.Upkeep.Turn || old.Status.ResumeID != m.Status.ResumeID ||
+	return old == nil || old.Generation != m.Generation || old.Status.Instance.ID == 0 || old.Status.Upkeep.Turn != m.Status.Upkeep.Turn || old.Status.ResumeID != m.Status.ResumeID || old.Status.Withheld != m.Status.Withheld ||
 		!reflect.DeepEqual(old.Status.Drain, m.Status.Drain)
 }
 
@@ -161,11 +176,13 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 			}
 		})
 	}
+	w.fetch(in)
 	if id(o.Drain) != id(before.Drain) {
 		a.report.Drain = nil
 	}
-	if o.Drain != nil && a.report.Drain == nil {
+	if o.Drain != nil && a.report.Drain == nil && !w.runsCommand(in) {
 		w.checkQuietened(in)
+		w.checkFetchedFirst(in, o)
 		a.report.Drain = &agentproto.StepsReport{ID: o.Drain.ID}
 		if a.lying {
 			a.report.Drain = &agentproto.StepsReport{ID: "another", Done: true}
@@ -181,6 +198,9 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 	}
 	switch c, done := o.Config, a.report.Config; {
 	case c == nil || done != nil && done.ID == c.ID && done.Result != nil:
+		if !w.runApp(in, o) {
+			break
+		}
 		a.report.Revision, a.check = o.Revision, ""
 		if len(o.Readiness) > 0 {
 			a.check = o.Readiness[0].Name
@@ -194,7 +214,9 @@ func (w *world) obey(in *instance, o agentproto.Orders) {
 		w.reassess(in)
 	case !c.Hold && w.mounted(in) && (done == nil || done.ID != c.ID):
 		w.checkDrainedFirst(in)
-		a.runs++
+		if a.runs++; o.App == nil {
+			w.checkReleased(in)
+		}
 		a.report.Config = &agentproto.ConfigReport{ID: c.ID}
 		later(applyTime, func() bool { return a.report.Config.ID == c.ID }, func() {
 			a.bundle, a.secret = bundleName(c.Bundle.Digest), secretIn(o)

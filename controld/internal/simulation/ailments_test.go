@@ -20,7 +20,7 @@ var harms = []string{fails, cuts, sickens, downs}
 // reassess starts or ends a machine's harm, after a change has reached it.
 func (w *world) reassess(in *instance) {
 	a, harm := in.agent, ""
-	for _, version := range []string{in.Image, a.bundle, a.secret, a.check} {
+	for _, version := range []string{in.Image, a.bundle, a.secret, a.check, a.app} {
 		if slices.Contains(harms, version) {
 			harm = version
 		}
@@ -43,7 +43,7 @@ func (w *world) reassess(in *instance) {
 func (w *world) suffers(a *agent, harm string) bool { return a.harm == harm && !w.now.Before(a.harmAt) }
 
 func (w *world) passesChecks(a *agent) bool {
-	return !a.sick && !a.stopped && a.check != fails && !w.suffers(a, sickens)
+	return !a.sick && !a.stopped && a.check != fails && a.app != fails && !w.suffers(a, sickens)
 }
 
 // listens reports whether an instance's service answers.

@@ -95,6 +95,11 @@ func storm(w *world) {
 		} else if m.Canary > 0 {
 			m.Analysis = []string{"well", "", "errors", "nothing"}[m.Replicas%4]
 		}
+		if !upgrading && w.chance(0.4) {
+			if w.randomApp(&m); name == "api" {
+				m.After = []string{"web"}
+			}
+		}
 		fleets = append(fleets, &m)
 		w.declare(&m, fleets)
 	}
@@ -128,6 +133,7 @@ func storm(w *world) {
 		}
 	}
 	w.settle(fleets...)
+	w.deleteJobs()
 	w.checkEveryTroubleEnds()
 	switch w.rand.IntN(4) {
 	case 0:
@@ -142,7 +148,7 @@ func storm(w *world) {
 // repair takes all harm out of a manifest.
 func (m *manifest) repair(image string) {
 	m.Image, m.Canary = image, 0
-	for version, good := range map[*string]string{&m.Bundle: "a", &m.Secret: "s1", &m.Check: "c1"} {
+	for version, good := range map[*string]string{&m.Bundle: "a", &m.Secret: "s1", &m.Check: "c1", &m.App: "a", &m.Release: quick} {
 		if slices.Contains(harms, *version) {
 			*version = good
 		}
@@ -172,6 +178,8 @@ func (w *world) operate(m *manifest, fleets []*manifest) {
 		machine = v1.RefOf(chosen)
 	}
 	switch n := w.rand.IntN(20); {
+	case m.App+m.Release+m.Job != "" && w.chance(0.5):
+		w.operateApp(m, fleets)
 	case n < 12 || machine.Name == "":
 		w.revise(m, m.Replicas+3, 0.25)
 		w.declare(m, fleets)

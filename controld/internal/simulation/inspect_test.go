@@ -36,7 +36,7 @@ func (s *scenario) inspect(verb string, target v1.Ref, args []string) bool {
 		for _, setting := range args {
 			m.set(setting)
 		}
-		if _, err := admit.Apply(after, admit.Env{Settings: settings, Now: s.now, Rand: rand.New(rand.NewPCG(1, 1))}, m.objects(), admit.Declare); err != nil {
+		if _, err := admit.Apply(after, m.resolved(admit.Env{Settings: settings, Now: s.now, Rand: rand.New(rand.NewPCG(1, 1))}), m.objects(), admit.Declare); err != nil {
 			panic(err)
 		}
 		p := preview.Write{Before: s.store.Draft(), After: after, Env: admit.Env{Settings: settings, Now: s.now}}.Project(m.ref())[0].Whole

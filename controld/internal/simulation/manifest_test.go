@@ -76,6 +76,12 @@ type manifest struct {
 	Lifetime              int32
 	Reboot, Agent, Window string
 	Analysis              string
+	// App is an image's version. Release and Job are commands, and Cron has _ for each space.
+	App, Release, Job string
+	Cron, Zone        string
+	On                v1.JobMachines
+	Retries           int32
+	After             []string
 	// Watches names a fleet for discovery.
 	Watches string
 	// Metric is "prometheus", "exec" or "both". Budget is maxMonthlyCost.
@@ -140,6 +146,8 @@ func budget(owner v1.Owner) (surge, unavailable int) {
 	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(limits.MaxUnavailable, replicas, false)
 	if surge+unavailable == 0 {
 		return 0, 1
+	} else if spec.Template.Spec.App != nil && surge > 0 {
+		return surge, max(0, min(unavailable, replicas-1))
 	}
 	return surge, unavailable
 }
@@ -180,7 +188,7 @@ func (m manifest) objects() []v1.Object {
 	m.upkeep(owner)
 	m.autoscale(owner)
 	m.analysis(owner)
-	objects := slices.Concat([]v1.Object{owner}, m.provider(&spec.Template.Spec), m.config(&spec.Template.Spec))
+	objects := slices.Concat([]v1.Object{owner}, m.provider(&spec.Template.Spec), m.config(&spec.Template.Spec), m.application(owner))
 	for _, o := range objects {
 		kinds.Default(o)
 	}

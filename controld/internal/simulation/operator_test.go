@@ -33,6 +33,7 @@ func (w *world) request(r request) {
 		return r.edit(d, env)
 	}
 	w.submit(func(d *state.Draft) (err error) {
+		defer w.noteAsking(d, r)()
 		if scoped {
 			err = w.asScoped(d, r, edit)
 		} else {
@@ -58,7 +59,7 @@ func (w *world) administer(what string, edit func(*state.Draft, admit.Env) error
 func (w *world) apply(m manifest) {
 	var out admit.Outcome
 	w.request(request{what: "apply " + m.String(), about: m.ref(), objects: m.objects(), edit: func(d *state.Draft, env admit.Env) (err error) {
-		out, err = admit.Apply(d, env, m.objects(), admit.Declare)
+		out, err = admit.Apply(d, m.resolved(env), m.objects(), admit.Declare)
 		return err
 	}, acknowledged: func() { w.checks.acknowledged[m.Name] = out.After[0].(v1.Owner) }})
 }

@@ -136,7 +136,11 @@ func (w *world) commandFleet(m *manifest, most int32) {
 		m.Replicas = w.rand.Int32N(most + 1)
 		w.apply(*m)
 	case n < 5:
-		m.Size = pick(w, "small", "medium", "large")
+		if m.App != "" && n == 3 {
+			m.App = pick(w, "a", "b", "c")
+		} else {
+			m.Size = pick(w, "small", "medium", "large")
+		}
 		w.apply(*m)
 	case n < 9:
 		if w.revise(m, most, 0); m.Slots != "" {
@@ -163,6 +167,9 @@ func TestAPreviewIsWhatFollows(t *testing.T) {
 			if w.chance(0.25) {
 				m.Slots, m.Spread = pick(w, "volume", "all"), false
 			}
+		}
+		if w.chance(0.3) {
+			m.App, m.Release = "a", pick(w, "", quick)
 		}
 		var last *promise
 		overlaps := false

@@ -62,6 +62,7 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 	for _, c := range changes {
 		w.remember(c)
 		w.checkResize(c)
+		w.checkOutcome(c)
 		if cluster, ok := c.New.(*state.Cluster); ok {
 			if old, _ := c.Old.(*state.Cluster); old != nil && cluster.Epoch != old.Epoch && w.leader != nil && !w.hasForgottenInstance() {
 				w.stuck("no instance was forgotten, and yet the cluster is frozen: %s", cluster.Frozen)
@@ -219,7 +220,9 @@ func (w *world) mayStop(before state.View, fleet v1.Ref) bool {
 	owner := state.OwnerOf(before, fleet)
 	r := rolloutOf(owner)
 	overdue := !r.ProgressAt.IsZero() && w.now.Sub(r.ProgressAt.Time) >= progressDeadline
-	return r.Blame != "" || r.Stalled || overdue || r.Analysis != nil || owner.OwnerStatus().FailedStarts != nil
+	h := state.HistoryOf(before, fleet)
+	unprepared := h.Current().Release != nil || !w.registryDownUntil.IsZero()
+	return unprepared || r.Blame != "" || r.Stalled || overdue || r.Analysis != nil || owner.OwnerStatus().FailedStarts != nil
 }
 
 // checkTouch is promise 4, and the other half of promise 3.

@@ -169,7 +169,7 @@ func (s *scenario) command(verb string, args []string) {
 	case "verbose":
 		s.verbose = true
 	default:
-		if !s.tend(verb, target, args) && !s.inspect(verb, target, args) && !s.stage(verb, args, instance) && !s.feed(verb, args, instance) {
+		if !s.commandRuns(verb, args) && !s.tend(verb, target, args) && !s.inspect(verb, target, args) && !s.stage(verb, args, instance) && !s.feed(verb, args, instance) {
 			s.force(target, v1.Action(verb), force)
 		}
 	}
@@ -210,6 +210,9 @@ func runs(m *v1.Machine) string {
 	what := m.Spec.ProviderSpec.Value.Image
 	if c := m.Spec.Config; c != nil {
 		what += "+" + bundleName(c.Resolved.Digest)
+	}
+	if app := m.Spec.App; app != nil {
+		what += " running " + bundleName(app.Digest)
 	}
 	if slot := m.Labels[v1.LabelSlot]; slot != "" {
 		what += " as " + slot

@@ -17,6 +17,9 @@ import (
 func (w *world) settle(fleets ...*manifest) {
 	l := &w.linode
 	l.downUntil, w.downUntil = time.Time{}, time.Time{}
+	if w.registryDownUntil.After(w.now) {
+		w.registryDownUntil = w.now
+	}
 	clear(l.full)
 	clear(l.barren)
 	w.elect()
@@ -137,6 +140,8 @@ func (w *world) differs(in *instance, m manifest) string {
 		return "does not serve image " + m.Image
 	case a.bundle != m.Bundle || a.secret != m.Secret || a.check != m.Check:
 		return fmt.Sprintf("has the bundle %q, the secret %q and the check %q", a.bundle, a.secret, a.check)
+	case a.app != m.App || m.App != "" && a.appSecret != m.Secret:
+		return fmt.Sprintf("runs the application %q with the secret %q", a.app, a.appSecret)
 	case m.Balancer != 0 && (len(own) != 1 || !w.getsTraffic(in)), len(own) != len(nodes) && !w.forgotten[in.uid]:
 		return fmt.Sprintf("has %d nodes, %d of them in NodeBalancer %d", len(nodes), len(own), m.Balancer)
 	case len(m.Tags) > 0 && !cloud.HasTag(in.Tags, m.Tags[0]), len(in.Tags) > len(m.Tags)+3 && !w.forgotten[in.uid]:

@@ -55,6 +55,9 @@ type world struct {
 	scope       auth.Scope
 	scopedShare float64
 
+	// registryDownUntil is when fetches work again.
+	registryDownUntil time.Time
+	once              once
 	upkeepFaults
 	control
 	memory
@@ -77,6 +80,7 @@ func newWorld(seed uint64) *world {
 	w := &world{seed: seed, rand: rand.New(rand.NewPCG(seed, 1)), now: epoch, watch: func(state.Change) {}}
 	w.changedAt, w.forgotten = map[string]int{}, map[string]bool{}
 	w.narrate, w.history.narrate = w.logf, w.logf
+	w.once.asked = map[v1.Ref]bool{}
 	w.linode.start()
 	w.checks.start()
 	w.startControl()

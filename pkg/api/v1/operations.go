@@ -58,6 +58,8 @@ type OwnerGeneration struct {
 	Generation int64 `json:"generation"`
 	// Revision is the number of the revision that the change asks for.
 	Revision int64 `json:"revision,omitempty"`
+	// Release is the attempt of that revision's release command which it waits for, if any.
+	Release int32 `json:"release,omitempty" level:"3"`
 }
 
 // FieldChange is one changed field. Old or New is empty if the field is absent.

@@ -45,8 +45,9 @@ func Act(d *state.Draft, env Env, target v1.Object, action v1.Action, req v1.Act
 		result.Message += whileFrozen
 	}
 	result.Owner = v1.OwnerGeneration{Ref: fleet, Generation: state.OwnerOf(d, fleet).GetGeneration()}
-	if action == v1.ActionUndo || action == v1.ActionRestart {
-		result.Owner.Revision = state.HistoryOf(d, fleet).Current().Number
+	h := state.HistoryOf(d, fleet)
+	if result.Owner.Release = revision.AwaitedRelease(d, fleet, h); action == v1.ActionUndo || action == v1.ActionRestart || result.Owner.Release > 0 {
+		result.Owner.Revision = h.Current().Number
 	}
 	return result, err
 }

@@ -90,7 +90,7 @@ func (a *application) save(i int, o v1.Owner) {
 func (a *application) touch(i int, o v1.Owner) {
 	entry := v1.OwnerGeneration{Ref: v1.RefOf(o), Generation: o.GetGeneration()}
 	if h := state.HistoryOf(a.d, entry.Ref); h != nil {
-		entry.Revision = h.Current().Number
+		entry.Revision, entry.Release = h.Current().Number, revision.AwaitedRelease(a.d, entry.Ref, h)
 	}
 	if j, found := a.ownerAt[entry.Ref]; found {
 		a.Owners[j] = entry

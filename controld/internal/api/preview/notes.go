@@ -24,7 +24,7 @@ func (w Write) notes(o *Outlook) []string {
 	if is == nil {
 		return w.slotNotes(o)
 	}
-	notes := slices.Concat(w.rolloutNotes(o, is), waitNotes(o, is), w.machineNotes(o, is), w.slotNotes(o))
+	notes := slices.Concat(w.appNotes(o, was, is), w.rolloutNotes(o, is), waitNotes(o, is), w.machineNotes(o, is), w.slotNotes(o))
 	if was != nil {
 		notes = slices.Concat(w.warnings(o, was, is), notes, upkeepNotes(o, was, is))
 	}

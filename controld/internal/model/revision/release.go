@@ -53,3 +53,14 @@ func Released(h *state.History, hash string) *state.History {
 	}
 	return h
 }
+
+// AwaitedRelease returns the attempt of the release command that decides whether the current revision may serve, or zero.
+func AwaitedRelease(r state.Reader, fleet v1.Ref, h *state.History) int32 {
+	pending := h.Current().Release
+	if pending == nil {
+		return 0
+	} else if last := LastRelease(state.RunsOf(r, fleet), h); last != nil {
+		return max(last.Attempt, pending.Forgiven+1)
+	}
+	return 1
+}

@@ -10,28 +10,31 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// awaitFleets reports whether a fleet under after has a change under way or stopped.
-// A projection takes one that needs no operator as done.
+// Awaited returns the fleets under after that have a change under way or stopped.
+func Awaited(r state.Reader, fleet v1.Owner) (awaited []v1.Owner) {
+	for _, name := range v1.AfterOf(fleet) {
+		awaited = append(awaited, each.Where(members.Named(r, name), func(o v1.Owner) bool { return changing(o, state.HistoryOf(r, v1.RefOf(o))) })...)
+	}
+	return awaited
+}
+
+// awaitFleets reports whether there are any. A projection takes one that needs no operator as done.
 func (v *Verdict) awaitFleets(in state.Reader, r *roster.Roster) bool {
-	for _, name := range v1.AfterOf(r.Owner) {
-		for _, other := range members.Named(in, name) {
-			ref := v1.RefOf(other)
-			h := state.HistoryOf(in, ref)
-			stuck := needsOperator(other, h)
-			if !changing(other, h) || r.Assumed && stuck == "" {
-				continue
-			}
-			v.WakeBy(r.Now.Add(r.Heartbeat / 10)) // Another fleet's progress changes no record of this one.
-			if stuck == "" {
-				v.Wait(reason.AfterFleet, "the change waits for the rollout of "+ref.String(), "that is complete")
-			} else {
-				v.Wait(reason.AfterFleet, "the change waits for "+ref.String()+", "+stuck, "a rollout of that fleet is complete, or you take it out of after")
-			}
-			return true
+	for _, other := range Awaited(in, r.Owner) {
+		switch ref, stuck := v1.RefOf(other), needsOperator(other, state.HistoryOf(in, v1.RefOf(other))); {
+		case stuck != "":
+			v.Wait(reason.AfterFleet, "the change waits for "+ref.String()+", "+stuck, "a rollout of that fleet is complete, or you take it out of after")
+		case r.Assumed:
+			continue
+		default:
+			v.Wait(reason.AfterFleet, "the change waits for the rollout of "+ref.String(), "that is complete")
 		}
+		v.WakeBy(r.Now.Add(r.Heartbeat / 10)) // Another fleet's progress changes no record of this one.
+		return true
 	}
 	return false
 }
