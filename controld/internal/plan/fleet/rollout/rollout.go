@@ -223,13 +223,17 @@ func withLive(good, current *state.Revision) *state.Revision {
 	return &safe
 }
 
-// lastStarted returns the newest earlier revision that a machine has been Ready on, or nil.
+// lastStarted returns the newest earlier revision that a machine is Ready on, or else one that a machine which has started runs, or nil.
 func lastStarted(r *roster.Roster) *state.Revision {
+	return cmp.Or(lastWhere(r, (*roster.Member).Ready), lastWhere(r, (*roster.Member).Started))
+}
+
+func lastWhere(r *roster.Roster, works func(*roster.Member) bool) *state.Revision {
 	for i := len(r.History.Revisions) - 2; i >= 0; i-- {
 		for _, d := range r.Domains {
 			hashes := revision.In(&r.History.Revisions[i], d.Name).Hashes
 			if d.Members.Any(func(m *roster.Member) bool {
-				return m.LacksChange() && m.Started() && m.Status.Revision.Instance == hashes.Instance && m.Status.Revision.InPlace == hashes.InPlace
+				return m.LacksChange() && works(m) && m.Status.Revision.Instance == hashes.Instance && m.Status.Revision.InPlace == hashes.InPlace
 			}) {
 				return &r.History.Revisions[i]
 			}
