@@ -148,10 +148,13 @@ func storm(w *world) {
 // repair takes all harm out of a manifest.
 func (m *manifest) repair(image string) {
 	m.Image, m.Canary = image, 0
-	for version, good := range map[*string]string{&m.Bundle: "a", &m.Secret: "s1", &m.Check: "c1", &m.App: "a", &m.Release: quick} {
+	for version, good := range map[*string]string{&m.Bundle: "a", &m.Secret: "s1", &m.Check: "c1", &m.App: "a"} {
 		if slices.Contains(harms, *version) {
 			*version = good
 		}
+	}
+	if m.Release != "" { // It runs on a machine of the revision before, which may not last long.
+		m.Release = quick
 	}
 	if m.Balancer >= wrongBalancer {
 		m.Balancer = 1

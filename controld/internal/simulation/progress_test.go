@@ -36,7 +36,7 @@ func (w *world) checkNeeded(before state.View, m *v1.Machine) {
 		spec := state.HistoryOf(w.view(), ref).Current().Template.Spec
 		want := spec.ProviderSpec.Value
 		same := in != nil && in.Image == want.Image && lifecycle.Provider(m).Type == want.Type && in.Region == cmp.Or(spec.FailureDomain, in.Region) && (in.group != 0) == *want.AntiAffinity
-		needless = same && !w.checks.restarted && !w.forgot(m)
+		needless = same && !m.Status.Withheld && !w.checks.restarted && !w.forgot(m)
 	case reason.ScaleDown:
 		// Only a pool, whose regions may be out of balance, can need to shrink at its size.
 		needless = ref.Kind != v1.KindMachinePool && active(before) <= int(*owner.SetSpec().Replicas)

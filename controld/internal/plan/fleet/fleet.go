@@ -150,7 +150,7 @@ func (p *pass) advance() bool {
 		return true
 	}
 	if p.course.Status != nil {
-		p.apply(prepare.Settle(r, prep, prep.Waiting && p.course.Held && rollout.Safe(r) != r.History.Current()))
+		p.apply(prepare.Settle(r, prep, p.course.Fallback(r)))
 		p.disturb(braked, windowShut)
 	}
 	p.seat()

@@ -10,7 +10,7 @@ import (
 )
 
 // Turns has every kind of turn, in the order in which they get to the gate.
-var Turns = []*turn.Kind{inplace.Update, inplace.Mend, inplace.Converge, inplace.Leave, inplace.Remount, upkeep.Upgrade, upkeep.Reboot}
+var Turns = []*turn.Kind{inplace.Update, inplace.Mend, inplace.Retreat, inplace.Converge, inplace.Leave, inplace.Remount, upkeep.Upgrade, upkeep.Reboot}
 
 // giveTurns returns the domain that needs a stand-in before its machines can be drained, if any does.
 func (p *pass) giveTurns(turns *turn.Pass) (standIn *roster.Domain) {

@@ -121,7 +121,7 @@ func (p *pass) mayHaveEnded(due time.Time) (unheard bool) {
 // skip records a moment that gets no run, and any later ones that passed with it.
 func (p *pass) skip(round *v1.JobRound, more bool, why string) {
 	if more {
-		why += "; so were the moments after it, until " + reason.Clock(p.Now)
+		why += "; later moments before " + reason.Clock(p.Now) + " were skipped too"
 	}
 	runs.Omit(p.d, p.World, p.record(round), host.RunSkipped, why)
 	if !p.fleetIsNew() {

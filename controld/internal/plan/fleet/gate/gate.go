@@ -86,6 +86,8 @@ type Gate struct {
 	serving, unheard, viable int
 	// needOperator stay out of service until an operator acts. Ill will be healed, and no unproven change is their cause.
 	needOperator, ill int
+	// joining are Ready, and wait for their NodeBalancers.
+	joining int
 	// soaking serve, with a change that has yet to show that it works.
 	soaking int
 	// needed is the floor that last refused a machine.
@@ -150,11 +152,13 @@ func (g *Gate) remove(m *roster.Member, c Change) Answer {
 	}
 	// Machines that stay but do not serve yet may never do so. Counting them out
 	// keeps old machines that are briefly unready from going while the new are broken.
-	if !dispensable(m) && (g.viable <= floor || !g.spares(m, floor)) {
+	if !dispensable(m) && (g.viable <= floor || !g.spares(m, floor) || joining(m) && g.serving+g.joining <= floor) {
 		g.needed = floor
 		return TooFewServe
 	}
-	g.viable--
+	if g.viable--; joining(m) && !g.serves(m) {
+		g.joining--
+	}
 	g.takeOut(m)
 	return Admitted
 }
@@ -247,6 +251,9 @@ func (g *Gate) count() {
 			g.needOperator++ // An unproven revision's own failures must not lower the floor.
 		case m.Outgoing == "" && (m.IllBeforeChange() || g.r.Proven() && m.Counted() && lifecycle.Unhealthy(m.Machine)):
 			g.ill++
+		}
+		if !serves && m.Active() && joining(m) {
+			g.joining++
 		}
 		if serves || m.Outgoing != "" || m.RolloutReplaces && m.Counted() {
 			g.viable++

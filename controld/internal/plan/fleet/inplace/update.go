@@ -131,7 +131,7 @@ func (q *queue) offer(members roster.Members) {
 	r, c := q.R, q.Course
 	for _, m := range members {
 		catchUp, spreads := catchesUp(r, m), !m.HasTemplate()
-		canaryFull := c.Canary > 0 && spreads && (q.canaries >= c.Canary || catchUp && q.reached >= c.Canary)
+		canaryFull := c.Canary > 0 && spreads && !m.Status.Withheld && (q.canaries >= c.Canary || catchUp && q.reached >= c.Canary)
 		awaitsSoak := q.tried || q.risked && catchUp || c.Soaking && m.Domain.Changed && !m.CouldTestChange()
 		switch {
 		case !q.HasRoom(r):

@@ -35,23 +35,25 @@ type Verdict struct {
 func Decide(d *state.Draft, r *roster.Roster) (v Verdict) {
 	history := state.RunsOf(d, r.Ref)
 	v.noteReleases(d, r, history)
-	if r.Proven() || r.Replicas == 0 {
+	if r.Proven() || r.Replicas == 0 && !r.Members.Any((*roster.Member).Active) {
 		return v
 	}
 	if rollout := r.Status.Rollout; rollout != nil && rollout.Preparation != nil && rollout.Preparation.Converge == r.History.Converge {
 		v.Status = rollout.Preparation
 	}
-	empty := !r.Members.Any(func(m *roster.Member) bool { return m.Counted() && m.Started() }) && !r.History.Current().Completed
+	empty := !r.Members.Any(func(m *roster.Member) bool { return m.Counted() && m.Started() && !m.Spec.Standby }) && !r.History.Current().Completed
 	if v.Status == nil && v.awaitFleets(d, r) {
 		// Another fleet can be stopped for days, so one that has ever served does so meanwhile.
 		v.Waiting, v.Resting, v.Withholds = true, true, empty && revision.LastGood(r.History) == nil
 		return v
 	}
+	// A projection does all this at once, and yet grows meanwhile as the real fleet does.
+	lingers := r.Assumed && v.Status == nil && (len(Awaited(d, r.Owner)) > 0 || r.Members.Any(func(m *roster.Member) bool { return fetches(r, m) }))
 	fetched := v.Status != nil && v.Status.Fetched || !v.awaitFetch(r)
 	if len(v1.AfterOf(r.Owner)) > 0 || r.History.Current().Template.Spec.App != nil {
 		v.Status = &v1.Preparation{Converge: r.History.Converge, Fetched: fetched}
 	}
-	v.Waiting = !fetched || v.awaitRelease(d, r, history, empty)
+	v.Waiting = !fetched || v.awaitRelease(d, r, history, empty) || lingers
 	v.Withholds = v.Waiting && empty
 	return v
 }
@@ -73,12 +75,16 @@ func Lacks(r *roster.Roster, m *roster.Member, app *v1.App) bool {
 	return !said || fetched.Failure != ""
 }
 
+// fetches reports whether a machine is to move in place to another image or program than its own.
+func fetches(r *roster.Roster, m *roster.Member) bool {
+	app := r.History.Current().Template.Spec.App
+	return app != nil && m.AwaitsRollout() && m.Started() && !m.NeedsNewInstance && !m.Silent() && (m.Spec.App == nil || m.Spec.App.Digest != app.Digest)
+}
+
 // awaitFetch reports whether a machine that is to move in place lacks the new application.
 func (v *Verdict) awaitFetch(r *roster.Roster) bool {
 	app := r.History.Current().Template.Spec.App
-	lacking := r.Members.Filter(func(m *roster.Member) bool {
-		return m.AwaitsRollout() && m.Started() && !m.NeedsNewInstance && !m.Silent() && Lacks(r, m, app)
-	})
+	lacking := r.Members.Filter(func(m *roster.Member) bool { return fetches(r, m) && Lacks(r, m, app) })
 	if len(lacking) == 0 {
 		return false
 	}
@@ -95,16 +101,22 @@ func (v *Verdict) awaitFetch(r *roster.Roster) bool {
 	return true
 }
 
-// Settle lets withheld machines go on once they may. It removes those that would wait for an operator while an earlier revision could serve.
-func Settle(r *roster.Roster, v Verdict, earlierServes bool) (d roster.Decision) {
+// Settle lets withheld machines go on once they may. It removes those that can neither take the change nor fall back in place.
+func Settle(r *roster.Roster, v Verdict, fallback *state.Revision) (d roster.Decision) {
 	for _, m := range r.Members {
-		switch stale := m.NeedsNewInstance && !m.RolloutReplaces; {
-		case !m.Status.Withheld || !m.Active() || !d.HasRoom(r):
+		if !m.Status.Withheld || !m.Active() || !d.HasRoom(r) {
+			continue
+		}
+		stranded := m.NeedsNewInstance
+		if fallback != nil {
+			stranded = revision.In(fallback, m.Domain.Name).Hashes.Instance != m.Status.Revision.Instance
+		}
+		switch {
 		case !v.Waiting && m.HasTemplate():
 			free := new(*m.Machine)
 			free.Status.Withheld, free.Status.WithheldUntil = false, plan.Stamp(r.Now)
 			d.Put(m, free)
-		case (earlierServes || stale) && !m.Pinned():
+		case stranded && !m.Pinned():
 			d.Remove(r, m, reason.Rollout, "it has never served, and the revision that it waited with may not")
 		}
 	}

@@ -61,7 +61,6 @@ func (v *Verdict) awaitRelease(d *state.Draft, r *roster.Roster, history []*stat
 	case r.Assumed:
 		r.History = revision.Released(r.History, current.Hash)
 		state.Histories.Put(d, r.History)
-		return false
 	default:
 		v.start(d, r, try)
 	}

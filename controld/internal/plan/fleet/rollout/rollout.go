@@ -200,6 +200,16 @@ func Safe(r *roster.Roster) *state.Revision {
 	return withLive(good, current)
 }
 
+// Fallback returns what withheld machines should serve meanwhile, or nil if they are to wait.
+func (c *Course) Fallback(r *roster.Roster) *state.Revision {
+	if !c.Preparing || !c.Held {
+		return nil
+	} else if safe := Safe(r); safe != r.History.Current() {
+		return safe
+	}
+	return nil
+}
+
 // StandIn returns what a stand-in runs. That is Safe, unless the fleet
 // has left its region: from there it would take none of the others' traffic.
 func StandIn(r *roster.Roster, d *roster.Domain) revision.Target {
