@@ -39,6 +39,15 @@ linode:
   # Only for a simulator.
   #url: http://127.0.0.1:8080
 
+# How this server reaches container registries, to resolve tags. Give every
+# server the same settings. Podman on the machines has its own.
+registries:
+  # Registries that may be called without TLS, as images name them. 127.0.0.1,
+  # localhost and private IPv4 addresses need not be listed.
+  #plainHTTP: [registry.internal:5000]
+  # Certificates to trust beside the system's, in PEM form.
+  #caFile: /etc/skein/registry-ca.pem
+
 timing:
   # An agent is silent after three missed heartbeats.
   heartbeat: 10s

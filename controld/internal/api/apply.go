@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"net/http"
 	"runtime"
 	"slices"
@@ -34,12 +35,11 @@ type trial struct {
 
 // try checks a change against Linode, which must not hold up the leader's loop.
 func (s *Server) try(r *request, c change, env admit.Env) (t trial, err error) {
-	t.Env, t.Before = env, s.draft(r)
-	t.After = t.Before.Fork()
-	if t.Outcome, err = c(t.After, env); err != nil {
+	t.Before = s.draft(r)
+	if t.After, t.Outcome, err = s.withImages(r, c, t.Before, &env); err != nil {
 		return t, err
 	}
-	t.Changes = t.After.Changes()
+	t.Env, t.Changes = env, t.After.Changes()
 	r.warn(t.Outcome.Warnings...)
 	if r.scope() != nil { // What only the whole state can refuse is part of a plan too.
 		if err := r.scope().ConfineTried(s.Node.Store.Draft(), func(d *state.Draft) error { _, err := c(d, env); return err }); err != nil {
@@ -96,7 +96,11 @@ func (s *Server) write(r *request, c change) (admit.Outcome, error) {
 	}
 	err = r.update(func(d *state.Draft) (err error) {
 		w, from := preview.Write{Before: d.Fork(), After: d, Env: r.env(), Earlier: r.foresight}, len(d.Changes())
-		if out, err = c(d, w.Env); err != nil {
+		w.Env.Digests = t.Env.Digests
+		out, err = c(d, w.Env)
+		if _, stale := errors.AsType[admit.Unresolved](err); stale {
+			return refuse.Conflict("another write changed an image meanwhile, so nothing was done; try again")
+		} else if err != nil {
 			return err
 		}
 		w.Changes = d.Changes()[from:]

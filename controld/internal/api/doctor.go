@@ -12,9 +12,9 @@ import (
 
 // doctor examines the cluster as it would be after an apply, which may be empty.
 func (s *Server) doctor(r *request, c change) error {
-	env, after := s.env(), s.draft(r)
+	env := s.env()
 	env.DryRun = true
-	out, err := c(after, env)
+	after, out, err := s.withImages(r, c, s.draft(r), &env)
 	if err != nil {
 		return err
 	}

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/api/auth"
 	"github.com/skein-fleet/skein/controld/internal/api/redact"
 	"github.com/skein-fleet/skein/controld/internal/api/refuse"
+	"github.com/skein-fleet/skein/controld/internal/registry"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	"github.com/skein-fleet/skein/internal/secretkeys"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -48,6 +50,32 @@ func (r *request) forgetSecrets(d *state.Draft, objects []v1.Object) {
 	r.uncompared = redact.ForgetSecrets(d, objects, readable)
 }
 
+// lookupLimit returns what says why the user may not have an image looked up. A planner chooses
+// no address and no login: it gets the registries that fleets use now, each with the Secrets that they use there.
+func (r *request) lookupLimit() func(*admit.Lookup) (why string) {
+	if auth.Includes(r.user.Role, v1.RoleOperator) {
+		return func(*admit.Lookup) string { return "" }
+	}
+	secrets := map[string][]string{}
+	for _, fleet := range state.Fleets(r.view) {
+		if app := fleet.SetSpec().Template.Spec.App; app != nil && app.Image != "" {
+			host := registry.Host(app.Image)
+			secrets[host] = append(secrets[host], app.PullSecret)
+		}
+	}
+	return func(l *admit.Lookup) string {
+		switch host := registry.Host(l.Image); {
+		case l.PullSecret != "" && !slices.Contains(secrets[host], l.PullSecret):
+			return fmt.Sprintf("a planner may send secret/%s only to a registry for which an operator has applied it", l.PullSecret)
+		case secrets[host] == nil:
+			return "a planner may ask only a registry that a fleet already uses"
+		}
+		// The stored values, or the answer would tell whether those in the request are right.
+		l.Login = orders.Login(r.view, &v1.App{PullSecret: l.PullSecret})
+		return ""
+	}
+}
+
 // limitPlan takes out of a plan what the user may not run or see, and says so.
 func (r *request) limitPlan(plan *v1.Plan, t trial) {
 	const assumed = "a planner cannot compare the values of secret/%s, so the plan counts them as changed"
@@ -62,6 +90,9 @@ func (r *request) limitPlan(plan *v1.Plan, t trial) {
 		if p.DryRun != nil && r.mayRun(t.Before, p.DryRun) != nil {
 			p.DryRun = nil
 			p.Notes = append(p.Notes, "the dry run was left out, because a planner may run only code and facts that an operator has applied; it needs "+moreRights)
+		}
+		if note := r.imageNotes[p.Ref]; note != "" {
+			p.Notes = append(p.Notes, note)
 		}
 		owner := state.OwnerOf(t.After, p.Ref)
 		if owner == nil {

@@ -23,6 +23,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/guard/ratelimit"
 	"github.com/skein-fleet/skein/controld/internal/leader"
 	"github.com/skein-fleet/skein/controld/internal/linode/doctor"
+	"github.com/skein-fleet/skein/controld/internal/registry"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/store/bundles"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -32,16 +33,17 @@ import (
 
 // Options are the parts of the server that the API draws on.
 type Options struct {
-	Config  *config.Config
-	Node    *cluster.Node
-	Hub     *hub.Hub
-	Tasks   *exec.Dispatcher
-	Boot    *boot.Supplier
-	Blobs   *bundles.Replicator
-	Metrics func(state.View) http.Handler
-	Doctor  *doctor.Examiner
-	Token   *doctor.TokenWatch
-	Rotator *rotation.Rotator
+	Config   *config.Config
+	Node     *cluster.Node
+	Hub      *hub.Hub
+	Tasks    *exec.Dispatcher
+	Boot     *boot.Supplier
+	Blobs    *bundles.Replicator
+	Metrics  func(state.View) http.Handler
+	Doctor   *doctor.Examiner
+	Token    *doctor.TokenWatch
+	Rotator  *rotation.Rotator
+	Registry *registry.Client
 }
 
 // Server serves the API.
@@ -119,6 +121,8 @@ type request struct {
 	message string
 	// uncompared names the Secrets whose values a planner's plan counts as changed.
 	uncompared []string
+	// imageNotes say why a fleet's digest is not a fresh answer of its registry.
+	imageNotes map[v1.Ref]string
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, rt route, via func(*request, route) error) {

@@ -29,6 +29,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/notify/lookout"
 	"github.com/skein-fleet/skein/controld/internal/prometheus/metrics"
 	"github.com/skein-fleet/skein/controld/internal/prometheus/query"
+	"github.com/skein-fleet/skein/controld/internal/registry"
 	"github.com/skein-fleet/skein/controld/internal/server/config"
 	"github.com/skein-fleet/skein/controld/internal/server/setup"
 	"github.com/skein-fleet/skein/controld/internal/store/backup"
@@ -63,6 +64,10 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	if s.linode, err = newLinode(cfg); err != nil {
 		return err
 	}
+	images, err := registry.New(registry.Options{PlainHTTP: cfg.Registries.PlainHTTP, CAFile: cfg.Registries.CAFile, Simulated: cfg.Linode.URL != ""})
+	if err != nil {
+		return err
+	}
 	listeners, err := listen(cfg)
 	if err != nil {
 		return err
@@ -88,7 +93,7 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	watch := lookout.New(s.node, cfg.Timing.Heartbeat.Std(), token.Expiry)
 	api := s.httpServer(credentials.ServerConfig(tls.NoClientCert, "h2", "http/1.1"), api.New(ctx, api.Options{
 		Config: cfg, Node: s.node, Hub: s.hub, Tasks: exec.NewDispatcher(s.node, s.hub.TaskLink), Boot: s.boot, Blobs: blobs, Metrics: metrics.Handler(s.node, s.calls, token.Expiry, metrics.Pressure(meter, handshakes)...),
-		Doctor: doctor.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token, Rotator: rotator,
+		Doctor: doctor.NewExaminer(cfg, s.node, s.boot.Packages, s.linode.Do), Token: token, Rotator: rotator, Registry: images,
 	}))
 	agents := s.httpServer(credentials.ServerConfig(tls.RequestClientCert, "http/1.1"), s.hub.Handler())
 	agents.ReadTimeout, agents.WriteTimeout, agents.ConnState = 30*time.Second, 15*time.Minute, overload.Admit
@@ -97,7 +102,10 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger) (err error) 
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()
 	var workers sync.WaitGroup
-	duties := []cluster.Duty{backups.Run, rotator.Drive, s.prober.Inquire, query.Poller{Store: s.store, Heartbeat: cfg.Timing.Heartbeat.Std()}.Run, delivery.Courier{Store: s.store}.Run, watch.Run}
+	duties := []cluster.Duty{
+		backups.Run, rotator.Drive, s.prober.Inquire, query.Poller{Store: s.store, Heartbeat: cfg.Timing.Heartbeat.Std()}.Run, delivery.Courier{Store: s.store}.Run, watch.Run,
+		registry.Watch{Client: images, Store: s.store, Heartbeat: cfg.Timing.Heartbeat.Std()}.Run,
+	}
 	workers.Go(func() { s.node.Run(working, duties...) })
 	workers.Go(func() { s.boot.RetirePackages(working, s.node) })
 	for _, run := range []func(context.Context){s.hub.Run, blobs.Run, meter.Run, overload.Thrift, s.prober.RunGossip, s.prober.Watch} {

@@ -1,11 +1,12 @@
-// Package outbound is how a server calls a URL that a manifest names. It follows
-// no redirect, uses no proxy, refuses link-local addresses whatever name leads
+// Package outbound is how a server calls a URL that a manifest names. Its client
+// follows no redirect. It uses no proxy, refuses link-local addresses whatever name leads
 // to them, and reads only so much of an answer.
 package outbound
 
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -22,13 +23,15 @@ const maxAnswer = 1 << 20
 
 // NewClient returns a client whose requests end only with their contexts.
 func NewClient() *http.Client {
-	return &http.Client{
-		Transport: bounded{&http.Transport{
-			DialContext:     (&net.Dialer{Timeout: 30 * time.Second, Control: guard}).DialContext,
-			IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10, MaxIdleConnsPerHost: 8,
-		}},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	return &http.Client{Transport: NewTransport(nil), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+}
+
+// NewTransport is for a caller that must follow redirects, each of which it guards too. Nil roots are the system's.
+func NewTransport(roots *x509.CertPool) http.RoundTripper {
+	return bounded{&http.Transport{
+		DialContext: (&net.Dialer{Timeout: 30 * time.Second, Control: guard}).DialContext, TLSClientConfig: &tls.Config{RootCAs: roots},
+		IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10, MaxIdleConnsPerHost: 8,
+	}}
 }
 
 // guard sees each address after its name is resolved, and before it is called.

@@ -53,6 +53,8 @@ var rules = map[reason.Reason]Rule{
 	reason.JobFailed:          {Pace: Prompt, watched: true},
 	reason.JobUnknown:         {Pace: Prompt, watched: true},
 	reason.JobMissed:          {Pace: Prompt, watched: true},
+	reason.ImageGone:          {Pace: Decided},
+	reason.ImageDenied:        {Pace: Decided},
 	reason.InstanceGone:       {Pace: Prompt},
 	reason.UpgradeFailed:      {Pace: Prompt},
 	reason.PlannerFailed:      {Pace: Prompt},

@@ -50,6 +50,9 @@ func (p *pass) report() {
 	if names := revision.SecretsOf(revision.Pins(r.History)); len(names) > 0 && !deleting {
 		p.Trouble(reason.SecretRolledBack, "a rollback left the fleet with an earlier value of "+reason.Names(names), "you apply the Secret again, or undo it")
 	}
+	if !deleting {
+		p.LostImage(r.History)
+	}
 	p.Waits = append(p.Waits, autoscale.Waits(r)...)
 	edited := r.Owner.GetGeneration() != p.stored.OwnerStatus().ObservedGeneration
 	said := func(m *roster.Member) bool { return reason.Has(m.Status.Waiting, reason.AgentTooOld) }

@@ -35,6 +35,7 @@ type Config struct {
 	AgentPackages  string      `json:"agentPackages"`
 	Peers          []string    `json:"peers"`
 	Linode         Linode      `json:"linode"`
+	Registries     Registries  `json:"registries"`
 	Timing         Timing      `json:"timing"`
 	Backups        Backups     `json:"backups"`
 	MaxMachines    int         `json:"maxMachines"`
@@ -46,6 +47,12 @@ type Linode struct {
 	TokenFile string      `json:"tokenFile"`
 	URL       string      `json:"url"`
 	Timeout   v1.Duration `json:"timeout"`
+}
+
+// Registries says how to reach private container registries.
+type Registries struct {
+	PlainHTTP []string `json:"plainHTTP"`
+	CAFile    string   `json:"caFile"`
 }
 
 // Timing holds the periods that an operator may tune.
@@ -85,7 +92,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	if len(problems) > 0 {
 		return nil, fmt.Errorf("%s: %s", path, strings.Join(problems, "; "))
 	}
-	for _, p := range []*string{&c.DataDir, &c.Linode.TokenFile, &c.AgentPackages, &c.Backups.Dir, &c.Backups.S3.CredentialsFile} {
+	for _, p := range []*string{&c.DataDir, &c.Linode.TokenFile, &c.AgentPackages, &c.Registries.CAFile, &c.Backups.Dir, &c.Backups.S3.CredentialsFile} {
 		if *p != "" && !filepath.IsAbs(*p) {
 			*p = filepath.Join(filepath.Dir(path), *p)
 		}
@@ -134,6 +141,10 @@ func (c *Config) check() (problems []string) {
 	for _, address := range append(c.Peers[:len(c.Peers):len(c.Peers)], c.AgentEndpoints...) {
 		host, _, _ := net.SplitHostPort(address)
 		need(isHost(cmp.Or(host, address)), "agentEndpoints and peers: %q must be a host or host:port", address)
+	}
+	for _, address := range c.Registries.PlainHTTP {
+		u, err := url.Parse("//" + address)
+		need(err == nil && u.Host == address && isHost(u.Hostname()), "registries.plainHTTP: %q must be a host or host:port, as an image's name has it", address)
 	}
 	const shortest = v1.Duration(10 * time.Millisecond)
 	need(c.Timing.Heartbeat >= shortest, "timing.heartbeat: must be at least %s", shortest)

@@ -170,6 +170,8 @@ type History struct {
 	PinnedProgram *Pin[string] `json:"pinnedProgram,omitempty" level:"3"`
 	// Image is the digest that the application's image had when it was last applied, or that an undo returned to.
 	Image *Pin[string] `json:"image,omitempty" level:"3"`
+	// LostImage is set while a registry says that it will not give out an image of this fleet.
+	LostImage LostImage `json:"lostImage,omitzero" level:"3"`
 	// RolledBack says why the current revision was returned to automatically.
 	RolledBack string `json:"rolledBack,omitempty"`
 	// Teardown says how the machines of an owner that is being deleted go.
@@ -206,6 +208,12 @@ type FormerSecret struct {
 type EarlierSecret struct {
 	Key
 	Data map[string][]byte `json:"data"`
+}
+
+// LostImage is a digest that has left its registry, or to which access is denied.
+type LostImage struct {
+	Digest string `json:"digest"`
+	Denied bool   `json:"denied,omitempty"`
 }
 
 // Pin is what a named class or bundle once held.
