@@ -40,6 +40,7 @@ func TestAnImageIsPinnedAtApplyAndAPlannerChoosesNoRegistry(t *testing.T) {
 	ours.Password.Store(new(password))
 	first, image := ours.Push("shop:1", runtime.GOARCH), ours.Host+"/shop:1"
 	c.expect(c.TryApply(shop(ours.Host+"/shop:2", password)), 1, "spec.template.spec.app.image", "does not exist")
+	ours.Pulls.Store(0)
 	c.WriteFile("shop.yaml", shop(image, password))
 	c.skein("apply -f shop.yaml")
 	c.Must(equal("pulls for one apply", ours.Pulls.Load(), 1))
@@ -47,12 +48,10 @@ func TestAnImageIsPinnedAtApplyAndAPlannerChoosesNoRegistry(t *testing.T) {
 
 	second := ours.Push("shop:1", runtime.GOARCH)
 	c.Must(mentions(c.Skein("plan", "-f", "shop.yaml").Stdout, "app digest", first[:19], second[:19]))
-	t.Log(c.Skein("plan", "-f", "shop.yaml"))
 
 	planner := c.addUser("pr", v1.RolePlanner)
 	plan := func(manifest string) string {
 		r := c.as(planner, "plan -f "+c.WriteFile("pr.yaml", manifest))
-		t.Log(r)
 		return r.Stdout + r.Stderr
 	}
 	c.Must(mentions(plan(shop(image, "a-guess")), second[:19]))

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
@@ -21,6 +22,17 @@ func Planner(kind string) plan.Planner {
 		Plan:  func(d *state.Draft, w *plan.World, name string) plan.Next { return Plan(d, w, ref(d, name)) },
 		All: func(r state.Reader) []string {
 			return each.Map(each.Where(state.Fleets(r), func(o v1.Owner) bool { return v1.RefOf(o).Kind == kind }), v1.Owner.GetName)
+		},
+		Concerns: func(c state.Change) []plan.Subject { // A duty writes lostImage, and nothing else with it.
+			old, _ := c.Old.(*state.History)
+			h, _ := c.New.(*state.History)
+			if old == nil || h == nil || old.LostImage == h.LostImage {
+				return nil
+			}
+			if _, name, _ := strings.Cut(h.Name, "/"); ref(nil, name).String() == h.Name {
+				return []plan.Subject{{Kind: kind, Name: name}}
+			}
+			return nil
 		},
 	}
 }
