@@ -2,7 +2,6 @@ package kinds
 
 import (
 	"cmp"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -20,16 +19,10 @@ var job = Kind{
 func jobCells(o v1.Object, c table.Common) []table.Cell {
 	spec, status := &o.(*v1.Job).Spec, &o.(*v1.Job).Status
 	schedule := cmp.Or(spec.Schedule, &v1.JobSchedule{})
-	var outcome, last, next string
-	if round := cmp.Or(status.Current, status.Last); round != nil {
-		outcome, last = cmp.Or(string(round.Outcome), "Waiting"), table.Age(round.Due.Time, c.Now)
-	}
-	if status.Next != nil {
-		next = table.Age(c.Now, status.Next.Time)
-	}
+	last, outcome, next := table.JobTimes(o.(*v1.Job), c.Now)
 	return []table.Cell{
 		c.Name, table.Plain("Fleet", spec.Fleet), table.Plain("Schedule", schedule.Cron), table.Wide("Time-zone", schedule.TimeZone),
 		table.Plain("Last-run", last), table.Plain("Outcome", outcome), table.Plain("Next-in", next), c.Age, table.Waiting(status.Waiting),
-		table.Wide("Machines", string(spec.Machines)), table.Wide("Command", strings.Join(spec.Command, " ")),
+		table.Wide("Machines", string(spec.Machines)), table.Wide("Command", table.Command(spec.Command)),
 	}
 }

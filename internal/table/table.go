@@ -76,12 +76,12 @@ func Owner(object v1.Object, c Common) []Cell {
 	if from := template.ProviderSpec.ValueFrom; from != nil {
 		class = from.MachineClass.Name
 	}
-	return []Cell{
+	return append([]Cell{
 		c.Name, Plain("Desired", desired), Plain("Current", fmt.Sprint(status.Replicas)), Plain("Ready", fmt.Sprint(status.ReadyReplicas)),
 		Plain("Up-to-date", fmt.Sprint(status.UpToDateReplicas)), Wide("Available", fmt.Sprint(status.AvailableReplicas)),
 		Plain("Status", OwnerState(o)), c.Age, Wide("Revision", fmt.Sprint(status.Revision)), Wide("Regions", regions),
 		Wide("Class", class), Wide("Type", l.Type), Wide("Image", l.Image), Wide("Waiting", Waiting(status.Waiting).Value),
-	}
+	}, appCells(template.App)...)
 }
 
 // OwnerState sums up an owner's conditions in one word.
@@ -134,13 +134,13 @@ func Machine(o v1.Object, c Common) []Cell {
 	if m.Status.Agent != nil {
 		agent = m.Status.Agent.Version
 	}
-	return []Cell{
+	return append([]Cell{
 		c.Name, Plain("Phase", string(m.Status.Phase)), Plain("Ready", condition(v1.ConditionReady)),
 		Plain("Region", Region(m)), Plain("Address", m.Status.Instance.PublicIPv4), c.Age, Waiting(m.Status.Waiting),
 		Wide("Instance", m.Status.ProviderID), Wide("Type", m.Type()), Wide("Image", l.Image), Wide("Private-IP", m.Status.Instance.PrivateIP),
 		Wide("In-sync", condition(v1.ConditionConfigInSync)), Wide("Protected", strconv.FormatBool(m.Spec.Protected)), Wide("Agent", agent),
 		Wide("Slot", m.Labels[v1.LabelSlot]), Wide("VPC-IP", m.Status.Instance.VPCAddress),
-	}
+	}, appCells(m.Spec.App)...)
 }
 
 // Class gives a class's row.

@@ -54,6 +54,9 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 		}
 		d.Slots = slices.DeleteFunc(slots.Items, func(s *v1.Slot) bool { return s.Name != v1.SlotName(ref.Name, s.Spec.Ordinal) })
 	}
+	if err := a.readRuns(ctx, &d); err != nil {
+		return d, err
+	}
 	for _, slot := range d.Slots {
 		family[v1.RefOf(slot)] = true
 	}
@@ -69,4 +72,24 @@ func (a *app) readDescription(ctx context.Context, ref v1.Ref) (view.Description
 	list, err := client.For[*v1.Event](a.client).List(ctx, eventsOf(ref))
 	d.Events = append(d.Events, each.Where(list.Items, func(e *v1.Event) bool { return family[e.InvolvedObject] || e.Concerns(ref) })...)
 	return d, err
+}
+
+// readRuns adds a job's runs, or a fleet's jobs and the runs of its release command.
+func (a *app) readRuns(ctx context.Context, d *view.Description) (err error) {
+	ref := v1.RefOf(d.Object)
+	owner, isOwner := d.Object.(v1.Owner)
+	isFleet := isOwner && len(owner.GetOwnerReferences()) == 0
+	if ref.Kind == v1.KindJob || isFleet && v1.ReleaseOf(owner) != nil {
+		d.Runs, err = a.objects(ref.Kind).Runs(ctx, ref.Name)
+	}
+	if err != nil || !isFleet {
+		return err
+	}
+	jobs, err := a.listAll(ctx, jobKinds, client.Selector{}, false)
+	for _, o := range jobs {
+		if job := o.(*v1.Job); job.Status.Fleet == ref {
+			d.Jobs = append(d.Jobs, job)
+		}
+	}
+	return err
 }

@@ -45,6 +45,8 @@ func actionsOf(o v1.Object) []action {
 		return fleetActions()
 	case *v1.Machine:
 		return machineActions()
+	case *v1.Job:
+		return jobActions()
 	}
 	return nil
 }
@@ -88,6 +90,11 @@ func machineActions() []action {
 		{"reboot", "Reboot", "reboot KIND/NAME", operator, true, nil, "", post(v1.ActionReboot)},
 		{"replace", "Replace", "replace KIND/NAME", operator, true, nil, "", post(v1.ActionReplace)},
 	}
+}
+
+func jobActions() []action {
+	idle := func(o order) bool { return o.object.(*v1.Job).Status.Current == nil }
+	return []action{{"run", "Run now", "job run KIND/NAME", v1.RoleOperator, false, idle, "This starts one run of the job's command. Its schedule stays as it is.", post(v1.ActionRun)}}
 }
 
 func clusterActions() []action {

@@ -60,6 +60,14 @@ type confirmData struct {
 	Once string
 }
 
+// Question is the page's heading.
+func (c confirmData) Question() string {
+	if verb, now := strings.CutSuffix(c.Label, " now"); now {
+		return verb + " " + c.Subject + " now"
+	}
+	return c.Label + " " + c.Subject
+}
+
 // Previewed reports whether there is an effect to show.
 func (c confirmData) Previewed() bool { return c.Effect.ID != unpreviewed }
 
@@ -113,7 +121,7 @@ func (d *Dashboard) confirm(r *request) (page, error) {
 	} else if err != nil {
 		data.Effect, data.Refusal = v1.Effect{}, err.Error()
 	}
-	p := page{Title: data.Label + " " + data.Subject, template: "confirm", Data: data}
+	p := page{Title: data.Question(), template: "confirm", Data: data}
 	if data.Changed {
 		p.status = http.StatusConflict
 	}

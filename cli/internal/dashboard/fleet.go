@@ -63,7 +63,12 @@ type fleetData struct {
 	Upkeep       v1.Upkeep
 	Chores       map[string]int
 	Runs         []dryRun
-	Events       []*v1.Event
+	Application  *v1.App
+	Deploy       []view.Fact
+	// Releases is nil without a release command.
+	Releases *runList
+	Jobs     []jobRow
+	Events   []*v1.Event
 }
 
 func (d *Dashboard) fleet(r *request, o v1.Owner) fleetData {
@@ -79,7 +84,15 @@ func (d *Dashboard) fleet(r *request, o v1.Owner) fleetData {
 	slices.SortFunc(slots, func(a, b *v1.Slot) int { return a.Spec.Ordinal - b.Spec.Ordinal })
 	data.Slots = first(slots, pageSize)
 	data.MoreSlots = len(slots) - len(data.Slots)
-	data.Trouble = troubleOf(s, o, machines, slots)
+	jobs := live.All(s, v1.KindJob, func(job *v1.Job) bool { return job.Status.Fleet == ref })
+	family := familyOf(s, ref, machines, slots, jobs)
+	// The cluster's summary would group equal trouble in several fleets.
+	data.Trouble = view.Summarize(s.Cluster, family, nil, false).Trouble
+	data.Application, data.Deploy, data.Jobs = o.SetSpec().Template.Spec.App, view.DeployFacts(o, family), each.Map(first(jobs, pageSize), rowOfJob)
+	if v1.ReleaseOf(o) != nil {
+		list := d.runList(r, o)
+		data.Releases = &runList{Rows: first(list.Rows, 5), Err: list.Err}
+	}
 	data.Revisions, data.RevisionsErr = d.history(r, o)
 	runs := live.All(s, v1.KindConfigRun, func(run *v1.ConfigRun) bool { return s.FleetOf(run.Spec.Target) == ref && !predates(run, o) })
 	slices.SortStableFunc(runs, func(a, b *v1.ConfigRun) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
@@ -102,15 +115,15 @@ func predates(o, fleet v1.Object) bool {
 	return o.GetCreationTimestamp().Time.Before(fleet.GetCreationTimestamp().Time)
 }
 
-// troubleOf sums up one fleet alone, since the cluster's summary groups equal trouble in several.
-func troubleOf(s *live.Snapshot, fleet v1.Owner, machines []*v1.Machine, slots []*v1.Slot) []view.Trouble {
-	var family []v1.Object
+func familyOf(s *live.Snapshot, fleet v1.Ref, machines []*v1.Machine, slots []*v1.Slot, jobs []*v1.Job) (family []v1.Object) {
 	for _, kind := range ownerKinds {
-		family = append(family, live.All(s, kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == v1.RefOf(fleet) })...)
+		family = append(family, live.All(s, kind, func(o v1.Object) bool { return s.FleetOf(v1.RefOf(o)) == fleet })...)
 	}
-	family = append(family, each.Map(machines, func(m *v1.Machine) v1.Object { return m })...)
-	family = append(family, each.Map(slots, func(slot *v1.Slot) v1.Object { return slot })...)
-	return view.Summarize(s.Cluster, family, nil, false).Trouble
+	return slices.Concat(family, asObjects(machines), asObjects(slots), asObjects(jobs))
+}
+
+func asObjects[T v1.Object](list []T) []v1.Object {
+	return each.Map(list, func(o T) v1.Object { return o })
 }
 
 // history returns an owner's revisions, newest first.
@@ -182,6 +195,9 @@ func newBlock(s *live.Snapshot, m *v1.Machine) *block {
 	}
 	if l := m.Spec.ProviderSpec.Value; l != nil {
 		b.Detail = l.Type + " · " + l.Image
+	}
+	if app := m.Spec.App; app != nil {
+		b.Detail += " · " + table.App(app) + " (" + table.Digest(app.Digest) + ")"
 	}
 	return b
 }

@@ -74,6 +74,7 @@ type machinesData struct {
 	Search   string
 	Filtered bool
 	Slots    []*v1.Slot
+	Jobs     []*v1.Job
 	Filters  []filter
 	Fleets   []view.OwnerSummary
 	Machines []machineRow
@@ -103,6 +104,7 @@ func (d *Dashboard) machines(r *request) (page, error) {
 	}
 	if len(wanted) > 0 {
 		data.Fleets = first(each.Where(s.Status.Owners, func(o view.OwnerSummary) bool { return wanted.finds(o.String()) }), pageSize)
+		data.Jobs = first(each.Where(s.Status.Jobs, func(job *v1.Job) bool { return wanted.finds(v1.RefOf(job).String()) }), pageSize)
 		// A slot that has a machine is found through it.
 		data.Slots = first(live.All(s, v1.KindSlot, func(slot *v1.Slot) bool { return slot.Status.Machine == "" && wanted.finds(searchableSlot(slot)...) }), pageSize)
 	}
@@ -119,6 +121,9 @@ func searchable(s *live.Snapshot, m *v1.Machine) []string {
 		if name := m.Labels[kinds.Of(kind).Label]; name != "" {
 			fields = append(fields, v1.Ref{Kind: kind, Name: name}.String())
 		}
+	}
+	if app := m.Spec.App; app != nil {
+		fields = append(fields, table.App(app), app.Digest)
 	}
 	if slot, ok := s.Get(v1.Ref{Kind: v1.KindSlot, Name: m.Labels[v1.LabelSlot]}).(*v1.Slot); ok {
 		fields = append(fields, searchableSlot(slot)...)

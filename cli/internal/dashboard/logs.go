@@ -18,19 +18,24 @@ type logsData struct {
 	Lines      []logLine
 	Err        error
 	Journals   bool
+	// App is true if these are the lines of the application, which HasApp says that the machine has.
+	App, HasApp bool
 }
 
 func (d *Dashboard) logs(r *request) (page, error) {
 	data := logsData{Name: r.PathValue("name"), Unit: r.URL.Query().Get("unit"), Journals: may(r.state.User, v1.RoleOperator)}
 	r.SetPathValue("kind", "machine")
-	if _, err := r.named(); err != nil {
+	m, err := r.named()
+	if err != nil {
 		return page{}, err
 	}
+	data.HasApp = m.(*v1.Machine).Spec.App != nil
+	data.App = data.HasApp && data.Journals && !r.URL.Query().Has("unit")
 	var out v1.Output
-	out, data.Err = live.Logs(r.Context(), d.client, data.Name, client.LogOptions{Unit: data.Unit})
+	out, data.Err = live.Logs(r.Context(), d.client, data.Name, client.LogOptions{Unit: data.Unit, App: data.App})
 	data.Lines = keyedLines(printed(func(p *terminal.Printer) { p.Printf("%s", out.Text) }))
 	p := page{Title: "Logs of " + data.Name, Section: "machines", template: "logs", Data: data}
-	if data.Unit == "" { // Each read of a journal starts a process on the machine.
+	if data.Unit == "" && !data.App { // Each read of a journal starts a process on the machine.
 		p.Refresh = fromAgent
 	}
 	return p, nil

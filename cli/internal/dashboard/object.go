@@ -52,6 +52,8 @@ func (d *Dashboard) object(r *request) (page, error) {
 		p.template, p.Section, p.Data = "fleet", "overview", d.fleet(r, o)
 	case *v1.Machine:
 		p.template, p.Section, p.Data = "machine", "machines", describeMachine(r, o)
+	case *v1.Job:
+		p.template, p.Section, p.Data = "job", "jobs", d.job(r, o)
 	default:
 		events := r.state.Events(func(e *v1.Event) bool { return e.InvolvedObject == ref })
 		slices.Reverse(events)

@@ -33,6 +33,7 @@ type Dashboard struct {
 	signIn    *signIn
 	templates *template.Template
 	revisions memo[[]v1.Revision]
+	runs      memo[[]v1.Run]
 	budgets   memo[[]budget]
 	outcomes  memo[outcome]
 }
@@ -43,17 +44,19 @@ func New(c *client.Client, mirror *live.Mirror, port int, signedIn func(next str
 	d.templates = parseTemplates(d.signIn.root)
 	mux := http.NewServeMux()
 	for pattern, build := range map[string]builder{
-		"GET /{$}":                   d.overview,
-		"GET /machines":              d.machines,
-		"GET /events":                d.events,
-		"GET /cluster":               d.cluster,
-		"GET /banners":               banners,
-		"GET /strays":                d.strays,
-		"GET /audit":                 d.audit,
-		"GET /{kind}/{name}":         d.object,
-		"GET /machine/{name}/logs":   d.logs,
-		"GET /{kind}/{name}/do/{do}": d.confirm,
-		"GET /":                      func(*request) (page, error) { return page{}, notFound("There is no such page.") },
+		"GET /{$}":                     d.overview,
+		"GET /machines":                d.machines,
+		"GET /jobs":                    d.jobs,
+		"GET /{kind}/{name}/runs/{id}": d.output,
+		"GET /events":                  d.events,
+		"GET /cluster":                 d.cluster,
+		"GET /banners":                 banners,
+		"GET /strays":                  d.strays,
+		"GET /audit":                   d.audit,
+		"GET /{kind}/{name}":           d.object,
+		"GET /machine/{name}/logs":     d.logs,
+		"GET /{kind}/{name}/do/{do}":   d.confirm,
+		"GET /":                        func(*request) (page, error) { return page{}, notFound("There is no such page.") },
 	} {
 		mux.Handle(pattern, d.page(build))
 	}

@@ -24,6 +24,10 @@ type Description struct {
 	Owned []v1.Object `json:"owned"`
 	// Slots are those that a fleet of its name takes up.
 	Slots []*v1.Slot `json:"slots,omitempty"`
+	// Runs are those of a job, or of a fleet's release command, oldest first.
+	Runs []v1.Run `json:"runs,omitempty"`
+	// Jobs are those that run on a fleet.
+	Jobs []*v1.Job `json:"jobs,omitempty"`
 	// UsedBy lists the objects that refer to this one.
 	UsedBy []v1.Ref    `json:"usedBy,omitempty"`
 	Events []*v1.Event `json:"events"`
@@ -80,6 +84,7 @@ func fact(p *terminal.Printer, name, value string) {
 
 func describeMachine(p *terminal.Printer, d Description, now time.Time, _ bool) {
 	m := d.Object.(*v1.Machine)
+	printFacts(p, AppFacts(m.Spec.App))
 	fact(p, "Label", m.Status.Instance.Label)
 	fact(p, "At Linode", m.Status.Instance.State)
 	if f := m.Status.Failure; f != nil {
@@ -110,10 +115,13 @@ func CheckState(c v1.CheckStatus) string {
 
 func describeOwner(p *terminal.Printer, d Description, now time.Time, wide bool) {
 	o := d.Object.(v1.Owner)
+	printFacts(p, append(AppFacts(o.SetSpec().Template.Spec.App), DeployFacts(o, d.Owned)...))
 	conditions(p, o.OwnerStatus().Conditions, now)
 	describeAutoscale(p, o, now)
 	domains(p, o.OwnerStatus().Domains, now)
 	slots(p, d.Slots, now, wide)
+	lastRuns(p, "Release command", d.Runs, now, wide)
+	jobs(p, d.Jobs, now, wide)
 	heading(p, "Machines")
 	t := tree{p: p, now: now, wide: wide, children: map[v1.Ref][]v1.Object{}}
 	for _, child := range d.Owned {

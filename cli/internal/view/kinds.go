@@ -46,7 +46,7 @@ func init() {
 		},
 		v1.KindSlot:         {Waits: true, sections: describeSlot, Lingers: true, Loses: slotData},
 		v1.KindNotifier:     {Waits: true, sections: describeNotifier},
-		v1.KindJob:          {Waits: true},
+		v1.KindJob:          {Waits: true, sections: describeJob},
 		v1.KindConfigRun:    {sections: describeRun},
 		v1.KindMachineClass: {},
 		v1.KindConfigBundle: {},

@@ -12,8 +12,10 @@ import (
 )
 
 // Runs prints the history of a job or of a release command.
-func Runs(p *terminal.Printer, runs []v1.Run, now time.Time) {
-	t := p.Table("", "ID", "Machine", "Try", "Started", "Took", "Outcome", "Exit", "Message")
+func Runs(p *terminal.Printer, runs []v1.Run, now time.Time) { runTable(p, "", runs, now) }
+
+func runTable(p *terminal.Printer, indent string, runs []v1.Run, now time.Time) {
+	t := p.Table(indent, "ID", "Machine", "Try", "Started", "Took", "Outcome", "Exit", "Message")
 	for _, run := range runs {
 		var try, took, exit string
 		if run.Attempt > 0 && run.Machine != "" {

@@ -23,6 +23,7 @@ type Fleet struct {
 	Trouble []Trouble        `json:"trouble"`
 	Owners  []OwnerSummary   `json:"owners"`
 	Slots   []*v1.Slot       `json:"slots,omitempty"`
+	Jobs    []*v1.Job        `json:"jobs,omitempty"`
 	// Phases counts machines by phase.
 	Phases map[v1.Phase]int `json:"phases"`
 	// MonthlyCost includes the slots. It is absent while prices are unknown.
@@ -42,6 +43,8 @@ type OwnerSummary struct {
 	Revision    int64               `json:"revision"`
 	MonthlyCost *float64            `json:"monthlyCost,omitempty"`
 	Autoscale   *v1.AutoscaleStatus `json:"autoscale,omitempty"`
+	// App names its image or its program's bundle.
+	App string `json:"app,omitempty"`
 	// Waiting holds the waits that are normal progress.
 	Waiting []v1.Wait `json:"waiting,omitempty"`
 }
@@ -67,6 +70,9 @@ func Summarize(cluster v1.ClusterStatus, objects []v1.Object, costs []v1.Cost, p
 		case *v1.Slot:
 			f.addSlot(o)
 		default:
+			if job, ok := o.(*v1.Job); ok {
+				f.Jobs = append(f.Jobs, job)
+			}
 			for _, w := range troubles(v1.WaitsOf(o)) {
 				f.troubles.add(o, w)
 			}
@@ -97,6 +103,7 @@ func (f *Fleet) addOwner(o v1.Owner, cost *float64, below map[ownersCause]bool) 
 	summary := OwnerSummary{
 		Ref: v1.RefOf(o), State: table.OwnerState(o), Desired: Desired(o), Ready: s.ReadyReplicas,
 		UpToDate: s.UpToDateReplicas, Drifted: s.DriftedReplicas, Revision: s.Revision, MonthlyCost: cost, Autoscale: s.Autoscale,
+		App: table.App(o.SetSpec().Template.Spec.App),
 	}
 	for _, w := range s.Waiting {
 		if !w.Trouble {
@@ -166,13 +173,19 @@ func Status(p *terminal.Printer, f Fleet, now time.Time, wide bool) {
 		return
 	}
 	p.Printf("\n")
-	t := p.Table("", "Name", "Status", "Ready", "Up-to-date", "Drifted", "Monthly")
+	columns := []string{"Name", "Status", "Ready", "Up-to-date", "Drifted", "Monthly"}
+	if slices.ContainsFunc(f.Owners, func(o OwnerSummary) bool { return o.App != "" }) {
+		columns = append(columns, "App")
+	}
+	t := p.Table("", columns...)
 	for _, o := range f.Owners {
-		t.Row(o.Ref, state(p, o.State), fmt.Sprintf("%d/%d", o.Ready, o.Desired), o.UpToDate, o.Drifted, Money(o.MonthlyCost))
+		row := []any{o.Ref, state(p, o.State), fmt.Sprintf("%d/%d", o.Ready, o.Desired), o.UpToDate, o.Drifted, Money(o.MonthlyCost), cmp.Or(o.App, table.None)}
+		t.Row(row[:len(columns)]...)
 	}
 	t.Flush()
 	autoscaled(p, f.Owners)
 	slots(p, f.Slots, now, wide)
+	jobs(p, f.Jobs, now, wide)
 	for _, o := range f.Owners {
 		for _, w := range titled(p, o.String()+" is waiting", o.Waiting) {
 			wait(p, "  ", w, now)

@@ -71,10 +71,10 @@ func state(p *terminal.Printer, word string) terminal.Styled { return p.Style(To
 // Tone says how good a phase, an outcome or an owner's state is.
 func Tone(word string) terminal.Tone {
 	switch word {
-	case "Ready", "Running", "Clean":
+	case "Ready", "Running", "Clean", "Succeeded":
 		return terminal.Good
 
-	case "Failed", "Stalled", "Unreachable", "Busy", v1.ConditionRolledBack, v1.ConditionReplacementStopped:
+	case "Failed", "Stalled", "Unreachable", "Busy", "Missed", v1.ConditionRolledBack, v1.ConditionReplacementStopped:
 		return terminal.Bad
 	}
 	return terminal.Caution

@@ -117,7 +117,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	}
 	for _, owner := range state.Fleets(view) {
 		g.fleet(view, owner)
+		g.app(view, owner)
 	}
+	g.jobs(view)
 	g.backups(view)
 	g.rotation(view)
 	g.slots(view)
