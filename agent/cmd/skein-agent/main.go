@@ -21,7 +21,7 @@ func main() { service.Main(newRoot()) }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{Use: "skein-agent", Short: "Report, configure and drain one machine of a Skein fleet"}
-	root.AddCommand(newRun(), newOverlay(), newForget())
+	root.AddCommand(newRun(), newOverlay(), newForget(), newLaunch(), newInit(), newKeepRun())
 	return root
 }
 
@@ -31,8 +31,8 @@ func newForget() *cobra.Command {
 		Use:    "forget STATE-DIR",
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			return daemon.Forget(daemon.Options{StateDir: args[0], Log: service.NewLogger(slog.LevelInfo)})
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return daemon.Forget(cmd.Context(), daemon.Options{StateDir: args[0], Units: hasUnits(), Log: service.NewLogger(slog.LevelInfo)})
 		},
 	}
 }
@@ -74,6 +74,8 @@ func newRun() *cobra.Command {
 			// leaves the memory to the workload.
 			debug.SetGCPercent(50)
 			options.Overlay = options.Confine == "" && system.HasSystemd()
+			// Agents on loopback addresses share a computer, as in the sandbox, and would share its units.
+			options.Units = options.Confine == "" && hasUnits() && !options.Bind.IsLoopback()
 			options.Log = service.NewLogger(level)
 			return daemon.Run(cmd.Context(), options)
 		},
@@ -82,10 +84,12 @@ func newRun() *cobra.Command {
 	flags.StringVar(&options.StateDir, "state-dir", "/var/lib/skein-agent", "`folder` for the agent's identity, progress and bundles")
 	flags.StringVar(&options.JoinFile, "join-file", "/etc/skein/agent-join", "`file` with the join token; needed only to enrol")
 	flags.IPVar(&options.Bind, "bind", nil, "this machine's `address`, for dialling, gossip, checks and waitConnections")
-	flags.StringVar(&options.Confine, "confine", "", "for the sandbox: refuse Puppet, Ansible, setup, unit steps, and Secrets outside this `folder`")
+	flags.StringVar(&options.Confine, "confine", "", "for the sandbox: refuse Puppet, Ansible, setup, unit steps, images, and Secrets and mounts outside this `folder`")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "`level` of the log: debug, info, warn or error")
 	return run
 }
+
+func hasUnits() bool { return system.HasSystemd() && os.Geteuid() == 0 }
 
 func checkBind(address net.IP) error {
 	if address == nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -55,6 +56,14 @@ type Command struct {
 	Probe bool
 	// Warden marks a program that ends all its children on SIGTERM. It gets that signal if the agent dies.
 	Warden bool
+	// Sweep ends whatever the program leaves running. It has no effect on a Probe.
+	Sweep bool
+	// Grace, if set, is how long the program has to obey SIGTERM.
+	Grace time.Duration
+	// User, if set, is who it runs as.
+	User *syscall.Credential
+	// Started, if set, is told the program's process id. It has no effect on a Probe.
+	Started func(pid int)
 }
 
 // Error is a program's failure.
@@ -122,12 +131,12 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 	}
 	cmd := exec.CommandContext(ctx, c.Argv[0], c.Argv[1:]...)
 	cmd.Dir = cmp.Or(c.Dir, r.StateDir)
-	cmd.Env = append(r.environment(cmd.Environ()), c.Env...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.Env = append(r.Environment(cmd.Environ()), c.Env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL, Credential: c.User}
 	if c.Warden {
 		cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
 	}
-	cmd.WaitDelay = grace
+	cmd.WaitDelay = cmp.Or(c.Grace, grace)
 	out := &capture{log: r.Log, source: c.LogAs}
 	stdout, err := newPipe(out.stream(c.Stdout, c.RawStdout))
 	if err != nil {
@@ -140,8 +149,9 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 	}
 	cmd.Stdout, cmd.Stderr = stdout.writer, stderr.writer
 	var groups []int
+	var askedAt time.Time
 	cmd.Cancel = func() error {
-		groups = groupsUnder(cmd.Process.Pid)
+		groups, askedAt = groupsUnder(cmd.Process.Pid), time.Now()
 		signalGroups(groups, syscall.SIGTERM)
 		return nil
 	}
@@ -154,7 +164,15 @@ func (r Runner) Run(ctx context.Context, c Command) error {
 		cmd.Env = append(cmd.Env, trace.variable())
 		if err = cmd.Start(); err == nil {
 			trace.started(cmd.Process.Pid)
+			if c.Started != nil {
+				c.Started(cmd.Process.Pid)
+			}
 			err = cmd.Wait()
+		}
+		if c.Sweep && askedAt.IsZero() {
+			trace.end(syscall.SIGTERM, grace)
+		} else if c.Sweep { // A second SIGTERM would hurry some programs.
+			trace.end(0, cmd.WaitDelay-time.Since(askedAt))
 		}
 	}
 	stdout.stopBy(time.Now().Add(grace))
@@ -194,7 +212,8 @@ func CannotStart(program string, err error) error {
 	return err
 }
 
-func (r Runner) environment(inherited []string) []string {
+// Environment returns all the variables that a program gets, given those that it inherits.
+func (r Runner) Environment(inherited []string) []string {
 	// What systemd told the agent would mislead its children.
 	inherited = slices.DeleteFunc(inherited, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
@@ -205,13 +224,19 @@ func (r Runner) environment(inherited []string) []string {
 	if os.Getuid() == 0 {
 		defaults = append(defaults, "HOME=/root")
 	}
-	for name, value := range r.Slot {
-		inherited = append(inherited, strings.ToUpper(name)+"="+value)
-	}
-	return slices.Concat(defaults, inherited, []string{
+	return slices.Concat(defaults, inherited, r.Identity())
+}
+
+// Identity returns the SKEIN_ variables, always in the same order.
+func (r Runner) Identity() []string {
+	all := []string{
 		"SKEIN_MACHINE=" + r.Machine,
 		"SKEIN_INSTANCE_ID=" + strconv.Itoa(r.InstanceID),
 		"SKEIN_REGION=" + r.Region,
 		stateDirVariable + "=" + r.StateDir,
-	})
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Slot)) {
+		all = append(all, strings.ToUpper(name)+"="+r.Slot[name])
+	}
+	return all
 }

@@ -64,29 +64,30 @@ func EndLeftovers(stateDir string) int {
 	ended := 0
 	for _, entry := range entries {
 		t := trace{stateDir, entry.Name()}
-		ended += t.end()
+		ended += t.end(syscall.SIGTERM, grace)
 		t.remove()
 	}
 	return ended
 }
 
-func (t trace) end() int {
+// end sends each process the first signal, and kills those that outlast the patience.
+func (t trace) end(first syscall.Signal, patience time.Duration) int {
 	var own group
 	if data, err := os.ReadFile(t.path()); err != nil || json.Unmarshal(data, &own) != nil || own.Boot != bootID() || own.StateDir != t.stateDir {
 		own = group{ID: -1}
 	}
 	// A process stays known, by its start, even once its parent has gone.
 	known := map[int]uint64{}
-	for began := time.Now(); time.Since(began) < grace+deathWait; time.Sleep(50 * time.Millisecond) {
+	for began := time.Now(); time.Since(began) < max(patience, 0)+deathWait; time.Sleep(50 * time.Millisecond) {
 		alive := t.survivors(own, known)
 		if len(alive) == 0 {
 			break
 		}
 		for _, process := range alive {
-			if _, asked := known[process.PID]; time.Since(began) > grace {
+			if _, asked := known[process.PID]; time.Since(began) > patience {
 				_ = syscall.Kill(process.PID, syscall.SIGKILL) // It may have ended already.
 			} else if !asked {
-				_ = syscall.Kill(process.PID, syscall.SIGTERM)
+				_ = syscall.Kill(process.PID, first)
 			}
 			known[process.PID] = process.Starttime
 		}

@@ -12,6 +12,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
@@ -36,7 +38,12 @@ type Runner struct {
 	// Overlay keeps dry runs from changing the machine.
 	Overlay bool
 
+	// InUse is set while a job works in a bundle's folder, and keeps every bundle.
+	InUse atomic.Bool
+
 	engines engine.Set
+	// caching is held while the cache is added to or pruned, since jobs go beside runs.
+	caching sync.Mutex
 }
 
 // Request is one run.
@@ -58,7 +65,7 @@ func timeout(code agentproto.Code) time.Duration { return cmp.Or(code.Timeout.St
 
 // Run returns the verdict and, if the request asks for them, values and diffs.
 func (r *Runner) Run(ctx context.Context, request Request) (result host.Result, diff string) {
-	bundles := cache{dir: filepath.Join(request.Commands.StateDir, "bundles"), fetch: r.Fetch, log: request.Commands.Log}
+	bundles := r.cache(request.Commands)
 	job := engine.Job{
 		Commands: request.Commands, Code: request.Code,
 		Dir:     bundles.path(request.Code.Bundle.Digest),
@@ -75,7 +82,7 @@ func (r *Runner) Run(ctx context.Context, request Request) (result host.Result, 
 			break
 		}
 	}
-	if err := errors.Join(os.RemoveAll(job.Scratch), bundles.prune(request.Current)); err != nil {
+	if err := errors.Join(os.RemoveAll(job.Scratch), r.prune(bundles, request.Current)); err != nil {
 		request.Commands.Log.Printf(output.Config, "cannot clean up after the run: %v", err)
 	}
 	return result, found.Diff()
@@ -86,25 +93,16 @@ func (r *Runner) try(ctx context.Context, limit time.Duration, bundles cache, jo
 	if err != nil {
 		return err
 	}
-	needsSetup := !job.DryRun && len(job.Bundle.Setup) > 0
 	if r.Confined && job.Bundle.Engine != host.EngineExec {
 		return fmt.Errorf("the sandbox refuses to run %s, which would configure this computer; `skein-sandbox up --allow-host-changes` permits it", job.Bundle.Engine)
 	}
-	if r.Confined && needsSetup {
-		return errors.New("the sandbox refuses to run a bundle's setup, which would change this computer; `skein-sandbox up --allow-host-changes` permits it")
-	}
 	ctx, cancel := command.WithTimeout(ctx, limit)
 	defer cancel()
-	files, err := bundles.ensure(ctx, job.Bundle.Digest)
+	files, err := r.prepare(ctx, bundles, job)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = files.accept(job.Dir) }() // Failing that, the next run fetches them again.
-	if needsSetup {
-		if err := setUp(ctx, job); err != nil {
-			return fmt.Errorf("setup: %w", err)
-		}
-	}
 	// An agent that was killed may have left a report here.
 	if err := os.RemoveAll(job.Scratch); err != nil {
 		return err
@@ -113,6 +111,51 @@ func (r *Runner) try(ctx context.Context, limit time.Duration, bundles cache, jo
 		return err
 	}
 	return tool.Run(ctx, job, found)
+}
+
+func (r *Runner) cache(commands command.Runner) cache {
+	return cache{dir: filepath.Join(commands.StateDir, "bundles"), fetch: r.Fetch, log: commands.Log}
+}
+
+func (r *Runner) prune(bundles cache, current string) error {
+	r.caching.Lock()
+	defer r.caching.Unlock()
+	if r.InUse.Load() {
+		return nil
+	}
+	return bundles.prune(current)
+}
+
+// Prepare makes a bundle's folder ready for a job, and returns it with the facts as variables. InUse must be set.
+func (r *Runner) Prepare(ctx context.Context, commands command.Runner, code agentproto.Code) (dir string, facts []string, err error) {
+	bundles := r.cache(commands)
+	job := engine.Job{Commands: commands, Code: code, Dir: bundles.path(code.Bundle.Digest)}
+	for tries := 1; ; tries++ {
+		_, err = r.prepare(ctx, bundles, job)
+		if _, busy := errors.AsType[*engine.BusyError](err); !busy || !backoff.Sleep(ctx, backoff.Delay(tries, 100*time.Millisecond, 2*time.Second)) {
+			return job.Dir, job.FactEnvironment(), err
+		}
+	}
+}
+
+// prepare gets the bundle and, but for a dry run, sets it up.
+func (r *Runner) prepare(ctx context.Context, bundles cache, job engine.Job) (sums, error) {
+	needsSetup := !job.DryRun && len(job.Bundle.Setup) > 0
+	if r.Confined && needsSetup {
+		return nil, errors.New("the sandbox refuses to run a bundle's setup, which would change this computer; `skein-sandbox up --allow-host-changes` permits it")
+	}
+	r.caching.Lock()
+	defer r.caching.Unlock()
+	files, err := bundles.ensure(ctx, job.Bundle.Digest)
+	if err != nil || !needsSetup {
+		return files, err
+	}
+	err = setUp(ctx, job)
+	_ = files.accept(job.Dir) // Failing that, the next run fetches them again.
+	if err != nil {
+		return nil, fmt.Errorf("setup: %w", err)
+	}
+	return files, nil
 }
 
 // setUp runs the bundle's setup unless it has succeeded before. The record

@@ -8,6 +8,8 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/readiness"
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/text"
+	"github.com/skein-fleet/skein/pkg/api/host"
 )
 
 // firstVerdictWait bounds how long a restarted agent keeps its first report back.
@@ -34,7 +36,7 @@ func (c *checks) showOutcomes(work state.Work) { c.shownApply, c.shownResume = w
 
 func (l *loop) reconcileChecks() {
 	c := &l.checks
-	wanted := l.situation().checksInForce()
+	wanted := l.situation().checksInForce(l.appSettled())
 	if c.cancel != nil && (l.gone || c.stale || !reflect.DeepEqual(wanted, l.work.Checks)) {
 		c.cancel()
 		c.cancel, c.settling = nil, false
@@ -58,6 +60,9 @@ func (l *loop) startChecks(wanted *state.Checks) {
 	ctx, cancel := context.WithCancel(l.ctx)
 	l.work.Checks, c.cancel, c.settling = wanted, cancel, true
 	checker := readiness.Checker{Commands: l.commands(), Address: l.Bind, Heartbeat: l.store.Get().Heartbeat()}
+	if l.app.health.Up {
+		checker.Eager = host.AppCheck
+	}
 	l.workers.Go(func() {
 		checker.Watch(ctx, wanted.List, func(verdict readiness.Verdict) {
 			l.post(ctx, func() { l.judge(wanted.Revision, verdict) })
@@ -92,6 +97,8 @@ func (l *loop) readiness() (ready bool, reason string) {
 		return false, "waiting for cloud-init to end"
 	case unconverged:
 		return false, "the configuration has not converged yet"
+	case l.appLacking() != "":
+		return false, text.Line(l.appLacking(), maxProblem)
 	case l.checks.verdict == nil:
 		return false, "waiting for the first result of each check"
 	}

@@ -1,12 +1,14 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 
+	"github.com/skein-fleet/skein/agent/internal/app"
 	"github.com/skein-fleet/skein/agent/internal/sshkeys"
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
@@ -65,14 +67,18 @@ func keysOf(s state.State) []string {
 	return slices.Concat(s.Placed.Keys, s.Work.Orders.Keys.Declared, s.Work.Orders.Keys.Initial)
 }
 
-// Forget removes the Secrets' files and the SSH keys of the machine that the
+// Forget removes the application, the Secrets' files and the SSH keys of the machine that the
 // state folder belongs to. An instance made from its image calls it at first boot.
-func Forget(options Options) error {
+func Forget(ctx context.Context, options Options) error {
 	store, err := state.Open(options.StateDir)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
+	site, err := siteOf(options)
+	if source := app.Open(ctx, site, options.StateDir); source.Spec != nil && err == nil {
+		err = source.Remove(ctx)
+	}
 	keeper := newKeeper(store, options)
-	return errors.Join(keeper.Wipe(nil), sshkeys.Keep(sshkeys.RootFile, agentproto.Keys{}, keysOf(store.Get()), func([]string) {}))
+	return errors.Join(err, keeper.Wipe(nil), sshkeys.Keep(sshkeys.RootFile, agentproto.Keys{}, keysOf(store.Get()), func([]string) {}))
 }

@@ -16,8 +16,12 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/skein-fleet/skein/agent/internal/app"
+	"github.com/skein-fleet/skein/agent/internal/artifact"
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/config"
+	"github.com/skein-fleet/skein/agent/internal/job"
+	"github.com/skein-fleet/skein/agent/internal/launch"
 	"github.com/skein-fleet/skein/agent/internal/link"
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/state"
@@ -39,7 +43,16 @@ type Options struct {
 	Confine string
 	// Overlay runs dry runs and drift checks in a throwaway copy of the machine.
 	Overlay bool
-	Log     *slog.Logger
+	// Units has systemd run the application and the runs. Otherwise they are the agent's children.
+	Units bool
+	Log   *slog.Logger
+}
+
+func siteOf(o Options) (site launch.Site, err error) {
+	if site.Confine = o.Confine; o.Units {
+		site.Agent, err = os.Executable()
+	}
+	return site, err
 }
 
 // Run runs the agent until ctx ends, or until the servers refuse to enrol it.
@@ -51,6 +64,10 @@ func Run(ctx context.Context, options Options) (err error) {
 		if options.Confine, err = filepath.Abs(options.Confine); err != nil {
 			return err
 		}
+	}
+	site, err := siteOf(options)
+	if err != nil {
+		return err
 	}
 	store, err := state.Open(options.StateDir)
 	if err != nil {
@@ -79,6 +96,12 @@ func Run(ctx context.Context, options Options) (err error) {
 		drain:   sequence{source: output.Drain},
 		resume:  sequence{source: output.Resume},
 		secrets: secrets{keeper: newKeeper(store, options)},
+		site:    site,
+		app:     application{keeper: app.Open(ctx, site, options.StateDir)},
+		jobs:    jobs{book: job.Open(site, options.StateDir), all: map[string]*jobRun{}},
+	}
+	if l.app.State = l.app.keeper.State; l.app.Spec != nil {
+		hideVariables(l.app.Spec.Secrets, l.output)
 	}
 	l.output.Hide([]agentproto.SecretFile{{Data: []byte(token.Encode() + "\n" + token.Secret)}}) // A user's script may print the join file.
 	l.output.Hide(l.secrets.keeper.Held())
@@ -91,7 +114,11 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	l.tasks = &task.Set{Send: l.link.SendPiece, Confined: options.Confine != ""}
+	l.tasks = &task.Set{Send: l.link.SendPiece, Confined: options.Confine != "", Runs: l.jobs.book}
+	if !options.Units {
+		l.tasks.AppOutput = app.Output(options.StateDir)
+	}
+	l.fetches = newFetches(artifact.New(site, options.StateDir, l.link.FetchBundle, l.output))
 	l.runs.runner = &config.Runner{Fetch: l.link.FetchBundle, Confined: options.Confine != "", Overlay: options.Overlay}
 	options.Log.Debug("starting", "version", version.String(), "uid", saved.Identity.UID)
 	return l.run()

@@ -2,8 +2,10 @@ package daemon
 
 import (
 	"reflect"
+	"slices"
 	"time"
 
+	"github.com/skein-fleet/skein/agent/internal/app"
 	"github.com/skein-fleet/skein/agent/internal/state"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/pkg/api/host"
@@ -18,6 +20,33 @@ type situation struct {
 	frozen  bool
 	// unprepared is true while a volume or a discovery file is not as ordered.
 	unprepared bool
+	// instructed is true with orders that came since the agent started.
+	instructed bool
+	app        app.State
+}
+
+// stepsDone reports whether a drain is ordered, and its steps have all succeeded.
+func (s situation) stepsDone() bool {
+	return s.orders.Drain != nil && finished(s.orders.Drain, s.work.Drain)
+}
+
+// drained reports whether the application has then stopped too.
+func (s situation) drained() bool { return s.stepsDone() && !s.app.Started() }
+
+// runsApp reports whether the orders let an application be started.
+func (s situation) runsApp() bool {
+	return s.orders.App != nil && !s.orders.HoldApp && s.orders.Drain == nil && !s.orders.WipeSecrets
+}
+
+// removesApp reports whether the application must go: for good, or with the Secrets that it holds.
+func (s situation) removesApp() bool {
+	unwanted := s.instructed && s.orders.App == nil && !s.orders.HoldApp
+	return s.app.Spec != nil && (unwanted || s.orders.WipeSecrets) && (s.orders.Drain == nil || s.stepsDone())
+}
+
+// configured reports whether the apply in the orders, if any, has succeeded.
+func (s situation) configured() bool {
+	return s.orders.Config == nil || !s.applyOutstanding() && s.work.Apply.Result.Outcome == host.OutcomeClean
 }
 
 // applyOutstanding reports whether the apply in the orders has yet to end.
@@ -31,7 +60,7 @@ func (s situation) applyOutstanding() bool {
 // nextApply says whether to apply, and not before when.
 func (s situation) nextApply(retryAt time.Time) (at time.Time, wanted bool) {
 	config, last := s.orders.Config, s.work.Apply
-	draining := s.orders.Drain != nil && !finished(s.orders.Drain, s.work.Drain)
+	draining := s.orders.Drain != nil && !s.drained()
 	switch {
 	case config == nil || config.Hold || !s.inTouch || draining || s.unprepared:
 		return at, false
@@ -53,13 +82,17 @@ func (s situation) watchesDrift() bool {
 		!s.applyOutstanding() && s.work.Apply.Result.Outcome == host.OutcomeClean
 }
 
-// checksInForce are the orders' own once their apply has ended. Until then the
-// machine still runs the revision before, and is judged by that one's checks.
-func (s situation) checksInForce() *state.Checks {
-	if s.work.Orders == nil || s.applyOutstanding() || !s.work.Lists.Written(s.orders.Discovery) {
+// checksInForce are the orders' own once their apply has ended and their application has been started.
+// Until then the machine still runs the revision before, and is judged by that one's checks.
+func (s situation) checksInForce(appSettled bool) *state.Checks {
+	if s.work.Orders == nil || s.applyOutstanding() || !appSettled || !s.work.Lists.Written(s.orders.Discovery) {
 		return s.work.Checks
 	}
-	return &state.Checks{Revision: s.orders.Revision, List: s.orders.Readiness}
+	checks := &state.Checks{Revision: s.orders.Revision, List: s.orders.Readiness}
+	if own, has := s.orders.App.Check(); has {
+		checks.List = slices.Concat([]host.Check{own}, checks.List)
+	}
+	return checks
 }
 
 func finished(order *agentproto.Steps, progress state.Progress) bool {
@@ -74,6 +107,6 @@ func continues(order *agentproto.Steps, progress state.Progress) bool {
 func (l *loop) situation() situation {
 	return situation{
 		orders: l.orders(), work: l.work, inTouch: l.server != "" && l.instructed, frozen: l.store.Get().Cluster.Frozen,
-		unprepared: !l.mountedAsOrdered() || !l.work.Lists.Written(l.orders().Discovery),
+		unprepared: !l.mountedAsOrdered() || !l.work.Lists.Written(l.orders().Discovery), instructed: l.instructed, app: l.app.State,
 	}
 }

@@ -114,6 +114,7 @@ func (l *loop) noteLists(orders []host.Discovery, outcome discovery.Outcome, now
 	unread := l.orders().Config != nil && l.work.Apply.ID == "" && !l.work.WasReady
 	var changed bool
 	if l.work.Lists, changed = l.work.Lists.After(orders, outcome.Files, unread); changed {
+		l.refreshAppFiles()
 		l.reloads.noteChange(now)
 		if l.server != "" { // Without one, it is an old list that was written.
 			l.work.ListsAt = now.Truncate(time.Second)

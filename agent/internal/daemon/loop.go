@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
+	"github.com/skein-fleet/skein/agent/internal/launch"
 	"github.com/skein-fleet/skein/agent/internal/link"
 	"github.com/skein-fleet/skein/agent/internal/output"
 	"github.com/skein-fleet/skein/agent/internal/state"
@@ -53,6 +54,11 @@ type loop struct {
 	lists         lists
 	reloads       reloads
 	gauges        gauges
+	site          launch.Site
+	private       private
+	fetches       fetches
+	app           application
+	jobs          jobs
 }
 
 func (l *loop) run() error {
@@ -66,6 +72,7 @@ func (l *loop) run() error {
 	})
 	l.peers.follow(l.store.Get())
 	l.watchBoot()
+	l.recoverJobs()
 	l.checks.showOutcomes(l.work)
 
 	supervisor := service.Ready()
@@ -90,6 +97,7 @@ func (l *loop) run() error {
 	supervisor.Stopping()
 	l.workers.Wait()
 	l.tasks.Wait()
+	l.app.keeper.Wait()
 	return refused
 }
 
@@ -112,8 +120,11 @@ func (l *loop) reconcile(now time.Time) {
 	l.reconcileWipe()
 	l.reconcileVolumes(now)
 	l.reconcileLists(now)
+	l.reconcileJobs(now)
+	l.reconcileApp(now)
 	l.reconcileSteps(now)
 	l.reconcileRuns(now)
+	l.reconcileFetches(now)
 	l.reconcileUpkeep(now)
 	l.reconcileChecks()
 	l.reconcileSecrets(now)
@@ -123,7 +134,8 @@ func (l *loop) reconcile(now time.Time) {
 	l.save()
 	// A restarted agent first gives its checks a moment, or every restart would
 	// make a serving machine look unready.
-	if patience := l.started.Add(firstVerdictWait); (l.checks.settling && l.checks.verdict == nil || l.volumes.unchecked()) && l.server == "" && now.Before(patience) {
+	unjudged := l.checks.settling && l.checks.verdict == nil || l.volumes.unchecked() || l.app.unseen()
+	if patience := l.started.Add(firstVerdictWait); unjudged && l.server == "" && now.Before(patience) {
 		l.wakeBy(patience)
 		return
 	}
@@ -216,6 +228,7 @@ func (l *loop) obey(orders agentproto.Orders) {
 	files := orders.Secrets
 	orders.Secrets = nil
 	l.output.Hide(files)
+	values := takePrivate(&orders, l.output)
 	if l.work.Orders != nil && orders.OlderThan(l.work.Orders) {
 		l.Log.Debug("ignoring old orders", "epoch", orders.Epoch, "index", orders.Index)
 		// A server that lags may never send these again. If they say the same as
@@ -229,6 +242,6 @@ func (l *loop) obey(orders agentproto.Orders) {
 		l.output.Hide(l.secrets.keeper.Held(files...)) // Until its turn, a file has a value that the orders lack.
 		l.output.Withhold.Store(false)
 	}
-	l.work.Orders, l.instructed, l.secrets.files = &orders, true, files
+	l.work.Orders, l.instructed, l.secrets.files, l.private = &orders, true, files, values
 	l.keepSecrets()
 }

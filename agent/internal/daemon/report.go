@@ -31,9 +31,15 @@ func (l *loop) report() agentproto.Report {
 		BootFailure:  l.bootReport(),
 		Secrets:      l.secretsReport(),
 		KeysError:    l.keys.problem,
+		AppFailure:   l.appFailure(),
+		Fetched:      l.fetchedReport(),
+		Runs:         l.jobsReport(),
 	}
 	if verdict := l.checks.verdict; verdict != nil {
 		report.Faltering, report.Checks = verdict.Faltering, verdict.Checks
+	}
+	if l.app.health.Faltering {
+		report.Faltering = host.AppCheck
 	}
 	report.Ready, report.NotReady = l.readiness()
 	share := resultBudget / (len(l.work.DryRuns) + 1)

@@ -153,6 +153,9 @@ func wantText(t *testing.T, got string, parts ...string) {
 
 // TestMain runs more tests at once than there are cores, since they mostly wait.
 func TestMain(m *testing.M) {
+	if os.Getenv("BE_THE_APP") != "" {
+		beTheApp()
+	}
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}

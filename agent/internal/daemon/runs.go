@@ -60,7 +60,7 @@ func (l *loop) reconcileRuns(now time.Time) {
 	}
 	unmounting := l.volumes.busy && l.volumeOrder().Unmount
 	switch {
-	case r.active != idle || !l.boot.ended || l.bootFailed():
+	case r.active != idle || !l.boot.ended || l.bootFailed() || l.fetches.installing:
 	case applyDue && l.drain.cancel == nil:
 		l.startApply(*s.orders.Config, now)
 	case dryRun != nil && s.inTouch && !unmounting:

@@ -57,6 +57,9 @@ func (l *loop) keepSecrets() {
 		s.trouble = s.keeper.Keep(s.files, beforeTurn)
 		s.trouble.Unremoved = unremoved
 	}
+	if len(s.files) > 0 {
+		l.refreshAppFiles()
+	}
 	s.triedAt, s.checks = time.Now(), l.work.Checks
 	if err := errors.Join(s.trouble.Err(), s.trouble.Unremoved); err != nil && fmt.Sprint(s.trouble) != before {
 		l.Log.Warn("cannot write or remove a Secret's file yet", "error", err)
@@ -80,10 +83,10 @@ func (l *loop) filesInUse() (paths []string) {
 	return paths
 }
 
-// wipeDue reports whether the files must be gone. A drain's steps may still need them.
+// wipeDue reports whether the files must be gone. A drain's steps, and the application, may still need them.
 func (l *loop) wipeDue() bool {
 	orders := l.orders()
-	return orders.WipeSecrets && (l.work.Wiped || orders.Drain == nil || finished(orders.Drain, l.work.Drain))
+	return orders.WipeSecrets && (l.work.Wiped || l.app.Spec == nil && (orders.Drain == nil || finished(orders.Drain, l.work.Drain)))
 }
 
 func (l *loop) wipeOutstanding() bool { return l.orders().WipeSecrets && !l.work.Wiped }

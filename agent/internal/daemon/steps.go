@@ -27,15 +27,24 @@ func (l *loop) reconcileSteps(now time.Time) {
 	}
 	// Neither starts beside an apply, nor beside what is left of the other.
 	free := l.runs.active != applying && l.drain.cancel == nil && l.resume.cancel == nil
-	if l.drain.needsStart(s.orders.Drain, &l.work.Drain) && free {
+	if l.drain.needsStart(s.orders.Drain, &l.work.Drain) && free && l.runAheadOfDrain() == nil {
 		l.startSteps(&l.drain, &l.work.Drain)
 	}
 	at, wanted := s.nextApply(l.runs.retryAt)
 	applyFirst := wanted && !at.After(now)
-	if l.resume.needsStart(resume, &l.work.Resume) && free && !applyFirst && l.mountedAsOrdered() {
+	appFirst := !l.appSettled() && !s.orders.HoldApp
+	if l.resume.needsStart(resume, &l.work.Resume) && free && !applyFirst && !appFirst && l.mountedAsOrdered() {
 		l.work.Drain = state.Progress{} // The machine is no longer drained, whatever id is asked about.
 		l.startSteps(&l.resume, &l.work.Resume)
 	}
+}
+
+// runAheadOfDrain returns a run that the drain's first step must wait for, or nil.
+func (l *loop) runAheadOfDrain() *jobRun {
+	if runs := l.jobs.unfinished(); len(runs) > 0 && l.work.Drain.Next == 0 && l.drain.cancel == nil {
+		return runs[0]
+	}
+	return nil
 }
 
 // needsStart ends steps that are no longer ordered, and reports whether the
@@ -108,6 +117,10 @@ func (l *loop) stepsReport(q *sequence, order *agentproto.Steps, shown state.Pro
 		report.Message = "waiting for the readiness checks"
 	case report.Message == "" && l.runs.active == applying:
 		report.Message = "waiting for the configuration run to end"
+	case report.Message == "" && q == &l.drain && l.runAheadOfDrain() != nil:
+		report.Message = "waiting for a run of " + l.runAheadOfDrain().Of + " to end"
+	case report.Message == "" && q == &l.resume && !l.appSettled():
+		report.Message = "waiting for the application to start"
 	}
 	return report
 }

@@ -64,7 +64,8 @@ func (l *loop) reconcileUpkeep(now time.Time) {
 		l.followUpgrade(now)
 	}
 	order, s := l.orders().Upgrade, l.situation()
-	if order != nil && !u.starting && order.ID != u.begun && order.ID != u.report.Upgraded && s.inTouch && !s.frozen && l.runs.active == idle {
+	atRest := l.runs.active == idle && len(l.jobs.unfinished()) == 0 && !l.fetches.installing
+	if order != nil && !u.starting && order.ID != u.begun && order.ID != u.report.Upgraded && s.inTouch && !s.frozen && atRest {
 		l.startUpgrade(*order)
 	}
 }

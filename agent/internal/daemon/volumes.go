@@ -64,7 +64,7 @@ func slotVariables(slot *agentproto.Slot) map[string]string {
 // volumeOrder is what is to be done to the volumes now.
 func (l *loop) volumeOrder() (o volume.Order) {
 	if orders := l.orders(); orders.Slot != nil {
-		drained := orders.Drain != nil && finished(orders.Drain, l.work.Drain) && !l.wipeOutstanding()
+		drained := orders.Drain != nil && finished(orders.Drain, l.work.Drain) && !l.app.Started() && !l.wipeOutstanding()
 		o.Volumes, _ = volume.Locate(orders.Slot.Volumes)
 		o.Unmount, o.Detach = drained && orders.Slot.Unmount, drained && orders.Slot.Detach
 		// Orders from disk may be out of date.
@@ -137,11 +137,16 @@ func (l *loop) slotReport() *agentproto.SlotReport {
 	return &report
 }
 
-// drainReport acknowledges a drain only once the Secrets that it is to wipe are gone, and the volumes that it is to unmount are.
+// drainReport acknowledges a drain only once the application has stopped, the Secrets that it is to wipe are gone, and the volumes that it is to unmount are.
 func (l *loop) drainReport() *agentproto.StepsReport {
 	v, order := &l.volumes, l.volumeOrder()
 	report := l.stepsReport(&l.drain, l.orders().Drain, l.work.Drain)
+	appInTheWay := report != nil && report.Done && (l.app.Started() || l.app.busy || l.wipeOutstanding() && l.app.Spec != nil)
 	switch {
+	case appInTheWay && l.app.failure != nil:
+		report.Done, report.Message, report.Failing = false, l.problem(l.app.failure), true
+	case appInTheWay:
+		report.Done, report.Message = false, "stopping the application"
 	case report != nil && report.Done && l.wipeOutstanding():
 		report.Done, report.Message = false, "removing the Secrets' files"
 	case !order.Unmount || len(order.Volumes) == 0:

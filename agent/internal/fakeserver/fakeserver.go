@@ -35,6 +35,7 @@ type State struct {
 	Report            *agentproto.Report
 	Reports           []agentproto.Report
 	Answers           map[uint64]agentproto.Answer
+	Pieces            map[uint64][]agentproto.Piece
 	UID, Server, Peer string
 	EnrolKeys         [][]byte
 	Requests, Links   int
@@ -60,7 +61,7 @@ func New(t testing.TB) *Cluster {
 	Must(t, err)
 	return &Cluster{t: t, ca: ca, state: State{
 		Cluster:  agentproto.Cluster{Heartbeat: host.Duration(Heartbeat)},
-		CertLife: time.Hour, Bundles: map[string][]byte{}, Answers: map[uint64]agentproto.Answer{},
+		CertLife: time.Hour, Bundles: map[string][]byte{}, Answers: map[uint64]agentproto.Answer{}, Pieces: map[uint64][]agentproto.Piece{},
 		Orders: &agentproto.Orders{Epoch: 1, Index: 1, Machine: "web-1", InstanceID: 42, Region: "us-ord", Revision: "r1"},
 	}}
 }
@@ -114,6 +115,21 @@ func (c *Cluster) Ask(diff string) (answer agentproto.Answer) {
 		return answer.ID == id
 	})
 	return answer
+}
+
+// Logs starts to read logs. For use in Await, it returns what has come so far, and whether that is all.
+func (c *Cluster) Logs(logs agentproto.Logs) func(State) (text string, done bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	id := uint64(len(c.state.Pieces) + 1)
+	c.state.Pieces[id] = nil
+	c.link.send(agentproto.FromServer{Task: &agentproto.Task{ID: id, Logs: &logs}})
+	return func(s State) (text string, done bool) {
+		for _, piece := range s.Pieces[id] {
+			text, done = text+piece.Stdout+piece.Error, piece.Done
+		}
+		return text, done
+	}
 }
 
 // Await fails the test unless the condition comes true.

@@ -161,6 +161,9 @@ func (c *Cluster) listen(l *link, reader *bufio.Reader) {
 			c.state.Report, c.state.Reports = message.Report, append(c.state.Reports, *message.Report)
 		case message.Answer != nil:
 			c.state.Answers[message.Answer.ID] = *message.Answer
+		case message.Piece != nil:
+			c.state.Pieces[message.Piece.ID] = append(c.state.Pieces[message.Piece.ID], *message.Piece)
+			l.send(agentproto.FromServer{Task: &agentproto.Task{ID: message.Piece.ID, More: true}})
 		default:
 			c.state.Beats++
 			l.send(agentproto.FromServer{})

@@ -32,6 +32,7 @@ const (
 	Readiness Source = "readiness"
 	Drain     Source = "drain"
 	Resume    Source = "resume"
+	App       Source = "app"
 )
 
 // Log is a bounded, in-memory log. Its zero value is ready for concurrent use.
@@ -119,11 +120,20 @@ func (l *Log) From(first, limit int) (lines string, next int, grown <-chan struc
 // Hide makes Mask hide each line of these Secrets, as well as those of earlier
 // ones, whose files may still be on the machine.
 func (l *Log) Hide(files []agentproto.SecretFile) {
+	var values []string
+	for _, file := range files {
+		values = append(values, string(file.Data))
+	}
+	l.HideValues(values...)
+}
+
+// HideValues is Hide for Secrets that are no files.
+func (l *Log) HideValues(values ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	secrets := slices.Clone(l.secrets)
-	for _, file := range files {
-		for part := range strings.Lines(string(file.Data)) {
+	for _, value := range values {
+		for part := range strings.Lines(value) {
 			if part = strings.TrimSpace(part); len(part) >= shortestSecret {
 				secrets = append(secrets, part)
 			}
@@ -132,6 +142,13 @@ func (l *Log) Hide(files []agentproto.SecretFile) {
 	// Longest first, or masking a short one could leave the rest of a long one.
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 	l.secrets = slices.Compact(secrets)
+}
+
+// Hidden returns what Mask hides, for a process that must mask without the agent.
+func (l *Log) Hidden() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.secrets
 }
 
 // Mask replaces the contents of Secrets in s.

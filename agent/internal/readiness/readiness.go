@@ -36,6 +36,8 @@ type Checker struct {
 	Address net.IP
 	// Heartbeat is the longest wait between tries while the checks are closely watched.
 	Heartbeat time.Duration
+	// Eager names a check that is tried every few milliseconds until it first passes.
+	Eager string
 }
 
 // Verdict is what all the checks say together.
@@ -102,7 +104,7 @@ func (c Checker) repeat(ctx context.Context, check host.Check, passed *debut, re
 	var current status
 	var previous error
 	var shown display
-	closely := true
+	closely, eager, began := true, c.Eager != "" && check.Name == c.Eager, time.Now()
 	for {
 		err := c.try(ctx, check)
 		if ctx.Err() != nil {
@@ -121,6 +123,9 @@ func (c Checker) repeat(ctx context.Context, check host.Check, passed *debut, re
 		if current.failing {
 			wait = min(wait, failingPeriod)
 		}
+		if eager = eager && err != nil; eager {
+			wait = min(wait, Soon(began))
+		}
 		// A check that falters meanwhile is followed until it passes or fails, since a soak waits for that.
 		if passed.hasCome() && time.Since(passed.at) >= closeHeartbeats*c.Heartbeat && !current.faltering() {
 			closely = false
@@ -130,6 +135,9 @@ func (c Checker) repeat(ctx context.Context, check host.Check, passed *debut, re
 		}
 	}
 }
+
+// Soon is the wait between looks at something that is starting. It adds a twentieth to the time that the start takes.
+func Soon(began time.Time) time.Duration { return max(2*time.Millisecond, time.Since(began)/20) }
 
 // rest waits for the next try. For a closely watched check, the debut cuts the wait to a heartbeat.
 func (c Checker) rest(ctx context.Context, wait time.Duration, passed *debut, closely bool) bool {

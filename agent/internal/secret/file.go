@@ -17,7 +17,7 @@ import (
 
 // write puts a file in place atomically, unless it is there already.
 func write(path string, data []byte, want access, confine string) error {
-	if err := makeFolder(filepath.Dir(path), confine); err != nil {
+	if err := MakeFolder(filepath.Dir(path), confine); err != nil {
 		return err
 	}
 	if inPlace(path, data, want) {
@@ -79,7 +79,8 @@ func (a access) grant(file *os.File) error {
 	return file.Chmod(a.mode)
 }
 
-func makeFolder(dir, confine string) error {
+// MakeFolder makes a folder, which must be inside confine if that is set.
+func MakeFolder(dir, confine string) error {
 	if confine == "" {
 		return os.MkdirAll(dir, 0o755)
 	}

@@ -75,7 +75,7 @@ func (k *Keeper) Keep(files []agentproto.SecretFile, beforeTurn bool) (trouble T
 
 func (k *Keeper) write(file agentproto.SecretFile, want access) error {
 	path := k.path(file)
-	if err := makeFolder(filepath.Dir(path), k.Confine); err != nil {
+	if err := MakeFolder(filepath.Dir(path), k.Confine); err != nil {
 		return err
 	}
 	place, err := k.placeOf(file)

@@ -20,6 +20,17 @@ func isAbsent(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
+// Shred overwrites and removes a file of the agent's own that holds Secrets, if it exists.
+func Shred(path string) error {
+	folder, err := filepath.EvalSymlinks(filepath.Dir(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return shred(filepath.Join(folder, filepath.Base(path)))
+}
+
 // shred overwrites a file and removes it, since Linode keeps an image of a deleted
 // disk. It follows no link: whoever owns a folder on the way could aim one at any file.
 func shred(path string) error {

@@ -61,6 +61,13 @@ func StopUnit(ctx context.Context, unit string) error {
 	return runJob(ctx, fullName(unit), (*dbus.Conn).StopUnitContext)
 }
 
+// JobError is a start or stop that systemd tried, and that failed.
+type JobError struct{ unit, outcome string }
+
+func (e *JobError) Error() string {
+	return fmt.Sprintf("systemd's job ended as %q; see journalctl -u %s", e.outcome, e.unit)
+}
+
 type job func(conn *dbus.Conn, ctx context.Context, unit, mode string, result chan<- string) (int, error)
 
 func runJob(ctx context.Context, unit string, start job) error {
@@ -75,7 +82,7 @@ func runJob(ctx context.Context, unit string, start job) error {
 				return context.Cause(ctx)
 			case outcome := <-result:
 				if outcome != "done" {
-					return fmt.Errorf("systemd's job ended as %q; see journalctl -u %s", outcome, unit)
+					return &JobError{unit, outcome}
 				}
 				return nil
 			case <-time.After(time.Second):

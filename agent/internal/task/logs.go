@@ -3,10 +3,14 @@ package task
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/command"
+	"github.com/skein-fleet/skein/agent/internal/job"
 	"github.com/skein-fleet/skein/agent/internal/output"
+	"github.com/skein-fleet/skein/agent/internal/spool"
 	"github.com/skein-fleet/skein/internal/agentproto"
+	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/chans"
 	"github.com/skein-fleet/skein/internal/text"
 )
@@ -14,6 +18,7 @@ import (
 const (
 	journalLines     = "200"
 	journalLineBytes = 4 << 10
+	keptPoll         = 50 * time.Millisecond
 )
 
 // readOwn sends the agent's own output, and returns the last piece.
@@ -32,13 +37,35 @@ func readOwn(ctx context.Context, log *output.Log, follow bool, send func(agentp
 	return agentproto.Piece{Done: true}
 }
 
-// readJournal sends a unit's journal, and returns the last piece. While the
+func readRun(ctx context.Context, runs *job.Book, logs agentproto.Logs, log *output.Log, send func(agentproto.Piece)) agentproto.Piece {
+	kept, more, err := runs.Output(ctx, logs.Run, logs.Follow)
+	if err != nil {
+		return failed(err.Error())
+	}
+	return readKept(ctx, kept, more, log, send)
+}
+
+// readKept sends output that is kept on disk, for as long as more may come, and returns the last piece.
+func readKept(ctx context.Context, kept spool.Folder, more func() bool, log *output.Log, send func(agentproto.Piece)) agentproto.Piece {
+	for reader := (spool.Reader{Folder: kept}); ctx.Err() == nil; {
+		growing := more() // Asked first, or the last lines could come in between.
+		if lines := reader.Next(); lines != "" {
+			send(agentproto.Piece{Stdout: log.Clean(lines)})
+		} else if !growing || !backoff.Sleep(ctx, keptPoll) {
+			break
+		}
+	}
+	return agentproto.Piece{Done: true}
+}
+
+// readJournal sends the entries of the journal that match, and returns the last piece. While the
 // reader stalls, journalctl does too, so no line is lost or kept.
-func readJournal(ctx context.Context, logs agentproto.Logs, commands command.Runner, send func(agentproto.Piece)) agentproto.Piece {
-	argv := []string{"journalctl", "--unit=" + logs.Unit, "--lines=" + journalLines, "--output=short-iso", "--utc", "--no-pager", "--quiet"}
-	if logs.Follow {
+func readJournal(ctx context.Context, match []string, follow bool, commands command.Runner, send func(agentproto.Piece)) agentproto.Piece {
+	argv := []string{"journalctl", "--lines=" + journalLines, "--output=short-iso", "--utc", "--no-pager", "--quiet", "--all"}
+	if follow {
 		argv = append(argv, "--follow")
 	}
+	argv = append(argv, match...)
 	// It holds all of the backlog, which a journalctl that has exited cannot wait to hand over.
 	lines := make(chan string, 512)
 	var err error

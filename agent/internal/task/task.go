@@ -6,7 +6,10 @@ import (
 	"context"
 	"sync"
 
+	"github.com/skein-fleet/skein/agent/internal/app"
 	"github.com/skein-fleet/skein/agent/internal/command"
+	"github.com/skein-fleet/skein/agent/internal/job"
+	"github.com/skein-fleet/skein/agent/internal/spool"
 	"github.com/skein-fleet/skein/internal/agentproto"
 	"github.com/skein-fleet/skein/internal/chans"
 )
@@ -20,6 +23,9 @@ type Set struct {
 	Send func(ctx context.Context, piece agentproto.Piece)
 	// Confined forbids reading the host's journal.
 	Confined bool
+	// AppOutput is where the application's output is, unless it is in the journal.
+	AppOutput spool.Folder
+	Runs      *job.Book
 
 	mu      sync.Mutex
 	running map[uint64]*running
@@ -72,12 +78,18 @@ func (s *Set) start(ctx context.Context, t agentproto.Task, commands command.Run
 			send(failed("the agent is busy with too many other commands and logs"))
 		case t.Exec != nil:
 			send(run(work, *t.Exec, commands))
+		case t.Logs.Run != "":
+			send(readRun(heard, s.Runs, *t.Logs, commands.Log, send))
+		case t.Logs.App && s.AppOutput != "":
+			send(readKept(heard, s.AppOutput, func() bool { return t.Logs.Follow }, commands.Log, send))
+		case t.Logs.App:
+			send(readJournal(heard, app.JournalMatch, t.Logs.Follow, commands, send))
 		case t.Logs.Unit == "":
 			send(readOwn(heard, commands.Log, t.Logs.Follow, send))
 		case s.Confined:
 			send(failed("a sandbox's agent does not read the host's journal"))
 		default:
-			send(readJournal(heard, *t.Logs, commands, send))
+			send(readJournal(heard, []string{"--unit=" + t.Logs.Unit}, t.Logs.Follow, commands, send))
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
