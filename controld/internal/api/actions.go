@@ -49,6 +49,9 @@ func (s *Server) act(r *request) error {
 		if options.Cancel {
 			what = fmt.Sprintf("cancelled %s on %s", action, v1.RefOf(target))
 		}
+		if result.Run != "" {
+			what = fmt.Sprintf("started run %s of %s", result.Run, v1.RefOf(target))
+		}
 		if options.Force {
 			what += " with force"
 		}

@@ -127,6 +127,9 @@ func (s *Server) perform(r *request, code int, edit func(*state.Draft, admit.Env
 	}
 	if result, ok := answer.(v1.ActionResult); ok && r.effect != nil {
 		r.effect.Notes = append(r.effect.Notes, each.Map(result.Skipped, func(why string) string { return "this skips " + why })...)
+		if result.Run != "" {
+			r.effect.Notes = append(r.effect.Notes, "this runs the job's command, as soon as a machine can take it")
+		}
 	}
 	return reply(r, code, answer)
 }

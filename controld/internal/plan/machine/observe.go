@@ -146,7 +146,7 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 	case starting && unprepared:
 		return lacking.Reason, lacking.Message, true
 	case s.Withheld && (p.M.Spec.App == nil || configured):
-		return string(reason.Withheld), "the machine waits until its revision may serve", true
+		return string(reason.Withheld), "its revision may not serve yet", true
 	case starting && !configured:
 		config := lifecycle.Condition(s.Conditions, v1.ConditionConfigInSync)
 		return config.Reason, config.Message, true
