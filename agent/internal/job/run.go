@@ -76,7 +76,7 @@ func (b *Book) Await(ctx context.Context, commands command.Runner, record Record
 func (b *Book) await(ctx context.Context, commands command.Runner, record Record, ifUnknown string) (result agentproto.RunReport) {
 	f := b.folder(record.ID)
 	if b.site.Agent != "" {
-		awaitUnit(ctx, f.unit()+".service")
+		f.awaitUnit(ctx)
 	}
 	if ctx.Err() != nil {
 		return result

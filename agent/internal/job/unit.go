@@ -35,16 +35,13 @@ func (b *Book) startUnit(ctx context.Context, commands command.Runner, f folder,
 	for _, secret := range commands.Log.Hidden() {
 		given.Hidden = append(given.Hidden, []byte(secret))
 	}
-	// systemd opens it before the start returns. /run is not on the disk.
-	input := filepath.Join("/run", f.unit()+".json")
-	defer os.Remove(input)
 	data, _ := json.Marshal(given) // Its fields always marshal.
-	if err := os.WriteFile(input, data, 0o600); err != nil {
+	if err := os.WriteFile(f.input(), data, 0o600); err != nil {
 		return err
 	}
 	// Only the keeper gets SIGTERM, so that at a shutdown it does not take the command's end for a result.
 	settings := []string{
-		"Type=exec", "StandardInput=file:" + input, "StandardOutput=journal", "KillMode=mixed", "OOMPolicy=continue",
+		"Type=exec", "StandardInput=file:" + f.input(), "StandardOutput=journal", "KillMode=mixed", "OOMPolicy=continue",
 		fmt.Sprintf("RuntimeMaxSec=%d", int((work.Timeout + time.Minute).Seconds())),
 	}
 	if work.AsApp {
@@ -65,10 +62,14 @@ func (b *Book) startUnit(ctx context.Context, commands command.Runner, f folder,
 	return commands.Run(ctx, command.Command{Argv: append(argv, b.site.Agent, KeepCommand), Probe: true})
 }
 
-func awaitUnit(ctx context.Context, unit string) {
+// input holds the handover for as long as systemd may open it. It is not on the disk.
+func (f folder) input() string { return filepath.Join("/run", f.unit()+".json") }
+
+func (f folder) awaitUnit(ctx context.Context) {
 	for tries := 0; backoff.Sleep(ctx, backoff.Delay(tries, 5*time.Millisecond, time.Second)); tries++ {
-		now, err := system.LookAt(ctx, unit)
+		now, err := system.LookAt(ctx, f.unit()+".service")
 		if err == nil && now.Ended() {
+			_ = os.Remove(f.input()) // A reboot has removed it already.
 			return
 		}
 		if now.PID != 0 {
