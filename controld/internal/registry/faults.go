@@ -40,9 +40,8 @@ func faultOf(err error) (f fault, cause string) {
 		return unreachable, outbound.Explain(err) + " (see registries.caFile)"
 	}
 	answer, answered := errors.AsType[*transport.Error](err)
-	_, plain := errors.AsType[tls.RecordHeaderError](err)
 	switch {
-	case !answered && plain:
+	case !answered && errors.Is(err, http.ErrSchemeMismatch):
 		return unreachable, "it does not speak TLS (see registries.plainHTTP)"
 	case !answered:
 		return unreachable, outbound.Explain(err)

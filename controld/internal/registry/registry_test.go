@@ -3,6 +3,8 @@ package registry
 import (
 	"encoding/pem"
 	"errors"
+	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -103,6 +105,43 @@ func TestAPrivateCAIsTrustedOnceItIsNamed(t *testing.T) {
 	}
 	expect(t, newClient(t, Options{}), q, "", "see registries.caFile")
 	expect(t, newClient(t, Options{CAFile: file}), q, digest, "")
+}
+
+func TestPlainHTTPIsUsedOnceItIsListed(t *testing.T) {
+	r := testregistry.Start(t, func(h http.Handler) *httptest.Server {
+		listener, err := net.Listen("tcp", "127.0.0.2:0") // Only 127.0.0.1 is plain by default.
+		if err != nil {
+			t.Skip(err)
+		}
+		s := &httptest.Server{Listener: listener, Config: &http.Server{Handler: h}}
+		s.Start()
+		return s
+	})
+	digest, q := r.Push("shop:1", "amd64"), Question{Image: Image{Name: r.Host + "/shop:1"}}
+	expect(t, newClient(t, Options{}), q, "", "see registries.plainHTTP")
+	expect(t, newClient(t, Options{PlainHTTP: []string{r.Host}}), q, digest, "")
+}
+
+func TestARegistryWithTokensAndNoDigestHeader(t *testing.T) {
+	r := testregistry.Start(t, func(h http.Handler) *httptest.Server {
+		return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			switch _, password, _ := request.BasicAuth(); {
+			case request.URL.Path == "/token" && password == "hunter2":
+				fmt.Fprint(w, `{"token": "ticket"}`)
+			case request.Header.Get("Authorization") != "Bearer ticket":
+				w.Header().Set("WWW-Authenticate", `Bearer realm="http://`+request.Host+`/token"`)
+				http.Error(w, password, http.StatusUnauthorized)
+			case request.Method != http.MethodHead:
+				h.ServeHTTP(w, request)
+			}
+		}))
+	})
+	digest := r.Push("shop:1", "amd64")
+	with := func(password string) Question {
+		return Question{Image: Named(r.Host+"/shop:1", "pull", &agentproto.Login{Username: "ci", Password: password}), Had: "sha256:0"}
+	}
+	expect(t, newClient(t, Options{}), with("hunter2"), digest, "")
+	expect(t, newClient(t, Options{}), with("hunter3"), "", "denies access")
 }
 
 // nowhere stands for the network, so that a broken rule calls nobody.
