@@ -63,8 +63,8 @@ func TestOneSetOfFilesMakesStagingAndProduction(t *testing.T) {
 	c.skein("logs "+ref(c.machines(owner{Name: "web-staging"})[0]), "shop 1.10 in staging is serving")
 }
 
-// program is a fleet whose application leaves its variables in a folder of the test's, and whose release command obeys the files there.
-func (c cluster) program(version, more string) string {
+// scripted is a fleet whose application leaves its variables in a folder of the test's, and whose release command obeys the files there.
+func (c cluster) scripted(version, more string) string {
 	c.WriteFile("program/serve", `#!/bin/sh
 test "$VERSION" != crashes || { echo "cannot open $TOKEN's database"; exit 3; }
 printf '%s|%s|%s' "$VERSION" "$TOKEN" "$1" >"$DIR/$SKEIN_MACHINE"
@@ -97,12 +97,12 @@ func TestAReleaseCommandRunsOnceAndAFailureLeavesTheOldVersion(t *testing.T) {
 	c := start(t, harness.Options{Servers: 3})
 	const token = "first-token"
 	c.skein("create secret web --from-literal TOKEN=" + token)
-	out := c.expect(c.TryApply(c.program("1", ""), "--wait"), 0, "web | migrating to 1 with", "web | migrated")
+	out := c.expect(c.TryApply(c.scripted("1", ""), "--wait"), 0, "web | migrating to 1 with", "web | migrated")
 	c.Must(equal("the output holds the Secret", strings.Contains(out, token), false))
 	c.allRun("1", token)
 
 	hold := c.WriteFile("hold", "")
-	applied := c.Background(harness.Invocation{Args: []string{"apply", "--wait", "-f", c.WriteFile("web.yaml", c.program("2", ""))}})
+	applied := c.Background(harness.Invocation{Args: []string{"apply", "--wait", "-f", c.WriteFile("web.yaml", c.scripted("2", ""))}})
 	c.shows("logs deployment/web --release", "migrating to 2")
 	c.failOver()
 	c.says("deployment/web", "ReleaseRunning")
@@ -113,8 +113,8 @@ func TestAReleaseCommandRunsOnceAndAFailureLeavesTheOldVersion(t *testing.T) {
 	c.allRun("2", token)
 
 	locked := c.WriteFile("locked", "")
-	c.expect(c.TryApply(c.program("3", ""), "--wait"), 1, "web | the table is locked", "ReleaseFailed", "exited with status 7")
-	c.expect(c.TryApply(c.program("3", ""), "--wait"), 1, "ReleaseFailed")
+	c.expect(c.TryApply(c.scripted("3", ""), "--wait"), 1, "web | the table is locked", "ReleaseFailed", "exited with status 7")
+	c.expect(c.TryApply(c.scripted("3", ""), "--wait"), 1, "ReleaseFailed")
 	c.allRun("2", token)
 	c.Must(os.Remove(locked))
 	c.skein("rollout resume deployment/web --wait", "its release command runs again", "web | migrated")
@@ -127,7 +127,7 @@ func TestAReleaseCommandRunsOnceAndAFailureLeavesTheOldVersion(t *testing.T) {
 func TestVariablesRollAndACrashLoopReachesOneMachine(t *testing.T) {
 	c := start(t, harness.Options{})
 	c.skein("create secret web --from-literal TOKEN=first-token --from-literal UNUSED=x")
-	c.Apply(c.program("1", ", autoRollback: true"), "--wait")
+	c.Apply(c.scripted("1", ", autoRollback: true"), "--wait")
 
 	const awkward = "100%s $HOME 'a' \"b\"\n\\second \xff line"
 	c.skein("create secret web --overwrite --from-file TOKEN=" + c.WriteFile("token", awkward))
@@ -138,7 +138,7 @@ func TestVariablesRollAndACrashLoopReachesOneMachine(t *testing.T) {
 	c.refused("create secret web --overwrite --from-file TOKEN="+c.WriteFile("token", "a\x00b"), "cannot hold a NUL byte")
 	c.refused("delete secret/web", "in use by")
 
-	out := c.expect(c.TryApply(c.program("crashes", ", autoRollback: true"), "--wait"), 1, "was rolled back", "cannot open")
+	out := c.expect(c.TryApply(c.scripted("crashes", ", autoRollback: true"), "--wait"), 1, "was rolled back", "cannot open")
 	c.Must(equal("the trouble holds the Secret", strings.Contains(out, "$HOME"), false))
 	c.skein("wait deployment/web --for condition=Ready")
 	c.allRun("1", awkward)
@@ -153,7 +153,7 @@ func TestAJobKeepsItsHistoryAndTellsOfAFailure(t *testing.T) {
 	}
 	c.expect(c.TryApply(job("web-report", "true", "")), 1, "spec.fleet: no fleet is named web")
 	c.Apply(owner{Replicas: 2}.String()+strings.Replace(hook.manifest("ops"), "spec: {", "spec: {fleets: [web], ", 1)+
-		job("web-report", "echo report of $SKEIN_MACHINE; test ! -e broken", "retries: 1")+job("web-all", "echo all", "machines: All")+job("web-slow", "sleep 60", "timeout: 1s"), "--wait")
+		job("web-report", "echo report of $SKEIN_MACHINE; test ! -e $SKEIN_STATE_DIR/broken", "retries: 1")+job("web-all", "echo all", "machines: All")+job("web-slow", "sleep 60", "timeout: 1s"), "--wait")
 	machines := c.machines(owner{})
 
 	mend := c.put("broken", machines...)

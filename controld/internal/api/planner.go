@@ -44,7 +44,7 @@ func (r *request) forgetSecrets(d *state.Draft, objects []v1.Object) {
 	}
 	readable := func(secret, key string) bool {
 		return r.user.MayRunCode && slices.ContainsFunc(state.Machines.List(r.view), func(m *v1.Machine) bool {
-			return slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(f v1.SecretFile) bool { return f.Name == secret && f.Key == key })
+			return slices.ContainsFunc(secretkeys.Files(&m.Spec.TemplateSpec), func(f v1.SecretFile) bool { return f.Name == secret && (f.Key == key || secretkeys.IsWhole(f)) })
 		})
 	}
 	r.uncompared = redact.ForgetSecrets(d, objects, readable)

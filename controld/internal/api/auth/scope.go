@@ -73,7 +73,7 @@ func (s Scope) Shows(whole state.Reader, record state.Record) bool {
 	case *v1.Event:
 		return r.Fleet.Name != "" && s.Matches(r.Fleet.Name) || r.Fleet.Name == "" && s.Reaches(whole, r.InvolvedObject)
 	case *v1.Job:
-		return s.Matches(r.Name) && s.Matches(r.Spec.Fleet)
+		return s.Matches(r.Spec.Fleet)
 	case *state.Run:
 		return s.Matches(r.Fleet.Name)
 	case v1.Object:
