@@ -13,7 +13,7 @@ LDFLAGS  := -s -w -X github.com/skein-fleet/skein/internal/version.version=$(VER
 # Not every shell expands the tilde in PREFIX=~/.local.
 INSTALL_DIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-.PHONY: build install packages demo generate lint typecheck test test-hosts test-live screenshot soak mutate bench fuzz clean
+.PHONY: build install packages demo generate lint typecheck test test-racing test-computing test-hosts test-live screenshot soak mutate bench fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o "$(BIN)/" $(PROGRAMS)
@@ -40,15 +40,22 @@ typecheck:
 	find agent examples packaging -name '*.py' -exec mypy {} +
 	tsc --allowJs --checkJs --noEmit --strict --target es2020 --lib es2020,dom,dom.iterable cli/internal/dashboard/assets/*.js
 
-# test/fleet mostly waits, and takes the longest, so it starts first.
+# Most tests wait for processes, and the simulation only computes, so it fills their pauses.
+# test/fleet takes the longest, so it starts first.
 test:
 ifneq ($(shell command -v $(firstword $(shell go env CC))),)
-	CGO_ENABLED=1 go test -race ./test/fleet $$(go list ./... | grep -v -e /simulation$$ -e /shapes$$)
-	go test ./controld/internal/simulation ./test/shapes # They share nothing between goroutines.
+	@$(MAKE) --no-print-directory -j2 test-racing test-computing
 else
 	@echo "There is no C compiler, so the race detector is off."
 	go test ./test/fleet ./...
 endif
+
+test-racing:
+	CGO_ENABLED=1 go test -race ./test/fleet $$(go list ./... | grep -v -e /simulation$$ -e /shapes$$)
+
+# They share nothing between goroutines.
+test-computing:
+	nice go test ./controld/internal/simulation ./test/shapes
 
 # Needs root, and the programs that .ci/run installs.
 test-hosts:

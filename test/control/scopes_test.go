@@ -99,6 +99,7 @@ func TestEveryRouteKeepsEachRoleInsideItsScope(t *testing.T) {
 			in, out, none := ask(own), ask(theirs), ask(absent)
 			// The agent may have forgotten the dry run's diff, which is past all checks.
 			served := in.code/100 == 2 || strings.HasSuffix(pattern, "/diff") && in.code == http.StatusConflict
+			served = served || strings.HasSuffix(pattern, "/output") && strings.Contains(in.body, "no run with the id")
 			switch {
 			case rank < leastRank[pattern]:
 				if in.code != http.StatusForbidden || out.code != http.StatusForbidden {

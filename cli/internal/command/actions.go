@@ -76,7 +76,7 @@ func (a *app) act(ctx context.Context, spec action, ref v1.Ref) error {
 var (
 	convergeAction = action{
 		verb: v1.ActionConverge, kinds: fleetKinds, waits: true,
-		help:    "Apply the current bundle again, to repair drift\n\nMachines move in place, maxParallel at a time, stopping at the first failure.\nIf you name one machine, it waits until the budget allows, and keeps the bundle\nand the Secrets that it has.",
+		help:    "Apply the current bundle again to repair drift, and restart the application\n\nMachines move in place, maxParallel at a time, stopping at the first failure.\nIf you name one machine, it waits until the budget allows, and keeps the bundle\nand the Secrets that it has.",
 		example: "  skein converge deployment/web --wait\n  skein converge machine/web-x7k2p",
 		force:   "under drainFirst, drain one machine even if too few would be left available",
 	}

@@ -62,6 +62,7 @@ func fleetActions() []action {
 			meta.IsStatusConditionTrue(s.Conditions, v1.ConditionReplacementStopped)
 	}
 	configured := func(o order) bool { return o.object.(v1.Owner).SetSpec().Template.Spec.Config != nil }
+	converges := func(o order) bool { return o.object.(v1.Owner).SetSpec().Template.Spec.Converges() }
 	const operator = v1.RoleOperator
 	return []action{
 		{"scale", "Scale", "scale KIND/NAME --replicas N", operator, false, func(o order) bool { return v1.AutoscaleOf(o.object.(v1.Owner)) == nil }, "", scale},
@@ -72,7 +73,7 @@ func fleetActions() []action {
 		// Its buttons are in the history.
 		{"undo", "Undo", "rollout undo KIND/NAME --to-revision N", operator, true, func(order) bool { return false }, "", post(v1.ActionUndo)},
 		{"dry-run", "Dry run", "dry-run KIND/NAME", v1.RolePlanner, false, configured, "A dry run asks machines what their current bundle would change, and applies nothing.", startDryRun},
-		{"converge", "Converge", "converge KIND/NAME", operator, false, configured, "", post(v1.ActionConverge)},
+		{"converge", "Converge", "converge KIND/NAME", operator, false, converges, "", post(v1.ActionConverge)},
 		{"reboot", "Reboot", "reboot KIND/NAME", operator, true, nil, "", post(v1.ActionReboot)},
 		{"upgrade-agents", "Upgrade agents", "agents upgrade KIND/NAME", operator, false, nil, "", post(v1.ActionUpgradeAgents)},
 		{"delete", "Delete", "delete KIND/NAME", operator, true, nil, "", remove},

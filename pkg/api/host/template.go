@@ -20,6 +20,9 @@ type TemplateSpec struct {
 	Discovery []Discovery `json:"discovery,omitempty" level:"2"`
 }
 
+// Converges reports whether a machine has a bundle to apply again, or an application to restart.
+func (s *TemplateSpec) Converges() bool { return s.Config != nil || s.App != nil }
+
 // DrainsFirst reports whether a machine is drained before it moves in place.
 func (s *TemplateSpec) DrainsFirst() bool {
 	return s.App != nil || s.Config != nil && s.Config.DrainFirst

@@ -83,12 +83,15 @@ func actOnFleet(d *state.Draft, env Env, stored v1.Owner, action v1.Action, req 
 			message = "restarted, but its strategy is OnDelete, so nothing moves until you run `skein replace` on each machine"
 		}
 	case v1.ActionConverge:
-		if owner.SetSpec().Template.Spec.Config == nil {
-			return "", refuse.Conflict("%s has no config to apply; add spec.template.spec.config", ref)
+		if !owner.SetSpec().Template.Spec.Converges() {
+			return "", refuse.Conflict("%s has no config to apply, and no application to restart; add config or app to its template", ref)
 		}
 		h.Converge, h.Asked = int64(d.Version()), new(int64(d.Version()))
 		goOn(env, owner.OwnerStatus())
-		message = "is applying its bundle again" + whilePaused(owner)
+		if message = "is applying its bundle again"; owner.SetSpec().Template.Spec.Config == nil {
+			message = "is restarting its application on each machine in turn"
+		}
+		message += whilePaused(owner)
 	case v1.ActionUndo:
 		return undo(d, env, owner, h, req.ToRevision)
 	default:

@@ -48,10 +48,10 @@ func actOnMachine(d *state.Draft, env Env, stored *v1.Machine, action v1.Action,
 			return "is not in standby", nil
 		}
 	case v1.ActionConverge:
-		if m.Spec.Config == nil || m.Spec.Standby {
-			return "", refuse.Conflict("%s has no config to apply, or is in standby", ref)
+		if !m.Spec.Converges() || m.Spec.Standby {
+			return "", refuse.Conflict("%s has no config to apply and no application, or is in standby", ref)
 		}
-		m.Status.Converge, message = &v1.ConvergeOrder{Force: force}, "will apply its bundle again as soon as the budget allows"
+		m.Status.Converge, message = &v1.ConvergeOrder{Force: force}, "will "+lifecycle.Convergence(m)+" as soon as the budget allows"
 	default:
 		return "", refuse.Conflict("%s applies to a pool, deployment or set; this machine belongs to %s", action, state.FleetOf(m))
 	}

@@ -31,6 +31,14 @@ func LastDrain(m *v1.Machine) *v1.DrainStatus {
 	return &v1.DrainStatus{ID: "delete-" + string(m.UID[:8])}
 }
 
+// Convergence says what `skein converge` has a machine do.
+func Convergence(m *v1.Machine) string {
+	if m.Spec.Config == nil {
+		return "restart its application"
+	}
+	return "apply its bundle again"
+}
+
 // Run numbers a config run that one machine makes by itself.
 type Run struct {
 	number int64

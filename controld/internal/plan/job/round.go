@@ -31,9 +31,11 @@ func (p *pass) machines() (all, ready []*v1.Machine) {
 	}
 	all = state.Machines.InFleet(p.d, p.status.Fleet)
 	p.Size = len(all)
-	return all, each.Where(all, func(m *v1.Machine) bool {
-		return serves(m) && runs.Able(p.World, m) && p.SeenOf(m).Report.Ready
-	})
+	return all, each.Where(all, p.takes)
+}
+
+func (p *pass) takes(m *v1.Machine) bool {
+	return serves(m) && runs.Able(p.World, m) && p.SeenOf(m).Report.Ready
 }
 
 // serves is true of a machine that is on record as Ready, and is in no turn.
@@ -79,7 +81,7 @@ func (p *pass) begin() {
 		all, ready = nil, []*v1.Machine{p.choose(ready)}
 	}
 	for _, m := range all {
-		if m.Status.StartedAt != nil && lifecycle.Active(m) && !m.Spec.Standby && !slices.Contains(ready, m) {
+		if m.Status.StartedAt != nil && lifecycle.Active(m) && !m.Spec.Standby && !p.takes(m) {
 			left := p.record(round)
 			left.Machine = m.Name
 			runs.Omit(p.d, p.World, left, host.RunSkipped, "the machine was not ready")

@@ -21,7 +21,7 @@ func explainOrders(p *plan.Step) {
 		{s.Replace, "to be replaced"},
 		{s.Upkeep.RebootOrdered, "to be rebooted"},
 		{s.Upkeep.UpgradeOrdered, "to get a new agent"},
-		{s.Converge != nil && p.M.Spec.Config != nil, "to apply its bundle again"},
+		{s.Converge != nil && p.M.Spec.Converges(), "to " + lifecycle.Convergence(p.M)},
 		{frozen && p.M.Spec.Standby && !standby, "to be drained for standby"},
 		{frozen && !p.M.Spec.Standby && standby, "to return from standby"},
 	} {

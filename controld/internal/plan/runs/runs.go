@@ -35,17 +35,27 @@ func Able(w *plan.World, m *v1.Machine) bool {
 	return heard && lifecycle.Active(m) && !m.Spec.Standby && !lifecycle.InUpkeep(m) && !lifecycle.Silent(m)
 }
 
-// Choose returns the machine for a command that needs only one: the first that is preferred,
+// Load counts the commands that each machine runs, by its name.
+func Load(r state.Reader) map[string]int {
+	load := map[string]int{}
+	for _, run := range state.Running(r) {
+		load[run.Machine]++
+	}
+	return load
+}
+
+// Choose returns the machine for a command that needs only one: one that is preferred,
 // then one that stays, then the least busy, and then the lowest slot.
 func Choose(r state.Reader, machines []*v1.Machine, preferred func(*v1.Machine) bool) *v1.Machine {
-	rank := func(m *v1.Machine) (order []int) {
-		for _, worse := range []bool{!preferred(m), lifecycle.StandIn(m) || m.Status.Replace} {
-			order = append(order, map[bool]int{true: 1}[worse])
+	stays := func(m *v1.Machine) bool { return !lifecycle.StandIn(m) && !m.Status.Replace }
+	for _, better := range []func(*v1.Machine) bool{preferred, stays} {
+		if slices.ContainsFunc(machines, better) {
+			machines = each.Where(machines, better)
 		}
-		return append(order, len(state.RunningOn(r, m)), m.Ordinal())
 	}
+	load := Load(r)
 	return slices.MinFunc(machines, func(a, b *v1.Machine) int {
-		return cmp.Or(slices.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(load[a.Name]-load[b.Name], a.Ordinal()-b.Ordinal(), cmp.Compare(a.Name, b.Name))
 	})
 }
 

@@ -14,24 +14,23 @@ const (
 	kind = "command"
 	// graceHeartbeats is how long past its timeout an agent has to end a command and say so.
 	graceHeartbeats = 6
-	// tailsKept bounds the output in the state, however many machines share an id. Failures have as much again.
+	// tailsKept is for each outcome. It bounds the output in the state, however many machines share an id.
 	tailsKept = 3
 )
 
 // Planner records how each run ends.
 func Planner() plan.Planner {
 	running := func(run *state.Run) bool { return run != nil && run.Outcome == host.RunRunning }
+	kept := tails{}
 	return plan.Planner{
 		Kind: kind,
 		Plan: func(d *state.Draft, w *plan.World, name string) plan.Next {
 			if run := state.CommandRuns.Get(d, name); running(run) {
-				return watch(d, w, run)
+				return watch(d, w, run, kept)
 			}
 			return plan.Next{}
 		},
-		All: func(r state.Reader) []string {
-			return each.Map(each.Where(state.CommandRuns.List(r), running), (*state.Run).GetName)
-		},
+		All: func(r state.Reader) []string { return each.Map(state.Running(r), (*state.Run).GetName) },
 		Concerns: func(c state.Change) (subjects []plan.Subject) {
 			run, isRun := c.New.(*state.Run)
 			switch {
@@ -47,7 +46,7 @@ func Planner() plan.Planner {
 	}
 }
 
-func watch(d *state.Draft, w *plan.World, stored *state.Run) (next plan.Next) {
+func watch(d *state.Draft, w *plan.World, stored *state.Run, kept tails) (next plan.Next) {
 	run, m := new(*stored), state.MachineByUID(d, stored.MachineUID)
 	run.Outcome, run.Ended = host.RunUnknown, plan.Stamp(w.Now)
 	if m == nil {
@@ -61,7 +60,7 @@ func watch(d *state.Draft, w *plan.World, stored *state.Run) (next plan.Next) {
 		if said.Ended.After(run.Started.Time) && said.Ended.Before(w.Now) { // Its clock may be wrong.
 			run.Ended = plan.Stamp(said.Ended)
 		}
-		if keepsTail(d, run) {
+		if kept.admit(run) {
 			run.Tail = said.Tail
 		}
 	case m.Status.Instance.Gone:
@@ -85,10 +84,23 @@ func givenUp(r state.Reader, w *plan.World, m *v1.Machine, run *state.Run, saidR
 	return w.Now.After(plan.Latest(Deadline(run), w.WatchedSince(m)).Add(graceHeartbeats * w.Heartbeat))
 }
 
-func keepsTail(r state.Reader, run *state.Run) bool {
-	return tailsKept > each.Count(state.RunsOf(r, run.Of), func(other *state.Run) bool {
-		return other.ID == run.ID && other.Attempt == run.Attempt && other.Outcome == run.Outcome && other.Tail != ""
-	})
+// tails counts, for each job and fleet, the outputs of its latest try that this term has kept.
+type tails map[v1.Ref]*tailCount
+
+type tailCount struct {
+	id      string
+	attempt int32
+	kept    map[host.RunOutcome]int
+}
+
+func (t tails) admit(run *state.Run) bool {
+	c := t[run.Of]
+	if c == nil || c.id != run.ID || c.attempt < run.Attempt {
+		c = &tailCount{run.ID, run.Attempt, map[host.RunOutcome]int{}}
+		t[run.Of] = c
+	}
+	c.kept[run.Outcome]++
+	return c.kept[run.Outcome] <= tailsKept
 }
 
 // HoldsDrain reports whether a command keeps a machine's drain from starting. An agent that is silent could not drain anyway.

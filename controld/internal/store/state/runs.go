@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	memdb "github.com/hashicorp/go-memdb"
 
 	"github.com/skein-fleet/skein/pkg/api/host"
@@ -53,6 +55,11 @@ func RunsOf(r Reader, of v1.Ref) []*Run { return CommandRuns.by(r, byOrigin, fle
 
 // RunningOn returns the runs that a machine is ordered to make.
 func RunningOn(r Reader, m *v1.Machine) []*Run { return CommandRuns.by(r, byRunning, string(m.UID)) }
+
+// Running returns all the runs that machines are ordered to make. The others sort before them in the index.
+func Running(r Reader) []*Run {
+	return slices.Collect(CommandRuns.each(r, must(r.reader().LowerBound(CommandRuns.name, byRunning.Name, "\x01"))))
+}
 
 // ForgetRuns deletes the history of a job or a fleet. A command that is running is left to end.
 func ForgetRuns(d *Draft, of v1.Ref) {

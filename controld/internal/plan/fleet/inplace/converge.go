@@ -29,7 +29,7 @@ var Converge = &turn.Kind{
 }
 
 func ordered(m *roster.Member) bool {
-	return m.Status.Converge != nil && m.Active() && m.Spec.Config != nil
+	return m.Status.Converge != nil && m.Active() && m.Spec.Converges()
 }
 
 func mayConverge(m *roster.Member) bool {

@@ -36,7 +36,7 @@ func advance(p *plan.Step) {
 	case s.Update == nil || s.Update.Remount:
 	case s.Update.Failed:
 		p.Trouble(WhyFailed(p), config.Message, "you apply a fix, undo the rollout, or try again with `skein converge`")
-	case !s.Update.Applied && p.M.Spec.Config == nil: // Its drain says why.
+	case !s.Update.Applied && p.M.Spec.Config == nil && p.M.Spec.App != nil: // Its drain says why.
 	case !s.Update.Applied:
 		p.Wait(reason.Updating, cmp.Or(config.Message, "the bundle has yet to be applied"), "the configuration run ends")
 	case report == nil || report.Revision != orders.Revision(p.M):

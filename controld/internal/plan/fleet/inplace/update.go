@@ -16,7 +16,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/prepare"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/turn"
-	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/controld/internal/plan/runs"
 	"github.com/skein-fleet/skein/internal/effects"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
@@ -87,8 +87,8 @@ func choose(turns *turn.Queue, due roster.Members) {
 		ranks[rank(m)] = append(ranks[rank(m)], m)
 	}
 	r := turns.R
-	if !r.Slotted { // A running job would hold the drain, so its machine goes after the others.
-		idle := func(m *roster.Member) bool { return len(state.RunningOn(turns.Draft, m.Machine)) == 0 }
+	if load := runs.Load(turns.Draft); !r.Slotted && len(load) > 0 { // A running job would hold the drain, so its machine goes after the others.
+		idle := func(m *roster.Member) bool { return load[m.Name] == 0 }
 		ranks[serving] = append(ranks[serving].Filter(idle), slices.DeleteFunc(ranks[serving], idle)...)
 	}
 	q := &queue{Queue: turns, reached: r.Members.Count((*roster.Member).HasTemplate), canaries: r.Members.Count(canary)}

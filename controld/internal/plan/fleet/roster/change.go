@@ -63,6 +63,6 @@ func (m *Member) dueForReplacement() bool {
 
 // Settled machines have the change, and nothing else is to be done to them.
 func (m *Member) Settled() bool {
-	ordered := m.Status.Replace || m.Status.Converge != nil && m.Spec.Config != nil
+	ordered := m.Status.Replace || m.Status.Converge != nil && m.Spec.Converges()
 	return m.AvailableAndCurrent() && !ordered && !m.InOldBalancer() && !m.SlotMismatch && m.Chore == "" && !m.InUpkeep() && !m.facts().unwritten
 }

@@ -157,7 +157,7 @@ func (r *Roster) Set(m *Member, machine *v1.Machine) {
 	m.NeedsNewInstance = have.Instance != want.Instance
 	m.RolloutReplaces = m.NeedsNewInstance && r.Rolls() && !m.Pinned()
 	// A machine that keeps its earlier template still gets `converge` and rolled Secrets.
-	keeps := m.NeedsNewInstance && !m.RolloutReplaces && (m.Spec.Config != nil || len(secretkeys.Files(&m.Spec.TemplateSpec)) > 0)
+	keeps := m.NeedsNewInstance && !m.RolloutReplaces && (m.Spec.Converges() || len(secretkeys.Files(&m.Spec.TemplateSpec)) > 0)
 	m.NeedsUpdate = (!m.NeedsNewInstance || keeps) && revision.RunsAgain(r.History, have.Converge) || !m.NeedsNewInstance && have.InPlace != want.InPlace
 	m.RanOnOldTemplate = keeps && !m.NeedsUpdate && have.Converge > r.History.Converged && r.History.Converge > r.History.Converged
 	m.ScaledIn = r.Status.Autoscale != nil && slices.Contains(r.Status.Autoscale.Leaving, machine.Name)
