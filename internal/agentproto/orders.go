@@ -51,7 +51,10 @@ type Orders struct {
 	// Revision, once that one's apply has succeeded. A drain stops it after the steps, and a resume starts it before them.
 	//
 	// HoldApp leaves whatever runs as it is: nothing is started, replaced or removed. A drain still stops it.
-	HoldApp   bool      `json:"holdApp,omitempty" level:"3"`
+	HoldApp bool `json:"holdApp,omitempty" level:"3"`
+	// KeepApp leaves an application that is running as it is, even if it is of another Revision. That is so outside
+	// a machine's turn, since a restored cluster would otherwise take every machine back at once.
+	KeepApp   bool      `json:"keepApp,omitempty" level:"3"`
 	Variables Variables `json:"variables,omitempty" level:"3"`
 	// Fetch lists what the machine keeps on its disk, the most urgent first. All else that the agent fetched goes, once nothing runs from it.
 	Fetch []Artifact `json:"fetch,omitempty" level:"3"`
@@ -162,6 +165,8 @@ type Report struct {
 	// GossipPort is set if the agent could not have the port that it was given.
 	GossipPort int `json:"gossipPort,omitempty" level:"2"`
 
+	// AppKept is true while KeepApp keeps the application from being as ordered.
+	AppKept    bool        `json:"appKept,omitempty" level:"3"`
 	AppFailure *AppFailure `json:"appFailure,omitempty" level:"3"`
 	Fetched    []Fetched   `json:"fetched,omitempty" level:"3"`
 	Runs       []RunReport `json:"runs,omitempty" level:"3"`

@@ -18,6 +18,7 @@ import (
 	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
+	"github.com/skein-fleet/skein/pkg/client"
 )
 
 const (
@@ -48,9 +49,9 @@ func (a *app) copyRun(ctx context.Context, of v1.Ref, run v1.Run, follow bool, w
 			case printed > 0:
 				return true
 			case e.Text == "":
-				a.log.Printf("%s no longer has the output, and none of it was kept.\n", run.Machine)
+				a.log.Printf("The output cannot be read from %s now, and the cluster has none of it.\n", run.Machine)
 			default:
-				a.log.Printf("%s no longer has the output; this is its end.\n", run.Machine)
+				a.log.Printf("The output cannot be read from %s now; this is its end, which the cluster has kept.\n", run.Machine)
 			}
 			fresh := e.Text[min(skip, len(e.Text)):]
 			if skip, printed = skip-(len(e.Text)-len(fresh)), printed+len(fresh); fresh != "" {
@@ -67,6 +68,17 @@ func (a *app) copyRun(ctx context.Context, of v1.Ref, run v1.Run, follow bool, w
 
 // runLogs prints the output of a job's run, or of a release command's. With no id it is the latest.
 func (a *app) runLogs(ctx context.Context, of v1.Ref, id string, follow bool) error {
+	if of.Kind == v1.KindJob && follow && !a.encoded() {
+		job, err := client.For[*v1.Job](a.client).Get(ctx, of.Name)
+		if err != nil {
+			return err
+		} else if current := job.Status.Current; current != nil && cmp.Or(id, current.ID) == current.ID {
+			if _, err = a.followRound(ctx, of, current.ID); ctx.Err() != nil { // Ctrl-C is one way for it to end.
+				return nil
+			}
+			return err
+		}
+	}
 	history, err := a.objects(of.Kind).Runs(ctx, of.Name)
 	if err != nil {
 		return err

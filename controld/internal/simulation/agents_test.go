@@ -158,7 +158,7 @@ func (w *world) pushOrders(changes []state.Change) {
 // differ spares the run a visit to the agent for writes that change no order.
 func differ(c state.Change, m *v1.Machine) bool {
 	old, _ := c.Old.(*v1.Machine)
-	return old == nil || old.Generation != m.Generation || old.Status.Instance.ID == 0 || old.Status.Upkeep.Turn != m.Status.Upkeep.Turn || old.Status.ResumeID != m.Status.ResumeID || old.Status.Withheld != m.Status.Withheld ||
+	return old == nil || old.Generation != m.Generation || old.Status.Instance.ID == 0 || old.Status.Upkeep.Turn != m.Status.Upkeep.Turn || old.Status.ResumeID != m.Status.ResumeID || old.Status.Withheld != m.Status.Withheld || (old.Status.Update == nil) != (m.Status.Update == nil) && m.Spec.App != nil ||
 		!reflect.DeepEqual(old.Status.Drain, m.Status.Drain)
 }
 

@@ -124,13 +124,17 @@ func (w *world) fetch(in *instance) {
 // runApp starts, replaces or removes the application if the orders allow it, and reports whether it is as they have it.
 func (w *world) runApp(in *instance, o agentproto.Orders) bool {
 	a := in.agent
+	asOrdered := o.App == nil && a.app == "" || a.appRevision == o.Revision
+	a.report.AppKept = !asOrdered && o.KeepApp && a.app != "" && !a.stopped
 	switch {
-	case o.App == nil && a.app == "", a.appRevision == o.Revision:
+	case asOrdered:
 		return true
+	case a.report.AppKept:
+		return false
 	case o.HoldApp || o.Drain != nil || !w.mounted(in) || o.App != nil && !a.fetched[o.App.Digest]:
 		return false
 	}
-	if m := state.MachineByUID(w.view(), in.uid); m.Status.StartedAt != nil && !a.stopped && !w.forgotten[in.uid] {
+	if m := state.MachineByUID(w.view(), in.uid); m.Status.StartedAt != nil && !a.stopped && (!w.forgotten[in.uid] || m.Status.Update == nil && a.app != "") {
 		w.broken(3, "instance %d restarts its application, and is not drained", in.ID)
 	}
 	a.app, a.appRevision, a.appSecret, a.report.AppFailure = "", o.Revision, string(o.Variables["password"]), nil
@@ -166,7 +170,7 @@ func TestTheLastMachineOfAnApplicationServes(t *testing.T) {
 		w.insist(m)
 		w.finish(m)
 		bad := m
-		bad.App = fails
+		bad.App, w.harmDelay = pick(w, fails, sickens), w.upTo(50*time.Second)
 		w.insist(bad)
 		w.until(bad, func() string {
 			if w.progressing(bad).Status != metav1.ConditionFalse {

@@ -156,6 +156,9 @@ func (m *manifest) repair(image string) {
 	if m.Release != "" { // It runs on a machine of the revision before, which may not last long.
 		m.Release = quick
 	}
+	if m.Job == slow { // Each run would hold a drain, and a rollout would outlast the wait for it.
+		m.Job = quick
+	}
 	if m.Balancer >= wrongBalancer {
 		m.Balancer = 1
 	}

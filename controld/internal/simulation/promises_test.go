@@ -64,8 +64,8 @@ func (w *world) checkCommit(before state.View, changes []state.Change) {
 		w.checkResize(c)
 		w.checkOutcome(c)
 		if cluster, ok := c.New.(*state.Cluster); ok {
-			if old, _ := c.Old.(*state.Cluster); old != nil && cluster.Epoch != old.Epoch && w.leader != nil && !w.hasForgottenInstance() {
-				w.stuck("no instance was forgotten, and yet the cluster is frozen: %s", cluster.Frozen)
+			if old, _ := c.Old.(*state.Cluster); old != nil && cluster.Epoch != old.Epoch && w.leader != nil && !w.hasForgottenInstance() && !w.forgotten[anyRun] {
+				w.stuck("no instance or run was forgotten, and yet the cluster is frozen: %s", cluster.Frozen)
 			}
 			w.checks.thawedAt = w.now
 		}

@@ -24,6 +24,9 @@ type saved struct {
 	at    time.Time
 }
 
+// anyRun stands for all runs of commands in the memory's maps.
+const anyRun = "runs"
+
 func (m *memory) touch(key string) {
 	m.clock++
 	m.changedAt[key] = m.clock
@@ -35,6 +38,8 @@ func (m *memory) remember(c state.Change) {
 		m.touch(string(record.UID))
 	case *v1.Slot, *state.Group:
 		m.touch(record.GetName())
+	case *state.Run:
+		m.touch(anyRun)
 	}
 }
 

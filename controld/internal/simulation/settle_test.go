@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/linode/cloud"
@@ -59,7 +60,11 @@ func (w *world) followAdvice(m manifest) {
 	if owner == nil {
 		return
 	}
-	if c := owner.OwnerStatus().Conditions; lifecycle.IsTrue(c, v1.ConditionPaused) || !lifecycle.IsTrue(c, v1.ConditionProgressing) {
+	// Without surge, a region whose machines did not start is tried again only on request.
+	spilled := slices.ContainsFunc(owner.OwnerStatus().Waiting, func(wait v1.Wait) bool {
+		return wait.Reason == "SpilledOver" && strings.HasPrefix(wait.Until, "you run")
+	})
+	if c := owner.OwnerStatus().Conditions; spilled || lifecycle.IsTrue(c, v1.ConditionPaused) || !lifecycle.IsTrue(c, v1.ConditionProgressing) {
 		w.act(m.ref(), v1.ActionResume)
 	}
 	w.followSlotAdvice(m)

@@ -68,7 +68,7 @@ func (f ExecFailure) On(machine, why string) ExecResult {
 // LogEvent is one line of a stream of logs. An empty one only shows that the server lives.
 type LogEvent struct {
 	Text string `json:"text,omitempty"`
-	// Tail is true if a run's machine no longer has its output, and Text is only the end of it.
+	// Tail is true if a run's machine cannot give its output, and Text is only the end of it.
 	Tail bool `json:"tail,omitempty" level:"3"`
 	// Done marks the last event, and Error says why it came early.
 	Done  bool   `json:"done,omitempty"`

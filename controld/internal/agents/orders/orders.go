@@ -4,6 +4,7 @@ package orders
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
@@ -17,6 +18,11 @@ import (
 // Revision names the readiness checks and the configuration that a machine is ordered to have.
 func Revision(m *v1.Machine) string {
 	return m.Status.Revision.InPlace + runs(m)
+}
+
+// Serves reports whether an agent says that it runs a template with this in-place hash.
+func Serves(report *agentproto.Report, inPlace string) bool {
+	return report != nil && strings.HasPrefix(report.Revision, inPlace+".")
 }
 
 // runs changes each time that a machine must apply again.
@@ -60,7 +66,7 @@ func For(view state.View, m *v1.Machine) *agentproto.Orders {
 	}
 	awaitsDrain := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied && (s.Drain == nil || s.Drain.AcknowledgedAt == nil)
 	hold := s.Instance.ID == 0 || s.Removal != nil || s.Failure != nil || m.Spec.Standby || awaitsDrain || unprepared(m) || lifecycle.DrainedForUpkeep(m)
-	o.HoldApp = hold || s.Withheld
+	o.HoldApp, o.KeepApp = hold || s.Withheld, s.StartedAt != nil && s.Update == nil
 	if c := m.Spec.Config; c != nil {
 		// Without an application, it is the bundle that starts the service.
 		o.Config = &agentproto.Config{ID: ConfigID(m), Code: CodeOf(c), DriftCheck: c.DriftCheck, Hold: hold || s.Withheld && m.Spec.App == nil}

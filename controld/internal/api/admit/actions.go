@@ -123,6 +123,9 @@ func resume(d *state.Draft, env Env, owner v1.Owner) {
 		}
 	}
 	passCanary(owner)
+	if status.Rollout != nil && reason.Has(status.Waiting, reason.AfterUndone) {
+		status.Rollout.Preparation = &v1.Preparation{Converge: state.HistoryOf(d, v1.RefOf(owner)).Converge}
+	}
 	if spec := owner.RolloutSpec(); spec != nil {
 		spec.Paused = nil
 	}

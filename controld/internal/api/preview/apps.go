@@ -19,7 +19,7 @@ import (
 func (w Write) appNotes(o *Outlook, was, is v1.Owner) (notes []string) {
 	h := state.HistoryOf(w.After, o.Ref)
 	if h == nil || is.GetDeletionTimestamp() != nil {
-		return nil
+		return w.orphanedJobs(o)
 	}
 	current, moves := h.Current(), o.Whole.Create+len(o.Whole.Replace)+len(o.Whole.InPlace) > 0
 	if awaited := prepare.Awaited(w.After, is); len(awaited) > 0 && moves && !reason.Has(o.thawed.Waits, reason.AfterFleet) && (!current.Completed || h.Converged != h.Converge) {
@@ -31,6 +31,14 @@ func (w Write) appNotes(o *Outlook, was, is v1.Owner) (notes []string) {
 		notes = append(notes, "no release command runs, since this returns to an earlier revision; what later ones did, such as a migration, stays")
 	}
 	return append(notes, w.portNotes(o, was, is)...)
+}
+
+func (w Write) orphanedJobs(o *Outlook) []string {
+	jobs := each.Where(state.Jobs.List(w.After), func(j *v1.Job) bool { return j.Spec.Fleet == o.Ref.Name })
+	if len(jobs) == 0 {
+		return nil
+	}
+	return []string{"these jobs stay, and will have no fleet to run on: " + reason.Names(each.Map(jobs, (*v1.Job).GetName))}
 }
 
 func (w Write) releaseNote(o *Outlook, is v1.Owner, h *state.History, attempt int32) []string {

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/api/admit"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
@@ -62,14 +63,14 @@ func inService(m *v1.Machine) bool {
 	return lifecycle.Active(m) && m.Status.StartedAt != nil && !lifecycle.StandIn(m)
 }
 
-// world knows of no trouble, but for agents that are too old for a change.
+// world knows of no trouble, but for agents that are too old for a change, or ahead of a restored state.
 func (p *projection) world() *plan.World {
 	w := plan.NewWorld(p.env.Settings, p.env.Now, rand.New(rand.NewPCG(1, 1)))
 	if p.env.World == nil {
 		return w
 	}
 	for _, m := range p.before {
-		if report := p.env.World.SeenOf(m).Report; report != nil && report.Level() < level.Newest {
+		if report := p.env.World.SeenOf(m).Report; report != nil && (report.Level() < level.Newest || m.Status.Update == nil && report.Revision != orders.Revision(m)) {
 			w.Seen[string(m.UID)] = &plan.Seen{Report: report}
 		}
 	}

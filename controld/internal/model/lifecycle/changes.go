@@ -31,6 +31,14 @@ func LastDrain(m *v1.Machine) *v1.DrainStatus {
 	return &v1.DrainStatus{ID: "delete-" + string(m.UID[:8])}
 }
 
+// UnknownTemplate takes the place of a machine's in-place hash while it runs an application that its record does not have.
+const UnknownTemplate = "unknown"
+
+// RunsApp reports whether a machine has an application, on record or not.
+func RunsApp(m *v1.Machine) bool {
+	return m.Spec.App != nil || m.Status.Revision.InPlace == UnknownTemplate
+}
+
 // Convergence says what `skein converge` has a machine do.
 func Convergence(m *v1.Machine) string {
 	if m.Spec.Config == nil {
@@ -67,7 +75,9 @@ func BeginUpdate(m *v1.Machine, converge int64, catchUp bool, now time.Time) *v1
 	s.Revision.Converge, s.BrokenAt = converge, nil
 	if s.StartedAt != nil {
 		remount := s.Update != nil && s.Update.Remount // A volume may be on its way off the machine.
-		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: remount || m.Spec.DrainsFirst(), Remount: remount, CatchUp: catchUp}
+		// An unfinished turn may be taking away an application that the spec no longer shows.
+		draining := s.Update != nil && s.Update.DrainFirst && !s.Update.Applied
+		s.Update = &v1.UpdateStatus{Since: metav1.NewMicroTime(now), DrainFirst: remount || draining || m.Spec.DrainsFirst(), Remount: remount, CatchUp: catchUp}
 	} else if s.Agent != nil {
 		s.Agent = new(*s.Agent)
 		s.Agent.Converged = false

@@ -5,6 +5,7 @@ const (
 	AppCrashing    Reason = "AppCrashing"
 	AppFailed      Reason = "AppFailed"
 	AfterFleet     Reason = "AfterFleet"
+	AfterUndone    Reason = "AfterUndone"
 	Fetching       Reason = "Fetching"
 	FetchFailed    Reason = "FetchFailed"
 	ReleasePending Reason = "ReleasePending"

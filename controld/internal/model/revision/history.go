@@ -126,7 +126,8 @@ func push(d *state.Draft, h *state.History, rev state.Revision) {
 	same := slices.IndexFunc(h.Revisions, func(r state.Revision) bool { return r.Hash == rev.Hash })
 	if same >= 0 {
 		earlier := h.Revisions[same]
-		rev.Completed, rev.Returning, rev.ReturnsTo = earlier.Completed, earlier.Completed, cmp.Or(rev.ReturnsTo, earlier.Number)
+		rev.Completed, rev.Returning, rev.Reverts = earlier.Completed, earlier.Completed, earlier.Completed
+		rev.ReturnsTo = cmp.Or(rev.ReturnsTo, earlier.Number)
 	}
 	h.Revisions, h.RolledBack = append(h.Revisions, rev), ""
 	switch {

@@ -54,13 +54,19 @@ func Released(h *state.History, hash string) *state.History {
 	return h
 }
 
-// AwaitedRelease returns the attempt of the release command that decides whether the current revision may serve, or zero.
+// AwaitedRelease returns the attempt of the current revision's release command that is running or is to come, or zero.
 func AwaitedRelease(r state.Reader, fleet v1.Ref, h *state.History) int32 {
 	pending := h.Current().Release
 	if pending == nil {
 		return 0
-	} else if last := LastRelease(state.RunsOf(r, fleet), h); last != nil {
-		return max(last.Attempt, pending.Forgiven+1)
 	}
-	return 1
+	switch last := LastRelease(state.RunsOf(r, fleet), h); {
+	case last == nil:
+		return 1
+	case last.Outcome == host.RunRunning:
+		return last.Attempt
+	case last.Attempt <= pending.Forgiven:
+		return last.Attempt + 1
+	}
+	return 0
 }

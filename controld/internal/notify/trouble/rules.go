@@ -65,6 +65,7 @@ var rules = map[reason.Reason]Rule{
 	reason.CreatesStopped:           {Pace: Prompt, Stops: true},
 	reason.ProgressDeadlineExceeded: {Pace: Prompt, Stops: true},
 	reason.AnalysisFailed:           {Pace: Prompt, Stops: true},
+	reason.AfterUndone:              {Pace: Prompt, Stops: true},
 	reason.FetchFailed:              {Pace: Prompt, Stops: true},
 	reason.ReleaseFailed:            {Pace: Prompt, Stops: true},
 	reason.ReleaseUnknown:           {Pace: Prompt, Stops: true},

@@ -168,7 +168,9 @@ func (p *pass) disturb(braked, windowShut bool) {
 	}
 	standIns := r.Members.Filter(func(m *roster.Member) bool { return m.StandIn && m.Active() })
 	turns := &turn.Pass{R: r, Course: c, Braked: braked, Draft: p.d, Owned: p.owned}
-	if len(standIns) > 0 && !turn.Drains(turns, Turns) {
+	// An application that fails in its soak must not have been the only one.
+	onTrial := c.Soaking && r.Members.Any(func(m *roster.Member) bool { return m.Spec.App != nil && m.HasChange() })
+	if len(standIns) > 0 && !turn.Drains(turns, Turns) && !onTrial {
 		for _, m := range standIns {
 			if m.Pinned() {
 				p.Trouble(reason.Protected, m.Name+" is no longer needed as a stand-in, but is protected, in standby or untagged", "you unprotect, activate, release or delete it")

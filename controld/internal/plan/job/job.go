@@ -13,9 +13,15 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet"
 	"github.com/skein-fleet/skein/controld/internal/plan/runs"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/pkg/api/host"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
+
+func subject(name string) plan.Subject { return plan.Subject{Kind: v1.KindJob, Name: name} }
+
+// everyJob is planned when a fleet comes or goes.
+var everyJob = subject("")
 
 // Planner plans jobs, by name.
 func Planner() plan.Planner {
@@ -24,13 +30,17 @@ func Planner() plan.Planner {
 		Plan: func(d *state.Draft, w *plan.World, name string) plan.Next {
 			if stored := state.Jobs.Get(d, name); stored != nil {
 				return Plan(d, w, stored)
+			} else if name == everyJob.Name {
+				return plan.Next{Wake: each.Map(state.Jobs.Names(d), subject)}
 			}
 			return plan.Next{}
 		},
 		All: state.Jobs.Names,
 		Concerns: func(c state.Change) []plan.Subject {
 			if job, ok := c.New.(*v1.Job); ok && job.Generation != job.Status.ObservedGeneration {
-				return []plan.Subject{{Kind: v1.KindJob, Name: job.Name}}
+				return []plan.Subject{subject(job.Name)}
+			} else if _, ofFleet := c.Record().(*state.History); ofFleet && (c.Old == nil || c.New == nil) {
+				return []plan.Subject{everyJob}
 			}
 			return nil
 		},
@@ -68,7 +78,7 @@ func Plan(d *state.Draft, w *plan.World, stored *v1.Job) plan.Next {
 	if d.Version() != version {
 		runs.Trim(d, v1.RefOf(p.job))
 	}
-	if p.status.Current != nil || p.fleet == nil {
+	if p.status.Current != nil {
 		p.WakeBy(w.Now.Add(w.Heartbeat)) // What becomes of machines changes no record of the job's.
 	}
 	p.status.Waiting = p.Dated(stored.Status.Waiting, w.Now)

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -28,5 +29,14 @@ func explainFetch(p *plan.Step) {
 			p.Trouble(reason.FetchFailed, fetched.Failure, "the agent, which keeps trying, has fetched it")
 			return
 		}
+	}
+}
+
+// observeApp has a machine take a turn if it runs another application than its record says, as after a restore.
+func observeApp(p *plan.Step) {
+	s, report := &p.M.Status, p.Seen.Report
+	if report != nil && report.AppKept && s.Update == nil && s.Revision.InPlace != lifecycle.UnknownTemplate {
+		s.Revision.InPlace = lifecycle.UnknownTemplate
+		p.M.Generation++
 	}
 }

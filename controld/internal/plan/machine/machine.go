@@ -70,6 +70,7 @@ func Plan(r state.Reader, w *plan.World, stored *v1.Machine) *plan.Step {
 	upkeep.Observe(p)
 	observeAgent(p)
 	observeConfig(p)
+	observeApp(p)
 	observeFiles(p)
 	slot.Observe(p)
 	discovery.Observe(p)

@@ -35,7 +35,7 @@ func explainStart(p *plan.Step) {
 			p.Wait(reason.AwaitingAgent, "the instance is booting and its agent has not enrolled yet", until)
 		case reason.AgentTooOld.Is(ready.Reason): // explainOldAgent says so.
 		case reason.Withheld.Is(ready.Reason):
-			p.Wait(reason.Withheld, ready.Message, "the fleets under after are done, and the release command has succeeded")
+			p.Wait(reason.Withheld, ready.Message, "its fleet's own wait is over")
 		case reason.ConfigFailed.Is(ready.Reason), reason.SecretOwnerMissing.Is(ready.Reason), reason.UserDataFailed.Is(ready.Reason), reason.OfApp(ready.Reason):
 			p.Trouble(reason.Reason(ready.Reason), ready.Message, until)
 		default:

@@ -237,6 +237,8 @@ type Revision struct {
 	Returning bool `json:"returning,omitempty" level:"2"`
 	// Release is set until its release command has succeeded.
 	Release *PendingRelease `json:"release,omitempty" level:"3"`
+	// Reverts is true if its template had completed before it was entered.
+	Reverts bool `json:"reverts,omitempty" level:"3"`
 	// ReturnsTo is the earlier entry that has the same template.
 	ReturnsTo int64 `json:"returnsTo,omitempty" level:"3"`
 	// User made the entry. Message is what they said of it.

@@ -49,7 +49,7 @@ func drainsFirst(m *roster.Member) bool {
 	if m.NeedsNewInstance {
 		return m.Spec.DrainsFirst()
 	}
-	return m.Domain.Target.Template.Spec.DrainsFirst() || m.Spec.App != nil
+	return m.Domain.Target.Template.Spec.DrainsFirst() || lifecycle.RunsApp(m.Machine)
 }
 
 // hasApp reports whether a machine could start the new application at once. No machine is drained to wait for a registry.
@@ -204,7 +204,7 @@ func begin(q *turn.Queue, m *roster.Member, target *revision.Target, converge in
 		q.Owned.Rehome(to, m.Domain, *target)
 	}
 	to = lifecycle.BeginUpdate(to, converge, catchUp, q.R.Now)
-	if u := to.Status.Update; u != nil && m.Spec.App != nil {
+	if u := to.Status.Update; u != nil && lifecycle.RunsApp(m.Machine) {
 		u.DrainFirst = true
 	}
 	return to

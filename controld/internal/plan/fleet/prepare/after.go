@@ -2,6 +2,7 @@ package prepare
 
 import (
 	"cmp"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -24,6 +25,12 @@ func Awaited(r state.Reader, fleet v1.Owner) (awaited []v1.Owner) {
 
 // awaitFleets reports whether there are any. A projection takes one that needs no operator as done.
 func (v *Verdict) awaitFleets(in state.Reader, r *roster.Roster) bool {
+	if other := undone(in, r); other != nil {
+		v.stop(reason.AfterUndone, fmt.Sprintf("%s returned to an earlier revision while this change waited for it, so what the change relies on may be missing", v1.RefOf(other)),
+			"a new revision of that fleet is complete, you undo this rollout, or you let it go on with `skein rollout resume "+r.Ref.String()+"`")
+		v.WakeBy(r.Now.Add(r.Heartbeat))
+		return true
+	}
 	for _, other := range Awaited(in, r.Owner) {
 		switch ref, stuck := v1.RefOf(other), needsOperator(other, state.HistoryOf(in, v1.RefOf(other))); {
 		case stuck != "":
@@ -39,10 +46,23 @@ func (v *Verdict) awaitFleets(in state.Reader, r *roster.Roster) bool {
 	return false
 }
 
+// undone returns a fleet under after that has gone back since this one's revision was made, or nil.
+func undone(in state.Reader, r *roster.Roster) v1.Owner {
+	own := r.History.Current()
+	for _, name := range v1.AfterOf(r.Owner) {
+		for _, other := range members.Named(in, name) {
+			if theirs := state.HistoryOf(in, v1.RefOf(other)).Current(); theirs.Reverts && theirs.CreatedAt.After(own.CreatedAt) && !own.Completed {
+				return other
+			}
+		}
+	}
+	return nil
+}
+
 // changing is true after a rollback too, since the change that others may rely on is not there.
 func changing(fleet v1.Owner, h *state.History) bool {
 	done := h.Current().Completed && !h.Current().Returning && h.Converged == h.Converge
-	return fleet.GetDeletionTimestamp() == nil && (!done && *fleet.SetSpec().Replicas > 0 || h.RolledBack != "")
+	return fleet.GetDeletionTimestamp() == nil && (!done && *fleet.SetSpec().Replicas > 0 || h.RolledBack != "" || h.Current().Release != nil)
 }
 
 // needsOperator says why a fleet's change will not complete by itself, or is empty.
@@ -53,6 +73,8 @@ func needsOperator(fleet v1.Owner, h *state.History) string {
 	switch {
 	case h.RolledBack != "":
 		return "which was rolled back"
+	case h.Current().Release != nil && *spec.Replicas == 0:
+		return "which has no machine for its release command"
 	case revision.IsSet(spec.Paused):
 		return "whose rollout is paused"
 	case status.ObservedGeneration == fleet.GetGeneration() && meta.IsStatusConditionFalse(status.Conditions, v1.ConditionProgressing):

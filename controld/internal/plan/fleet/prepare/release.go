@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/skein-fleet/skein/controld/internal/agents/orders"
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
@@ -52,6 +53,11 @@ func (v *Verdict) awaitRelease(d *state.Draft, r *roster.Roster, history []*stat
 		run := history[newest]
 		v.Resting = true
 		v.Wait(reason.ReleaseRunning, fmt.Sprintf("the release command of revision %s is running on %s", run.ID, run.Machine), "it ends, or its timeout does at "+reason.Clock(runs.Deadline(run)))
+	case r.Members.Any(func(m *roster.Member) bool { return servesUnrecorded(r, m) }):
+		r.History = revision.Released(r.History, current.Hash)
+		state.Histories.Put(d, r.History)
+		v.Note(r.Owner, reason.ReleaseSucceeded, "machines served revision %d before the cluster was restored, so its release command has succeeded", current.Number)
+		return false
 	case last != nil && last.Outcome != host.RunRunning && last.Attempt > current.Release.Forgiven:
 		v.stopFor(r, last)
 	case current.Release.Epoch != state.ClusterOf(d).Epoch && (last == nil || last.Outcome != host.RunRunning):
@@ -65,6 +71,12 @@ func (v *Verdict) awaitRelease(d *state.Draft, r *roster.Roster, history []*stat
 		v.start(d, r, try)
 	}
 	return true
+}
+
+// servesUnrecorded reports whether a machine got the current template in a past that a restore has lost.
+func servesUnrecorded(r *roster.Roster, m *roster.Member) bool {
+	want := m.Domain.Target.Hashes.InPlace
+	return m.Status.Update == nil && m.Started() && !m.NeedsNewInstance && m.Status.Revision.InPlace != want && orders.Serves(r.SeenOf(m.Machine).Report, want)
 }
 
 func (v *Verdict) stopFor(r *roster.Roster, run *state.Run) {

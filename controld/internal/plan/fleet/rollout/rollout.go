@@ -78,7 +78,9 @@ func Decide(r *roster.Roster, trial blame.Verdict, prep prepare.Verdict, braked 
 		c.timeProgress(r, c.Paused != "" || prep.Resting || prep.Stop != nil || failedAnalysis(c.Status) || c.Doubt || trial.LinodeAtWork || r.LinodeErr != nil, spec.ProgressDeadline.Std())
 	}
 	c.findStop(r, prep.Stop)
-	if good := revision.LastGood(r.History); c.Stopped != nil && r.Strategy.AutoRollback && !paused && good != nil {
+	// After a rollback the same manifest would be a new revision, and so repeat a command that may have half run.
+	unknown := c.Stopped != nil && reason.ReleaseUnknown.Is(c.Stopped.Reason)
+	if good := revision.LastGood(r.History); c.Stopped != nil && r.Strategy.AutoRollback && !paused && !unknown && good != nil {
 		if good != r.History.Current() {
 			c.RollBack = good
 		}
