@@ -29,6 +29,8 @@ type converter struct {
 	unfilled []Problem
 	// unreplaced has the paths whose values look like variables, if none were given.
 	unreplaced map[string]bool
+	// forgotten is the first of those that names a variable.
+	forgotten *Problem
 }
 
 func (c *converter) withinLimits(n *yaml.Node, depth int) error {

@@ -39,6 +39,9 @@ func (c *converter) fill(n *yaml.Node, f *schema.Field, path string) *yaml.Node 
 	}
 	if c.vars == nil {
 		c.unreplaced[path] = true
+		if found := reference.FindStringSubmatch(n.Value); c.forgotten == nil && found != nil && found[1] != "" {
+			c.forgotten = &Problem{Line: n.Line, Field: path, Message: "${{ " + found[1] + " }} stays as text; to replace it, " + validation.VariableHint}
+		}
 		return n
 	}
 	filled, err := c.vars.fill(n.Value, f)

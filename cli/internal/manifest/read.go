@@ -229,4 +229,8 @@ func (r *reader) object(file string, n *yaml.Node) {
 	}
 	r.set.Documents = append(r.set.Documents, d)
 	r.set.Warnings = append(r.set.Warnings, warnings...)
+	if p := c.forgotten; p != nil {
+		p.File = file
+		r.set.Warnings = append(r.set.Warnings, p.Error())
+	}
 }

@@ -49,8 +49,12 @@ spec:
 
 func TestWithoutVariablesNoTextChanges(t *testing.T) {
 	const line = "echo ${{ a }} $${{ b }} ${{"
-	if set, err := read(edit("echo é", line)); err != nil || !strings.Contains(string(set.Documents[0].JSON), line) {
-		t.Errorf("got %v, %v", set, err)
+	set, err := read(edit("echo é", line))
+	if err != nil || !strings.Contains(string(set.Documents[0].JSON), line) {
+		t.Fatalf("got %v, %v", set, err)
+	}
+	if got := strings.Join(set.Warnings, "\n"); !strings.Contains(got, "${{ a }} stays as text") {
+		t.Errorf("a forgotten --var gives the warnings %q", got)
 	}
 }
 
