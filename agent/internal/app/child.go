@@ -2,6 +2,7 @@ package app
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -22,7 +23,7 @@ import (
 )
 
 const (
-	firstRestart = 100 * time.Millisecond
+	firstRestart = 200 * time.Millisecond
 	// lastGrace is all that the application gets once the agent is ending.
 	lastGrace = 2 * time.Second
 )
@@ -66,12 +67,14 @@ func (c *child) start(_ context.Context, commands command.Runner, spec launch.Sp
 		for exits := 1; ; exits++ {
 			ended := c.run(ctx, commands, spec)
 			c.change(func(s *system.Service) {
-				s.State, s.PID, s.Status, s.Killed = system.Resting, 0, ended.Status, ended.Killed
+				// A start that made no process still needs a number of its own.
+				ended.State, ended.Exited = system.Resting, cmp.Or(s.PID, -exits)
+				*s = ended
 			})
 			if !backoff.Sleep(ctx, backoff.Delay(exits, firstRestart, restartWait)) {
 				return
 			}
-			c.change(func(s *system.Service) { s.State, s.Restarts = "", exits })
+			c.change(func(s *system.Service) { *s = system.Service{} })
 			if data, err := os.ReadFile(c.specFile); err == nil {
 				if amended, err := launch.Read(bytes.NewReader(data)); err == nil {
 					spec = amended

@@ -47,10 +47,13 @@ type history struct {
 	// exits counts those since it last ran steadily, of which the last ended a life of lastLife.
 	exits    int
 	lastLife time.Duration
+	// exited is the process that was last counted.
+	exited int
 	// since is when the present life began, or zero between lives. up is whether that one has come up.
 	since      time.Time
 	up, everUp bool
-	abandoned  bool
+	// ended is whether the last look found nothing restarting it, and abandoned whether the last two did.
+	ended, abandoned bool
 	// crash describes the crash loop that it is in, and ran is whether the command was started in it.
 	crash string
 	ran   bool
@@ -68,8 +71,27 @@ func (h *history) recovery() time.Duration {
 	return min(h.steady(), max(h.heartbeat, moment, 2*h.lastLife))
 }
 
-func (h *history) lifeEnds(now time.Time) {
-	h.lastLife, h.since, h.up = now.Sub(h.since), time.Time{}, false
+func (h *history) see(service system.Service) {
+	// A unit passes through that state on its way to a restart.
+	h.abandoned, h.ended = h.ended && service.Ended(), service.Ended()
+	if service.State == system.Resting {
+		h.count(service.Exited)
+	}
+}
+
+// count takes in an exit, which may be seen both as it happens and afterwards.
+func (h *history) count(pid int) {
+	if pid != h.exited {
+		h.exits, h.exited = h.exits+1, pid
+	}
+}
+
+func (h *history) lifeEnds(pid int, now time.Time) {
+	if pid != h.exited { // A supervisor may go on naming a process that has exited.
+		h.lastLife = now.Sub(h.since)
+	}
+	h.count(pid)
+	h.since, h.up = time.Time{}, false
 }
 
 // seePort notes whether the port answers, and who else than the application holds it.

@@ -110,6 +110,7 @@ func (u *unit) stop(ctx context.Context) error {
 
 func (u *unit) remove(ctx context.Context) error {
 	u.loaded = false
+	launch.RemoveContainer(ctx, launch.Name)
 	return cmp.Or(os.RemoveAll(unitLink), os.RemoveAll(unitFile), system.Reload(ctx))
 }
 

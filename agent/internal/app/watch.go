@@ -40,21 +40,13 @@ type Watcher struct {
 func (k *Keeper) Watch(ctx context.Context, w Watcher) {
 	h := &w.history
 	h.port, h.heartbeat = w.Port, w.Heartbeat
-	counted := -1
 	for wait := time.Duration(0); backoff.Sleep(ctx, wait); {
 		now, err := k.supervisor.look(ctx)
 		if err != nil {
 			wait = slowestPoll
 			continue
 		}
-		exits := now.Restarts
-		if counted < 0 {
-			counted = exits
-		}
-		if now.State == system.Resting {
-			exits++
-		}
-		h.exits, h.abandoned, counted = h.exits+max(0, exits-counted), now.Ended(), exits
+		h.see(now)
 		if now.State == system.Resting && h.exits >= crashLoop && h.crash == "" {
 			lines := k.supervisor.lastLines(ctx, w.Commands, w.Began)
 			for i := range lines {
@@ -68,7 +60,7 @@ func (k *Keeper) Watch(ctx context.Context, w Watcher) {
 		} else {
 			w.tryPort(ctx, 0)
 			w.tell()
-			if wait = min(readiness.Soon(w.Began), restingPoll); h.exits > 0 || h.abandoned {
+			if wait = min(readiness.Soon(w.Began), restingPoll); h.exits > 0 || now.Ended() {
 				wait = restingPoll
 			}
 		}
@@ -105,7 +97,7 @@ func (w *Watcher) follow(ctx context.Context, pid int) {
 		}
 		backoff.Sleep(alive, wait)
 	}
-	h.lifeEnds(time.Now())
+	h.lifeEnds(pid, time.Now())
 }
 
 func (w *Watcher) tryPort(ctx context.Context, pid int) {

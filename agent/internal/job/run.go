@@ -82,6 +82,9 @@ func (b *Book) await(ctx context.Context, commands command.Runner, record Record
 		return result
 	}
 	if !read(f.result(), &result) {
+		if b.site.Agent != "" && record.Digest != "" {
+			launch.RemoveContainer(ctx, f.unit())
+		}
 		return b.finish(commands, record, Unknown(ifUnknown))
 	}
 	return b.report(commands, record, result)

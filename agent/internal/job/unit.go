@@ -48,7 +48,7 @@ func (b *Book) startUnit(ctx context.Context, commands command.Runner, f folder,
 		settings = append(settings, work.Spec.Settings(f.unit())...)
 	}
 	if work.Spec.Image != "" {
-		settings = append(settings, "ExecStopPost=-"+strings.Join(launch.Podman("rm", "--force", "--ignore", f.unit()), " "))
+		settings = append(settings, "ExecStopPost=-"+strings.Join(launch.Removal(f.unit()), " "))
 	} else if work.AsApp { // The keeper stays root, so that the command cannot reach the run's folder.
 		settings = append(settings, "ReadWritePaths="+strconv.Quote(string(f)), "CapabilityBoundingSet=CAP_SETUID CAP_SETGID CAP_KILL CAP_DAC_OVERRIDE")
 	}

@@ -3,13 +3,16 @@ package launch
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -54,6 +57,17 @@ func (s Spec) Container(agent, unit string, flags ...string) ([]string, error) {
 		argv = append(argv, "--volume="+source+":"+m.Path+":"+access)
 	}
 	return append(append(argv, flags...), s.Image, InitCommand), nil
+}
+
+// Removal returns the command that removes a unit's container, if there is one.
+func Removal(unit string) []string { return Podman("rm", "--force", "--ignore", unit) }
+
+// RemoveContainer removes what a power cut or a SIGKILL has left of a unit's container, which would keep its image in use.
+func RemoveContainer(ctx context.Context, unit string) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	argv := Removal(unit)
+	_ = exec.CommandContext(ctx, argv[0], argv[1:]...).Run() // Without podman there is none.
 }
 
 // RefreshCopies shows every container the present content of its Replaced files. A mount of the file

@@ -10,10 +10,11 @@ import (
 // Service is how a service stands.
 type Service struct {
 	// State is systemd's SubState, such as running, auto-restart or dead.
-	State    string
-	PID      int
-	Restarts int
-	// Status is how its last main process ended: with that exit status, or, if Killed, by that signal.
+	State string
+	// PID is its main process, while it is running.
+	PID int
+	// While it is Resting, Exited was its main process, which ended with the exit Status or, if Killed, by that signal.
+	Exited int
 	Status int
 	Killed bool
 }
@@ -41,8 +42,6 @@ func LookAt(ctx context.Context, unit string) (s Service, err error) {
 			unsigned, _ := property.Value.Value().(uint32)
 			return int(unsigned)
 		}
-		// The count comes first, so that a restart in between is not counted twice.
-		s.Restarts = number("NRestarts")
 		state, err := conn.GetUnitPropertyContext(ctx, unit, "SubState")
 		if err != nil {
 			return err
@@ -50,7 +49,11 @@ func LookAt(ctx context.Context, unit string) (s Service, err error) {
 		if s.State, _ = state.Value.Value().(string); s.State == "running" {
 			s.PID = number("MainPID")
 		} else if s.State == Resting {
-			s.Status, s.Killed = number("ExecMainStatus"), number("ExecMainCode") != exited
+			s.Exited, s.Status = number("ExecMainPID"), number("ExecMainStatus")
+			code := number("ExecMainCode")
+			if s.Killed = code != exited; code == 0 { // It has been restarted in between.
+				s = Service{State: "start"}
+			}
 		}
 		return failures
 	})
