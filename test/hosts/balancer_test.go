@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -37,6 +38,8 @@ listen web
 type balancer struct {
 	address, socket string
 	added           map[int]bool // by node id
+	// changed, if set, is told how many nodes take requests.
+	changed func(accepting int)
 }
 
 var balancers atomic.Int32
@@ -72,6 +75,9 @@ func (b *balancer) setNodes(nodes []linodesim.Node) error {
 		if node.Mode == "accept" {
 			states[node.ID] = "ready"
 		}
+	}
+	if b.changed != nil {
+		defer b.changed(len(slices.DeleteFunc(slices.Clone(nodes), func(n linodesim.Node) bool { return n.Mode != "accept" })))
 	}
 	for id, state := range states {
 		commands = append(commands, fmt.Sprintf("set server web/n%d state %s", id, state))
@@ -126,15 +132,17 @@ func steadyRequests(t *testing.T, fetchPage func() (string, error)) (stop func()
 // A new connection for each request keeps net/http from retrying any.
 var visitor = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
-func (b *balancer) fetchPage() (string, error) {
-	response, err := visitor.Get("http://" + b.address)
+func (b *balancer) fetchPage() (string, error) { return fetch("http://" + b.address) }
+
+func fetch(url string) (string, error) {
+	response, err := visitor.Get(url)
 	if err != nil {
 		return "", err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("status %s", response.Status)
-	}
 	page, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("status %s: %s", response.Status, page)
+	}
 	return strings.TrimSpace(string(page)), err
 }

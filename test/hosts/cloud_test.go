@@ -41,8 +41,8 @@ func newCloud(t *testing.T, options cloudOptions) *cloud {
 	listener, err := net.Listen("tcp", switchIP+":0")
 	must(t, err)
 	c := &cloud{cloudOptions: options, t: t, url: "http://" + listener.Addr().String(), hosts: map[int]*host{}, images: map[string]string{}}
-	// Blank hosts have the addresses below 60, and each cloud has the next ten.
-	first := netip.MustParseAddr(fmt.Sprintf("192.0.2.%d", 50+10*clouds.Add(1)))
+	// Blank hosts have the addresses below 40, and each cloud has the next ten.
+	first := netip.MustParseAddr(fmt.Sprintf("192.0.2.%d", 30+10*clouds.Add(1)))
 	c.Sim = linodesim.New(linodesim.Options{Backend: c, FirstAddress: first})
 	server := &http.Server{Handler: c.Sim, ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }()

@@ -71,8 +71,9 @@ func (h *host) powerOn() error {
 	const enter = `for tree in $TREES; do mkdir -p $tree/$GROUP; echo $$ >$tree/$GROUP/cgroup.procs; done; exec "$@"`
 	nspawn := exec.Command("sh", "-ec", enter, "-", "systemd-nspawn", "--quiet", "--boot", "--directory", dir+"/root",
 		"--machine", "host-"+h.ip, "--register=no", "--keep-unit", "--network-namespace-path=/run/netns/"+h.ip,
-		"--capability=CAP_NET_ADMIN", "--resolv-conf=off", "--link-journal=no", "--console=pipe", "--bind-ro="+packagesDir()+":/packages", "--bind="+disksOf(h.ip)+":/dev/disk/by-id")
-	if err := os.MkdirAll(disksOf(h.ip), 0o755); err != nil {
+		"--capability=CAP_NET_ADMIN", "--resolv-conf=off", "--link-journal=no", "--console=pipe", "--bind-ro="+packagesDir()+":/packages", "--bind="+disksOf(h.ip)+":/dev/disk/by-id",
+		"--bind="+dir+"/containers:/var/lib/containers") // podman's overlays cannot lie on the root's.
+	if err := cmp.Or(os.MkdirAll(disksOf(h.ip), 0o755), os.MkdirAll(dir+"/containers", 0o755)); err != nil {
 		return err
 	}
 	nspawn.Env = append(os.Environ(), "TREES="+strings.Join(cgroupTrees(), " "), "GROUP="+filepath.Base(workDir)+"/"+h.ip)

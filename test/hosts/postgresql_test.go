@@ -33,6 +33,16 @@ func (c *cloud) hostOf(fleet string) (in linodesim.Instance, h *host) {
 	return in, h
 }
 
+func copyPostgreSQLExample(to *host) {
+	to.t.Helper()
+	for _, name := range []string{"postgresql.yaml", "server/apply", "server/check", "client/apply", "client/check"} {
+		content, err := os.ReadFile(repository + "/examples/postgresql/" + name)
+		must(to.t, err)
+		to.write(name, string(content))
+	}
+	to.run("chmod +x server/* client/*")
+}
+
 func TestHostPostgreSQLKeepsEveryAcknowledgedRow(t *testing.T) {
 	t.Parallel()
 	linode := newCloud(t, cloudOptions{beforeDelete: func(h *host) {
@@ -42,12 +52,8 @@ func TestHostPostgreSQLKeepsEveryAcknowledgedRow(t *testing.T) {
 	}})
 	ctl := linode.firstServer()
 	ctl.run("sed -i '/^timing:/,/^$/d' /etc/skein/controld.yaml; echo 'timing: {heartbeat: 2s, inventory: 2s}' >>/etc/skein/controld.yaml; systemctl restart skein-controld")
-	for _, name := range []string{"postgresql.yaml", "server/apply", "server/check", "client/apply", "client/check"} {
-		content, err := os.ReadFile(repository + "/examples/postgresql/" + name)
-		must(t, err)
-		ctl.write(name, string(content))
-	}
-	ctl.run("chmod +x server/* client/*; skein apply -f postgresql.yaml --wait")
+	copyPostgreSQLExample(ctl)
+	ctl.run("skein apply -f postgresql.yaml --wait")
 	_, client := linode.hostOf("app")
 	client.await(psql + "'CREATE TABLE rows (n int)'")
 	client.write("writer", writer)
