@@ -31,6 +31,11 @@ metadata: {name: shop}
 spec: {engine: files, path: ./shop}
 ---
 apiVersion: skein.dev/v1
+kind: ConfigBundle
+metadata: {name: base}
+spec: {engine: exec, path: ./base}
+---
+apiVersion: skein.dev/v1
 kind: MachineDeployment
 metadata: {name: web}
 spec:
@@ -42,6 +47,7 @@ spec:
     spec:
       providerSpec:
         value: {region: us-ord, type: g6-nanode-1, image: linode/debian12, userData: "#!/bin/sh\ndpkg --remove podman crun\n"}
+      config: {bundle: base, facts: {tier: front}}
       discovery: [{fleet: web, path: /etc/peers, template: "{{range .}}ready={{.ready}}{{end}}"}]
       app: %s
 `
@@ -69,7 +75,11 @@ func (h *appHost) awaitReady() {
 
 func TestHostApplicationRunsAsAProgramAndAsAContainer(t *testing.T) {
 	t.Parallel()
-	linode := newCloud(t, cloudOptions{})
+	linode := newCloud(t, cloudOptions{beforeDelete: func(h *host) {
+		if _, err := h.try(`diff /dev/null <(ls /var/lib/skein-agent/app; find /run -maxdepth 1 -name 'skein-app*'; grep -s /srv/image /proc/[0-9]*/mounts)`); err != nil {
+			t.Errorf("the machine was deleted with Secrets or a volume: %v", err)
+		}
+	}})
 	ctl := linode.firstServer()
 	images := newRegistry(t, false)
 	images.announce("1s", ctl)
@@ -77,7 +87,7 @@ func TestHostApplicationRunsAsAProgramAndAsAContainer(t *testing.T) {
 	h := &appHost{ctl: ctl}
 	ctl.write("bytes", hiddenBytes)
 	// podman itself would stumble over the last three.
-	ctl.run(`mkdir shop; cp /packages/shop shop; printf program >shop/version
+	ctl.run(`mkdir shop base; echo "#!/bin/sh" | tee base/apply base/check; chmod +x base/*; cp /packages/shop shop; printf program >shop/version
 		skein create secret shop --from-file BYTES=bytes --from-literal PASSWORD="$1" \
 			--from-literal HOME=/nowhere --from-literal CONTAINERS_CONF=/nowhere.conf --from-literal CONTAINER_HOST=unix:///nowhere.sock`, hiddenPassword)
 
@@ -87,14 +97,18 @@ func TestHostApplicationRunsAsAProgramAndAsAContainer(t *testing.T) {
 	h.awaitReady()
 	h.run("! command -v podman")
 	h.run("systemd-analyze verify --recursive-errors=no skein-app.service; systemd-analyze security --threshold=25 skein-app.service")
-	h.behaves("program", h.run("id -u skein-app"))
+	h.behaves("program", "642")
 
 	ctl.run("chmod -x shop/shop")
 	h.declare(program)
 	ctl.await("skein status | grep './shop is not executable'")
 
 	container := v1.App{Image: image, Command: []string{"/shop", awkward, ""}, Mounts: []string{"/srv/image", "/var/lib/image", "/etc/peers", "/srv/program"}}
+	h.run(`systemd-run --unit lock python3 -c 'import fcntl, time; f = open("/var/lib/dpkg/lock-frontend", "w"); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(999)'`)
+	h.await("! dpkg --configure -a")
 	h.declare(container)
+	ctl.await("skein logs --agent machine/" + machineNames(ctl)[0] + " | grep 'Waiting for cache lock'")
+	h.run("systemctl stop lock")
 	h.awaitApp("/", "image")
 	h.awaitReady()
 	if _, err := h.askApp("/write?/srv/program/other"); err == nil {
@@ -120,6 +134,15 @@ func TestHostApplicationRunsAsAProgramAndAsAContainer(t *testing.T) {
 
 	ctl.run("sed -i '/^ *app:/d' web.yaml; skein apply -f web.yaml --wait")
 	h.run(`diff /dev/null <(podman ps -qa; find /etc/systemd/system /run -maxdepth 2 -name 'skein-app*'; ls /var/lib/skein-agent/app)`)
+
+	// With no application, a job runs as root in the bundle's folder.
+	h.startJob("1m", "echo $(id -u) $(ls) $SKEIN_FACT_TIER $SKEIN_SLOT")
+	h.awaitRun("Succeeded 0")
+	wantText(t, ctl.run("skein logs job/work"), "0 apply check front web-0")
+
+	h.declare(container)
+	h.awaitApp("/", "image")
+	ctl.run("skein delete deployment/web --wait")
 }
 
 // behaves checks all that a program and a container have in common.
@@ -141,10 +164,15 @@ func (h *appHost) behaves(kind, uid string) {
 	h.awaitApp("/read?/etc/peers", "ready=true")
 	wantText(h.t, h.ctl.run("skein logs machine/"+machineNames(h.ctl)[0]), "shop "+kind+" starts with [secret]")
 	h.run(`journalctl --all >journal; grep -rsl only-in-a-[v]ariable journal /etc/systemd /run/systemd /proc/[0-9]*/cmdline /var/lib/skein-agent /var/lib/containers >found || true; diff /dev/null found`)
+	wantText(h.t, h.ctl.run("skein dry-run deployment/web"), "1 machine: Clean")
 	h.runsJobs(kind, uid)
 
+	// It never starts on the bare mount point.
+	h.run(`systemctl stop skein-agent skein-app; umount /srv/$1; device=$(ls /dev/disk/by-id/*-$1-*); mv $device $device.away
+		if systemctl start skein-app; then exit 1; fi; mv $device.away $device`, kind)
+
 	// Another process on its port does not pass for it.
-	h.run("systemctl stop skein-agent skein-app; systemd-run --unit other -E PORT=8080 /packages/shop; systemctl start skein-agent")
+	h.run("systemd-run --unit other -E PORT=8080 /packages/shop; systemctl start skein-agent")
 	wantText(h.t, h.run("journalctl -t skein-app"), "shop "+kind+" has ended its work")
 	h.ctl.await("skein status | grep 'port 8080 is taken by shop'")
 	h.run("systemctl stop other")
@@ -152,34 +180,36 @@ func (h *appHost) behaves(kind, uid string) {
 	h.awaitReady()
 }
 
+// awaitRun waits for the outcome, exit code and message of the last run.
+func (h *appHost) awaitRun(want string) {
+	h.t.Helper()
+	must(h.t, eventually(func() error {
+		runs, err := ask[struct{ Items []v1.Run }](h.ctl, "job history work")
+		if err != nil || len(runs.Items) == 0 {
+			return cmp.Or(err, errors.New("there is no run"))
+		}
+		run := runs.Items[len(runs.Items)-1]
+		if got := fmt.Sprint(run.Outcome, " ", *cmp.Or(run.ExitCode, new(-1)), " ", run.Message); !strings.HasPrefix(got, want) {
+			return fmt.Errorf("the last run is %q, want %q", got, want)
+		}
+		return nil
+	}))
+}
+
+func (h *appHost) startJob(timeout, script string) {
+	h.t.Helper()
+	h.ctl.write("job.yaml", fmt.Sprintf(`{apiVersion: skein.dev/v1, kind: Job, metadata: {name: work}, spec: {fleet: web, timeout: %s, command: [sh, -c, %q]}}`, timeout, script))
+	h.ctl.run("skein apply -f job.yaml; skein job run work")
+}
+
 func (h *appHost) runsJobs(kind, uid string) {
 	data := "/srv/" + kind
-	last := func(want string) {
-		h.t.Helper()
-		must(h.t, eventually(func() error {
-			runs, err := ask[struct{ Items []v1.Run }](h.ctl, "job history work")
-			if err != nil || len(runs.Items) == 0 {
-				return cmp.Or(err, errors.New("there is no run"))
-			}
-			run := runs.Items[len(runs.Items)-1]
-			if got := fmt.Sprint(run.Outcome, " ", *cmp.Or(run.ExitCode, new(-1)), " ", run.Message); !strings.HasPrefix(got, want) {
-				return fmt.Errorf("the last run is %q, want %q", got, want)
-			}
-			return nil
-		}))
-	}
-	start := func(timeout, script string) {
-		h.t.Helper()
-		h.ctl.write("job.yaml", fmt.Sprintf(`{apiVersion: skein.dev/v1, kind: Job, metadata: {name: work}, spec: {fleet: web, timeout: %s, command: [sh, -c, %q]}}`, timeout, script))
-		h.ctl.run("skein apply -f job.yaml; skein job run work")
-	}
-
-	start("2s", "sleep 777 & sleep 777")
-	last("Failed -1 timed out after 2s")
+	h.startJob("2s", "sleep 777 & sleep 777")
+	h.awaitRun("Failed -1 timed out after 2s")
 	h.run(noneLeft)
 
 	// The application and a run both outlive the agent, which is not needed to restart the first.
-	start("5m", `echo "with $PASSWORD"; echo x >>`+data+`/ran; until [ -e `+data+`/go ]; do sleep 0.1; done; exit 7`)
+	h.startJob("5m", `echo "with $PASSWORD"; echo x >>`+data+`/ran; until [ -e `+data+`/go ]; do sleep 0.1; done; exit 7`)
 	h.await("test -e " + data + "/ran")
 	h.run("systemctl stop skein-agent")
 	_, _ = h.askApp("/exit")
@@ -188,13 +218,13 @@ func (h *appHost) runsJobs(kind, uid string) {
 	h.run("systemctl start skein-agent")
 	h.await("systemctl status skein-agent | grep 'Connected.*; ready'")
 	h.run("touch " + data + "/go")
-	last("Failed 7")
+	h.awaitRun("Failed 7")
 	h.wantProperty("skein-app", "InvocationID", running)
 	wantText(h.t, h.ctl.run("skein logs job/work"), "with [secret]")
 	h.run(`test "$(stat -c %u:%s "$1"/ran)" = "$2":2; ! grep -r "$3" /var/lib/skein-agent/runs`, data, uid, hiddenPassword)
 
 	// It starts at boot with no server and no agent, on its volume. The run that the boot cut short is not started again.
-	start("5m", "echo x >>"+data+"/cut; sleep 777")
+	h.startJob("5m", "echo x >>"+data+"/cut; sleep 777")
 	h.await("test -e " + data + "/cut")
 	h.ctl.run("systemctl stop skein-controld")
 	h.run("systemctl disable skein-agent")
@@ -204,7 +234,7 @@ func (h *appHost) runsJobs(kind, uid string) {
 	h.awaitApp("/env?BYTES", hiddenBytes)
 	h.run("systemctl enable --now skein-agent")
 	h.ctl.run("systemctl start skein-controld")
-	last("Unknown")
+	h.awaitRun("Unknown")
 	h.run(noneLeft + "; test $(wc -l <" + data + "/cut) = 1")
 	h.awaitReady()
 }

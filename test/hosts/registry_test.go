@@ -115,7 +115,9 @@ func (r *registry) push(version string) (image, ownLayer string) {
 	must(r.t, err)
 	ref, err := name.ParseReference(r.address+"/acme/shop:"+version, name.Insecure, name.StrictValidation)
 	must(r.t, err)
-	must(r.t, remote.Write(ref, built, remote.WithAuth(&authn.Basic{Username: registryUser, Password: registryPassword})))
+	// Most real images are an index of builds, whose digest is not that of the one that podman runs.
+	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: built, Descriptor: oci.Descriptor{Platform: &oci.Platform{OS: "linux", Architecture: runtime.GOARCH}}})
+	must(r.t, remote.WriteIndex(ref, index, remote.WithAuth(&authn.Basic{Username: registryUser, Password: registryPassword})))
 	digest, err := own.Digest()
 	must(r.t, err)
 	return ref.String(), filepath.Join(r.dir, "docker/registry/v2/blobs/sha256", digest.Hex[:2], digest.Hex, "data")

@@ -31,7 +31,7 @@ const (
 	sharedSuffix = ".shared"
 )
 
-// images is a folder with an empty file for each image that Skein has pulled, or begun to.
+// images is a folder with a file for each image that Skein has pulled, or begun to, which holds the name that it was pulled by.
 type images string
 
 func (i images) record(digest string) string {
@@ -88,38 +88,45 @@ func (i images) get(ctx context.Context, commands command.Runner, a agentproto.A
 	ctx, cancel := command.WithTimeout(ctx, pullTimeout)
 	defer cancel()
 	tag := tagOf(a.Digest)
-	found, err := inspect(ctx, commands, tag)
-	if err != nil {
-		if err = i.add(ctx, commands, a); err == nil {
-			found, err = inspect(ctx, commands, tag)
-		}
+	var found image
+	var err error
+	recorded := slices.Contains(i.list(), a.Digest)
+	if recorded {
+		found, err = inspect(ctx, commands, tag)
+	}
+	if !recorded || err != nil {
+		found, err = i.add(ctx, commands, a, recorded)
 	}
 	return launch.Source{Digest: a.Digest, Image: tag, Default: slices.Concat(found.Config.Entrypoint, found.Config.Cmd)}, err
 }
 
-func (i images) add(ctx context.Context, commands command.Runner, a agentproto.Artifact) error {
+func (i images) add(ctx context.Context, commands command.Runner, a agentproto.Artifact, recorded bool) (image, error) {
 	name, record := a.Repository+"@"+a.Digest, i.record(a.Digest)
 	present, err := exists(ctx, commands, name)
 	if err != nil {
-		return err
+		return image{}, err
 	}
 	if present {
 		record += sharedSuffix
 	}
 	// The record comes first, so that an image is Skein's to remove even if the agent dies before it is tagged.
-	if !slices.Contains(i.list(), a.Digest) {
-		if err := errors.Join(os.MkdirAll(string(i), 0o700), os.WriteFile(record, nil, 0o600)); errors.Is(err, unix.ENOSPC) {
-			return full(string(i))
+	if !recorded {
+		if err := errors.Join(os.MkdirAll(string(i), 0o700), os.WriteFile(record, []byte(name), 0o600)); errors.Is(err, unix.ENOSPC) {
+			return image{}, full(string(i))
 		} else if err != nil {
-			return err
+			return image{}, err
 		}
 	}
 	if !present {
 		if err := withRoom(ctx, func(ctx context.Context) error { return i.pull(ctx, commands, a) }, podmanFolder, string(i)); err != nil {
-			return fmt.Errorf("pull %s: %w", a.Repository, err)
+			return image{}, fmt.Errorf("pull %s: %w", a.Repository, err)
 		}
 	}
-	return podman(ctx, commands, "tag", name, tagOf(a.Digest))
+	// A whole fleet waits for this, and most of podman's time is its own start.
+	tagged := make(chan error)
+	go func() { tagged <- podman(ctx, commands, "tag", name, tagOf(a.Digest)) }()
+	found, err := inspect(ctx, commands, name)
+	return found, cmp.Or(<-tagged, err)
 }
 
 func (i images) pull(ctx context.Context, commands command.Runner, a agentproto.Artifact) error {
@@ -155,22 +162,35 @@ func (i images) pull(ctx context.Context, commands command.Runner, a agentproto.
 
 // remove takes Skein's tag away, and the image too unless the machine had it before, or someone has tagged it since.
 func (i images) remove(ctx context.Context, commands command.Runner, digest string) error {
-	ctx, cancel := command.WithTimeout(ctx, pullTimeout)
-	defer cancel()
-	tag, record := tagOf(digest), i.record(digest)
-	present, err := exists(ctx, commands, tag)
-	if present {
-		var found image
-		_, notShared := os.Stat(record + sharedSuffix)
-		if found, err = inspect(ctx, commands, tag); err == nil && (notShared == nil || len(found.RepoTags) > 1) {
-			err = podman(ctx, commands, "untag", found.ID, tag)
-		} else if err == nil {
-			// The name that it was pulled by would keep it. If a container uses it, it stays, with Skein's tag.
-			err = cmp.Or(podman(ctx, commands, "untag", found.ID), podman(ctx, commands, "tag", found.ID, tag), podman(ctx, commands, "rmi", tag))
+	if PodmanInstalled() {
+		if err := i.discard(ctx, commands, digest); err != nil {
+			return err
 		}
 	}
-	if err != nil && PodmanInstalled() {
+	return errors.Join(os.RemoveAll(i.record(digest)), os.RemoveAll(i.record(digest)+sharedSuffix))
+}
+
+func (i images) discard(ctx context.Context, commands command.Runner, digest string) error {
+	ctx, cancel := command.WithTimeout(ctx, pullTimeout)
+	defer cancel()
+	tag := tagOf(digest)
+	pulledAs, err := os.ReadFile(i.record(digest))
+	own := err == nil
+	tagged, err := exists(ctx, commands, tag)
+	if err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(record), os.RemoveAll(record+sharedSuffix))
+	// A fetch may have been stopped between its pull and its tag.
+	if !tagged && (!own || podman(ctx, commands, "tag", string(pulledAs), tag) != nil) {
+		return nil //nolint:nilerr // There is no such image.
+	}
+	found, err := inspect(ctx, commands, tag)
+	switch {
+	case err != nil:
+		return err
+	case !own || len(found.RepoTags) > 1:
+		return podman(ctx, commands, "untag", found.ID, tag)
+	}
+	// The name that it was pulled by would keep it. If a container uses it, it stays, with Skein's tag.
+	return cmp.Or(podman(ctx, commands, "untag", found.ID), podman(ctx, commands, "tag", found.ID, tag), podman(ctx, commands, "rmi", tag))
 }

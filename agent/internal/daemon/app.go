@@ -267,8 +267,10 @@ func (l *loop) appLacking() string {
 		return "the application cannot be started: " + l.problem(obstacle)
 	case a.health.Failure != "":
 		return "the application is failing: " + l.output.Clean(a.health.Failure)
-	case a.health.Up:
+	case a.health.Up && (a.Spec.Revision == orders.Revision || l.checks.revision != orders.Revision):
 		return ""
+	case a.health.Up:
+		return "the new application has yet to be started"
 	case a.Started() && a.stopWatch != nil && a.Spec.Port != 0:
 		return fmt.Sprintf("the application has yet to listen on port %d", a.Spec.Port)
 	case orders.Drain != nil:

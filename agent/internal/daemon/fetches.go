@@ -22,6 +22,8 @@ const (
 	// quickTries come before a fetch is reported as failing.
 	quickTries = 3
 	fetchRetry = 250 * time.Millisecond
+	// doubtHeartbeats is an hour, by default.
+	doubtHeartbeats = 360
 )
 
 // fetches is the state of the artifacts, of which one is fetched or removed at a time.
@@ -34,6 +36,8 @@ type fetches struct {
 	cancel context.CancelFunc
 	// installing is true while the package manager is in use.
 	installing bool
+	// doubtAt is when to confirm that all are still on the disk.
+	doubtAt time.Time
 }
 
 type fetch struct {
@@ -99,10 +103,14 @@ func (l *loop) reconcileFetches(now time.Time) {
 	if !l.instructed || !l.boot.ended {
 		return
 	}
+	if len(wanted) > 0 && l.due(f.doubtAt, now) {
+		f.doubt()
+		f.doubtAt = now.Add(doubtHeartbeats * l.store.Get().Heartbeat())
+		l.wakeBy(f.doubtAt)
+	}
 	for _, order := range wanted {
 		if f.all[order.Digest] == nil {
 			f.all[order.Digest] = &fetch{}
-			f.doubt()
 		}
 		if one := f.all[order.Digest]; !reflect.DeepEqual(one.order, order) { // A new login is tried at once.
 			*one = fetch{order: order, source: one.source, doubted: one.doubted}

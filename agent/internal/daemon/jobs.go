@@ -175,10 +175,14 @@ func (l *loop) followJob(run *jobRun, toItsEnd func(command.Runner) agentproto.R
 	})
 }
 
+// maxResults keeps a report within a message. Further results follow as the servers take these and withdraw their orders.
+const maxResults = 4
+
 func (l *loop) jobsReport() (report []agentproto.RunReport) {
+	results := 0
 	for _, id := range slices.Sorted(maps.Keys(l.jobs.all)) {
-		if run := l.jobs.all[id]; run.result != nil {
-			report = append(report, *run.result)
+		if run := l.jobs.all[id]; run.result != nil && results < maxResults {
+			report, results = append(report, *run.result), results+1
 		} else {
 			report = append(report, agentproto.RunReport{ID: id, Of: run.Of, Outcome: host.RunRunning})
 		}

@@ -11,8 +11,13 @@ import (
 	"github.com/skein-fleet/skein/agent/internal/command"
 )
 
-// User is the account that programs run as.
-const User = "skein-app"
+const (
+	// User is the account that programs run as.
+	User = "skein-app"
+	// usualID is its number unless that is taken, so that a slot's files are still its own on the slot's next machine.
+	// Distributions hand out numbers from both ends of the system's range.
+	usualID = "642"
+)
 
 // Account returns the ids of User.
 func Account() (*syscall.Credential, error) {
@@ -38,7 +43,7 @@ func EnsureAccount(ctx context.Context, commands command.Runner) (*syscall.Crede
 	if ids, err := Account(); err == nil {
 		return ids, nil
 	}
-	if err := commands.Run(ctx, command.Command{Argv: []string{"systemd-sysusers", "--inline", "u " + User + ` - "Skein application"`}}); err != nil {
+	if err := commands.Run(ctx, command.Command{Argv: []string{"systemd-sysusers", "--inline", "u " + User + " " + usualID + ` "Skein application"`}}); err != nil {
 		return nil, fmt.Errorf("add the user %s: %w", User, err)
 	}
 	return Account()

@@ -16,8 +16,8 @@ import (
 
 const (
 	fileBytes = 128 << 10
-	// A line is cut to about LineBytes.
-	LineBytes = 4 << 10
+	// A line is cut to about lineBytes.
+	lineBytes = 4 << 10
 	gap       = "[some output was left out here]\n"
 )
 
@@ -72,8 +72,8 @@ type Writer struct {
 
 // Line adds a line, which is masked already.
 func (w *Writer) Line(line string) {
-	if len(line) > LineBytes {
-		line = text.Line(line, LineBytes)
+	if len(line) > lineBytes {
+		line = text.Line(line, lineBytes)
 	}
 	if w.file == nil || w.size+len(line) >= fileBytes {
 		w.turn()
@@ -139,7 +139,7 @@ func (r *Reader) read() string {
 		return ""
 	}
 	defer file.Close()
-	buffer := make([]byte, 3*LineBytes)
+	buffer := make([]byte, 3*lineBytes)
 	n, _ := file.ReadAt(buffer, r.offset) // It ends early at the end of the file.
 	lines := string(buffer[:n])
 	return lines[:strings.LastIndexByte(lines, '\n')+1]
