@@ -13,7 +13,7 @@ LDFLAGS  := -s -w -X github.com/skein-fleet/skein/internal/version.version=$(VER
 # Not every shell expands the tilde in PREFIX=~/.local.
 INSTALL_DIR := $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
-.PHONY: build install packages demo generate lint typecheck test test-racing test-computing test-hosts test-live screenshot soak mutate bench fuzz clean
+.PHONY: build install packages demo generate lint typecheck test test-racing test-computing test-hosts test-live screenshot soak mutate bench bench-hosts fuzz clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o "$(BIN)/" $(PROGRAMS)
@@ -78,6 +78,10 @@ mutate:
 
 bench: build
 	go run ./test/bench
+
+# Needs what test-hosts does.
+bench-hosts:
+	go test -tags hosts,bench -count=1 -timeout 30m -v -run '^TestBench' ./test/hosts
 
 # go test fuzzes only one target at a time. The limits are counts: a time limit
 # can end in a false "context deadline exceeded", or be spent on minimizing one input.
