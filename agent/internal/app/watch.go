@@ -50,7 +50,7 @@ func (k *Keeper) Watch(ctx context.Context, w Watcher) {
 		if now.State == system.Resting && h.exits >= crashLoop && h.crash == "" {
 			lines := k.supervisor.lastLines(ctx, w.Commands, w.Began)
 			for i := range lines {
-				lines[i] = w.Commands.Log.Clean(lines[i])
+				lines[i] = w.Commands.Log.CleanForAll(lines[i])
 			}
 			h.crash, h.ran = describeCrash(now, lines), now.Status != launch.CannotStart
 		}

@@ -155,6 +155,35 @@ func TestAReleaseStopsTheAppAfterTheDrainAndStartsTheNextAtTheResume(t *testing.
 	r.wantFile("app/stopped", "")
 }
 
+func TestAnAppThatIsAheadOfItsOrdersServesUntilItsTurn(t *testing.T) {
+	r := newAppRig(t)
+	older, newer := r.program("1", ""), r.program("2", "")
+	r.Order(func(o *orders) { deploy(o, "v2", newer); o.KeepApp = true })
+	if r.awaitServing("v2").AppKept {
+		t.Error("it is as ordered, and is said to be kept")
+	}
+	for _, restored := range []func(*orders){
+		func(o *orders) { o.Revision, o.App, o.Fetch = "none", nil, nil },
+		func(o *orders) { deploy(o, "v1", older) },
+	} {
+		r.Order(restored)
+		r.restart()
+		r.AwaitBeats(2)
+		if !r.awaitServing("v2").AppKept {
+			t.Error("it does not say that it is kept")
+		}
+		r.wantVariable("VERSION", "2")
+	}
+
+	r.Order(func(o *orders) { o.KeepApp, o.Drain = false, steps("d") })
+	r.awaitDrained("d")
+	r.Order(func(o *orders) { o.Drain, o.Resume = nil, steps("r") })
+	if r.awaitServing("v1").AppKept {
+		t.Error("it has had its turn, and is said to be kept")
+	}
+	r.wantVariable("VERSION", "1")
+}
+
 func TestAnAppGetsItsValuesAsTheyAreAndShowsNoSecret(t *testing.T) {
 	const awkward, password = "a%n $HOME \"b\" 'c' \\d\nsecond line\xff\xfe", "hunter2-hunter2"
 	r := newAppRig(t)

@@ -33,14 +33,19 @@ func (s situation) stepsDone() bool {
 // drained reports whether the application has then stopped too.
 func (s situation) drained() bool { return s.stepsDone() && !s.app.Started() }
 
+// keepsApp reports whether an application that is not the ordered one stays until the machine's turn.
+func (s situation) keepsApp() bool {
+	return s.orders.KeepApp && s.app.Started() && (s.orders.App == nil || s.app.Spec.Revision != s.orders.Revision)
+}
+
 // runsApp reports whether the orders let an application be started.
 func (s situation) runsApp() bool {
-	return s.orders.App != nil && !s.orders.HoldApp && s.orders.Drain == nil && !s.orders.WipeSecrets
+	return s.orders.App != nil && !s.orders.HoldApp && !s.keepsApp() && s.orders.Drain == nil && !s.orders.WipeSecrets
 }
 
 // removesApp reports whether the application must go: for good, or with the Secrets that it holds.
 func (s situation) removesApp() bool {
-	unwanted := s.instructed && s.orders.App == nil && !s.orders.HoldApp
+	unwanted := s.instructed && s.orders.App == nil && !s.orders.HoldApp && !s.keepsApp()
 	return s.app.Spec != nil && (unwanted || s.orders.WipeSecrets) && (s.orders.Drain == nil || s.stepsDone())
 }
 

@@ -31,6 +31,7 @@ func (l *loop) report() agentproto.Report {
 		BootFailure:  l.bootReport(),
 		Secrets:      l.secretsReport(),
 		KeysError:    l.keys.problem,
+		AppKept:      l.situation().keepsApp(),
 		AppFailure:   l.appFailure(),
 		Fetched:      l.fetchedReport(),
 		Runs:         l.jobsReport(),

@@ -5,6 +5,8 @@ package output
 import (
 	"cmp"
 	"fmt"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +23,8 @@ const (
 	lineBytes   = 2 << 10
 	// Masking shorter lines of a Secret would hide ordinary words.
 	shortestSecret = 6
+	// Where output goes to those who may not read Secrets, shorter ones are masked too, down to this.
+	shortestWord = 4
 )
 
 // Source is the kind of work that a line comes from.
@@ -45,6 +49,7 @@ type Log struct {
 	lines   []line
 	bytes   map[Source]int
 	secrets []string
+	words   []string
 	// count is how many lines there have been. Grown is closed at the next.
 	count int
 	grown chan struct{}
@@ -136,12 +141,31 @@ func (l *Log) HideValues(values ...string) {
 		for part := range strings.Lines(value) {
 			if part = strings.TrimSpace(part); len(part) >= shortestSecret {
 				secrets = append(secrets, part)
+			} else if len(part) >= shortestWord && !slices.Contains(l.words, part) {
+				l.words = append(l.words, part)
 			}
 		}
+		secrets = append(secrets, passwordsIn(value)...)
 	}
 	// Longest first, or masking a short one could leave the rest of a long one.
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 	l.secrets = slices.Compact(secrets)
+}
+
+var urlPassword = regexp.MustCompile(`://[^\s:/@]*:([^\s/]+)@`)
+
+// passwordsIn finds those of the URLs in a value, as written and as meant, since programs print a URL's parts.
+func passwordsIn(value string) (found []string) {
+	for _, match := range urlPassword.FindAllStringSubmatch(value, -1) {
+		meant, _ := url.PathUnescape(match[1]) // It is empty if the password is not escaped.
+		found = append(found, ":"+match[1]+"@")
+		for _, password := range []string{match[1], meant} {
+			if len(password) >= shortestSecret {
+				found = append(found, password)
+			}
+		}
+	}
+	return found
 }
 
 // Hidden returns what Mask hides, for a process that must mask without the agent.
@@ -170,6 +194,19 @@ func (l *Log) Clean(s string) string {
 		return l.Mask(cleaned)
 	}
 	return masked
+}
+
+// CleanForAll is Clean for output that status and notifiers show. It also masks short Secrets that stand as words.
+func (l *Log) CleanForAll(s string) string {
+	s = l.Clean(s)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, word := range l.words {
+		if alone, err := regexp.Compile(`(^|\W)` + regexp.QuoteMeta(word) + `(\W|$)`); err == nil { // Bytes that are no text have been cleaned away.
+			s = alone.ReplaceAllString(alone.ReplaceAllString(s, "$1[secret]$2"), "$1[secret]$2") // Neighbours share a boundary.
+		}
+	}
+	return s
 }
 
 // TrimCut drops from the end of a text that was cut short what could be the start of a Secret.
