@@ -166,10 +166,12 @@ type Report struct {
 	GossipPort int `json:"gossipPort,omitempty" level:"2"`
 
 	// AppKept is true while KeepApp keeps the application from being as ordered.
-	AppKept    bool        `json:"appKept,omitempty" level:"3"`
-	AppFailure *AppFailure `json:"appFailure,omitempty" level:"3"`
-	Fetched    []Fetched   `json:"fetched,omitempty" level:"3"`
-	Runs       []RunReport `json:"runs,omitempty" level:"3"`
+	AppKept bool `json:"appKept,omitempty" level:"3"`
+	// AppStarting is true from the agent's start of the application until that comes up or fails.
+	AppStarting bool        `json:"appStarting,omitempty" level:"3"`
+	AppFailure  *AppFailure `json:"appFailure,omitempty" level:"3"`
+	Fetched     []Fetched   `json:"fetched,omitempty" level:"3"`
+	Runs        []RunReport `json:"runs,omitempty" level:"3"`
 
 	Upkeep *UpkeepReport `json:"upkeep,omitempty" level:"2"`
 

@@ -155,6 +155,17 @@ func TestAReleaseStopsTheAppAfterTheDrainAndStartsTheNextAtTheResume(t *testing.
 	r.wantFile("app/stopped", "")
 }
 
+func TestAnAppIsStartingUntilItListens(t *testing.T) {
+	r := newAppRig(t)
+	slow := r.program("1", until("$HERE/go"))
+	r.Order(func(o *orders) { deploy(o, "v1", slow) })
+	r.AwaitReport("the start", func(got report) bool { return got.AppStarting && got.Revision == "v1" && !got.Ready })
+	r.touch("go")
+	if r.awaitServing("v1").AppStarting {
+		t.Error("it serves, and is still starting")
+	}
+}
+
 func TestAnAppThatIsAheadOfItsOrdersServesUntilItsTurn(t *testing.T) {
 	r := newAppRig(t)
 	older, newer := r.program("1", ""), r.program("2", "")

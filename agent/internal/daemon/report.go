@@ -32,6 +32,7 @@ func (l *loop) report() agentproto.Report {
 		Secrets:      l.secretsReport(),
 		KeysError:    l.keys.problem,
 		AppKept:      l.situation().keepsApp(),
+		AppStarting:  l.app.unseen(),
 		AppFailure:   l.appFailure(),
 		Fetched:      l.fetchedReport(),
 		Runs:         l.jobsReport(),

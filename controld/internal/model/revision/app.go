@@ -3,6 +3,7 @@ package revision
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/skein-fleet/skein/controld/internal/store/state"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
@@ -67,16 +68,16 @@ func pinApp(r state.Reader, h *state.History, earlier *v1.App) *v1.App {
 	return written
 }
 
-// Previous returns the revision that an undo returns to, or nil.
-func Previous(h *state.History) *state.Revision {
-	return LastGood(&state.History{Revisions: h.Revisions[:len(h.Revisions)-1]})
-}
-
-// Apps returns the applications that a fleet's machines keep on their disks: the current revision's, and the one for an undo.
+// Apps returns the applications that a fleet's machines keep on their disks: the current revision's, and those of the last two
+// that completed. So an undo finds its own, also after a revision that failed.
 func Apps(h *state.History) (apps []*v1.App) {
-	for _, rev := range []*state.Revision{h.Current(), Previous(h)} {
-		if rev != nil && rev.Template.Spec.App != nil {
-			apps = append(apps, rev.Template.Spec.App)
+	good := 0
+	for i, rev := range slices.Backward(h.Revisions) {
+		if rev.Completed {
+			good++
+		}
+		if app := rev.Template.Spec.App; app != nil && (rev.Completed && good <= 2 || i == len(h.Revisions)-1) {
+			apps = append(apps, app)
 		}
 	}
 	return apps

@@ -154,6 +154,8 @@ func whyNotReady(p *plan.Step) (why, message string, known bool) {
 		return string(whyAppFails(report.AppFailure)), report.AppFailure.Message, true
 	case starting && report.Revision != orders.Revision(p.M):
 		return "Starting", "the readiness checks have yet to run", true
+	case !report.Ready && report.AppStarting && s.Update != nil: // Its turn gives it replaceAfter.
+		return "Starting", report.NotReady, true
 	case !report.Ready:
 		return string(reason.CheckFailing), cmp.Or(report.NotReady, "the readiness checks have yet to pass"), true
 	case s.ReadySince == nil && p.Now.Sub(p.Seen.HeardAt) >= p.Silence(): // The report is from before a pause of the leader's.

@@ -8,11 +8,12 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-// sideline keeps traffic from a machine whose checks fail, as long as the port has another
+// sideline keeps traffic from a machine whose checks or application fail, as long as the port has another
 // node to send it to. If it has none, the checks may be what is wrong, and all go back in.
 // A silent machine stays as it is: the NodeBalancer may see what the servers cannot.
 func (n node) sideline() {
-	failing := reason.CheckFailing.Is(lifecycle.Condition(n.p.M.Status.Conditions, v1.ConditionReady).Reason)
+	why := lifecycle.Condition(n.p.M.Status.Conditions, v1.ConditionReady).Reason
+	failing := reason.CheckFailing.Is(why) || reason.OfApp(why)
 	if !failing && n.Mode != cloud.ModeDrain || !n.known() {
 		return
 	}
