@@ -73,10 +73,10 @@ func (a *app) runLogs(ctx context.Context, of v1.Ref, id string, follow bool) er
 		if err != nil {
 			return err
 		} else if current := job.Status.Current; current != nil && cmp.Or(id, current.ID) == current.ID {
-			if _, err = a.followRound(ctx, of, current.ID); ctx.Err() != nil { // Ctrl-C is one way for it to end.
-				return nil
+			if _, err = a.followRound(ctx, of, current.ID); ctx.Err() == nil {
+				return err
 			}
-			return err
+			return nil // Ctrl-C is one way for it to end.
 		}
 	}
 	history, err := a.objects(of.Kind).Runs(ctx, of.Name)

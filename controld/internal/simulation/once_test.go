@@ -39,7 +39,7 @@ type once struct {
 	releases int
 }
 
-func (p *process) running(w *world) bool {
+func (p *process) running() bool {
 	return p.outcome == host.RunRunning && !p.in.deleting && !p.in.off && p.in.Status != "offline"
 }
 
@@ -92,7 +92,7 @@ func (w *world) startProcess(p *process) {
 }
 
 func (w *world) runsCommand(in *instance) bool {
-	return slices.ContainsFunc(w.once.processes, func(p *process) bool { return p.in == in && p.running(w) })
+	return slices.ContainsFunc(w.once.processes, func(p *process) bool { return p.in == in && p.running() })
 }
 
 // checkOnce is promise 13, and the rule that runs never overlap.
@@ -108,7 +108,7 @@ func (w *world) checkOnce(p *process) {
 		unreachable := earlier.in.agent.failed || w.checks.released[earlier.in.uid] || w.forgotten[earlier.in.uid] || was.Epoch != run.Epoch && state.MachineByUID(w.view(), earlier.in.uid) == nil
 		switch {
 		case sibling:
-		case earlier.running(w) && !unreachable:
+		case earlier.running() && !unreachable:
 			w.broken(13, "%s %s starts while %s runs on instance %d", run.Of, run.ID, was.ID, earlier.in.ID)
 		case run.Of == run.Fleet:
 			if was.Revision == run.Revision && !w.once.asked[run.Of] {
