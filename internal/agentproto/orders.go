@@ -167,7 +167,9 @@ type Report struct {
 
 	// AppKept is true while KeepApp keeps the application from being as ordered.
 	AppKept bool `json:"appKept,omitempty" level:"3"`
-	// AppStarting is true from the agent's start of the application until that comes up or fails.
+	// NoRoom, if set, says which disk is too full for the application to be started again.
+	NoRoom string `json:"noRoom,omitempty" level:"3"`
+	// AppStarting is true from the agent's start of the application until that fails, or is up and has been checked.
 	AppStarting bool        `json:"appStarting,omitempty" level:"3"`
 	AppFailure  *AppFailure `json:"appFailure,omitempty" level:"3"`
 	Fetched     []Fetched   `json:"fetched,omitempty" level:"3"`

@@ -34,7 +34,11 @@ func Clean(s string) string {
 
 // Line returns s cleaned, on one line, and cut to about limit bytes.
 func Line(s string, limit int) string {
-	s = strings.Join(strings.Fields(Clean(s)), " ")
+	return Cut(strings.Join(strings.Fields(Clean(s)), " "), limit)
+}
+
+// Cut shortens s to about limit bytes, and marks that it has.
+func Cut(s string, limit int) string {
 	if len(s) > limit {
 		s = strings.ToValidUTF8(s[:limit], "") + "…"
 	}

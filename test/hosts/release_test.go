@@ -158,6 +158,12 @@ func TestHostContainerShipsWithEachMigrationRunOnce(t *testing.T) {
 	second, _ := images.push("2")
 	isRolledBack(second, "is too full")
 	apps[1].run("umount " + records)
+	// Nor is anybody drained on a disk that has no room for the start.
+	apps[1].run("mount -t tmpfs -o size=1m tmpfs /var/lib/containers")
+	ctl.await("skein status | grep DiskFull")
+	isRolledBack(second, "could not be started again")
+	apps[1].run("umount /var/lib/containers")
+	ctl.await("! skein status | grep DiskFull")
 	broken, layer := images.push("broken")
 	must(t, os.Remove(layer))
 	isRolledBack(broken, "pull .*: exit status 125: .*blob")

@@ -30,7 +30,7 @@ const (
 
 // Output is where the output of an application that is the agent's child is kept.
 func Output(stateDir string) spool.Folder {
-	return spool.Folder(filepath.Join(stateDir, "app", "output"))
+	return spool.Folder(filepath.Join(Folder(stateDir), "output"))
 }
 
 // child runs the application as the agent's own child.

@@ -49,9 +49,12 @@ type Keeper struct {
 	supervisor       supervisor
 }
 
+// Folder is where the application's files are.
+func Folder(stateDir string) string { return filepath.Join(stateDir, "app") }
+
 // Open reads what the machine has. An application that is the agent's child ends with ctx.
 func Open(ctx context.Context, site launch.Site, stateDir string) *Keeper {
-	folder := filepath.Join(stateDir, "app")
+	folder := Folder(stateDir)
 	k := &Keeper{site: site, started: filepath.Join(folder, "started"), stopped: filepath.Join(folder, "stopped")}
 	k.supervisor = &child{life: ctx, specFile: k.started, output: Output(stateDir)}
 	if site.Agent != "" {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/skein-fleet/skein/agent/internal/launch"
 	"github.com/skein-fleet/skein/internal/backoff"
 )
 
@@ -51,6 +52,24 @@ func lacksRoom(folders []string, least uint64) error {
 		}
 	}
 	return nil
+}
+
+// roomToRestart is ample for the agent's record of an application, and podman's of a container.
+const roomToRestart = 16 << 20
+
+// NoRoomToStart names a disk that is too full for an application whose record is in folder, or is empty.
+func NoRoomToStart(folder string, source launch.Source) string {
+	folders := []string{folder}
+	if source.Image != "" {
+		folders = append(folders, podmanFolder)
+	}
+	for _, folder := range folders {
+		var disk unix.Statfs_t // Root may use the reserved blocks too.
+		if unix.Statfs(folder, &disk) == nil && disk.Bfree*uint64(disk.Bsize) < roomToRestart {
+			return fmt.Sprintf("the disk of %s has under %d MiB free, so the application could not be started again", folder, roomToRestart>>20)
+		}
+	}
+	return ""
 }
 
 func full(folder string) error {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/skein-fleet/skein/agent/internal/app"
+	"github.com/skein-fleet/skein/agent/internal/artifact"
 	"github.com/skein-fleet/skein/agent/internal/command"
 	"github.com/skein-fleet/skein/agent/internal/launch"
 	"github.com/skein-fleet/skein/agent/internal/output"
@@ -46,6 +47,8 @@ type application struct {
 	health    app.Health
 	// settled is the revision whose application has come up, has failed, or has had its time to do either.
 	settled string
+	// noRoom says why it could not be started again.
+	noRoom string
 }
 
 func (a *application) unwatch() {
@@ -69,6 +72,10 @@ func (l *loop) reconcileApp(now time.Time) {
 	hadItsTime := started && a.settled != s.orders.Revision && (a.health.Up || a.health.Failure != "" || l.due(a.watchedAt.Add(l.store.Get().Heartbeat()), now))
 	if hadItsTime || l.appObstacle() != nil {
 		a.settled = s.orders.Revision
+	}
+	if a.noRoom = ""; a.Started() {
+		a.noRoom = artifact.NoRoomToStart(app.Folder(l.StateDir), a.Spec.Source)
+		l.wakeBy(now.Add(l.store.Get().Heartbeat()))
 	}
 }
 

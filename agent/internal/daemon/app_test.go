@@ -161,8 +161,8 @@ func TestAnAppIsStartingUntilItListens(t *testing.T) {
 	r.Order(func(o *orders) { deploy(o, "v1", slow) })
 	r.AwaitReport("the start", func(got report) bool { return got.AppStarting && got.Revision == "v1" && !got.Ready })
 	r.touch("go")
-	if r.awaitServing("v1").AppStarting {
-		t.Error("it serves, and is still starting")
+	if got := r.AwaitReport("the start to end", func(got report) bool { return !got.AppStarting }); !got.Ready {
+		t.Errorf("between starting and ready it says: %s", got.NotReady)
 	}
 }
 

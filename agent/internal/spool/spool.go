@@ -72,9 +72,7 @@ type Writer struct {
 
 // Line adds a line, which is masked already.
 func (w *Writer) Line(line string) {
-	if len(line) > lineBytes {
-		line = text.Line(line, lineBytes)
-	}
+	line = text.Cut(line, lineBytes)
 	if w.file == nil || w.size+len(line) >= fileBytes {
 		w.turn()
 	}

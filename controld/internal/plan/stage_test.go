@@ -199,6 +199,9 @@ func (s *stage) declare(kind string, words []string) {
 func (s *stage) apply(owner v1.Owner, h *state.History, words []string) {
 	set(owner, words)
 	kinds.Default(owner)
+	if app := owner.SetSpec().Template.Spec.App; app != nil { // An image's name stands for its digest.
+		h.Image = &state.Pin[string]{Name: app.Image, Value: app.Image}
+	}
 	must(0, revision.Save(s.d, owner, h, "", noon.Add(-time.Minute)))
 	owner = state.CopyOwner(state.OwnerOf(s.d, s.ref))
 	owner.OwnerStatus().Revision, owner.OwnerStatus().ObservedGeneration = state.HistoryOf(s.d, s.ref).Current().Number, owner.GetGeneration()

@@ -221,7 +221,7 @@ func (w *world) mayStop(before state.View, fleet v1.Ref) bool {
 	r := rolloutOf(owner)
 	overdue := !r.ProgressAt.IsZero() && w.now.Sub(r.ProgressAt.Time) >= progressDeadline
 	h := state.HistoryOf(before, fleet)
-	unprepared := h.Current().Release != nil || !w.registryDownUntil.IsZero()
+	unprepared := h.Current().Release != nil || !w.registryDownUntil.IsZero() || reason.Has(owner.OwnerStatus().Waiting, reason.AfterFleet)
 	return unprepared || r.Blame != "" || r.Stalled || overdue || r.Analysis != nil || owner.OwnerStatus().FailedStarts != nil
 }
 

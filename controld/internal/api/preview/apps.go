@@ -46,10 +46,23 @@ func (w Write) releaseNote(o *Outlook, is v1.Owner, h *state.History, attempt in
 	switch last := revision.LastRelease(state.RunsOf(w.After, o.Ref), h); {
 	case last != nil && last.Attempt == attempt: // It has started already.
 		return nil
+	case w.servedBeforeRestore(o.Ref, h.Current()):
+		return []string{"no release command runs, since machines served this revision before the cluster was restored"}
 	case *is.SetSpec().Replicas == 0:
 		return []string{"the release command (" + command + ") runs once the fleet has a machine"}
 	}
 	return []string{"the release command (" + command + ") runs on one machine, before any serves the new revision"}
+}
+
+func (w Write) servedBeforeRestore(fleet v1.Ref, rev *state.Revision) bool {
+	hashes := map[string]v1.MachineRevision{}
+	return w.Env.World != nil && slices.ContainsFunc(state.Machines.InFleet(w.After, fleet), func(m *v1.Machine) bool {
+		domain := m.Spec.FailureDomain
+		if _, known := hashes[domain]; !known {
+			hashes[domain] = revision.In(rev, domain).Hashes
+		}
+		return prepare.ServesUnrecorded(w.Env.World, m, hashes[domain])
+	})
 }
 
 // portNotes name an application's port that anyone can reach, when the write is what opens it.

@@ -6,6 +6,7 @@ const (
 	AppFailed      Reason = "AppFailed"
 	AfterFleet     Reason = "AfterFleet"
 	AfterUndone    Reason = "AfterUndone"
+	DiskFull       Reason = "DiskFull"
 	Fetching       Reason = "Fetching"
 	FetchFailed    Reason = "FetchFailed"
 	ReleasePending Reason = "ReleasePending"

@@ -66,6 +66,7 @@ var rules = map[reason.Reason]Rule{
 	reason.ProgressDeadlineExceeded: {Pace: Prompt, Stops: true},
 	reason.AnalysisFailed:           {Pace: Prompt, Stops: true},
 	reason.AfterUndone:              {Pace: Prompt, Stops: true},
+	reason.DiskFull:                 {Pace: Prompt, Stops: true},
 	reason.FetchFailed:              {Pace: Prompt, Stops: true},
 	reason.ReleaseFailed:            {Pace: Prompt, Stops: true},
 	reason.ReleaseUnknown:           {Pace: Prompt, Stops: true},

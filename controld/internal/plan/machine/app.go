@@ -16,9 +16,13 @@ func whyAppFails(failure *agentproto.AppFailure) reason.Reason {
 	return reason.AppFailed
 }
 
-// explainFetch names a failure to fetch the application that a machine is to run, now or next.
+// explainFetch names a failure to fetch the application that a machine is to run, now or next, or a lack of room to start it.
 func explainFetch(p *plan.Step) {
 	if p.Seen.Report == nil || len(p.Seen.Report.Fetched) == 0 {
+		return
+	}
+	if why := p.Seen.Report.NoRoom; why != "" {
+		p.Trouble(reason.DiskFull, why, "you free some space, or replace the machine")
 		return
 	}
 	for _, app := range []*v1.App{p.M.Spec.App, state.HistoryOf(p.State, v1.RefOf(p.Owner)).Current().Template.Spec.App} {

@@ -52,9 +52,9 @@ func drainsFirst(m *roster.Member) bool {
 	return m.Domain.Target.Template.Spec.DrainsFirst() || lifecycle.RunsApp(m.Machine)
 }
 
-// hasApp reports whether a machine could start the new application at once. No machine is drained to wait for a registry.
+// hasApp reports whether a machine could start the new application at once. No machine is drained to wait for a registry, or for room.
 func hasApp(q *turn.Queue, m *roster.Member) bool {
-	if !m.Started() || m.NeedsNewInstance || !prepare.Lacks(q.R, m, m.Domain.Target.Template.Spec.App) {
+	if !m.Started() || m.NeedsNewInstance || !prepare.Lacks(q.R, m, m.Domain.Target.Template.Spec.App) && prepare.NoRoom(q.R, m) == "" {
 		return true
 	}
 	q.Awaits = append(q.Awaits, plan.Subject{Kind: plan.OfAgent, Name: string(m.UID)})

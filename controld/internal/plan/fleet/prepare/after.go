@@ -3,6 +3,8 @@ package prepare
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -46,12 +48,17 @@ func (v *Verdict) awaitFleets(in state.Reader, r *roster.Roster) bool {
 	return false
 }
 
-// undone returns a fleet under after that has gone back since this one's revision was made, or nil.
+// undone returns a fleet under after that went back while this one's revision waited, or nil.
 func undone(in state.Reader, r *roster.Roster) v1.Owner {
 	own := r.History.Current()
+	waitedAt := func(at time.Time) bool {
+		return at.After(own.CreatedAt) && slices.ContainsFunc(r.Status.Waiting, func(w v1.Wait) bool {
+			return reason.AfterUndone.Is(w.Reason) || reason.AfterFleet.Is(w.Reason) && !w.Since.After(at)
+		})
+	}
 	for _, name := range v1.AfterOf(r.Owner) {
 		for _, other := range members.Named(in, name) {
-			if theirs := state.HistoryOf(in, v1.RefOf(other)).Current(); theirs.Reverts && theirs.CreatedAt.After(own.CreatedAt) && !own.Completed {
+			if theirs := state.HistoryOf(in, v1.RefOf(other)).Current(); theirs.Reverts && !own.Completed && waitedAt(theirs.CreatedAt) {
 				return other
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
+	"github.com/skein-fleet/skein/internal/each"
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
@@ -75,14 +76,32 @@ func Lacks(r *roster.Roster, m *roster.Member, app *v1.App) bool {
 	return !said || fetched.Failure != ""
 }
 
+// NoRoom says why a machine that serves would not come back from its turn, or is empty.
+func NoRoom(r *roster.Roster, m *roster.Member) string {
+	if report := r.SeenOf(m.Machine).Report; report != nil && !r.Assumed && m.Ready() && m.Domain.Target.Template.Spec.App != nil {
+		return report.NoRoom
+	}
+	return ""
+}
+
+func movesInPlace(m *roster.Member) bool {
+	return m.AwaitsRollout() && m.NeedsUpdate && m.Started() && !m.NeedsNewInstance && !m.Silent()
+}
+
 // fetches reports whether a machine is to move in place to another image or program than its own.
 func fetches(r *roster.Roster, m *roster.Member) bool {
 	app := r.History.Current().Template.Spec.App
-	return app != nil && m.AwaitsRollout() && m.Started() && !m.NeedsNewInstance && !m.Silent() && (m.Spec.App == nil || m.Spec.App.Digest != app.Digest)
+	return app != nil && movesInPlace(m) && (m.Spec.App == nil || m.Spec.App.Digest != app.Digest)
 }
 
-// awaitFetch reports whether a machine that is to move in place lacks the new application.
+// awaitFetch reports whether a machine that is to move in place lacks the new application, or room to start it.
 func (v *Verdict) awaitFetch(r *roster.Roster) bool {
+	if m, found := each.Find(r.Members, func(m *roster.Member) bool { return movesInPlace(m) && NoRoom(r, m) != "" }); found {
+		v.awaitAgent(m)
+		v.stop(reason.DiskFull, fmt.Sprintf("%s cannot take the change, so no machine is drained: %s", m.Name, NoRoom(r, m)),
+			"you free some space, replace that machine or undo the rollout")
+		return true
+	}
 	app := r.History.Current().Template.Spec.App
 	lacking := r.Members.Filter(func(m *roster.Member) bool { return fetches(r, m) && Lacks(r, m, app) })
 	if len(lacking) == 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/skein-fleet/skein/controld/internal/model/lifecycle"
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
+	"github.com/skein-fleet/skein/controld/internal/plan"
 	"github.com/skein-fleet/skein/controld/internal/plan/fleet/roster"
 	"github.com/skein-fleet/skein/controld/internal/plan/runs"
 	"github.com/skein-fleet/skein/controld/internal/store/state"
@@ -53,7 +54,7 @@ func (v *Verdict) awaitRelease(d *state.Draft, r *roster.Roster, history []*stat
 		run := history[newest]
 		v.Resting = true
 		v.Wait(reason.ReleaseRunning, fmt.Sprintf("the release command of revision %s is running on %s", run.ID, run.Machine), "it ends, or its timeout does at "+reason.Clock(runs.Deadline(run)))
-	case r.Members.Any(func(m *roster.Member) bool { return servesUnrecorded(r, m) }):
+	case r.Members.Any(func(m *roster.Member) bool { return ServesUnrecorded(r.World, m.Machine, m.Domain.Target.Hashes) }):
 		r.History = revision.Released(r.History, current.Hash)
 		state.Histories.Put(d, r.History)
 		v.Note(r.Owner, reason.ReleaseSucceeded, "machines served revision %d before the cluster was restored, so its release command has succeeded", current.Number)
@@ -73,10 +74,10 @@ func (v *Verdict) awaitRelease(d *state.Draft, r *roster.Roster, history []*stat
 	return true
 }
 
-// servesUnrecorded reports whether a machine got the current template in a past that a restore has lost.
-func servesUnrecorded(r *roster.Roster, m *roster.Member) bool {
-	want := m.Domain.Target.Hashes.InPlace
-	return m.Status.Update == nil && m.Started() && !m.NeedsNewInstance && m.Status.Revision.InPlace != want && orders.Serves(r.SeenOf(m.Machine).Report, want)
+// ServesUnrecorded reports whether a machine got a revision's template in a past that a restore has lost.
+func ServesUnrecorded(w *plan.World, m *v1.Machine, want v1.MachineRevision) bool {
+	s := &m.Status
+	return s.Update == nil && s.StartedAt != nil && s.Revision.Instance == want.Instance && s.Revision.InPlace != want.InPlace && orders.Serves(w.SeenOf(m).Report, want.InPlace)
 }
 
 func (v *Verdict) stopFor(r *roster.Roster, run *state.Run) {
