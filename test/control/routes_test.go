@@ -1,6 +1,7 @@
 package control
 
 import (
+	"errors"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -161,6 +162,14 @@ func TestEveryRouteAnswersOnlyTheRolesThatMayUseIt(t *testing.T) {
 		for name, who := range callers {
 			for _, pattern := range patterns {
 				got := who.send(s.APIAddress(), requestFor(pattern), "")
+				if who.rank == nobody && got.code == http.StatusTooManyRequests { // There are more routes than an address may fail at once.
+					harness.Eventually(t, func() error {
+						if got = who.send(s.APIAddress(), requestFor(pattern), ""); got.code == http.StatusTooManyRequests {
+							return errors.New("the address is still limited")
+						}
+						return nil
+					})
+				}
 				var right bool
 				switch {
 				case who.rank >= leastRank[pattern]:

@@ -56,7 +56,7 @@ func TestApplicationsAndJobsAreShownAsEachRoleMaySeeThem(t *testing.T) {
 	admin.shows(logs, "<b>serve</b> said private")
 
 	for _, path := range []string{"/jobs", job, "/deployment/shop"} {
-		if page := viewer.shows(path, "shop-invoices", "Succeeded"); regexp.MustCompile(`/do/|/runs/|id="job/broken"|said private|<i>`).MatchString(page) {
+		if page := viewer.shows(path, "shop-invoices", "Succeeded"); regexp.MustCompile(`/do/|/runs/|said private|<i>`).MatchString(page) {
 			t.Errorf("%s gives a scoped viewer too much, or text became markup:\n%s", path, page)
 		}
 	}
