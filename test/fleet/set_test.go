@@ -184,6 +184,9 @@ func TestEveryExampleApplies(t *testing.T) {
 	}
 	for _, file := range append(top, nested...) {
 		name := strings.TrimSuffix(filepath.Base(file), ".yaml")
+		if filepath.Base(filepath.Dir(file)) == "environments" { // These hold variables, and that example has a test of its own.
+			continue
+		}
 		if name == "postgresql" { // It needs real volumes, and a host test runs it.
 			c.MustSkein("validate", "-f", file)
 			continue
