@@ -41,8 +41,9 @@ typecheck:
 	tsc --allowJs --checkJs --noEmit --strict --target es2020 --lib es2020,dom,dom.iterable cli/internal/dashboard/assets/*.js
 
 # Most tests wait for processes, and the simulation only computes, so it fills their pauses.
-# test/fleet takes the longest, so it starts first.
-test:
+# test/fleet takes the longest, so it starts first. All packages share one build of the programs.
+test: export SKEIN_BIN_DIR = $(abspath $(BIN))
+test: build
 ifneq ($(shell command -v $(firstword $(shell go env CC))),)
 	@$(MAKE) --no-print-directory -j2 test-racing test-computing
 else
@@ -50,12 +51,13 @@ else
 	go test ./test/fleet ./...
 endif
 
+# By default the race detector sleeps for a second at the end of each package. The linter runs vet.
 test-racing:
-	CGO_ENABLED=1 go test -race ./test/fleet $$(go list ./... | grep -v -e /simulation$$ -e /shapes$$)
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -vet=off -race ./test/fleet $$(go list ./... | grep -v -e /simulation$$ -e /shapes$$)
 
 # They share nothing between goroutines.
 test-computing:
-	nice go test ./controld/internal/simulation ./test/shapes
+	CGO_ENABLED=0 nice go test -vet=off -trimpath ./controld/internal/simulation ./test/shapes
 
 # Needs root, and the programs that .ci/run installs.
 test-hosts:

@@ -34,6 +34,9 @@ func Main(m *testing.M) {
 func BinDir(t testing.TB) string {
 	t.Helper()
 	if dir := os.Getenv("SKEIN_BIN_DIR"); dir != "" {
+		for _, program := range mainPackages { // go test forgets a cached pass when a file that the test looked at changes.
+			_, _ = os.Stat(filepath.Join(dir, filepath.Base(program)))
+		}
 		return dir
 	}
 	if buildDir == "" {
