@@ -17,7 +17,10 @@ import (
 
 func TestHostDashboardShowsTroubleAndRollouts(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Servers: 3, Linode: linodesim.Options{Limits: linodesim.LinodeLimits()}})
+	// An inventory each second would spend the small allowance for addresses, which the page of strays needs too.
+	limits := linodesim.LinodeLimits()
+	limits.Addresses = limits.Other
+	c := harness.Start(t, harness.Options{Servers: 3, Linode: linodesim.Options{Limits: limits}})
 	b := open(startUI(t, c.AdminConfig))
 	b.reads("Nothing is wrong", "Nothing is declared yet")
 	b.look("empty")
