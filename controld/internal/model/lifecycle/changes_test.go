@@ -35,3 +35,14 @@ func TestAMachineServesSinceItsLastNodeOpened(t *testing.T) {
 		t.Errorf("got %d", got)
 	}
 }
+
+func TestATurnKeepsTheDrainOfOneThatIsUnfinished(t *testing.T) {
+	now := time.Unix(1000, 0)
+	for applied, want := range map[bool]bool{false: true, true: false} {
+		// The first turn has taken the application out of the spec.
+		m := &v1.Machine{Status: v1.MachineStatus{StartedAt: new(metav1.NewMicroTime(now)), Update: &v1.UpdateStatus{DrainFirst: true, Applied: applied}}}
+		if got := BeginUpdate(m, 1, false, now).Status.Update.DrainFirst; got != want {
+			t.Errorf("after a turn with applied %v, the next has drainFirst %v", applied, got)
+		}
+	}
+}
