@@ -19,11 +19,7 @@ import (
 
 var variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-const (
-	// maxVariableBytes is the most that Linux passes in one NAME=VALUE.
-	maxVariableBytes = 128<<10 - 1
-	maxRunTime       = v1.Duration(7 * 24 * time.Hour)
-)
+const maxRunTime = v1.Duration(7 * 24 * time.Hour)
 
 func defaultApp(o v1.Owner) {
 	if release := v1.ReleaseOf(o); release != nil {
@@ -48,7 +44,7 @@ func Variable(name string, value []byte) string {
 		return "names that start with SKEIN_ are Skein's own; choose another"
 	case bytes.IndexByte(value, 0) >= 0:
 		return "a variable cannot hold a NUL byte; encode the value, or write it to a file with config.secrets"
-	case len(name)+1+len(value) > maxVariableBytes:
+	case len(name)+1+len(value) > host.MaxVariableBytes:
 		return "a variable must be under 128 KiB; write the value to a file with config.secrets"
 	}
 	return ""

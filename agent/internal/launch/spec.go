@@ -131,14 +131,11 @@ func (s Spec) Environment(inherited []string) []string {
 	return kept
 }
 
-// maxVariable is the most that Linux passes in one NAME=VALUE.
-const maxVariable = 128<<10 - 1
-
 // Check finds what would keep the command from starting, as far as that shows from outside.
 func (s Spec) Check() error {
 	env := s.Environment(os.Environ())
 	for _, entry := range env {
-		if name, _, _ := strings.Cut(entry, "="); len(entry) > maxVariable || strings.Contains(entry, "\x00") {
+		if name, _, _ := strings.Cut(entry, "="); len(entry) > host.MaxVariableBytes || strings.Contains(entry, "\x00") {
 			return fmt.Errorf("the variable %s holds a NUL byte or is over 128 KiB, so no program can be given it", name)
 		}
 	}

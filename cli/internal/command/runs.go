@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/skein-fleet/skein/cli/internal/terminal"
+	"github.com/skein-fleet/skein/cli/internal/view"
 	"github.com/skein-fleet/skein/internal/backoff"
 	"github.com/skein-fleet/skein/internal/each"
 	"github.com/skein-fleet/skein/internal/text"
@@ -29,7 +30,7 @@ const (
 
 // started returns the runs with an id that a machine was given.
 func started(runs []v1.Run, id string) []v1.Run {
-	return each.Where(runs, func(run v1.Run) bool { return run.ID == id && run.Attempt > 0 && run.Machine != "" })
+	return each.Where(runs, func(run v1.Run) bool { return run.ID == id && view.Started(run) })
 }
 
 // headRun says whose output follows, if the id has several runs.

@@ -76,18 +76,16 @@ func (d *Dashboard) runList(r *request, of v1.Object) (list runList) {
 	runs, list.Pager = paged(runs, r.URL)
 	list.Err, list.Rows = err, each.Map(runs, func(run v1.Run) runRow {
 		row := runRow{Run: run}
-		if started(run) {
+		if view.Started(run) {
 			row.Took = view.Took(run, time.Now())
 		}
-		if started(run) && may(r.state.User, v1.RoleOperator) {
+		if view.Started(run) && may(r.state.User, v1.RoleOperator) {
 			row.Output = href(v1.RefOf(of)) + "/runs/" + url.PathEscape(run.ID) + "?" + url.Values{"machine": {run.Machine}, "attempt": {fmt.Sprint(run.Attempt)}}.Encode()
 		}
 		return row
 	})
 	return list
 }
-
-func started(run v1.Run) bool { return run.Machine != "" && run.Attempt > 0 }
 
 func (d *Dashboard) runsOf(r *request, of v1.Object) ([]v1.Run, error) {
 	if !r.state.Cluster.Quorum || r.state.Err != nil {
@@ -125,7 +123,7 @@ func (d *Dashboard) output(r *request) (page, error) {
 	query := r.URL.Query()
 	run, found := each.Find(runs, func(run v1.Run) bool {
 		attempt := strconv.Itoa(int(run.Attempt))
-		return started(run) && run.ID == r.PathValue("id") && cmp.Or(query.Get("machine"), run.Machine) == run.Machine && cmp.Or(query.Get("attempt"), attempt) == attempt
+		return view.Started(run) && run.ID == r.PathValue("id") && cmp.Or(query.Get("machine"), run.Machine) == run.Machine && cmp.Or(query.Get("attempt"), attempt) == attempt
 	})
 	if !found {
 		return page{}, notFound("There is no such run. It may have left the history.")

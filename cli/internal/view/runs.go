@@ -18,7 +18,7 @@ func runTable(p *terminal.Printer, indent string, runs []v1.Run, now time.Time) 
 	t := p.Table(indent, "ID", "Machine", "Try", "Started", "Took", "Outcome", "Exit", "Message")
 	for _, run := range runs {
 		var try, took, exit string
-		if run.Attempt > 0 && run.Machine != "" {
+		if Started(run) {
 			try, took = strconv.Itoa(int(run.Attempt)), Took(run, now)
 		}
 		if run.ExitCode != nil {
@@ -29,6 +29,9 @@ func runTable(p *terminal.Printer, indent string, runs []v1.Run, now time.Time) 
 	}
 	t.Flush()
 }
+
+// Started reports whether a machine was given a run.
+func Started(run v1.Run) bool { return run.Attempt > 0 && run.Machine != "" }
 
 // Took says how long a run has lasted.
 func Took(run v1.Run, now time.Time) string {

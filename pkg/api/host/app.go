@@ -34,6 +34,9 @@ const (
 	PullPassword = "password"
 )
 
+// MaxVariableBytes is the most that Linux passes in one NAME=VALUE.
+const MaxVariableBytes = 128<<10 - 1
+
 // AppCheck is the name of the readiness check that follows from an application.
 const AppCheck = "app"
 

@@ -45,8 +45,7 @@ func serves(m *v1.Machine) bool {
 }
 
 // obstacle says why no run can start now, or is empty.
-func (p *pass) obstacle() string {
-	all, ready := p.machines()
+func (p *pass) obstacle(all, ready []*v1.Machine) string {
 	unheard := func(m *v1.Machine) bool { return serves(m) && p.SeenOf(m).Report == nil }
 	switch busy := runs.Unrecorded(p.World, all, v1.RefOf(p.job)); {
 	case p.cluster.Frozen != "":
@@ -71,11 +70,11 @@ func (p *pass) begin() {
 	if round == nil || round.Outcome != "" {
 		return
 	}
-	if why := p.obstacle(); why != "" {
+	all, ready := p.machines()
+	if why := p.obstacle(all, ready); why != "" {
 		p.explainWait(round, why)
 		return
 	}
-	all, ready := p.machines()
 	first := p.record(round)
 	if first.Attempt = 1; p.job.Spec.Machines == v1.JobOnOne {
 		all, ready = nil, []*v1.Machine{p.choose(ready)}

@@ -21,8 +21,6 @@ import (
 // idFormat is a time in UTC, which sorts, and which no change of the clocks repeats.
 const idFormat = "20060102T150405Z"
 
-const afterRestore = "the cluster was restored from older data, which cannot say whether it ran"
-
 // First returns the first moment of a job's schedule from now on, or nil if it has none.
 // A leader whose clock is behind does not return to a moment that has had its id.
 func First(job *v1.Job, now time.Time) *metav1.Time {
@@ -86,7 +84,7 @@ func (p *pass) schedule() {
 		p.skip(p.roundAt(first), due.After(first), "run "+s.Current.ID+" was still under way")
 	default:
 		if s.Current != nil {
-			p.skip(s.Current, false, "it could not start before the next was due: "+p.obstacle())
+			p.skip(s.Current, false, "it could not start before the next was due: "+p.obstacle(p.machines()))
 		}
 		if due.After(first) {
 			p.skip(p.roundAt(first), w.Next(first).Before(due), "the cluster had no leader until the next was due")
@@ -132,6 +130,6 @@ func (p *pass) skip(round *v1.JobRound, more bool, why string) {
 
 // lose records a round that may have run in a past that the cluster no longer has.
 func (p *pass) lose(round *v1.JobRound) {
-	runs.Omit(p.d, p.World, p.record(round), host.RunUnknown, afterRestore)
-	p.conclude(round, host.RunUnknown, "the outcome of run "+round.ID+" is unknown: "+afterRestore)
+	runs.Omit(p.d, p.World, p.record(round), host.RunUnknown, runs.AfterRestore)
+	p.conclude(round, host.RunUnknown, "the outcome of run "+round.ID+" is unknown: "+runs.AfterRestore)
 }

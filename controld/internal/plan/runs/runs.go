@@ -28,6 +28,9 @@ import (
 // kept is how many runs a history holds, unless the newest id alone has more.
 const kept = 100
 
+// AfterRestore is why a run that a restore may have lost is unknown.
+const AfterRestore = "the cluster was restored from older data, which cannot say whether it ran"
+
 // Able reports whether a machine's agent can be given a command now.
 func Able(w *plan.World, m *v1.Machine) bool {
 	seen := w.SeenOf(m)

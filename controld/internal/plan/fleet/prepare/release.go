@@ -20,8 +20,6 @@ import (
 	v1 "github.com/skein-fleet/skein/pkg/api/v1"
 )
 
-const afterRestore = "the cluster was restored from older data, which cannot say whether it ran"
-
 // noteReleases frees the revision whose release command has just succeeded, even one that is no longer current.
 func (v *Verdict) noteReleases(d *state.Draft, r *roster.Roster, history []*state.Run) {
 	if len(history) == 0 {
@@ -29,10 +27,14 @@ func (v *Verdict) noteReleases(d *state.Draft, r *roster.Roster, history []*stat
 	}
 	last := history[len(history)-1]
 	if rev := revision.WithHash(r.History, last.Revision); last.Outcome == host.RunSucceeded && rev != nil && rev.Release != nil {
-		r.History = revision.Released(r.History, last.Revision)
-		state.Histories.Put(d, r.History)
+		markReleased(d, r, last.Revision)
 		v.Note(r.Owner, reason.ReleaseSucceeded, "the release command of revision %s succeeded on %s", last.ID, last.Machine)
 	}
+}
+
+func markReleased(d *state.Draft, r *roster.Roster, hash string) {
+	r.History = revision.Released(r.History, hash)
+	state.Histories.Put(d, r.History)
 }
 
 // awaitRelease reports whether the current revision's release command has yet to succeed, and starts it if it may.
@@ -55,19 +57,17 @@ func (v *Verdict) awaitRelease(d *state.Draft, r *roster.Roster, history []*stat
 		v.Resting = true
 		v.Wait(reason.ReleaseRunning, fmt.Sprintf("the release command of revision %s is running on %s", run.ID, run.Machine), "it ends, or its timeout does at "+reason.Clock(runs.Deadline(run)))
 	case r.Members.Any(func(m *roster.Member) bool { return ServesUnrecorded(r.World, m.Machine, m.Domain.Target.Hashes) }):
-		r.History = revision.Released(r.History, current.Hash)
-		state.Histories.Put(d, r.History)
+		markReleased(d, r, current.Hash)
 		v.Note(r.Owner, reason.ReleaseSucceeded, "machines served revision %d before the cluster was restored, so its release command has succeeded", current.Number)
 		return false
 	case last != nil && last.Outcome != host.RunRunning && last.Attempt > current.Release.Forgiven:
 		v.stopFor(r, last)
 	case current.Release.Epoch != state.ClusterOf(d).Epoch && (last == nil || last.Outcome != host.RunRunning):
-		runs.Omit(d, r.World, try, host.RunUnknown, afterRestore)
+		runs.Omit(d, r.World, try, host.RunUnknown, runs.AfterRestore)
 		v.stopFor(r, revision.LastRelease(state.RunsOf(d, r.Ref), r.History))
 	case held(r, empty): // The rollout says why.
 	case r.Assumed:
-		r.History = revision.Released(r.History, current.Hash)
-		state.Histories.Put(d, r.History)
+		markReleased(d, r, current.Hash)
 	default:
 		v.start(d, r, try)
 	}
