@@ -34,7 +34,8 @@ func Abandon(p *plan.Step) {
 		return
 	}
 	p.Wait(reason.CreateUnsettled, "Linode may have created its instance, though the answer was lost", "a search for its label finds the instance, or shows that there is none")
-	if !unsettled.IsZero() && (p.Seen.SoughtAt.Before(unsettled) || p.Due(settledAt)) {
+	// Each word of an agent puts settledAt off, so the search cannot wait for that.
+	if !unsettled.IsZero() && (p.Seen.SoughtAt.Before(unsettled) || p.Due(settledAt) || s.Agent != nil && p.Due(p.Seen.SoughtAt.Add(p.Heartbeat))) {
 		find(p)
 	}
 }
