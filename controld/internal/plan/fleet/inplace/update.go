@@ -93,7 +93,7 @@ func choose(turns *turn.Queue, due roster.Members) {
 	}
 	q := &queue{Queue: turns, reached: r.Members.Count((*roster.Member).HasTemplate), canaries: r.Members.Count(canary)}
 	if q.Course.Soaking {
-		q.tried, q.risked = tried(r), q.recentlyChanged()
+		q.tried, q.risked = tried(r, q.Gate.Short()), q.recentlyChanged()
 	}
 	q.offer(ranks[unsettled])
 	q.offer(ranks[serving])
@@ -156,12 +156,13 @@ func (q *queue) offer(members roster.Members) {
 }
 
 // tried reports whether a machine has the change, or a replacement is on its way to try it.
-func tried(r *roster.Roster) bool {
+// Short is true if the gate has refused a removal.
+func tried(r *roster.Roster, short bool) bool {
 	// With the surge spent and too few machines in service, the replacement would wait for these very turns.
 	hasRoom := r.Members.Count(func(m *roster.Member) bool { return m.Status.Removal == nil }) < r.Replicas+r.Budget.Surge
 	replacing := r.Members.Any(func(m *roster.Member) bool { return m.RolloutReplaces && m.Counted() })
 	return r.Members.Any(func(m *roster.Member) bool {
-		return m.TestsChange() && (m.Started() || replacing) || m.Outgoing == reason.Rollout && m.Ready() && (hasRoom || m.Available)
+		return m.TestsChange() && (m.Started() || replacing) || m.Outgoing == reason.Rollout && m.Ready() && (hasRoom || m.Available && !short)
 	})
 }
 
