@@ -166,6 +166,11 @@ func (w *world) restoreFromBucket() {
 			state.Backups.Delete(d, new(state.Backup).GetName())
 			if r := state.LastRotation(d); r != nil && r.Status.Of == v1.RotatedKey && r.Status.Phase != v1.RotationDone {
 				state.Rotations.Delete(d, r.GetName())
+				for _, m := range state.Machines.List(d) { // Its join secret may be of a key that is lost.
+					if m.Status.Agent == nil && r.Status.Phase != v1.RotationRetire {
+						w.forgotten[string(m.UID)] = true
+					}
+				}
 			} else if r != nil {
 				check(rotation.KeyCopied(d, ""))
 			}

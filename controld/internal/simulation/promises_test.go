@@ -285,12 +285,16 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 	if from, ok := lifecycle.AvailableFrom(victim, owner.SetSpec()); !ok || from.After(w.now) {
 		return
 	}
-	serving, parked, inPlace := 0, 0, state.Machines.Get(w.view(), victim.Name).Status.Removal == nil || lifecycle.StandIn(victim)
+	// One that began its turn, and was then chosen for removal in the same entry, was drained for the turn.
+	fate := state.Machines.Get(w.view(), victim.Name).Status
+	serving, parked, inPlace := 0, 0, fate.Removal == nil || lifecycle.StandIn(victim) || victim.Status.Update == nil && fate.Update != nil && fate.Update.DrainFirst
 	for _, m := range w.fleet(v1.RefOf(owner)) {
 		s := &m.Status
 		leaving := s.Removal != nil || lifecycle.DrainedForUpkeep(m) && !s.Upkeep.Turn.Force || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
+		was := state.Machines.Get(before, m.Name)
+		begins := was != nil && was.Status.Update == nil && s.Update != nil
 		// A forced converge that begins in the same entry does not count against the budget.
-		if was := state.Machines.Get(before, m.Name); was != nil && was.Status.Converge != nil && was.Status.Converge.Force && s.Converge == nil {
+		if was != nil && was.Status.Converge != nil && was.Status.Converge.Force && s.Converge == nil {
 			leaving = s.Removal != nil
 		}
 		// What Skein cannot know yet, such as a death a moment ago, is not held against it.
@@ -299,7 +303,7 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 			serving++
 		} else if m.Spec.Standby || s.ReadySince == nil && lifecycle.WhyNotReplaced(m, &owner.SetSpec().Health) != "" {
 			parked++
-		} else if was := state.Machines.Get(before, m.Name); inPlace && was != nil && (lifecycle.Unhealthy(m) || lifecycle.Unhealthy(was)) {
+		} else if inPlace && was != nil && (lifecycle.Unhealthy(m) || lifecycle.Unhealthy(was) || begins && s.Update.CatchUp && a != nil && !a.toldReady) {
 			parked++ // Nor does a change in place wait for healing.
 		}
 	}

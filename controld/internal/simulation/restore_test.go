@@ -15,6 +15,8 @@ type memory struct {
 	clock     int
 	changedAt map[string]int
 	forgotten map[string]bool
+	// strayGoneAt is when the operator last deleted a forgotten instance, which a listing may have shown already.
+	strayGoneAt time.Time
 }
 
 // saved is a snapshot, with the memory's clock when it was taken.
@@ -47,7 +49,7 @@ func (m *memory) remember(c state.Change) {
 func (w *world) forgot(m *v1.Machine) bool { return w.forgotten[string(m.UID)] }
 
 func (w *world) hasForgottenInstance() bool {
-	return slices.ContainsFunc(w.linode.instances, func(in *instance) bool { return w.forgotten[in.uid] })
+	return w.strayGoneAt.After(w.leader.since) || slices.ContainsFunc(w.linode.instances, func(in *instance) bool { return w.forgotten[in.uid] })
 }
 
 // rewind puts an earlier state in place of the present one.

@@ -33,6 +33,10 @@ func (w *world) settle(fleets ...*manifest) {
 		}
 		w.followServerAdvice()
 		for _, m := range fleets {
+			if len(m.After) > 0 && fleets[0].Replicas == 0 && w.awaitsRelease(fleets[0].ref()) {
+				m.After = nil // That fleet has no machine for its release command.
+				w.apply(*m)
+			}
 			w.followAdvice(*m)
 		}
 		if w.run(30 * time.Second); w.now.After(quietFrom) && w.mismatches(fleets) == "" {
@@ -40,6 +44,10 @@ func (w *world) settle(fleets ...*manifest) {
 		}
 	}
 	w.broken(2, "long after the last fault, %s\n%s", w.mismatches(fleets), w.describe())
+}
+
+func (w *world) awaitsRelease(fleet v1.Ref) bool {
+	return state.OwnerOf(w.view(), fleet) != nil && state.HistoryOf(w.view(), fleet).Current().Release != nil
 }
 
 func (w *world) mismatches(fleets []*manifest) (first string) {
@@ -96,6 +104,7 @@ func (w *world) followAdvice(m manifest) {
 		if machine := state.MachineByUID(w.view(), in.uid); w.forgotten[in.uid] && (machine == nil || machine.Status.Instance.ID != 0 && machine.Status.Instance.ID != in.ID) {
 			w.logf("operator: delete the stray %d", in.ID)
 			w.linode.destroy(in)
+			w.strayGoneAt = w.now
 		}
 	}
 }
