@@ -87,6 +87,7 @@ func (w *world) elect() {
 		return
 	}
 	w.terms++
+	w.checks.callsThisMinute = 0 // Each leader asks about everything afresh.
 	w.logf("leader %d is elected", w.terms)
 	w.leader = &term{core: leader.NewCore(settings, rand.New(rand.NewPCG(w.rand.Uint64(), 2))), since: w.now}
 	if w.leader.doubts, w.doubted = w.doubted, false; w.leader.doubts {

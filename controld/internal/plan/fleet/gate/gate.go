@@ -138,8 +138,11 @@ func (g *Gate) floor(c Change) int {
 		}
 		// Machines that need an operator will not return, so a swap that leaves as many serving as before may go ahead.
 		short = max(short, g.needOperator)
-		if c.Drains && c.Origin == Rollout || c.Outdated { // Nor does a change wait for healing, which a replacement does by itself.
+		switch {
+		case c.Drains && c.Origin == Rollout: // Nor does a change wait for healing, which a replacement does by itself.
 			short = max(short, g.needOperator+g.ill)
+		case c.Outdated && !g.rules.Held: // A change that is held may be the worse one, and an old version is better than none.
+			short = max(short, min(g.needOperator+g.ill, g.r.Replicas-1))
 		}
 	}
 	return g.r.Replicas - short

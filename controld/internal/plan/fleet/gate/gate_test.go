@@ -112,3 +112,20 @@ func TestAMachineThatFallsSilentInItsTurnFreesNoOther(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestAnOutdatedStandInGoesForAnIllMachineOnlyIfOthersServe(t *testing.T) {
+	for _, c := range []struct {
+		machines string
+		held     bool
+		want     Answer
+	}{{"Aia", false, Admitted}, {"Aia", true, TooFewServe}, {"Ai", false, TooFewServe}, {"Aii", false, TooFewServe}} {
+		r := fleet(len(c.machines)-1, 1, 0, c.machines)
+		r.Members[0].StandIn = true
+		for _, m := range r.Members {
+			m.NeedsUpdate = true
+		}
+		if got := New(r, Rules{Held: c.held}).Admit(r.Members[0], Change{Removes: true, CreateFirst: true, Outdated: true}); got != c.want {
+			t.Errorf("%s, held %t: got %v, want %v", c.machines, c.held, got, c.want)
+		}
+	}
+}
