@@ -287,7 +287,7 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 	}
 	// One that began its turn, and was then chosen for removal in the same entry, was drained for the turn.
 	fate := state.Machines.Get(w.view(), victim.Name).Status
-	serving, parked, ill, inPlace := 0, 0, 0, fate.Removal == nil || lifecycle.StandIn(victim) || victim.Status.Update == nil && fate.Update != nil && fate.Update.DrainFirst
+	serving, parked, inPlace := 0, 0, fate.Removal == nil || lifecycle.StandIn(victim) || victim.Status.Update == nil && fate.Update != nil && fate.Update.DrainFirst
 	for _, m := range w.fleet(v1.RefOf(owner)) {
 		s := &m.Status
 		leaving := s.Removal != nil || lifecycle.DrainedForUpkeep(m) && !s.Upkeep.Turn.Force || s.Drain != nil || s.Update != nil && s.Update.DrainFirst
@@ -304,18 +304,19 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 		} else if m.Spec.Standby || s.ReadySince == nil && lifecycle.WhyNotReplaced(m, &owner.SetSpec().Health) != "" {
 			parked++
 		} else if inPlace && was != nil && (lifecycle.Unhealthy(m) || lifecycle.Unhealthy(was) || begins && s.Update.CatchUp && a != nil && !a.toldReady) {
-			ill++ // Nor does a change in place wait for healing.
+			parked++ // Nor does a change in place wait for healing.
 		}
 	}
 	// A swap that leaves as many serving as before need not wait for machines that only an operator can bring back.
 	surge, short := budget(owner)
-	if lifecycle.StandIn(victim) { // It is never the last to serve because others are ill.
-		ill = max(0, min(ill, int(*owner.SetSpec().Replicas)-1-parked))
-	}
 	if surge > 0 {
-		short = max(short, parked+ill)
+		short = max(short, parked)
 	}
-	if floor := int(*owner.SetSpec().Replicas) - short; serving < floor {
+	replicas, standby := int(*owner.SetSpec().Replicas), count(w.fleet(v1.RefOf(owner)), func(m *v1.Machine) bool { return m.Spec.Standby })
+	if fate.Removal != nil && reason.Returned.Is(fate.Removal.Reason) && standby < replicas {
+		short = min(short, replicas-1) // A stand-in that alone serves stays.
+	}
+	if floor := replicas - short; serving < floor {
 		w.broken(5, "draining %s leaves %d that serve, and the budget needs %d", victim.Name, serving, floor)
 	}
 }

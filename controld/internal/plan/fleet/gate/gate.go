@@ -138,11 +138,9 @@ func (g *Gate) floor(c Change) int {
 		}
 		// Machines that need an operator will not return, so a swap that leaves as many serving as before may go ahead.
 		short = max(short, g.needOperator)
-		switch {
-		case c.Drains && c.Origin == Rollout: // Nor does a change wait for healing, which a replacement does by itself.
+		// Nor does a change wait for healing, which a replacement does by itself. One that is held may be worse than the old version.
+		if c.Drains && c.Origin == Rollout || c.Outdated && !g.rules.Held {
 			short = max(short, g.needOperator+g.ill)
-		case c.Outdated && !g.rules.Held: // A change that is held may be the worse one, and an old version is better than none.
-			short = max(short, min(g.needOperator+g.ill, g.r.Replicas-1))
 		}
 	}
 	return g.r.Replicas - short
@@ -152,6 +150,10 @@ func (g *Gate) remove(m *roster.Member, c Change) Answer {
 	floor := g.floor(c)
 	if c.Swaps {
 		floor += g.soaking
+	}
+	// A stand-in stays while it alone serves, unless an operator has taken all the others out.
+	if m.Outgoing == reason.Returned && g.r.Members.Count(func(m *roster.Member) bool { return m.Spec.Standby }) < g.r.Replicas {
+		floor = max(floor, 1)
 	}
 	// Machines that stay but do not serve yet may never do so. Counting them out
 	// keeps old machines that are briefly unready from going while the new are broken.

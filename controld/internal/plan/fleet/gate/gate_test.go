@@ -118,9 +118,9 @@ func TestAnOutdatedStandInGoesForAnIllMachineOnlyIfOthersServe(t *testing.T) {
 		machines string
 		held     bool
 		want     Answer
-	}{{"Aia", false, Admitted}, {"Aia", true, TooFewServe}, {"Ai", false, TooFewServe}, {"Aii", false, TooFewServe}} {
+	}{{"Aia", false, Admitted}, {"Aia", true, TooFewServe}, {"Ai", false, TooFewServe}, {"Aii", false, TooFewServe}, {"As", false, Admitted}} {
 		r := fleet(len(c.machines)-1, 1, 0, c.machines)
-		r.Members[0].StandIn = true
+		r.Members[0].StandIn, r.Members[0].Outgoing = true, reason.Returned
 		for _, m := range r.Members {
 			m.NeedsUpdate = true
 		}
