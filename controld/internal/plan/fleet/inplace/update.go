@@ -144,7 +144,7 @@ func (q *queue) offer(members roster.Members) {
 			q.Refuse(m, gate.Unheard) // The failed revision may have cut it off, and then it is replaced.
 		case q.Offer(m):
 			q.risked = c.Soaking
-			q.tried = q.tried || c.Soaking && !catchUp && m.CouldTestChange() && m.Started()
+			q.tried = q.tried || c.Soaking && !catchUp && m.CouldTestChange() && (m.Started() || replacing(r))
 			if spreads {
 				q.reached++
 			}
@@ -160,10 +160,15 @@ func (q *queue) offer(members roster.Members) {
 func tried(r *roster.Roster, short bool) bool {
 	// With the surge spent and too few machines in service, the replacement would wait for these very turns.
 	hasRoom := r.Members.Count(func(m *roster.Member) bool { return m.Status.Removal == nil }) < r.Replicas+r.Budget.Surge
-	replacing := r.Members.Any(func(m *roster.Member) bool { return m.RolloutReplaces && m.Counted() })
+	replacing := replacing(r)
 	return r.Members.Any(func(m *roster.Member) bool {
 		return m.TestsChange() && (m.Started() || replacing) || m.Outgoing == reason.Rollout && m.Ready() && (hasRoom || m.Available && !short)
 	})
+}
+
+// replacing is true while a rollout replaces machines, so that one that is still booting can try the change.
+func replacing(r *roster.Roster) bool {
+	return r.Members.Any(func(m *roster.Member) bool { return m.RolloutReplaces && m.Counted() })
 }
 
 // recentlyChanged reports whether a machine that has the change may yet come to serve with it. Until then no other
