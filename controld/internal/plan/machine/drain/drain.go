@@ -5,6 +5,7 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -162,6 +163,6 @@ func Resume(p *plan.Step) {
 	case r.Resume.Failing:
 		p.Trouble(reason.ResumeFailing, r.Resume.Message, until)
 	default:
-		p.Wait(reason.Resuming, r.Resume.Message, until)
+		p.Wait(reason.Resuming, cmp.Or(r.Resume.Message, "the machine is returning to service"), until)
 	}
 }
