@@ -69,6 +69,8 @@ type RolloutStatus struct {
 	Domain string `json:"domain,omitempty"`
 	// Rebalancing is true once machines have had to move between failure domains.
 	Rebalancing bool `json:"rebalancing,omitempty"`
+	// AwaitsSince is when the change began to wait for the fleets under after. It is absent once that wait is over.
+	AwaitsSince metav1.MicroTime `json:"awaitsSince,omitzero" level:"3"`
 	// Preparation is how far the change has come with what precedes its first machine.
 	Preparation *Preparation `json:"preparation,omitempty" level:"3"`
 	// Soak is the progress of the first machine to take the change.

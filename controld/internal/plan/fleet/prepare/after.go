@@ -3,7 +3,6 @@ package prepare
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -50,12 +49,8 @@ func (v *Verdict) awaitFleets(in state.Reader, r *roster.Roster) bool {
 
 // undone returns a fleet under after that went back while this one's revision waited, or nil.
 func undone(in state.Reader, r *roster.Roster) v1.Owner {
-	own := r.History.Current()
-	waitedAt := func(at time.Time) bool {
-		return at.After(own.CreatedAt) && slices.ContainsFunc(r.Status.Waiting, func(w v1.Wait) bool {
-			return reason.AfterUndone.Is(w.Reason) || reason.AfterFleet.Is(w.Reason) && !w.Since.After(at)
-		})
-	}
+	own, since := r.History.Current(), awaitsSince(r)
+	waitedAt := func(at time.Time) bool { return at.After(own.CreatedAt) && !since.After(at) }
 	for _, name := range v1.AfterOf(r.Owner) {
 		for _, other := range members.Named(in, name) {
 			if theirs := state.HistoryOf(in, v1.RefOf(other)).Current(); theirs.Reverts && !own.Completed && waitedAt(theirs.CreatedAt) {
@@ -64,6 +59,17 @@ func undone(in state.Reader, r *roster.Roster) v1.Owner {
 		}
 	}
 	return nil
+}
+
+// awaitsSince is when a change that has yet to begin first waited, for another fleet or for the end of a freeze.
+func awaitsSince(r *roster.Roster) time.Time {
+	if rollout := r.Status.Rollout; rollout != nil && !rollout.AwaitsSince.IsZero() {
+		return rollout.AwaitsSince.Time
+	}
+	if frozen, found := each.Find(r.Status.Waiting, func(w v1.Wait) bool { return reason.Frozen.Is(w.Reason) }); found {
+		return frozen.Since.Time
+	}
+	return r.Now
 }
 
 // changing is true after a rollback too, since the change that others may rely on is not there.

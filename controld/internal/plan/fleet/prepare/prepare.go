@@ -7,6 +7,7 @@ package prepare
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/skein-fleet/skein/controld/internal/model/reason"
 	"github.com/skein-fleet/skein/controld/internal/model/revision"
@@ -22,6 +23,8 @@ type Verdict struct {
 	plan.Notes
 	// Status is what to store of the progress.
 	Status *v1.Preparation
+	// AwaitsSince is when the wait for the fleets under after began, or zero.
+	AwaitsSince time.Time
 	// Waiting is true while no machine may serve the change.
 	Waiting bool
 	// Withholds is true if new machines get it even so, and wait with it. That is for a fleet in which nothing serves.
@@ -46,6 +49,7 @@ func Decide(d *state.Draft, r *roster.Roster) (v Verdict) {
 	if v.Status == nil && v.awaitFleets(d, r) {
 		// Another fleet can be stopped for days, so one that has ever served does so meanwhile.
 		v.Waiting, v.Resting, v.Withholds = true, true, empty && revision.LastGood(r.History) == nil
+		v.AwaitsSince = awaitsSince(r)
 		return v
 	}
 	// A projection does all this at once, and yet grows meanwhile as the real fleet does.

@@ -69,6 +69,7 @@ func Decide(r *roster.Roster, trial blame.Verdict, prep prepare.Verdict, braked 
 		c.Status.ProgressAt = metav1.NewMicroTime(r.Now)
 	}
 	c.Status.Blame, c.Status.Preparation = cmp.Or(c.Status.Blame, trial.Blame), prep.Status
+	c.Status.AwaitsSince = metav1.NewMicroTime(prep.AwaitsSince)
 	c.holdCanary(r)
 	if paused {
 		c.Wait(reason.Paused, "an operator paused the rollout", "you run "+resume(r))
