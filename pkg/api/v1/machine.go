@@ -75,7 +75,7 @@ type MachineStatus struct {
 	Revision MachineRevision `json:"revision,omitzero"`
 	// Withheld is true while a new machine may not serve its revision, which waits for another fleet or for its release command.
 	Withheld bool `json:"withheld,omitempty" level:"3"`
-	// WithheldUntil is when that ended. startupTimeout counts from then.
+	// WithheldUntil is when that ended, or the machine last had other work. startupTimeout counts from then.
 	WithheldUntil *metav1.MicroTime `json:"withheldUntil,omitempty" level:"3"`
 	// StartedAt is when the machine was first Ready.
 	StartedAt *metav1.MicroTime `json:"startedAt,omitempty"`

@@ -96,6 +96,9 @@ func observeReady(p *plan.Step) {
 	switch {
 	case !known:
 	case why != "":
+		if reason.Withheld.Is(lifecycle.Condition(s.Conditions, v1.ConditionReady).Reason) && !reason.Withheld.Is(why) {
+			s.WithheldUntil = plan.Stamp(p.Now) // The wait must not use up the time for a fix to be applied.
+		}
 		s.ReadySince = nil
 		p.Seen.HurtByChange = p.Seen.HurtByChange || s.BrokenAt != nil || s.Update != nil && !s.Update.CatchUp
 		p.Set(v1.ConditionReady, false, reason.Reason(why), message)
