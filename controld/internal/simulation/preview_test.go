@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -156,6 +157,54 @@ func (w *world) commandFleet(m *manifest, most int32) {
 	}
 }
 
+// previewEach keeps the preview of the latest command in last. It returns every instance that there has been, by uid.
+func (w *world) previewEach(ref v1.Ref, last **promise) map[string]*instance {
+	w.previews = func(d *state.Draft, env admit.Env, edit func(*state.Draft, admit.Env) error) error {
+		p, err := w.previewed(d, env, ref, edit)
+		if err == nil {
+			*last = p
+		}
+		return err
+	}
+	instances := map[string]*instance{}
+	w.every(time.Second, func() {
+		for _, in := range w.linode.instances {
+			instances[in.uid] = in
+		}
+	})
+	return instances
+}
+
+func TestAPreviewAllowsForTheTimeOfAReleaseCommand(t *testing.T) {
+	for name, command := range map[string]func(*world, manifest){
+		"a pause lets it end": func(w *world, m manifest) {
+			w.run(bootTime + 10*time.Second)
+			w.act(m.ref(), v1.ActionPause)
+		},
+		"the fleet grows meanwhile with the former type": func(w *world, m manifest) {
+			w.rest()
+			m.Replicas, m.Size = 3, "medium"
+			w.apply(m)
+		},
+	} {
+		w, m := newWorld(1), manifest{Name: "web", Kind: v1.KindMachineDeployment, Domains: []string{"east"}}
+		for setting := range strings.FieldsSeq("Replicas=2 Surge=1 Unavailable=1 Image=v1 MaxParallel=1 OnDelete=true App=a Release=quick") {
+			m.set(setting)
+		}
+		if failure := w.attempt(15, func() {
+			var last *promise
+			instances := w.previewEach(m.ref(), &last)
+			w.apply(m)
+			command(w, m)
+			w.run(time.Second)
+			w.rest()
+			w.checkPreview(last, m.ref(), instances)
+		}); failure != "" {
+			t.Errorf("%s: %s", name, failure)
+		}
+	}
+}
+
 // TestAPreviewIsWhatFollows is the first half of promise 12. Some commands come while the last is still being carried out.
 func TestAPreviewIsWhatFollows(t *testing.T) {
 	overSeeds(t, *seeds/5, func(w *world) {
@@ -172,20 +221,7 @@ func TestAPreviewIsWhatFollows(t *testing.T) {
 			m.App, m.Release = "a", pick(w, "", quick)
 		}
 		var last *promise
-		overlaps := false
-		w.previews = func(d *state.Draft, env admit.Env, edit func(*state.Draft, admit.Env) error) error {
-			p, err := w.previewed(d, env, m.ref(), edit)
-			if err == nil {
-				last = p
-			}
-			return err
-		}
-		instances := map[string]*instance{}
-		w.every(time.Second, func() {
-			for _, in := range w.linode.instances {
-				instances[in.uid] = in
-			}
-		})
+		instances, overlaps := w.previewEach(m.ref(), &last), false
 		w.apply(m)
 		for range 8 {
 			if w.run(time.Second); w.chance(0.2) {

@@ -113,14 +113,21 @@ func (p *projection) run(d *state.Draft, others int) {
 }
 
 // decide runs the planner, and returns the fleet's machines. The leader looks again at once when it has
-// made a machine, before Linode has answered, and may then withdraw it.
+// made a machine, before Linode has answered, and may then withdraw it. A preparation outlasts that answer.
 func (p *projection) decide(d *state.Draft, w *plan.World, machines []*v1.Machine, others int, hurried bool) []*v1.Machine {
 	for range 2 {
 		w.Machines = others + len(machines)
-		p.waits = slices.DeleteFunc(fleet.Assume(d, w, state.OwnerOf(d, p.ref), hurried), endsByItself)
-		machines = state.Machines.InFleet(d, p.ref)
+		waits, preparing := fleet.Assume(d, w, state.OwnerOf(d, p.ref), hurried)
+		p.waits, machines = slices.DeleteFunc(waits, endsByItself), state.Machines.InFleet(d, p.ref)
 		if hurried || !slices.ContainsFunc(machines, func(m *v1.Machine) bool { return m.Status.Instance.ID == 0 }) {
 			break
+		}
+		for i, m := range machines {
+			if preparing && m.Status.Instance.ID == 0 {
+				machines[i] = new(*m)
+				machines[i].Status.Instance.ID = math.MaxInt
+				state.Machines.Put(d, machines[i])
+			}
 		}
 	}
 	return machines

@@ -60,8 +60,8 @@ func Plan(d *state.Draft, w *plan.World, ref v1.Ref) plan.Next {
 }
 
 // Assume is Plan in a world where every record is true, and with no limit on the writes.
-// Hurried lifts the budgets. It returns why the fleet itself waits.
-func Assume(d *state.Draft, w *plan.World, stored v1.Owner, hurried bool) []v1.Wait {
+// Hurried lifts the budgets. It returns why the fleet itself waits, and whether this pass was spent on preparing a change.
+func Assume(d *state.Draft, w *plan.World, stored v1.Owner, hurried bool) (waits []v1.Wait, preparing bool) {
 	p := load(d, w, stored)
 	r := p.r
 	r.Room, r.Assumed, r.Hurried = math.MaxInt, true, hurried
@@ -71,7 +71,7 @@ func Assume(d *state.Draft, w *plan.World, stored v1.Owner, hurried bool) []v1.W
 		r.Budget.Surge = all
 	}
 	p.run()
-	return p.holds
+	return p.holds, p.course.Preparing
 }
 
 func load(d *state.Draft, w *plan.World, stored v1.Owner) *pass {

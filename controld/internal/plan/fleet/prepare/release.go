@@ -65,7 +65,7 @@ func (v *Verdict) awaitRelease(d *state.Draft, r *roster.Roster, history []*stat
 	case current.Release.Epoch != state.ClusterOf(d).Epoch && (last == nil || last.Outcome != host.RunRunning):
 		runs.Omit(d, r.World, try, host.RunUnknown, runs.AfterRestore)
 		v.stopFor(r, revision.LastRelease(state.RunsOf(d, r.Ref), r.History))
-	case held(r, empty): // The rollout says why.
+	case held(r, empty) && (last == nil || last.Outcome != host.RunRunning): // The rollout says why. One that is running goes on.
 	case r.Assumed:
 		markReleased(d, r, current.Hash)
 	default:
