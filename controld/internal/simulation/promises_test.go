@@ -313,7 +313,7 @@ func (w *world) checkFloor(before state.View, victim *v1.Machine) {
 		short = max(short, parked)
 	}
 	replicas, standby := int(*owner.SetSpec().Replicas), count(w.fleet(v1.RefOf(owner)), func(m *v1.Machine) bool { return m.Spec.Standby })
-	if fate.Removal != nil && reason.Returned.Is(fate.Removal.Reason) && standby < replicas {
+	if fate.Removal != nil && reason.Returned.Is(fate.Removal.Reason) && surge > 0 && standby < replicas {
 		short = min(short, replicas-1) // A stand-in that alone serves stays.
 	}
 	if floor := replicas - short; serving < floor {

@@ -151,8 +151,8 @@ func (g *Gate) remove(m *roster.Member, c Change) Answer {
 	if c.Swaps {
 		floor += g.soaking
 	}
-	// A stand-in stays while it alone serves, unless an operator has taken all the others out.
-	if m.Outgoing == reason.Returned && g.r.Members.Count(func(m *roster.Member) bool { return m.Spec.Standby }) < g.r.Replicas {
+	// A stand-in stays while it alone serves, unless an operator has taken all the others out, or the surge that it fills.
+	if m.Outgoing == reason.Returned && g.r.Budget.Surge > 0 && g.r.Members.Count(func(m *roster.Member) bool { return m.Spec.Standby }) < g.r.Replicas {
 		floor = max(floor, 1)
 	}
 	// Machines that stay but do not serve yet may never do so. Counting them out

@@ -129,3 +129,11 @@ func TestAnOutdatedStandInGoesForAnIllMachineOnlyIfOthersServe(t *testing.T) {
 		}
 	}
 }
+
+func TestAStandInMakesRoomOnceThereIsNoSurge(t *testing.T) {
+	r := fleet(1, 0, 1, "A")
+	r.Members[0].StandIn, r.Members[0].Outgoing = true, reason.Returned
+	if got := New(r, Rules{}).Admit(r.Members[0], Change{Removes: true, CreateFirst: true}); got != Admitted {
+		t.Errorf("got %v", got)
+	}
+}
