@@ -157,12 +157,13 @@ func TestHostContainerShipsWithEachMigrationRunOnce(t *testing.T) {
 	apps[1].run("cp -a " + records + " records; mount -t tmpfs -o size=1m tmpfs " + records + "; cp -a records/. " + records)
 	second, _ := images.push("2")
 	isRolledBack(second, "is too full")
-	apps[1].run("umount " + records)
+	// After a rollback the agent discards what it began to fetch, which keeps these disks busy for a moment.
+	apps[1].await("umount " + records)
 	// Nor is anybody drained on a disk that has no room for the start.
 	apps[1].run("mount -t tmpfs -o size=1m tmpfs /var/lib/containers")
 	ctl.await("skein status | grep DiskFull")
 	isRolledBack(second, "could not be started again")
-	apps[1].run("umount /var/lib/containers")
+	apps[1].await("umount --recursive /var/lib/containers")
 	ctl.await("! skein status | grep DiskFull")
 	broken, layer := images.push("broken")
 	must(t, os.Remove(layer))
