@@ -82,6 +82,7 @@ type World struct {
 	// learnt, a delete needs only one look.
 	Linger       time.Duration
 	LingerLearnt bool
+	LastDeleteAt time.Time
 
 	inherited map[v1.Ref]bequest
 }

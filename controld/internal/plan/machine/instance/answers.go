@@ -56,7 +56,11 @@ func deleted(_ *state.Draft, w *plan.World, a plan.Answer) plan.Next {
 		if !seen.DeletedAt.IsZero() { // A delete that did nothing has taught nothing of how long one takes.
 			w.Linger = 0
 		}
-		seen.DeletedAt = w.Now
+		// Only a new batch tries a shorter wait, and with one call: looks that are out together would all miss.
+		if w.Now.Sub(w.LastDeleteAt) > w.Linger {
+			w.LingerLearnt, w.Linger = false, w.Linger*49/50
+		}
+		seen.DeletedAt, w.LastDeleteAt = w.Now, w.Now
 	}
 	return plan.Next{}
 }
@@ -73,7 +77,7 @@ func afterLinger(w *plan.World, r *plan.Request, out int) (bool, time.Time) {
 func confirmed(d *state.Draft, w *plan.World, a plan.Answer) plan.Next {
 	switch {
 	case a.Is(cloud.NotFound):
-		w.LingerLearnt, w.Linger = true, w.Linger*49/50
+		w.LingerLearnt = true
 	case a.Err == nil:
 		w.LingerLearnt = false
 		w.Linger = min(maxLinger, max(minLinger, w.Linger, w.Now.Sub(w.Seen[a.For.Name].DeletedAt)*3/2))
